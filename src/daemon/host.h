@@ -1,0 +1,24 @@
+/* Runs ranks on this host: joins the node's state machine to processes, pipes, files and libpmix. */
+#pragma once
+
+#include "daemon/uplink.h"
+
+struct host;
+
+struct host_config {
+    struct boot *boot;
+    struct keeper *keeper;
+    struct sink head;
+    /* The node cannot go on, for this reason: its keeper is dead, or it was told by a signal to end. */
+    void (*broken)(void *ctx, const char *why);
+    void *ctx;
+};
+
+/* Sends Hello. Call it before the process has threads. NULL on failure. */
+struct host *host_new(struct event_base *loop, struct reaper *reaper, const struct host_config *config,
+                      struct error *err);
+/* Takes whatever the head sends, but for Relay and Record. */
+void host_receive(struct host *host, const Msg *msg);
+/* Kills every rank and all that ranks left, and removes their files. Spares the children that others
+ * have the reaper watch. Nothing is sent afterwards. */
+void host_free(struct host *host);

@@ -1,0 +1,44 @@
+/* A node's place in the tree: its way to the head, and the relay for the nodes below it. */
+#pragma once
+
+#include "base/error.h"
+#include "os/reaper.h"
+#include "wire/msg.h"
+
+/* What a node is told when it starts. */
+struct boot {
+    char *id; /* of the launch: letters, digits and '-' */
+    uint32_t node;
+    char *host; /* as the user named it */
+    char *head_host;
+    PoolSpec *pool; /* without its hosts */
+    bool forked;    /* from the launcher, whose environment and standard input it has */
+    struct boot_link *link;
+};
+
+/* For `tutti daemon`: reads what the parent sends on standard input. NULL on failure. */
+struct boot *boot_receive(struct error *err);
+void boot_free(struct boot *boot);
+/* In the keeper, after the fork: lets go of what is the node's. */
+void boot_leave_to_node(struct boot *boot);
+/* In the keeper once the node has died, or in a node that cannot go on: tells the parent why, if it can. */
+void boot_report_death(struct boot *boot, const char *how);
+
+struct uplink;
+
+/* Called from the event loop, never from within an uplink_*() call. */
+struct uplink_ops {
+    void (*message)(void *ctx, const uint8_t *data, size_t size);
+    /* The node must kill its ranks, clean up, and call uplink_close(). `why` is NULL when the head closed
+     * the launch; otherwise it tells how the head was lost, and names the head's host. */
+    void (*ended)(void *ctx, const char *why);
+    void (*closed)(void *ctx);
+};
+
+struct uplink *uplink_new(struct event_base *loop, struct reaper *reaper, struct boot *boot,
+                          const struct uplink_ops *ops, void *ctx);
+void uplink_free(struct uplink *uplink);
+/* Takes a reference. */
+void uplink_send(struct uplink *uplink, struct blob *message);
+/* `closed` follows once the nodes below have ended, or have had their time. */
+void uplink_close(struct uplink *uplink);

@@ -1,0 +1,40 @@
+/* Gives each of a host's ranks its processors, memory and GPUs. */
+#pragma once
+
+#include <hwloc.h>
+
+#include "base/error.h"
+#include "base/strv.h"
+#include "wire/msg.h"
+
+/* This host's topology within the inherited mask and cgroup, or the one that hwloc's variables describe.
+ * Call it before the process has threads. NULL on failure. */
+hwloc_topology_t topology_load(struct error *err);
+/* The caller frees it with wire_free(). */
+HostShape *topology_shape(hwloc_topology_t topology);
+
+struct binding {
+    hwloc_bitmap_t cpus;   /* NULL: not bound */
+    hwloc_bitmap_t memory; /* NUMA nodes; NULL: the default policy */
+    int memory_policy;     /* MPOL_*, for set_mempolicy */
+    struct strv env;       /* NAME=VALUE entries to set, such as its GPUs */
+};
+
+struct bind_request {
+    const JobSpec *spec;
+    size_t count;          /* the world's ranks on this host */
+    const uint32_t *ranks; /* ascending */
+    const uint32_t *apps;
+    const uint32_t *slots; /* each one's number among all ranks that run on this host, from 0 */
+    uint32_t host_slots;
+    bool shared; /* other jobs use this host too: a rank gets the processors of its slot */
+    bool spawned;
+    const struct strv *env; /* what the ranks will get, for the GPUs that are visible */
+};
+
+/* Fills `count` zeroed bindings. `oversubscribed` says that the ranks should yield when idle. */
+bool bind_ranks(hwloc_topology_t topology, const struct bind_request *request, struct binding *bindings,
+                bool *oversubscribed, struct error *err);
+void binding_clear(struct binding *binding);
+/* For --report-bindings. The caller frees it. */
+char *binding_describe(hwloc_topology_t topology, const struct binding *binding);

@@ -1,0 +1,35 @@
+/* Serves PMI-1 and PMI-2 to one node's ranks. No I/O and no clock. */
+#pragma once
+
+#include "base/strv.h"
+#include "wire/msg.h"
+
+struct pmi_server;
+
+/* None may call back into the server. */
+struct pmi_ops {
+    /* To the head: Phase, Abort, Arrive, Request. */
+    void (*send)(void *ctx, const ProtobufCMessage *body);
+    /* To a rank's PMI socket. */
+    void (*write)(void *ctx, uint32_t world, uint32_t rank, const char *data, size_t size);
+    void (*signal)(void *ctx, uint32_t world, uint32_t rank, int signo);
+};
+
+struct pmi_server *pmi_server_new(uint32_t node, const struct pmi_ops *ops, void *ctx);
+void pmi_server_free(struct pmi_server *server);
+
+void pmi_server_add_world(struct pmi_server *server, const Start *start);
+/* Puts into `env` the variables that lead a rank to its socket, descriptor `fd`, and Hydra's. */
+void pmi_server_rank_env(const struct pmi_server *server, uint32_t world, uint32_t rank, int fd,
+                         struct strv *env);
+/* Bytes from a rank's socket, cut anywhere. */
+void pmi_server_input(struct pmi_server *server, uint32_t world, uint32_t rank, const char *data,
+                      size_t size);
+/* Comes after the last input of that rank. */
+void pmi_server_rank_ended(struct pmi_server *server, uint32_t world, uint32_t rank);
+/* Takes Release, Reply, Gone and Forget, and ignores those that are meant for PMIx. */
+void pmi_server_receive(struct pmi_server *server, const Msg *msg);
+/* Whether the rank waits in a barrier. */
+bool pmi_server_is_waiting(const struct pmi_server *server, uint32_t world, uint32_t rank);
+/* Adds the names of the files that MPICH may leave in /dev/shm for this world on this node. */
+void pmi_server_shm_names(const struct pmi_server *server, uint32_t world, struct strv *names);

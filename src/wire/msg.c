@@ -1,0 +1,90 @@
+#include "wire/msg.h"
+
+#include <assert.h>
+#include <string.h>
+
+#include "base/mem.h"
+
+Msg msg_wrap(const ProtobufCMessage *body)
+{
+    const ProtobufCFieldDescriptor *field = msg__descriptor.fields;
+    Msg msg = MSG__INIT;
+
+    while (field->descriptor != body->descriptor) {
+        field++;
+        assert(field < msg__descriptor.fields + msg__descriptor.n_fields);
+    }
+    msg.body_case = field->id;
+    msg.output = (Output *)body; /* every member of the union is a pointer to a message */
+    return msg;
+}
+
+ProtobufCMessage *msg_body(const Msg *msg)
+{
+    return &msg->output->base;
+}
+
+struct blob *msg_pack(const ProtobufCMessage *body)
+{
+    Msg msg = msg_wrap(body);
+    struct blob *blob = blob_new(msg__get_packed_size(&msg));
+
+    msg__pack(&msg, blob->data);
+    return blob;
+}
+
+Msg *msg_unpack(const uint8_t *data, size_t size)
+{
+    Msg *msg = size <= MSG_MAX_SIZE ? msg__unpack(NULL, size, data) : NULL;
+
+    if (msg && msg->body_case == MSG__BODY__NOT_SET) {
+        wire_free(msg);
+        return NULL;
+    }
+    return msg;
+}
+
+void *wire_new(const ProtobufCMessageDescriptor *type)
+{
+    void *message = xmalloc(type->sizeof_message);
+
+    protobuf_c_message_init(type, message);
+    return message;
+}
+
+void *wire_copy(const void *message)
+{
+    const ProtobufCMessage *original = message;
+    size_t size = protobuf_c_message_get_packed_size(original);
+    uint8_t *packed = xmalloc(size);
+
+    protobuf_c_message_pack(original, packed);
+    ProtobufCMessage *copy = protobuf_c_message_unpack(original->descriptor, NULL, size, packed);
+    free(packed);
+    if (!copy)
+        abort();
+    return copy;
+}
+
+void wire_free(void *message)
+{
+    protobuf_c_message_free_unpacked(message, NULL);
+}
+
+void *wire_grow(void *items, size_t count, size_t item_size)
+{
+    size_t capacity = 4; /* realloc to the size that a block already has is cheap */
+
+    while (capacity <= count)
+        capacity *= 2;
+    return xreallocarray(items, capacity, item_size);
+}
+
+void wire_set(char **field, const char *text)
+{
+    char *copy = xstrdup(text);
+
+    if (*field != protobuf_c_empty_string)
+        free(*field);
+    *field = copy;
+}
