@@ -1,0 +1,37 @@
+# What every end-to-end test file loads. tests/README.md describes the functions.
+
+bats_require_minimum_version 1.8.0
+
+ROOT=$(realpath "$BATS_TEST_DIRNAME/../..")
+TUTTI=$(realpath -m "${TUTTI:-$ROOT/build/tutti}")
+export TUTTI
+
+load harness/assert
+load harness/cluster
+load harness/jobs
+load harness/sandbox
+
+# A file that defines one of these four calls the sandbox's function from it.
+setup_file() { sandbox_setup_file; }
+teardown_file() { sandbox_teardown_file; }
+setup() { sandbox_setup; }
+teardown() { sandbox_teardown; }
+
+# need WHAT...: skips the test, or in setup_file the file, unless each library, command or privilege is there.
+need() {
+    local what why
+    for what; do
+        case $what in
+        ompi[45] | mpich[45] | pmix[456] | pmi2 | plain)
+            why=$("$ROOT/tests/libraries" check "$what" 2>&1) || skip "$why" ;;
+        root) ((EUID == 0)) || skip "needs root" ;;
+        *) PATH=$PATH:/usr/sbin:/sbin command -v "$what" >/dev/null || skip "$what is not installed" ;;
+        esac
+    done
+}
+
+# program NAME [LIBRARY]: prints the path of tests/programs/NAME.c, built against LIBRARY.
+program() { "$ROOT/tests/libraries" build "$1" "${2:-plain}"; }
+
+# prefix LIBRARY: prints the folder that holds the bin and lib of ompi5, mpich5, pmix5 or pmix6.
+prefix() { "$ROOT/tests/libraries" prefix "$1"; }

@@ -1,0 +1,52 @@
+/* Every rank publishes a value and reads everyone else's after a fence.  With "direct" the
+ * fence collects nothing, so remote values are fetched on demand.  Usage: pmix_fence [direct] */
+#include <pmix.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static pmix_proc_t self;
+
+static void check(pmix_status_t rc, const char *what)
+{
+    if (rc != PMIX_SUCCESS) {
+        fprintf(stderr, "FAIL pmix_fence: rank %u: %s: %s\n", self.rank, what, PMIx_Error_string(rc));
+        exit(1);
+    }
+}
+
+static uint32_t get_u32(pmix_rank_t rank, const char *key)
+{
+    pmix_proc_t proc = self;
+    pmix_value_t *value;
+
+    proc.rank = rank;
+    check(PMIx_Get(&proc, key, NULL, 0, &value), key);
+    check(value->type == PMIX_UINT32 ? PMIX_SUCCESS : PMIX_ERR_TYPE_MISMATCH, key);
+    uint32_t number = value->data.uint32;
+    PMIX_VALUE_RELEASE(value);
+    return number;
+}
+
+int main(int argc, char **argv)
+{
+    bool collect = !(argc > 1 && strcmp(argv[1], "direct") == 0);
+    pmix_info_t info = {0};
+
+    check(PMIx_Init(&self, NULL, 0), "init");
+    uint32_t size = get_u32(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE);
+    pmix_value_t mine = {.type = PMIX_UINT32, .data.uint32 = 1000 + self.rank};
+    check(PMIx_Put(PMIX_GLOBAL, "probe.value", &mine), "put");
+    check(PMIx_Commit(), "commit");
+    PMIx_Info_load(&info, PMIX_COLLECT_DATA, &collect, PMIX_BOOL);
+    check(PMIx_Fence(NULL, 0, &info, 1), "fence");
+
+    for (pmix_rank_t rank = 0; rank < size; rank++)
+        check(get_u32(rank, "probe.value") == 1000 + rank ? PMIX_SUCCESS : PMIX_ERROR, "value");
+
+    check(PMIx_Fence(NULL, 0, NULL, 0), "last fence");
+    check(PMIx_Finalize(NULL, 0), "finalize");
+    if (self.rank == 0)
+        puts("PASS pmix_fence");
+    return 0;
+}
