@@ -1,0 +1,182 @@
+/* What the head knows. Private to this folder.
+ *
+ * Messages only change this state and touch the jobs concerned. Whatever follows from a change, and from
+ * the passing of time, is decided afterwards in job_advance(). */
+#pragma once
+
+#include "base/map.h"
+#include "head/head.h"
+
+struct member { /* a host of the pool */
+    HostSpec *spec;
+    Hello *hello;    /* NULL until it is up */
+    HostState state; /* never SILENT or SPARE, which only reports use */
+    bool silent;
+    char *detail, *hint; /* why it is silent, failed or lost */
+    uint32_t slots, busy;
+};
+
+struct rank {
+    uint32_t node, pid;
+    RankState state;
+    uint32_t code, signal;
+    uint32_t inits;         /* how often it has initialized */
+    uint8_t active;         /* a bit for each protocol that is initialized and not finalized */
+    bool finalizes_at_exit; /* MPICH 5 */
+    bool aborted, lost, paused, waiting;
+    uint64_t rss_kb, max_rss_kb, cpu_ms;
+    ProtobufCBinaryData last_errors;
+    char *stack;
+};
+
+/* A rank's request for more ranks. */
+struct spawn {
+    uint32_t node; /* where the answer goes */
+    Request *request;
+    JobSpec *spec;
+    msec_t deadline; /* for free slots */
+};
+
+struct world {
+    struct job *job;
+    World *wire;
+    uint32_t ordinal;
+    JobSpec *spec; /* NULL once it has ended */
+    char *program; /* of its first app */
+    struct rank *ranks;
+    uint32_t running;
+    struct idset nodes, unstarted, undrained;
+    msec_t start_deadline;
+
+    struct spawn *spawn; /* until it is answered */
+    bool doomed;         /* a spawn that failed: its ranks' ends mean nothing to the job */
+    bool parent_waits;   /* until every rank has initialized, unseen by the head */
+
+    uint32_t most_inits;
+    uint32_t absentee; /* of the ranks that have ended, the first with the fewest inits; or ID_NONE */
+    msec_t absentee_deadline;
+    struct idset doubtful; /* ranks that ended unfinalized, but may have done no wrong */
+    msec_t doubt_deadline;
+};
+
+struct cause {
+    CauseKind kind;
+    int status;
+    uint32_t ordinal, rank; /* ordinal 0: no rank */
+    uint32_t node;          /* or ID_NONE */
+    char *detail, *hint;
+    bool may_follow; /* it is what a rank does when a peer has died */
+    msec_t at;
+};
+
+/* Ranks that did not start, for one reason. */
+struct refused {
+    Refusal *refusal;
+    uint32_t world;
+    struct idset ranks, nodes;
+};
+
+enum job_phase {
+    PHASE_WAITING, /* for hosts or slots */
+    PHASE_STAGING, /* files are being preloaded */
+    PHASE_RUNNING,
+    PHASE_CLEANING,
+    PHASE_FLUSHING,
+};
+
+enum stop_step {
+    STOP_NONE,
+    STOP_DUE,  /* at `stop_deadline`, or when nothing more is to be learnt from the ranks */
+    STOP_TERM, /* SIGKILL follows at `stop_deadline` */
+    STOP_KILL, /* hosts whose ranks still run are given up at `stop_deadline` */
+};
+
+/* One run of a job, from a start or a restart to the end of its ranks. */
+struct attempt {
+    VEC(struct world *) live, past;
+    VEC(struct spawn *) spawns; /* waiting for slots */
+    VEC(struct refused) refused;
+    uint32_t ordinals, running;
+    uint64_t started, stopped, lost, failed; /* ranks */
+    struct cause cause, first_loss;
+    bool announced;
+    enum stop_step stop;
+    msec_t stop_deadline;
+};
+
+struct job {
+    struct head *head;
+    uint32_t id;
+    char *label;
+    uint64_t client; /* 0 once it has gone */
+    Submit *submit;
+    JobSpec *spec; /* the submit's */
+    enum job_phase phase;
+    bool touched;
+    msec_t submitted, deadline;
+    struct attempt now;
+    uint32_t restarts;
+    bool restarting;
+
+    VEC(uint32_t) hosts, spares; /* in a pool for one job: the nodes that it may use, in order */
+    struct idset nodes;          /* that have heard of it */
+    struct idset unclean;        /* that hold its files */
+    struct idset awaited;        /* for Stored or Cleaned */
+    struct idset signalled;      /* for Signalled */
+    bool staged, wrote, hurried, flushed, paused, told_waiting;
+
+    int interrupt; /* the signal from outside */
+    msec_t interrupted_at;
+    bool final; /* it must not restart */
+    VEC(JobEvent *) events;
+    VEC(uint64_t) waiters;
+};
+
+/* An Ask whose answer must wait. */
+struct question {
+    uint64_t id, client; /* client 0: a job's time limit asks */
+    Ask *ask;
+    uint32_t first_node; /* ADD: the hosts that it is about */
+    uint32_t end_node;
+    size_t awaited;      /* answers from nodes */
+    bool sent;
+    msec_t asked, deadline;
+    struct map examined; /* node -> Examined */
+};
+
+struct head {
+    struct head_config config;
+    struct head_ops ops;
+    void *ctx;
+    msec_t now, wake, born;
+    struct exchange *exchange;
+
+    VEC(struct member) members;
+    struct idset usable;           /* up, and not draining */
+    struct idset starting;
+    struct idset failed;
+    struct idset fell_silent, came_back; /* not told yet */
+    msec_t first_failure, gossip_deadline, progress_deadline;
+
+    struct map jobs, worlds; /* by id */
+    struct map queue;        /* the jobs that wait, by id, in order of arrival */
+    VEC(uint32_t) touched;
+    bool reschedule, stopping;
+    uint32_t last_job, last_world;
+    uint64_t jobs_ended, jobs_failed;
+
+    struct map questions;
+    uint64_t last_question;
+};
+
+void head_to_node(struct head *head, uint32_t node, const ProtobufCMessage *body);
+/* Passes over nodes that are no longer there. */
+void head_to_nodes(struct head *head, const struct idset *nodes, const ProtobufCMessage *body);
+void head_to_client(struct head *head, uint64_t client, const ProtobufCMessage *body);
+/* Whether `deadline` has come. If not, the head will be ticked by then. */
+bool head_due(struct head *head, msec_t deadline);
+
+static inline bool rank_is_live(const struct rank *rank)
+{
+    return rank->state == RANK_STATE__RANK_STARTING || rank->state == RANK_STATE__RANK_RUNNING;
+}
