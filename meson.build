@@ -1,48 +1,73 @@
 project('tutti', 'c', version: '0.1.0', license: 'BSD-3-Clause', meson_version: '>=1.0',
   default_options: ['c_std=c11', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized'])
 
-add_project_arguments('-D_GNU_SOURCE', '-DTUTTI_VERSION="@0@"'.format(meson.project_version()),
-  '-Wno-unused-parameter', '-Wmissing-prototypes', '-Wformat=2', language: 'c')
+fs = import('fs')
 
-pmix = dependency('pmix', version: '>=4.2')
+add_project_arguments('-D_GNU_SOURCE', '-DTUTTI_VERSION="@0@"'.format(meson.project_version()),
+  '-Wno-unused-parameter', '-Wmissing-prototypes', '-Wformat=2', '-fstack-protector-strong', language: 'c')
+
+if get_option('b_sanitize') != 'none'
+  add_project_arguments('-fno-sanitize-recover=all', language: 'c')
+  if meson.get_compiler('c').get_id() == 'gcc'
+    # As a shared library beside AddressSanitizer's, UBSan's runtime ignores log_path.
+    add_project_link_arguments('-static-libasan', '-static-libubsan', language: 'c')
+  endif
+endif
+if get_option('fuzzers')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+endif
+
 libraries = [
   dependency('threads'),
   dependency('libevent_core'),
   dependency('hwloc', version: '>=2.0'),
   dependency('libprotobuf-c'),
   dependency('jansson'),
-  # These are loaded when they are needed: only their headers serve here.
-  pmix.partial_dependency(compile_args: true, includes: true),
 ]
-include = include_directories('src')
+# These are loaded when they are needed, so that a small job does not wait for them. Only their headers serve here.
+foreach name, version : {'pmix': '>=4.2', 'openssl': '>=3.0', 'libdw': '>=0.170'}
+  libraries += dependency(name, version: version).partial_dependency(compile_args: true, includes: true)
+endforeach
 
-protoc = find_program('protoc-c')
-schemas = run_command('sh', '-c', 'cd src/wire && ls *.proto', check: true).stdout().split()
-schema_files = []
+schemas = run_command('sh', '-c', 'ls src/wire/*.proto', check: true).stdout().split()
 outputs = []
 foreach schema : schemas
-  schema_files += 'src/wire' / schema
-  outputs += [schema.replace('.proto', '.pb-c.c'), schema.replace('.proto', '.pb-c.h')]
+  outputs += [fs.stem(schema) + '.pb-c.c', fs.stem(schema) + '.pb-c.h']
 endforeach
-generated = custom_target('schema', input: schema_files, output: outputs,
-  command: [protoc, '--c_out=@OUTDIR@', '--proto_path=@CURRENT_SOURCE_DIR@/src/wire', '@INPUT@'])
+generated = custom_target('schema', input: schemas, output: outputs,
+  command: [find_program('protoc-c'), '--c_out=@OUTDIR@', '--proto_path=@CURRENT_SOURCE_DIR@/src/wire', '@INPUT@'])
+generated_headers = []
+foreach i : range(schemas.length())
+  generated_headers += generated[2 * i + 1]
+endforeach
 
 sources = run_command('sh', '-c', 'ls src/*/*.c | grep -v cli/main.c', check: true).stdout().split()
-core = static_library('tutti', sources, generated, include_directories: include, dependencies: libraries)
-headers = []
-foreach i : range(schemas.length())
-  headers += generated[2 * i + 1]
-endforeach
-tutti_core = declare_dependency(link_with: core, sources: headers, dependencies: libraries,
-  include_directories: [include, include_directories('.')])
+include = include_directories('src', '.')
+core = declare_dependency(
+  link_with: static_library('tutti', sources, generated, include_directories: include, dependencies: libraries),
+  sources: generated_headers, dependencies: libraries, include_directories: include)
 
-if import('fs').exists('src/cli/main.c')
-  executable('tutti', 'src/cli/main.c', dependencies: tutti_core, export_dynamic: true, install: true,
-    build_by_default: true)
+if fs.exists('src/cli/main.c')
+  tutti = executable('tutti', 'src/cli/main.c', dependencies: core, export_dynamic: true, install: true)
 endif
 
-cmocka = dependency('cmocka', required: false)
-foreach source : run_command('sh', '-c', 'ls tests/unit/*_test.c 2>/dev/null; true', check: true).stdout().split()
-  name = import('fs').stem(source)
-  test(name, executable(name, source, dependencies: [tutti_core, cmocka], build_by_default: false))
+cmocka = dependency('cmocka', required: false, disabler: true)
+support = run_command('sh', '-c', 'ls tests/unit/*.c | grep -v _test.c; true', check: true).stdout().split()
+unit_support = static_library('unit_support', support, 'src/base/mem.c', dependencies: [core, cmocka], build_by_default: false)
+foreach source : run_command('sh', '-c', 'ls tests/unit/*_test.c; true', check: true).stdout().split()
+  name = fs.stem(source)
+  test(name, executable(name, source, link_with: unit_support, dependencies: [core, cmocka], build_by_default: false))
 endforeach
+
+simulator = run_command('sh', '-c', 'ls tests/sim/*.c; true', check: true).stdout().split()
+if simulator.length() > 0
+  test('sim', executable('sim', simulator, dependencies: core, build_by_default: false), timeout: 300)
+endif
+
+if get_option('fuzzers')
+  fuzzers = []
+  foreach source : run_command('sh', '-c', 'ls tests/fuzz/*_fuzz.c', check: true).stdout().split()
+    fuzzers += executable(fs.stem(source), source, dependencies: core, link_args: '-fsanitize=fuzzer')
+  endforeach
+  alias_target('fuzzers', fuzzers)
+endif

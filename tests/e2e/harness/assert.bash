@@ -1,5 +1,4 @@
 # Assertions about the job that ended last. Patterns are extended regular expressions, matched line by line.
-# shellcheck disable=SC2154 # jobs.bash sets status, output and stderr.
 
 fail() {
     printf '%s\n' "$@" >&2

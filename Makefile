@@ -1,0 +1,66 @@
+# The everyday commands. Meson does the building; each target first installs the Debian packages that it lacks.
+
+PREFIX = /usr/local
+SANITIZERS = -Db_sanitize=address,undefined -Doptimization=1 -Db_lundef=false
+FUZZ_SECONDS = 10
+
+.PHONY: all demo test fuzz lint bench soak install uninstall deb clean
+
+all: build/build.ninja
+	@scripts/packages build
+	ninja -C build
+
+demo: all
+	@scripts/packages mpi
+	@demo/run
+
+test: all build/sanitized/build.ninja
+	@scripts/packages mpi test
+	meson setup --reconfigure build >/dev/null
+	meson setup --reconfigure build/sanitized >/dev/null
+	ninja -C build all meson-test-prereq
+	ninja -C build/sanitized all meson-test-prereq
+	@tests/run build build/sanitized
+
+fuzz: build/fuzz/build.ninja
+	ninja -C build/fuzz fuzzers
+	@tests/run-fuzzers build/fuzz $(FUZZ_SECONDS)
+
+lint: all
+	@scripts/packages mpi test lint
+	@scripts/lint
+
+bench: all
+	@scripts/packages mpi test
+	@ninja -C build sim
+	@python3 -m bench $(SECTIONS)
+
+soak: all
+	@scripts/packages mpi test
+	@tests/soak $(SOAK)
+
+install: all
+	meson configure build --prefix='$(abspath $(PREFIX))'
+	meson install -C build
+
+uninstall:
+	ninja -C build uninstall
+
+deb: all
+	@scripts/packages deb
+	@scripts/deb
+
+clean:
+	rm -rf build
+
+build/build.ninja:
+	@scripts/packages build
+	meson setup build
+
+build/sanitized/build.ninja: | build/build.ninja
+	@scripts/packages mpi test
+	meson setup build/sanitized $(SANITIZERS)
+
+build/fuzz/build.ninja: | build/build.ninja
+	@scripts/packages fuzz
+	CC=clang meson setup build/fuzz $(SANITIZERS) -Dfuzzers=true
