@@ -10,6 +10,7 @@ load harness/assert
 load harness/cluster
 load harness/jobs
 load harness/sandbox
+load harness/terminal
 
 # A file that defines one of these four calls the sandbox's function from it.
 setup_file() { sandbox_setup_file; }

@@ -33,3 +33,19 @@ load harness
     cluster tidy
     assert_clean
 }
+
+@test "keys reach a command on a terminal" {
+    terminal_open
+    enter "sh -c 'test -t 0 && echo ready \$\$; exec sleep 60'"
+    await_ready 1
+    press ctrl-z
+    await_prompt
+    assert_status 148
+    enter fg
+    eventually running "${ready[0]}"
+    press ctrl-c
+    await_prompt
+    assert_status 130
+    hang_up
+    assert_clean
+}

@@ -65,3 +65,6 @@ eventually() { within 20 "$@"; }
 
 # gone PID: the process has ended.
 gone() { [[ $(ps -o stat= -p "$1") != [^Z]* ]]; }
+
+stopped() { [[ $(ps -o stat= -p "$1") == T* ]]; }
+running() { [[ $(ps -o stat= -p "$1") == [RSD]* ]]; }

@@ -45,7 +45,7 @@ await_says() { await_lines "$err" "$@"; }
 # await_ready COUNT: waits for COUNT lines "ready WORD ...", and puts each WORD, a pid by custom, in ready.
 await_ready() {
     await_output '^ready\b' "$1" || return
-    mapfile -t ready < <(awk '$1 == "ready" { print $2 }' "$out")
+    mapfile -t ready < <(awk '$1 == "ready" { print $2 }' "$out" | tr -d '\r')
 }
 
 # parent PID
