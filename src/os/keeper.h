@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "os/folder.h"
 
 /* The node's end of the bond. */
 struct keeper;
@@ -16,10 +17,18 @@ struct keeper_config {
     void *ctx;
 };
 
-/* Forks, and returns only in the child, which is the node. Call it before the process has threads.
- * NULL on failure. */
+/* The signals that users and batch systems send from outside. The list ends with 0. */
+extern const int keeper_signals[];
+
+/* Forks, and returns only in the child, which is the node, with keeper_signals blocked and SIGPIPE ignored.
+ * Call it before the process has threads. NULL on failure.
+ * What the node starts other than through the spawner, such as ssh, is never killed as a leftover. */
 struct keeper *keeper_start(const struct keeper_config *config, struct error *err);
 /* Removes the node's files. */
 void keeper_free(struct keeper *keeper);
-/* Has a file outside the node's own folders removed when the node ends, however that happens. */
-void keeper_remove_later(struct keeper *keeper, const char *path);
+
+/* The node's private folders, for temporary files and for shared memory. They are made on first use. */
+struct folder *keeper_temp_folder(struct keeper *keeper);
+struct folder *keeper_shm_folder(struct keeper *keeper);
+/* Gives one byte for each of keeper_signals that reaches the keeper, and end of file when it dies. */
+int keeper_fd(const struct keeper *keeper);

@@ -1,0 +1,25 @@
+/* A node's private folders, and their removal however the node ends. */
+#pragma once
+
+#include "base/error.h"
+
+/* It has a name from the start, so that the keeper knows it, and exists only once it is needed. While it
+ * exists it is locked: one that is not locked has lost its owner. */
+struct folder {
+    char *path;
+    int lock; /* -1 until it is made */
+};
+
+/* Names a folder in `parent`, or in /tmp if that is NULL or cannot be written. */
+void folder_init(struct folder *folder, const char *parent);
+/* Does nothing the second time. */
+bool folder_make(struct folder *folder, struct error *err);
+/* Removes it, whoever has made it. */
+void folder_clear(struct folder *folder);
+/* Removes this user's folders that lie beside it and whose owners on this host have died. */
+void folder_sweep(const struct folder *folder);
+
+/* Has `path` removed along with `directory`, which is a folder or lies directly in one. */
+void folder_remove_later(const char *directory, const char *path, bool recursive);
+/* Removes a folder, or a directory directly in one, with all that was noted for it. */
+void folder_remove(const char *directory);
