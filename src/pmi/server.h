@@ -12,6 +12,8 @@ struct pmi_ops {
     void (*send)(void *ctx, const ProtobufCMessage *body);
     /* To a rank's PMI socket. */
     void (*write)(void *ctx, uint32_t world, uint32_t rank, const char *data, size_t size);
+    /* SIGKILL is for all of a rank's processes. SIGUSR1, the notice of a loss, is only for those that have a
+     * handler for it: it would kill the others. */
     void (*signal)(void *ctx, uint32_t world, uint32_t rank, int signo);
 };
 
@@ -22,10 +24,13 @@ void pmi_server_add_world(struct pmi_server *server, const Start *start);
 /* Puts into `env` the variables that lead a rank to its socket, descriptor `fd`, and Hydra's. */
 void pmi_server_rank_env(const struct pmi_server *server, uint32_t world, uint32_t rank, int fd,
                          struct strv *env);
+/* Opens the talk with a program that runs already, once the socket to JobSpec.singleton_port is connected. */
+void pmi_server_greet_singleton(struct pmi_server *server, uint32_t world);
 /* Bytes from a rank's socket, cut anywhere. */
 void pmi_server_input(struct pmi_server *server, uint32_t world, uint32_t rank, const char *data,
                       size_t size);
-/* Comes after the last input of that rank. */
+/* Comes after the rank's last input, and after its Exit has been sent: the head must know of the end before
+ * it hears of a barrier that the rank missed. It comes for ranks that never started too. */
 void pmi_server_rank_ended(struct pmi_server *server, uint32_t world, uint32_t rank);
 /* Takes Release, Reply, Gone and Forget, and ignores those that are meant for PMIx. */
 void pmi_server_receive(struct pmi_server *server, const Msg *msg);
