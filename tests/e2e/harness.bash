@@ -6,11 +6,11 @@ ROOT=$(realpath "$BATS_TEST_DIRNAME/../..")
 TUTTI=$(realpath -m "${TUTTI:-$ROOT/build/tutti}")
 export TUTTI
 
-load harness/assert
-load harness/cluster
-load harness/jobs
-load harness/sandbox
-load harness/terminal
+load "$ROOT"/tests/e2e/harness/assert
+load "$ROOT"/tests/e2e/harness/cluster
+load "$ROOT"/tests/e2e/harness/jobs
+load "$ROOT"/tests/e2e/harness/sandbox
+load "$ROOT"/tests/e2e/harness/terminal
 
 # A file that defines one of these four calls the sandbox's function from it.
 setup_file() { sandbox_setup_file; }

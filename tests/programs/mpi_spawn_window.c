@@ -14,8 +14,8 @@ int main(int argc, char **argv)
     MPI_Comm_get_parent(&other);
     int child = other != MPI_COMM_NULL;
     if (!child)
-        MPI_Comm_spawn(argv[0], MPI_ARGV_NULL, argc > 1 ? atoi(argv[1]) : 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD,
-                       &other, MPI_ERRCODES_IGNORE);
+        MPI_Comm_spawn(argv[0], MPI_ARGV_NULL, argc > 1 ? (int)strtol(argv[1], NULL, 10) : 1, MPI_INFO_NULL,
+                       0, MPI_COMM_WORLD, &other, MPI_ERRCODES_IGNORE);
     MPI_Intercomm_merge(other, child, &all);
     MPI_Comm_rank(all, &rank);
     MPI_Comm_size(all, &size);

@@ -47,7 +47,7 @@ int main(int argc, char **argv)
     }
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    int victim = argc > 1 ? atoi(argv[1]) : -1;
+    int victim = argc > 1 ? (int)strtol(argv[1], NULL, 10) : -1;
     require(size > 1 && victim >= 0 && victim < size, "usage: VICTIM [respawn]");
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
 

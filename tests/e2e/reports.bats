@@ -1,0 +1,102 @@
+#!/usr/bin/env bats
+# --report on every ending.
+
+load harness
+
+setup() {
+    sandbox_setup
+    need jq
+}
+
+# assert_report STATUS KIND [RANK]
+assert_report() {
+    assert_status "$1"
+    assert_json report.json '[.format, .status, .cause.kind, .cause.rank]' "[1,$1,\"$2\",${3:-null}]"
+}
+
+report() { launch --report report.json "$@"; }
+
+@test "a success lists every rank with its process and its use of the machine" {
+    report -n 2 --name trial sh -c 'echo "$TUTTI_RANK $$ $TUTTI_JOB"'
+    assert_report 0 none
+    assert_json report.json '.job as $job | .ranks[] | "\(.rank) \(.pid) \($job)"' "$(sort "$out")"
+    assert_json report.json .name trial
+    assert_json report.json '[.ranks[] | [.exit, .signal, .max_rss_kb > 0, .cpu_seconds >= 0]] | unique' '[[0,null,true,true]]'
+    assert_json report.json '[(.hosts | length), (.events | length > 0)]' '[1,true]'
+    assert_matches "$(jq -r '.ranks[0].host' report.json)" "^$(hostname -s)"
+    assert_equal "$(ls -A)" report.json
+}
+
+@test "peak memory and CPU time are each rank's own" {
+    report -n 1 dd if=/dev/zero of=/dev/null bs=100M count=4 status=none : -n 1 sleep 0.1
+    assert_json report.json '[.ranks[].max_rss_kb > 100000]' '[true,false]'
+    assert_json report.json '.ranks[0].cpu_seconds > .ranks[1].cpu_seconds' true
+}
+
+@test "an exit code is told from a signal, and the rank's last errors are kept" {
+    report -n 2 sh -c '[ "$TUTTI_RANK" = 0 ] && exec sleep 60; echo "bad mesh" >&2; exit 137'
+    assert_report 137 exit 1
+    assert_json report.json '.ranks[1] | [.exit, .signal]' '[137,null]'
+    assert_matches "$(<report.json)" 'bad mesh'
+    report -n 2 sh -c '[ "$TUTTI_RANK" = 0 ] && exec sleep 60; kill -KILL $$'
+    assert_report 137 signal 1
+    assert_json report.json '.ranks[1] | [.exit, .signal]' '[null,9]'
+}
+
+@test "an abort, a missing MPI_Init and a missing MPI_Finalize have their kinds" {
+    need ompi4
+    report -n 2 "$(program mpi_endings ompi4)" abort 7
+    assert_report 7 abort 1
+    report -n 2 "$(program mpi_endings ompi4)" before-init
+    assert_report 1 no-init 1
+    report -n 2 "$(program mpi_endings ompi4)" no-finalize
+    assert_report 1 no-finalize 1
+}
+
+@test "a missing program, a time limit and unwritable output have their kinds" {
+    report -n 1 ./missing
+    assert_report 127 not-started 0
+    report -n 1 --timeout 0.2 sleep 60
+    assert_report 124 timeout
+    capture sh -c 'tutti --report report.json -n 1 echo result >/dev/full'
+    assert_report 125 output
+}
+
+@test "an interrupt and a lost daemon have their kinds" {
+    start --report report.json -n 1 sh -c 'echo "ready $$"; exec sleep 60'
+    await_ready 1
+    kill -TERM "$job"
+    finish
+    assert_report 143 interrupted
+    start --report report.json -n 1 sh -c 'echo "ready $PPID"; exec sleep 60'
+    await_ready 1
+    kill -KILL "${ready[0]}"
+    finish
+    assert_report 125 host-lost
+}
+
+@test "quotes and bytes that are not UTF-8 leave the report valid" {
+    report -n 1 --name 'a "b" \ é' sh -c 'printf "\377\000\033[31m\"x\n" >&2; exit 1' $'\xfe'
+    assert_report 1 exit 0
+    assert_json report.json .name 'a "b" \ é'
+    iconv -f utf-8 -t utf-8 report.json >/dev/null
+}
+
+@test "a report that cannot be written is known before the job runs" {
+    launch -n 1 --report no/such/folder/report.json touch started
+    assert_status 2
+    assert_says '^tutti: .*no/such/folder'
+    [[ ! -e started ]]
+}
+
+@test "a report goes into a named pipe or through a link without replacing it" {
+    mkfifo pipe
+    background sh -c 'tutti -n 1 --report pipe true & cat pipe; wait'
+    finish 10
+    assert_json "$out" .status 0
+    [[ -p pipe ]]
+    ln -s target.json report.json
+    report -n 1 true
+    assert_json target.json .status 0
+    [[ -L report.json ]]
+}

@@ -1,0 +1,70 @@
+#!/usr/bin/env bats
+# What a user gets from a git URL, by "make install" or from the Debian package, once the checkout is gone.
+
+load ../e2e/harness
+
+setup_file() {
+    sandbox_setup_file
+    need git dpkg-deb
+    git -C "$ROOT" rev-parse HEAD >/dev/null 2>&1 || skip "needs a git checkout"
+    export PREFIX=$FILE_SANDBOX/prefix UNPACKED=$FILE_SANDBOX/unpacked DEB=$FILE_SANDBOX/tutti.deb
+    local checkout=$FILE_SANDBOX/checkout
+    git clone -q "file://$ROOT" "$checkout"
+    env -u MAKEFLAGS make -C "$checkout" install deb "PREFIX=$PREFIX"
+    mv "$checkout"/build/tutti_*.deb "$DEB"
+    rm -rf "$checkout"
+    dpkg-deb --extract "$DEB" "$UNPACKED"
+}
+
+# as_user FOLDER COMMAND...: runs COMMAND without privileges, with FOLDER and the system on PATH.
+as_user() {
+    local drop=()
+    ((EUID != 0)) || drop=(setpriv --reuid 65534 --regid 65534 --clear-groups)
+    capture "${drop[@]}" env "HOME=$PWD" "PATH=$1:/usr/bin:/bin" "${@:2}"
+}
+
+runs_jobs() {
+    need ompi4 mpich4
+    cp "$(program mpi_hello ompi4)" "$(program mpi_hello mpich4)" .
+    as_user "$1/bin" tutti -n 2 ./mpi_hello.ompi4 2 1
+    assert_passes
+    as_user "$1/bin" tutti -n 2 ./mpi_hello.mpich4 2 1
+    assert_passes
+    assert_clean
+}
+
+@test "an installed tutti runs jobs for an ordinary user" { runs_jobs "$PREFIX"; }
+@test "the package's tutti runs jobs for an ordinary user" { runs_jobs "$UNPACKED/usr"; }
+
+@test "an installed tutti starts its daemons on other hosts" {
+    need ompi4
+    cluster_up 2
+    capture "$PREFIX/bin/tutti" -n 2 -H n1,n2 "$(program mpi_hello ompi4)" 2 2
+    assert_passes
+    assert_clean
+}
+
+@test "the dialects have folders of their own, and the system's mpirun is not replaced" {
+    local root
+    for root in "$PREFIX" "$UNPACKED/usr"; do
+        assert_equal "$(ls "$root/bin")" tutti
+        as_user "$root/lib/tutti/openmpi" mpirun --version
+        assert_prints 'tutti.*Open MPI|Open MPI.*tutti'
+        as_user "$root/lib/tutti/hydra" mpirun --version
+        assert_prints tutti HYDRA
+    done
+}
+
+@test "the manual and the completions are installed" {
+    [[ -s $PREFIX/share/man/man1/tutti.1 && -s $UNPACKED/usr/share/man/man1/tutti.1.gz ]]
+    [[ -s $PREFIX/share/bash-completion/completions/tutti && -s $UNPACKED/usr/share/bash-completion/completions/tutti ]]
+    [[ -s $PREFIX/share/zsh/site-functions/_tutti && -s $UNPACKED/usr/share/zsh/vendor-completions/_tutti ]]
+}
+
+@test "the package depends on every library that tutti links or loads" {
+    local library owner
+    for library in $(grep -aoE 'lib[a-z_-]+\.so\.[0-9]+' "$UNPACKED/usr/bin/tutti" | sort -u); do
+        owner=$(dpkg-query --search "*-linux-gnu*/$library" | cut -d: -f1 | sort -u | paste -sd'|')
+        assert_matches "$(dpkg-deb --field "$DEB" Depends)" "(^| )($owner)( |,|\$)"
+    done
+}
