@@ -83,11 +83,13 @@ void pmi_client_reset(struct pmi_client *client)
     client->spawn_size = 0;
 }
 
-void pmi_client_abort(struct pmi_client *client, int code, const char *text)
+void pmi_client_abort(struct pmi_client *client, int code, const char *text, bool broke_protocol)
 {
     struct pmi_server *server = client->world->server;
-    Abort abort = {WIRE(abort), .world = client->world->world->id, .rank = client->rank, .code = code,
-                   .text = (char *)text};
+    Abort abort = {
+        WIRE(abort),          .world = client->world->world->id, .rank = client->rank, .code = code,
+        .text = (char *)text, .broke_protocol = broke_protocol,
+    };
 
     client->silenced = true;
     pmi_client_reset(client);

@@ -22,4 +22,4 @@ void pmi_client_stop_waiting(struct pmi_client *client);
 void pmi_client_reset(struct pmi_client *client);
 
 /* Tells the head, and kills the rank: MPICH would block or run on. */
-void pmi_client_abort(struct pmi_client *client, int code, const char *text);
+void pmi_client_abort(struct pmi_client *client, int code, const char *text, bool broke_protocol);

@@ -113,7 +113,7 @@ static bool run_abort(struct call *call)
         text = "";
     if (!pmi_parse_number(pmi_message_get(call->message, "exitcode"), INT32_MIN, INT32_MAX, &code))
         code = 1;
-    pmi_client_abort(call->client, (int)code, text);
+    pmi_client_abort(call->client, (int)code, text, false);
     return true;
 }
 

@@ -147,10 +147,8 @@ void pmi_server_input(struct pmi_server *server, uint32_t world, uint32_t rank, 
     if (!client || client->silenced)
         return;
     pmi_reader_add(&client->reader, data, size);
-    if (!serve(client, &err)) {
-        error_prefix(&err, "it broke the protocol on its PMI socket (PMI_FD): ");
-        pmi_client_abort(client, 1, err.text);
-    }
+    if (!serve(client, &err))
+        pmi_client_abort(client, 1, err.text, true);
 }
 
 void pmi_server_rank_ended(struct pmi_server *server, uint32_t world, uint32_t rank)
