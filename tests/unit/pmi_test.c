@@ -466,7 +466,7 @@ static void mapping_is_right_or_missing(void **state)
 
     for (int round = 0; round < 100; round++) {
         uint32_t size = 1 + rand_r(&seed) % COUNT_OF(node_of),
-                 period = round % 2 ? 1 + rand_r(&seed) % 40 : size;
+                 period = round % 2 ? 1 + (uint32_t)rand_r(&seed) % 40 : size;
 
         for (uint32_t rank = 0; rank < size; rank++)
             node_of[rank] = rank < period ? 3 + (uint32_t)rand_r(&seed) % 5 : node_of[rank - period];
