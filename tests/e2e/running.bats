@@ -77,7 +77,7 @@ load harness
 }
 
 @test "a program is looked for in PATH, then in the directory" {
-    printf '#!/bin/sh\necho local\n' | tee mine >uname
+    printf '#!/bin/sh\necho local\n' | tee mine >./uname
     chmod +x mine uname
     launch -n 1 mine
     assert_output local

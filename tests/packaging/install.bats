@@ -45,12 +45,12 @@ runs_jobs() {
 }
 
 @test "the dialects have folders of their own, and the system's mpirun is not replaced" {
-    local root
-    for root in "$PREFIX" "$UNPACKED/usr"; do
-        assert_equal "$(ls "$root/bin")" tutti
-        as_user "$root/lib/tutti/openmpi" mpirun --version
+    local tree
+    for tree in "$PREFIX" "$UNPACKED/usr"; do
+        assert_equal "$(ls "$tree/bin")" tutti
+        as_user "$tree/lib/tutti/openmpi" mpirun --version
         assert_prints 'tutti.*Open MPI|Open MPI.*tutti'
-        as_user "$root/lib/tutti/hydra" mpirun --version
+        as_user "$tree/lib/tutti/hydra" mpirun --version
         assert_prints tutti HYDRA
     done
 }
@@ -63,8 +63,10 @@ runs_jobs() {
 
 @test "the package depends on every library that tutti links or loads" {
     local library owner
-    for library in $(grep -aoE 'lib[a-z_-]+\.so\.[0-9]+' "$UNPACKED/usr/bin/tutti" | sort -u); do
+    grep -aoE 'lib[a-z_-]+\.so\.[0-9]+' "$UNPACKED/usr/bin/tutti" | sort -u >libraries
+    assert_matches "$(<libraries)" libpmix
+    while read -r library; do
         owner=$(dpkg-query --search "*-linux-gnu*/$library" | cut -d: -f1 | sort -u | paste -sd'|')
         assert_matches "$(dpkg-deb --field "$DEB" Depends)" "(^| )($owner)( |,|\$)"
-    done
+    done <libraries
 }

@@ -3,10 +3,14 @@
 # The cluster's own processes do not carry the test's mark, or they would count as leftovers.
 cluster() { env -u TEST_MARK "$ROOT/tests/cluster" "$@" 3>&- 4>&-; }
 
-# cluster_up N: starts head and n1..nN for this test or, from setup_file, for all tests of the file.
-cluster_up() {
+need_cluster() {
     need root ip ssh sshd
     unshare --net --uts --mount --ipc true 2>/dev/null || skip "needs the privilege to make namespaces"
+}
+
+# cluster_up N: starts head and n1..nN for this test or, from setup_file, for all tests of the file.
+cluster_up() {
+    need_cluster
     export CLUSTER_DIR=${SANDBOX:-$FILE_SANDBOX}/cluster
     cluster up "$1"
 }

@@ -1,0 +1,1 @@
+"""Measures tutti beside other launchers. docs/performance.md gives the method."""

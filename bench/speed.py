@@ -1,0 +1,62 @@
+"""Races from start to exit."""
+
+import statistics
+import subprocess
+from collections.abc import Iterator
+
+from .launchers import OURS, RANK, floor, has, hosts, lines, program, sh
+from .rows import Row
+from .timing import PATIENCE, Failed, race
+
+
+def start() -> Iterator[Row]:
+    for ranks, rounds, goal in ((4, 31, 1.0), (512, 5, 0.7)):
+        yield Row(f"-n {ranks} true", "ms", race(lines(ranks, ["true"]) | floor(ranks, ["true"]), rounds), "Hydra", goal)
+
+
+def mpi() -> Iterator[Row]:
+    mpich = "mpich5" if has("mpich5") else "mpich4"
+    for title, library, rival, goal in (("Open MPI 4", "ompi4", "ORTE", 0.85), ("Open MPI 5", "ompi5", "PRRTE", None),
+                                        (f"MPICH {mpich[-1]}", mpich, "Hydra", 1.05)):
+        if has(library):
+            hello = [program("mpi_hello", library), "4", "1"]
+            yield Row(f"{title} hello, 4 ranks", "ms", race(lines(4, hello, only=(rival,)), 7), rival, goal)
+
+
+def crash() -> Iterator[Row]:
+    work = sh(f"[ {RANK} = 1 ] && kill -SEGV $$; exec sleep 60")
+    yield Row("a rank crashes", "ms", race(lines(4, work), 3, status=None), "PRRTE", 0.1)
+
+
+def output_row(title: str, on: list[str] | None, goal: float) -> Row:
+    work, size = [program("lines"), "100", "1000000"], 400_000_000
+    fast = race(lines(4, work, on, only=("Hydra",)) | floor(4, work, on), 5, size=size)
+    slow = {name: argv for name, argv in lines(4, work, on).items() if name not in fast}
+    return Row(title, "ms", fast | race(slow, 1, size=size), "Hydra", goal)
+
+
+def output() -> Iterator[Row]:
+    yield output_row("400 MB of output", None, 1.0)
+
+
+def remote() -> Iterator[Row]:
+    on = hosts(32)
+    yield Row("32 hosts over ssh", "ms", race(lines(32, ["true"], on) | floor(32, ["true"], on), 5), "Hydra", 1.25)
+    if has("pmix5"):
+        fence = lines(32, [program("pmix_fence", "pmix5")], on, ssh=False, only=("PRRTE",))
+        yield Row("key exchange among 32 hosts", "ms", race(fence, 5), "PRRTE", 0.7)
+    yield output_row("400 MB of output from 4 hosts", hosts(4), 1.5)
+
+
+def notice() -> Iterator[Row]:
+    argv = OURS.argv(16, ["--recoverable", "--fanout", "2", program("pmix_notice", "pmix4")], hosts(8))
+    delays = []
+    for _ in range(7):
+        printed = subprocess.check_output(argv, text=True, stderr=subprocess.DEVNULL, timeout=PATIENCE)
+        died, heard = ([float(line.split()[1]) for line in printed.splitlines() if line.startswith(word)]
+                       for word in ("died", "heard"))
+        if len(heard) != 15:
+            raise Failed(f"{len(heard)} of 15 survivors heard of the loss")
+        delays.append(1000 * (max(heard) - died[0]))
+    for title, value in (("median", statistics.median(delays)), ("worst", max(delays))):
+        yield Row(f"15 survivors on 8 hosts hear of a dead rank, {title} of 7", "ms", {"tutti": value}, at_most=50)
