@@ -25,6 +25,9 @@ bool reaper_poll(struct reaper *reaper)
     pid_t pid;
 
     while ((pid = wait4(-1, &status, WNOHANG, &usage)) > 0) {
+        if (WIFSTOPPED(status)) /* its stack is being taken */
+            continue;
+
         struct watch *found = map_remove(&reaper->watches, pid), watch = found ? *found : reaper->stray;
 
         free(found);

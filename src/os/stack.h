@@ -6,6 +6,5 @@
 /* The stack of the rank whose first process is `pid`, in the form of Sample.stack; behind a wrapper script,
  * that of the program under it. If there is none, one line in parentheses says why. The caller frees it.
  *
- * It blocks, for two seconds at most, so call it on a worker. A helper process does the tracing, so the
- * caller's own wait4(-1) sees neither ptrace stops nor the helper. */
+ * It may block for a few seconds, so call it on a worker. Meanwhile wait4(-1) may report a ptrace stop. */
 char *stack_of(pid_t pid);
