@@ -25,9 +25,11 @@ void exchange_add_node(struct exchange *exchange, uint32_t node, const char *nam
 /* Comes after exchange_ranks_ended() for its ranks. Nothing more is sent to the node. */
 void exchange_node_lost(struct exchange *exchange, uint32_t node, msec_t now);
 
+/* The text for World.aliases. The caller frees it. */
+char *exchange_aliases(const struct exchange *exchange, const World *world);
 /* Comes before the world's Start is sent. Describes a spawned world and its parent to each other's nodes. */
 void exchange_add_world(struct exchange *exchange, const World *world);
-/* In a recoverable world this tells the survivors, with Gone. */
+/* In a recoverable world this tells the survivors of a loss, with Gone. */
 void exchange_ranks_ended(struct exchange *exchange, uint32_t world, const struct idset *ranks, bool lost,
                           msec_t now);
 /* Every rank has ended and is drained. Sends Forget once no world that is connected to it needs it. */

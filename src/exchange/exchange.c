@@ -1,0 +1,318 @@
+#include "base/buf.h"
+#include "exchange/state.h"
+#include "wire/layout.h"
+#include "wire/procs.h"
+
+/* A parent may ask about children that have ended. The limit keeps a loop of spawns at a flat cost. */
+enum {
+    MAX_KEPT_WORLDS = 16
+};
+
+struct exchange *exchange_new(const struct exchange_ops *ops, void *ctx)
+{
+    struct exchange *exchange = xmalloc(sizeof *exchange);
+
+    *exchange = (struct exchange){.ops = *ops, .ctx = ctx, .deadline = MSEC_NEVER};
+    return exchange;
+}
+
+static void host_free(void *value)
+{
+    struct host *host = value;
+
+    if (host)
+        strv_clear(&host->names);
+    free(host);
+}
+
+static void world_free(void *value)
+{
+    struct world *world = value;
+
+    wire_free(world->spec);
+    free(world->node_of);
+    idset_clear(&world->nodes);
+    idset_clear(&world->known);
+    idset_clear(&world->ended);
+    idset_clear(&world->jobs);
+    free(world);
+}
+
+void exchange_free(struct exchange *exchange)
+{
+    if (!exchange)
+        return;
+    rounds_clear(exchange);
+    names_clear(exchange);
+    map_clear(&exchange->fetches, free);
+    map_clear(&exchange->groups, wire_free);
+    map_clear(&exchange->named, NULL);
+    map_clear(&exchange->worlds, world_free);
+    map_clear(&exchange->hosts, host_free);
+    VEC_CLEAR(&exchange->kept);
+    free(exchange);
+}
+
+void exchange_add_node(struct exchange *exchange, uint32_t node, const char *name, char *const *aliases,
+                       size_t alias_count)
+{
+    struct host *host = xcalloc(1, sizeof *host);
+
+    strv_add(&host->names, name);
+    for (size_t i = 0; i < alias_count; i++)
+        if (*aliases[i] && strcmp(aliases[i], name) != 0)
+            strv_add(&host->names, aliases[i]);
+    host_free(map_put(&exchange->hosts, node, host));
+}
+
+void exchange_node_lost(struct exchange *exchange, uint32_t node, msec_t now)
+{
+    struct host *host = map_get(&exchange->hosts, node);
+
+    if (host)
+        host->lost = true;
+    MAP_EACH (entry, &exchange->worlds)
+        idset_remove(&((struct world *)entry->value)->known, node);
+    rounds_node_lost(exchange, node);
+    fetches_fail(exchange, node, ID_NONE);
+}
+
+char *exchange_aliases(const struct exchange *exchange, const World *world)
+{
+    struct idset nodes = {0};
+    struct buf text = {0};
+
+    layout_nodes(world, &nodes);
+    IDSET_EACH (node, &nodes) {
+        const struct host *host = map_get(&exchange->hosts, node);
+
+        for (size_t i = 1; host && i < host->names.count; i++)
+            buf_printf(&text, "%s%s", i > 1 ? "," : "", host->names.items[i]);
+        buf_puts(&text, ";");
+    }
+    idset_clear(&nodes);
+    return buf_take(&text);
+}
+
+void exchange_add_world(struct exchange *exchange, const World *spec)
+{
+    struct world *world = xcalloc(1, sizeof *world);
+    struct world *parent = spec->parent ? map_get_name(&exchange->named, spec->parent->world) : NULL;
+
+    world->spec = wire_copy(spec);
+    world->node_of = layout_expand(spec);
+    layout_nodes(spec, &world->nodes);
+    idset_add_all(&world->known, &world->nodes);
+    idset_add(&world->jobs, spec->job);
+    map_put(&exchange->worlds, spec->id, world);
+    map_put_name(&exchange->named, spec->name, world);
+    if (parent) {
+        world_describe(exchange, parent, &world->nodes);
+        world_describe(exchange, world, &parent->nodes);
+    }
+}
+
+/* Whether `other` runs, and belongs to a job that `world` knows. */
+static bool is_acquainted(const struct world *world, const struct world *other)
+{
+    return !other->over && idset_has(&world->jobs, other->spec->job);
+}
+
+static void announce_loss(struct exchange *exchange, struct world *world, const struct idset *ranks)
+{
+    Gone *gone = wire_new(&gone__descriptor);
+
+    gone->world = world->spec->id;
+    gone->lost = true;
+    IDSET_EACH (rank, ranks)
+        WIRE_APPEND(gone, ranks, rank);
+    MAP_EACH (entry, &exchange->worlds) {
+        const struct world *other = entry->value;
+
+        if (is_acquainted(world, other)) {
+            WIRE_APPEND(gone, audience, xstrdup(other->spec->name));
+            world_describe(exchange, world, &other->nodes);
+        }
+    }
+    if (!idset_is_empty(&world->known))
+        exchange->ops.send(exchange->ctx, &world->known, &gone->base);
+    wire_free(gone);
+}
+
+void exchange_ranks_ended(struct exchange *exchange, uint32_t id, const struct idset *ranks, bool lost,
+                          msec_t now)
+{
+    struct world *world = map_get(&exchange->worlds, id);
+
+    if (!world || idset_is_empty(ranks))
+        return;
+    idset_add_all(&world->ended, ranks);
+    if (lost && world->spec->recoverable)
+        announce_loss(exchange, world, ranks);
+    names_ranks_ended(exchange, world, ranks);
+    rounds_ranks_ended(exchange, world, ranks);
+}
+
+static void drop_groups_of(struct exchange *exchange, const struct world *world)
+{
+    MAP_EACH (entry, &exchange->groups) {
+        const Arrive *group = entry->value;
+        bool others_run = false;
+
+        for (size_t i = 0; i < group->n_members; i++) {
+            const struct world *member = map_get_name(&exchange->named, group->members[i]->world);
+
+            others_run |= member && member != world && !member->over;
+        }
+        if (!others_run)
+            wire_free(map_remove_name(&exchange->groups, entry->name));
+    }
+}
+
+static void forget(struct exchange *exchange, struct world *world)
+{
+    uint32_t id = world->spec->id;
+
+    fetches_fail(exchange, ID_NONE, id);
+    if (!idset_is_empty(&world->known))
+        exchange->ops.send(exchange->ctx, &world->known, &(Forget){WIRE(forget), .world = id}.base);
+    map_remove_name(&exchange->named, world->spec->name);
+    world_free(map_remove(&exchange->worlds, id));
+}
+
+static bool is_needed(const struct exchange *exchange, const struct world *world)
+{
+    MAP_EACH (entry, &exchange->worlds)
+        if (is_acquainted(world, entry->value))
+            return true;
+    return false;
+}
+
+void exchange_world_ended(struct exchange *exchange, uint32_t id, msec_t now)
+{
+    struct world *world = map_get(&exchange->worlds, id);
+    struct idset rest = {0};
+
+    if (!world || world->over)
+        return;
+    for (uint32_t rank = 0; rank < world->spec->size; rank++)
+        if (!idset_has(&world->ended, rank))
+            idset_add(&rest, rank);
+    exchange_ranks_ended(exchange, id, &rest, false, now);
+    idset_clear(&rest);
+
+    world->over = true;
+    drop_groups_of(exchange, world);
+    VEC_PUSH(&exchange->kept, world);
+    for (size_t i = exchange->kept.count; i-- > 0;) {
+        struct world *kept = exchange->kept.items[i];
+
+        if (exchange->kept.count - i > MAX_KEPT_WORLDS || !is_needed(exchange, kept)) {
+            VEC_REMOVE(&exchange->kept, i);
+            forget(exchange, kept);
+        }
+    }
+}
+
+void exchange_job_ended(struct exchange *exchange, uint32_t job, msec_t now)
+{
+    names_job_ended(exchange, job);
+}
+
+static void add_running_nodes(const struct world *world, const struct idset *ranks, struct idset *nodes)
+{
+    IDSET_EACH (rank, ranks)
+        if (!idset_has(&world->ended, rank))
+            idset_add(nodes, world->node_of[rank]);
+}
+
+static void add_nodes_of(const struct exchange *exchange, const Proc *proc, struct idset *nodes)
+{
+    const struct world *world = map_get_name(&exchange->named, proc->world);
+    struct idset ranks = {0};
+
+    if (!world)
+        return;
+    proc_ranks(proc, world->spec->size, &ranks);
+    add_running_nodes(world, &ranks, nodes);
+    idset_clear(&ranks);
+}
+
+/* The node that raised it has told its own ranks already. */
+static void route_event(struct exchange *exchange, uint32_t origin, const Event *event)
+{
+    struct idset nodes = {0};
+
+    if (event->range == RANGE__RANGE_CUSTOM) {
+        for (size_t i = 0; i < event->n_targets; i++)
+            add_nodes_of(exchange, event->targets[i], &nodes);
+    } else if (event->range == RANGE__RANGE_WORLD && event->source) {
+        add_nodes_of(exchange, &(Proc){.world = event->source->world, .rank = RANK_ALL}, &nodes);
+    } else if (event->range == RANGE__RANGE_DEFAULT || event->range == RANGE__RANGE_SESSION ||
+               event->range == RANGE__RANGE_GLOBAL) {
+        MAP_EACH (entry, &exchange->named)
+            add_nodes_of(exchange, &(Proc){.world = entry->name, .rank = RANK_ALL}, &nodes);
+    }
+    idset_remove(&nodes, origin);
+    if (!idset_is_empty(&nodes))
+        exchange->ops.send(exchange->ctx, &nodes, &event->base);
+    idset_clear(&nodes);
+}
+
+static void serve(struct exchange *exchange, uint32_t node, const Request *request, msec_t now)
+{
+    struct asker asker = {request->id,   request->protocol,
+                          node,          request->world,
+                          request->rank, expire_after(exchange, request->timeout_ms, now)};
+
+    if (request->what_case == REQUEST__WHAT_GET)
+        fetches_get(exchange, &asker, request->get, request->timeout_ms);
+    else if (request->what_case == REQUEST__WHAT_QUERY)
+        queries_answer(exchange, &asker, request->query);
+    else if (!map_get(&exchange->worlds, request->world))
+        send_outcome(exchange, &asker, OUTCOME__OUTCOME_MEMBER_GONE);
+    else if (request->what_case == REQUEST__WHAT_PUBLISH)
+        names_publish(exchange, &asker, request->publish);
+    else if (request->what_case == REQUEST__WHAT_LOOKUP)
+        names_lookup(exchange, &asker, request->lookup);
+    else if (request->what_case == REQUEST__WHAT_UNPUBLISH)
+        names_unpublish(exchange, &asker, request->unpublish);
+    else
+        send_outcome(exchange, &asker, OUTCOME__OUTCOME_UNSUPPORTED);
+}
+
+void exchange_receive(struct exchange *exchange, uint32_t node, const Msg *msg, msec_t now)
+{
+    if (msg->body_case == MSG__BODY_ARRIVE)
+        rounds_arrive(exchange, node, msg->arrive, now);
+    else if (msg->body_case == MSG__BODY_REQUEST)
+        serve(exchange, node, msg->request, now);
+    else if (msg->body_case == MSG__BODY_FETCHED)
+        fetches_fetched(exchange, msg->fetched);
+    else if (msg->body_case == MSG__BODY_EVENT)
+        route_event(exchange, node, msg->event);
+}
+
+void exchange_tick(struct exchange *exchange, msec_t now)
+{
+    if (now < exchange->deadline)
+        return;
+    exchange->deadline = MSEC_NEVER;
+    rounds_tick(exchange, now);
+    names_tick(exchange, now);
+    fetches_tick(exchange, now);
+}
+
+msec_t exchange_deadline(const struct exchange *exchange)
+{
+    return exchange->deadline;
+}
+
+char *exchange_describe_wait(const struct exchange *exchange, uint32_t job, const struct map *arrived)
+{
+    char *text = names_describe(exchange, job);
+
+    if (!text)
+        text = fetches_describe(exchange, job);
+    return text ? text : rounds_describe(exchange, job, arrived);
+}

@@ -1,0 +1,63 @@
+#include "exchange/state.h"
+
+void send_to_node(struct exchange *exchange, uint32_t node, const ProtobufCMessage *body)
+{
+    const struct host *host = map_get(&exchange->hosts, node);
+    struct idset nodes = {0};
+
+    if (host && host->lost)
+        return;
+    idset_add(&nodes, node);
+    exchange->ops.send(exchange->ctx, &nodes, body);
+    idset_clear(&nodes);
+}
+
+void send_reply(struct exchange *exchange, const struct asker *asker, Reply *reply)
+{
+    reply->id = asker->id;
+    reply->protocol = asker->protocol;
+    send_to_node(exchange, asker->node, &reply->base);
+}
+
+void send_outcome(struct exchange *exchange, const struct asker *asker, Outcome outcome)
+{
+    send_reply(exchange, asker, &(Reply){WIRE(reply), .outcome = outcome});
+}
+
+msec_t expire_after(struct exchange *exchange, uint64_t timeout_ms, msec_t now)
+{
+    msec_t deadline = timeout_ms && timeout_ms < MSEC_NEVER / 2 ? now + (msec_t)timeout_ms : MSEC_NEVER;
+
+    exchange->deadline = msec_min(exchange->deadline, deadline);
+    return deadline;
+}
+
+bool has_expired(struct exchange *exchange, msec_t deadline, msec_t now)
+{
+    if (deadline > now)
+        exchange->deadline = msec_min(exchange->deadline, deadline);
+    return deadline <= now;
+}
+
+const char *host_name(const struct exchange *exchange, uint32_t node)
+{
+    const struct host *host = map_get(&exchange->hosts, node);
+
+    return host ? host->names.items[0] : "an unknown host";
+}
+
+void world_describe(struct exchange *exchange, struct world *world, const struct idset *nodes)
+{
+    struct idset strangers = {0};
+
+    IDSET_EACH (node, nodes) {
+        const struct host *host = map_get(&exchange->hosts, node);
+
+        if (!idset_has(&world->known, node) && !(host && host->lost))
+            idset_add(&strangers, node);
+    }
+    if (!idset_is_empty(&strangers))
+        exchange->ops.send(exchange->ctx, &strangers, &(Describe){WIRE(describe), .world = world->spec}.base);
+    idset_add_all(&world->known, &strangers);
+    idset_clear(&strangers);
+}

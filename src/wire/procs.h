@@ -1,0 +1,26 @@
+/* Lists of processes, in the one form that makes equal lists look equal on every node. */
+#pragma once
+
+#include "base/idset.h"
+#include "wire/msg.h"
+
+/* Proc.rank for all of a world. */
+#define RANK_ALL UINT32_MAX
+
+/* Sorted by world and rank, with consecutive ranks in one Proc. A zeroed list is empty. */
+struct procs {
+    Proc **items;
+    size_t count;
+};
+
+/* The caller frees it with wire_free(). */
+Proc *proc_new(const char *world, uint32_t rank);
+/* Adds those of its ranks that a world of `size` has. False if it names any other. */
+bool proc_ranks(const Proc *proc, uint32_t size, struct idset *ranks);
+
+/* Worlds must come in ascending order, and each one's ranks too. */
+void procs_add(struct procs *list, const char *world, uint32_t rank);
+void procs_clear(struct procs *list);
+
+/* What tells one collective from another. The caller frees it. */
+char *collective_key(Arrive__Kind kind, const char *group, Proc *const *members, size_t count);
