@@ -17,6 +17,8 @@ struct pmix_service_config {
     hwloc_topology_t topology;
     const char *folder; /* the node's own temporary folder */
     struct sink head;   /* Phase, Abort, Arrive, Request, Fetched, Event */
+    /* Makes the node's folder and, unless `world` is 0, that world's two. Comes before any is used. */
+    bool (*make_folders)(void *ctx, uint32_t world, struct error *err);
     /* A rank has asked to have this written to its stream 1 or 2. */
     void (*log)(void *ctx, uint32_t world, uint32_t rank, int stream, const char *text);
     /* A rank has asked to have this path removed when its job ends. */
@@ -40,6 +42,7 @@ struct pmix_world {
 /* `refusal` is NULL when the ranks may start. It may be called before pmix_service_add_world() returns. */
 typedef void pmix_ready_fn(void *ctx, uint32_t world, const Refusal *refusal);
 
+/* Edits the process's PMIX_* variables, so call it before there are threads. A process has at most one. */
 struct pmix_service *pmix_service_new(struct event_base *loop, const struct pmix_service_config *config);
 void pmix_service_free(struct pmix_service *service);
 

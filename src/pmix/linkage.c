@@ -1,0 +1,211 @@
+#include "pmix/linkage.h"
+
+#include "base/buf.h"
+#include "base/map.h"
+#include "base/vec.h"
+#include "pmix/elf.h"
+
+enum {
+    MAX_OBJECTS = 1000
+};
+
+struct object {
+    char *path;
+    struct dynamic dynamic;
+    size_t needed_by; /* an index; the program's own is 0 */
+};
+
+/* The loader's walk: breadth first, each name once. */
+struct walk {
+    VEC(struct object) objects;
+    struct map seen;
+    const char *library_path;
+    struct image cache;
+};
+
+/* These lead to no MPI. */
+static bool is_runtime(const char *soname)
+{
+    static const char *const names[] = {"libc.so",     "libm.so",      "libdl.so",    "librt.so",  "ld-linux",
+                                        "libpthread.", "libstdc++.so", "libgcc_s.so", "libutil.so"};
+
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (starts_with(soname, names[i]))
+            return true;
+    return false;
+}
+
+static void put_origin(struct buf *path, const char *owner)
+{
+    char *real = realpath(owner, NULL);
+
+    if (real)
+        buf_add(path, real, strrchr(real, '/') - real);
+    free(real);
+}
+
+/* `folders` may be NULL; `owner` is the file that $ORIGIN refers to. */
+static void add_candidates(struct strv *paths, const char *folders, const char *owner, const char *soname)
+{
+    struct strv list = {0};
+
+    strv_split(&list, folders ? folders : "", ":;");
+    for (size_t i = 0; i < list.count; i++) {
+        const char *folder = list.items[i];
+        struct buf path = {0};
+
+        if (starts_with(folder, "$ORIGIN") || starts_with(folder, "${ORIGIN}")) {
+            put_origin(&path, owner);
+            folder += strlen(folder[1] == '{' ? "${ORIGIN}" : "$ORIGIN");
+        }
+        buf_printf(&path, "%s/%s", folder, soname);
+        strv_take(paths, buf_take(&path));
+    }
+    strv_clear(&list);
+}
+
+/* Empties `paths`. */
+static bool open_first(struct strv *paths, struct object *found)
+{
+    for (size_t i = 0; i < paths->count && !found->path; i++)
+        if (elf_read(paths->items[i], &found->dynamic))
+            found->path = xstrdup(paths->items[i]);
+    strv_clear(paths);
+    return found->path;
+}
+
+/* In the order of ld.so(8). */
+static bool find_library(struct walk *walk, size_t needed_by, const char *soname, struct object *found)
+{
+    const struct object *objects = walk->objects.items, *owner = &objects[needed_by];
+    struct strv paths = {0};
+
+    *found = (struct object){.needed_by = needed_by};
+    if (strchr(soname, '/'))
+        strv_add(&paths, soname);
+    for (size_t at = needed_by; !owner->dynamic.runpath; at = objects[at].needed_by) {
+        if (!objects[at].dynamic.runpath)
+            add_candidates(&paths, objects[at].dynamic.rpath, objects[at].path, soname);
+        if (at == 0)
+            break;
+    }
+    add_candidates(&paths, walk->library_path, objects[0].path, soname);
+    add_candidates(&paths, owner->dynamic.runpath, owner->path, soname);
+    if (open_first(&paths, found))
+        return true;
+    if (!walk->cache.data)
+        image_open(&walk->cache, "/etc/ld.so.cache");
+    elf_cached_paths(&walk->cache, soname, &paths);
+    add_candidates(&paths, "/lib64:/usr/lib64:/lib:/usr/lib", owner->path, soname);
+    return open_first(&paths, found);
+}
+
+static void note_library(struct linkage *linkage, const char *soname, const char *path)
+{
+    if (starts_with(soname, "libpmix.so") || starts_with(soname, "libpmix-"))
+        linkage->libpmix = xstrdup(path);
+    else if (starts_with(soname, "libopen-pal"))
+        linkage->open_mpi = true;
+    else if (!linkage->mpi && (starts_with(soname, "libmpi.so") || starts_with(soname, "libmpich.so")))
+        linkage->mpi = xstrdup(path);
+}
+
+/* Takes `program`. */
+static struct linkage walk_from(struct object program, const char *library_path)
+{
+    struct walk walk = {.library_path = library_path};
+    struct linkage linkage = {0};
+
+    VEC_PUSH(&walk.objects, program);
+    for (size_t at = 0; at < walk.objects.count && at < MAX_OBJECTS && !linkage.libpmix; at++) {
+        const struct strv needed = walk.objects.items[at].dynamic.needed;
+
+        for (size_t i = 0; i < needed.count; i++) {
+            const char *soname = needed.items[i];
+            struct object found;
+
+            if (is_runtime(soname) || map_put_name(&walk.seen, soname, &walk) ||
+                !find_library(&walk, at, soname, &found))
+                continue;
+            if (!linkage.libpmix || starts_with(soname, "libopen-pal"))
+                note_library(&linkage, soname, found.path);
+            VEC_PUSH(&walk.objects, found);
+        }
+    }
+    VEC_EACH (object, &walk.objects) {
+        free(object->path);
+        dynamic_clear(&object->dynamic);
+    }
+    VEC_CLEAR(&walk.objects);
+    map_clear(&walk.seen, NULL);
+    image_close(&walk.cache);
+    return linkage;
+}
+
+struct linkage linkage_find(const char *program, char *const *env, size_t count)
+{
+    struct object object = {.path = xstrdup(program)};
+
+    elf_read(program, &object.dynamic);
+    return walk_from(object, env_get(env, count, "LD_LIBRARY_PATH"));
+}
+
+void linkage_clear(struct linkage *linkage)
+{
+    free(linkage->mpi);
+    free(linkage->libpmix);
+    *linkage = (struct linkage){0};
+}
+
+char *libpmix_default(void)
+{
+    struct object self = {.path = xstrdup("/proc/self/exe")};
+
+    elf_read(self.path, &self.dynamic);
+    strv_clear(&self.dynamic.needed);
+    strv_add(&self.dynamic.needed, "libpmix.so.2");
+    return walk_from(self, getenv("LD_LIBRARY_PATH")).libpmix;
+}
+
+/* Reads "5.0.8" and the like. */
+static uint32_t parse_version(const char *text, const char *end)
+{
+    uint32_t numbers[3] = {0};
+
+    for (size_t i = 0; text < end && i < COUNT_OF(numbers); text++) {
+        if (*text == '.')
+            i++;
+        else if (*text >= '0' && *text <= '9')
+            numbers[i] = (10 * numbers[i] + (*text - '0')) & 0xff;
+        else
+            break;
+    }
+    return LIBPMIX_VERSION(numbers[0], numbers[1], numbers[2]);
+}
+
+/* The file's name tells only an interface number, so look for the text of PMIx_Get_version(). */
+uint32_t libpmix_version(const char *path)
+{
+    static const char mark[] = "OpenPMIx ";
+    uint32_t version = 0;
+    struct image image;
+
+    if (!image_open(&image, path))
+        return 0;
+    const char *at = image.data, *end = image.data + image.size;
+    while (!version && (at = memmem(at, end - at, mark, strlen(mark)))) {
+        at += strlen(mark);
+        version = parse_version(at, end);
+    }
+    image_close(&image);
+    return version;
+}
+
+bool libpmix_is_newer(const char *path, const char *than)
+{
+    char *other = *than ? xstrdup(than) : libpmix_default();
+    bool newer = !other || (strcmp(path, other) != 0 && libpmix_version(path) > libpmix_version(other));
+
+    free(other);
+    return newer;
+}
