@@ -1,17 +1,9 @@
 /* Gives each of a host's ranks its processors, memory and GPUs. */
 #pragma once
 
-#include <hwloc.h>
-
 #include "base/error.h"
 #include "base/strv.h"
-#include "wire/msg.h"
-
-/* This host's topology within the inherited mask and cgroup, or the one that hwloc's variables describe.
- * Call it before the process has threads. NULL on failure. */
-hwloc_topology_t topology_load(struct error *err);
-/* The caller frees it with wire_free(). */
-HostShape *topology_shape(hwloc_topology_t topology);
+#include "plan/topology.h"
 
 struct binding {
     hwloc_bitmap_t cpus;   /* NULL: not bound */
@@ -38,3 +30,5 @@ bool bind_ranks(hwloc_topology_t topology, const struct bind_request *request, s
 void binding_clear(struct binding *binding);
 /* For --report-bindings. The caller frees it. */
 char *binding_describe(hwloc_topology_t topology, const struct binding *binding);
+/* The host's cores by socket, with '#' for each hardware thread in `cpus`: "[##/../..][../../..]". */
+char *binding_draw(hwloc_topology_t topology, hwloc_const_bitmap_t cpus);

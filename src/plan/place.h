@@ -7,8 +7,8 @@
 /* A host that is up, or for `tutti map` one that would be. */
 struct place_host {
     const HostSpec *spec;
-    const HostShape *shape;
-    char *const *names; /* what the host calls itself */
+    const HostShape *shape; /* NULL where place_needs_shape() allows it */
+    char *const *names;     /* what the host calls itself */
     size_t name_count;
     uint32_t busy; /* ranks that run there now */
 };
@@ -33,6 +33,8 @@ struct placed {
 
 /* A host's slots: as counted, or else its cores. */
 uint32_t place_slots(const struct place_host *host);
+/* Whether the host's processors decide how many ranks it gets in a launch's first world. */
+bool place_needs_shape(const JobSpec *spec, const HostSpec *host);
 /* Fills `out` for PLACE_DONE and `err` for PLACE_NEVER. */
 enum place_result place_world(const JobSpec *spec, const struct place_host *hosts, size_t host_count,
                               enum place_mode mode, struct placed *out, struct error *err);

@@ -1,0 +1,14 @@
+/* The hosts that a batch system has granted, from its variables and files. */
+#pragma once
+
+#include "plan/hostlist.h"
+
+struct allocation {
+    const char *system; /* its name; NULL outside an allocation */
+    Launcher launcher;
+    struct hostlist hosts;
+    uint32_t cpus_per_task; /* 0: not stated */
+};
+
+/* Fills a zeroed allocation. The caller clears `hosts`. */
+bool allocation_read(const struct strv *env, struct allocation *allocation, struct error *err);

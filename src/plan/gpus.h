@@ -1,0 +1,22 @@
+/* The GPUs that a host's ranks may use. */
+#pragma once
+
+#include "base/strv.h"
+#include "plan/topology.h"
+
+struct gpu {
+    char *id;            /* as `variable` lists it */
+    hwloc_bitmap_t near; /* the processors closest to it; NULL if that is not known */
+};
+
+struct gpus {
+    VEC(struct gpu) list;
+    const char *variable; /* the one that makes GPUs of this make visible */
+    bool numbered_by_bus; /* the ids are tutti's own, which CUDA must be told */
+};
+
+/* Fills a zeroed list with those that `env` makes visible, or else all that the user may open. */
+bool gpus_find(const struct strv *env, struct gpus *gpus, struct error *err);
+void gpus_clear(struct gpus *gpus);
+/* Adds the variables that show a rank `count` GPUs from `first` on. */
+void gpus_export(const struct gpus *gpus, size_t first, size_t count, struct strv *env);
