@@ -1,0 +1,31 @@
+/* The environment that ranks get, but for what PMI and PMIx add. No I/O. */
+#pragma once
+
+#include "base/strv.h"
+#include "wire/msg.h"
+
+struct env_host {
+    const char *name;
+    uint32_t node;
+    char *const *own; /* the node's environment, ended by NULL */
+    bool forked;      /* from the launcher, so that nothing of the launcher's is out of place here */
+    bool in_allocation;
+    const char *temp_folder; /* of an emulated host; else NULL */
+};
+
+/* A world's ranks on this host. */
+struct env_world {
+    const Start *start;
+    size_t count;
+    const uint32_t *ranks;
+    const uint32_t *slots;
+};
+
+/* Fills the empty `env` with what all of a world's ranks on this host share. */
+void env_for_world(const struct env_host *host, const struct env_world *world, struct strv *env);
+/* Adds an app's own. */
+void env_for_app(const App *app, const char *directory, const JobSpec *spec, struct strv *env);
+/* Adds those of the world's rank at `index`. */
+void env_for_rank(const struct env_world *world, size_t index, struct strv *env);
+/* What a job's ranks would inherit on this host, before tutti adds its own. */
+void env_inherit(const struct env_host *host, const JobSpec *spec, struct strv *env);

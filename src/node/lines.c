@@ -1,0 +1,129 @@
+#include "node/lines.h"
+
+#include <string.h>
+
+enum {
+    PIPE_BLOCK = 4096, /* stdio's buffer, or a divisor of it */
+    TERMINAL_BLOCK = 1024,
+    COPY_LIMIT = 16384, /* more than this is worth a second message to save a copy */
+
+    /* How long an unfinished line waits for more, in milliseconds. */
+    WAIT_SHOWN = 15,    /* the rest of a line that the user sees already */
+    WAIT_TERMINAL = 30, /* a prompt */
+    WAIT_PIPE = 100,
+    WAIT_TRICKLE = 250, /* at most, for one that keeps growing by a little: a progress bar */
+    WAIT_BULK = 750,    /* the end of a large write, which a buffer of any size may have cut */
+    WAIT_LIKELY = 5000, /* probably the end of a stdio block */
+};
+
+static size_t block_size(const struct lines *lines)
+{
+    return lines->terminal ? TERMINAL_BLOCK : PIPE_BLOCK;
+}
+
+static bool ends_a_block(const struct lines *lines)
+{
+    if (lines->terminal && !lines->open && lines->held.size % TERMINAL_BLOCK == 0)
+        return true; /* a line buffer starts with its line */
+    for (size_t i = 0; i < COUNT_OF(lines->marks); i++)
+        if ((lines->position - lines->marks[i]) % block_size(lines) == 0)
+            return true;
+    return false;
+}
+
+/* `data` is the last read. It may hold a flushed line and the blocks after it, with no mark between. */
+static msec_t choose_patience(const struct lines *lines, const char *data, size_t size)
+{
+    size_t block = block_size(lines);
+
+    if (ends_a_block(lines))
+        return MSEC_NEVER;
+    if (size > block && size % block && data[size % block - 1] == '\n')
+        return WAIT_LIKELY;
+    if (lines->burst >= PIPE_BLOCK && lines->position % block == 0)
+        return WAIT_LIKELY;
+    if (lines->shown)
+        return WAIT_SHOWN;
+    if (lines->terminal)
+        return WAIT_TERMINAL;
+    return lines->burst >= PIPE_BLOCK ? WAIT_BULK : WAIT_PIPE;
+}
+
+/* Sends what is held and then `data`, as one piece. */
+static void flush(struct lines *lines, const char *data, size_t size, Output__Ending ending,
+                  struct line_sink sink)
+{
+    if (lines->held.size) {
+        buf_add(&lines->held, data, size);
+        data = lines->held.data;
+        size = lines->held.size;
+    }
+    sink.emit(sink.ctx, data, size, ending);
+    buf_clear(&lines->held);
+    lines->open = ending != OUTPUT__ENDING__WHOLE;
+    lines->shown = ending == OUTPUT__ENDING__PAUSED;
+}
+
+/* Returns how much of `data` went. */
+static size_t send_whole_lines(struct lines *lines, const char *data, size_t size, struct line_sink sink)
+{
+    const char *last = memrchr(data, '\n', size);
+    size_t whole = last ? last + 1 - data : 0, sent = 0;
+
+    if (lines->held.size && whole > COPY_LIMIT) {
+        sent = (const char *)memchr(data, '\n', whole) + 1 - data;
+        flush(lines, data, sent, OUTPUT__ENDING__WHOLE, sink);
+    }
+    if (sent < whole)
+        flush(lines, data + sent, whole - sent, OUTPUT__ENDING__WHOLE, sink);
+    return whole;
+}
+
+void lines_add(struct lines *lines, const char *data, size_t size, bool emptied, msec_t now,
+               struct line_sink sink)
+{
+    size_t sent = send_whole_lines(lines, data, size, sink);
+
+    if (lines->held.size + size - sent >= lines->limit) {
+        flush(lines, data + sent, size - sent, OUTPUT__ENDING__OVERLONG, sink);
+    } else if (sent < size) {
+        if (!lines->held.size)
+            lines->held_since = now;
+        buf_add(&lines->held, data + sent, size - sent);
+    }
+    lines->burst = size + (now - lines->last_read < WAIT_SHOWN ? lines->burst : 0);
+    lines->last_read = now;
+    lines->position += size;
+    lines->patience = choose_patience(lines, data, size);
+    if (emptied) {
+        memmove(lines->marks + 1, lines->marks, sizeof lines->marks - sizeof lines->marks[0]);
+        lines->marks[0] = lines->position;
+    }
+}
+
+void lines_resume(struct lines *lines, msec_t now)
+{
+    lines->last_read = lines->held_since = now;
+}
+
+msec_t lines_deadline(const struct lines *lines)
+{
+    if (!lines->held.size || lines->patience == MSEC_NEVER)
+        return MSEC_NEVER;
+    if (lines->shown && lines->patience == WAIT_SHOWN)
+        return lines->held_since + WAIT_SHOWN;
+    if (lines->patience < WAIT_TRICKLE)
+        return msec_min(lines->last_read + lines->patience, lines->held_since + WAIT_TRICKLE);
+    return lines->last_read + lines->patience;
+}
+
+void lines_pause(struct lines *lines, struct line_sink sink)
+{
+    flush(lines, "", 0, OUTPUT__ENDING__PAUSED, sink);
+}
+
+void lines_close(struct lines *lines, struct line_sink sink)
+{
+    if (lines->held.size || lines->open)
+        flush(lines, "", 0, OUTPUT__ENDING__CLOSED, sink);
+}
