@@ -1,0 +1,44 @@
+/* A node's end of the tree, as a state machine: its stream to and from the head, its way back to an
+ * ancestor when a link fails, and the relay for the nodes below it. */
+#pragma once
+
+#include "base/msec.h"
+#include "overlay/ops.h"
+
+struct branch;
+
+struct branch_ops {
+    struct tree_ops tree;
+    /* Connects to one of the doors, the earlier the better, in place of any dial in progress. Unless it is
+     * `urgent`, each is given its time before the next is tried. Answered by branch_dialed() or
+     * branch_dial_failed(). With no doors it only stops, and is not answered. */
+    void (*dial)(void *ctx, Door *const *doors, size_t count, bool urgent);
+    /* Once: the node must clean up and call branch_close(). `why` is NULL if the head asked for it. */
+    void (*ended)(void *ctx, const char *why);
+};
+
+/* Needs what `start` was given, with head_host and pool added. `link` is the agent's; NULL to dial. */
+struct branch *branch_new(const Boot *boot, void *link, const struct branch_ops *ops, void *ctx, msec_t now);
+void branch_free(struct branch *branch);
+
+/* Takes a reference. */
+void branch_send(struct branch *branch, struct blob *message);
+/* `closed` follows. If the node has not been told to end, those below are left to find another parent. */
+void branch_close(struct branch *branch, msec_t now);
+
+/* These three are for every link, from above or from below. A NULL frame means that part of one came. */
+void branch_receive(struct branch *branch, void *link, const struct frame *frame, msec_t now);
+void branch_link_ended(struct branch *branch, void *link, const char *why, msec_t now);
+void branch_agent_ended(struct branch *branch, const struct agent_end *end, msec_t now);
+
+void branch_dialed(struct branch *branch, void *link, msec_t now);
+/* `head_refused`: the head's host answered that nothing listens at the head's door. */
+void branch_dial_failed(struct branch *branch, bool head_refused, const char *why, msec_t now);
+/* The dialled link to the parent while that is silent, else NULL. If the network shows that the other
+ * host is out of reach, rather than its process stopped, the caller should end it. */
+void *branch_doubted_link(const struct branch *branch);
+
+msec_t branch_deadline(const struct branch *branch);
+void branch_tick(struct branch *branch, msec_t now);
+/* The bytes that are kept for replay. */
+size_t branch_backlog(const struct branch *branch);

@@ -1,0 +1,23 @@
+#include "overlay/pace.h"
+
+struct pace pace_new(msec_t host_timeout, msec_t now)
+{
+    msec_t timeout = msec_max(host_timeout, 100);
+
+    return (struct pace){.beat = msec_min(timeout / 10, 2000),
+                         .patience = msec_min(timeout / 3, 6000),
+                         .mention = msec_min(timeout / 2, 10000),
+                         .timeout = timeout,
+                         .outside = now};
+}
+
+void pace_step(struct pace *pace, msec_t now)
+{
+    pace->now += msec_min(now - pace->outside, pace->beat + pace->beat / 2);
+    pace->outside = now;
+}
+
+msec_t pace_outside(const struct pace *pace, msec_t deadline)
+{
+    return deadline == MSEC_NEVER ? MSEC_NEVER : pace->outside + msec_max(deadline - pace->now, 0);
+}
