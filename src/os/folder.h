@@ -21,5 +21,5 @@ void folder_sweep(const struct folder *folder);
 
 /* Has `path` removed along with `directory`, which is a folder or lies directly in one. */
 void folder_remove_later(const char *directory, const char *path, bool recursive);
-/* Removes a folder, or a directory directly in one, with all that was noted for it. */
+/* Removes a directory that lies directly in a folder, with all that was noted for it. */
 void folder_remove(const char *directory);

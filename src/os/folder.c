@@ -1,0 +1,180 @@
+#include "os/folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Holds the paths that go with a directory: each after 'r' (recursive) or 'f', and ended by a NUL. */
+#define NOTES ".remove"
+
+enum {
+    NOTE_LEVELS = 2
+};
+
+/* Locks do not reach other hosts that share the file system, so names tell the host. */
+static char *name_prefix(void)
+{
+    char host[HOST_NAME_MAX + 1] = "";
+
+    gethostname(host, sizeof host);
+    for (char *slash; (slash = strchr(host, '/'));)
+        *slash = '_';
+    return xasprintf("tutti.%u.%s+", geteuid(), host);
+}
+
+void folder_init(struct folder *folder, const char *parent)
+{
+    char *prefix = name_prefix();
+    uint64_t unique = getpid();
+
+    if (!parent || parent[0] != '/' || access(parent, W_OK | X_OK) != 0)
+        parent = "/tmp";
+    if (getrandom(&unique, sizeof unique, 0) < 0)
+        abort();
+    *folder = (struct folder){xasprintf("%s/%s%012" PRIx64, parent, prefix, unique >> 16), -1};
+    free(prefix);
+}
+
+/* -1 unless it is a directory of this user's. */
+static int open_own(int parent, const char *name, struct stat *status)
+{
+    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
+    if (fd >= 0 && (fstat(fd, status) != 0 || status->st_uid != geteuid())) {
+        close(fd);
+        return -1;
+    }
+    return fd;
+}
+
+bool folder_make(struct folder *folder, struct error *err)
+{
+    struct stat status;
+
+    while (folder->lock < 0) { /* another launch's sweep may come between mkdir and flock */
+        if (mkdir(folder->path, 0700) != 0 || chmod(folder->path, 0700) != 0)
+            break;
+        folder->lock = open(folder->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        if (folder->lock < 0 && errno != ENOENT)
+            break;
+        if (folder->lock >= 0 && flock(folder->lock, LOCK_SH) == 0 && lstat(folder->path, &status) != 0) {
+            close(folder->lock);
+            folder->lock = -1;
+        }
+    }
+    if (folder->lock >= 0)
+        return true;
+    error_set(err, "cannot make a folder in %.*s: %s", (int)(strrchr(folder->path, '/') - folder->path),
+              folder->path, strerror(errno));
+    return error_hint(err, "free some space there, or point TMPDIR to a folder that can be written");
+}
+
+void folder_remove_later(const char *directory, const char *path, bool recursive)
+{
+    char *file = xasprintf("%s/" NOTES, directory);
+    FILE *notes = fopen(file, "ae");
+
+    free(file);
+    if (!notes)
+        return;
+    fprintf(notes, "%c%s%c", recursive ? 'r' : 'f', path, '\0');
+    fclose(notes);
+}
+
+static void remove_tree(int parent, const char *name, dev_t device, int note_levels);
+
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the directories are
+static void follow_notes(int directory)
+{
+    int fd = openat(directory, NOTES, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    FILE *notes = fd >= 0 ? fdopen(fd, "r") : NULL;
+    char *note = NULL;
+    size_t capacity = 0;
+
+    if (!notes)
+        return;
+    /* A note that a full disk or a kill has cut short would name some other path. */
+    for (ssize_t size; (size = getdelim(&note, &capacity, '\0', notes)) > 2 && note[size - 1] == '\0';) {
+        if (note[0] == 'r')
+            remove_tree(AT_FDCWD, note + 1, 0, 0);
+        else
+            remove(note + 1);
+    }
+    free(note);
+    fclose(notes);
+}
+
+/* Follows no link, and stays on `device` unless that is 0. */
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the directories are
+static void remove_tree(int parent, const char *name, dev_t device, int note_levels)
+{
+    struct stat status;
+
+    if (unlinkat(parent, name, 0) == 0 || errno == ENOENT || unlinkat(parent, name, AT_REMOVEDIR) == 0)
+        return;
+    if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) != 0 || (device && status.st_dev != device))
+        return;
+    if (S_ISDIR(status.st_mode) && (status.st_mode & S_IRWXU) != S_IRWXU)
+        fchmodat(parent, name, S_IRWXU, AT_SYMLINK_NOFOLLOW);
+    int fd = open_own(parent, name, &status);
+    DIR *directory = fd >= 0 ? fdopendir(fd) : NULL;
+    if (!directory)
+        return;
+    if (note_levels > 0)
+        follow_notes(fd);
+    for (const struct dirent *entry; (entry = readdir(directory));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            remove_tree(fd, entry->d_name, status.st_dev, note_levels - 1);
+    closedir(directory);
+    unlinkat(parent, name, AT_REMOVEDIR);
+}
+
+void folder_remove(const char *directory)
+{
+    remove_tree(AT_FDCWD, directory, 0, 1);
+}
+
+void folder_clear(struct folder *folder)
+{
+    remove_tree(AT_FDCWD, folder->path, 0, NOTE_LEVELS);
+    if (folder->lock >= 0)
+        close(folder->lock);
+    free(folder->path);
+    *folder = (struct folder){.lock = -1};
+}
+
+static void remove_if_abandoned(int parent, const char *name)
+{
+    struct stat status;
+    int fd = open_own(parent, name, &status);
+
+    if (fd < 0)
+        return;
+    if (flock(fd, LOCK_EX | LOCK_NB) == 0)
+        remove_tree(parent, name, 0, NOTE_LEVELS);
+    close(fd);
+}
+
+void folder_sweep(const struct folder *folder)
+{
+    const char *name = strrchr(folder->path, '/') + 1;
+    char *path = xstrndup(folder->path, name - folder->path);
+    size_t prefix = strrchr(name, '+') + 1 - name;
+    DIR *parent = opendir(path);
+
+    free(path);
+    if (!parent)
+        return;
+    for (const struct dirent *entry; (entry = readdir(parent));)
+        if (strncmp(entry->d_name, name, prefix) == 0 && strcmp(entry->d_name, name) != 0)
+            remove_if_abandoned(dirfd(parent), entry->d_name);
+    closedir(parent);
+}

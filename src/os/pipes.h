@@ -1,0 +1,26 @@
+/* The channels between a node and its ranks. In each pair the node's end does not block. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct channel {
+    int node, rank;
+};
+
+/* Raises the soft limit on descriptors as far as it goes, and returns what it was. Call it before the process
+ * has threads. */
+size_t pipes_prepare(void);
+size_t pipes_limit(void);
+
+/* Each sets errno when it fails. */
+bool pipes_from_rank(struct channel *channel);
+bool pipes_to_rank(struct channel *channel);
+bool pipes_both_ways(struct channel *channel);
+/* A pseudo-terminal that changes no byte. Its end of file shows as EIO. */
+bool pipes_terminal(struct channel *channel, unsigned rows, unsigned columns);
+
+/* Whether a read would give data or the end. */
+bool pipes_readable(int fd);
+/* Copies the last bytes that wait in a pipe, leaves them there, and returns their number. */
+size_t pipes_peek_end(int fd, char *data, size_t size);

@@ -1,0 +1,27 @@
+/* What the kernel tells about processes. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/map.h"
+#include "base/mem.h"
+
+/* Reads the beginning of a file into `text` and ends it with a NUL. False if there is nothing. */
+bool procfs_read(char *text, size_t size, const char *path_format, ...) PRINTF_LIKE(3);
+
+struct procfs_stat {
+    pid_t pid, parent, group;
+    bool paused;
+    bool ending;     /* it is exiting, dumping core, or has a fatal signal on its way */
+    uint32_t caught; /* a bit for each handled signal, from 1 up */
+    uint64_t rss_kb;
+    uint64_t cpu_ms; /* with that of the children it has waited for */
+};
+
+bool procfs_stat(pid_t pid, struct procfs_stat *stat);
+void procfs_each_pid(void (*visit)(void *ctx, pid_t pid), void *ctx);
+/* `roots` maps process ids to values. Visits each of them, their descendants, and the members of their
+ * process groups, with the root's value. */
+void procfs_each_below(const struct map *roots, void (*visit)(void *value, const struct procfs_stat *stat));

@@ -1,0 +1,20 @@
+/* Finds the file that a rank will run, and says why one cannot run. These calls may block on a file system.
+ */
+#pragma once
+
+#include "base/error.h"
+
+/* Why a process did not start. */
+struct failure {
+    int status; /* the exit status that this gives the job; 0: none */
+    struct error error;
+};
+
+bool program_check_directory(const char *directory, struct failure *failure);
+/* Looks for `name` in `folders` (a list like PATH) and then in `directory`, from which relative names start.
+ * The caller frees the result. NULL on failure. */
+char *program_find(const char *name, const char *folders, const char *directory, struct failure *failure);
+/* Whether the kernel's refusal of the file means that it is a script without "#!". Safe after vfork. */
+bool program_is_text(const char *file);
+/* Words the error with which exec has refused the file. */
+void program_explain(const char *name, const char *file, int errnum, struct failure *failure);
