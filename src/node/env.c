@@ -49,6 +49,7 @@ static void put_open_mpi(const struct env_world *here, struct strv *env)
     env_putf(env, "OMPI_COMM_WORLD_LOCAL_SIZE=%zu", here->count);
     env_putf(env, "OMPI_UNIVERSE_SIZE=%u", world->universe_size);
     env_putf(env, "OMPI_NUM_APP_CTX=%zu", world->n_app_sizes);
+    env_putf(env, "OMPI_FILE_LOCATION=%s", here->folder);
     env_putf(env, "OMPI_MCA_orte_ess_num_procs=%u", world->size);
     env_putf(env, "OMPI_MCA_num_procs=%u", world->size);
     put_numbers(env, "OMPI_APP_CTX_NUM_PROCS", world->app_sizes, world->n_app_sizes, " ");
@@ -132,6 +133,8 @@ void env_for_world(const struct env_host *host, const struct env_world *world, s
     env_putf(env, "TUTTI_SIZE=%u", start->world->size);
     env_putf(env, "TUTTI_LOCAL_SIZE=%zu", world->count);
     env_putf(env, "TUTTI_RESTART_COUNT=%u", start->restart_count);
+    if (world->preloaded)
+        env_putf(env, "TUTTI_PRELOAD_DIR=%s", world->preloaded);
     if (!start->spec->omit_ompi_env)
         put_open_mpi(world, env);
     layout_nodes(start->world, &nodes);

@@ -7,10 +7,10 @@
 struct env_host {
     const char *name;
     uint32_t node;
-    char *const *own; /* the node's environment, ended by NULL */
-    bool forked;      /* from the launcher, so that nothing of the launcher's is out of place here */
+    const struct strv *own; /* the node's environment */
+    bool forked;            /* from the launcher, so that nothing of the launcher's is out of place here */
     bool in_allocation;
-    const char *temp_folder; /* of an emulated host; else NULL */
+    char *temp_folder; /* of an emulated host; else NULL */
 };
 
 /* A world's ranks on this host. */
@@ -19,6 +19,8 @@ struct env_world {
     size_t count;
     const uint32_t *ranks;
     const uint32_t *slots;
+    const char *folder;    /* the job's temporary one */
+    const char *preloaded; /* where its preloaded files are; NULL if it has none */
 };
 
 /* Fills the empty `env` with what all of a world's ranks on this host share. */

@@ -113,9 +113,9 @@ void env_inherit(const struct env_host *host, const JobSpec *spec, struct strv *
         if (!outer && !is_host_specific(host, entry))
             strv_add(env, entry);
     }
-    for (char *const *entry = host->own; *entry; entry++)
-        if (is_host_specific(host, *entry))
-            strv_add(env, *entry);
+    for (size_t i = 0; i < host->own->count; i++)
+        if (is_host_specific(host, host->own->items[i]))
+            strv_add(env, host->own->items[i]);
     if (host->temp_folder) {
         env_putf(env, "TMPDIR=%s", host->temp_folder);
         env_putf(env, "HOSTNAME=%s", host->name);

@@ -12,6 +12,18 @@ static bool is_addressed(const struct node_world *world, uint32_t job, uint32_t 
     return world->job == job && (!world_id || world->id == world_id);
 }
 
+static void signal_chosen(struct node_world *world, const Signal *signal)
+{
+    const struct node *node = world->node;
+
+    for (size_t i = 0; i < signal->n_ranks; i++) {
+        const struct node_rank *rank = node_find(node, world->id, signal->ranks[i], &world);
+
+        if (rank && rank->state == NODE_RANK_RUNNING)
+            node->ops->signal(node->ctx, world->id, rank->id, (int)signal->signal, false);
+    }
+}
+
 static void signal_ranks(struct node_world *world, int signo, bool stop)
 {
     const struct node *node = world->node;
@@ -90,6 +102,10 @@ void node_take_signal(struct node *node, const Signal *signal, msec_t now)
     MAP_EACH (entry, &node->worlds) {
         if (!is_addressed(entry->value, signal->job, signal->world))
             continue;
+        if (signal->n_ranks) {
+            signal_chosen(entry->value, signal);
+            continue;
+        }
         if (signal->stop)
             mark_stopped(entry->value, (int)signal->signal, now);
         if (deliver)

@@ -55,7 +55,7 @@ static int open_own(int parent, const char *name, struct stat *status)
     return fd;
 }
 
-bool folder_make(struct folder *folder, struct error *err)
+static bool make_locked(struct folder *folder)
 {
     struct stat status;
 
@@ -70,7 +70,20 @@ bool folder_make(struct folder *folder, struct error *err)
             folder->lock = -1;
         }
     }
-    if (folder->lock >= 0)
+    return folder->lock >= 0;
+}
+
+bool folder_make(struct folder *folder, const char *directory, struct error *err)
+{
+    bool made = make_locked(folder);
+
+    for (size_t length = strlen(folder->path); made && directory[length];) {
+        length += 1 + strcspn(directory + length + 1, "/");
+        char *path = xstrndup(directory, length);
+        made = mkdir(path, 0700) == 0 || errno == EEXIST;
+        free(path);
+    }
+    if (made)
         return true;
     error_set(err, "cannot make a folder in %.*s: %s", (int)(strrchr(folder->path, '/') - folder->path),
               folder->path, strerror(errno));

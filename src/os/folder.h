@@ -12,8 +12,8 @@ struct folder {
 
 /* Names a folder in `parent`, or in /tmp if that is NULL or cannot be written. */
 void folder_init(struct folder *folder, const char *parent);
-/* Does nothing the second time. */
-bool folder_make(struct folder *folder, struct error *err);
+/* Makes what is missing of `directory`, which is the folder's path or lies below it. */
+bool folder_make(struct folder *folder, const char *directory, struct error *err);
 /* Removes it, whoever has made it. */
 void folder_clear(struct folder *folder);
 /* Removes this user's folders that lie beside it and whose owners on this host have died. */

@@ -65,12 +65,12 @@ static void visit(void *ctx, pid_t pid)
         waitpid(pid, NULL, WNOHANG);
 }
 
-static size_t hunt_once(uint32_t job, bool reap)
+static size_t hunt_once(uint32_t job, bool last)
 {
-    struct hunt hunt = {job, reap, 0};
+    struct hunt hunt = {job, last, 0};
 
     /* Orphans come to the main thread, and ranks are another's children: this spares most jobs the scan. */
-    if (has_child(P_ALL, 0, __WNOTHREAD))
+    if (has_child(P_ALL, 0, last ? 0 : __WNOTHREAD))
         procfs_each_pid(visit, &hunt);
     return hunt.found;
 }

@@ -65,14 +65,13 @@ static void reset_signals(void)
 static enum step enter_program(const struct spawn *spawn, char *const *shell_argv)
 {
     const struct spawn_mask *cpus = &spawn->cpus, *memory = &spawn->memory;
+    size_t nodes = memory->count ? memory->count * 8 * sizeof(long) + 1 : 0;
 
     if (chdir(spawn->directory) != 0)
         return STEP_DIRECTORY;
     if (cpus->count && sched_setaffinity(0, cpus->count * sizeof(long), (cpu_set_t *)cpus->words) != 0)
         return STEP_CPUS;
-    if (memory->count &&
-        syscall(SYS_set_mempolicy, spawn->memory_policy, memory->words,
-                memory->count * 8 * sizeof(long) + 1) != 0 &&
+    if (spawn->memory_policy && syscall(SYS_set_mempolicy, spawn->memory_policy, memory->words, nodes) != 0 &&
         errno != ENOSYS) /* a kernel without NUMA has one node, which is the one asked for */
         return STEP_MEMORY;
     if (!set_descriptors(spawn->fds))

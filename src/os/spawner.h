@@ -15,7 +15,7 @@ enum {
 /* A set of processors or NUMA nodes, as the kernel takes it. */
 struct spawn_mask {
     unsigned long *words;
-    size_t count; /* 0: leave as inherited */
+    size_t count; /* 0: none is given */
 };
 
 struct spawn_limit {
@@ -29,7 +29,7 @@ struct spawn {
     char *const *argv, *const *env;
     int fds[4]; /* become 0, 1, 2 and SPAWN_EXTRA_FD; every other is closed */
     struct spawn_mask cpus, memory;
-    int memory_policy;
+    int memory_policy; /* MPOL_*; 0: as inherited */
     mode_t umask;
     const struct spawn_limit *limits;
     size_t limit_count;

@@ -1,0 +1,119 @@
+/* Signals a rank's processes, and finds out how it has ended. */
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "daemon/host_state.h"
+#include "os/oom.h"
+#include "os/procfs.h"
+
+enum {
+    BATCH_SIGNAL_SPREAD = 250 /* a batch system signals one process after the other */
+};
+
+void host_signal(void *ctx, uint32_t world, uint32_t id, int signo, bool stop)
+{
+    struct host_rank *rank = host_find(ctx, world, id);
+
+    if (!rank || !rank->pid || (rank->reaped && rank->state != HOST_RANK_OUTLIVED))
+        return;
+    if (stop || signo == SIGKILL)
+        host_shm_note_mapped(rank->world);
+    rank->killed |= signo == SIGKILL;
+    if (rank->world->singleton || (kill(-rank->pid, signo) != 0 && !rank->reaped))
+        kill(rank->pid, signo);
+    if (stop && signo != SIGKILL) /* a paused process would never act on it */
+        kill(rank->world->singleton ? rank->pid : -rank->pid, SIGCONT);
+}
+
+bool host_is_ending(void *ctx, uint32_t world, uint32_t id)
+{
+    const struct host_rank *rank = host_find(ctx, world, id);
+    struct procfs_stat stat;
+
+    return rank->reaped || (procfs_stat(rank->pid, &stat) && stat.ending);
+}
+
+static uint64_t milliseconds(struct timeval time)
+{
+    return (uint64_t)time.tv_sec * 1000 + time.tv_usec / 1000;
+}
+
+void host_note_death(struct host_rank *rank, int status, const struct rusage *usage)
+{
+    Exit *exit = &rank->exit;
+
+    rank->reaped = true;
+    rank->died = clock_now();
+    exit->code = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
+    exit->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    exit->dumped_core = WIFSIGNALED(status) && WCOREDUMP(status);
+    exit->max_rss_kb = usage->ru_maxrss;
+    exit->cpu_ms = milliseconds(usage->ru_utime) + milliseconds(usage->ru_stime);
+    /* A shell gives its child's SIGKILL as a status. */
+    if (!rank->killed && (exit->signal == SIGKILL || exit->code == STATUS_SIGNAL + SIGKILL))
+        exit->out_of_memory = oom_explains(rank->world->host->oom, exit->signal ? rank->pid : 0, rank->died,
+                                           &exit->memory_limit);
+}
+
+/* A wrapper script dies of SIGTERM at once, while the program under it may be writing a checkpoint. */
+static bool is_outlived(const struct host_rank *rank)
+{
+    const struct host *host = rank->world->host;
+    int stop = node_stop_signal(host->node, rank->world->id, rank->id);
+    bool by_batch =
+        host->identity.in_allocation && (host->terminated || clock_now() - rank->died < BATCH_SIGNAL_SPREAD);
+
+    return rank->exit.signal == SIGTERM && !rank->killed && (stop == SIGTERM || (by_batch && !stop)) &&
+           kill(-rank->pid, 0) == 0;
+}
+
+void host_rank_died(struct host_rank *rank)
+{
+    struct host *host = rank->world->host;
+
+    if (is_outlived(rank)) {
+        rank->state = HOST_RANK_OUTLIVED;
+        LIST_INSERT_HEAD(&host->outlived, rank, link);
+        alarm_set(host->leftover_alarm, 0);
+        return;
+    }
+    rank->state = HOST_RANK_DEAD;
+    if (!rank->world->unanswered)
+        host_report(rank);
+}
+
+void host_rank_reaped(void *rank, pid_t pid, int status, const struct rusage *usage)
+{
+    host_note_death(rank, status, usage);
+    host_rank_died(rank);
+}
+
+bool host_review_outlived(struct host *host)
+{
+    for (struct host_rank *rank = LIST_FIRST(&host->outlived), *next; rank; rank = next) {
+        next = LIST_NEXT(rank, link);
+        if (!is_outlived(rank)) {
+            LIST_REMOVE(rank, link);
+            host_rank_died(rank);
+        }
+    }
+    return !LIST_EMPTY(&host->outlived);
+}
+
+void host_report(struct host_rank *rank)
+{
+    struct host *host = rank->world->host;
+    Exit *exit = &rank->exit;
+
+    rank->state = HOST_RANK_REPORTED;
+    exit->world = rank->world->id;
+    exit->rank = rank->id;
+    host_pump(rank);
+    host_pmi_close(rank);
+    pmix_service_rank_ended(host->pmix, exit->world, exit->rank);
+    host_close_event(&rank->input);
+    if (exit->code || exit->signal)
+        exit->last_errors = host_unread_errors(rank);
+    node_rank_ended(host->node, exit, clock_now());
+    host_rearm(host);
+}

@@ -1,0 +1,193 @@
+/* What the files behind host.h share. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "base/buf.h"
+#include "base/map.h"
+#include "daemon/host.h"
+#include "node/env.h"
+#include "node/node.h"
+#include "os/keeper.h"
+#include "os/loop.h"
+#include "os/spawner.h"
+#include "pmi/server.h"
+#include "pmix/service.h"
+
+enum {
+    HOST_READ_SIZE = 256 << 10
+};
+
+struct host_stream {
+    struct host_rank *rank;
+    struct event *event; /* owns the descriptor; NULL once it is closed */
+    bool terminal, enlarged;
+};
+
+enum host_rank_state {
+    HOST_RANK_QUEUED,
+    HOST_RANK_SPAWNING,
+    HOST_RANK_RUNNING,
+    HOST_RANK_OUTLIVED, /* its first process has died of SIGTERM, and others of its group go on */
+    HOST_RANK_DEAD,
+    HOST_RANK_REPORTED,
+};
+
+struct host_rank {
+    struct host_world *world;
+    LIST_ENTRY(host_rank) link; /* among the spawning or the outlived */
+    uint32_t id;
+    enum host_rank_state state;
+    pid_t pid;
+    struct host_spawn *spawn;
+    bool reaped, killed; /* killed: tutti has sent it SIGKILL */
+    msec_t died;
+    Exit exit;
+
+    struct host_stream streams[2];
+    struct event *input, *pmi; /* each owns its descriptor */
+    struct buf pmi_unsent;
+};
+
+struct host_app {
+    char *directory, *program; /* the program is NULL if the app cannot run */
+    struct failure *failure;
+};
+
+/* Lives from Start until it is drained. */
+struct host_world {
+    struct host *host;
+    struct host_job *job;
+    Start *start;
+    uint32_t id;
+    size_t count;
+    struct host_rank *ranks; /* ascending */
+
+    const char *preloaded; /* the job's folder, if it has files */
+    struct bind_request request;
+    struct binding *bindings;
+    struct strv env;
+    struct host_app *apps;
+    char **programs;
+    struct pmix_world pmix;
+    Refusal *refusal; /* of every rank */
+    struct event *go;
+    size_t next, spawning, unanswered; /* unanswered: neither started nor refused */
+    bool cancelled, singleton;
+
+    bool speaks_pmi;
+    msec_t shm_searched;
+};
+
+/* Lives from its first message until Clean. */
+struct host_job {
+    struct host *host;
+    uint32_t id;
+    uint32_t mark;                /* see os/orphans.h */
+    char *temp, *shm, *preloaded; /* its folders, made on demand */
+    bool has_folders, has_preloaded;
+    bool restarting;
+    msec_t cleaning_until;
+};
+
+struct host {
+    struct event_base *loop;
+    struct reaper *reaper;
+    struct host_config config;
+    struct env_host identity;
+    struct strv own_env;
+    hwloc_topology_t topology;
+    uint32_t slots;
+    size_t rank_file_limit;
+    int dev_null;
+    bool closing;
+    bool terminated; /* a SIGTERM from outside has been seen */
+
+    struct node *node;
+    struct pmi_server *pmi;
+    struct pmix_service *pmix;
+    struct worker *spawner, *inspector;
+    struct oom *oom;
+    struct alarm *node_alarm, *oom_alarm, *leftover_alarm;
+    struct signals *signals;
+    struct event *bond;
+
+    struct map jobs, worlds, cleaning;
+    LIST_HEAD(, host_rank) spawning, outlived;
+    size_t rank_count, terminals, enlarged_pipes;
+    char *scratch; /* HOST_READ_SIZE bytes */
+};
+
+/* host.c */
+void host_send(struct host *host, const ProtobufCMessage *body);
+/* Follows every call into the node's state machine. */
+void host_rearm(struct host *host);
+/* Frees an event, closes its descriptor, and forgets both. */
+void host_close_event(struct event **event);
+
+/* host_world.c */
+struct host_rank *host_find(const struct host *host, uint32_t world, uint32_t rank);
+void host_launch(void *ctx, const struct node_launch *launch);
+void host_release(void *ctx, uint32_t world);
+/* Finds the directory and the program. It may block. `preloaded` is the job's folder, or NULL. */
+void host_locate(const JobSpec *spec, const App *app, const struct strv *env, const char *preloaded,
+                 struct host_app *found);
+void host_app_clear(struct host_app *app);
+
+/* host_spawn.c */
+/* Starts, or refuses, as many of the queued ranks as may be in hand at a time. May free the world. */
+void host_spawn_more(struct host_world *world);
+void host_cancel(void *ctx, uint32_t world);
+/* Takes the end of a child that the spawner has not announced yet. False if it is no such child. */
+bool host_claim(struct host *host, pid_t pid, int status, const struct rusage *usage);
+
+/* host_rank.c */
+void host_signal(void *ctx, uint32_t world, uint32_t rank, int signo, bool stop);
+bool host_is_ending(void *ctx, uint32_t world, uint32_t rank);
+void host_note_death(struct host_rank *rank, int status, const struct rusage *usage);
+/* Each may free the world. */
+void host_rank_reaped(void *rank, pid_t pid, int status, const struct rusage *usage);
+void host_rank_died(struct host_rank *rank);
+void host_report(struct host_rank *rank);
+/* Ends the outlived ranks whose groups are gone. Returns whether any is left. */
+bool host_review_outlived(struct host *host);
+
+/* host_stream.c */
+/* Fills in the rank's ends of its standard streams. Sets errno when it fails. */
+bool host_open_streams(struct host_rank *rank, int fds[3]);
+void host_close_streams(struct host_rank *rank);
+void host_watch(void *ctx, uint32_t world, uint32_t rank, int stream, bool on);
+bool host_has_output(void *ctx, uint32_t world, uint32_t rank, int stream);
+ssize_t host_feed(void *ctx, uint32_t world, uint32_t rank, const uint8_t *data, size_t size);
+/* Forwards what the rank has written, as far as there is credit. Only before the node knows of its end. */
+void host_pump(struct host_rank *rank);
+/* The end of the standard error that there was no credit for. It lies in the host's scratch. */
+ProtobufCBinaryData host_unread_errors(struct host_rank *rank);
+
+/* host_pmi.c */
+struct pmi_server *host_pmi_new(struct host *host);
+/* Takes the node's end of the rank's socket. */
+void host_pmi_open(struct host_rank *rank, int fd);
+/* Serves what the rank had sent. */
+void host_pmi_close(struct host_rank *rank);
+bool host_pmi_join_singleton(struct host_rank *rank, struct error *err);
+
+/* host_shm.c: the files that MPICH leaves in /dev/shm */
+void host_shm_note_named(struct host_world *world);
+void host_shm_note_told(struct host_world *world, const char *pmi_input, size_t size);
+/* Before the ranks are killed. */
+void host_shm_note_mapped(struct host_world *world);
+
+/* host_job.c */
+struct host_job *host_job_get(struct host *host, uint32_t id);
+void host_job_free(void *job);
+bool host_job_make_folders(struct host_job *job, struct error *err);
+void host_job_remove_later(struct host_job *job, const char *path, bool recursive);
+void host_store(struct host *host, const FilePiece *piece);
+void host_clean(struct host *host, const Clean *clean);
+/* Goes on with the jobs that are being cleaned. Returns whether any is left. */
+bool host_review_cleaning(struct host *host);
+
+/* host_inspect.c, host_examine.c */
+void host_inspect(struct host *host, const Inspect *inspect);
+void host_examine(struct host *host, const Examine *examine);

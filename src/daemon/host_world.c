@@ -1,0 +1,233 @@
+/* Makes a world ready to start: its directories, programs, bindings and services. */
+#include <unistd.h>
+
+#include "daemon/host_state.h"
+#include "os/pipes.h"
+#include "wire/layout.h"
+
+#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
+
+enum {
+    FILES_PER_RANK = 3,
+    SPARE_FILES = 64,
+};
+
+static int compare_rank(const void *key, const void *element)
+{
+    uint32_t id = *(const uint32_t *)key, other = ((const struct host_rank *)element)->id;
+
+    return (id > other) - (id < other);
+}
+
+struct host_rank *host_find(const struct host *host, uint32_t world_id, uint32_t rank)
+{
+    const struct host_world *world = map_get(&host->worlds, world_id);
+
+    return world ? bsearch(&rank, world->ranks, world->count, sizeof *world->ranks, compare_rank) : NULL;
+}
+
+static char *choose_directory(const JobSpec *spec, const App *app, const char *preloaded)
+{
+    if (*app->wdir) {
+        char *path = app->wdir[0] == '/' ? xstrdup(app->wdir) : xasprintf("%s/%s", spec->cwd, app->wdir);
+        char *plain = strstr(path, "/.") ? realpath(path, NULL) : NULL; /* for PWD */
+
+        if (plain)
+            free(path);
+        return plain ? plain : path;
+    }
+    /* What ranks write into the job's folder goes with it, so a program alone does not move them there. */
+    return xstrdup(preloaded && (spec->n_preload_files || access(spec->cwd, X_OK) != 0) ? preloaded
+                                                                                        : spec->cwd);
+}
+
+static char *find_program(const JobSpec *spec, const App *app, const struct strv *env, const char *preloaded,
+                          const char *directory, struct failure *failure)
+{
+    const char *name = *app->program ? app->program : app->argv[0];
+    const char *path = env_get(app->env, app->n_env, "PATH");
+
+    if (preloaded && spec->preload_binary) {
+        char *copy = xasprintf("%s/%s", preloaded, basename(name));
+
+        if (access(copy, F_OK) == 0)
+            return copy;
+        free(copy); /* a spawned program need not be among those that were sent */
+    }
+    if (!path && !(path = env_get(env->items, env->count, "PATH")))
+        path = DEFAULT_PATH;
+    char *folders = xasprintf("%s%s%s", app->path, *app->path ? ":" : "", path);
+    char *file = program_find(name, folders, directory, failure);
+    free(folders);
+    return file;
+}
+
+void host_locate(const JobSpec *spec, const App *app, const struct strv *env, const char *preloaded,
+                 struct host_app *found)
+{
+    struct failure failure;
+
+    found->directory = choose_directory(spec, app, preloaded);
+    if (program_check_directory(found->directory, &failure))
+        found->program = find_program(spec, app, env, preloaded, found->directory, &failure);
+    if (!found->program)
+        found->failure = xmemdup(&failure, sizeof failure);
+}
+
+void host_app_clear(struct host_app *app)
+{
+    free(app->directory);
+    free(app->program);
+    free(app->failure);
+}
+
+static void refuse_world(struct host_world *world, int status, const struct error *err)
+{
+    if (!world->refusal)
+        world->refusal = wire_copy(&(Refusal){WIRE(refusal), .status = status, .text = (char *)err->text,
+                                              .hint = (char *)err->hint});
+}
+
+/* On the spawner's thread. */
+static void locate_apps(void *arg)
+{
+    struct host_world *world = arg;
+    const JobSpec *spec = world->start->spec;
+
+    for (size_t i = 0; i < world->count && !world->singleton; i++) {
+        uint32_t app = world->request.apps[i];
+
+        if (!world->apps[app].directory)
+            host_locate(spec, spec->apps[app], &world->env, world->preloaded, &world->apps[app]);
+        world->programs[app] = world->apps[app].program;
+    }
+}
+
+static void on_ready(void *ctx, uint32_t id, const Refusal *refusal)
+{
+    struct host_world *world = ctx;
+
+    if (refusal && !world->refusal)
+        world->refusal = wire_copy(refusal);
+    event_active(world->go, EV_TIMEOUT, 0); /* the service may still be using what it was given */
+}
+
+static void on_go(evutil_socket_t fd, short what, void *world)
+{
+    host_spawn_more(world);
+}
+
+static void on_located(void *arg)
+{
+    struct host_world *world = arg;
+
+    if (!world->host->closing)
+        pmix_service_add_world(world->host->pmix, &world->pmix, on_ready, world);
+}
+
+static void bind_world(struct host_world *world, const struct node_launch *launch)
+{
+    const Start *start = world->start;
+    uint32_t *apps = xcalloc(world->count, sizeof *apps);
+    struct error err;
+
+    for (size_t i = 0; i < world->count; i++)
+        apps[i] = layout_app_of(start->world, launch->ranks[i]);
+    world->request = (struct bind_request){
+        .spec = start->spec,
+        .count = world->count,
+        .ranks = xmemdup(launch->ranks, world->count * sizeof(uint32_t)),
+        .apps = apps,
+        .slots = xmemdup(launch->slots, world->count * sizeof(uint32_t)),
+        .host_slots = world->host->slots,
+        .shared = start->shared,
+        .spawned = start->world->parent != NULL,
+        .env = &world->env,
+    };
+    world->pmix = (struct pmix_world){start,           &world->request,  world->bindings, false,
+                                      world->programs, world->job->temp, world->job->shm};
+    if (!world->singleton && !bind_ranks(world->host->topology, &world->request, world->bindings,
+                                         &world->pmix.oversubscribed, &err))
+        refuse_world(world, STATUS_TUTTI, &err);
+}
+
+static void check_descriptors(struct host_world *world)
+{
+    size_t needed = world->host->rank_count * FILES_PER_RANK + SPARE_FILES, limit = pipes_limit();
+    struct error err;
+
+    if (needed <= limit)
+        return;
+    error_set(&err, "too many open files: %zu ranks on one host need %zu, and the hard limit is %zu",
+              world->host->rank_count, needed, limit);
+    error_hint(&err, "have the limit raised (ulimit -Hn), or run fewer ranks on each host");
+    refuse_world(world, STATUS_TUTTI, &err);
+}
+
+void host_launch(void *ctx, const struct node_launch *launch)
+{
+    struct host *host = ctx;
+    struct host_world *world = xmalloc(sizeof *world);
+    const Start *start = launch->start;
+    struct host_job *job = host_job_get(host, start->world->job);
+
+    *world = (struct host_world){
+        .host = host,
+        .job = job,
+        .start = wire_copy(start),
+        .id = start->world->id,
+        .count = launch->count,
+        .ranks = xcalloc(launch->count, sizeof(struct host_rank)),
+        .preloaded = job->has_preloaded ? job->preloaded : NULL,
+        .bindings = xcalloc(launch->count, sizeof(struct binding)),
+        .apps = xcalloc(start->spec->n_apps, sizeof(struct host_app)),
+        .programs = xcalloc(start->spec->n_apps, sizeof(char *)),
+        .go = event_new(host->loop, -1, 0, on_go, world),
+        .unanswered = launch->count,
+        .singleton = start->spec->singleton_port && !start->world->parent,
+    };
+    for (size_t i = 0; i < world->count; i++)
+        world->ranks[i] = (struct host_rank){.world = world, .id = launch->ranks[i], .exit = EXIT__INIT};
+    map_put(&host->worlds, world->id, world);
+    host->rank_count += world->count;
+    job->mark = start->shared ? job->id : 0;
+
+    env_for_world(
+        &host->identity,
+        &(struct env_world){start, launch->count, launch->ranks, launch->slots, job->temp, world->preloaded},
+        &world->env);
+    check_descriptors(world);
+    bind_world(world, launch);
+    pmi_server_add_world(host->pmi, world->start);
+    worker_run(host->spawner, locate_apps, on_located, world);
+}
+
+void host_release(void *ctx, uint32_t id)
+{
+    struct host *host = ctx;
+    struct host_world *world = map_remove(&host->worlds, id);
+
+    if (world->speaks_pmi)
+        host_shm_note_named(world);
+    for (size_t i = 0; i < world->count; i++) {
+        host_close_streams(&world->ranks[i]);
+        host_close_event(&world->ranks[i].pmi);
+        buf_clear(&world->ranks[i].pmi_unsent);
+        binding_clear(&world->bindings[i]);
+    }
+    for (size_t i = 0; i < world->start->spec->n_apps; i++)
+        host_app_clear(&world->apps[i]);
+    host->rank_count -= world->count;
+    event_free(world->go);
+    free((void *)world->request.ranks);
+    free((void *)world->request.apps);
+    free((void *)world->request.slots);
+    free(world->bindings);
+    free(world->apps);
+    free(world->programs);
+    free(world->ranks);
+    strv_clear(&world->env);
+    wire_free(world->refusal);
+    wire_free(world->start);
+    free(world);
+}
