@@ -159,6 +159,7 @@ void pmi_server_rank_ended(struct pmi_server *server, uint32_t world, uint32_t r
         return;
     client->ended = client->silenced = true;
     client->world->live--;
+    client->world->last_ended = rank;
     pmi_client_reset(client);
     pmi_reader_clear(&client->reader);
     pmi_waits_settle(client->world);

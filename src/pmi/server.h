@@ -29,8 +29,7 @@ void pmi_server_greet_singleton(struct pmi_server *server, uint32_t world);
 /* Bytes from a rank's socket, cut anywhere. */
 void pmi_server_input(struct pmi_server *server, uint32_t world, uint32_t rank, const char *data,
                       size_t size);
-/* Comes after the rank's last input, and after its Exit has been sent: the head must know of the end before
- * it hears of a barrier that the rank missed. It comes for ranks that never started too. */
+/* Comes after the rank's last input, and for ranks that never started too. */
 void pmi_server_rank_ended(struct pmi_server *server, uint32_t world, uint32_t rank);
 /* Takes Release, Reply, Gone and Forget, and ignores those that are meant for PMIx. */
 void pmi_server_receive(struct pmi_server *server, const Msg *msg);

@@ -22,9 +22,10 @@ struct pmi_world {
     bool is_singleton;
     struct map clients; /* by rank */
     size_t live;        /* clients that have not ended */
-    size_t entered;     /* clients in WAIT_LOCAL_RANKS */
-    size_t watching;    /* clients in WAIT_ATTRIBUTE */
-    bool arrived;       /* an Arrive awaits its Release */
+    uint32_t last_ended;
+    size_t entered;  /* clients in WAIT_LOCAL_RANKS */
+    size_t watching; /* clients in WAIT_ATTRIBUTE */
+    bool arrived;    /* an Arrive awaits its Release */
     struct pmi_space space;
     struct pmi_space attributes; /* PMI-2's node attributes */
     char *mapping;               /* NULL until it is asked for */

@@ -1,16 +1,19 @@
 #include "pmi/waits.h"
 
 #include "pmi/client.h"
+#include "wire/procs.h"
 
 static void arrive(struct pmi_world *world)
 {
-    Proc everyone = {WIRE(proc), .world = world->world->name, .rank = ID_NONE};
+    Proc everyone = {WIRE(proc), .world = world->world->name, .rank = RANK_ALL};
+    Proc absent = {WIRE(proc), .world = world->world->name, .rank = world->last_ended};
     Arrive arrival = {
         WIRE(arrive),
         .kind = ARRIVE__KIND__BARRIER,
         .n_members = 1,
         .members = (Proc *[]){&everyone},
         .data = {world->space.unsent.size, (uint8_t *)world->space.unsent.data},
+        .absent = world->live < world->clients.count ? &absent : NULL,
     };
 
     world->server->ops.send(world->server->ctx, &arrival.base);
@@ -38,7 +41,7 @@ static void wake_watchers(struct pmi_world *world, const char *key, const char *
     }
 }
 
-/* Ranks that have ended do not hold up a barrier here. The head knows of them, and fails it if it must. */
+/* Ranks that have ended do not hold up a barrier here. The head fails it if it must. */
 void pmi_waits_settle(struct pmi_world *world)
 {
     if (world->watching && world->watching + world->entered == world->live)

@@ -229,6 +229,7 @@ static void ended_rank_does_not_hold_a_barrier(void **state)
 
     ask(bench, 0, "cmd=barrier_in\n");
     pmi_server_rank_ended(bench->server, WORLD, 1);
+    assert_int_equal(last_sent(bench, MSG__BODY_ARRIVE)->arrive->absent->rank, 1);
     release(bench, OUTCOME__OUTCOME_OK, "", 0);
     assert_string_equal(ask(bench, 0, "cmd=barrier_in\n"), "cmd=barrier_out rc=0\n");
     release(bench, OUTCOME__OUTCOME_MEMBER_GONE, "", 0);
