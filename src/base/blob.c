@@ -1,5 +1,7 @@
 #include "base/blob.h"
 
+#include <string.h>
+
 #include "base/mem.h"
 
 struct blob *blob_new(size_t size)
@@ -8,6 +10,15 @@ struct blob *blob_new(size_t size)
 
     blob->references = 1;
     blob->size = size;
+    return blob;
+}
+
+struct blob *blob_of(const void *data, size_t size)
+{
+    struct blob *blob = blob_new(size);
+
+    if (size)
+        memcpy(blob->data, data, size);
     return blob;
 }
 

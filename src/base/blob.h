@@ -11,5 +11,6 @@ struct blob {
 
 /* The caller fills it, and holds its one reference. */
 struct blob *blob_new(size_t size);
+struct blob *blob_of(const void *data, size_t size);
 struct blob *blob_ref(struct blob *blob);
 void blob_unref(struct blob *blob);

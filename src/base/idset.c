@@ -124,3 +124,20 @@ char *idset_format(const struct idset *set)
     }
     return buf_take(&text);
 }
+
+struct idset *idset_in_map(struct map *map, const char *name)
+{
+    struct idset *set = map_get_name(map, name);
+
+    if (!set) {
+        set = xcalloc(1, sizeof *set);
+        map_put_name(map, name, set);
+    }
+    return set;
+}
+
+void idset_free(void *set)
+{
+    idset_clear(set);
+    free(set);
+}

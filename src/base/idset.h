@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/map.h"
 #include "base/vec.h"
 
 #define ID_NONE UINT32_MAX
@@ -30,6 +31,14 @@ size_t idset_count(const struct idset *set);
 uint32_t idset_next(const struct idset *set, uint32_t from);
 /* Such as "0-3,8". The caller frees it. */
 char *idset_format(const struct idset *set);
+
+/* For grouping ids by a text: the set that `map` holds under `name`, made on first use. */
+struct idset *idset_in_map(struct map *map, const char *name);
+/* Frees a set that is on the heap. Fits map_clear(). */
+void idset_free(void *set);
+
+/* A set of one id, for the length of the block. It must not be changed or cleared. */
+#define IDSET_OF(id) (&(struct idset){.ranges = {&(struct idrange){(id), (id)}, 1, 1}})
 
 /* Members may be removed meanwhile. */
 #define IDSET_EACH(id, set) \

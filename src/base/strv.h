@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <string.h>
 
 #include "base/mem.h"
 
@@ -29,3 +30,4 @@ void env_put(struct strv *env, const char *entry);
 void env_putf(struct strv *env, const char *format, ...) PRINTF_LIKE(2);
 
 bool starts_with(const char *text, const char *prefix);
+bool ends_with(const char *text, const char *suffix);

@@ -126,3 +126,20 @@ bool same_host_name(const char *a, const char *b)
         return false;
     return a_label == b_label && strncasecmp(a, b, a_label) == 0;
 }
+
+void words_message(struct buf *out, const char *text)
+{
+    while (*text) {
+        buf_puts(out, "tutti: ");
+        for (; *text && *text != '\n'; text++) {
+            unsigned char byte = *text;
+
+            if ((byte < ' ' && byte != '\t') || byte == 0x7f)
+                buf_printf(out, "\\x%02x", byte);
+            else
+                buf_add(out, text, 1);
+        }
+        buf_puts(out, "\n");
+        text += *text == '\n';
+    }
+}

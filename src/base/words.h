@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/buf.h"
 #include "base/msec.h"
 
 /* Returned by value, so that `words_size(n).text` can stand among printf's arguments. */
@@ -21,3 +22,6 @@ const char *plural(size_t count);        /* "" or "s" */
 char *words_hosts(const char *const *names, size_t count);
 /* Whether two names may mean one host: equal but for case, or one is the other's first label. */
 bool same_host_name(const char *a, const char *b);
+
+/* Adds `text` with "tutti: " before each of its lines. Control characters are made harmless. */
+void words_message(struct buf *out, const char *text);

@@ -2,22 +2,7 @@
 
 #include <stdio.h>
 
-void say_format(struct buf *out, const char *text)
-{
-    while (*text) {
-        buf_puts(out, "tutti: ");
-        for (; *text && *text != '\n'; text++) {
-            unsigned char byte = *text;
-
-            if ((byte < ' ' && byte != '\t') || byte == 0x7f)
-                buf_printf(out, "\\x%02x", byte);
-            else
-                buf_add(out, text, 1);
-        }
-        buf_puts(out, "\n");
-        text += *text == '\n';
-    }
-}
+#include "base/words.h"
 
 void say(const char *format, ...)
 {
@@ -27,7 +12,7 @@ void say(const char *format, ...)
     va_start(args, format);
     char *text = xvasprintf(format, args);
     va_end(args);
-    say_format(&out, text);
+    words_message(&out, text);
     fputs(buf_text(&out), stderr);
     buf_clear(&out);
     free(text);

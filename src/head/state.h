@@ -9,8 +9,8 @@
 
 struct member { /* a host of the pool */
     HostSpec *spec;
-    Hello *hello;    /* NULL until it is up */
-    HostState state; /* never SILENT or SPARE, which only reports use */
+    Hello *hello;            /* NULL until it is up */
+    HostStatus__State state; /* never SILENT or SPARE, which only reports use */
     bool silent;
     char *detail, *hint; /* why it is silent, failed or lost */
     uint32_t slots, busy;
@@ -18,12 +18,13 @@ struct member { /* a host of the pool */
 
 struct rank {
     uint32_t node, pid;
-    RankState state;
+    RankStatus__State state;
     uint32_t code, signal;
     uint32_t inits;         /* how often it has initialized */
     uint8_t active;         /* a bit for each protocol that is initialized and not finalized */
     bool finalizes_at_exit; /* MPICH 5 */
     bool aborted, lost, paused, waiting;
+    uint32_t owed[2]; /* bytes of each stream that the client has not given Credit for */
     uint64_t rss_kb, max_rss_kb, cpu_ms;
     ProtobufCBinaryData last_errors;
     char *stack;
@@ -46,6 +47,7 @@ struct world {
     struct rank *ranks;
     uint32_t running;
     struct idset nodes, unstarted, undrained;
+    bool launched;
     msec_t start_deadline;
 
     struct spawn *spawn; /* until it is answered */
@@ -60,11 +62,12 @@ struct world {
 };
 
 struct cause {
-    CauseKind kind;
+    Cause__Kind kind;
     int status;
     uint32_t ordinal, rank; /* ordinal 0: no rank */
     uint32_t node;          /* or ID_NONE */
-    char *detail, *hint;
+    char *detail;
+    const char *hint;
     bool may_follow; /* it is what a rank does when a peer has died */
     msec_t at;
 };
@@ -82,6 +85,7 @@ enum job_phase {
     PHASE_RUNNING,
     PHASE_CLEANING,
     PHASE_FLUSHING,
+    PHASE_ENDED,
 };
 
 enum stop_step {
@@ -97,9 +101,12 @@ struct attempt {
     VEC(struct spawn *) spawns; /* waiting for slots */
     VEC(struct refused) refused;
     uint32_t ordinals, running;
-    uint64_t started, stopped, lost, failed; /* ranks */
+    uint64_t started, stopped, lost, failed, last_errors; /* ranks */
     struct cause cause, first_loss;
-    bool announced;
+    struct idset untold_hosts; /* lost with its ranks */
+    char *consequence;         /* what was taken for the cause at first */
+    bool announced, corrected;
+    msec_t hosts_deadline;
     enum stop_step stop;
     msec_t stop_deadline;
 };
@@ -113,7 +120,7 @@ struct job {
     JobSpec *spec; /* the submit's */
     enum job_phase phase;
     bool touched;
-    msec_t submitted, deadline;
+    msec_t submitted, queued, deadline;
     struct attempt now;
     uint32_t restarts;
     bool restarting;
@@ -123,7 +130,9 @@ struct job {
     struct idset unclean;        /* that hold its files */
     struct idset awaited;        /* for Stored or Cleaned */
     struct idset signalled;      /* for Signalled */
-    bool staged, wrote, hurried, flushed, paused, told_waiting;
+    uint64_t vetted;             /* 1 + the head's losses when it was last found to fit the pool */
+    bool fitted;                 /* it did once */
+    bool wrote, hurried, flushed, paused, confirming, told_waiting;
 
     int interrupt; /* the signal from outside */
     msec_t interrupted_at;
@@ -136,11 +145,10 @@ struct job {
 struct question {
     uint64_t id, client; /* client 0: a job's time limit asks */
     Ask *ask;
-    uint32_t first_node; /* ADD: the hosts that it is about */
-    uint32_t end_node;
-    size_t awaited;      /* answers from nodes */
+    struct idset hosts; /* READY and ADD: those that it is about */
+    size_t awaited;     /* answers from nodes */
     bool sent;
-    msec_t asked, deadline;
+    msec_t deadline;
     struct map examined; /* node -> Examined */
 };
 
@@ -148,20 +156,21 @@ struct head {
     struct head_config config;
     struct head_ops ops;
     void *ctx;
-    msec_t now, wake, born;
+    msec_t now, wake; /* `wake` is the next deadline */
+    msec_t awake;     /* no deadline counts before this */
     struct exchange *exchange;
 
     VEC(struct member) members;
-    struct idset usable;           /* up, and not draining */
-    struct idset starting;
-    struct idset failed;
+    struct idset usable; /* up, and not draining */
+    struct idset starting, draining;
+    uint64_t losses;                     /* of usable hosts, ever */
     struct idset fell_silent, came_back; /* not told yet */
     msec_t first_failure, gossip_deadline, progress_deadline;
 
     struct map jobs, worlds; /* by id */
     struct map queue;        /* the jobs that wait, by id, in order of arrival */
     VEC(uint32_t) touched;
-    bool reschedule, stopping;
+    bool reschedule, stopping, stopped;
     uint32_t last_job, last_world;
     uint64_t jobs_ended, jobs_failed;
 
@@ -178,5 +187,5 @@ bool head_due(struct head *head, msec_t deadline);
 
 static inline bool rank_is_live(const struct rank *rank)
 {
-    return rank->state == RANK_STATE__RANK_STARTING || rank->state == RANK_STATE__RANK_RUNNING;
+    return rank->state == RANK_STATUS__STATE__STARTING || rank->state == RANK_STATUS__STATE__RUNNING;
 }

@@ -1,0 +1,224 @@
+/* tutti batch: one job for each line of a file, as many at once as the slots allow. */
+#include <signal.h>
+
+#include "base/idset.h"
+#include "base/words.h"
+#include "cli/batch_log.h"
+#include "cli/say.h"
+#include "cli/survey.h"
+#include "cli/verbs.h"
+#include "os/loop.h"
+
+enum {
+    LOOKAHEAD =
+        16, /* jobs that wait in the pool beyond one for each slot, so that none idles and gaps are filled */
+    REDRAW_EVERY = 200,
+    BAR_WIDTH = 24,
+};
+
+struct batch {
+    const struct command *command;
+    struct runner *runner;
+    struct batch_file file;
+    struct batch_log *log;
+    struct alarm *redraw;
+    msec_t began;
+    size_t next, open, most_open; /* the next line, and how many are in the pool */
+    size_t total, done, skipped;
+    struct idset failed; /* line numbers */
+    int trouble;         /* the status, if the batch as a whole cannot go on */
+};
+
+struct entry {
+    struct batch *batch;
+    const struct batch_line *line;
+    struct command command;
+    char *prefix;
+};
+
+static void submit_more(struct batch *batch);
+
+static void halt(struct batch *batch, int status)
+{
+    batch->trouble = batch->trouble ? batch->trouble : status;
+    runner_stop(batch->runner, SIGTERM);
+}
+
+static void count_result(struct batch *batch, const struct batch_line *line, const JobStatus *status)
+{
+    Cause__Kind kind = status->cause->kind;
+    bool cut_short = kind == CAUSE__KIND__INTERRUPTED && runner_interrupt(batch->runner);
+    JobStatus logged = *status;
+    struct error err = {0};
+
+    if (cut_short &&
+        logged.status == 0) /* it has saved its state at most, so a resumed batch runs it again */
+        logged.status = STATUS_SIGNAL + runner_interrupt(batch->runner);
+    batch->done += !cut_short;
+    if (!cut_short && status->status)
+        idset_add(&batch->failed, line->number);
+    if (batch->log && !batch->trouble && !batch_log_add(batch->log, line, &logged, &err)) {
+        runner_say(batch->runner, "%s", err.text);
+        halt(batch, STATUS_TUTTI);
+    }
+    if (kind == CAUSE__KIND__OUTPUT)
+        halt(batch, (int)status->status);
+}
+
+static void entry_free(struct entry *entry)
+{
+    command_clear(&entry->command);
+    free(entry->prefix);
+    free(entry);
+}
+
+static void on_finished(void *ctx, const JobStatus *status)
+{
+    struct entry *entry = ctx;
+    struct batch *batch = entry->batch;
+
+    count_result(batch, entry->line, status);
+    entry_free(entry);
+    batch->open--;
+    submit_more(batch);
+}
+
+static void submit(struct batch *batch, const struct batch_line *line)
+{
+    struct entry *entry = xmalloc(sizeof *entry);
+    struct error err = {0};
+
+    *entry = (struct entry){.batch = batch, .line = line, .prefix = xasprintf("line %zu: ", line->number)};
+    if (!command_parse_batch_line(batch->command, line->text, &entry->command, &err)) {
+        runner_say(batch->runner, "%s%s", entry->prefix, err.text); /* a file that it names has changed */
+        count_result(batch, line,
+                     &(JobStatus){WIRE(job_status), .state = JOB_STATUS__STATE__ENDED, .status = STATUS_USAGE,
+                                  .cause = &(Cause){WIRE(cause), .kind = CAUSE__KIND__NOT_STARTED,
+                                                    .detail = err.text}});
+        entry_free(entry);
+        return;
+    }
+    entry->command.job->stdin_rank = -1;
+    batch->open++;
+    runner_submit(batch->runner, &(struct runner_job){.spec = entry->command.job,
+                                                      .style = &entry->command.output,
+                                                      .prefix = entry->prefix,
+                                                      .quiet = batch->command->quiet,
+                                                      .finished = on_finished,
+                                                      .ctx = entry});
+}
+
+static void submit_more(struct batch *batch)
+{
+    while (batch->next < batch->file.lines.count && batch->open < batch->most_open &&
+           !runner_interrupt(batch->runner) && !session_ended(runner_session(batch->runner))) {
+        const struct batch_line *line = &batch->file.lines.items[batch->next++];
+
+        if (!line->skipped)
+            submit(batch, line);
+    }
+}
+
+static void draw_progress(void *ctx)
+{
+    struct batch *batch = ctx;
+    size_t filled = BAR_WIDTH * batch->done / batch->total, failed = idset_count(&batch->failed);
+    msec_t spent = clock_now() - batch->began;
+    struct buf bar = {0};
+
+    buf_puts(&bar, "[");
+    for (size_t i = 0; i < BAR_WIDTH; i++)
+        buf_puts(&bar, i < filled ? "#" : ".");
+    buf_printf(&bar, "] %zu of %zu", batch->done, batch->total);
+    if (failed)
+        buf_printf(&bar, ", %zu failed", failed);
+    if (batch->done)
+        buf_printf(
+            &bar, ", about %s left",
+            words_time((spent * (msec_t)(batch->total - batch->done) / (msec_t)batch->done / 1000 + 1) * 1000)
+                .text);
+    runner_status(batch->runner, bar.data);
+    buf_clear(&bar);
+    alarm_set(batch->redraw, clock_now() + REDRAW_EVERY);
+}
+
+static int conclude(struct batch *batch)
+{
+    size_t failed = idset_count(&batch->failed), undone = batch->total - batch->done;
+    int interrupt = runner_interrupt(batch->runner);
+    char *lines = idset_format(&batch->failed);
+
+    runner_status(batch->runner, "");
+    if (failed && batch->trouble != STATUS_SIGNAL + SIGPIPE)
+        runner_say(batch->runner, "%zu of %zu job%s failed: line%s %s", failed, batch->total,
+                   plural(batch->total), plural(failed), lines);
+    if (undone && batch->trouble != STATUS_SIGNAL + SIGPIPE)
+        runner_say(batch->runner, "%zu job%s did not run to the end%s", undone, plural(undone),
+                   batch->log ? "; --resume takes up the rest" : "");
+    free(lines);
+    if (batch->trouble)
+        return batch->trouble;
+    if (undone)
+        return interrupt ? STATUS_SIGNAL + interrupt : STATUS_TUTTI;
+    return failed > 0;
+}
+
+static int run_lines(struct batch *batch)
+{
+    struct session *session = runner_session(batch->runner);
+    Answer *answer = batch->command->pool
+                         ? survey_ask(batch->runner, NULL)
+                         : session_ask(session, &(Ask){WIRE(ask), .what = ASK__WHAT__STATUS}, MSEC_NEVER);
+    int status = survey_status(batch->runner, answer);
+
+    batch->most_open = LOOKAHEAD;
+    for (size_t i = 0; answer && i < answer->n_hosts; i++)
+        batch->most_open += answer->hosts[i]->slots;
+    wire_free(answer);
+    if (status)
+        return status;
+    batch->began = clock_now();
+    batch->redraw = alarm_new(runner_loop(batch->runner), draw_progress, batch);
+    alarm_set(batch->redraw, batch->began + REDRAW_EVERY);
+    submit_more(batch);
+    runner_wait(batch->runner);
+    alarm_free(batch->redraw);
+    return conclude(batch);
+}
+
+static int run(struct batch *batch, struct command *command)
+{
+    struct error err = {0};
+
+    if (!batch_file_read(&batch->file, command, &err) ||
+        (command->log && !(batch->log = batch_log_open(command->log, command->resume, &batch->file, &err))))
+        return say_error(&err, STATUS_USAGE);
+    VEC_EACH (line, &batch->file.lines)
+        batch->skipped += line->skipped;
+    batch->total = batch->file.lines.count - batch->skipped;
+    if (batch->skipped && !command->quiet)
+        say("skipping %zu line%s that succeeded before", batch->skipped, plural(batch->skipped));
+    if (batch->total == 0)
+        return 0;
+    if (command->pool && batch->file.libpmix && !*command->pool->libpmix)
+        wire_set(&command->pool->libpmix, batch->file.libpmix);
+    batch->runner = runner_new(
+        command->pool ? NULL : command->pool_name,
+        &(struct pool_config){.spec = command->pool, .shared = true, .verbose = command->verbose}, &err);
+    if (!batch->runner)
+        return say_error(&err, STATUS_USAGE);
+    int status = run_lines(batch);
+    runner_free(batch->runner);
+    return status;
+}
+
+int verb_batch(struct command *command)
+{
+    struct batch batch = {.command = command};
+    int status = run(&batch, command);
+
+    batch_log_close(batch.log);
+    batch_file_clear(&batch.file);
+    idset_clear(&batch.failed);
+    return status;
+}

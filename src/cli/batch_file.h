@@ -1,0 +1,20 @@
+/* The lines of a batch file. */
+#pragma once
+
+#include "base/vec.h"
+#include "cli/command.h"
+
+struct batch_line {
+    size_t number;
+    char *text; /* without blanks at either end */
+    bool skipped;
+};
+
+struct batch_file {
+    VEC(struct batch_line) lines; /* those that are jobs */
+    char *libpmix;                /* the newest that their programs need, or NULL */
+};
+
+/* Reads the command's file, or for "-" standard input, and checks every line before any is run. */
+bool batch_file_read(struct batch_file *file, const struct command *batch, struct error *err);
+void batch_file_clear(struct batch_file *file);

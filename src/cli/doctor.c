@@ -1,0 +1,82 @@
+/* tutti doctor: starts the daemons as a job would, and shows what each host says of itself and of the job. */
+#include <stdio.h>
+
+#include "base/idset.h"
+#include "base/words.h"
+#include "cli/say.h"
+#include "cli/survey.h"
+#include "cli/table.h"
+#include "cli/verbs.h"
+
+static bool is_up(const HostStatus *host)
+{
+    return host->state == HOST_STATUS__STATE__UP;
+}
+
+static void print_table(const Answer *answer)
+{
+    const HostStatus *fullest = answer->hosts[0];
+    struct table table = {0};
+
+    for (size_t i = 1; i < answer->n_hosts; i++)
+        if (answer->hosts[i]->n_facts > fullest->n_facts)
+            fullest = answer->hosts[i];
+    table_titles(&table, "HOST STATE");
+    for (size_t i = 0; i < fullest->n_facts; i++)
+        table_cell(&table, "%s", fullest->facts[i]->key);
+    for (size_t i = 0; i < answer->n_hosts; i++) {
+        const HostStatus *host = answer->hosts[i];
+
+        table_row(&table);
+        table_cell(&table, "%s", host->name);
+        table_cell(&table, "%s", !is_up(host) ? "FAILED" : host->n_problems ? "PROBLEM" : "ok");
+        for (size_t fact = 0; fact < host->n_facts; fact++)
+            table_cell(&table, "%s", *host->facts[fact]->value ? host->facts[fact]->value : "-");
+    }
+    table_print(&table, "");
+    fflush(stdout);
+}
+
+/* Says each problem once, with the hosts that have it. Returns whether there is any. */
+static bool say_problems(const Answer *answer)
+{
+    struct map problems = {0};
+
+    for (size_t i = 0; i < answer->n_hosts; i++)
+        for (size_t k = 0; k < answer->hosts[i]->n_problems; k++)
+            idset_add(idset_in_map(&problems, answer->hosts[i]->problems[k]), i);
+    bool any = problems.count > 0;
+    MAP_EACH (problem, &problems) {
+        VEC(const char *) names = {0};
+
+        IDSET_EACH (i, problem->value)
+            VEC_PUSH(&names, answer->hosts[i]->name);
+        char *hosts = words_hosts(names.items, names.count);
+        say("on %s: %s", hosts, problem->name);
+        free(hosts);
+        VEC_CLEAR(&names);
+    }
+    map_clear(&problems, idset_free);
+    return any;
+}
+
+int verb_doctor(struct command *command)
+{
+    struct error err = {0};
+    struct runner *runner =
+        runner_new(command->pool ? NULL : command->pool_name,
+                   &(struct pool_config){.spec = command->pool, .verbose = command->verbose}, &err);
+
+    if (!runner)
+        return say_error(&err, STATUS_USAGE);
+    Answer *answer = survey_ask(runner, command->job);
+    int status = answer ? (int)answer->status : survey_status(runner, NULL);
+    runner_free(runner);
+    if (answer) {
+        print_table(answer);
+        say("%s", answer->error);
+        status = say_problems(answer) ? STATUS_TUTTI : status;
+    }
+    wire_free(answer);
+    return status;
+}

@@ -1,0 +1,53 @@
+/* tutti kill: stops a job, or signals its ranks. */
+#include "base/buf.h"
+#include "cli/say.h"
+#include "cli/verbs.h"
+#include "cli/visit.h"
+#include "os/loop.h"
+
+static int signal_job(const struct visit *visit, char *id, int signo)
+{
+    struct session *session = visit_launch(visit, id);
+    Ask ask = {WIRE(ask), .what = ASK__WHAT__KILL, .job = id, .signal = signo};
+    Answer *answer = session ? session_ask(session, &ask, clock_now() + VISIT_PATIENCE) : NULL;
+    int status = answer ? (int)answer->status : STATUS_TUTTI;
+
+    if (!answer)
+        say("the launcher of job %s does not answer", id);
+    else if (status)
+        say("%s", answer->error);
+    wire_free(answer);
+    session_free(session);
+    return status;
+}
+
+static int say_ambiguous(const struct visit_jobs *found, const char *name)
+{
+    struct buf ids = {0};
+
+    VEC_EACH (job, &found->jobs)
+        buf_printf(&ids, " %s", (*job)->id);
+    say("%zu jobs are named %s; give one's id:%s", found->jobs.count, name, ids.data);
+    buf_clear(&ids);
+    return STATUS_USAGE;
+}
+
+int verb_kill(struct command *command)
+{
+    struct visit visit;
+    struct error err = {0};
+
+    if (!visit_begin(&visit, &err))
+        return say_error(&err, STATUS_TUTTI);
+    struct visit_jobs found = visit_jobs(&visit, &(Ask){WIRE(ask), .job = command->target});
+    int status = found.unanswered ? STATUS_TUTTI : STATUS_USAGE;
+    if (found.jobs.count == 1)
+        status = signal_job(&visit, found.jobs.items[0]->id, command->signal);
+    else if (found.jobs.count > 1)
+        status = say_ambiguous(&found, command->target);
+    else if (!found.unanswered)
+        say("no job %s of yours is running on this host; tutti ps lists those that are", command->target);
+    visit_jobs_clear(&found);
+    visit_end(&visit);
+    return status;
+}

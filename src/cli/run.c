@@ -1,0 +1,58 @@
+/* tutti run: one job, on daemons of its own or in a pool. */
+#include <stdio.h>
+
+#include "cli/say.h"
+#include "cli/survey.h"
+#include "cli/verbs.h"
+#include "plan/place.h"
+
+static void on_finished(void *ctx, const JobStatus *status)
+{
+    *(int *)ctx = (int)status->status;
+}
+
+/* Whatever keeps the map from being drawn also keeps the job from starting, and is told then. */
+static void show_map(struct runner *runner, const struct command *command)
+{
+    Answer *answer = command->pool ? survey_ask(runner, NULL) : NULL;
+    size_t count = answer && !answer->status ? answer->n_hosts : 0;
+    struct place_host *hosts = xcalloc(count, sizeof *hosts);
+    struct error ignored = {0};
+
+    for (size_t i = 0; i < count; i++)
+        hosts[i] = (struct place_host){.spec = command->pool->hosts[i], .shape = answer->hosts[i]->shape};
+    if (count)
+        runner_say(runner, "%s", ignored.text);
+    else if (!command->pool)
+        runner_say(runner, "a job in a pool has no map until it starts; tutti ps shows it then");
+    fflush(stdout);
+    free(hosts);
+    wire_free(answer);
+}
+
+int verb_run(struct command *command)
+{
+    int status = STATUS_TUTTI;
+    struct runner_job job = {.spec = command->job,
+                             .style = &command->output,
+                             .report = command->report,
+                             .verbose = command->verbose,
+                             .quiet = command->quiet,
+                             .finished = on_finished,
+                             .ctx = &status};
+    struct error err = {0};
+
+    if (!runner_check(&job, &err))
+        return say_error(&err, STATUS_USAGE);
+    struct runner *runner =
+        runner_new(command->pool ? NULL : command->pool_name,
+                   &(struct pool_config){.spec = command->pool, .verbose = command->verbose}, &err);
+    if (!runner)
+        return say_error(&err, STATUS_USAGE);
+    if (command->show_map)
+        show_map(runner, command);
+    runner_submit(runner, &job);
+    runner_wait(runner);
+    runner_free(runner);
+    return status;
+}

@@ -1,0 +1,196 @@
+/* tutti wait: blocks until a job has ended, and exits with its status.
+ *
+ * The records tell which job is meant, since they need no answer from a launcher that may be stopped. */
+#include <poll.h>
+#include <sys/inotify.h>
+#include <unistd.h>
+
+#include "cli/say.h"
+#include "cli/verbs.h"
+#include "cli/visit.h"
+#include "control/records.h"
+#include "os/loop.h"
+
+enum {
+    LOOK_AGAIN = 1000, /* where the folder's changes are not reported, as on a shared file system */
+    MENTION_AFTER = 2000,
+};
+
+struct waiter {
+    struct visit visit;
+    const char *job; /* NULL: any */
+    bool next;
+    msec_t deadline;
+    json_t *old; /* an object whose keys are the jobs that were over before the wait began */
+};
+
+static bool is_reachable(const struct waiter *waiter, const char *id)
+{
+    int fd = state_dir_connect_launch(waiter->visit.dir, id);
+
+    if (fd >= 0)
+        close(fd);
+    return fd >= 0;
+}
+
+static double started(const json_t *record)
+{
+    return json_number_value(json_object_get(record, "started"));
+}
+
+/* The first look: the newest job that runs; or else, if it counts, the last that is over. */
+static json_t *choose_present(struct waiter *waiter, json_t *records)
+{
+    json_t *record, *running = NULL, *over = NULL;
+    size_t i;
+
+    json_array_foreach (records, i, record) {
+        const char *id = record_text(record, "job");
+
+        if (!record_is_of(record, waiter->job))
+            continue;
+        if (!record_has_ended(record) && is_reachable(waiter, id)) {
+            running = record;
+        } else {
+            over = record;
+            json_object_set_new(waiter->old, id, json_true());
+        }
+    }
+    return running ? running : waiter->job && !waiter->next ? over : NULL;
+}
+
+/* Later looks: the first job to have started since, even if it is over already. */
+static json_t *choose_next(const struct waiter *waiter, json_t *records)
+{
+    json_t *record, *first = NULL;
+    size_t i;
+
+    json_array_foreach (records, i, record)
+        if (record_is_of(record, waiter->job) && !json_object_get(waiter->old, record_text(record, "job")) &&
+            (!first || started(record) < started(first)))
+            first = record;
+    return first;
+}
+
+static json_t *choose(struct waiter *waiter, bool first_look)
+{
+    json_t *records = records_read(waiter->visit.dir);
+    json_t *chosen = json_incref(first_look ? choose_present(waiter, records) : choose_next(waiter, records));
+
+    json_decref(records);
+    if (!chosen && waiter->job && is_reachable(waiter, waiter->job)) /* a line of a batch has no record */
+        chosen = json_pack("{ss}", "job", waiter->job);
+    return chosen;
+}
+
+/* The record of the job that is meant, or NULL when the time is up. */
+static json_t *await_record(struct waiter *waiter)
+{
+    struct pollfd changes = {.fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC), .events = POLLIN};
+    msec_t mention = isatty(STDERR_FILENO) ? clock_now() + MENTION_AFTER : MSEC_NEVER;
+    char events[4096];
+
+    inotify_add_watch(changes.fd, waiter->visit.dir->path, IN_MOVED_TO);
+    json_t *record = choose(waiter, true);
+    for (msec_t now = clock_now(); !record && now < waiter->deadline; now = clock_now()) {
+        if (now >= mention) {
+            say("waiting for %s%s to start", waiter->job ? "the job " : "a job",
+                waiter->job ? waiter->job : "");
+            mention = MSEC_NEVER;
+        }
+        poll(&changes, 1, (int)msec_min(waiter->deadline - now, LOOK_AGAIN));
+        while (read(changes.fd, events, sizeof events) > 0)
+            continue;
+        record = choose(waiter, false);
+    }
+    close(changes.fd);
+    return record;
+}
+
+static json_t *final_record(const struct waiter *waiter, const char *id)
+{
+    json_t *records = records_read(waiter->visit.dir), *record, *found = NULL;
+    size_t i;
+
+    json_array_foreach (records, i, record)
+        if (strcmp(record_text(record, "job"), id) == 0 && record_has_ended(record))
+            found = record;
+    json_incref(found);
+    json_decref(records);
+    return found;
+}
+
+static json_t *lost_record(const json_t *record, const char *detail)
+{
+    const char *host = record_text(record, "launcher");
+    char *why =
+        *detail ? xstrdup(detail) : xasprintf("lost touch with the launcher%s%s", *host ? " on " : "", host);
+    JobStatus *status = wire_copy(&(JobStatus){
+        WIRE(job_status), .id = (char *)record_text(record, "job"),
+        .name = (char *)record_text(record, "name"), .command = (char *)record_text(record, "command"),
+        .launcher = (char *)host, .started_ms = (int64_t)(started(record) * 1000)});
+
+    report_launcher_lost(status, why);
+    json_t *lost = report_of_job(status);
+    wire_free(status);
+    free(why);
+    return lost;
+}
+
+/* The report of the job's end, or NULL when the time is up. */
+static json_t *await_end(const struct waiter *waiter, const json_t *record)
+{
+    const char *id = record_text(record, "job");
+    struct session *session = visit_launch(&waiter->visit, id);
+    Ask ask = {WIRE(ask), .what = ASK__WHAT__WAIT, .job = (char *)id};
+    Answer *answer = session ? session_ask(session, &ask, waiter->deadline) : NULL;
+    const char *detail = !session ? "" : answer ? answer->error : session_ended(session);
+    json_t *end = answer && answer->n_jobs ? report_of_job(answer->jobs[0]) : final_record(waiter, id);
+
+    if (!end && detail)
+        end = lost_record(record, detail);
+    wire_free(answer);
+    session_free(session);
+    return end;
+}
+
+static int tell_end(json_t *end, bool as_json)
+{
+    int status = (int)json_integer_value(json_object_get(end, "status"));
+
+    if (status) {
+        char *line = visit_word_end(end);
+
+        say("%s", line);
+        free(line);
+    }
+    if (as_json)
+        visit_print_json(json_incref(end));
+    return status;
+}
+
+int verb_wait(struct command *command)
+{
+    struct waiter waiter = {.job = command->target,
+                            .next = command->next,
+                            .deadline = command->timeout ? clock_now() + command->timeout : MSEC_NEVER};
+    struct error err = {0};
+
+    if (!visit_begin(&waiter.visit, &err))
+        return say_error(&err, STATUS_TUTTI);
+    waiter.old = json_object();
+    json_t *record = await_record(&waiter);
+    json_t *end = !record || record_has_ended(record) ? json_incref(record) : await_end(&waiter, record);
+    int status = end ? tell_end(end, command->json) : STATUS_TIMEOUT;
+    if (!end && record)
+        say("the time is up: job %s still runs after %s", record_text(record, "job"),
+            words_time(command->timeout).text);
+    else if (!end)
+        say("the time is up: no job%s%s has started in %s", waiter.job ? " " : "",
+            waiter.job ? waiter.job : "", words_time(command->timeout).text);
+    json_decref(end);
+    json_decref(record);
+    json_decref(waiter.old);
+    visit_end(&waiter.visit);
+    return status;
+}

@@ -1,0 +1,348 @@
+#include "client/runner.h"
+
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/buf.h"
+#include "base/map.h"
+#include "client/console.h"
+#include "client/feeder.h"
+#include "client/interrupts.h"
+#include "client/preload.h"
+#include "control/report.h"
+#include "os/loop.h"
+
+enum {
+    READER_PATIENCE = 3000, /* after an interrupt or a time limit */
+    IMPATIENT_READER_PATIENCE = 300,
+    IMPATIENT_POOL_PATIENCE = 2000,
+};
+
+struct task {
+    struct runner_job job;
+    uint32_t tag, id; /* the id is 0 until the head has accepted it */
+    char *label;
+    msec_t submitted;
+    struct feeder *feeder;
+    struct preload *preload;
+};
+
+struct runner {
+    struct event_base *loop;
+    struct session *session;
+    bool own;
+    struct console *console;
+    struct interrupts *interrupts;
+    struct map tasks, accepted; /* by tag, and by id */
+    uint32_t last_tag;
+    size_t unconfirmed;
+    int interrupt;
+    struct alarm *impatience;
+    bool gave_up;
+};
+
+static void to_head(void *ctx, const ProtobufCMessage *body)
+{
+    struct runner *runner = ctx;
+
+    if (runner->session)
+        session_send(runner->session, body);
+}
+
+static struct sink head_of(struct runner *runner)
+{
+    return (struct sink){to_head, runner};
+}
+
+void runner_say(struct runner *runner, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    char *text = xvasprintf(format, args);
+    va_end(args);
+    console_say(runner->console, text);
+    free(text);
+}
+
+void runner_status(struct runner *runner, const char *text)
+{
+    console_status(runner->console, text);
+}
+
+static void send_stop(struct runner *runner, const struct task *task, int signo, bool impatient)
+{
+    to_head(runner, &(Stop){WIRE(stop), .job = task->id, .signal = signo,
+                            .why = impatient ? STOP__WHY__IMPATIENT : STOP__WHY__SIGNAL}
+                         .base);
+}
+
+static void on_stop(void *ctx, int signo, bool impatient)
+{
+    struct runner *runner = ctx;
+
+    runner->interrupt = runner->interrupt ? runner->interrupt : signo;
+    MAP_EACH (entry, &runner->accepted)
+        send_stop(runner, entry->value, signo, impatient);
+    if (impatient || runner->tasks.count == 0)
+        console_hurry(runner->console, IMPATIENT_READER_PATIENCE);
+    if (!runner->own && (impatient || runner->accepted.count == 0))
+        alarm_set(runner->impatience, clock_now() + IMPATIENT_POOL_PATIENCE);
+    if (runner->session)
+        session_interrupt(runner->session);
+}
+
+void runner_stop(struct runner *runner, int signo)
+{
+    if (!runner->interrupt)
+        on_stop(runner, signo, false);
+}
+
+static void on_impatience(void *ctx)
+{
+    ((struct runner *)ctx)->gave_up = true;
+}
+
+static void on_forward(void *ctx, int signo, bool confirm)
+{
+    struct runner *runner = ctx;
+
+    MAP_EACH (entry, &runner->accepted)
+        to_head(runner, &(Signal){WIRE(signal), .job = entry->id, .signal = signo, .confirm = confirm,
+                                  .outside = signo != SIGSTOP && signo != SIGCONT}
+                             .base);
+    runner->unconfirmed = confirm ? runner->accepted.count : runner->unconfirmed;
+    if (confirm && runner->unconfirmed == 0)
+        interrupts_confirmed(runner->interrupts);
+}
+
+static void on_accepted(struct runner *runner, const Accepted *accepted)
+{
+    struct task *task = map_get(&runner->tasks, accepted->tag);
+
+    if (!task || task->id)
+        return;
+    task->id = accepted->job;
+    task->label = xstrdup(accepted->id);
+    map_put(&runner->accepted, task->id, task);
+    console_add_job(runner->console, task->id, task->job.style);
+    if (runner->interrupt)
+        send_stop(runner, task, runner->interrupt, false);
+}
+
+static void say_of(struct runner *runner, const struct task *task, const char *text)
+{
+    struct strv lines = {0};
+
+    if (task && task->job.quiet)
+        return;
+    strv_split(&lines, text, "\n");
+    for (size_t i = 0; i < lines.count; i++)
+        runner_say(runner, "%s%s", task && task->job.prefix ? task->job.prefix : "", lines.items[i]);
+    strv_clear(&lines);
+}
+
+static void finish(struct runner *runner, struct task *task, const JobStatus *status)
+{
+    JobStatus final = *status;
+    struct error err = {0};
+
+    if (task->job.report) {
+        json_t *report = report_of_job(status);
+
+        if (!report_save(report, task->job.report, &err)) {
+            runner_say(runner, "%s", err.text);
+            final.status = final.status ? final.status : STATUS_TUTTI;
+        }
+        json_decref(report);
+    }
+    map_remove(&runner->tasks, task->tag);
+    map_remove(&runner->accepted, task->id);
+    console_remove_job(runner->console, task->id);
+    feeder_free(task->feeder);
+    preload_free(task->preload);
+    task->job.finished(task->job.ctx, &final);
+    free(task->label);
+    free(task);
+}
+
+static void send_piece(struct runner *runner, struct task *task)
+{
+    struct error err = {0};
+
+    if (!task->preload)
+        task->preload = preload_new(task->job.spec, &err);
+    if (task->preload)
+        preload_send_piece(task->preload, head_of(runner), task->id);
+    else
+        to_head(runner,
+                &(Stop){WIRE(stop), .job = task->id, .why = STOP__WHY__BAD_FILE, .text = err.text}.base);
+}
+
+static void on_job_message(struct runner *runner, const Msg *msg)
+{
+    struct task *task;
+
+    if (msg->body_case == MSG__BODY_FINISHED && (task = map_get(&runner->accepted, msg->finished->job))) {
+        finish(runner, task, msg->finished->status);
+    } else if (msg->body_case == MSG__BODY_STORED && (task = map_get(&runner->accepted, msg->stored->job))) {
+        send_piece(runner, task);
+    } else if (msg->body_case == MSG__BODY_INPUT_CREDIT &&
+               (task = map_get(&runner->accepted, msg->input_credit->job))) {
+        if (!task->feeder)
+            task->feeder = feeder_new(runner->loop, head_of(runner), task->id);
+        feeder_credit(task->feeder, msg->input_credit->bytes);
+    } else if (msg->body_case == MSG__BODY_LAUNCHED && msg->launched->ordinal == 1 &&
+               (task = map_get(&runner->accepted, msg->launched->world->job))) {
+        if (task->feeder)
+            feeder_restart(task->feeder);
+        if (!task->job.prefix)
+            console_status(runner->console, "");
+    }
+}
+
+static void on_message(void *ctx, const Msg *msg)
+{
+    struct runner *runner = ctx;
+
+    switch (msg->body_case) {
+    case MSG__BODY_ACCEPTED:
+        on_accepted(runner, msg->accepted);
+        break;
+    case MSG__BODY_NOTICE:
+        say_of(runner, map_get(&runner->accepted, msg->notice->job), msg->notice->text);
+        break;
+    case MSG__BODY_PROGRESS:
+        console_status(runner->console, msg->progress->text ? msg->progress->text : "");
+        break;
+    case MSG__BODY_HURRY:
+        if (runner->interrupt || runner->tasks.count == 1)
+            console_hurry(runner->console, READER_PATIENCE);
+        break;
+    case MSG__BODY_SIGNALLED:
+        if (runner->unconfirmed && --runner->unconfirmed == 0)
+            interrupts_confirmed(runner->interrupts);
+        break;
+    default:
+        console_receive(runner->console, msg);
+        on_job_message(runner, msg);
+    }
+}
+
+struct runner *runner_new(const char *pool_name, const struct pool_config *own, struct error *err)
+{
+    struct runner *runner = xmalloc(sizeof *runner);
+
+    *runner = (struct runner){.loop = loop_new(), .own = !pool_name};
+    runner->interrupts = interrupts_new(runner->loop, &(struct interrupt_ops){on_stop, on_forward}, runner);
+    runner->session =
+        pool_name ? session_join_pool(runner->loop, pool_name, err) : session_own(runner->loop, own, err);
+    runner->console = console_new(runner->loop, head_of(runner));
+    runner->impatience = alarm_new(runner->loop, on_impatience, runner);
+    if (!runner->session) {
+        runner_free(runner);
+        return NULL;
+    }
+    session_listen(runner->session, on_message, runner);
+    return runner;
+}
+
+void runner_free(struct runner *runner)
+{
+    struct session *session = runner->session;
+
+    runner->session = NULL;
+    session_free(session);
+    console_free(runner->console);
+    interrupts_free(runner->interrupts);
+    alarm_free(runner->impatience);
+    map_clear(&runner->tasks, NULL);
+    map_clear(&runner->accepted, NULL);
+    event_base_free(runner->loop);
+    free(runner);
+}
+
+struct event_base *runner_loop(const struct runner *runner)
+{
+    return runner->loop;
+}
+
+struct session *runner_session(const struct runner *runner)
+{
+    return runner->session;
+}
+
+int runner_interrupt(const struct runner *runner)
+{
+    return runner->interrupt;
+}
+
+bool runner_check(const struct runner_job *job, struct error *err)
+{
+    if (job->report && !report_can_save(job->report, err))
+        return false;
+    struct preload *preload = preload_new(job->spec, err);
+    preload_free(preload);
+    return preload != NULL;
+}
+
+static void describe_terminal(JobSpec *spec, const struct output_style *style)
+{
+    struct winsize window = {0};
+
+    spec->stdout_terminal = isatty(STDOUT_FILENO) && !(style->files[0] && style->files_only);
+    spec->stderr_terminal = style->merge_errors
+                                ? spec->stdout_terminal
+                                : isatty(STDERR_FILENO) && !(style->files[1] && style->files_only);
+    if (spec->stdout_terminal || spec->stderr_terminal)
+        ioctl(spec->stdout_terminal ? STDOUT_FILENO : STDERR_FILENO, TIOCGWINSZ, &window);
+    spec->terminal_rows = window.ws_row;
+    spec->terminal_columns = window.ws_col;
+}
+
+void runner_submit(struct runner *runner, const struct runner_job *job)
+{
+    struct task *task = xmalloc(sizeof *task);
+
+    *task = (struct task){.job = *job, .tag = ++runner->last_tag, .submitted = clock_wall()};
+    map_put(&runner->tasks, task->tag, task);
+    describe_terminal(job->spec, job->style);
+    to_head(runner, &(Submit){WIRE(submit), .tag = task->tag, .spec = job->spec,
+                              .offers_stdin = runner->own && !isatty(STDIN_FILENO),
+                              .minor = job->prefix && !*job->spec->name, .verbose = job->verbose}
+                         .base);
+}
+
+/* The pool cannot tell how its jobs end any more. It kills those of a client that has gone. */
+static void abandon_tasks(struct runner *runner, const char *why, int status)
+{
+    runner_say(runner, "%s", why);
+    while (runner->tasks.count) {
+        struct task *task = runner->tasks.first->value;
+        JobStatus *lost =
+            wire_copy(&(JobStatus){WIRE(job_status), .id = task->label, .name = task->job.spec->name,
+                                   .started_ms = task->submitted});
+
+        report_launcher_lost(lost, why);
+        lost->status = status;
+        finish(runner, task, lost);
+        wire_free(lost);
+    }
+}
+
+void runner_wait(struct runner *runner)
+{
+    while (runner->tasks.count && !session_ended(runner->session) && !runner->gave_up)
+        event_base_loop(runner->loop, EVLOOP_ONCE);
+    if (runner->tasks.count && runner->gave_up) {
+        abandon_tasks(runner, "left without waiting for the pool, which kills the job",
+                      STATUS_SIGNAL + runner->interrupt);
+    } else if (runner->tasks.count) {
+        const char *detail = session_ended(runner->session);
+        char *why = xasprintf("lost the pool%s%s", *detail ? ": " : "", detail);
+
+        abandon_tasks(runner, why, STATUS_TUTTI);
+        free(why);
+    }
+}

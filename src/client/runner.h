@@ -1,0 +1,41 @@
+/* Sees jobs through on behalf of a command: their streams, files, signals, messages and reports. */
+#pragma once
+
+#include "client/session.h"
+#include "client/style.h"
+
+struct runner;
+
+/* All of it is borrowed until the job has finished. */
+struct runner_job {
+    JobSpec *spec; /* the runner fills in what it knows of the terminal */
+    const struct output_style *style;
+    const char *report; /* may be NULL */
+    const char *prefix; /* for the messages about one job of a batch; else NULL */
+    bool verbose, quiet;
+    /* Called once, from the event loop. It may submit another job. */
+    void (*finished)(void *ctx, const JobStatus *status);
+    void *ctx;
+};
+
+/* Takes charge of the process's signals, and joins the pool `pool_name` or, if that is NULL, starts `own`.
+ * NULL on failure. */
+struct runner *runner_new(const char *pool_name, const struct pool_config *own, struct error *err);
+/* Closes a pool of its own, and waits until all is written. */
+void runner_free(struct runner *runner);
+struct event_base *runner_loop(const struct runner *runner);
+struct session *runner_session(const struct runner *runner);
+
+/* False if the job's report or files are amiss; nothing has been started then. */
+bool runner_check(const struct runner_job *job, struct error *err);
+void runner_submit(struct runner *runner, const struct runner_job *job);
+/* Runs the loop until every job has finished. */
+void runner_wait(struct runner *runner);
+/* Ends every job, now and to come, as that signal to the launcher would. */
+void runner_stop(struct runner *runner, int signo);
+/* The signal that has told the jobs to end, or 0. */
+int runner_interrupt(const struct runner *runner);
+
+void runner_say(struct runner *runner, const char *format, ...) PRINTF_LIKE(2);
+/* As console_status(). */
+void runner_status(struct runner *runner, const char *text);

@@ -1,0 +1,31 @@
+/* The user's private folder of control sockets and job records, which every login finds in the same place.
+ *
+ *     ID.sock          the head of launch ID        TIME-JOB.running   a job that had not ended when last
+ * heard of ID-NODE.sock     one of its nodes             TIME-JOB.json      a job that has ended NAME.pool a
+ * link to a pool's socket
+ */
+#pragma once
+
+#include <sys/un.h>
+
+#include "base/error.h"
+#include "base/strv.h"
+
+struct state_dir {
+    int fd;
+    char *path;
+};
+
+/* Makes it if need be. NULL if it cannot be used, or is not the user's own and private. */
+struct state_dir *state_dir_open(struct error *err);
+void state_dir_free(struct state_dir *dir);
+/* Adds the names that end with `suffix`, in ascending order. */
+void state_dir_list(const struct state_dir *dir, const char *suffix, struct strv *names);
+/* An address that is short enough however long the folder's path is. */
+struct sockaddr_un state_dir_address(const struct state_dir *dir, const char *name);
+/* A socket connected to `name`, or -1. Removes a socket whose process is long dead. */
+int state_dir_connect(const struct state_dir *dir, const char *name);
+/* The same for any of the launch's sockets, the head's first. `id` may be a job's. */
+int state_dir_connect_launch(const struct state_dir *dir, const char *id);
+/* Adds the id of each launch that has a socket here, once. */
+void state_dir_launches(const struct state_dir *dir, struct strv *ids);

@@ -1,0 +1,81 @@
+#include "daemon/gate.h"
+
+#include "control/door.h"
+#include "control/records.h"
+
+struct gate {
+    struct state_dir *dir;
+    struct door *door;
+    struct sink head;
+    struct map running; /* job id -> JobStatus */
+};
+
+static void on_message(void *ctx, uint32_t client, const uint8_t *data, size_t size)
+{
+    struct gate *gate = ctx;
+
+    sink_send(gate->head, &(Relay){WIRE(relay), .client = client, .message = {size, (uint8_t *)data}}.base);
+}
+
+static void on_gone(void *ctx, uint32_t client)
+{
+    on_message(ctx, client, NULL, 0);
+}
+
+struct gate *gate_new(struct event_base *loop, const struct boot *boot, struct sink head)
+{
+    struct error ignored = {0};
+
+    if (boot->forked || boot->pool->launcher == LAUNCHER__LAUNCHER_LOCAL)
+        return NULL;
+    struct gate *gate = xmalloc(sizeof *gate);
+    *gate = (struct gate){.dir = state_dir_open(&ignored), .head = head};
+    if (gate->dir)
+        gate->door = door_open(loop, gate->dir, boot->id, boot->node, &(struct door_ops){on_message, on_gone},
+                               gate, &ignored);
+    if (!gate->door) {
+        gate_free(gate, NULL);
+        return NULL;
+    }
+    if (*boot->pool->name)
+        door_take_name(gate->door, boot->pool->name);
+    return gate;
+}
+
+void gate_receive(struct gate *gate, const Msg *msg)
+{
+    if (gate && msg->body_case == MSG__BODY_RELAY) {
+        door_send(gate->door, msg->relay->client, msg->relay->message.data, msg->relay->message.len);
+    } else if (gate && msg->record->status) {
+        const JobStatus *status = msg->record->status;
+
+        records_keep(gate->dir, status);
+        wire_free(status->state == JOB_STATUS__STATE__ENDED
+                      ? map_remove_name(&gate->running, status->id)
+                      : map_put_name(&gate->running, status->id, wire_copy(status)));
+    }
+}
+
+static void say_farewell(struct gate *gate, const char *why)
+{
+    struct blob *packed = msg_pack(&(Farewell){WIRE(farewell), .why = (char *)why}.base);
+
+    MAP_EACH (entry, &gate->running) {
+        report_launcher_lost(entry->value, why);
+        records_keep(gate->dir, entry->value);
+    }
+    door_send_all(gate->door, packed->data, packed->size);
+    blob_unref(packed);
+}
+
+void gate_free(struct gate *gate, const char *why)
+{
+    if (!gate)
+        return;
+    if (why)
+        say_farewell(gate, why);
+    door_close(gate->door);
+    state_dir_free(gate->dir);
+    map_clear(&gate->running, wire_free);
+    free(gate);
+}

@@ -1,0 +1,126 @@
+#include "daemon/node_main.h"
+
+#include "daemon/gate.h"
+#include "daemon/host.h"
+#include "os/keeper.h"
+#include "os/loop.h"
+
+struct daemon {
+    struct event_base *loop;
+    struct uplink *uplink;
+    struct host *host;
+    struct gate *gate;
+    char *trouble; /* why it cannot go on */
+};
+
+static void to_head(void *ctx, const ProtobufCMessage *body)
+{
+    struct daemon *daemon = ctx;
+    struct blob *packed = msg_pack(body);
+
+    uplink_send(daemon->uplink, packed);
+    blob_unref(packed);
+}
+
+static void on_message(void *ctx, const uint8_t *data, size_t size)
+{
+    struct daemon *daemon = ctx;
+    Msg *msg = daemon->host ? msg_unpack(data, size) : NULL;
+
+    if (msg && (msg->body_case == MSG__BODY_RELAY || msg->body_case == MSG__BODY_RECORD))
+        gate_receive(daemon->gate, msg);
+    else if (msg)
+        host_receive(daemon->host, msg);
+    wire_free(msg);
+}
+
+static void clean_up(struct daemon *daemon, const char *why)
+{
+    if (daemon->host)
+        host_free(daemon->host);
+    gate_free(daemon->gate, why);
+    daemon->host = NULL;
+    daemon->gate = NULL;
+}
+
+static void on_ended(void *ctx, const char *why)
+{
+    struct daemon *daemon = ctx;
+
+    clean_up(daemon, why);
+    uplink_close(daemon->uplink);
+}
+
+static void on_closed(void *ctx)
+{
+    event_base_loopbreak(((struct daemon *)ctx)->loop);
+}
+
+static void on_broken(void *ctx, const char *why)
+{
+    struct daemon *daemon = ctx;
+
+    if (!daemon->trouble)
+        daemon->trouble = xstrdup(why);
+    event_base_loopbreak(daemon->loop);
+}
+
+static void on_keeper_forked(void *ctx)
+{
+    boot_leave_to_node(ctx);
+}
+
+static void on_node_died(void *ctx, const char *how)
+{
+    boot_report_death(ctx, how);
+}
+
+static void serve(struct boot *boot, struct keeper *keeper)
+{
+    struct daemon daemon = {.loop = loop_new()};
+    struct reaper *reaper = reaper_new(daemon.loop);
+    struct sink head = {to_head, &daemon};
+    struct error err = {0};
+
+    daemon.uplink =
+        uplink_new(daemon.loop, reaper, boot, &(struct uplink_ops){on_message, on_ended, on_closed}, &daemon);
+    daemon.host =
+        host_new(daemon.loop, reaper,
+                 &(struct host_config){
+                     .boot = boot, .keeper = keeper, .head = head, .broken = on_broken, .ctx = &daemon},
+                 &err);
+    if (daemon.host) {
+        daemon.gate = gate_new(daemon.loop, boot, head);
+        event_base_dispatch(daemon.loop);
+    } else {
+        daemon.trouble = xstrdup(err.text);
+    }
+    clean_up(&daemon, NULL);
+    if (daemon.trouble)
+        boot_report_death(boot, daemon.trouble);
+    uplink_free(daemon.uplink);
+    reaper_free(reaper);
+    event_base_free(daemon.loop);
+    free(daemon.trouble);
+}
+
+int node_main(struct boot *boot)
+{
+    struct keeper_config config = {.id = boot->id,
+                                   .node = boot->node,
+                                   .name = boot->forked ? "" : boot->pool->daemon_name,
+                                   .forked = on_keeper_forked,
+                                   .died = on_node_died,
+                                   .ctx = boot};
+    struct error err = {0};
+    struct keeper *keeper = keeper_start(&config, &err);
+
+    if (keeper) {
+        serve(boot, keeper);
+        keeper_free(keeper);
+    } else {
+        boot_report_death(boot, err.text);
+    }
+    boot_free(boot);
+    return keeper ? 0 : STATUS_TUTTI;
+}

@@ -1,0 +1,212 @@
+#include "head/announce.h"
+
+#include <signal.h>
+
+#include "base/words.h"
+#include "head/roster.h"
+#include "head/timeline.h"
+#include "head/world.h"
+#include "wire/layout.h"
+
+enum {
+    CAUSE_DELAY = 500, /* for the ranks' last output, and for a deeper cause to show */
+    HOSTS_DELAY = 100, /* hosts that are lost together are named together */
+};
+
+void announce_add_refusal(struct world *world, uint32_t rank, const Refusal *refusal)
+{
+    struct attempt *attempt = &world->job->now;
+    struct refused *group = NULL;
+
+    VEC_EACH (old, &attempt->refused)
+        if (old->world == world->wire->id && strcmp(old->refusal->text, refusal->text) == 0)
+            group = old;
+    if (!group) {
+        VEC_PUSH(&attempt->refused,
+                 (struct refused){.refusal = wire_copy(refusal), .world = world->wire->id});
+        group = &attempt->refused.items[attempt->refused.count - 1];
+    }
+    idset_add(&group->ranks, rank);
+    idset_add(&group->nodes, world->ranks[rank].node);
+}
+
+static void refused_clear(struct refused *group)
+{
+    wire_free(group->refusal);
+    idset_clear(&group->ranks);
+    idset_clear(&group->nodes);
+}
+
+static void add_pool_line(const struct head *head, const char *libpmix, struct buf *text)
+{
+    const char *name = *head->config.pool->name ? head->config.pool->name : "NAME";
+
+    buf_printf(text, "\nstart a pool that serves it: tutti pool start %s --libpmix %s -H ", name, libpmix);
+    IDSET_EACH (node, &head->usable)
+        buf_printf(text, "%s%s:%u", node == idset_next(&head->usable, 0) ? "" : ",", roster_name(head, node),
+                   head->members.items[node].slots);
+}
+
+/* Words the world's refusals and forgets them. */
+static void take_refusals(struct world *world, struct buf *text)
+{
+    struct attempt *attempt = &world->job->now;
+    size_t kept = 0;
+
+    VEC_EACH (group, &attempt->refused) {
+        if (group->world != world->wire->id) {
+            attempt->refused.items[kept++] = *group;
+            continue;
+        }
+        char *ranks = world_name_ranks(world, &group->ranks),
+             *hosts = roster_names(world->job->head, &group->nodes);
+        bool hinted = strstr(buf_text(text), group->refusal->hint);
+        buf_printf(text, "%s%s on %s: %s", text->size ? "\n" : "", ranks, hosts, group->refusal->text);
+        if (*group->refusal->libpmix)
+            add_pool_line(world->job->head, group->refusal->libpmix, text);
+        else if (!hinted)
+            buf_printf(text, "\n%s", group->refusal->hint);
+        free(ranks);
+        free(hosts);
+        refused_clear(group);
+    }
+    attempt->refused.count = kept;
+}
+
+void announce_failed_spawn(struct world *world)
+{
+    struct buf text = {0};
+
+    take_refusals(world, &text);
+    if (text.size)
+        timeline_say(world->job, "spawn-failed", "cannot spawn %s", text.data);
+    buf_clear(&text);
+}
+
+void announce_add_host(struct job *job, uint32_t node)
+{
+    if (idset_is_empty(&job->now.untold_hosts))
+        job->now.hosts_deadline = job->head->now + HOSTS_DELAY;
+    idset_add(&job->now.untold_hosts, node);
+}
+
+static void word_hosts(struct job *job, struct buf *text)
+{
+    roster_explain(job->head, &job->now.untold_hosts, "lost", text);
+    idset_clear(&job->now.untold_hosts);
+}
+
+void announce_hosts(struct job *job)
+{
+    const struct world *first = world_first(job);
+    struct idset ranks = {0};
+    struct buf text = {0};
+
+    if (idset_is_empty(&job->now.untold_hosts))
+        return;
+    IDSET_EACH (node, &job->now.untold_hosts)
+        layout_ranks_on(first->wire, node, &ranks);
+    word_hosts(job, &text);
+    if (job->now.running && job->now.stop == STOP_NONE) {
+        char *names = idset_is_empty(&ranks) ? xstrdup("its ranks") : world_name_ranks(first, &ranks);
+
+        buf_printf(&text, "; the job goes on without %s", names);
+        free(names);
+    }
+    timeline_say(job, "host-lost", "%s", text.data);
+    buf_clear(&text);
+    idset_clear(&ranks);
+}
+
+static void word_interrupt(const struct job *job, struct buf *text)
+{
+    const struct attempt *attempt = &job->now;
+
+    if (attempt->running == 0 || attempt->stop != STOP_TERM)
+        return;
+    buf_printf(text, "; waiting for %u rank%s to end", attempt->running, plural(attempt->running));
+    if (attempt->stop_deadline != MSEC_NEVER)
+        buf_printf(text, ", for up to %s", words_time(attempt->stop_deadline - job->interrupted_at).text);
+    if (job->interrupt == SIGINT)
+        buf_puts(text, " (Ctrl-C again kills at once)");
+}
+
+void announce_cause(struct job *job)
+{
+    struct attempt *attempt = &job->now;
+    struct cause *cause = &attempt->cause;
+    struct buf text = {0};
+
+    if (attempt->announced || cause->kind == CAUSE__KIND__NONE)
+        return;
+    attempt->announced = true;
+    if (cause->kind == CAUSE__KIND__NOT_STARTED && cause->ordinal)
+        take_refusals(world_first(job), &text);
+    else if (cause->kind == CAUSE__KIND__HOST_LOST && !job->spec->recoverable)
+        word_hosts(job, &text);
+    if (text.size) {
+        free(cause->detail);
+        cause->detail = buf_take(&text);
+    }
+    buf_printf(&text, "%s%s", attempt->corrected || attempt->consequence ? "first cause: " : "",
+               cause->detail);
+    if (cause->kind == CAUSE__KIND__INTERRUPTED)
+        word_interrupt(job, &text);
+    if (attempt->consequence)
+        buf_printf(&text, "\nas a consequence, %s", attempt->consequence);
+    if (cause->hint)
+        buf_printf(&text, "\n%s", cause->hint);
+    if (cause->status == STATUS_SIGNAL + SIGPIPE && cause->kind == CAUSE__KIND__OUTPUT)
+        timeline_note(job, "failure", "%s", text.data); /* `| head` is no news to the user */
+    else
+        timeline_say(job, "failure", "%s", text.data);
+    buf_clear(&text);
+}
+
+void announce_advance(struct job *job)
+{
+    struct attempt *attempt = &job->now;
+    bool pending = attempt->cause.kind != CAUSE__KIND__NONE && !attempt->announced;
+    bool follows_loss = attempt->cause.kind == CAUSE__KIND__ABORT && attempt->first_loss.status;
+
+    if (pending && !follows_loss && head_due(job->head, attempt->cause.at + CAUSE_DELAY) &&
+        (attempt->stop != STOP_DUE || attempt->cause.kind != CAUSE__KIND__NOT_STARTED))
+        announce_cause(job);
+    else if (!pending && !idset_is_empty(&attempt->untold_hosts) &&
+             head_due(job->head, attempt->hosts_deadline))
+        announce_hosts(job);
+}
+
+void announce_end(struct job *job)
+{
+    const struct attempt *attempt = &job->now;
+    bool of_a_rank = attempt->cause.ordinal || attempt->cause.kind == CAUSE__KIND__HOST_LOST;
+    unsigned long long failed = attempt->failed, stopped = attempt->stopped;
+    struct buf text = {0};
+
+    if (job->spec->recoverable)
+        announce_hosts(job);
+    announce_cause(job);
+    announce_hosts(job);
+    if (failed)
+        buf_printf(&text, "%llu more rank%s failed after that%s", failed, plural(failed),
+                   stopped ? "; " : "");
+    if (stopped == 1 && of_a_rank)
+        buf_puts(&text, "stopped the other rank");
+    else if (stopped)
+        buf_printf(&text, "stopped %s%llu rank%s", of_a_rank ? "the other " : "", stopped, plural(stopped));
+    if (text.size && (attempt->cause.kind == CAUSE__KIND__OUTPUT || job->submit->minor))
+        timeline_note(job, "stop", "%s", text.data);
+    else if (text.size)
+        timeline_say(job, "stop", "%s", text.data);
+    buf_clear(&text);
+}
+
+void announce_clear(struct attempt *attempt)
+{
+    VEC_EACH (group, &attempt->refused)
+        refused_clear(group);
+    VEC_CLEAR(&attempt->refused);
+    idset_clear(&attempt->untold_hosts);
+    free(attempt->consequence);
+}

@@ -1,0 +1,138 @@
+#include "head/children.h"
+
+#include <signal.h>
+
+#include "head/announce.h"
+#include "head/job.h"
+#include "head/queue.h"
+#include "head/timeline.h"
+#include "head/world.h"
+#include "wire/layout.h"
+
+/* Children that have disconnected still hold their slots until they exit. */
+enum {
+    SLOT_PATIENCE = 10000
+};
+
+void children_free_spawn(struct spawn *spawn)
+{
+    if (!spawn)
+        return;
+    wire_free(spawn->request);
+    wire_free(spawn->spec);
+    free(spawn);
+}
+
+static void reply(struct head *head, uint32_t node, const Request *request, Outcome outcome, char *name)
+{
+    Reply reply = {WIRE(reply), .id = request->id, .protocol = request->protocol, .outcome = outcome,
+                   .world = name};
+
+    head_to_node(head, node, &reply.base);
+}
+
+static void refuse(struct job *job, struct spawn *spawn, Outcome outcome, const struct error *err)
+{
+    if (err)
+        timeline_say(job, "spawn-failed", "cannot spawn: %s\n%s", err->text, err->hint);
+    reply(job->head, spawn->node, spawn->request, outcome, NULL);
+    children_free_spawn(spawn);
+}
+
+void children_request(struct head *head, uint32_t node, const Request *request)
+{
+    struct world *parent = map_get(&head->worlds, request->world);
+    struct error err = {0};
+
+    if (!parent || request->rank >= parent->wire->size) {
+        reply(head, node, request, OUTCOME__OUTCOME_FAILED, NULL);
+        return;
+    }
+    struct spawn *spawn = xmalloc(sizeof *spawn);
+    *spawn = (struct spawn){
+        .node = node,
+        .request = wire_copy(request),
+        .spec = head->ops.translate_spawn(parent->spec, layout_app_of(parent->wire, request->rank),
+                                          request->spawn, &err),
+        .deadline = head->now + (request->timeout_ms ? (msec_t)request->timeout_ms : SLOT_PATIENCE)};
+    if (!spawn->spec) {
+        refuse(parent->job, spawn, OUTCOME__OUTCOME_FAILED, &err);
+        return;
+    }
+    spawn->spec->stdin_rank = -1;
+    VEC_PUSH(&parent->job->now.spawns, spawn);
+    job_touch(parent->job);
+}
+
+static void start(struct world *parent, struct spawn *spawn, const struct placed *placed)
+{
+    struct world *world = world_new(parent->job, placed, spawn);
+    const Spawn *wanted = spawn->request->spawn;
+
+    world->wire->parent =
+        wire_copy(&(Proc){WIRE(proc), .world = parent->wire->name, .rank = spawn->request->rank});
+    for (size_t i = 0; i < wanted->n_preput; i++)
+        WIRE_APPEND(world->wire, preput, wire_copy(wanted->preput[i]));
+    world->parent_waits = spawn->request->protocol == PROTOCOL__PROTOCOL_PMI;
+    world_start(world);
+}
+
+/* Takes `spawn`, unless it returns false: it must wait on. */
+static bool try_spawn(struct job *job, struct spawn *spawn)
+{
+    struct head *head = job->head;
+    struct world *parent = map_get(&head->worlds, spawn->request->world);
+    struct placed placed = {0};
+    struct error err = {0};
+
+    if (!parent || parent->doomed || job->now.stop != STOP_NONE) {
+        refuse(job, spawn, OUTCOME__OUTCOME_FAILED, NULL);
+        return true;
+    }
+    enum place_result result = queue_place(job, spawn->spec, true, &placed, &err);
+    if (result == PLACE_LATER && head->worlds.count > 1 && !head_due(head, spawn->deadline))
+        return false;
+    if (result == PLACE_LATER && !*err.text)
+        error_set(&err, "too few slots are free");
+    if (result == PLACE_DONE)
+        start(parent, spawn, &placed);
+    else
+        refuse(job, spawn, OUTCOME__OUTCOME_NO_ROOM, &err);
+    placed_clear(&placed);
+    return true;
+}
+
+void children_advance(struct job *job)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < job->now.spawns.count; i++)
+        if (!try_spawn(job, job->now.spawns.items[i]))
+            job->now.spawns.items[kept++] = job->now.spawns.items[i];
+    job->now.spawns.count = kept;
+}
+
+void children_doom(struct world *world)
+{
+    if (world->doomed)
+        return;
+    world->doomed = true;
+    world->job->now.started -= world->wire->size;
+    head_to_nodes(world->job->head, &world->undrained,
+                  &(Signal){WIRE(signal), .job = world->job->id, .world = world->wire->id, .signal = SIGKILL,
+                            .stop = true}
+                       .base);
+}
+
+void children_answer(struct world *world)
+{
+    struct spawn *spawn = world->spawn;
+
+    if (world->doomed)
+        announce_failed_spawn(world);
+    reply(world->job->head, spawn->node, spawn->request,
+          world->doomed ? OUTCOME__OUTCOME_CANNOT_START : OUTCOME__OUTCOME_OK,
+          world->doomed ? NULL : world->wire->name);
+    children_free_spawn(spawn);
+    world->spawn = NULL;
+}

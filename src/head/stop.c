@@ -1,0 +1,144 @@
+#include "head/stop.h"
+
+#include <signal.h>
+
+#include "base/words.h"
+#include "head/announce.h"
+#include "head/job.h"
+#include "head/roster.h"
+#include "head/timeline.h"
+#include "head/verdict.h"
+
+enum {
+    FAILURE_GRACE = 10000,
+    INTERRUPT_GRACE = 60000,
+    KILL_PATIENCE = 30000, /* SIGKILL waits for a rank that is stuck in the kernel, or dumps core */
+    IMPATIENT_PATIENCE = 2000,
+    ECHO_WINDOW = 5000, /* a batch system signals the launcher and every node at about the same time */
+};
+
+bool stop_is_meant_by(int signo)
+{
+    return signo == SIGTERM || signo == SIGINT || signo == SIGHUP || signo == SIGQUIT || signo == SIGKILL;
+}
+
+static void running_nodes(const struct job *job, struct idset *nodes)
+{
+    VEC_EACH (world, &job->now.live)
+        idset_add_all(nodes, &(*world)->undrained);
+}
+
+static void send_signal(struct job *job, Signal signal)
+{
+    struct idset nodes = {0};
+
+    running_nodes(job, &nodes);
+    signal.job = job->id;
+    head_to_nodes(job->head, &nodes, &signal.base);
+    if (signal.confirm)
+        idset_add_all(&job->signalled, &nodes);
+    idset_clear(&nodes);
+}
+
+void stop_forward(struct job *job, int signo, bool outside, bool confirm)
+{
+    send_signal(job, (Signal){WIRE(signal), .signal = signo, .outside = outside, .confirm = confirm});
+    if (signo == SIGSTOP || signo == SIGTSTP || signo == SIGCONT)
+        job->paused = signo != SIGCONT;
+    job->confirming |= confirm;
+    job_touch(job);
+}
+
+static void enter(struct job *job, enum stop_step step, msec_t wait)
+{
+    msec_t deadline = wait == MSEC_NEVER ? MSEC_NEVER : job->head->now + wait;
+
+    job->now.stop_deadline = job->now.stop == step ? msec_min(job->now.stop_deadline, deadline) : deadline;
+    job->now.stop = step;
+    job_touch(job);
+}
+
+static void send_stop(struct job *job, int signo, bool outside)
+{
+    send_signal(job, (Signal){WIRE(signal), .signal = signo, .stop = true, .outside = outside});
+    if (job->paused)
+        stop_forward(job, SIGCONT, false, false);
+}
+
+static msec_t grace(const struct job *job, msec_t usual)
+{
+    return job->spec->grace_ms >= 0 ? job->spec->grace_ms : usual;
+}
+
+void stop_after(struct job *job, msec_t delay)
+{
+    if (job->now.stop <= STOP_DUE)
+        enter(job, STOP_DUE, delay);
+}
+
+void stop_now(struct job *job)
+{
+    if (job->now.stop == STOP_KILL)
+        return;
+    if (job->now.stop != STOP_TERM)
+        send_stop(job, SIGTERM, false);
+    enter(job, STOP_TERM, grace(job, FAILURE_GRACE));
+}
+
+void stop_interrupt(struct job *job, int signo, bool impatient, const char *by)
+{
+    struct head *head = job->head;
+    bool batch = head->config.pool->in_allocation;
+
+    if (batch && !impatient && signo == job->interrupt && head->now < job->interrupted_at + ECHO_WINDOW)
+        return;
+    job->final = true;
+    job->interrupt = job->interrupt ? job->interrupt : signo;
+    job->interrupted_at = head->now;
+    verdict_interrupt(job, signo, by);
+    if (impatient || signo == SIGKILL) {
+        send_stop(job, SIGKILL, false);
+        enter(job, STOP_KILL, head->config.shared ? KILL_PATIENCE : IMPATIENT_PATIENCE);
+    } else if (job->now.stop != STOP_KILL) {
+        send_stop(job, signo, true);
+        enter(job, STOP_TERM, grace(job, batch && signo == SIGTERM && !by ? MSEC_NEVER : INTERRUPT_GRACE));
+    }
+}
+
+static void give_up_on_hosts(struct job *job)
+{
+    struct idset nodes = {0};
+
+    VEC_EACH (world, &job->now.live)
+        for (uint32_t rank = 0; rank < (*world)->wire->size; rank++)
+            if (rank_is_live(&(*world)->ranks[rank]))
+                idset_add(&nodes, (*world)->ranks[rank].node);
+    IDSET_EACH (node, &nodes)
+        roster_give_up(job->head, node, "it has not reported the end of its ranks after SIGKILL");
+    idset_clear(&nodes);
+}
+
+void stop_advance(struct job *job)
+{
+    struct attempt *attempt = &job->now;
+
+    if (job->confirming && idset_is_empty(&job->signalled)) {
+        job->confirming = false;
+        head_to_client(job->head, job->client, &(Signalled){WIRE(signalled), .job = job->id}.base);
+    }
+    if (attempt->stop == STOP_NONE || attempt->running == 0 || !head_due(job->head, attempt->stop_deadline))
+        return;
+    if (attempt->stop == STOP_DUE) {
+        stop_now(job);
+    } else if (attempt->stop == STOP_TERM) {
+        if (job->spec->grace_ms != 0) {
+            announce_cause(job);
+            timeline_say(job, "kill", "killing %u rank%s that did not end in time (--grace sets how long)",
+                         attempt->running, plural(attempt->running));
+        }
+        send_stop(job, SIGKILL, false);
+        enter(job, STOP_KILL, KILL_PATIENCE);
+    } else {
+        give_up_on_hosts(job);
+    }
+}

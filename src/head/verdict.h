@@ -1,0 +1,26 @@
+/* What each event means for a job: whether it fails, of which first cause, and with what status. */
+#pragma once
+
+#include "head/state.h"
+
+void verdict_initialized(struct world *world, uint32_t rank);
+/* The rank's new state is set. Tells the exchange. */
+void verdict_exit(struct world *world, const Exit *exit);
+void verdict_abort(struct world *world, const Abort *abort);
+/* Others wait in a collective for a rank that has ended. Safe to call from the exchange. */
+void verdict_missed(struct world *world, uint32_t rank);
+/* These ranks, which may be none, went with their host; `undrained` says that output did. Tells the exchange.
+ */
+void verdict_host_lost(struct world *world, uint32_t node, const struct idset *ranks, bool undrained);
+void verdict_slow_start(struct world *world, const struct idset *nodes);
+/* Looks at the world's deadlines. */
+void verdict_advance(struct world *world);
+
+void verdict_no_hosts(struct job *job, uint32_t node, const char *text);
+void verdict_no_room(struct job *job, const struct error *err);
+void verdict_timeout(struct job *job);
+void verdict_interrupt(struct job *job, int signo, const char *by);
+/* A failure that is no rank's. */
+void verdict_fail(struct job *job, Cause__Kind kind, int status, const char *text);
+/* Every rank has ended: settles the cause. */
+void verdict_conclude(struct job *job);

@@ -1,0 +1,379 @@
+#include "head/world.h"
+
+#include "base/words.h"
+#include "exchange/exchange.h"
+#include "head/children.h"
+#include "head/job.h"
+#include "head/queue.h"
+#include "head/roster.h"
+#include "head/timeline.h"
+#include "head/verdict.h"
+#include "wire/layout.h"
+
+enum {
+    OUTPUT_BUDGET = 8 << 20, /* for all of a world's standard output, and as much for its errors */
+    MIN_WINDOW = 256,
+    MAX_WINDOW = 1 << 20,
+    MAX_LAST_ERRORS = 64, /* ranks of a job whose last words are kept */
+    FIRST_MASTER_PORT = 20000,
+    MASTER_PORTS = 10000,
+};
+
+static void describe_apps(World *wire, const JobSpec *spec, const struct placed *placed)
+{
+    for (size_t app = 0; app < spec->n_apps; app++) {
+        WIRE_APPEND(wire, app_sizes, placed->app_sizes[app]);
+        for (size_t i = 0; i < spec->apps[app]->n_psets; i++) {
+            Pair *pset = wire_new(&pair__descriptor);
+
+            pset->key = xstrdup(spec->apps[app]->psets[i]);
+            pset->value = xasprintf("%zu", app);
+            WIRE_APPEND(wire, psets, pset);
+        }
+    }
+}
+
+static void describe_hosts(struct world *world, const struct placed *placed)
+{
+    struct buf names = {0};
+
+    layout_encode(world->wire, placed->host_of);
+    layout_nodes(world->wire, &world->nodes);
+    IDSET_EACH (node, &world->nodes)
+        buf_printf(&names, "%s%s", names.size ? "," : "", roster_name(world->job->head, node));
+    world->wire->hosts = buf_take(&names);
+}
+
+static void describe(struct world *world, const struct placed *placed)
+{
+    struct job *job = world->job;
+    World *wire = world->wire = wire_new(&world__descriptor);
+    uint32_t slots = queue_universe(job);
+
+    wire->id = ++job->head->last_world;
+    wire->job = job->id;
+    wire->name = xasprintf("tutti-%s@%u", job->head->config.secret, wire->id);
+    wire->size = placed->size;
+    wire->universe_size = job->spec->universe_size ? job->spec->universe_size
+                          : slots > wire->size     ? slots
+                                                   : wire->size;
+    wire->recoverable = job->spec->recoverable;
+    describe_apps(wire, world->spec, placed);
+    describe_hosts(world, placed);
+    wire->aliases = exchange_aliases(job->head->exchange, wire);
+}
+
+struct world *world_new(struct job *job, const struct placed *placed, struct spawn *spawn)
+{
+    struct world *world = xmalloc(sizeof *world);
+
+    *world = (struct world){.job = job, .ordinal = ++job->now.ordinals, .spawn = spawn, .absentee = ID_NONE};
+    world->start_deadline = world->absentee_deadline = world->doubt_deadline = MSEC_NEVER;
+    world->spec = job->spec;
+    if (spawn) {
+        world->spec = spawn->spec;
+        spawn->spec = NULL;
+    }
+    world->program = xstrdup(basename(world->spec->apps[0]->argv[0]));
+    describe(world, placed);
+    world->ranks = xcalloc(placed->size, sizeof *world->ranks);
+    for (uint32_t rank = 0; rank < placed->size; rank++) {
+        world->ranks[rank].node = placed->host_of[rank];
+        job->head->members.items[placed->host_of[rank]].busy++;
+    }
+    world->running = placed->size;
+    job->now.running += placed->size;
+    idset_add_all(&job->nodes, &world->nodes);
+    map_put(&job->head->worlds, world->wire->id, world);
+    VEC_PUSH(&job->now.live, world);
+    return world;
+}
+
+static void drop_spec(struct world *world)
+{
+    if (world->spec != world->job->spec)
+        wire_free(world->spec);
+    world->spec = NULL;
+}
+
+void world_free(struct world *world)
+{
+    for (uint32_t rank = 0; rank < world->wire->size; rank++) {
+        free(world->ranks[rank].last_errors.data);
+        free(world->ranks[rank].stack);
+    }
+    drop_spec(world);
+    children_free_spawn(world->spawn);
+    idset_clear(&world->nodes);
+    idset_clear(&world->unstarted);
+    idset_clear(&world->undrained);
+    idset_clear(&world->doubtful);
+    wire_free(world->wire);
+    free(world->ranks);
+    free(world->program);
+    free(world);
+}
+
+static bool inherits_stdin(const struct world *world)
+{
+    int32_t rank = world->spec->stdin_rank;
+
+    return world->job->submit->offers_stdin && rank >= 0 && (uint32_t)rank < world->wire->size &&
+           world->job->head->members.items[world->ranks[rank].node].hello->shares_stdin;
+}
+
+/* Differs between launches and between a pool's worlds, and lies below the ephemeral ports. */
+static uint32_t master_port(const struct world *world)
+{
+    return FIRST_MASTER_PORT +
+           (strtoul(world->job->head->config.id, NULL, 16) + world->wire->id) % MASTER_PORTS;
+}
+
+void world_start(struct world *world)
+{
+    struct job *job = world->job;
+    struct head *head = job->head;
+    uint32_t size = world->wire->size, share = OUTPUT_BUDGET / size;
+    Start start = {WIRE(start),
+                   .world = world->wire,
+                   .spec = world->spec,
+                   .job_id = job->label,
+                   .restart_count = job->restarts,
+                   .output_window = share < MIN_WINDOW   ? MIN_WINDOW
+                                    : share > MAX_WINDOW ? MAX_WINDOW
+                                                         : share,
+                   .inherit_stdin = inherits_stdin(world),
+                   .shared = head->config.shared,
+                   .master_host = (char *)roster_name(head, world->ranks[0].node),
+                   .master_port = master_port(world)};
+
+    idset_add_all(&world->unstarted, &world->nodes);
+    idset_add_all(&world->undrained, &world->nodes);
+    idset_add_all(&job->unclean, &world->nodes);
+    world->start_deadline = head->now + (msec_t)head->config.pool->start_timeout_ms;
+    world->launched = true;
+    job->now.started += size;
+    exchange_add_world(head->exchange, world->wire);
+    head_to_nodes(head, &world->nodes, &start.base);
+    head_to_client(head, job->client,
+                   &(Launched){WIRE(launched), .world = world->wire, .ordinal = world->ordinal,
+                               .output_window = start.output_window}
+                        .base);
+
+    char *hosts = roster_names(head, &world->nodes);
+    timeline_note(job, world->ordinal == 1 ? "start" : "spawn", "%s %u rank%s of %s on %s",
+                  world->ordinal == 1 ? "starting" : "spawning", size, plural(size), world->program, hosts);
+    free(hosts);
+    job_touch(job);
+}
+
+static void vacate(struct world *world, struct rank *rank, RankStatus__State state)
+{
+    struct head *head = world->job->head;
+
+    rank->state = state;
+    rank->rss_kb = 0;
+    rank->waiting = rank->paused = false;
+    world->running--;
+    world->job->now.running--;
+    head->members.items[rank->node].busy--;
+    head->reschedule |= head->queue.count > 0;
+    job_touch(world->job);
+}
+
+void world_abandon(struct world *world)
+{
+    for (uint32_t rank = 0; rank < world->wire->size; rank++)
+        if (rank_is_live(&world->ranks[rank]))
+            vacate(world, &world->ranks[rank], RANK_STATUS__STATE__NOT_STARTED);
+}
+
+/* A rank that runs on the node that speaks of it, or NULL. */
+static struct rank *live_rank(struct world *world, uint32_t number, uint32_t node)
+{
+    struct rank *rank = number < world->wire->size ? &world->ranks[number] : NULL;
+
+    return rank && rank->node == node && rank_is_live(rank) ? rank : NULL;
+}
+
+static void on_started(struct world *world, uint32_t node, const Started *started)
+{
+    struct buf bindings = {0};
+
+    for (size_t i = 0; i < started->n_ranks && i < started->n_pids; i++) {
+        struct rank *rank = live_rank(world, started->ranks[i], node);
+
+        if (!rank)
+            continue;
+        rank->pid = started->pids[i];
+        if (rank->pid)
+            rank->state = RANK_STATUS__STATE__RUNNING;
+        else if (world->spawn)
+            children_doom(world);
+        if (rank->pid && i < started->n_cpus) {
+            char *name = world_name_rank(world, started->ranks[i]);
+
+            buf_printf(&bindings, "%s: %s\n", name, started->cpus[i]);
+            free(name);
+        }
+    }
+    if (bindings.size)
+        head_to_client(world->job->head, world->job->client,
+                       &(Notice){WIRE(notice), .job = world->job->id, .text = bindings.data}.base);
+    buf_clear(&bindings);
+    idset_remove(&world->unstarted, node);
+}
+
+static void on_phase(struct world *world, struct rank *rank, const Phase *phase)
+{
+    uint8_t bit = phase->protocol == PROTOCOL__PROTOCOL_PMI ? 2 : 1;
+
+    if (phase->active && !rank->active)
+        rank->inits++;
+    rank->active = phase->active ? rank->active | bit : rank->active & ~bit;
+    rank->finalizes_at_exit = phase->finalizes_at_exit;
+    if (phase->active)
+        verdict_initialized(world, phase->rank);
+}
+
+static void on_exit_of(struct world *world, struct rank *rank, const Exit *exit)
+{
+    struct attempt *attempt = &world->job->now;
+
+    rank->code = exit->code;
+    rank->signal = exit->signal;
+    rank->max_rss_kb = exit->max_rss_kb;
+    rank->cpu_ms = exit->cpu_ms;
+    if (exit->last_errors.len && !exit->stopped && attempt->last_errors++ < MAX_LAST_ERRORS)
+        rank->last_errors = (ProtobufCBinaryData){exit->last_errors.len,
+                                                  xmemdup(exit->last_errors.data, exit->last_errors.len)};
+    vacate(world, rank,
+           exit->refusal   ? RANK_STATUS__STATE__NOT_STARTED
+           : exit->stopped ? RANK_STATUS__STATE__STOPPED
+           : exit->signal  ? RANK_STATUS__STATE__KILLED
+                           : RANK_STATUS__STATE__EXITED);
+    verdict_exit(world, exit);
+}
+
+static uint32_t subject_world(const Msg *msg, uint32_t *rank)
+{
+    switch (msg->body_case) {
+    case MSG__BODY_PHASE:
+        *rank = msg->phase->rank;
+        return msg->phase->world;
+    case MSG__BODY_ABORT:
+        *rank = msg->abort->rank;
+        return msg->abort->world;
+    case MSG__BODY_EXIT:
+        *rank = msg->exit->rank;
+        return msg->exit->world;
+    default:
+        return msg->body_case == MSG__BODY_STARTED ? msg->started->world : msg->drained->world;
+    }
+}
+
+void world_receive(struct head *head, uint32_t node, const Msg *msg)
+{
+    uint32_t number = ID_NONE;
+    struct world *world = map_get(&head->worlds, subject_world(msg, &number));
+
+    if (!world)
+        return;
+    struct rank *rank = live_rank(world, number, node);
+    if (msg->body_case == MSG__BODY_STARTED)
+        on_started(world, node, msg->started);
+    else if (msg->body_case == MSG__BODY_DRAINED)
+        idset_remove(&world->undrained, node);
+    else if (rank && msg->body_case == MSG__BODY_PHASE)
+        on_phase(world, rank, msg->phase);
+    else if (rank && msg->body_case == MSG__BODY_ABORT)
+        verdict_abort(world, msg->abort);
+    else if (rank)
+        on_exit_of(world, rank, msg->exit);
+    job_touch(world->job);
+}
+
+void world_host_lost(struct world *world, uint32_t node, struct idset *ranks)
+{
+    layout_ranks_on(world->wire, node, ranks);
+    IDSET_EACH (number, ranks) {
+        if (rank_is_live(&world->ranks[number]))
+            vacate(world, &world->ranks[number], RANK_STATUS__STATE__UNKNOWN);
+        else
+            idset_remove(ranks, number);
+    }
+    if (idset_remove(&world->unstarted, node) && world->spawn)
+        children_doom(world);
+    idset_remove(&world->undrained, node);
+}
+
+/* A silent host has a time-out of its own; any other must have started its ranks by now. */
+static void check_slow_starts(struct world *world)
+{
+    struct head *head = world->job->head;
+    struct idset slow = {0};
+
+    IDSET_EACH (node, &world->unstarted)
+        if (!head->members.items[node].silent)
+            idset_add(&slow, node);
+    world->start_deadline = head->now + (msec_t)head->config.pool->start_timeout_ms;
+    head_due(head, world->start_deadline);
+    if (!idset_is_empty(&slow))
+        verdict_slow_start(world, &slow);
+    idset_clear(&slow);
+}
+
+bool world_advance(struct world *world)
+{
+    struct head *head = world->job->head;
+
+    if (!idset_is_empty(&world->unstarted) && head_due(head, world->start_deadline))
+        check_slow_starts(world);
+    bool ended = world->running == 0 && idset_is_empty(&world->undrained);
+    verdict_advance(world);
+    if (world->spawn && idset_is_empty(&world->unstarted) && (ended || !world->doomed))
+        children_answer(world);
+    if (!ended || !idset_is_empty(&world->doubtful))
+        return true;
+    map_remove(&head->worlds, world->wire->id);
+    drop_spec(world);
+    if (world->launched) {
+        exchange_world_ended(head->exchange, world->wire->id, head->now);
+        head_to_client(head, world->job->client, &(Drained){WIRE(drained), .world = world->wire->id}.base);
+    }
+    return false;
+}
+
+struct world *world_first(const struct job *job)
+{
+    if (job->now.live.count && job->now.live.items[0]->ordinal == 1)
+        return job->now.live.items[0];
+    VEC_EACH (world, &job->now.past)
+        if ((*world)->ordinal == 1)
+            return *world;
+    return NULL;
+}
+
+char *world_name_ranks(const struct world *world, const struct idset *ranks)
+{
+    char *list = idset_format(ranks);
+    struct buf name = {0};
+
+    buf_printf(&name, "rank%s %s", plural(idset_count(ranks)), list);
+    if (world->ordinal > 1)
+        buf_printf(&name, " of spawned world %u (%s)", world->ordinal, world->program);
+    free(list);
+    return buf_take(&name);
+}
+
+char *world_name_rank(const struct world *world, uint32_t rank)
+{
+    char *ranks = world_name_ranks(world, IDSET_OF(rank));
+    struct buf name = {0};
+
+    buf_printf(&name, "%s on %s", ranks, roster_name(world->job->head, world->ranks[rank].node));
+    if (world->ranks[rank].pid)
+        buf_printf(&name, " (pid %u)", world->ranks[rank].pid);
+    free(ranks);
+    return buf_take(&name);
+}
