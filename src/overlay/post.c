@@ -93,11 +93,8 @@ void post_send(struct root *root, const struct idset *nodes, struct blob *messag
 void post_order(struct root *root, uint32_t node, const TreeMsg *order)
 {
     struct blob *message = tree_msg_pack(order);
-    struct idset nodes = {0};
 
-    idset_add(&nodes, node);
-    post_send(root, &nodes, message, FRAME_CONTROL);
-    idset_clear(&nodes);
+    post_send(root, IDSET_OF(node), message, FRAME_CONTROL);
     blob_unref(message);
 }
 

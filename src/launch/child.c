@@ -1,0 +1,208 @@
+#include "launch/child.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/buf.h"
+#include "base/strv.h"
+#include "base/words.h"
+
+enum {
+    LONGEST_LINE = 4096,
+    KEPT_LINES = 8,
+    LAST_READS = 64, /* a grandchild may hold the pipe and go on writing */
+};
+
+struct child {
+    struct reaper *reaper;
+    const struct child_ops *ops;
+    void *ctx;
+    pid_t pid; /* 0 once it is reaped */
+    enum child_fate fate;
+    int errors;
+    struct event *readable;
+    struct buf line;
+    struct strv words;
+    bool calling, freed;
+};
+
+static void finish_line(struct child *child)
+{
+    char *line = buf_take(&child->line);
+
+    line[strcspn(line, "\r")] = '\0';
+    if (!line[0] || child->freed || child->ops->line(child->ctx, line)) {
+        free(line);
+        return;
+    }
+    if (child->words.count == KEPT_LINES)
+        strv_remove(&child->words, 0);
+    strv_take(&child->words, line);
+}
+
+/* False once there is nothing to read. */
+static bool read_lines(struct child *child)
+{
+    char bytes[LONGEST_LINE];
+    ssize_t got = read(child->errors, bytes, sizeof bytes);
+
+    if (got == 0)
+        event_del(child->readable);
+    for (ssize_t i = 0; i < got; i++) {
+        if (bytes[i] == '\n')
+            finish_line(child);
+        else if (child->line.size < LONGEST_LINE)
+            buf_add(&child->line, bytes + i, 1);
+    }
+    return got > 0;
+}
+
+static void leave_callback(struct child *child)
+{
+    child->calling = false;
+    if (child->freed)
+        child_free(child);
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *arg)
+{
+    struct child *child = arg;
+
+    child->calling = true;
+    read_lines(child);
+    leave_callback(child);
+}
+
+static void on_end(void *ctx, pid_t pid, int status, const struct rusage *usage)
+{
+    struct child *child = ctx;
+
+    child->pid = 0;
+    child->calling = true;
+    for (int i = 0; i < LAST_READS && read_lines(child);)
+        i++;
+    finish_line(child);
+    if (!child->freed)
+        child->ops->ended(child->ctx, status);
+    leave_callback(child);
+}
+
+static void restore_signals(void)
+{
+    sigset_t none;
+
+    signal(SIGPIPE, SIG_DFL);
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+static _Noreturn void become(const struct child_spec *spec, int errors, pid_t parent, void *ctx)
+{
+    int null = open("/dev/null", O_RDWR);
+    int out = spec->out == CHILD_LINES ? errors : spec->out == CHILD_NULL ? null : spec->out;
+
+    dup2(spec->in == CHILD_NULL ? null : spec->in, STDIN_FILENO);
+    dup2(spec->run ? null : out, STDOUT_FILENO);
+    dup2(errors, STDERR_FILENO);
+    if (spec->run) {
+        dup2(out, 3);
+        closefrom(4);
+        exit(spec->run(ctx));
+    }
+    closefrom(3);
+    setsid();
+    if (spec->fate == CHILD_BOUND && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent))
+        _exit(STATUS_TUTTI);
+    restore_signals();
+    execvpe(spec->argv[0], spec->argv, spec->env ? spec->env : environ);
+    dprintf(STDERR_FILENO, "cannot run '%s': %s\n", spec->argv[0], strerrordesc_np(errno));
+    _exit(STATUS_TUTTI);
+}
+
+struct child *child_new(struct event_base *loop, struct reaper *reaper, const struct child_spec *spec,
+                        const struct child_ops *ops, void *ctx, struct error *err)
+{
+    pid_t parent = getpid(), pid;
+    int errors[2];
+
+    if (pipe2(errors, O_CLOEXEC) < 0) {
+        error_set(err, "cannot make a pipe: %s", strerror(errno));
+        error_hint(err, "raise the limit on open files (ulimit -n)");
+        return NULL;
+    }
+    if (spec->run)
+        fflush(NULL);
+    if ((pid = fork()) == 0)
+        become(spec, errors[1], parent, ctx);
+    if (pid < 0) {
+        error_set(err, "cannot start a process: %s", strerror(errno));
+        error_hint(err, "raise the limit on processes (ulimit -u)");
+    }
+    close(errors[1]);
+    if (pid < 0) {
+        close(errors[0]);
+        return NULL;
+    }
+    struct child *child = xmalloc(sizeof *child);
+    *child = (struct child){.reaper = reaper,
+                            .ops = ops,
+                            .ctx = ctx,
+                            .pid = pid,
+                            .fate = spec->fate,
+                            .errors = errors[0],
+                            .readable = event_new(loop, errors[0], EV_READ | EV_PERSIST, on_readable, child)};
+    evutil_make_socket_nonblocking(errors[0]);
+    event_add(child->readable, NULL);
+    reaper_watch(reaper, pid, on_end, child);
+    return child;
+}
+
+static void dispose_of_process(struct child *child)
+{
+    reaper_forget(child->reaper, child->pid);
+    if (child->fate != CHILD_SPARED) {
+        kill(child->pid, SIGKILL);
+        if (child->fate == CHILD_BOUND)
+            kill(-child->pid, SIGKILL);
+        waitpid(child->pid, NULL, 0);
+    }
+    child->pid = 0;
+}
+
+void child_free(struct child *child)
+{
+    if (!child)
+        return;
+    child->freed = true;
+    if (child->pid)
+        dispose_of_process(child);
+    if (child->calling)
+        return;
+    event_free(child->readable);
+    close(child->errors);
+    buf_clear(&child->line);
+    strv_clear(&child->words);
+    free(child);
+}
+
+char *child_last_words(const struct child *child, size_t count)
+{
+    if (!child->words.count)
+        return xstrdup("");
+    if (count > child->words.count)
+        count = child->words.count;
+    return strv_join(child->words.items + child->words.count - count, count, "; ");
+}
+
+char *child_describe_end(int status)
+{
+    if (WIFSIGNALED(status))
+        return xasprintf("was killed by %s", words_signal(WTERMSIG(status)).text);
+    return xasprintf("exited with status %d", WEXITSTATUS(status));
+}

@@ -1,0 +1,45 @@
+/* A process such as ssh or srun: in a session of its own, out of the terminal's reach, with its standard
+ * error read line by line. */
+#pragma once
+
+#include "base/error.h"
+#include "os/reaper.h"
+
+struct child;
+
+/* Called from the event loop. Either may free the child. */
+struct child_ops {
+    /* False leaves the line among the child's last words. */
+    bool (*line)(void *ctx, const char *line);
+    /* After all its lines. `status` is as wait(2) gives it. */
+    void (*ended)(void *ctx, int status);
+};
+
+enum child_fate {
+    CHILD_SPARED, /* it ends by itself when its link does */
+    CHILD_KILLED, /* by child_free() */
+    CHILD_BOUND,  /* with all that it started, by child_free(); and when this process dies */
+};
+
+enum {
+    CHILD_NULL = -1,
+    CHILD_LINES = -2,
+};
+
+struct child_spec {
+    char *const *argv;
+    char *const *env; /* NULL: this process's */
+    /* Runs after a fork in place of `argv`, with every descriptor above 3 closed. */
+    int (*run)(void *ctx);
+    int in, out; /* descriptors, or CHILD_NULL; `out` may be CHILD_LINES. With `run`, `out` becomes 3 */
+    enum child_fate fate;
+};
+
+struct child *child_new(struct event_base *loop, struct reaper *reaper, const struct child_spec *spec,
+                        const struct child_ops *ops, void *ctx, struct error *err);
+void child_free(struct child *child);
+/* Its last few lines, joined into one; may be empty. The caller frees it. */
+char *child_last_words(const struct child *child, size_t count);
+
+/* "was killed by SIGKILL (killed)", "exited with status 3". The caller frees it. */
+char *child_describe_end(int status);

@@ -1,0 +1,81 @@
+#include "launch/starter.h"
+
+#include "base/map.h"
+#include "launch/step.h"
+
+struct starter {
+    struct site outer, site;  /* the second is what agents and steps see */
+    struct map agents, steps; /* by node */
+    uint32_t latest;          /* a node of the newest step */
+};
+
+void starter_cancel(struct starter *starter, uint32_t node)
+{
+    struct step *step = map_remove(&starter->steps, node);
+
+    agent_free(map_remove(&starter->agents, node));
+    if (step)
+        step_leave(step, node);
+}
+
+static void on_linked(void *ctx, int fd)
+{
+    struct starter *starter = ctx;
+
+    starter->outer.ops->linked(starter->outer.ctx, fd);
+}
+
+static void on_ended(void *ctx, const struct agent_end *end)
+{
+    struct starter *starter = ctx;
+
+    starter_cancel(starter, end->node);
+    starter->outer.ops->ended(starter->outer.ctx, end);
+}
+
+struct starter *starter_new(const struct site *site)
+{
+    static const struct site_ops ops = {on_linked, on_ended};
+    struct starter *starter = xcalloc(1, sizeof *starter);
+
+    starter->outer = starter->site = *site;
+    starter->site.ops = &ops;
+    starter->site.ctx = starter;
+    return starter;
+}
+
+void starter_free(struct starter *starter)
+{
+    if (!starter)
+        return;
+    MAP_EACH (entry, &starter->agents)
+        agent_free(entry->value);
+    MAP_EACH (entry, &starter->steps)
+        step_leave(entry->value, entry->id);
+    map_clear(&starter->agents, NULL);
+    map_clear(&starter->steps, NULL);
+    free(starter);
+}
+
+static struct step *step_for(struct starter *starter, const Boot *boot)
+{
+    struct step *step = map_get(&starter->steps, starter->latest);
+
+    starter->latest = boot->node;
+    return step && step_join(step, boot) ? step : step_new(&starter->site, boot);
+}
+
+void starter_start(struct starter *starter, const Boot *boot, const struct fork_entry *entry)
+{
+    if (boot->here || starter->site.method == METHOD_SSH)
+        map_put(&starter->agents, boot->node, agent_new(&starter->site, boot, entry));
+    else
+        map_put(&starter->steps, boot->node, step_for(starter, boot));
+}
+
+bool starter_has_booted(const struct starter *starter, uint32_t node)
+{
+    const struct agent *agent = map_get(&starter->agents, node);
+
+    return agent && agent_has_booted(agent);
+}

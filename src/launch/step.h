@@ -1,0 +1,14 @@
+/* Starts daemons through a batch system: srun for many hosts, or pbs_tmrsh, blaunch or qrsh for one. Their
+ * streams are not fit to be links, so each daemon reads its Boot and then dials the head. */
+#pragma once
+
+#include "launch/site.h"
+
+struct step;
+
+/* The command runs on the loop's next turn. */
+struct step *step_new(const struct site *site, const Boot *boot);
+/* Adds a host to a Slurm step that has not run yet, if both are in one part of the job; else false. */
+bool step_join(struct step *step, const Boot *boot);
+/* Nothing more is told of the node. With the last one the step is freed, and its command killed. */
+void step_leave(struct step *step, uint32_t node);

@@ -1,0 +1,14 @@
+/* Turns a connected socket into a TLS channel, within a time limit. */
+#pragma once
+
+#include "net/link.h"
+
+struct handshake;
+
+/* Takes the channel, which is NULL on failure. Free the handshake. */
+typedef void handshake_fn(void *ctx, struct handshake *handshake, const struct channel *channel);
+
+/* Takes the socket, even on failure. The other arguments are as for tls_new(). */
+struct handshake *handshake_new(struct event_base *loop, struct tls_context *context, int fd, uint32_t door,
+                                bool accepting, handshake_fn *done, void *ctx, struct error *err);
+void handshake_free(struct handshake *handshake);

@@ -1,0 +1,35 @@
+/* Frames over a pair of pipes, a socket, or TLS. SIGPIPE must be ignored. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "base/msec.h"
+#include "net/tls.h"
+#include "overlay/frame.h"
+
+/* What a link is made of. `in` and `out` may be the same, and are shared with no one who minds O_NONBLOCK. */
+struct channel {
+    int in, out;
+    struct tls *tls; /* or NULL */
+};
+
+void channel_close(struct channel channel);
+
+struct link;
+
+/* Called from the event loop. */
+struct link_ops {
+    /* NULL when only part of a frame came. */
+    void (*frame)(void *ctx, struct link *link, const struct frame *frame);
+    /* Nothing more will come; free the link. */
+    void (*ended)(void *ctx, struct link *link, const char *why);
+};
+
+/* Takes the channel. */
+struct link *link_new(struct event_base *loop, struct channel channel, const struct link_ops *ops, void *ctx);
+/* Writes what it can without waiting. May be called from the link's own callbacks. */
+void link_free(struct link *link);
+/* Queues a frame, to be written when the current callback is over. */
+void link_send(struct link *link, const struct frame *frame);
+/* Whether TCP has been asking the other host in vain. One whose process is merely stopped still answers. */
+bool link_is_unreachable(const struct link *link);
