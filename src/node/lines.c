@@ -3,8 +3,9 @@
 #include <string.h>
 
 enum {
-    PIPE_BLOCK = 4096, /* stdio's buffer, or a divisor of it */
-    TERMINAL_BLOCK = 1024,
+    BLOCK = 4096,       /* stdio's buffer on a pipe, or a divisor of it */
+    LINE_BUFFER = 1024, /* on a terminal, where it starts with its line */
+    MAX_HEADING = 512,
     COPY_LIMIT = 16384, /* more than this is worth a second message to save a copy */
 
     /* How long an unfinished line waits for more, in milliseconds. */
@@ -16,37 +17,32 @@ enum {
     WAIT_LIKELY = 5000, /* probably the end of a stdio block */
 };
 
-static size_t block_size(const struct lines *lines)
-{
-    return lines->terminal ? TERMINAL_BLOCK : PIPE_BLOCK;
-}
-
 static bool ends_a_block(const struct lines *lines)
 {
-    if (lines->terminal && !lines->open && lines->held.size % TERMINAL_BLOCK == 0)
-        return true; /* a line buffer starts with its line */
+    if (lines->terminal && !lines->open && lines->held.size % LINE_BUFFER == 0)
+        return true;
     for (size_t i = 0; i < COUNT_OF(lines->marks); i++)
-        if ((lines->position - lines->marks[i]) % block_size(lines) == 0)
+        if ((lines->position - lines->marks[i]) % BLOCK == 0)
             return true;
     return false;
 }
 
-/* `data` is the last read. It may hold a flushed line and the blocks after it, with no mark between. */
+/* `data` is the last read. It may hold a flushed heading and the blocks after it, with no mark between. */
 static msec_t choose_patience(const struct lines *lines, const char *data, size_t size)
 {
-    size_t block = block_size(lines);
+    size_t odd = size % BLOCK;
 
     if (ends_a_block(lines))
         return MSEC_NEVER;
-    if (size > block && size % block && data[size % block - 1] == '\n')
+    if (lines->terminal)
+        return lines->shown ? WAIT_SHOWN : WAIT_TERMINAL;
+    if (size > BLOCK && odd && odd <= MAX_HEADING && data[odd - 1] == '\n')
         return WAIT_LIKELY;
-    if (lines->burst >= PIPE_BLOCK && lines->position % block == 0)
+    if (lines->burst >= BLOCK && lines->position % BLOCK == 0)
         return WAIT_LIKELY;
     if (lines->shown)
         return WAIT_SHOWN;
-    if (lines->terminal)
-        return WAIT_TERMINAL;
-    return lines->burst >= PIPE_BLOCK ? WAIT_BULK : WAIT_PIPE;
+    return lines->burst >= BLOCK ? WAIT_BULK : WAIT_PIPE;
 }
 
 /* Sends what is held and then `data`, as one piece. */

@@ -104,7 +104,6 @@ void folder_remove_later(const char *directory, const char *path, bool recursive
 
 static void remove_tree(int parent, const char *name, dev_t device, int note_levels);
 
-// NOLINTNEXTLINE(misc-no-recursion): as deep as the directories are
 static void follow_notes(int directory)
 {
     int fd = openat(directory, NOTES, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -126,7 +125,6 @@ static void follow_notes(int directory)
 }
 
 /* Follows no link, and stays on `device` unless that is 0. */
-// NOLINTNEXTLINE(misc-no-recursion): as deep as the directories are
 static void remove_tree(int parent, const char *name, dev_t device, int note_levels)
 {
     struct stat status;

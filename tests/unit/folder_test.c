@@ -1,0 +1,123 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+#include "os/folder.h"
+
+static int setup(void **state)
+{
+    char *parent = xstrdup("/tmp/folder_test.XXXXXX");
+
+    *state = parent;
+    return mkdtemp(parent) && chdir(parent) == 0 ? 0 : -1;
+}
+
+/* Fails if anything is left. */
+static int teardown(void **state)
+{
+    int result = chdir("/") | rmdir(*state);
+
+    free(*state);
+    return result;
+}
+
+static void touch(const char *path)
+{
+    FILE *file = fopen(path, "w");
+
+    assert_non_null(file);
+    fclose(file);
+}
+
+/* Returns the job's directory, which the caller frees. */
+static char *make_job(struct folder *folder, const char *parent)
+{
+    struct error err;
+
+    folder_init(folder, parent);
+    char *job = xasprintf("%s/1", folder->path);
+    assert_true(folder_make(folder, job, &err));
+    return job;
+}
+
+static void note(const char *job, const char *parent, const char *name, bool recursive)
+{
+    char *path = xasprintf("%s/%s", parent, name);
+
+    folder_remove_later(job, path, recursive);
+    free(path);
+}
+
+static void removal_takes_what_was_noted_and_follows_no_link(void **state)
+{
+    struct folder folder;
+    char *job = make_job(&folder, *state);
+
+    assert_int_equal(mkdir("kept", 0700) | mkdir("noted", 0700), 0);
+    touch("kept/file");
+    touch("noted/file");
+    note(job, *state, "noted", true);
+    note(job, *state, "kept", false);
+    assert_int_equal(chdir(job), 0);
+    assert_int_equal(symlink("../../kept", "link") | mkdir("locked", 0700), 0);
+    touch("locked/file");
+    assert_int_equal(chmod("locked", 0) | chdir(*state), 0);
+    folder_clear(&folder);
+    assert_int_equal(unlink("kept/file") | rmdir("kept"), 0);
+    free(job);
+}
+
+static void a_note_that_was_cut_short_is_not_followed(void **state)
+{
+    struct folder folder;
+    char *job = make_job(&folder, *state), *notes = xasprintf("%s/.remove", job);
+    struct stat status;
+
+    touch("data");
+    note(job, *state, "data.tmp", true);
+    assert_int_equal(stat(notes, &status), 0);
+    assert_int_equal(truncate(notes, status.st_size - (off_t)sizeof ".tmp"), 0);
+    folder_clear(&folder);
+    assert_int_equal(unlink("data"), 0);
+    free(notes);
+    free(job);
+}
+
+static void a_sweep_takes_only_abandoned_folders(void **state)
+{
+    struct folder living, dead, sweeper;
+    char *living_job = make_job(&living, *state), *dead_job = make_job(&dead, *state);
+
+    touch("segment");
+    note(dead_job, *state, "segment", false);
+    close(dead.lock);
+    dead.lock = -1;
+    folder_init(&sweeper, *state);
+    folder_sweep(&sweeper);
+    assert_int_equal(access(living_job, F_OK), 0);
+    assert_int_equal(access(dead.path, F_OK), -1);
+    assert_int_equal(access("segment", F_OK), -1);
+    folder_clear(&living);
+    folder_clear(&dead);
+    folder_clear(&sweeper);
+    free(living_job);
+    free(dead_job);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(removal_takes_what_was_noted_and_follows_no_link),
+        TEST(a_note_that_was_cut_short_is_not_followed),
+        TEST(a_sweep_takes_only_abandoned_folders),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
