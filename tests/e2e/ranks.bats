@@ -1,0 +1,160 @@
+# What a node does for its ranks, where the general tests of running and ending do not look.
+# shellcheck disable=SC2016 # The ranks' shells expand these.
+
+load harness
+
+@test "a script without #! runs in sh, and another machine's program does not" {
+    echo 'echo "script $1"' >script
+    printf '\177ELF\2\1\1\0echo wrong\n' >foreign
+    chmod +x script foreign
+    launch -n 1 ./script word
+    assert_output "script word"
+    launch -n 2 ./foreign
+    assert_status 126
+    assert_says_once 'foreign.*format'
+}
+
+@test "a script with Windows line ends is called that" {
+    printf '#!/bin/sh\r\necho hello\r\n' >script
+    chmod +x script
+    launch -n 2 ./script
+    assert_status 127
+    assert_says_once 'carriage return'
+}
+
+@test "a file in PATH that cannot run hides no later one, and is named if there is none" {
+    mkdir first second
+    touch first/tool
+    printf '#!/bin/sh\necho second\n' >second/tool
+    chmod +x second/tool
+    PATH=$PWD/first:$PWD/second:$PATH launch -n 1 tool
+    assert_output second
+    PATH=$PWD/first:$PATH launch -n 1 tool
+    assert_status 126
+}
+
+@test "a rank may call tutti, and gets a job of its own" {
+    need ompi4 mpich4
+    launch -n 2 sh -c 'tutti -n 3 "$0" 3 1 && tutti -n 1 "$1" 1 1' "$(program mpi_hello ompi4)" "$(program mpi_hello mpich4)"
+    assert_status 0
+    assert_equal "$(grep -c PASS "$out")" 4
+    assert_clean
+}
+
+@test "a job that a rank has left running ends with the rank's" {
+    launch -n 1 sh -c 'setsid tutti -n 2 sh -c "touch started; exec sleep 60" >/dev/null 2>&1 &
+        until [ -e started ]; do sleep 0.05; done'
+    assert_status 0
+    assert_clean
+}
+
+@test "a program keeps its grace when SIGTERM kills the script around it" {
+    echo 'trap "sleep 1.5; echo saved; exit" TERM; echo "ready $$"; sleep 60 & wait' >inner
+    start -n 2 sh -c 'sh inner; echo wrong'
+    await_ready 2
+    kill -TERM "$job"
+    finish
+    assert_status 143
+    assert_equal "$(grep -c saved "$out")" 2
+    assert_clean
+}
+
+@test "a failed rank's last lines are reported although nobody has read them" {
+    mkfifo errors
+    background sh -c 'exec tutti -n 1 --report report.json sh -c "$0" 2>errors' \
+        'yes noise >&2 & sleep 0.5; kill $!; wait $! 2>/dev/null
+         python3 -c "import fcntl; fcntl.fcntl(2, fcntl.F_SETPIPE_SZ, 1 << 20)"; echo last words >&2; touch ended; exit 3'
+    {
+        eventually test -e ended
+        sleep 0.2
+        cat >/dev/null
+    } <errors
+    finish
+    assert_status 3
+    assert_matches "$(jq -c '.ranks[0]' report.json)" 'last words'
+}
+
+@test "a killed keeper is named, and nothing stays" {
+    start -n 2 sh -c 'setsid env -i "TEST_MARK=$TEST_MARK" sleep 60 & echo "ready $$"; exec sleep 60'
+    await_ready 2
+    kill -KILL "$(parent "$(parent "${ready[0]}")")"
+    finish
+    assert_status 125
+    assert_says_once 'keeper'
+    assert_clean
+}
+
+@test "a daemon that is told to end says so" {
+    start -n 1 sh -c 'echo "ready $$"; exec sleep 60'
+    await_ready 1
+    kill -TERM "$(parent "${ready[0]}")"
+    finish
+    assert_status 125
+    assert_says_once 'SIGTERM'
+    assert_clean
+}
+
+@test "MPICH 4's files go when a rank dies while the others start" {
+    need mpich4
+    launch -n 3 sh -c '[ "$TUTTI_RANK" != 2 ] && exec "$0" 3 1
+        until ls /dev/shm/mpich_shar_tmp* >/dev/null 2>&1; do sleep 0.05; done; exit 3' "$(program mpi_hello mpich4)"
+    assert_status 3
+    assert_clean
+}
+
+@test "in a pool a job's leftovers die with it, and not with another job" {
+    launch pool start p -H localhost:2
+    assert_status 0
+    start --pool p -n 1 sh -c '(setsid env -i sh -c "echo ready \$\$; exec sleep 60" &)
+        until [ -e finish ]; do sleep 0.05; done'
+    await_ready 1
+    local first=$job leftover=${ready[0]}
+    launch --pool p -n 1 sh -c 'setsid env -i sleep 60 >/dev/null 2>&1 & echo $!'
+    eventually gone "$output"
+    running "$leftover"
+    touch finish
+    select_job "$first"
+    finish
+    eventually gone "$leftover"
+    launch pool stop p
+    assert_clean
+}
+
+@test "a restart meets no leftover of the last try, and reads on in standard input" {
+    printf 'one\ntwo\n' >input
+    launch -n 1 --restarts 1 sh -c 'read -r line; echo "$TUTTI_RESTART_COUNT $line"
+        if [ "$line" = one ]; then setsid sleep 60 >/dev/null 2>&1 & echo $! >pid; exit 1; fi
+        ! kill -0 "$(cat pid)" 2>/dev/null' <input
+    assert_status 0
+    assert_lines "0 one" "1 two"
+}
+
+@test "emulated hosts have their own names and temporary folders" {
+    cluster_up 0
+    launch --launcher local -H alpha,beta sh -c 'mkdir "$TMPDIR/mine" && echo "$TUTTI_HOST $HOSTNAME" && sleep 0.2'
+    assert_status 0
+    assert_lines "alpha alpha" "beta beta"
+    assert_clean
+}
+
+@test "preloaded files are the ranks' own copies, and go with the job" {
+    mkdir data
+    head -c 3M /dev/urandom >data/input
+    : >empty
+    printf '#!/bin/sh\ntest -e empty && find . -name input | xargs cat | cksum && rm empty\n' >tool
+    chmod 555 tool
+    launch -n 1 --preload-binary --preload-files data/input,empty ./tool
+    assert_status 0
+    assert_output "$(cksum <data/input)"
+    [[ -e empty ]]
+    assert_clean
+}
+
+@test "a preloaded program alone runs from its copy, in the launcher's directory" {
+    printf '#!/bin/sh\necho "$0" >result\n' >tool
+    chmod +x tool
+    launch -n 1 --preload-binary ./tool
+    assert_status 0
+    assert_matches "$(<result)" "^$TMPDIR/.*/tool$"
+    assert_clean
+}
