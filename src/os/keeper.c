@@ -172,6 +172,7 @@ struct keeper *keeper_start(const struct keeper_config *config, struct error *er
     setsid(); /* it fails only where the agent has made this process a group's leader */
     sigprocmask(SIG_BLOCK, &set, NULL);
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     orphans_spare_self();
