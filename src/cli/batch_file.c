@@ -31,10 +31,9 @@ static void note_libpmix(struct reader *reader, const JobSpec *spec, const App *
     free(path);
 }
 
-static bool take_line(void *ctx, char *text, struct error *err)
+static bool take_line(void *ctx, size_t number, char *text, struct error *err)
 {
     struct reader *reader = ctx;
-    size_t number = reader->file->lines.count + 1;
     struct command line = {0};
     bool ok = command_parse_batch_line(reader->batch, text, &line, err);
 

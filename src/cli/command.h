@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/msec.h"
 #include "base/strv.h"
+#include "client/style.h"
 #include "wire/msg.h"
 
 enum verb {
@@ -20,17 +21,6 @@ enum verb {
     VERB_POOL_DRAIN,
     VERB_BATCH,
     VERB_DAEMON,
-};
-
-/* How ranks' output is labelled and where it goes. Patterns are NULL where unused, and may hold
- * %r rank, %g world (1, and from 2 on spawned ones), %G the same from 0, %h host, %s "stdout" or "stderr",
- * %t the time, %R rank padded with zeros to the width of the last, %p host index, and %%. */
-struct output_style {
-    char *tag;         /* goes before each line */
-    char *spawned_tag; /* the same for spawned worlds; NULL: as `tag` */
-    char *files[2];    /* for standard output and error; missing folders are made */
-    bool files_only;   /* what goes to a file does not also go to the launcher's stream */
-    bool merge_errors; /* standard error goes where standard output goes */
 };
 
 struct command {

@@ -4,7 +4,16 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "cli/command.h"
+/* Patterns are NULL where unused, and may hold %r rank, %g world (1, and from 2 on spawned ones), %G the same
+ * from 0, %h host, %s "stdout" or "stderr", %t the time, %R rank padded with zeros to the width of the last,
+ * %p host index, and %%. */
+struct output_style {
+    char *tag;         /* goes before each line */
+    char *spawned_tag; /* the same for spawned worlds; NULL: as `tag` */
+    char *files[2];    /* for standard output and error; missing folders are made */
+    bool files_only;   /* what goes to a file does not also go to the launcher's stream */
+    bool merge_errors; /* standard error goes where standard output goes */
+};
 
 /* Where a piece of output comes from. */
 struct origin {

@@ -192,7 +192,7 @@ static bool in_grid_engine(const struct strv *env)
 }
 
 /* HOST SLOTS QUEUE BINDING */
-static bool read_grid_engine_line(void *hosts, char *line, struct error *err)
+static bool read_grid_engine_line(void *hosts, size_t number, char *line, struct error *err)
 {
     struct strv words = {0};
 

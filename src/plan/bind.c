@@ -75,11 +75,11 @@ static bool share_among_ranks(const struct binder *binder, const struct parts *n
 {
     const struct bind_request *request = binder->request;
     const Placement *placement = binder->placement;
-    struct sharing sharing = {binder->topology,
-                              placement,
-                              binder->usable,
-                              binder->positions,
-                              near,
+    struct sharing sharing = {.topology = binder->topology,
+                              .placement = placement,
+                              .usable = binder->usable,
+                              .count = binder->positions,
+                              .near = near,
                               .must_fit = !placement->overload && !placement->oversubscribe &&
                                           !placement->cpus_granted && !request->shared && !request->spawned};
     struct parts shares = {0};

@@ -48,7 +48,7 @@ static bool is_gpu(const struct hwloc_pcidev_attr_s *pci, unsigned vendor)
            (vendor != VENDOR_INTEL && (pci->class_id == CLASS_VGA || pci->class_id == CLASS_ACCELERATOR));
 }
 
-static bool read_nvidia_fact(void *ctx, char *line, struct error *err)
+static bool read_nvidia_fact(void *ctx, size_t number, char *line, struct error *err)
 {
     struct device *device = ctx;
     char *colon = strchr(line, ':');
@@ -94,8 +94,9 @@ static struct devices find_devices(hwloc_topology_t topology, unsigned vendor)
     struct devices devices = {0};
 
     for (hwloc_obj_t object = NULL; (object = hwloc_get_next_pcidev(topology, object));) {
-        struct device device = {&object->attr->pcidev,
-                                hwloc_get_non_io_ancestor_obj(topology, object)->cpuset, .usable = true};
+        struct device device = {.pci = &object->attr->pcidev,
+                                .near = hwloc_get_non_io_ancestor_obj(topology, object)->cpuset,
+                                .usable = true};
 
         if (!is_gpu(device.pci, vendor))
             continue;

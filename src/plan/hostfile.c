@@ -79,7 +79,7 @@ static bool add_line(struct reading *reading, const char *item, const struct lin
     return ok;
 }
 
-static bool read_line(void *ctx, char *text, struct error *err)
+static bool read_line(void *ctx, size_t number, char *text, struct error *err)
 {
     struct reading *reading = ctx;
     struct line line = {.host = {WIRE(host_spec)}, .binding = ""};

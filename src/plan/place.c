@@ -299,7 +299,11 @@ static bool try_placing(struct attempt attempt, uint32_t *sizes, struct placed *
 enum place_result place_world(const JobSpec *spec, const struct place_host *hosts, size_t host_count,
                               enum place_mode mode, struct placed *out, struct error *err)
 {
-    struct attempt now = {spec, hosts, host_count, .deal = {placement_of(spec), mode}}, idle = now;
+    struct attempt now = {.spec = spec,
+                          .hosts = hosts,
+                          .host_count = host_count,
+                          .deal = {.placement = placement_of(spec), .mode = mode}};
+    struct attempt idle = now;
     uint32_t *sizes = xcalloc(spec->n_apps, sizeof *sizes);
     enum place_result result = PLACE_NEVER;
 

@@ -66,7 +66,7 @@ static bool read_words(struct reading *reading, const struct strv *words, struct
     return true;
 }
 
-static bool read_line(void *ctx, char *line, struct error *err)
+static bool read_line(void *ctx, size_t number, char *line, struct error *err)
 {
     struct strv words = {0};
 

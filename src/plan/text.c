@@ -41,7 +41,7 @@ bool text_read_lines(const char *path, const char *kind, text_line_fn *read, voi
         char *copy = xstrndup(start, length), *line = text_trim(copy);
 
         next = start + length + (starts_with(start + length, "\r\n") ? 2 : start[length] != '\0');
-        if (*line && !read(ctx, line, err))
+        if (*line && !read(ctx, number, line, err))
             ok = error_prefix(err, "%s:%zu: ", path, number);
         free(copy);
     }

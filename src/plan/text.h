@@ -7,7 +7,7 @@
 #define BLANKS " \t\r\n\f\v"
 
 /* Gets a line that it may change: not empty, and without its ending or blanks at either end. */
-typedef bool text_line_fn(void *ctx, char *line, struct error *err);
+typedef bool text_line_fn(void *ctx, size_t number, char *line, struct error *err);
 
 /* Calls `read` for each line of a file, and puts the file and line before its error. `kind`, such as
  * "host file", is for messages. */

@@ -1,0 +1,89 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+#include "cli/help.h"
+#include "cli/say.h"
+#include "cli/verbs.h"
+
+/* Otherwise a socket or a file would take a closed one's number, and get what is written there. */
+static void open_standard_descriptors(void)
+{
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+            exit(STATUS_TUTTI);
+}
+
+static int run_verb(struct command *command)
+{
+    switch (command->verb) {
+    case VERB_RUN:
+        return verb_run(command);
+    case VERB_MAP:
+        return verb_map(command);
+    case VERB_DOCTOR:
+        return verb_doctor(command);
+    case VERB_PS:
+        return verb_ps(command);
+    case VERB_WAIT:
+        return verb_wait(command);
+    case VERB_KILL:
+        return verb_kill(command);
+    case VERB_BATCH:
+        return verb_batch(command);
+    case VERB_DAEMON:
+        return verb_daemon(command);
+    default:
+        return verb_pool(command);
+    }
+}
+
+static int run_errand(const struct request *request, char **argv)
+{
+    struct error err = {0};
+
+    if (request->errand == ERRAND_HAND_OVER && !persona_hand_over("prte", argv, &err))
+        return say_error(&err, STATUS_USAGE);
+    if (request->errand == ERRAND_VERSION)
+        persona_print_version(&request->persona);
+    else if (request->errand == ERRAND_MANUAL)
+        help_print_manual();
+    else
+        help_print(request, request->errand == ERRAND_HELP_ALL);
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return 0;
+    say("cannot write to standard output: %s", strerror(errno));
+    return STATUS_TUTTI;
+}
+
+int main(int argc, char **argv)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    struct invocation invocation = {argv, (const char *)getauxval(AT_EXECFN), environ};
+    struct command command = {.verb = VERB_DAEMON};
+    struct request request;
+    struct error err = {0};
+    int status = -1;
+
+    open_standard_descriptors();
+    if (argc > 1 && strcmp(argv[1], "daemon") == 0)
+        return run_verb(&command);
+    if (argc > 3 && strcmp(argv[1], "--complete") == 0) {
+        help_complete(&(struct invocation){argv + 2, argv[2], environ});
+        return 0;
+    }
+    request_init(&request, &command, NULL);
+    if (!parse_command(&request, &invocation, &err))
+        status = say_error(&err, STATUS_USAGE);
+    else if (request.errand)
+        status = run_errand(&request, argv);
+    for (size_t i = 0; status < 0 && !command.quiet && i < request.warnings.count; i++)
+        say("%s", request.warnings.items[i]);
+    request_clear(&request);
+    if (status < 0)
+        status = run_verb(&command);
+    command_clear(&command);
+    return status;
+}
