@@ -15,15 +15,15 @@ void hostlist_clear(struct hostlist *list)
         wire_free(*host);
     VEC_CLEAR(&list->hosts);
     VEC_CLEAR(&list->entries);
-    names_clear(&list->names);
-    names_clear(&list->excluded);
+    name_index_clear(&list->names);
+    name_index_clear(&list->excluded);
 }
 
-static uint32_t find_index(const struct names *names, const char *name)
+static uint32_t find_index(const struct name_index *names, const char *name)
 {
-    uint32_t index = names_find(names, name);
+    uint32_t index = name_index_find(names, name);
 
-    return index == ID_NONE && names_loopback(name) ? names_find(names, this_host_name().text) : index;
+    return index == ID_NONE && names_loopback(name) ? name_index_find(names, this_host_name().text) : index;
 }
 
 HostSpec *hostlist_find(const struct hostlist *list, const char *name)
@@ -67,11 +67,11 @@ static bool check_host(const HostSpec *host, struct error *err)
     return true;
 }
 
-static void note_name(struct names *names, const char *name, uint32_t index)
+static void note_name(struct name_index *names, const char *name, uint32_t index)
 {
-    names_add(names, name, index);
+    name_index_add(names, name, index);
     if (names_loopback(name))
-        names_add(names, this_host_name().text, index);
+        name_index_add(names, this_host_name().text, index);
 }
 
 static bool merge_host(HostSpec *known, const HostSpec *again, struct error *err)
@@ -235,7 +235,7 @@ void hostlist_drop_excluded(struct hostlist *list)
     uint32_t *moved_to = xcalloc(list->hosts.count, sizeof *moved_to);
     size_t hosts = 0, entries = 0;
 
-    names_clear(&list->names);
+    name_index_clear(&list->names);
     for (size_t i = 0; i < list->hosts.count; i++) {
         HostSpec *host = list->hosts.items[i];
 

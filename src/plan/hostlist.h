@@ -14,8 +14,8 @@ struct host_entry {
 struct hostlist {
     VEC(HostSpec *) hosts;
     VEC(struct host_entry) entries; /* in the order given; more than `hosts` if one came up again later */
-    struct names names;
-    struct names excluded;
+    struct name_index names;
+    struct name_index excluded;
     const struct hostlist *base;  /* what +nK and +e refer to, or NULL */
     const struct hostlist *taken; /* the hosts that +e passes over besides this list's own, or NULL */
 };

@@ -22,13 +22,13 @@ static struct host_name key_of(const char *name, const char *stops)
     return key;
 }
 
-void names_clear(struct names *names)
+void name_index_clear(struct name_index *names)
 {
     map_clear(&names->labels, NULL);
     map_clear(&names->whole, free);
 }
 
-void names_add(struct names *names, const char *name, uint32_t host)
+void name_index_add(struct name_index *names, const char *name, uint32_t host)
 {
     struct host_name whole = key_of(name, ""), label = key_of(name, ".");
     size_t size = strlen(name) + 1;
@@ -44,7 +44,7 @@ void names_add(struct names *names, const char *name, uint32_t host)
         map_put_name(&names->labels, label.text, known);
 }
 
-uint32_t names_find(const struct names *names, const char *name)
+uint32_t name_index_find(const struct name_index *names, const char *name)
 {
     struct host_name whole = key_of(name, ""), label = key_of(name, ".");
     const struct known *known = map_get_name(&names->whole, whole.text);

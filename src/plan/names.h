@@ -7,15 +7,15 @@
 #include "base/map.h"
 
 /* A zeroed one is empty. */
-struct names {
+struct name_index {
     struct map whole, labels;
 };
 
-void names_clear(struct names *names);
+void name_index_clear(struct name_index *names);
 /* The first host to claim a name keeps it. */
-void names_add(struct names *names, const char *name, uint32_t host);
+void name_index_add(struct name_index *names, const char *name, uint32_t host);
 /* ID_NONE if there is none. */
-uint32_t names_find(const struct names *names, const char *name);
+uint32_t name_index_find(const struct name_index *names, const char *name);
 
 struct host_name {
     char text[256];

@@ -14,7 +14,7 @@ struct attempt {
     const struct place_host *hosts;
     size_t host_count;
     bool idle; /* as if no rank ran now */
-    struct names names;
+    struct name_index names;
     uint32_t *taken; /* by this world, on each host */
     struct deal deal;
     struct placed placed;
@@ -142,12 +142,12 @@ static uint32_t find_host(struct attempt *attempt, const char *name)
 {
     if (attempt->names.whole.count == 0) {
         for (uint32_t i = 0; i < attempt->host_count; i++)
-            names_add(&attempt->names, attempt->hosts[i].spec->name, i);
+            name_index_add(&attempt->names, attempt->hosts[i].spec->name, i);
         for (uint32_t i = 0; i < attempt->host_count; i++)
             for (size_t k = 0; k < attempt->hosts[i].name_count; k++)
-                names_add(&attempt->names, attempt->hosts[i].names[k], i);
+                name_index_add(&attempt->names, attempt->hosts[i].names[k], i);
     }
-    return names_find(&attempt->names, name);
+    return name_index_find(&attempt->names, name);
 }
 
 /* A list for the whole job may name spares and hosts that were lost, unless it pins each rank. */
@@ -290,7 +290,7 @@ static bool try_placing(struct attempt attempt, uint32_t *sizes, struct placed *
     else
         free(attempt.placed.host_of);
     VEC_CLEAR(&attempt.deal.seats);
-    names_clear(&attempt.names);
+    name_index_clear(&attempt.names);
     free(attempt.deal.room);
     free(attempt.taken);
     return ok;
