@@ -208,7 +208,7 @@ static int run(struct batch *batch, struct command *command)
     if (!batch->runner)
         return say_error(&err, STATUS_USAGE);
     int status = run_lines(batch);
-    runner_free(batch->runner);
+    runner_free(batch->runner, status);
     return status;
 }
 

@@ -71,7 +71,7 @@ int verb_doctor(struct command *command)
         return say_error(&err, STATUS_USAGE);
     Answer *answer = survey_ask(runner, command->job);
     int status = answer ? (int)answer->status : survey_status(runner, NULL);
-    runner_free(runner);
+    runner_free(runner, status);
     if (answer) {
         print_table(answer);
         say("%s", answer->error);

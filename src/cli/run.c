@@ -53,6 +53,6 @@ int verb_run(struct command *command)
         show_map(runner, command);
     runner_submit(runner, &job);
     runner_wait(runner);
-    runner_free(runner);
+    runner_free(runner, status);
     return status;
 }

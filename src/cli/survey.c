@@ -31,6 +31,6 @@ bool survey_hosts(const PoolSpec *pool, HostShape **shapes, struct error *err)
     for (size_t i = 0; ok && i < pool->n_hosts; i++)
         shapes[i] = wire_copy(answer->hosts[i]->shape);
     wire_free(answer);
-    runner_free(runner);
+    runner_free(runner, STATUS_SIGNAL + runner_interrupt(runner));
     return ok;
 }

@@ -2,8 +2,9 @@
 
 #include <signal.h>
 #include <sys/signalfd.h>
+#include <unistd.h>
 
-#include "base/mem.h"
+#include "base/error.h"
 #include "os/loop.h"
 
 enum {
@@ -23,7 +24,7 @@ struct interrupts {
     sigset_t ignored; /* by whoever started tutti */
     int last;
     msec_t last_at;
-    bool had_ctrl_c;
+    bool had_ctrl_c, was_typed;
     int pausing; /* the signal with which the launcher is about to stop itself */
 };
 
@@ -34,20 +35,27 @@ static void resume(struct interrupts *interrupts)
     interrupts->ops.forward(interrupts->ctx, SIGCONT, false);
 }
 
+/* Lets a signal that is blocked have its default effect. */
+static void suffer(int signo)
+{
+    sigset_t set;
+
+    sigemptyset(&set);
+    sigaddset(&set, signo);
+    raise(signo);
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+    pthread_sigmask(SIG_BLOCK, &set, NULL);
+}
+
 /* The kernel drops a terminal's SIGTSTP if no shell is there to continue the job; it then goes on at once. */
 static void pause_self(void *ctx)
 {
     struct interrupts *interrupts = ctx;
-    sigset_t stop, pending;
+    sigset_t pending;
 
     sigpending(&pending);
-    if (!sigismember(&pending, SIGCONT)) {
-        sigemptyset(&stop);
-        sigaddset(&stop, SIGTSTP);
-        raise(interrupts->pausing);
-        pthread_sigmask(SIG_UNBLOCK, &stop, NULL);
-        pthread_sigmask(SIG_BLOCK, &stop, NULL);
-    }
+    if (!sigismember(&pending, SIGCONT))
+        suffer(interrupts->pausing);
     resume(interrupts);
 }
 
@@ -83,6 +91,7 @@ static void on_signal(void *ctx, const struct signalfd_siginfo *info)
     if (signo == SIGINT || signo == SIGTERM || signo == SIGHUP || signo == SIGQUIT) {
         interrupts->ops.stop(interrupts->ctx, signo, signo == SIGINT && interrupts->had_ctrl_c);
         interrupts->had_ctrl_c |= signo == SIGINT;
+        interrupts->was_typed |= signo == SIGINT && info->ssi_code == SI_KERNEL;
     } else if (signo == SIGUSR1 || signo == SIGUSR2 || signo == SIGALRM || signo == SIGURG) {
         interrupts->ops.forward(interrupts->ctx, signo, false);
     } else if (signo == SIGTSTP && !interrupts->pausing) {
@@ -111,8 +120,10 @@ struct interrupts *interrupts_new(struct event_base *loop, const struct interrup
     return interrupts;
 }
 
-void interrupts_free(struct interrupts *interrupts)
+void interrupts_free(struct interrupts *interrupts, int status)
 {
+    if (interrupts->was_typed && status == STATUS_SIGNAL + SIGINT && getsid(0) != getpid())
+        suffer(SIGINT);
     signals_free(interrupts->signals);
     alarm_free(interrupts->pause);
     free(interrupts);

@@ -14,5 +14,6 @@ struct interrupt_ops {
 };
 
 struct interrupts *interrupts_new(struct event_base *loop, const struct interrupt_ops *ops, void *ctx);
-void interrupts_free(struct interrupts *interrupts);
+/* If `status` is that of a Ctrl-C, the process dies of SIGINT here: only then does a shell leave its loop. */
+void interrupts_free(struct interrupts *interrupts, int status);
 void interrupts_confirmed(struct interrupts *interrupts);

@@ -241,21 +241,21 @@ struct runner *runner_new(const char *pool_name, const struct pool_config *own, 
     runner->console = console_new(runner->loop, head_of(runner));
     runner->impatience = alarm_new(runner->loop, on_impatience, runner);
     if (!runner->session) {
-        runner_free(runner);
+        runner_free(runner, STATUS_USAGE);
         return NULL;
     }
     session_listen(runner->session, on_message, runner);
     return runner;
 }
 
-void runner_free(struct runner *runner)
+void runner_free(struct runner *runner, int status)
 {
     struct session *session = runner->session;
 
     runner->session = NULL;
     session_free(session);
     console_free(runner->console);
-    interrupts_free(runner->interrupts);
+    interrupts_free(runner->interrupts, status);
     alarm_free(runner->impatience);
     map_clear(&runner->tasks, NULL);
     map_clear(&runner->accepted, NULL);

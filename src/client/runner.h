@@ -21,8 +21,9 @@ struct runner_job {
 /* Takes charge of the process's signals, and joins the pool `pool_name` or, if that is NULL, starts `own`.
  * NULL on failure. */
 struct runner *runner_new(const char *pool_name, const struct pool_config *own, struct error *err);
-/* Closes a pool of its own, and waits until all is written. */
-void runner_free(struct runner *runner);
+/* Closes a pool of its own, and waits until all is written. `status` is what the command will exit with;
+ * after a Ctrl-C this may end the process. */
+void runner_free(struct runner *runner, int status);
 struct event_base *runner_loop(const struct runner *runner);
 struct session *runner_session(const struct runner *runner);
 

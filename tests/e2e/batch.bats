@@ -1,0 +1,125 @@
+# tutti batch.
+# shellcheck disable=SC2016 # What looks expandable must stay text.
+
+load harness
+
+@test "every line runs once, and the failed ones are named by their number in the file" {
+    { printf '# heading\n\n' && seq -f 'echo task%g' 50 && echo "-n 2 sh -c 'exit 9'" && echo ./missing; } >tasks
+    launch batch -H localhost:2 tasks
+    assert_status 1
+    assert_equal "$(sort -V "$out")" "$(seq -f task%g 50)"
+    assert_says 'line 53: rank [01] .*status 9' 'line 54: .*missing' '2 of 52 jobs failed: lines 53-54'
+    assert_clean
+}
+
+@test "lines are split as a shell would, never expanded, and read as Windows saves them" {
+    printf '\xef\xbb\xbf%s\r\n\r\n%s' 'printf "[%s]\n" "a b" $HOME * `id`;' '-n 2 -x A=1 printenv A # comment' >tasks
+    launch batch -H localhost:2 tasks
+    assert_status 0
+    assert_lines '[a b]' '[$HOME]' '[*]' '[`id`;]' 1 1
+}
+
+@test "a wrong line is found before any is run" {
+    printf '%s\n' 'touch ran' 'echo "open' >tasks
+    launch batch tasks
+    assert_status 2
+    assert_says 'tasks:2:'
+    [[ ! -e ran ]]
+}
+
+@test "jobs never share a slot, and their lines stay whole" {
+    for _ in {1..8}; do echo "sh -c 'mkdir busy && $(program lines) 5000 40 && rmdir busy'"; done >tasks
+    launch batch -H localhost:1 tasks
+    assert_status 0
+    sed -i 's/mkdir busy && //; s/ && rmdir busy//' tasks
+    launch batch -H localhost:4 tasks
+    assert_equal "$(awk 'length == 4999' "$out" | wc -l)" 320
+}
+
+@test "--resume runs again only what has not succeeded, even after the file is edited" {
+    printf '%s\n' 'echo same' 'echo same' 'test -e fixed' $'echo caf\xe9' >tasks
+    launch batch --log log tasks
+    assert_status 1
+    assert_equal "$(jq -sc 'sort_by(.line) | map([.line, .status])' log)" '[[1,0],[2,0],[3,1],[4,0]]'
+    touch fixed
+    sed -i '1i echo same\necho new' tasks
+    launch batch --log log --resume tasks
+    assert_status 0
+    assert_lines same new
+    launch batch --log log --resume tasks
+    assert_status 0
+    assert_output ''
+}
+
+@test "--resume works after a crash that has cut the log's last entry" {
+    printf '%s\n' 'echo one' 'sh -c "echo ready; test -e again || sleep 60"' 'echo three' >tasks
+    start batch -H localhost:1 --log log tasks
+    await_ready 1
+    eventually test -s log
+    kill -KILL "$job"
+    finish
+    assert_clean
+    printf '{"format":1,"line":3,"command":"echo thr' >>log
+    touch again
+    launch batch --log log --resume tasks
+    assert_status 0
+    assert_lines ready three
+    assert_equal "$(jq -s 'map(.line) | add' log)" 6
+}
+
+@test "a run without --resume starts over, and keeps the old entries" {
+    echo 'test -e good' >tasks
+    touch good
+    launch batch --log log tasks
+    rm good
+    launch batch --log log tasks
+    launch batch --log log --resume tasks
+    assert_status 1
+    assert_equal "$(jq -sc 'map(.status)' log)" '[0,1,1]'
+}
+
+@test "a log that is some other file is refused and left as it is" {
+    echo true >tasks
+    launch batch --log tasks tasks
+    assert_status 2
+    assert_equal "$(<tasks)" true
+}
+
+@test "an interrupt ends the batch, and what it cut short is resumed" {
+    printf '%s\n' 'sh -c "trap \"exit 0\" TERM; echo ready; test -e again || sleep 60 & wait"' 'echo second' >tasks
+    start batch -H localhost:1 --log log tasks
+    await_ready 1
+    kill -TERM "$job"
+    finish
+    assert_status 143
+    assert_says '2 jobs did not run to the end'
+    assert_clean
+    touch again
+    launch batch --log log --resume tasks
+    assert_lines ready second
+}
+
+@test "a closed pipe ends the batch" {
+    seq -f 'seq %g 100000' 2000 >tasks
+    capture bash -c 'tutti batch tasks | head -1; exit "${PIPESTATUS[0]}"'
+    assert_status 141
+    assert_clean
+}
+
+@test "a batch mixes MPI libraries, served by the newest libpmix that they need" {
+    need ompi4 ompi5 mpich4
+    for library in ompi4 mpich4 ompi5; do echo "-n 2 $(program mpi_hello $library) 2 1"; done >tasks
+    launch batch -H localhost:2 tasks
+    assert_status 0
+    assert_equal "$(grep -c PASS "$out")" 3
+}
+
+@test "a terminal gets a progress bar" {
+    printf '%s\n' true 'sh -c "until test -e finish; do sleep 0.05; done"' >tasks
+    terminal_open
+    enter 'tutti batch tasks'
+    await_output '\[#+\.+\] 1 of 2'
+    touch finish
+    await_prompt
+    assert_status 0
+}

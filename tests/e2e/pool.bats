@@ -1,0 +1,210 @@
+# Daemons that stay up and run many jobs.
+# shellcheck disable=SC2016 # The ranks' shells expand their scripts.
+
+load harness
+
+setup_file() {
+    sandbox_setup_file
+    cluster_up 3
+}
+
+# hold NAME RANKS: starts a job that runs until the file NAME.finish exists.
+hold() {
+    start --pool p --name "$1" -n "$2" sh -c 'echo "ready $$"; touch "$0.began"; until [ -e "$0.finish" ]; do sleep 0.05; done' "$1"
+}
+
+start_pool() {
+    launch pool start p "$@"
+    assert_status 0
+}
+
+pool_says() { [[ $(on head tutti pool status p --json | jq -c "$1") == "$2" ]]; }
+
+@test "a job in a pool has its own environment, directory, streams, report and status" {
+    start_pool -H n1:2,n2:2
+    assert_output 'pool p is ready: 4 slots on 2 hosts'
+    mkdir elsewhere && cd elsewhere
+    SETTING=mine launch --pool p -n 1 --report report.json sh -c 'echo "$SETTING ${PWD##*/} $(cat)"; echo oops >&2; exit 5' <<<input
+    assert_status 5
+    assert_output 'mine elsewhere input'
+    assert_says oops 'rank 0 on n1 .*status 5'
+    assert_json report.json '[.status, .cause.kind]' '[5,"exit"]'
+    pool_says '[.ended, .failed, .busy]' '[1,1,0]'
+    launch pool stop p
+    assert_status 0
+    assert_clean
+}
+
+@test "both MPI families run in one pool, from any of its hosts" {
+    need ompi4 mpich5
+    start_pool -H n1:2,n2:2
+    ON=n2 launch --pool p -n 4 "$(program mpi_hello ompi4)" 4 2
+    assert_passes
+    launch --pool p -n 4 "$(program mpi_hello mpich5)" 4 2
+    assert_passes
+    ON=n1 launch pool stop p
+    assert_status 0
+    assert_clean
+}
+
+@test "a program that needs a newer libpmix is refused with the line for the right pool" {
+    need ompi5
+    start_pool -H n1:2
+    launch --pool p -n 2 "$(program mpi_hello ompi5)" 2 1
+    ((status != 0))
+    assert_says_once 'tutti pool start p --libpmix /.*libpmix.* -H n1:2'
+    read -ra line < <(grep -o 'pool start.*' "$err")
+    launch pool stop p
+    launch "${line[@]}"
+    launch --pool p -n 2 "$(program mpi_hello ompi5)" 2 1
+    assert_passes
+}
+
+@test "a name in use, a missing pool and a host that does not start are errors" {
+    start_pool -H n1
+    launch pool start p -H n2
+    assert_status 2
+    assert_says 'running already'
+    launch --pool q true
+    assert_status 2
+    assert_says 'no pool named q'
+    launch pool start q -H n2,nowhere
+    assert_status 125
+    assert_says nowhere
+    launch pool stop p
+    assert_clean
+}
+
+@test "small jobs fill gaps, but only until they alone keep a large one waiting" {
+    start_pool -H n1:3
+    hold first 2
+    await_ready 2
+    hold large 3
+    eventually pool_says .waiting 1
+    hold gap 1
+    await_ready 1
+    touch first.finish
+    eventually pool_says .busy 1
+    hold late 1
+    eventually pool_says '[.running, .waiting]' '[1,2]'
+    touch gap.finish
+    eventually test -e large.began
+    [[ ! -e late.began ]]
+    touch large.finish
+    await_ready 1
+}
+
+@test "a job that can never fit is refused at once, even while the pool is full" {
+    start_pool -H n1:1
+    hold busy 1
+    await_ready 1
+    launch --pool p -n 2 true
+    assert_status 2
+    assert_says slots
+}
+
+@test "a signal to the client reaches its job, and killing the client ends the job alone" {
+    start_pool -H n1:2
+    hold bystander 1
+    await_ready 1
+    bystander=${ready[0]}
+    hold interrupted 1
+    await_ready 1
+    kill -INT "$job"
+    finish
+    assert_status 130
+    start --pool p -n 1 sh -c 'setsid sleep 60 & echo "ready $!"; exec yes'
+    await_ready 1
+    kill -KILL "$job"
+    eventually gone "${ready[0]}"
+    eventually pool_says '[.running, .busy]' '[1,1]'
+    running "$bystander"
+}
+
+@test "a client that stops reading stalls no other job" {
+    start_pool -H n1:2
+    background sh -c 'tutti --pool p -n 1 yes | { head -c 1 >began; sleep 60; }'
+    eventually test -s began
+    capture sh -c 'tutti --pool p -n 1 head -c 20M /dev/zero | wc -c'
+    assert_output 20971520
+}
+
+@test "a lost host fails only the jobs on it, and the pool takes a new one" {
+    start_pool -H n1:1,n2:1
+    hold lucky 1
+    lucky=$job
+    await_ready 1
+    hold unlucky 1
+    await_ready 1
+    kill -KILL "$(parent "${ready[0]}")"
+    finish
+    assert_status 125
+    assert_says 'lost n2'
+    touch lucky.finish
+    select_job "$lucky"
+    finish
+    assert_status 0
+    launch pool add p n2:1,n3:1
+    assert_status 0
+    launch --pool p -n 3 hostname
+    assert_lines n1 n2 n3
+    launch pool add p n3
+    assert_status 2
+    launch pool add p nowhere
+    assert_status 125
+    launch --pool p -n 1 true
+    assert_status 0
+}
+
+@test "a drained host finishes its job, gets no other, and leaves" {
+    start_pool -H n1:2,n2:1
+    hold last 1
+    last=$job
+    await_ready 1
+    launch pool drain p n1
+    assert_status 0
+    launch --pool p -n 1 hostname
+    assert_output n2
+    pool_says '[.hosts[].state]' '["draining","up"]'
+    touch last.finish
+    select_job "$last"
+    finish
+    assert_status 0
+    eventually pool_says '[.hosts[].state]' '["left","up"]'
+    has_left() { [[ -z $(cluster procs n1) ]]; }
+    eventually has_left
+}
+
+@test "stopping a pool ends its jobs, and killing it fails them" {
+    start_pool -H n1:1
+    hold stopped 1
+    held=$job
+    await_ready 1
+    launch pool stop p
+    select_job "$held"
+    finish
+    assert_status 143
+    assert_clean
+    start_pool -H n1:1
+    hold orphaned 1
+    await_ready 1
+    kill -KILL "$(cluster procs head | awk '/pool start/ { print $1; exit }')"
+    finish
+    assert_status 125
+    assert_says 'lost the pool'
+    assert_clean
+    start_pool -H n1:1
+}
+
+@test "separate jobs of a pool find and connect to each other" {
+    need ompi4
+    start_pool -H n1:1,n2:1
+    start --pool p -n 1 "$(program mpi_rendezvous ompi4)" accept
+    await_ready 1
+    server=$job
+    launch --pool p -n 1 "$(program mpi_rendezvous ompi4)" connect
+    assert_passes
+    select_job "$server"
+    finish
+    assert_passes
+}

@@ -1,0 +1,259 @@
+/* The head's verdicts where the order of messages matters, which real jobs cannot be made to repeat. */
+#include <setjmp.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "base/buf.h"
+#include "head/head.h"
+#include "plan/spawn.h"
+
+enum {
+    CLIENT = 1,
+    WORLD = 1,
+    NODES = 3
+};
+
+/* A job with rank N on node N, all initialized. */
+struct bench {
+    struct head *head;
+    PoolSpec *pool;
+    msec_t now;
+    struct buf said;
+    int last_signal;
+    size_t dismissed;
+    JobStatus *end;
+};
+
+static void to_nodes(void *ctx, const struct idset *nodes, const ProtobufCMessage *body)
+{
+    if (body->descriptor == &signal__descriptor)
+        ((struct bench *)ctx)->last_signal = (int)((const Signal *)body)->signal;
+}
+
+static void to_client(void *ctx, uint64_t client, const ProtobufCMessage *body)
+{
+    struct bench *bench = ctx;
+
+    if (body->descriptor == &notice__descriptor)
+        buf_printf(&bench->said, "%s\n", ((const Notice *)body)->text);
+    if (body->descriptor == &finished__descriptor)
+        bench->end = wire_copy(((const Finished *)body)->status);
+}
+
+static void add_hosts(void *ctx, HostSpec *const *hosts, size_t count)
+{
+    assert_int_equal(count, NODES);
+}
+
+static void dismiss(void *ctx, uint32_t node)
+{
+    ((struct bench *)ctx)->dismissed++;
+}
+
+static void record(void *ctx, const JobStatus *status)
+{
+    assert_string_equal(status->id, "0000abcd");
+}
+
+static void deliver(struct bench *bench, uint32_t node, const ProtobufCMessage *body)
+{
+    Msg wrapped = msg_wrap(body), *msg = wire_copy(&wrapped);
+
+    if (node == ID_NONE)
+        head_client_message(bench->head, CLIENT, msg, bench->now);
+    else
+        head_node_message(bench->head, node, msg, bench->now);
+    wire_free(msg);
+}
+
+static void pass_time(struct bench *bench, msec_t time)
+{
+    msec_t until = bench->now + time;
+
+    while (head_deadline(bench->head) <= until) {
+        bench->now = head_deadline(bench->head);
+        head_tick(bench->head, bench->now);
+    }
+    bench->now = until;
+}
+
+static void bench_open(struct bench *bench, bool recoverable, bool finalizes_at_exit)
+{
+    static const struct head_ops ops = {to_nodes,        to_client, add_hosts, dismiss,
+                                        spawn_translate, record,    NULL};
+    App app = {WIRE(app), .n_argv = 1, .argv = (char *[]){"program"}};
+    JobSpec spec = {WIRE(job_spec),          .n_apps = 1,
+                    .apps = (App *[]){&app}, .placement = &(Placement)PLACEMENT__INIT,
+                    .grace_ms = -1,          .recoverable = recoverable};
+
+    *bench = (struct bench){.pool = wire_new(&pool_spec__descriptor), .now = 1000};
+    bench->pool->start_timeout_ms = bench->pool->host_timeout_ms = 60000;
+    for (uint32_t node = 0; node < NODES; node++)
+        WIRE_APPEND(bench->pool, hosts,
+                    wire_copy(&(HostSpec){WIRE(host_spec), .name = (char[]){'n', (char)('0' + node), 0},
+                                          .slots = 1}));
+    bench->head =
+        head_new(&(struct head_config){.pool = bench->pool, .id = "0000abcd", .secret = "s", .host = "h"},
+                 &ops, bench, bench->now);
+    deliver(bench, ID_NONE, &(Submit){WIRE(submit), .spec = &spec}.base);
+    for (uint32_t node = 0; node < NODES; node++)
+        deliver(bench, node,
+                &(Hello){WIRE(hello), .shape = &(HostShape){WIRE(host_shape), .cpus = 1, .cores = 1}}.base);
+    for (uint32_t node = 0; node < NODES; node++) {
+        deliver(bench, node,
+                &(Started){WIRE(started), .world = WORLD, .n_ranks = 1, .ranks = &node, .n_pids = 1,
+                           .pids = &(uint32_t){100 + node}}
+                     .base);
+        deliver(bench, node,
+                &(Phase){WIRE(phase), .world = WORLD, .rank = node, .active = true,
+                         .finalizes_at_exit = finalizes_at_exit}
+                     .base);
+    }
+}
+
+static void end_rank(struct bench *bench, Exit exit)
+{
+    exit.base.descriptor = &exit__descriptor;
+    exit.world = WORLD;
+    deliver(bench, exit.rank, &exit.base);
+    deliver(bench, exit.rank, &(Drained){WIRE(drained), .world = WORLD}.base);
+}
+
+static void stop_rank(struct bench *bench, uint32_t rank)
+{
+    end_rank(bench, (Exit){.rank = rank, .signal = SIGTERM, .stopped = true});
+}
+
+static void abort_job(struct bench *bench, uint32_t rank, int code)
+{
+    deliver(bench, rank, &(Abort){WIRE(abort), .world = WORLD, .rank = rank, .code = code}.base);
+}
+
+static void bench_close(struct bench *bench, int status, Cause__Kind kind, const char *host, const char *said)
+{
+    assert_non_null(bench->end);
+    assert_int_equal(bench->end->status, status);
+    assert_int_equal(bench->end->cause->kind, kind);
+    assert_string_equal(bench->end->cause->host, host);
+    if (!strstr(buf_text(&bench->said), said))
+        fail_msg("said: %s", buf_text(&bench->said));
+    head_free(bench->head);
+    wire_free(bench->end);
+    wire_free(bench->pool);
+    buf_clear(&bench->said);
+}
+
+static void a_crash_that_is_still_dumping_core_outranks_an_abort(void **state)
+{
+    struct bench bench;
+
+    bench_open(&bench, false, false);
+    abort_job(&bench, 0, 7);
+    stop_rank(&bench, 0);
+    stop_rank(&bench, 2);
+    pass_time(&bench, 5000);
+    end_rank(&bench, (Exit){.rank = 1, .signal = SIGSEGV, .dumped_core = true});
+    bench_close(&bench, 139, CAUSE__KIND__SIGNAL, "n1",
+                "first cause: rank 1 on n1 (pid 101) was killed by SIGSEGV");
+}
+
+static void a_peer_that_dies_of_an_abort_does_not(void **state)
+{
+    struct bench bench;
+
+    bench_open(&bench, false, false);
+    abort_job(&bench, 0, 7);
+    end_rank(&bench, (Exit){.rank = 0, .signal = SIGKILL});
+    end_rank(&bench, (Exit){.rank = 1, .signal = SIGABRT});
+    stop_rank(&bench, 2);
+    bench_close(&bench, 7, CAUSE__KIND__ABORT, "n0", "rank 0 on n0 (pid 100) aborted the job with code 7");
+}
+
+static void a_lost_host_outranks_the_abort_that_its_loss_brought_about(void **state)
+{
+    struct bench bench;
+
+    bench_open(&bench, false, false);
+    abort_job(&bench, 0, 1);
+    stop_rank(&bench, 0);
+    stop_rank(&bench, 1);
+    pass_time(&bench, 20000);
+    head_host_news(bench.head, 2, HOST_LOST, "it is silent", "", bench.now);
+    bench_close(&bench, 125, CAUSE__KIND__HOST_LOST, "n2", "first cause: lost n2: it is silent");
+}
+
+static void a_loss_that_is_heard_of_after_the_abort_is_still_its_cause(void **state)
+{
+    struct bench bench;
+
+    bench_open(&bench, true, false);
+    abort_job(&bench, 0, 5);
+    end_rank(&bench, (Exit){.rank = 2, .signal = SIGKILL});
+    stop_rank(&bench, 0);
+    stop_rank(&bench, 1);
+    bench_close(&bench, 5, CAUSE__KIND__SIGNAL, "n2", "as a consequence, rank 0");
+}
+
+static void a_rank_that_left_unfinalized_is_blamed_for_the_abort_of_its_peers(void **state)
+{
+    struct bench bench;
+
+    bench_open(&bench, false, true);
+    end_rank(&bench, (Exit){.rank = 1});
+    pass_time(&bench, 4000);
+    assert_int_equal(bench.last_signal, 0);
+    abort_job(&bench, 0, 9);
+    stop_rank(&bench, 0);
+    stop_rank(&bench, 2);
+    bench_close(&bench, 1, CAUSE__KIND__NO_FINALIZE, "n1", "--allow-no-finalize");
+}
+
+static void a_rank_that_outlasts_sigkill_does_not_hang_the_job(void **state)
+{
+    struct bench bench;
+
+    bench_open(&bench, false, false);
+    end_rank(&bench, (Exit){.rank = 0, .out_of_memory = true, .signal = SIGKILL, .memory_limit = 8ULL << 30});
+    stop_rank(&bench, 1);
+    pass_time(&bench, 9999);
+    assert_int_equal(bench.last_signal, SIGTERM);
+    pass_time(&bench, 1);
+    assert_int_equal(bench.last_signal, SIGKILL);
+    pass_time(&bench, 30000);
+    assert_int_equal(bench.dismissed, 1);
+    assert_int_equal(bench.end->ranks[2]->state, RANK_STATUS__STATE__UNKNOWN);
+    bench_close(&bench, 137, CAUSE__KIND__OUT_OF_MEMORY, "n0", "out of memory (limit 8.0 GiB)");
+}
+
+static void a_head_that_was_paused_listens_before_it_gives_up(void **state)
+{
+    struct bench bench;
+
+    bench_open(&bench, false, false);
+    end_rank(&bench, (Exit){.rank = 0, .code = 3});
+    pass_time(&bench, 10000);
+    bench.now += 3600000;
+    head_tick(bench.head, bench.now);
+    stop_rank(&bench, 1);
+    stop_rank(&bench, 2);
+    assert_int_equal(bench.dismissed, 0);
+    bench_close(&bench, 3, CAUSE__KIND__EXIT, "n0", "stopped the other 2 ranks");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_crash_that_is_still_dumping_core_outranks_an_abort),
+        cmocka_unit_test(a_peer_that_dies_of_an_abort_does_not),
+        cmocka_unit_test(a_lost_host_outranks_the_abort_that_its_loss_brought_about),
+        cmocka_unit_test(a_loss_that_is_heard_of_after_the_abort_is_still_its_cause),
+        cmocka_unit_test(a_rank_that_left_unfinalized_is_blamed_for_the_abort_of_its_peers),
+        cmocka_unit_test(a_rank_that_outlasts_sigkill_does_not_hang_the_job),
+        cmocka_unit_test(a_head_that_was_paused_listens_before_it_gives_up),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
