@@ -4,13 +4,18 @@
 
 #include "base/mem.h"
 
-static uint64_t hash_name(const char *name)
+uint64_t hash_bytes(const void *data, size_t size)
 {
     uint64_t hash = 0xcbf29ce484222325; /* FNV-1a */
 
-    for (; *name; name++)
-        hash = (hash ^ (unsigned char)*name) * 0x100000001b3;
+    for (size_t i = 0; i < size; i++)
+        hash = (hash ^ ((const unsigned char *)data)[i]) * 0x100000001b3;
     return hash;
+}
+
+static uint64_t hash_name(const char *name)
+{
+    return hash_bytes(name, strlen(name));
 }
 
 static struct map_entry **bucket_of(const struct map *map, uint64_t id)

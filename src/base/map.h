@@ -28,6 +28,9 @@ void *map_get_name(const struct map *map, const char *name);
 void *map_put_name(struct map *map, const char *name, void *value);
 void *map_remove_name(struct map *map, const char *name);
 
+/* Not for secrets, or for keys that an adversary picks. */
+uint64_t hash_bytes(const void *data, size_t size);
+
 /* The current entry, and no other, may be removed meanwhile. */
 #define MAP_EACH(entry, map)                                    \
     for (struct map_entry *entry = (map)->first, *entry##_next; \

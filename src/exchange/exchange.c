@@ -43,7 +43,7 @@ void exchange_free(struct exchange *exchange)
     if (!exchange)
         return;
     rounds_clear(exchange);
-    names_clear(exchange);
+    registry_clear(exchange);
     map_clear(&exchange->fetches, free);
     map_clear(&exchange->groups, wire_free);
     map_clear(&exchange->named, NULL);
@@ -149,7 +149,7 @@ void exchange_ranks_ended(struct exchange *exchange, uint32_t id, const struct i
     idset_add_all(&world->ended, ranks);
     if (lost && world->spec->recoverable)
         announce_loss(exchange, world, ranks);
-    names_ranks_ended(exchange, world, ranks);
+    registry_ranks_ended(exchange, world, ranks);
     rounds_ranks_ended(exchange, world, ranks);
 }
 
@@ -216,7 +216,7 @@ void exchange_world_ended(struct exchange *exchange, uint32_t id, msec_t now)
 
 void exchange_job_ended(struct exchange *exchange, uint32_t job, msec_t now)
 {
-    names_job_ended(exchange, job);
+    registry_job_ended(exchange, job);
 }
 
 static void add_running_nodes(const struct world *world, const struct idset *ranks, struct idset *nodes)
@@ -272,11 +272,11 @@ static void serve(struct exchange *exchange, uint32_t node, const Request *reque
     else if (!map_get(&exchange->worlds, request->world))
         send_outcome(exchange, &asker, OUTCOME__OUTCOME_MEMBER_GONE);
     else if (request->what_case == REQUEST__WHAT_PUBLISH)
-        names_publish(exchange, &asker, request->publish);
+        registry_publish(exchange, &asker, request->publish);
     else if (request->what_case == REQUEST__WHAT_LOOKUP)
-        names_lookup(exchange, &asker, request->lookup);
+        registry_lookup(exchange, &asker, request->lookup);
     else if (request->what_case == REQUEST__WHAT_UNPUBLISH)
-        names_unpublish(exchange, &asker, request->unpublish);
+        registry_unpublish(exchange, &asker, request->unpublish);
     else
         send_outcome(exchange, &asker, OUTCOME__OUTCOME_UNSUPPORTED);
 }
@@ -299,7 +299,7 @@ void exchange_tick(struct exchange *exchange, msec_t now)
         return;
     exchange->deadline = MSEC_NEVER;
     rounds_tick(exchange, now);
-    names_tick(exchange, now);
+    registry_tick(exchange, now);
     fetches_tick(exchange, now);
 }
 
@@ -310,7 +310,7 @@ msec_t exchange_deadline(const struct exchange *exchange)
 
 char *exchange_describe_wait(const struct exchange *exchange, uint32_t job, const struct map *arrived)
 {
-    char *text = names_describe(exchange, job);
+    char *text = registry_describe(exchange, job);
 
     if (!text)
         text = fetches_describe(exchange, job);

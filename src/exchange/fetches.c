@@ -10,15 +10,12 @@ struct fetch {
 void fetches_get(struct exchange *exchange, const struct asker *asker, const Get *get, uint64_t timeout_ms)
 {
     struct world *world = get->proc ? map_get_name(&exchange->named, get->proc->world) : NULL;
-    struct idset nodes = {0};
 
     if (!world || (get->proc->rank != RANK_ALL && get->proc->rank >= world->spec->size)) {
         send_outcome(exchange, asker, OUTCOME__OUTCOME_NOT_FOUND);
         return;
     }
-    idset_add(&nodes, asker->node);
-    world_describe(exchange, world, &nodes);
-    idset_clear(&nodes);
+    world_describe(exchange, world, IDSET_OF(asker->node));
     if (get->proc->rank == RANK_ALL) {
         send_outcome(exchange, asker, OUTCOME__OUTCOME_OK);
         return;

@@ -3,13 +3,9 @@
 void send_to_node(struct exchange *exchange, uint32_t node, const ProtobufCMessage *body)
 {
     const struct host *host = map_get(&exchange->hosts, node);
-    struct idset nodes = {0};
 
-    if (host && host->lost)
-        return;
-    idset_add(&nodes, node);
-    exchange->ops.send(exchange->ctx, &nodes, body);
-    idset_clear(&nodes);
+    if (!host || !host->lost)
+        exchange->ops.send(exchange->ctx, IDSET_OF(node), body);
 }
 
 void send_reply(struct exchange *exchange, const struct asker *asker, Reply *reply)

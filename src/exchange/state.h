@@ -70,15 +70,15 @@ void rounds_tick(struct exchange *exchange, msec_t now);
 char *rounds_describe(const struct exchange *exchange, uint32_t job, const struct map *arrived);
 void rounds_clear(struct exchange *exchange);
 
-/* names.c: publish, lookup and unpublish */
-void names_publish(struct exchange *exchange, const struct asker *asker, const Publish *publish);
-void names_lookup(struct exchange *exchange, const struct asker *asker, const Lookup *lookup);
-void names_unpublish(struct exchange *exchange, const struct asker *asker, const Unpublish *unpublish);
-void names_ranks_ended(struct exchange *exchange, const struct world *world, const struct idset *ranks);
-void names_job_ended(struct exchange *exchange, uint32_t job);
-void names_tick(struct exchange *exchange, msec_t now);
-char *names_describe(const struct exchange *exchange, uint32_t job);
-void names_clear(struct exchange *exchange);
+/* registry.c: publish, lookup and unpublish */
+void registry_publish(struct exchange *exchange, const struct asker *asker, const Publish *publish);
+void registry_lookup(struct exchange *exchange, const struct asker *asker, const Lookup *lookup);
+void registry_unpublish(struct exchange *exchange, const struct asker *asker, const Unpublish *unpublish);
+void registry_ranks_ended(struct exchange *exchange, const struct world *world, const struct idset *ranks);
+void registry_job_ended(struct exchange *exchange, uint32_t job);
+void registry_tick(struct exchange *exchange, msec_t now);
+char *registry_describe(const struct exchange *exchange, uint32_t job);
+void registry_clear(struct exchange *exchange);
 
 /* fetches.c: values on demand */
 void fetches_get(struct exchange *exchange, const struct asker *asker, const Get *get, uint64_t timeout_ms);

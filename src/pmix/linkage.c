@@ -1,5 +1,7 @@
 #include "pmix/linkage.h"
 
+#include <stdio.h>
+
 #include "base/buf.h"
 #include "base/map.h"
 #include "base/vec.h"
@@ -163,7 +165,7 @@ char *libpmix_default(void)
 
     elf_read(self.path, &self.dynamic);
     strv_clear(&self.dynamic.needed);
-    strv_add(&self.dynamic.needed, "libpmix.so.2");
+    strv_add(&self.dynamic.needed, LIBPMIX_SONAME);
     return walk_from(self, getenv("LD_LIBRARY_PATH")).libpmix;
 }
 
@@ -183,22 +185,35 @@ static uint32_t parse_version(const char *text, const char *end)
     return LIBPMIX_VERSION(numbers[0], numbers[1], numbers[2]);
 }
 
-/* The file's name tells only an interface number, so look for the text of PMIx_Get_version(). */
-uint32_t libpmix_version(const char *path)
+uint32_t libpmix_version_in(const char *data, size_t size)
 {
     static const char mark[] = "OpenPMIx ";
+    const char *at = data, *end = data + size;
     uint32_t version = 0;
-    struct image image;
 
-    if (!image_open(&image, path))
-        return 0;
-    const char *at = image.data, *end = image.data + image.size;
     while (!version && (at = memmem(at, end - at, mark, strlen(mark)))) {
         at += strlen(mark);
         version = parse_version(at, end);
     }
+    return version;
+}
+
+/* The file's name would tell only an interface number. */
+uint32_t libpmix_version(const char *path)
+{
+    struct image image;
+    uint32_t version = image_open(&image, path) ? libpmix_version_in(image.data, image.size) : 0;
+
     image_close(&image);
     return version;
+}
+
+struct words libpmix_version_words(uint32_t version)
+{
+    struct words words;
+
+    snprintf(words.text, sizeof words.text, "%u.%u.%u", version >> 16, version >> 8 & 0xff, version & 0xff);
+    return words;
 }
 
 bool libpmix_is_newer(const char *path, const char *than)

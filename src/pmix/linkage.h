@@ -1,10 +1,9 @@
 /* Which MPI and PMIx libraries a program loads, read from ELF files without running anything. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "base/words.h"
 
+#define LIBPMIX_SONAME "libpmix.so.2"
 #define LIBPMIX_VERSION(major, minor, release) ((uint32_t)((major) << 16 | (minor) << 8 | (release)))
 
 /* A path is NULL if the program does not lead to such a library: a script, say, or a plugin. */
@@ -22,5 +21,9 @@ void linkage_clear(struct linkage *linkage);
 char *libpmix_default(void);
 /* As LIBPMIX_VERSION() gives it, or 0 if the file is no libpmix. */
 uint32_t libpmix_version(const char *path);
+/* The same, from bytes that hold the text of PMIx_Get_version(). */
+uint32_t libpmix_version_in(const char *data, size_t size);
+/* Such as "5.0.8". */
+struct words libpmix_version_words(uint32_t version);
 /* Whether the libpmix at `path` is newer than the one at `than`, where "" means the default. */
 bool libpmix_is_newer(const char *path, const char *than);

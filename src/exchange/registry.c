@@ -110,7 +110,7 @@ static bool try_lookup(struct exchange *exchange, const struct asker *asker, con
     return true;
 }
 
-void names_lookup(struct exchange *exchange, const struct asker *asker, const Lookup *lookup)
+void registry_lookup(struct exchange *exchange, const struct asker *asker, const Lookup *lookup)
 {
     const struct world *world = map_get(&exchange->worlds, asker->world);
 
@@ -167,7 +167,7 @@ static void add_name(struct exchange *exchange, const struct asker *asker, const
     VEC_PUSH(&exchange->names, xmemdup(&name, sizeof name));
 }
 
-void names_publish(struct exchange *exchange, const struct asker *asker, const Publish *publish)
+void registry_publish(struct exchange *exchange, const struct asker *asker, const Publish *publish)
 {
     for (size_t i = 0; i < publish->n_names; i++) {
         size_t rival = find_rival(exchange, asker, publish, publish->names[i]->key);
@@ -202,7 +202,7 @@ static bool is_withdrawn(const struct name *name, const struct asker *asker, con
            (unpublish->range == RANGE__RANGE_DEFAULT || breadth(unpublish->range) == breadth(name->range));
 }
 
-void names_unpublish(struct exchange *exchange, const struct asker *asker, const Unpublish *unpublish)
+void registry_unpublish(struct exchange *exchange, const struct asker *asker, const Unpublish *unpublish)
 {
     size_t before = exchange->names.count;
 
@@ -213,7 +213,7 @@ void names_unpublish(struct exchange *exchange, const struct asker *asker, const
     send_outcome(exchange, asker, missing ? OUTCOME__OUTCOME_NOT_FOUND : OUTCOME__OUTCOME_OK);
 }
 
-void names_ranks_ended(struct exchange *exchange, const struct world *world, const struct idset *ranks)
+void registry_ranks_ended(struct exchange *exchange, const struct world *world, const struct idset *ranks)
 {
     for (size_t i = exchange->names.count; i-- > 0;) {
         const struct name *name = exchange->names.items[i];
@@ -232,7 +232,7 @@ void names_ranks_ended(struct exchange *exchange, const struct world *world, con
     }
 }
 
-void names_job_ended(struct exchange *exchange, uint32_t job)
+void registry_job_ended(struct exchange *exchange, uint32_t job)
 {
     for (size_t i = exchange->names.count; i-- > 0;) {
         const struct name *name = exchange->names.items[i];
@@ -243,7 +243,7 @@ void names_job_ended(struct exchange *exchange, uint32_t job)
     }
 }
 
-void names_tick(struct exchange *exchange, msec_t now)
+void registry_tick(struct exchange *exchange, msec_t now)
 {
     for (size_t i = exchange->lookups.count; i-- > 0;) {
         const struct asker *asker = &exchange->lookups.items[i]->asker;
@@ -255,7 +255,7 @@ void names_tick(struct exchange *exchange, msec_t now)
     }
 }
 
-char *names_describe(const struct exchange *exchange, uint32_t job)
+char *registry_describe(const struct exchange *exchange, uint32_t job)
 {
     VEC_EACH (lookup, &exchange->lookups) {
         const struct asker *asker = &(*lookup)->asker;
@@ -268,7 +268,7 @@ char *names_describe(const struct exchange *exchange, uint32_t job)
     return NULL;
 }
 
-void names_clear(struct exchange *exchange)
+void registry_clear(struct exchange *exchange)
 {
     while (exchange->names.count)
         remove_name(exchange, exchange->names.count - 1);

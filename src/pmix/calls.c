@@ -1,0 +1,118 @@
+/* Carries upcalls from libpmix's thread to the head, and the answers back. */
+#include "pmix/state.h"
+
+struct call *call_new(void (*start)(struct pmix_service *, struct call *), const pmix_proc_t *caller,
+                      void *message, void *done_arg)
+{
+    struct call *call = xmalloc(sizeof *call);
+
+    *call = (struct call){.start = start, .message = message, .done_arg = done_arg};
+    if (caller)
+        call->caller = *caller;
+    return call;
+}
+
+void call_free(void *arg)
+{
+    struct call *call = arg;
+
+    wire_free(call->message);
+    infos_clear(&call->kept);
+    free(call->key);
+    free(call);
+}
+
+static void start(void *arg)
+{
+    struct pmix_service *service = server_service();
+    struct call *call = arg;
+
+    if (service->closing)
+        call_free(call);
+    else
+        call->start(service, call);
+}
+
+pmix_status_t call_post(struct call *call)
+{
+    server_post(start, call);
+    return PMIX_SUCCESS;
+}
+
+void call_request(struct pmix_service *service, struct call *call)
+{
+    const struct world *world = map_get_name(&service->named, call->caller.nspace);
+    Request *request = call->message;
+
+    request->id = ++service->last_request;
+    request->protocol = PROTOCOL__PROTOCOL_PMIX;
+    request->world = world ? world->spec->id : 0;
+    request->rank = call->caller.rank;
+    map_put(&service->requests, request->id, call);
+    service_send(service, &request->base);
+}
+
+void calls_reply(struct pmix_service *service, const Reply *reply)
+{
+    struct call *call =
+        reply->protocol == PROTOCOL__PROTOCOL_PMIX ? map_remove(&service->requests, reply->id) : NULL;
+
+    if (call) {
+        call->replied(call, reply);
+        call_free(call);
+    }
+}
+
+void call_arrive(struct pmix_service *service, struct call *call)
+{
+    Arrive *arrive = call->message;
+
+    call->key = collective_key(arrive->kind, arrive->group, arrive->members, arrive->n_members);
+    gates_passed_on(service, call->key, arrive);
+    VEC_PUSH(&service->arrivals, call);
+    service_send(service, &arrive->base);
+}
+
+void calls_release(struct pmix_service *service, const Release *release)
+{
+    char *key = collective_key(release->kind, release->group, release->members, release->n_members);
+
+    for (size_t i = 0; i < service->arrivals.count; i++) {
+        struct call *call = service->arrivals.items[i];
+
+        if (strcmp(call->key, key) == 0) {
+            VEC_REMOVE(&service->arrivals, i);
+            call->released(service, call, release);
+            call_free(call);
+            break;
+        }
+    }
+    free(key);
+}
+
+void call_replied_op(struct call *call, const Reply *reply)
+{
+    call->done.op(to_pmix_status(reply->outcome), call->done_arg);
+}
+
+void call_give_data(struct call *call, Outcome outcome, ProtobufCBinaryData data)
+{
+    char *copy = data.len ? xmemdup(data.data, data.len) : NULL;
+
+    call->done.data(to_pmix_status(outcome), copy, data.len, call->done_arg, free, copy);
+}
+
+void call_give_infos(struct call *call, pmix_status_t status, struct infos *results)
+{
+    struct infos *kept = xmemdup(results, sizeof *results);
+
+    call->done.info(status, kept->items, kept->count, call->done_arg, infos_free, kept);
+}
+
+void calls_clear(struct pmix_service *service)
+{
+    map_clear(&service->requests, call_free);
+    VEC_EACH (call, &service->arrivals)
+        call_free(*call);
+    VEC_CLEAR(&service->arrivals);
+}

@@ -1,0 +1,250 @@
+/* Fences, connections and groups: from a rank's request or libpmix's upcall to an Arrive, and back. */
+#include "pmix/state.h"
+
+/* Newer than the oldest headers. Such a group has members that its other members do not name. */
+#define GROUP_BOOTSTRAP "pmix.grp.btstrp"
+
+/* Takes `members`. */
+static Arrive *arrive_new(Arrive__Kind kind, const char *group, struct procs members, const pmix_info_t *info,
+                          size_t info_count)
+{
+    Arrive *arrive = wire_new(&arrive__descriptor);
+
+    arrive->kind = kind;
+    wire_set(&arrive->group, group ? group : "");
+    arrive->members = members.items;
+    arrive->n_members = members.count;
+    arrive->timeout_ms = info_timeout_ms(info, info_count);
+    return arrive;
+}
+
+static bool has_open_membership(const pmix_info_t *info, size_t count)
+{
+    return info_find(info, count, GROUP_BOOTSTRAP) || info_find(info, count, PMIX_GROUP_ADD_MEMBERS);
+}
+
+static bool kind_of(enum command command, Arrive__Kind *kind)
+{
+    static const struct {
+        enum command command;
+        Arrive__Kind kind;
+    } kinds[] = {{COMMAND_FENCE, ARRIVE__KIND__FENCE},
+                 {COMMAND_CONNECT, ARRIVE__KIND__CONNECT},
+                 {COMMAND_DISCONNECT, ARRIVE__KIND__DISCONNECT},
+                 {COMMAND_CONSTRUCT, ARRIVE__KIND__CONSTRUCT},
+                 {COMMAND_DESTRUCT, ARRIVE__KIND__DESTRUCT}};
+
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        if (kinds[i].command == command) {
+            *kind = kinds[i].kind;
+            return true;
+        }
+    }
+    return false;
+}
+
+Arrive *collective_read(enum command command, pmix_data_buffer_t *request, unsigned major,
+                        const struct map *groups)
+{
+    struct procs members = {0};
+    struct infos info = {0};
+    Arrive *arrive = NULL;
+    char *group = NULL;
+    Arrive__Kind kind;
+
+    if (!kind_of(command, &kind) ||
+        (command >= COMMAND_CONSTRUCT && (!read_value(request, &group, PMIX_STRING) || !group)))
+        return NULL;
+    if (command == COMMAND_DESTRUCT && major < 5) { /* it names only the group */
+        const Arrive *constructed = map_get_name(groups, group);
+
+        if (constructed && read_infos(request, &info)) {
+            arrive = wire_copy(constructed);
+            arrive->kind = kind;
+            arrive->timeout_ms = info_timeout_ms(info.items, info.count);
+        }
+    } else if (read_procs(request, &members)) {
+        read_infos(request, &info);
+        arrive = arrive_new(kind, group, members, info.items, info.count);
+    }
+    infos_clear(&info);
+    free(group);
+    return arrive;
+}
+
+static bool spans_worlds(const Arrive *arrive)
+{
+    return arrive->n_members &&
+           strcmp(arrive->members[0]->world, arrive->members[arrive->n_members - 1]->world) != 0;
+}
+
+static bool is_all_here(const struct pmix_service *service, const Arrive *arrive)
+{
+    const struct world *world =
+        arrive->n_members ? map_get_name(&service->named, arrive->members[0]->world) : NULL;
+
+    return world && world->rank_count == world->spec->size;
+}
+
+/* Values in a fence over several worlds would be filed under the wrong ranks, so they are fetched on demand.
+ * Those of a world on one node need not travel. */
+static void start_fence(struct pmix_service *service, struct call *call)
+{
+    Arrive *arrive = call->message;
+
+    if (spans_worlds(arrive) || is_all_here(service, arrive))
+        arrive->data.len = 0;
+    call_arrive(service, call);
+}
+
+static void fence_released(struct pmix_service *service, struct call *call, const Release *release)
+{
+    call_give_data(call, release->outcome, release->data);
+}
+
+static pmix_status_t upcall_fence(const pmix_proc_t procs[], size_t count, const pmix_info_t info[],
+                                  size_t info_count, char *data, size_t size, pmix_modex_cbfunc_t done,
+                                  void *arg)
+{
+    Arrive *arrive = arrive_new(ARRIVE__KIND__FENCE, NULL, from_pmix_procs(procs, count), info, info_count);
+    struct call *call = call_new(start_fence, NULL, arrive, arg);
+
+    arrive->data = (ProtobufCBinaryData){size, (uint8_t *)data}; /* it is the host's to free */
+    call->released = fence_released;
+    call->done.data = done;
+    return call_post(call);
+}
+
+static void connection_released(struct pmix_service *service, struct call *call, const Release *release)
+{
+    call->done.op(to_pmix_status(release->outcome), call->done_arg);
+}
+
+static pmix_status_t post_connection(Arrive *arrive, pmix_op_cbfunc_t done, void *arg)
+{
+    struct call *call = call_new(call_arrive, NULL, arrive, arg);
+
+    call->released = connection_released;
+    call->done.op = done;
+    return call_post(call);
+}
+
+static pmix_status_t upcall_connect(const pmix_proc_t procs[], size_t count, const pmix_info_t info[],
+                                    size_t info_count, pmix_op_cbfunc_t done, void *arg)
+{
+    return post_connection(
+        arrive_new(ARRIVE__KIND__CONNECT, NULL, from_pmix_procs(procs, count), info, info_count), done, arg);
+}
+
+static pmix_status_t upcall_disconnect(const pmix_proc_t procs[], size_t count, const pmix_info_t info[],
+                                       size_t info_count, pmix_op_cbfunc_t done, void *arg)
+{
+    return post_connection(
+        arrive_new(ARRIVE__KIND__DISCONNECT, NULL, from_pmix_procs(procs, count), info, info_count), done,
+        arg);
+}
+
+/* The endpoint data is one or two labelled parts: the members' values, then their PMIX_GROUP_INFO. Values are
+ * mixed up between worlds as in a fence, so only the other part is kept. */
+static void add_without_values(struct infos *shared, const pmix_byte_object_t *whole)
+{
+    pmix_data_buffer_t reader = reader_of(whole->bytes, whole->size);
+    pmix_byte_object_t part = {0}, rest = *whole;
+    uint32_t label;
+
+    if (read_value(&reader, &label, PMIX_UINT32) && read_value(&reader, &part, PMIX_BYTE_OBJECT) &&
+        !reader_at_end(&reader))
+        rest = (pmix_byte_object_t){reader.unpack_ptr, reader.pack_ptr - reader.unpack_ptr};
+    infos_add(shared, PMIX_GROUP_ENDPT_DATA, &rest, PMIX_BYTE_OBJECT);
+    free(part.bytes);
+}
+
+/* What the other nodes need to construct the group. Up to version 5 it is all in the endpoint data. */
+static ProtobufCBinaryData pack_shared(const Arrive *arrive, const pmix_info_t *info, size_t count)
+{
+    const pmix_info_t *endpoints = info_find(info, count, PMIX_GROUP_ENDPT_DATA);
+    struct infos shared = {0};
+
+    if (!endpoints || endpoints->value.type != PMIX_BYTE_OBJECT) {
+        for (size_t i = 0; i < count && info_number(info_find(info, count, PMIX_GROUP_ASSIGN_CONTEXT_ID), 0);
+             i++)
+            if (info_is(&info[i], PMIX_GROUP_INFO))
+                infos_add_copy(&shared, &info[i]);
+    } else if (!spans_worlds(arrive)) {
+        infos_add_copy(&shared, endpoints);
+    } else if (info_find(info, count, PMIX_GROUP_INFO)) {
+        add_without_values(&shared, &endpoints->value.data.bo);
+    }
+    ProtobufCBinaryData packed = pack_infos(shared.items, shared.count);
+    infos_clear(&shared);
+    return packed;
+}
+
+static void unpack_shared(ProtobufCBinaryData data, struct infos *results)
+{
+    pmix_data_buffer_t reader = reader_of(data.data, data.len);
+    struct infos shared = {0};
+    struct buf endpoints = {0};
+
+    while (read_infos(&reader, &shared))
+        continue;
+    VEC_EACH (info, &shared) {
+        if (info_is(info, PMIX_GROUP_ENDPT_DATA))
+            buf_add(&endpoints, info->value.data.bo.bytes, info->value.data.bo.size);
+        else
+            infos_add_copy(results, info);
+    }
+    if (endpoints.size)
+        infos_add(results, PMIX_GROUP_ENDPT_DATA, &(pmix_byte_object_t){endpoints.data, endpoints.size},
+                  PMIX_BYTE_OBJECT);
+    buf_clear(&endpoints);
+    infos_clear(&shared);
+}
+
+static void group_released(struct pmix_service *service, struct call *call, const Release *release)
+{
+    const struct infos *asked = &call->kept;
+    struct infos results = {0};
+
+    if (release->outcome == OUTCOME__OUTCOME_OK && release->kind == ARRIVE__KIND__CONSTRUCT) {
+        infos_add_copy(&results, info_find(asked->items, asked->count, PMIX_GROUP_MEMBERSHIP));
+        if (info_find(asked->items, asked->count, PMIX_GROUP_ASSIGN_CONTEXT_ID))
+            infos_add(&results, PMIX_GROUP_CONTEXT_ID, &(size_t){release->context_id}, PMIX_SIZE);
+        unpack_shared(release->data, &results);
+    }
+    call_give_infos(call, to_pmix_status(release->outcome), &results);
+}
+
+static pmix_status_t upcall_group(pmix_group_operation_t operation, char group[], const pmix_proc_t procs[],
+                                  size_t count, const pmix_info_t info[], size_t info_count,
+                                  pmix_info_cbfunc_t done, void *arg)
+{
+    const pmix_info_t *wants_id = info_find(info, info_count, PMIX_GROUP_ASSIGN_CONTEXT_ID);
+    Arrive__Kind kind = operation == PMIX_GROUP_CONSTRUCT ? ARRIVE__KIND__CONSTRUCT : ARRIVE__KIND__DESTRUCT;
+
+    if (!count || has_open_membership(info, info_count) ||
+        (operation != PMIX_GROUP_CONSTRUCT && operation != PMIX_GROUP_DESTRUCT)) {
+        done(PMIX_ERR_NOT_SUPPORTED, NULL, 0, arg, NULL, NULL); /* returning it would answer one rank only */
+        return PMIX_SUCCESS;
+    }
+    Arrive *arrive = arrive_new(kind, group, from_pmix_procs(procs, count), info, info_count);
+    struct call *call = call_new(call_arrive, NULL, arrive, arg);
+
+    if (kind == ARRIVE__KIND__CONSTRUCT)
+        arrive->data = pack_shared(arrive, info, info_count);
+    infos_add_array(&call->kept, PMIX_GROUP_MEMBERSHIP, PMIX_PROC, xmemdup(procs, count * sizeof *procs),
+                    count);
+    if (info_number(wants_id, 0))
+        infos_add_copy(&call->kept, wants_id);
+    call->released = group_released;
+    call->done.info = done;
+    return call_post(call);
+}
+
+void collectives_serve(pmix_server_module_t *module)
+{
+    module->fence_nb = upcall_fence;
+    module->connect = upcall_connect;
+    module->disconnect = upcall_disconnect;
+    module->group = upcall_group;
+}

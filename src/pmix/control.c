@@ -1,0 +1,125 @@
+/* What a rank asks of its launcher for itself: to finalize, abort, log, clean up, or signal other ranks. */
+#include "pmix/state.h"
+
+static void start_finalize(struct pmix_service *service, struct call *call)
+{
+    const struct world *world = map_get_name(&service->named, call->caller.nspace);
+    const struct rank *rank = world ? world_rank(world, call->caller.rank) : NULL;
+
+    if (rank && !rank->ended)
+        service_send(service, &(Phase){WIRE(phase), .world = world->spec->id, .rank = rank->id,
+                                       .protocol = PROTOCOL__PROTOCOL_PMIX}
+                                   .base);
+    call->done.op(PMIX_SUCCESS, call->done_arg);
+    call_free(call);
+}
+
+static pmix_status_t upcall_finalize(const pmix_proc_t *caller, void *object, pmix_op_cbfunc_t done,
+                                     void *arg)
+{
+    struct call *call = call_new(start_finalize, caller, NULL, arg);
+
+    call->done.op = done;
+    return call_post(call);
+}
+
+static void start_abort(struct pmix_service *service, struct call *call)
+{
+    const struct world *world = map_get_name(&service->named, call->caller.nspace);
+    Abort *message = call->message;
+
+    if (world) {
+        message->world = world->spec->id;
+        message->rank = call->caller.rank;
+        service_send(service, &message->base);
+    }
+    call->done.op(PMIX_SUCCESS, call->done_arg);
+    call_free(call);
+}
+
+static pmix_status_t upcall_abort(const pmix_proc_t *caller, void *object, int code, const char text[],
+                                  pmix_proc_t procs[], size_t count, pmix_op_cbfunc_t done, void *arg)
+{
+    Abort message = {WIRE(abort), .code = code, .text = (char *)(text ? text : "")};
+    struct call *call = call_new(start_abort, caller, wire_copy(&message), arg);
+
+    call->done.op = done;
+    return call_post(call);
+}
+
+static void write_log(struct pmix_service *service, const pmix_proc_t *caller, int stream, const char *text)
+{
+    const struct world *world = map_get_name(&service->named, caller->nspace);
+    const struct rank *rank = world ? world_rank(world, caller->rank) : NULL;
+
+    if (rank && !rank->ended)
+        service->config.log(service->config.ctx, world->spec->id, rank->id, stream, text);
+}
+
+static void start_log(struct pmix_service *service, struct call *call)
+{
+    VEC_EACH (line, &call->kept)
+        write_log(service, &call->caller, info_is(line, PMIX_LOG_STDOUT) ? 1 : 2, info_text(line));
+    if (call->done.op)
+        call->done.op(call->kept.count ? PMIX_SUCCESS : PMIX_ERR_NOT_SUPPORTED, call->done_arg);
+    call_free(call);
+}
+
+static void upcall_log(const pmix_proc_t *caller, const pmix_info_t data[], size_t count,
+                       const pmix_info_t directives[], size_t directive_count, pmix_op_cbfunc_t done,
+                       void *arg)
+{
+    bool once = info_number(info_find(directives, directive_count, PMIX_LOG_ONCE), 0);
+    struct call *call = call_new(start_log, caller, NULL, arg);
+
+    for (size_t i = 0; i < count && !(once && call->kept.count); i++)
+        if ((info_is(&data[i], PMIX_LOG_STDOUT) || info_is(&data[i], PMIX_LOG_STDERR)) && info_text(&data[i]))
+            infos_add_copy(&call->kept, &data[i]);
+    call->done.op = done;
+    call_post(call);
+}
+
+/* libpmix removes these itself and keeps them from its host, so they would outlive a node that is killed. */
+void control_note_cleanup(struct link *link, pmix_data_buffer_t *request)
+{
+    const struct pmix_service_config *config = &link->service->config;
+    struct procs targets = {0};
+    struct infos asked = {0};
+
+    if (read_procs(request, &targets) && read_infos(request, &asked) &&
+        !info_find(asked.items, asked.count, PMIX_CLEANUP_IGNORE) &&
+        !info_find(asked.items, asked.count, PMIX_CLEANUP_LEAVE_TOPDIR) && link->world->running) {
+        bool recursive = info_number(info_find(asked.items, asked.count, PMIX_CLEANUP_RECURSIVE), 0);
+
+        VEC_EACH (info, &asked) {
+            bool is_folder = info_is(info, PMIX_REGISTER_CLEANUP_DIR);
+            struct strv paths = {0};
+
+            if ((is_folder || info_is(info, PMIX_REGISTER_CLEANUP)) && info_text(info))
+                strv_split(&paths, info_text(info), ",");
+            for (size_t i = 0; i < paths.count; i++)
+                if (*paths.items[i] == '/' && !starts_with(paths.items[i], link->world->here.shm_folder))
+                    config->remove_later(config->ctx, link->world->spec->id, paths.items[i],
+                                         is_folder && recursive);
+            strv_clear(&paths);
+        }
+    }
+    procs_clear(&targets);
+    infos_clear(&asked);
+}
+
+/* Without this upcall libpmix would refuse clean-up requests too. */
+static pmix_status_t upcall_job_control(const pmix_proc_t *caller, const pmix_proc_t targets[], size_t count,
+                                        const pmix_info_t directives[], size_t directive_count,
+                                        pmix_info_cbfunc_t done, void *arg)
+{
+    return PMIX_ERR_NOT_SUPPORTED;
+}
+
+void control_serve(pmix_server_module_t *module)
+{
+    module->client_finalized = upcall_finalize;
+    module->abort = upcall_abort;
+    module->log = upcall_log;
+    module->job_control = upcall_job_control;
+}

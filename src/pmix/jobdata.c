@@ -1,0 +1,264 @@
+/* What a PMIx program can get about its job before anybody has put anything. */
+#include "pmix/state.h"
+#include "wire/layout.h"
+
+struct site {
+    uint32_t node, size, leader;
+    const char *name, *aliases;
+    struct buf peers;
+};
+
+/* The world's hosts, in ascending order of node. */
+struct sites {
+    struct site *items;
+    size_t count;
+    struct map by_node;
+    char *names, *aliases;
+    uint32_t *node_of;
+    uint32_t *local_rank;
+};
+
+static const char *next_field(char **rest, const char *separator)
+{
+    const char *field = strsep(rest, separator);
+
+    return field ? field : "";
+}
+
+static struct sites sites_of(const World *spec)
+{
+    struct sites sites = {.names = xstrdup(spec->hosts), .aliases = xstrdup(spec->aliases)};
+    char *names = sites.names, *aliases = sites.aliases;
+    struct idset nodes = {0};
+
+    layout_nodes(spec, &nodes);
+    sites.items = xcalloc(idset_count(&nodes), sizeof *sites.items);
+    IDSET_EACH (node, &nodes) {
+        struct site *site = &sites.items[sites.count++];
+
+        *site = (struct site){
+            .node = node, .name = next_field(&names, ","), .aliases = next_field(&aliases, ";")};
+        map_put(&sites.by_node, node, site);
+    }
+    idset_clear(&nodes);
+
+    sites.node_of = layout_expand(spec);
+    sites.local_rank = xcalloc(spec->size, sizeof *sites.local_rank);
+    for (uint32_t rank = 0; rank < spec->size; rank++) {
+        struct site *site = map_get(&sites.by_node, sites.node_of[rank]);
+
+        if (site->size == 0)
+            site->leader = rank;
+        buf_printf(&site->peers, "%s%u", site->size ? "," : "", rank);
+        sites.local_rank[rank] = site->size++;
+    }
+    return sites;
+}
+
+static void sites_clear(struct sites *sites)
+{
+    VEC_EACH (site, sites)
+        buf_clear(&site->peers);
+    map_clear(&sites->by_node, NULL);
+    free(sites->items);
+    free(sites->names);
+    free(sites->aliases);
+    free(sites->node_of);
+    free(sites->local_rank);
+}
+
+/* Takes `text`, which may be NULL. */
+static void add_taken(struct infos *data, const char *key, char *text, pmix_data_type_t type)
+{
+    if (text)
+        infos_add(data, key, text, type);
+    free(text);
+}
+
+static void add_maps(struct infos *data, const World *spec, const struct sites *sites)
+{
+    struct buf peers = {0};
+    char *nodes = NULL, *procs = NULL;
+
+    VEC_EACH (site, sites)
+        buf_printf(&peers, "%s%s", peers.size ? ";" : "", buf_text(&site->peers));
+    libpmix.generate_regex(spec->hosts, &nodes);
+    libpmix.generate_ppn(buf_text(&peers), &procs);
+    add_taken(data, PMIX_NODE_MAP, nodes, PMIX_REGEX);
+    add_taken(data, PMIX_PROC_MAP, procs, PMIX_REGEX);
+    buf_clear(&peers);
+}
+
+static void add_job(struct infos *data, const struct pmix_service *service, const struct world *world,
+                    const struct sites *sites)
+{
+    const World *spec = world->spec;
+
+    infos_add(data, PMIX_SERVER_NSPACE, SERVER_NAME, PMIX_STRING);
+    infos_add_rank(data, PMIX_SERVER_RANK, service->config.node);
+    infos_add(data, PMIX_RM_NAME, "tutti", PMIX_STRING);
+    infos_add(data, PMIX_RM_VERSION, TUTTI_VERSION, PMIX_STRING);
+    infos_add(data, PMIX_NSPACE, spec->name, PMIX_STRING);
+    infos_add(data, PMIX_JOBID, spec->name, PMIX_STRING);
+    infos_add_u32(data, PMIX_JOB_SIZE, spec->size);
+    infos_add_u32(data, PMIX_UNIV_SIZE, spec->universe_size);
+    infos_add_u32(data, PMIX_MAX_PROCS, spec->universe_size > spec->size ? spec->universe_size : spec->size);
+    infos_add_u32(data, PMIX_JOB_NUM_APPS, spec->n_app_sizes);
+    infos_add_u32(data, PMIX_NUM_NODES, sites->count);
+    infos_add_rank(data, PMIX_NPROC_OFFSET, 0);
+    add_maps(data, spec, sites);
+    if (spec->parent) {
+        pmix_proc_t parent = to_pmix_proc(spec->parent->world, spec->parent->rank);
+
+        infos_add(data, PMIX_SPAWNED, &(bool){true}, PMIX_BOOL);
+        infos_add(data, PMIX_PARENT_ID, &parent, PMIX_PROC);
+    }
+    if (world->folder) {
+        infos_add(data, PMIX_TMPDIR, world->here.folder, PMIX_STRING);
+        infos_add(data, PMIX_NSDIR, world->folder, PMIX_STRING);
+        infos_add(data, PMIX_TDIR_RMCLEAN, &(bool){true}, PMIX_BOOL);
+    }
+}
+
+/* Clients before 5.0.7 compare names exactly, so the short form of each goes along. */
+static char *spell_aliases(const struct site *site)
+{
+    struct strv names = {0};
+
+    strv_add(&names, site->name);
+    strv_split(&names, site->aliases, ",");
+    for (size_t i = 0, count = names.count; i < count; i++) {
+        size_t label = strcspn(names.items[i], ".");
+
+        if (names.items[i][label] && strspn(names.items[i], "0123456789") < label)
+            strv_take(&names, xstrndup(names.items[i], label));
+    }
+    char *text = strv_join(names.items, names.count, ",");
+    strv_clear(&names);
+    return text;
+}
+
+static uint32_t ranks_on_node(const struct pmix_service *service)
+{
+    uint32_t count = 0;
+
+    MAP_EACH (entry, &service->worlds)
+        count += ((const struct world *)entry->value)->running;
+    return count;
+}
+
+static void add_site(struct infos *data, const struct pmix_service *service, const struct world *world,
+                     const struct site *site)
+{
+    bool is_here = site->node == service->config.node && world->running;
+    struct infos node = {0};
+
+    infos_add(&node, PMIX_HOSTNAME, site->name, PMIX_STRING);
+    add_taken(&node, PMIX_HOSTNAME_ALIASES, spell_aliases(site), PMIX_STRING);
+    infos_add_u32(&node, PMIX_NODEID, site->node);
+    infos_add(&node, PMIX_LOCAL_PEERS, buf_text(&site->peers), PMIX_STRING);
+    infos_add_u32(&node, PMIX_LOCAL_SIZE, site->size);
+    infos_add_u32(&node, PMIX_NODE_SIZE, is_here ? ranks_on_node(service) : site->size);
+    infos_add_rank(&node, PMIX_LOCALLDR, site->leader);
+    if (is_here && world->here.oversubscribed) /* Open MPI 5 takes the key's presence for its truth */
+        infos_add(&node, PMIX_NODE_OVERSUBSCRIBED, &(bool){true}, PMIX_BOOL);
+    infos_nest(data, PMIX_NODE_INFO_ARRAY, &node);
+}
+
+static void add_program(struct infos *app, const JobSpec *spec, size_t index)
+{
+    const App *program = spec->apps[index];
+    const char *wdir = program->wdir;
+
+    add_taken(app, PMIX_APP_ARGV, strv_join(program->argv, program->n_argv, " "), PMIX_STRING);
+    add_taken(app, PMIX_WDIR,
+              *wdir == '/' ? xstrdup(wdir) : xasprintf("%s%s%s", spec->cwd, *wdir ? "/" : "", wdir),
+              PMIX_STRING);
+}
+
+static void add_psets(struct infos *app, const World *spec, size_t index)
+{
+    struct strv names = {0};
+
+    for (size_t i = 0; i < spec->n_psets; i++)
+        if (strtoul(spec->psets[i]->value, NULL, 10) == index)
+            strv_add(&names, spec->psets[i]->key);
+    if (names.count) {
+        infos_add(app, PMIX_PSET_NAME, names.items[0], PMIX_STRING);
+        infos_add_array(app, PMIX_PSET_NAMES, PMIX_STRING, names.items, names.count);
+    }
+}
+
+static void add_apps(struct infos *data, const struct world *world)
+{
+    const World *spec = world->spec;
+    struct buf sizes = {0}, leaders = {0};
+    uint32_t leader = 0;
+
+    for (size_t i = 0; i < spec->n_app_sizes; leader += spec->app_sizes[i++]) {
+        struct infos app = {0};
+
+        infos_add_u32(&app, PMIX_APPNUM, i);
+        infos_add_u32(&app, PMIX_APP_SIZE, spec->app_sizes[i]);
+        infos_add_rank(&app, PMIX_APPLDR, leader);
+        if (world->running && i < world->here.start->spec->n_apps)
+            add_program(&app, world->here.start->spec, i);
+        add_psets(&app, spec, i);
+        infos_nest(data, PMIX_APP_INFO_ARRAY, &app);
+        buf_printf(&sizes, "%s%u", i ? " " : "", spec->app_sizes[i]);
+        buf_printf(&leaders, "%s%u", i ? " " : "", leader);
+    }
+    add_taken(data, "OMPI_APP_SIZES", buf_take(&sizes), PMIX_STRING);
+    add_taken(data, "OMPI_FIRST_RANKS", buf_take(&leaders), PMIX_STRING);
+}
+
+static void add_binding(struct infos *proc, hwloc_bitmap_t cpus)
+{
+    pmix_cpuset_t set = {.source = "hwloc", .bitmap = cpus};
+    char *list = NULL, *locality = NULL;
+
+    libpmix.server_generate_cpuset_string(&set, &list);
+    libpmix.server_generate_locality_string(&set, &locality);
+    add_taken(proc, PMIX_CPUSET, list, PMIX_STRING);
+    add_taken(proc, PMIX_LOCALITY_STRING, locality, PMIX_STRING);
+}
+
+static void add_rank(struct infos *data, const struct world *world, const struct sites *sites, uint32_t rank)
+{
+    uint32_t app = layout_app_of(world->spec, rank), app_rank = rank, local_rank = sites->local_rank[rank];
+    bool is_here = world->running && world_rank(world, rank);
+    struct infos proc = {0};
+
+    for (uint32_t before = 0; before < app; before++)
+        app_rank -= world->spec->app_sizes[before];
+    infos_add_rank(&proc, PMIX_RANK, rank);
+    infos_add_u32(&proc, PMIX_NODEID, sites->node_of[rank]);
+    infos_add_u32(&proc, PMIX_APPNUM, app);
+    if (is_here || !world_is_large(world)) {
+        uint16_t node_rank = is_here ? world->here.ranks->slots[local_rank] : local_rank;
+
+        infos_add_rank(&proc, PMIX_GLOBAL_RANK, rank);
+        infos_add_rank(&proc, PMIX_APP_RANK, app_rank);
+        infos_add(&proc, PMIX_LOCAL_RANK, &(uint16_t){local_rank}, PMIX_UINT16);
+        infos_add(&proc, PMIX_NODE_RANK, &node_rank, PMIX_UINT16);
+    }
+    if (is_here) {
+        infos_add_u32(&proc, PMIX_REINCARNATION, world->here.start->restart_count);
+        if (world->here.bindings[local_rank].cpus)
+            add_binding(&proc, world->here.bindings[local_rank].cpus);
+    }
+    infos_nest(data, PMIX_PROC_DATA, &proc);
+}
+
+void jobdata_build(const struct pmix_service *service, const struct world *world, struct infos *data)
+{
+    struct sites sites = sites_of(world->spec);
+
+    add_job(data, service, world, &sites);
+    VEC_EACH (site, &sites)
+        add_site(data, service, world, site);
+    add_apps(data, world);
+    for (uint32_t rank = 0; rank < world->spec->size; rank++)
+        add_rank(data, world, &sites, rank);
+    sites_clear(&sites);
+}

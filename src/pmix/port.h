@@ -1,0 +1,12 @@
+/* Loopback TCP, the only transport that libpmix has, closed to other users. */
+#pragma once
+
+#include <netinet/in.h>
+#include <stdbool.h>
+
+/* Listens on a free port, which it stores. -1 on failure. */
+int port_listen(in_port_t *port);
+/* A non-blocking connection from this user, or -1 with errno EAGAIN. */
+int port_accept(int listener);
+/* A non-blocking connection, or -1. */
+int port_connect(in_port_t port);

@@ -1,0 +1,166 @@
+/* The worlds that this node knows. libpmix hears of one only when a rank may need it. */
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "os/folder.h"
+#include "pmix/state.h"
+
+enum {
+    MAX_SMALL_WORLD = 1024 /* about 2 MB in each rank */
+};
+
+struct world *world_add(struct pmix_service *service, const World *spec, const struct pmix_world *here)
+{
+    struct world *world = xcalloc(1, sizeof *world);
+
+    world->spec = wire_copy(spec);
+    if (here) {
+        world->here = *here;
+        world->rank_count = world->running = here->ranks->count;
+        world->ranks = xcalloc(world->rank_count, sizeof *world->ranks);
+        for (size_t i = 0; i < world->rank_count; i++)
+            world->ranks[i].id = here->ranks->ranks[i];
+    }
+    map_put(&service->worlds, spec->id, world);
+    map_put_name(&service->named, spec->name, world);
+    return world;
+}
+
+static int compare_rank(const void *key, const void *item)
+{
+    uint32_t id = *(const uint32_t *)key, other = ((const struct rank *)item)->id;
+
+    return (id > other) - (id < other);
+}
+
+struct rank *world_rank(const struct world *world, uint32_t rank)
+{
+    return world->ranks ? bsearch(&rank, world->ranks, world->rank_count, sizeof *world->ranks, compare_rank)
+                        : NULL;
+}
+
+bool world_is_large(const struct world *world)
+{
+    return world->spec->size > MAX_SMALL_WORLD;
+}
+
+struct registration {
+    struct infos data;
+    pmix_status_t status;
+};
+
+static void registered(void *arg)
+{
+    struct registration *registration = arg;
+    struct error err;
+
+    if (registration->status != PMIX_SUCCESS) {
+        error_set(&err, "libpmix refuses the job's data: %s", libpmix.Error_string(registration->status));
+        server_fail(server_service(), &err);
+    }
+    infos_clear(&registration->data);
+    free(registration);
+    service_learned(server_service());
+}
+
+static void upcall_registered(pmix_status_t status, void *arg)
+{
+    ((struct registration *)arg)->status = status;
+    server_post(registered, arg);
+}
+
+static void register_client(const struct world *world, uint32_t rank)
+{
+    pmix_proc_t proc = to_pmix_proc(world->spec->name, rank);
+
+    libpmix.server_register_client(&proc, geteuid(), getegid(), NULL, server_ignore, NULL);
+}
+
+/* Before 5.0.7 clients resolve peers themselves, from data that the server sends in a form they cannot read
+ * until a rank of that world has connected and told its version. So one connects, with a rank of its own. */
+static void tell_version(struct pmix_service *service, struct world *world)
+{
+    if (world->versioned || libpmix.version >= LIBPMIX_VERSION(5, 0, 7) || !service->greeting.size)
+        return;
+    world->versioned = true;
+    register_client(world, world->spec->size);
+
+    struct link *link = link_stand_in(service, world, world->spec->size);
+    if (link) {
+        link->awaited = true;
+        service->learning++;
+    }
+}
+
+static void make_folder(struct pmix_service *service, struct world *world)
+{
+    struct error err = {0};
+
+    if (!service->config.make_folders(service->config.ctx, world->spec->id, &err)) {
+        server_fail(service, &err);
+        return;
+    }
+    world->folder = xasprintf("%s/pmix.%u", world->here.folder, world->spec->id);
+    mkdir(world->folder, 0700);
+}
+
+void world_register(struct pmix_service *service, struct world *world)
+{
+    if (service->state != SERVER_SERVING)
+        return;
+    if (!world->registered) {
+        struct registration *registration = xcalloc(1, sizeof *registration);
+        pmix_proc_t all = to_pmix_proc(world->spec->name, RANK_ALL);
+
+        world->registered = true;
+        if (world->running)
+            make_folder(service, world);
+        jobdata_build(service, world, &registration->data);
+        service->learning++;
+        libpmix.server_register_nspace(all.nspace, (int)world->rank_count, registration->data.items,
+                                       registration->data.count, upcall_registered, registration);
+        for (size_t i = 0; i < world->rank_count; i++)
+            register_client(world, world->ranks[i].id);
+    }
+    if (!world->greeting.size && !world_is_large(world))
+        tell_version(service, world);
+}
+
+void world_register_kin(struct pmix_service *service, const struct world *world)
+{
+    MAP_EACH (entry, &service->worlds) {
+        struct world *other = entry->value;
+
+        if (other->spec->job == world->spec->job || !other->rank_count)
+            world_register(service, other);
+    }
+}
+
+static void deregister(const struct world *world)
+{
+    pmix_proc_t proc = to_pmix_proc(world->spec->name, RANK_ALL);
+
+    /* This is when libpmix removes the files that each rank has asked it to. */
+    for (size_t i = 0; i < world->rank_count; i++) {
+        proc.rank = world->ranks[i].id;
+        libpmix.server_deregister_client(&proc, server_ignore, NULL);
+    }
+    libpmix.server_deregister_nspace(proc.nspace, server_ignore, NULL);
+}
+
+void world_remove(struct pmix_service *service, struct world *world)
+{
+    map_remove(&service->worlds, world->spec->id);
+    map_remove_name(&service->named, world->spec->name);
+    links_close(service, world);
+    gates_review(service, world, NULL);
+    if (world->registered)
+        deregister(world);
+    if (world->folder)
+        folder_remove(world->folder);
+    wire_free(world->spec);
+    buf_clear(&world->greeting);
+    free(world->folder);
+    free(world->ranks);
+    free(world);
+}
