@@ -8,7 +8,7 @@ FUZZ_SECONDS = 10
 
 all: build/build.ninja
 	@scripts/packages build
-	ninja -C build
+	ninja -C build product
 
 demo: all
 	@scripts/packages mpi
@@ -18,8 +18,8 @@ test: all build/sanitized/build.ninja
 	@scripts/packages mpi test
 	meson setup --reconfigure build >/dev/null
 	meson setup --reconfigure build/sanitized >/dev/null
-	ninja -C build all meson-test-prereq
-	ninja -C build/sanitized all meson-test-prereq
+	ninja -C build product meson-test-prereq
+	ninja -C build/sanitized product meson-test-prereq
 	@tests/run build build/sanitized
 
 fuzz: build/fuzz/build.ninja
@@ -41,7 +41,7 @@ soak: all
 
 install: all
 	meson configure build --prefix='$(abspath $(PREFIX))'
-	meson install -C build
+	meson install -C build --no-rebuild
 
 uninstall:
 	ninja -C build uninstall

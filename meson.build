@@ -47,9 +47,39 @@ core = declare_dependency(
   link_with: static_library('tutti', sources, generated, include_directories: include, dependencies: libraries),
   sources: generated_headers, dependencies: libraries, include_directories: include)
 
-if fs.exists('src/cli/main.c')
-  tutti = executable('tutti', 'src/cli/main.c', dependencies: core, export_dynamic: true, install: true)
+product = [executable('tutti', 'src/cli/main.c', dependencies: core, export_dynamic: true, install: true)]
+
+# A folder of commands for each dialect, for users to put on PATH. tutti takes its dialect from the names in the chain
+# of links, so Hydra's mpirun and mpiexec lead through mpiexec.hydra.
+dialects = {
+  'openmpi': {'direct': ['mpirun', 'mpiexec', 'orterun', 'prterun', 'prte', 'prun', 'pterm', 'prte_info'], 'via': []},
+  'hydra': {'direct': ['mpiexec.hydra', 'mpirun.mpich', 'mpiexec.mpich'], 'via': ['mpirun', 'mpiexec']},
+}
+foreach dialect, names : dialects
+  script = ['mkdir -p ' + dialect]
+  foreach name : names['direct'] + names['via']
+    via = name in names['via']
+    script += 'ln -sf @0@ @1@/@2@'.format(via ? names['direct'][0] : '../tutti', dialect, name)
+    install_symlink(name, install_dir: 'lib/tutti' / dialect,
+      pointing_to: via ? names['direct'][0] : '../../..' / get_option('bindir') / 'tutti')
+  endforeach
+  product += custom_target(output: dialect, command: ['sh', '-c', ' && '.join(script)], build_by_default: true)
+endforeach
+
+foreach page : run_command('sh', '-c', 'ls man/*.scd; true', check: true).stdout().split()
+  product += custom_target(input: page, output: '@BASENAME@', command: find_program('scdoc'), feed: true, capture: true,
+    install: true, install_dir: get_option('mandir') / 'man' + page.split('.')[1])
+endforeach
+
+if fs.exists('completions/_tutti')
+  install_data('completions/tutti.bash', rename: 'tutti',
+    install_dir: get_option('datadir') / 'bash-completion/completions')
+  install_data('completions/_tutti',
+    install_dir: get_option('datadir') / 'zsh' / (get_option('prefix') == '/usr' ? 'vendor-completions' : 'site-functions'))
 endif
+
+# Meson's "all" includes the tests.
+alias_target('product', product)
 
 cmocka = dependency('cmocka', required: false, disabler: true)
 support = run_command('sh', '-c', 'ls tests/unit/*.c | grep -v _test.c; true', check: true).stdout().split()
