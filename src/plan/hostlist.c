@@ -49,6 +49,11 @@ static bool is_ipv6_address(const char *name)
     return valid && (!name[length] || is_plain(name + length + 1, WORD_CHARACTERS));
 }
 
+static bool has_user(const HostSpec *host)
+{
+    return host->user && *host->user;
+}
+
 /* Names go to ssh and to shells, so they hold nothing that either would act on. */
 static bool check_host(const HostSpec *host, struct error *err)
 {
@@ -59,7 +64,7 @@ static bool check_host(const HostSpec *host, struct error *err)
         error_set(err, "'%s' is not a host name", host->name);
         return error_hint(err, "a name holds letters, digits, '.', '_' and '-', and does not begin with '-'");
     }
-    if (*host->user && !is_plain(host->user, WORD_CHARACTERS "@"))
+    if (has_user(host) && !is_plain(host->user, WORD_CHARACTERS "@"))
         return error_set(err, "'%.80s' is not a user name", host->user);
     if (host->max_slots && host->slots > host->max_slots)
         return error_set(err, "%s has %u slots, but max_slots is %u", host->name, host->slots,
@@ -76,10 +81,10 @@ static void note_name(struct name_index *names, const char *name, uint32_t index
 
 static bool merge_host(HostSpec *known, const HostSpec *again, struct error *err)
 {
-    if ((*known->user && *again->user && strcmp(known->user, again->user) != 0) ||
+    if ((has_user(known) && has_user(again) && strcmp(known->user, again->user) != 0) ||
         (known->port && again->port && known->port != again->port))
         return error_set(err, "%s is listed again with another user or port", again->name);
-    if (*again->user)
+    if (has_user(again))
         wire_set(&known->user, again->user);
     if (again->port)
         known->port = again->port;
