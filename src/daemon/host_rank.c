@@ -10,9 +10,9 @@ enum {
     BATCH_SIGNAL_SPREAD = 250 /* a batch system signals one process after the other */
 };
 
-void host_signal(void *ctx, uint32_t world, uint32_t id, int signo, bool stop)
+void host_signal(void *ctx, uint32_t world, uint32_t rank_id, int signo, bool stop)
 {
-    struct host_rank *rank = host_find(ctx, world, id);
+    struct host_rank *rank = host_find(ctx, world, rank_id);
 
     if (!rank || !rank->pid || (rank->reaped && rank->state != HOST_RANK_OUTLIVED))
         return;
@@ -25,9 +25,9 @@ void host_signal(void *ctx, uint32_t world, uint32_t id, int signo, bool stop)
         kill(rank->world->singleton ? rank->pid : -rank->pid, SIGCONT);
 }
 
-bool host_is_ending(void *ctx, uint32_t world, uint32_t id)
+bool host_is_ending(void *ctx, uint32_t world, uint32_t rank_id)
 {
-    const struct host_rank *rank = host_find(ctx, world, id);
+    const struct host_rank *rank = host_find(ctx, world, rank_id);
     struct procfs_stat stat;
 
     return rank->reaped || (procfs_stat(rank->pid, &stat) && stat.ending);

@@ -128,7 +128,7 @@ void host_close_event(struct event **event);
 /* host_world.c */
 struct host_rank *host_find(const struct host *host, uint32_t world, uint32_t rank);
 void host_launch(void *ctx, const struct node_launch *launch);
-void host_release(void *ctx, uint32_t world);
+void host_release(void *ctx, uint32_t world_id);
 /* Finds the directory and the program. It may block. `preloaded` is the job's folder, or NULL. */
 void host_locate(const JobSpec *spec, const App *app, const struct strv *env, const char *preloaded,
                  struct host_app *found);
@@ -142,8 +142,8 @@ void host_cancel(void *ctx, uint32_t world);
 bool host_claim(struct host *host, pid_t pid, int status, const struct rusage *usage);
 
 /* host_rank.c */
-void host_signal(void *ctx, uint32_t world, uint32_t rank, int signo, bool stop);
-bool host_is_ending(void *ctx, uint32_t world, uint32_t rank);
+void host_signal(void *ctx, uint32_t world, uint32_t rank_id, int signo, bool stop);
+bool host_is_ending(void *ctx, uint32_t world, uint32_t rank_id);
 void host_note_death(struct host_rank *rank, int status, const struct rusage *usage);
 /* Each may free the world. */
 void host_rank_reaped(void *rank, pid_t pid, int status, const struct rusage *usage);
@@ -158,7 +158,7 @@ bool host_open_streams(struct host_rank *rank, int fds[3]);
 void host_close_streams(struct host_rank *rank);
 void host_watch(void *ctx, uint32_t world, uint32_t rank, int stream, bool on);
 bool host_has_output(void *ctx, uint32_t world, uint32_t rank, int stream);
-ssize_t host_feed(void *ctx, uint32_t world, uint32_t rank, const uint8_t *data, size_t size);
+ssize_t host_feed(void *ctx, uint32_t world, uint32_t rank_id, const uint8_t *data, size_t size);
 /* Forwards what the rank has written, as far as there is credit. Only before the node knows of its end. */
 void host_pump(struct host_rank *rank);
 /* The end of the standard error that there was no credit for. It lies in the host's scratch. */
@@ -180,7 +180,7 @@ void host_shm_note_mapped(struct host_world *world);
 
 /* host_job.c */
 struct host_job *host_job_get(struct host *host, uint32_t id);
-void host_job_free(void *job);
+void host_job_free(void *arg);
 bool host_job_make_folders(struct host_job *job, struct error *err);
 void host_job_remove_later(struct host_job *job, const char *path, bool recursive);
 void host_store(struct host *host, const FilePiece *piece);

@@ -132,9 +132,9 @@ static void on_input_room(evutil_socket_t fd, short what, void *arg)
     node_input_ready(rank->world->host->node, rank->world->id);
 }
 
-ssize_t host_feed(void *ctx, uint32_t world, uint32_t id, const uint8_t *data, size_t size)
+ssize_t host_feed(void *ctx, uint32_t world, uint32_t rank_id, const uint8_t *data, size_t size)
 {
-    struct host_rank *rank = host_find(ctx, world, id);
+    struct host_rank *rank = host_find(ctx, world, rank_id);
 
     if (!rank->input)
         return -1;

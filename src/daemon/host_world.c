@@ -202,10 +202,10 @@ void host_launch(void *ctx, const struct node_launch *launch)
     worker_run(host->spawner, locate_apps, on_located, world);
 }
 
-void host_release(void *ctx, uint32_t id)
+void host_release(void *ctx, uint32_t world_id)
 {
     struct host *host = ctx;
-    struct host_world *world = map_remove(&host->worlds, id);
+    struct host_world *world = map_remove(&host->worlds, world_id);
 
     if (world->speaks_pmi)
         host_shm_note_named(world);
