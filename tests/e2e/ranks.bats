@@ -103,7 +103,8 @@ load harness
 }
 
 @test "in a pool a job's leftovers die with it, and not with another job" {
-    launch pool start p -H localhost:2
+    cluster_up 0
+    launch pool start p -H head:2
     assert_status 0
     start --pool p -n 1 sh -c '(setsid env -i sh -c "echo ready \$\$; exec sleep 60" &)
         until [ -e finish ]; do sleep 0.05; done'
