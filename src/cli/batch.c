@@ -86,10 +86,12 @@ static void on_finished(void *ctx, const JobStatus *status)
 static void submit(struct batch *batch, const struct batch_line *line)
 {
     struct entry *entry = xmalloc(sizeof *entry);
+    struct command defaults = *batch->command;
     struct error err = {0};
 
+    defaults.quiet = true; /* the line's warnings were given when it was checked */
     *entry = (struct entry){.batch = batch, .line = line, .prefix = xasprintf("line %zu: ", line->number)};
-    if (!command_parse_batch_line(batch->command, line->text, &entry->command, &err)) {
+    if (!command_parse_batch_line(&defaults, line->text, &entry->command, &err)) {
         runner_say(batch->runner, "%s%s", entry->prefix, err.text); /* a file that it names has changed */
         count_result(batch, line,
                      &(JobStatus){WIRE(job_status), .state = JOB_STATUS__STATE__ENDED, .status = STATUS_USAGE,

@@ -1,10 +1,10 @@
 /* tutti run: one job, on daemons of its own or in a pool. */
 #include <stdio.h>
 
+#include "cli/map.h"
 #include "cli/say.h"
 #include "cli/survey.h"
 #include "cli/verbs.h"
-#include "plan/place.h"
 
 static void on_finished(void *ctx, const JobStatus *status)
 {
@@ -15,14 +15,14 @@ static void on_finished(void *ctx, const JobStatus *status)
 static void show_map(struct runner *runner, const struct command *command)
 {
     Answer *answer = command->pool ? survey_ask(runner, NULL) : NULL;
-    size_t count = answer && !answer->status ? answer->n_hosts : 0;
+    size_t count = answer && !answer->status ? answer->n_hosts - command->job->spares : 0;
     struct place_host *hosts = xcalloc(count, sizeof *hosts);
     struct error ignored = {0};
 
     for (size_t i = 0; i < count; i++)
         hosts[i] = (struct place_host){.spec = command->pool->hosts[i], .shape = answer->hosts[i]->shape};
     if (count)
-        runner_say(runner, "%s", ignored.text);
+        map_print(command, hosts, count, stdout, &ignored);
     else if (!command->pool)
         runner_say(runner, "a job in a pool has no map until it starts; tutti ps shows it then");
     fflush(stdout);

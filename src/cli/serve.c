@@ -87,7 +87,7 @@ static int await_hosts(struct server *server)
         status = report_uri(command);
     for (size_t i = 0; !status && i < answer->n_hosts; i++)
         slots += answer->hosts[i]->slots;
-    if (!status && command->foreground)
+    if (!status && !command->quiet && command->foreground)
         puts("DVM ready");
     else if (!status && !command->quiet)
         printf("pool %s is ready: %llu slot%s on %zu host%s\n", command->pool->name, slots, plural(slots),
