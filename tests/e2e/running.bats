@@ -177,7 +177,7 @@ refuses() {
     refuses soon --timeout soon touch started
     refuses -1 --grace -1 touch started
     refuses stdin -n 2 --stdin 2 touch started
-    refuses program -n 1 touch started :
+    refuses program -n 1 touch started : -n 1
     refuses --wdir --wdir
 }
 

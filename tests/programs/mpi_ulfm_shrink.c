@@ -1,7 +1,8 @@
 /* One rank SIGKILLs itself; the survivors must be told, shrink, reduce and finalize.  With
  * "respawn" they also start a replacement.  Usage: mpi_ulfm_shrink VICTIM [respawn] */
-#include <mpi-ext.h>
 #include <mpi.h>
+
+#include <mpi-ext.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,8 +1,9 @@
 /* Rank 0 waits for a message that the last rank never sends, until that rank is lost from outside.
  * Then the survivors shrink and count themselves, or with "give-up" rank 0 aborts with code 5.
  * Usage: mpi_ulfm_watch [give-up] */
-#include <mpi-ext.h>
 #include <mpi.h>
+
+#include <mpi-ext.h>
 #include <stdio.h>
 #include <unistd.h>
 

@@ -29,7 +29,7 @@ static void on_loss(size_t id, pmix_status_t code, const pmix_proc_t *source, pm
 
 int main(void)
 {
-    pmix_status_t code = PMIX_ERR_PROC_ABORTED;
+    pmix_status_t code = PMIX_ERR_PROC_ABORTED_BY_SIG;
     pmix_proc_t self;
     pmix_value_t *size;
 
