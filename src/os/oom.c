@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "base/vec.h"
@@ -100,18 +101,26 @@ static uint64_t cgroup_limit(const struct oom *oom)
     return lowest < memory ? lowest : 0;
 }
 
+/* Containers may put /dev/null in its place. */
+static int open_log(void)
+{
+    struct stat space, device;
+
+    if (stat("/proc/self/ns/pid", &space) != 0 || space.st_ino != FIRST_PID_NAMESPACE ||
+        stat("/dev/kmsg", &device) != 0 || device.st_rdev != makedev(1, 11))
+        return -1;
+    int log = open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (log >= 0)
+        lseek(log, 0, SEEK_END);
+    return log;
+}
+
 struct oom *oom_new(void)
 {
     struct oom *oom = xcalloc(1, sizeof *oom);
-    struct stat space;
 
     find_cgroup(oom);
-    oom->log = open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    if (oom->log >= 0 && (stat("/proc/self/ns/pid", &space) != 0 || space.st_ino != FIRST_PID_NAMESPACE ||
-                          lseek(oom->log, 0, SEEK_END) < 0)) {
-        close(oom->log);
-        oom->log = -1;
-    }
+    oom->log = open_log();
     return oom;
 }
 

@@ -67,7 +67,8 @@ names_the_limit() {
 }
 
 @test "a daemon that the kernel picks is named, with the limit" {
-    capture "${confined[@]}" tutti -n 1 sh -c "echo 1000 >/proc/\$PPID/oom_score_adj; exec $hog"
+    capture "${confined[@]}" tutti -n 4 sh -c \
+        "echo 1000 >/proc/\$PPID/oom_score_adj; exec dd if=/dev/zero of=/dev/null bs=48M count=10000"
     assert_status 125
     assert_says 'daemon .*out of memory \(limit 128(\.0)? MiB\)'
     assert_clean

@@ -80,7 +80,7 @@ load harness
     kill -KILL "$(parent "$(parent "${ready[0]}")")"
     finish
     assert_status 125
-    assert_says_once 'keeper'
+    assert_says_once 'SIGKILL'
     assert_clean
 }
 
@@ -96,8 +96,9 @@ load harness
 
 @test "MPICH 4's files go when a rank dies while the others start" {
     need mpich4
-    launch -n 3 sh -c '[ "$TUTTI_RANK" != 2 ] && exec "$0" 3 1
-        until ls /dev/shm/mpich_shar_tmp* >/dev/null 2>&1; do sleep 0.05; done; exit 3' "$(program mpi_hello mpich4)"
+    launch -n 3 --timeout 20 bash -c '[ "$TUTTI_RANK" != 2 ] && exec "$0" 3 1
+        printf "cmd=init pmi_version=1 pmi_subversion=1\ncmd=barrier_in\n" >&"$PMI_FD"
+        until compgen -G "/dev/shm/mpich_shar_tmp*"; do sleep 0.05; done; exit 3' "$(program mpi_hello mpich4)"
     assert_status 3
     assert_clean
 }
@@ -132,7 +133,7 @@ load harness
 
 @test "emulated hosts have their own names and temporary folders" {
     cluster_up 0
-    launch --launcher local -H alpha,beta sh -c 'mkdir "$TMPDIR/mine" && echo "$TUTTI_HOST $HOSTNAME" && sleep 0.2'
+    launch --launcher local -H alpha:1,beta:1 sh -c 'mkdir "$TMPDIR/mine" && echo "$TUTTI_HOST $HOSTNAME" && sleep 0.2'
     assert_status 0
     assert_lines "alpha alpha" "beta beta"
     assert_clean
