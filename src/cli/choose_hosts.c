@@ -278,9 +278,8 @@ static bool open_scope(struct chooser *chooser, struct error *err)
     const struct strv *files = &request->segments.items[0].host_files;
     bool emulated = request->launcher_chosen && request->pool->launcher == LAUNCHER__LAUNCHER_LOCAL;
 
-    if (chooser->starts_daemons && !request->ignore_allocation &&
-        !(emulated && names_hosts(request->segments.items)) &&
-        !allocation_read(&request->env, &chooser->allocation, err))
+    if (chooser->starts_daemons && !(emulated && names_hosts(request->segments.items)) &&
+        !allocation_read(&request->env, request->ignored_allocations, &chooser->allocation, err))
         return false;
     VEC_EACH (host, &chooser->allocation.hosts.hosts)
         (*host)->max_slots = chooser->placement->oversubscribe ? 0 : (*host)->max_slots;
@@ -337,7 +336,7 @@ static void apply_allocation(struct chooser *chooser)
     Placement *placement = chooser->placement;
 
     request->pool->in_allocation = true;
-    if (!request->launcher_chosen)
+    if (!request->launcher_chosen && !(request->ignored_launchers & 1U << allocation->launcher))
         request->pool->launcher = allocation->launcher;
     if (allocation->cpus_per_task > 1 && !placement->cpus_per_rank && !placement->bind &&
         placement->map <= LEVEL__MACHINE && !placement->gpus_per_rank && !*placement->cpu_list)

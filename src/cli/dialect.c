@@ -96,7 +96,8 @@ bool persona_find(const char *argv0, const char *path, const struct strv *env, s
 
     if (named == OPEN_MPI && links_to_hydra(path))
         index = HYDRA;
-    if (named == NATIVE && env_get(env->items, env->count, "PRTE_MCA_schizo_proxy"))
+    if (named == NATIVE && env_get(env->items, env->count, "PRTE_MCA_schizo_proxy") &&
+        !env_get(env->items, env->count, "PMIX_RANK"))
         index = persona_named("prterun"); /* OMPI_PRTERUN names tutti itself */
     *persona = personas[index].persona;
     if (!chosen || !*chosen || persona->pooled || persona->only_version)

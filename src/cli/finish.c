@@ -1,5 +1,7 @@
 #include "cli/finish.h"
 
+#include <unistd.h>
+
 #include "base/words.h"
 #include "cli/choose_hosts.h"
 #include "cli/exports.h"
@@ -28,7 +30,8 @@ static void apply_dialect(struct request *request)
     job->omit_ompi_env = job->keep_going = true;
     if (placement->deal == PLACEMENT__DEAL__FILL && !placement->per_part)
         placement->deal = PLACEMENT__DEAL__LIST;
-    if (!placement->cpus_per_rank && !placement->near_gpus && option_claim(request, option_named("bind-to")))
+    if (!placement->cpus_per_rank && !placement->near_gpus &&
+        !option_was_given(request, option_named("bind-to")))
         placement->unbound = true;
 }
 
@@ -42,6 +45,20 @@ static bool add_words(struct strv *words, const char *text, struct error *err)
         if (strcmp(words->items[i], "--external-launcher") == 0)
             strv_remove(words, i);
     return ok;
+}
+
+/* Daemons start in other folders than this one. */
+static void make_absolute(char **path)
+{
+    char *here = **path && **path != '/' && strchr(*path, '/') ? get_current_dir_name() : NULL;
+
+    if (!here)
+        return;
+    char *whole = xasprintf("%s/%s", here, *path);
+
+    wire_set(path, whole);
+    free(whole);
+    free(here);
 }
 
 static bool choose_agent(struct request *request, struct error *err)
@@ -62,38 +79,52 @@ static bool choose_agent(struct request *request, struct error *err)
                         err) &&
               add_words(&args, request->launcher_args, err);
 
+    make_absolute(&pool->libpmix);
+    if (agent.count > 0)
+        make_absolute(&agent.items[0]);
     request_move(&agent, &pool->agent, &pool->n_agent);
     request_move(&args, &pool->agent_args, &pool->n_agent_args);
-    if (ok && slurm && !pool->in_allocation && !request->ignore_allocation) {
+    if (ok && slurm && !pool->in_allocation && !request->ignored_allocations) {
         error_set(err, "the launcher slurm needs an allocation");
         return error_hint(err, "run tutti inside salloc or sbatch");
     }
     return ok;
 }
 
+static bool explain_no_program(const struct request *request, struct error *err)
+{
+    const char *name = request->persona.name;
+
+    error_set(err, "no program is given%s", request->segments.count > 1 ? " beside one of the colons" : "");
+    if (request->use != USE_LINE)
+        error_hint(err, "usage: %s [OPTIONS] PROGRAM [ARGS]; '%s --help' lists the options", name, name);
+    return false;
+}
+
+static bool line_counts_ranks(const struct request *request)
+{
+    const Placement *placement = request->command->job->placement;
+
+    return placement->n_rank_cpus || option_was_given(request, option_named("ppn")) ||
+           (placement->per_part && option_was_given(request, option_named("map-by")));
+}
+
 static bool collect_apps(struct request *request, struct error *err)
 {
     struct command *command = request->command;
+    const char *wdir = request_segment(request)->app->wdir;
 
     if (command->verb == VERB_BATCH)
-        return !*request_segment(request)->app->wdir ||
-               set_job_folder(request, request_segment(request)->app->wdir, err);
+        return !*wdir || set_job_folder(request, wdir, err);
     VEC_EACH (segment, &request->segments) {
-        if (segment->app->n_argv == 0 && (command->verb == VERB_RUN || request->segments.count > 1) &&
-            command->verb != VERB_MAP) {
-            error_set(err, "no program is given%s",
-                      request->segments.count > 1 ? " beside one of the colons" : "");
-            return request->use != USE_LINE &&
-                   error_hint(err, "usage: %s [OPTIONS] PROGRAM [ARGS]", request->persona.name);
-        }
-        if (request->use == USE_LINE && !segment->app->count && !segment->app->n_hosts &&
-            !command->job->placement->per_host && !command->job->placement->per_part &&
-            !command->job->placement->n_rank_cpus)
+        if (segment->app->n_argv == 0 && command->verb == VERB_DOCTOR)
+            continue;
+        if (segment->app->n_argv == 0 && command->verb == VERB_RUN)
+            return explain_no_program(request, err);
+        if (request->use == USE_LINE && !segment->app->count && !line_counts_ranks(request))
             segment->app->count = 1;
-        if (segment->app->n_argv > 0 || command->verb == VERB_MAP) {
-            WIRE_APPEND(command->job, apps, segment->app);
-            segment->app = NULL;
-        }
+        WIRE_APPEND(command->job, apps, segment->app);
+        segment->app = NULL;
     }
     return true;
 }

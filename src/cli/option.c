@@ -214,9 +214,14 @@ bool option_apply_as(struct request *request, const char *name, const char *patt
     return ok;
 }
 
+bool option_was_given(const struct request *request, const struct option *option)
+{
+    return map_get(&request->given, (uintptr_t)option) != NULL;
+}
+
 bool option_claim(struct request *request, const struct option *option)
 {
-    if (map_get(&request->given, (uintptr_t)option))
+    if (option_was_given(request, option))
         return false;
     map_put(&request->given, (uintptr_t)option, xstrdup(""));
     return true;

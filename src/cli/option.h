@@ -63,6 +63,7 @@ bool option_apply(struct request *request, const struct option *option, const ch
 /* Applies the option `name` with `pattern`, in which '%' stands for `value`. */
 bool option_apply_as(struct request *request, const char *name, const char *pattern, const char *value,
                      struct error *err);
+bool option_was_given(const struct request *request, const struct option *option);
 /* Notes that an option has been decided. False if it had been before. */
 bool option_claim(struct request *request, const struct option *option);
 /* 1, true, yes, on and their opposites. */

@@ -47,6 +47,12 @@ bool set_count(struct request *request, const char *value, struct error *err)
     return segment->app->count <= MAX_RANKS || error_set(err, "the sum is past the limit of %d", MAX_RANKS);
 }
 
+bool set_host_limit(struct request *request, const char *value, struct error *err)
+{
+    placement_of(request)->per_host_is_limit = true;
+    return option_apply_as(request, "ppn", "%", value, err);
+}
+
 bool set_map_by(struct request *request, const char *value, struct error *err)
 {
     return policy_map_by(value, placement_of(request), &request->extras, err);
@@ -221,23 +227,41 @@ bool set_singleton(struct request *request, const char *value, struct error *err
     return number_parse(value, 1, UINT16_MAX, &request->command->job->singleton_port, err);
 }
 
-bool set_launcher(struct request *request, const char *value, struct error *err)
+/* The bit 1 << Launcher for each name in the list. */
+static unsigned launchers_named(const char *list)
 {
     static const char *const names[] = {
         [LAUNCHER__LAUNCHER_SSH] = "ssh|rsh|isolated", [LAUNCHER__LAUNCHER_SLURM] = "slurm|srun",
         [LAUNCHER__LAUNCHER_LOCAL] = "local|fork",     [LAUNCHER__LAUNCHER_PBS] = "pbs|tm|pbsdsh",
         [LAUNCHER__LAUNCHER_LSF] = "lsf|blaunch",      [LAUNCHER__LAUNCHER_GRID_ENGINE] = "sge|gridengine",
     };
+    struct strv words = {0};
+    unsigned named = 0;
 
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (text_is_one_of(*value == '^' ? "ssh" : value, names[i])) {
-            request->pool->launcher = (Launcher)i;
-            request->launcher_chosen = true;
-            return true;
-        }
+    strv_split(&words, list, "^,");
+    for (size_t i = 0; i < words.count; i++)
+        for (size_t k = 0; k < COUNT_OF(names); k++)
+            named |= text_is_one_of(words.items[i], names[k]) ? 1U << k : 0;
+    strv_clear(&words);
+    return named;
+}
+
+/* Open MPI's "^slurm" says which not to use. */
+bool set_launcher(struct request *request, const char *value, struct error *err)
+{
+    unsigned named = launchers_named(value);
+
+    if (*value == '^') {
+        request->ignored_launchers = named;
+        return true;
     }
-    error_set(err, "the launcher '%.80s' is not supported", value);
-    return error_hint(err, "use ssh, slurm, pbs, lsf, sge or local");
+    if (!named) {
+        error_set(err, "the launcher '%.80s' is not supported", value);
+        return error_hint(err, "use ssh, slurm, pbs, lsf, sge or local");
+    }
+    request->pool->launcher = (Launcher)(ffs((int)named) - 1);
+    request->launcher_chosen = true;
+    return true;
 }
 
 bool set_agent(struct request *request, const char *value, struct error *err)
@@ -250,8 +274,10 @@ bool set_agent(struct request *request, const char *value, struct error *err)
 
 bool set_resource_manager(struct request *request, const char *value, struct error *err)
 {
-    request->ignore_allocation = *value == '^' || text_is_one_of(value, "user");
-    return request->ignore_allocation || text_is_one_of(value, "slurm|pbs|tm|lsf|sge|gridengine") ||
+    unsigned named = launchers_named(value);
+
+    request->ignored_allocations = *value == '^' ? named : ~named;
+    return named || *value == '^' || text_is_one_of(value, "user") ||
            error_set(err, "the batch system '%.80s' is not supported", value);
 }
 

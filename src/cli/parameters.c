@@ -50,7 +50,7 @@ static const struct translation parameters[] = {
     {"rmaps_base_no_oversubscribe", "nooversubscribe", "", IF_TRUE},
     {"rmaps_base_no_schedule_local", "nolocal", "", IF_TRUE},
     {"rmaps_base_display_map", "display-map", "", IF_TRUE},
-    {"rmaps_base_n_pernode|rmaps_ppr_n_pernode", "ppn", "%", ALWAYS},
+    {"rmaps_base_n_pernode|rmaps_ppr_n_pernode", "npernode", "%", ALWAYS},
     {"rmaps_base_cpus_per_proc|rmaps_base_cpus_per_rank", "cpus-per-rank", "%", ALWAYS},
     {"hwloc_base_binding_policy|hwloc_default_binding_policy", "bind-to", "%", ALWAYS},
     {"hwloc_base_report_bindings", "report-bindings", "", IF_TRUE},

@@ -50,7 +50,8 @@ struct request {
 
     char *default_hostfile, *default_slots, *rankmap;
     struct map_extras extras;
-    bool launcher_chosen, ignore_allocation;
+    bool launcher_chosen;
+    unsigned ignored_launchers, ignored_allocations; /* each has the bit 1 << Launcher */
     char *ssh_agent, *ssh_args, *slurm_args, *launcher_exec, *launcher_args;
 
     bool tag, timestamp;

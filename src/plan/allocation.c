@@ -221,15 +221,18 @@ static const struct batch_system {
     {"Grid Engine", LAUNCHER__LAUNCHER_GRID_ENGINE, in_grid_engine, read_grid_engine},
 };
 
-bool allocation_read(const struct strv *env, struct allocation *allocation, struct error *err)
+bool allocation_read(const struct strv *env, unsigned ignored, struct allocation *allocation,
+                     struct error *err)
 {
     for (const struct batch_system *system = systems; system < systems + COUNT_OF(systems); system++) {
-        if (!system->detect(env))
+        if (ignored & 1U << system->launcher || !system->detect(env))
             continue;
         allocation->system = system->name;
         allocation->launcher = system->launcher;
-        if (!system->read(env, allocation, err))
-            return error_prefix(err, "in the %s allocation: ", system->name);
+        if (!system->read(env, allocation, err)) {
+            error_prefix(err, "in the %s allocation: ", system->name);
+            return error_hint(err, "'--rmk user' runs without the allocation");
+        }
         VEC_EACH (host, &allocation->hosts.hosts)
             (*host)->max_slots = (*host)->slots;
         return allocation->hosts.hosts.count > 0 ||

@@ -10,5 +10,7 @@ struct allocation {
     uint32_t cpus_per_task; /* 0: not stated */
 };
 
-/* Fills a zeroed allocation. The caller clears `hosts`. */
-bool allocation_read(const struct strv *env, struct allocation *allocation, struct error *err);
+/* Fills a zeroed allocation. `ignored` has the bit 1 << Launcher for each system to pass over. The caller
+ * clears `hosts`. */
+bool allocation_read(const struct strv *env, unsigned ignored, struct allocation *allocation,
+                     struct error *err);

@@ -37,7 +37,7 @@ static bool asks_for_binding(const Placement *placement)
 static bool names_cpus(const Placement *placement)
 {
     return placement->n_rank_cpus || placement->n_os_cpus || placement->os_order ||
-           (*placement->cpu_list && (placement->cpu_list_ordered || !asks_for_binding(placement)));
+           (*placement->cpu_list && placement->cpu_list_ordered);
 }
 
 static void add_nth_thread(hwloc_const_bitmap_t usable, size_t position, hwloc_bitmap_t cpus)
@@ -62,12 +62,9 @@ static bool pin_rank(const struct binder *binder, size_t index, struct error *er
         return pin_logical(binder->topology, binder->unit, placement->rank_cpus[rank], cpus, err);
     if (placement->n_os_cpus)
         return pin_system(placement->os_cpus[index % placement->n_os_cpus], "CPU", binder->usable, cpus, err);
-    if (placement->cpu_list_ordered && *placement->cpu_list)
+    if (!placement->os_order)
         return pin_in_order(binder->topology, binder->unit, placement->cpu_list, index, cpus, err);
-    if (placement->os_order)
-        add_nth_thread(binder->usable, position, cpus);
-    else
-        hwloc_bitmap_copy(cpus, binder->usable);
+    add_nth_thread(binder->usable, position, cpus);
     return true;
 }
 
@@ -141,15 +138,19 @@ static bool bind_cpus(const struct binder *binder, struct error *err)
 {
     const Placement *placement = binder->placement;
     bool by_gpus = placement->gpus_per_rank || placement->near_gpus;
+    bool by_default = !binder->request->spawned && !*placement->cpu_list;
     struct parts near = {0};
     bool ok = !by_gpus || assign_gpus(binder, &near, err);
 
     if (names_cpus(placement)) {
         for (size_t i = 0; ok && i < binder->request->count; i++)
             ok = pin_rank(binder, i, err);
-    } else if (ok && !placement->unbound && (!binder->request->spawned || asks_for_binding(placement))) {
+    } else if (ok && !placement->unbound && (by_default || by_gpus || asks_for_binding(placement))) {
         ok = share_among_ranks(binder, by_gpus && placement->map <= LEVEL__MACHINE ? &near : NULL, err);
     }
+    for (size_t i = 0; *placement->cpu_list && i < binder->request->count; i++)
+        if (!binder->bindings[i].cpus)
+            binder->bindings[i].cpus = hwloc_bitmap_dup(binder->usable);
     parts_clear(&near);
     return ok;
 }

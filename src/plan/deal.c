@@ -101,16 +101,28 @@ static void renumber(struct deal *deal, Placement__Order order, uint32_t count, 
     go_round(deal, rules[order], 0, count, host_of);
 }
 
+/* Whether the counts cover the ranks. Then a host without room passes none of its own to another. */
+static bool within_counts(struct deal *deal, uint32_t count)
+{
+    VEC_EACH (seat, &deal->seats) {
+        if (deal->placement->n_rank_cpus && seat->slots > count)
+            seat->slots = count; /* the rest of a rank file is not for these ranks */
+        if (seat->counted)
+            count -= seat->slots < count ? seat->slots : count;
+    }
+    return count == 0;
+}
+
 uint32_t deal_ranks(struct deal *deal, uint32_t count, uint32_t *host_of)
 {
     const Placement *placement = deal->placement;
     Placement__Order order = PLACEMENT__ORDER__IN_BLOCKS;
-    bool first_world = deal->mode == PLACE_ALONE;
+    bool first_world = deal->mode == PLACE_ALONE, covered = within_counts(deal, count);
     uint32_t dealt = 0;
 
     if (placement->deal == PLACEMENT__DEAL__LIST) {
         order = PLACEMENT__ORDER__AS_DEALT;
-        dealt = go_round(deal, wrap_around, dealt, count, host_of);
+        dealt = go_round(deal, covered ? fill_slots : wrap_around, dealt, count, host_of);
     } else if (placement->deal == PLACEMENT__DEAL__ROUND) {
         order = PLACEMENT__ORDER__AS_DEALT;
         dealt = go_round(deal, one_each, dealt, count, host_of);
@@ -120,12 +132,13 @@ uint32_t deal_ranks(struct deal *deal, uint32_t count, uint32_t *host_of)
         dealt = go_round(deal, fill_slots, dealt, count, host_of);
         dealt = go_round(deal, share_uncounted, dealt, count, host_of);
         dealt = go_round(deal, overflow_uncounted, dealt, count, host_of);
-        if (dealt < count && first_world && !placement->oversubscribe && placement->cpus_per_rank <= 1) {
+        if (dealt < count && !covered && first_world && !placement->oversubscribe &&
+            placement->cpus_per_rank <= 1) {
             order = PLACEMENT__ORDER__AS_DEALT;
             dealt = go_round(deal, wrap_around, dealt, count, host_of);
         }
     }
-    if (!placement->per_host && !placement->per_part)
+    if (!covered)
         dealt = go_round(deal, overflow_evenly, dealt, count, host_of);
     renumber(deal, placement->order ? placement->order : order, dealt, host_of);
     return dealt;

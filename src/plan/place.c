@@ -107,7 +107,7 @@ static uint32_t room_on(const struct attempt *attempt, uint32_t index)
     else if (placement->no_oversubscribe)
         most = least(most, capacity_of(placement, host, host->spec->slots));
     most = remainder_of(most, busy_on(attempt, index));
-    if (quota && placement->deal != PLACEMENT__DEAL__LIST)
+    if (quota && (!placement->per_host || placement->per_host_is_limit || attempt->deal.mode != PLACE_ALONE))
         most = least(most, quota);
     return most;
 }

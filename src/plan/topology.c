@@ -72,7 +72,7 @@ hwloc_topology_t topology_load(struct error *err)
 
     if (ours)
         unsetenv(PLUGINS_VARIABLE);
-    if (topology && !topology_is_described())
+    if (topology && hwloc_topology_is_thissystem(topology))
         cut_to_inherited_mask(topology);
     return topology;
 }

@@ -1,0 +1,41 @@
+#include "plan/advice.h"
+
+#include "base/strv.h"
+#include "base/words.h"
+#include "plan/policy.h"
+
+/* The hardware threads of the largest share, on a host whose parts are alike. 0: not bound, or not known. */
+static uint32_t share_of(const Placement *placement, const HostShape *shape, uint32_t ranks)
+{
+    uint32_t units = policy_counts_threads(placement) ? shape->cpus : shape->cores;
+    Level level = placement->bind ? placement->bind : placement->map;
+    uint32_t width = placement->bind ? placement->bind_width : placement->map_width;
+
+    if (placement->unbound || placement->n_rank_cpus || placement->n_os_cpus || *placement->cpu_list ||
+        units == 0)
+        return 0;
+    if (placement->cpus_per_rank)
+        return placement->cpus_per_rank * (shape->cpus / units);
+    if (!placement->bind && ranks > units)
+        return 0;
+    if (!placement->bind && level <= LEVEL__MACHINE)
+        return (units + ranks - 1) / ranks * (shape->cpus / units);
+    return (size_t)level < shape->n_parts && shape->parts[level]
+               ? shape->cpus / shape->parts[level] * (width ? width : 1)
+               : 0;
+}
+
+char *advise_on_threads(const JobSpec *spec, const HostShape *shape, uint32_t ranks)
+{
+    const char *asked = env_get(spec->env_set, spec->n_env_set, "OMP_NUM_THREADS");
+
+    asked = asked ? asked : env_get(spec->env, spec->n_env, "OMP_NUM_THREADS");
+    uint32_t share = asked && spec->placement && shape && ranks ? share_of(spec->placement, shape, ranks) : 0;
+
+    if (share == 0 || strtoul(asked, NULL, 10) <= share)
+        return NULL;
+    return xasprintf(
+        "OMP_NUM_THREADS is %.20s, but each rank is bound to %u CPU%s; use fewer threads or ranks, "
+        "--cpus-per-rank, or --bind-to none",
+        asked, share, plural(share));
+}
