@@ -71,6 +71,7 @@ start_trapping() {
     start_trapping INT 'echo ignored'
     kill -INT "$job"
     await_output '^ignored' 2
+    sleep 0.2 # Two signals in quick succession count as one.
     kill -INT "$job"
     finish 5
     assert_status 130

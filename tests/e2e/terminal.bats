@@ -24,6 +24,7 @@ setup() {
     await_ready 2
     press ctrl-c
     await_output 'interrupted rank' 2
+    sleep 0.2 # Two signals in quick succession count as one.
     press ctrl-c
     await_prompt
     assert_status 130
