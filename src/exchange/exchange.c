@@ -1,7 +1,6 @@
 #include "base/buf.h"
 #include "exchange/state.h"
 #include "wire/layout.h"
-#include "wire/procs.h"
 
 /* A parent may ask about children that have ended. The limit keeps a loop of spawns at a flat cost. */
 enum {
@@ -35,6 +34,7 @@ static void world_free(void *value)
     idset_clear(&world->known);
     idset_clear(&world->ended);
     idset_clear(&world->jobs);
+    VEC_CLEAR(&world->awaiting);
     free(world);
 }
 
@@ -112,33 +112,6 @@ void exchange_add_world(struct exchange *exchange, const World *spec)
     }
 }
 
-/* Whether `other` runs, and belongs to a job that `world` knows. */
-static bool is_acquainted(const struct world *world, const struct world *other)
-{
-    return !other->over && idset_has(&world->jobs, other->spec->job);
-}
-
-static void announce_loss(struct exchange *exchange, struct world *world, const struct idset *ranks)
-{
-    Gone *gone = wire_new(&gone__descriptor);
-
-    gone->world = world->spec->id;
-    gone->lost = true;
-    IDSET_EACH (rank, ranks)
-        WIRE_APPEND(gone, ranks, rank);
-    MAP_EACH (entry, &exchange->worlds) {
-        const struct world *other = entry->value;
-
-        if (is_acquainted(world, other)) {
-            WIRE_APPEND(gone, audience, xstrdup(other->spec->name));
-            world_describe(exchange, world, &other->nodes);
-        }
-    }
-    if (!idset_is_empty(&world->known))
-        exchange->ops.send(exchange->ctx, &world->known, &gone->base);
-    wire_free(gone);
-}
-
 void exchange_ranks_ended(struct exchange *exchange, uint32_t id, const struct idset *ranks, bool lost,
                           msec_t now)
 {
@@ -148,7 +121,7 @@ void exchange_ranks_ended(struct exchange *exchange, uint32_t id, const struct i
         return;
     idset_add_all(&world->ended, ranks);
     if (lost && world->spec->recoverable)
-        announce_loss(exchange, world, ranks);
+        notices_loss(exchange, world, ranks);
     registry_ranks_ended(exchange, world, ranks);
     rounds_ranks_ended(exchange, world, ranks);
 }
@@ -183,7 +156,7 @@ static void forget(struct exchange *exchange, struct world *world)
 static bool is_needed(const struct exchange *exchange, const struct world *world)
 {
     MAP_EACH (entry, &exchange->worlds)
-        if (is_acquainted(world, entry->value))
+        if (world_is_acquainted(world, entry->value))
             return true;
     return false;
 }
@@ -202,6 +175,8 @@ void exchange_world_ended(struct exchange *exchange, uint32_t id, msec_t now)
     idset_clear(&rest);
 
     world->over = true;
+    VEC_EACH (asker, &world->awaiting)
+        send_outcome(exchange, asker, OUTCOME__OUTCOME_OK);
     drop_groups_of(exchange, world);
     VEC_PUSH(&exchange->kept, world);
     for (size_t i = exchange->kept.count; i-- > 0;) {
@@ -219,44 +194,14 @@ void exchange_job_ended(struct exchange *exchange, uint32_t job, msec_t now)
     registry_job_ended(exchange, job);
 }
 
-static void add_running_nodes(const struct world *world, const struct idset *ranks, struct idset *nodes)
+static void await_end(struct exchange *exchange, const struct asker *asker, const AwaitEnd *asked)
 {
-    IDSET_EACH (rank, ranks)
-        if (!idset_has(&world->ended, rank))
-            idset_add(nodes, world->node_of[rank]);
-}
+    struct world *world = map_get_name(&exchange->named, asked->world);
 
-static void add_nodes_of(const struct exchange *exchange, const Proc *proc, struct idset *nodes)
-{
-    const struct world *world = map_get_name(&exchange->named, proc->world);
-    struct idset ranks = {0};
-
-    if (!world)
-        return;
-    proc_ranks(proc, world->spec->size, &ranks);
-    add_running_nodes(world, &ranks, nodes);
-    idset_clear(&ranks);
-}
-
-/* The node that raised it has told its own ranks already. */
-static void route_event(struct exchange *exchange, uint32_t origin, const Event *event)
-{
-    struct idset nodes = {0};
-
-    if (event->range == RANGE__RANGE_CUSTOM) {
-        for (size_t i = 0; i < event->n_targets; i++)
-            add_nodes_of(exchange, event->targets[i], &nodes);
-    } else if (event->range == RANGE__RANGE_WORLD && event->source) {
-        add_nodes_of(exchange, &(Proc){.world = event->source->world, .rank = RANK_ALL}, &nodes);
-    } else if (event->range == RANGE__RANGE_DEFAULT || event->range == RANGE__RANGE_SESSION ||
-               event->range == RANGE__RANGE_GLOBAL) {
-        MAP_EACH (entry, &exchange->named)
-            add_nodes_of(exchange, &(Proc){.world = entry->name, .rank = RANK_ALL}, &nodes);
-    }
-    idset_remove(&nodes, origin);
-    if (!idset_is_empty(&nodes))
-        exchange->ops.send(exchange->ctx, &nodes, &event->base);
-    idset_clear(&nodes);
+    if (world && !world->over)
+        VEC_PUSH(&world->awaiting, *asker);
+    else
+        send_outcome(exchange, asker, OUTCOME__OUTCOME_OK);
 }
 
 static void serve(struct exchange *exchange, uint32_t node, const Request *request, msec_t now)
@@ -269,6 +214,10 @@ static void serve(struct exchange *exchange, uint32_t node, const Request *reque
         fetches_get(exchange, &asker, request->get, request->timeout_ms);
     else if (request->what_case == REQUEST__WHAT_QUERY)
         queries_answer(exchange, &asker, request->query);
+    else if (request->what_case == REQUEST__WHAT_SIGNAL_RANKS)
+        notices_signal(exchange, &asker, request->signal_ranks);
+    else if (request->what_case == REQUEST__WHAT_AWAIT_END)
+        await_end(exchange, &asker, request->await_end);
     else if (!map_get(&exchange->worlds, request->world))
         send_outcome(exchange, &asker, OUTCOME__OUTCOME_MEMBER_GONE);
     else if (request->what_case == REQUEST__WHAT_PUBLISH)
@@ -290,7 +239,7 @@ void exchange_receive(struct exchange *exchange, uint32_t node, const Msg *msg, 
     else if (msg->body_case == MSG__BODY_FETCHED)
         fetches_fetched(exchange, msg->fetched);
     else if (msg->body_case == MSG__BODY_EVENT)
-        route_event(exchange, node, msg->event);
+        notices_route(exchange, node, msg->event);
 }
 
 void exchange_tick(struct exchange *exchange, msec_t now)

@@ -57,3 +57,8 @@ void world_describe(struct exchange *exchange, struct world *world, const struct
     idset_add_all(&world->known, &strangers);
     idset_clear(&strangers);
 }
+
+bool world_is_acquainted(const struct world *world, const struct world *other)
+{
+    return !other->over && idset_has(&world->jobs, other->spec->job);
+}

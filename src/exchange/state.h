@@ -10,6 +10,14 @@ struct host {
     bool lost;
 };
 
+/* Who made a Request. */
+struct asker {
+    uint64_t id;
+    Protocol protocol;
+    uint32_t node, world, rank;
+    msec_t deadline;
+};
+
 struct world {
     World *spec;
     uint32_t *node_of;
@@ -18,14 +26,7 @@ struct world {
     struct idset ended; /* ranks */
     struct idset jobs;  /* its own, and those that it has met in a collective */
     bool over;
-};
-
-/* Who made a Request. */
-struct asker {
-    uint64_t id;
-    Protocol protocol;
-    uint32_t node, world, rank;
-    msec_t deadline;
+    VEC(struct asker) awaiting; /* its end */
 };
 
 struct exchange {
@@ -58,6 +59,8 @@ msec_t expire_after(struct exchange *exchange, uint64_t timeout_ms, msec_t now);
 /* Whether `deadline` has passed. If not, exchange_deadline() honours it. */
 bool has_expired(struct exchange *exchange, msec_t deadline, msec_t now);
 const char *host_name(const struct exchange *exchange, uint32_t node);
+/* Whether `other` runs, and belongs to a job that `world` knows. */
+bool world_is_acquainted(const struct world *world, const struct world *other);
 /* Sends Describe to those of `nodes` that do not know the world yet. */
 void world_describe(struct exchange *exchange, struct world *world, const struct idset *nodes);
 
@@ -87,6 +90,11 @@ void fetches_fetched(struct exchange *exchange, const Fetched *fetched);
 void fetches_fail(struct exchange *exchange, uint32_t node, uint32_t world);
 void fetches_tick(struct exchange *exchange, msec_t now);
 char *fetches_describe(const struct exchange *exchange, uint32_t job);
+
+/* notices.c: events, losses and signals */
+void notices_route(struct exchange *exchange, uint32_t origin, const Event *event);
+void notices_loss(struct exchange *exchange, struct world *world, const struct idset *ranks);
+void notices_signal(struct exchange *exchange, const struct asker *asker, const SignalRanks *asked);
 
 /* queries.c */
 void queries_answer(struct exchange *exchange, const struct asker *asker, const Query *query);

@@ -1,4 +1,6 @@
 /* What a rank asks of its launcher for itself: to finalize, abort, log, clean up, or signal other ranks. */
+#include <signal.h>
+
 #include "pmix/state.h"
 
 static void start_finalize(struct pmix_service *service, struct call *call)
@@ -108,12 +110,52 @@ void control_note_cleanup(struct link *link, pmix_data_buffer_t *request)
     infos_clear(&asked);
 }
 
-/* Without this upcall libpmix would refuse clean-up requests too. */
+/* 0 if the directive asks for none. */
+static uint64_t signal_of(const pmix_info_t *directive)
+{
+    static const struct {
+        const char *key;
+        int signo;
+    } flags[] = {{PMIX_JOB_CTRL_KILL, SIGKILL},
+                 {PMIX_JOB_CTRL_TERMINATE, SIGTERM},
+                 {PMIX_JOB_CTRL_PAUSE, SIGSTOP},
+                 {PMIX_JOB_CTRL_RESUME, SIGCONT}};
+
+    for (size_t i = 0; i < COUNT_OF(flags); i++)
+        if (info_is(directive, flags[i].key) && info_number(directive, 0))
+            return flags[i].signo;
+    return info_is(directive, PMIX_JOB_CTRL_SIGNAL) ? info_number(directive, 0) : 0;
+}
+
+static void signalled(struct call *call, const Reply *reply)
+{
+    call_give_infos(call, to_pmix_status(reply->outcome), &(struct infos){0});
+}
+
 static pmix_status_t upcall_job_control(const pmix_proc_t *caller, const pmix_proc_t targets[], size_t count,
                                         const pmix_info_t directives[], size_t directive_count,
                                         pmix_info_cbfunc_t done, void *arg)
 {
-    return PMIX_ERR_NOT_SUPPORTED;
+    pmix_proc_t own_world = to_pmix_proc(caller->nspace, RANK_ALL);
+    uint64_t signo = 0;
+
+    for (size_t i = 0; i < directive_count && !signo; i++)
+        signo = signal_of(&directives[i]);
+    if (!signo || signo >= NSIG)
+        return signo ? PMIX_ERR_BAD_PARAM : PMIX_ERR_NOT_SUPPORTED;
+
+    struct procs list = count ? from_pmix_procs(targets, count) : from_pmix_procs(&own_world, 1);
+    Request *request = wire_new(&request__descriptor);
+    struct call *call = call_new(call_request, caller, request, arg);
+
+    request->what_case = REQUEST__WHAT_SIGNAL_RANKS;
+    request->signal_ranks = wire_new(&signal_ranks__descriptor);
+    request->signal_ranks->targets = list.items;
+    request->signal_ranks->n_targets = list.count;
+    request->signal_ranks->signal = signo;
+    call->replied = signalled;
+    call->done.info = done;
+    return call_post(call);
 }
 
 void control_serve(pmix_server_module_t *module)

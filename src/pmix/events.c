@@ -71,6 +71,16 @@ static void notify(pmix_status_t code, const pmix_proc_t *source, pmix_data_rang
         infos_free(kept);
 }
 
+void events_tell(pmix_status_t code, const pmix_proc_t *affected, const pmix_proc_t *audience, size_t count)
+{
+    struct infos info = {0};
+
+    infos_add(&info, PMIX_EVENT_AFFECTED_PROC, affected, PMIX_PROC);
+    infos_add_array(&info, PMIX_EVENT_CUSTOM_RANGE, PMIX_PROC, xmemdup(audience, count * sizeof *audience),
+                    count);
+    notify(code, affected, PMIX_RANGE_CUSTOM, &info);
+}
+
 static void deliver_event(const Event *event)
 {
     pmix_data_buffer_t packed = reader_of(event->info.data, event->info.len);
@@ -96,12 +106,8 @@ static void deliver_loss(struct pmix_service *service, const Gone *gone)
     }
     for (size_t i = 0; audience.count && i < gone->n_ranks; i++) {
         pmix_proc_t lost = to_pmix_proc(world->spec->name, gone->ranks[i]);
-        struct infos info = {0};
 
-        infos_add(&info, PMIX_EVENT_AFFECTED_PROC, &lost, PMIX_PROC);
-        infos_add_array(&info, PMIX_EVENT_CUSTOM_RANGE, PMIX_PROC,
-                        xmemdup(audience.items, audience.count * sizeof lost), audience.count);
-        notify(PMIX_ERR_PROC_ABORTED_BY_SIG, &lost, PMIX_RANGE_CUSTOM, &info);
+        events_tell(PMIX_ERR_PROC_ABORTED_BY_SIG, &lost, audience.items, audience.count);
     }
     VEC_CLEAR(&audience);
 }

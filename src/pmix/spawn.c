@@ -12,10 +12,10 @@ static const struct {
     {PMIX_PSET_NAME, "pset"},
 };
 
-/* They ask for what tutti does anyway. */
-static const char *const needless[] = {PMIX_PERSONALITY, PMIX_FWD_STDOUT, PMIX_FWD_STDERR,
-                                       PMIX_FWD_STDDIAG, PMIX_PARENT_ID,  PMIX_SPAWNED,
-                                       PMIX_USERID,      PMIX_GRPID,      PMIX_REQUESTOR_IS_CLIENT};
+/* They need no translation. */
+static const char *const needless[] = {
+    PMIX_PERSONALITY, PMIX_FWD_STDOUT, PMIX_FWD_STDERR, PMIX_FWD_STDDIAG,         PMIX_PARENT_ID,
+    PMIX_SPAWNED,     PMIX_USERID,     PMIX_GRPID,      PMIX_REQUESTOR_IS_CLIENT, PMIX_NOTIFY_COMPLETION};
 
 /* A later value for a key replaces an earlier one. */
 static void set_info(SpawnApp *app, const char *key, const char *text)
@@ -102,11 +102,33 @@ static bool add_app(Spawn *spawn, const struct spawning *asked, const pmix_app_t
     return understood;
 }
 
+static void children_ended(struct call *call, const Reply *reply)
+{
+    pmix_proc_t children = to_pmix_proc(((Request *)call->message)->await_end->world, RANK_ALL);
+
+    events_tell(PMIX_EVENT_JOB_END, &children, &call->caller, 1);
+}
+
+static void await_end(const pmix_proc_t *parent, const char *children)
+{
+    Request *request = wire_new(&request__descriptor);
+    struct call *call = call_new(NULL, parent, request, NULL);
+
+    request->what_case = REQUEST__WHAT_AWAIT_END;
+    request->await_end = wire_new(&await_end__descriptor);
+    wire_set(&request->await_end->world, children);
+    call->replied = children_ended;
+    call_request(server_service(), call);
+}
+
+/* `call->kept` holds the parent's wish to hear of their end, if it has one. */
 static void spawned(struct call *call, const Reply *reply)
 {
     pmix_proc_t children = to_pmix_proc(reply->world, RANK_ALL);
 
     call->done.spawn(to_pmix_status(reply->outcome), children.nspace, call->done_arg);
+    if (reply->outcome == OUTCOME__OUTCOME_OK && call->kept.count)
+        await_end(&call->caller, reply->world);
 }
 
 static void translate(struct pmix_service *service, const struct spawning *asked)
@@ -144,8 +166,11 @@ static pmix_status_t upcall_spawn(const pmix_proc_t *caller, const pmix_info_t i
                                   const pmix_app_t apps[], size_t app_count, pmix_spawn_cbfunc_t done,
                                   void *arg)
 {
+    const pmix_info_t *wants_end = info_find(info, info_count, PMIX_NOTIFY_COMPLETION);
     struct spawning asked = {call_new(NULL, caller, NULL, arg), info, info_count, apps, app_count};
 
+    if (info_number(wants_end, 0))
+        infos_add_copy(&asked.call->kept, wants_end);
     asked.call->replied = spawned;
     asked.call->done.spawn = done;
     server_post(start, xmemdup(&asked, sizeof asked));

@@ -233,6 +233,8 @@ void modex_forget(struct pmix_service *service, uint32_t world);
 void modex_clear(struct pmix_service *service);
 
 /* events.c */
+/* Raises an event for some of this node's ranks. */
+void events_tell(pmix_status_t code, const pmix_proc_t *affected, const pmix_proc_t *audience, size_t count);
 /* Takes an Event or a Gone. */
 void events_deliver(struct pmix_service *service, const Msg *msg);
 void events_deliver_early(struct pmix_service *service);
