@@ -1,0 +1,251 @@
+#include "daemon.h"
+
+#include "dial.h"
+#include "faults.h"
+#include "ompi.h"
+#include "process.h"
+
+static uint64_t request_key(uint64_t id, Protocol protocol)
+{
+    return 2 * id + protocol;
+}
+
+void daemon_send(void *ctx, const ProtobufCMessage *body)
+{
+    struct daemon *daemon = ctx;
+    Msg msg = msg_wrap(body);
+
+    if (!daemon->serving)
+        return;
+    if (msg.body_case == MSG__BODY_REQUEST)
+        map_put(&daemon->requests, request_key(msg.request->id, msg.request->protocol), daemon);
+    daemon->arrivals += msg.body_case == MSG__BODY_ARRIVE;
+
+    struct blob *message = msg_pack(body);
+    ledger_sent(&daemon->up, message);
+    branch_send(daemon->branch, message);
+    blob_unref(message);
+    if (msg.body_case == MSG__BODY_EXIT)
+        pmi_server_rank_ended(daemon->pmi, msg.exit->world, msg.exit->rank);
+}
+
+static void keep_books(struct daemon *daemon, const Msg *msg)
+{
+    const struct actor *actor = &daemon->station.actor;
+
+    if (msg->body_case == MSG__BODY_REPLY)
+        EXPECT(actor, map_remove(&daemon->requests, request_key(msg->reply->id, msg->reply->protocol)),
+               "a Reply came that no Request awaits");
+    else if (msg->body_case == MSG__BODY_RELEASE)
+        EXPECT(actor, daemon->arrivals--, "a Release came that no Arrive awaits");
+    else if (msg->body_case == MSG__BODY_START)
+        idset_add(&daemon->worlds, msg->start->world->id);
+    else if (msg->body_case == MSG__BODY_DESCRIBE)
+        idset_add(&daemon->worlds, msg->describe->world->id);
+    else if (msg->body_case == MSG__BODY_FORGET)
+        idset_remove(&daemon->worlds, msg->forget->world);
+}
+
+static void serve(struct daemon *daemon, Msg *msg)
+{
+    const struct sim *sim = daemon->station.sim;
+
+    switch (msg->body_case) {
+    case MSG__BODY_START:
+        msg->start->output_window = ((struct world *)map_get(&sim->worlds, msg->start->world->id))->window;
+        pmi_server_add_world(daemon->pmi, msg->start);
+        break;
+    case MSG__BODY_CLEAN:
+        daemon_send(daemon, &(Cleaned){WIRE(cleaned), .job = msg->clean->job}.base);
+        break;
+    case MSG__BODY_FILE_PIECE:
+        daemon_send(daemon, &(Stored){WIRE(stored), .job = msg->file_piece->job}.base);
+        break;
+    case MSG__BODY_INSPECT:
+        daemon_send(daemon, &(Inspected){WIRE(inspected), .id = msg->inspect->id}.base);
+        break;
+    default:
+        pmi_server_receive(daemon->pmi, msg);
+        ompi_receive(daemon, msg);
+    }
+    node_receive(daemon->node, msg, daemon_now(daemon));
+}
+
+static void on_message(void *ctx, uint32_t from, const uint8_t *data, size_t size)
+{
+    struct daemon *daemon = ctx;
+    const struct actor *actor = &daemon->station.actor;
+
+    EXPECT(actor, daemon->host->daemon == daemon, "a daemon that has been replaced got a message");
+
+    Msg *msg = ledger_arrived(&daemon->host->down, actor, data, size);
+    keep_books(daemon, msg);
+    serve(daemon, msg);
+    wire_free(msg);
+}
+
+static void stop_serving(struct daemon *daemon)
+{
+    daemon->serving = false;
+    VEC_EACH (rank, &daemon->ranks)
+        process_vanish(*rank);
+}
+
+void daemon_die(struct daemon *daemon, const char *how)
+{
+    if (daemon->station.actor.dead)
+        return;
+    stop_serving(daemon);
+    station_exit(&daemon->station);
+    agent_end(daemon->agent, how, how ? how : "Connection reset");
+}
+
+static void close_branch(void *arg)
+{
+    struct daemon *daemon = arg;
+
+    branch_close(daemon->branch, daemon_now(daemon));
+}
+
+static void on_ended(void *ctx, const char *why)
+{
+    struct daemon *daemon = ctx;
+    struct actor *actor = &daemon->station.actor;
+
+    trace(actor, "ends: %s", why ? why : "the head has asked for it");
+    EXPECT(actor, why || daemon->host->given_up || ledger_is_settled(&daemon->host->down),
+           "it is told to end before it has had its messages");
+    stop_serving(daemon);
+    after(actor, roughly(actor->agenda, 0, 20), close_branch, daemon);
+}
+
+static void leave(void *daemon)
+{
+    daemon_die(daemon, "its daemon has ended");
+}
+
+static void on_closed(void *daemon)
+{
+    after(daemon, 0, leave, daemon);
+}
+
+static const struct branch_ops branch_ops = {
+    .tree = {link_send, link_drop, station_door, agent_start, agent_booted, agent_cancel, on_message,
+             on_closed},
+    .dial = dial_doors,
+    .ended = on_ended,
+};
+
+static void on_frame(void *self, void *link, const struct frame *frame)
+{
+    branch_receive(((struct daemon *)self)->branch, link, frame, daemon_now(self));
+}
+
+static void on_link_end(void *self, void *link)
+{
+    struct daemon *daemon = self;
+
+    daemon->has_lost_link = true;
+    branch_link_ended(daemon->branch, link, "reset", daemon_now(daemon));
+}
+
+static void on_agent_end(void *self, const struct agent_end *end)
+{
+    branch_agent_ended(((struct daemon *)self)->branch, end, daemon_now(self));
+}
+
+static const struct station_ops station_ops = {on_frame, on_link_end, on_agent_end};
+
+static msec_t deadline(void *self)
+{
+    const struct daemon *daemon = self;
+
+    return msec_min(branch_deadline(daemon->branch),
+                    daemon->serving ? node_deadline(daemon->node) : MSEC_NEVER);
+}
+
+static void tick(void *self)
+{
+    struct daemon *daemon = self;
+
+    if (branch_deadline(daemon->branch) <= daemon_now(daemon))
+        branch_tick(daemon->branch, daemon_now(daemon));
+    if (daemon->serving)
+        node_tick(daemon->node, daemon_now(daemon));
+}
+
+static void daemon_free(void *arg)
+{
+    struct daemon *daemon = arg;
+
+    branch_free(daemon->branch);
+    node_free(daemon->node);
+    pmi_server_free(daemon->pmi);
+    station_clear(&daemon->station);
+    ledger_clear(&daemon->up);
+    VEC_CLEAR(&daemon->ranks);
+    VEC_CLEAR(&daemon->meetings);
+    map_clear(&daemon->requests, NULL);
+    idset_clear(&daemon->worlds);
+    free(daemon);
+}
+
+static void say_hello(struct daemon *daemon)
+{
+    HostShape shape = {WIRE(host_shape), .cpus = 4, .cores = 4};
+
+    daemon_send(
+        daemon,
+        &(Hello){WIRE(hello), .n_names = 1, .names = &daemon->host->spec->name, .shape = &shape}.base);
+}
+
+void daemon_start(struct agent *agent)
+{
+    struct sim *sim = agent->starter->sim;
+    struct host *host = agent->host;
+    const Boot *boot = agent->boot;
+    struct daemon *daemon = agent->daemon = agenda_keep(&sim->agenda, xmalloc(sizeof *daemon), daemon_free);
+
+    *daemon = (struct daemon){
+        .station = {.actor = actor_new(&sim->agenda, host->spec->name),
+                    .sim = sim,
+                    .network = &sim->network,
+                    .machine = host->machine,
+                    .ops = &station_ops},
+        .host = host,
+        .agent = agent,
+        .node = node_new(boot->node, false, &process_node_ops, daemon),
+        .pmi = pmi_server_new(boot->node, &process_pmi_ops, daemon),
+        .serving = true,
+        .has_lost_link = boot->dials,
+    };
+    daemon->station.actor.deadline = deadline;
+    daemon->station.actor.tick = tick;
+    station_join(&daemon->station, boot->node);
+    trace(&daemon->station.actor, "is started by %s, attempt %u", agent->starter->actor.name, boot->attempt);
+    if (!host->daemon || host->daemon->agent->boot->attempt < boot->attempt)
+        host->daemon = daemon;
+    if (!boot->dials) {
+        agent->link = link_new(agent->starter, &daemon->station);
+        agent->link->agent = agent;
+    }
+    daemon->branch =
+        branch_new(boot, agent->link ? agent->link->peer : NULL, &branch_ops, daemon, sim->agenda.now);
+    say_hello(daemon);
+    actor_rearm(&daemon->station.actor);
+    cues_notice(sim, STAGE_BOOT, host);
+}
+
+void daemon_audit(const struct daemon *daemon)
+{
+    const struct actor *actor = &daemon->station.actor;
+
+    EXPECT(actor, daemon->serving, "it has ended, and the head does not know");
+    EXPECT(actor, ledger_is_settled(&daemon->up) && ledger_is_settled(&daemon->host->down),
+           "a message never arrived");
+    EXPECT(actor, branch_backlog(daemon->branch) == 0, "it keeps old messages for replay");
+    EXPECT(actor, daemon->requests.count == 0, "a Request was never answered");
+    EXPECT(actor, daemon->arrivals == 0, "an Arrive was never answered");
+    EXPECT(actor, idset_is_empty(&daemon->worlds), "it was never told to forget world %u",
+           idset_next(&daemon->worlds, 0));
+}

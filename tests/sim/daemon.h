@@ -1,0 +1,39 @@
+/* A daemon: the real branch, node and PMI server, joined as src/daemon joins them. */
+#pragma once
+
+#include "agent.h"
+#include "base/idset.h"
+#include "node/node.h"
+#include "overlay/branch.h"
+#include "pmi/server.h"
+
+struct daemon {
+    struct station station;
+    struct host *host;
+    struct agent *agent;
+    struct branch *branch;
+    struct node *node;
+    struct pmi_server *pmi;
+    bool serving;      /* until it is told to end */
+    struct dial *dial; /* in progress */
+    bool has_dialled, has_lost_link;
+    struct ledger up;
+    VEC(struct rank *) ranks;
+    VEC(struct meeting *) meetings; /* PMIx collectives that are not released yet */
+
+    struct map requests; /* that await a Reply, by id and protocol */
+    size_t arrivals;     /* that await a Release */
+    struct idset worlds; /* that await a Forget */
+};
+
+void daemon_start(struct agent *agent);
+/* Its keeper kills its ranks, and tells the starter if `how` is not NULL. */
+void daemon_die(struct daemon *daemon, const char *how);
+void daemon_send(void *daemon, const ProtobufCMessage *body);
+/* Checks that nothing is kept or awaited. Only when the pool has long been idle. */
+void daemon_audit(const struct daemon *daemon);
+
+static inline msec_t daemon_now(const struct daemon *daemon)
+{
+    return daemon->station.actor.agenda->now;
+}

@@ -1,0 +1,9 @@
+/* A daemon's attempt to reach one of its ancestors. */
+#pragma once
+
+#include "tree.pb-c.h"
+
+#include <stdbool.h>
+
+/* As branch_ops.dial. */
+void dial_doors(void *daemon, Door *const *doors, size_t count, bool urgent);

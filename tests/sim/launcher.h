@@ -1,0 +1,25 @@
+/* The launching process: the real head and root, joined as src/daemon joins them. */
+#pragma once
+
+#include "head/head.h"
+#include "model.h"
+
+struct launcher {
+    struct station station;
+    struct head *head;
+    struct root *root;
+    bool closing;
+    uint64_t messages; /* that the head has sent to nodes and received from them; a multicast is one */
+    uint64_t cpu_ns;
+    struct idset asking; /* clients that await an Answer */
+    uint64_t last_client;
+};
+
+void launcher_start(struct sim *sim);
+/* A client's message. It reaches the head after `delay`, and after those sent before with no more delay. */
+void launcher_post(struct sim *sim, uint64_t client, msec_t delay, const ProtobufCMessage *body);
+/* From a client of its own, which must get one Answer. */
+void launcher_ask(struct sim *sim, const Ask *ask);
+/* Has a pool that stays up stopped. */
+void launcher_stop_pool(struct sim *sim);
+void launcher_lose_client(struct job *job);

@@ -1,0 +1,10 @@
+/* Stands in for libpmix and src/pmix, which need threads and sockets: it sends the head what they would. */
+#pragma once
+
+#include "daemon.h"
+
+/* Each step ends with program_answer(). */
+void ompi_step(struct rank *rank, enum step step);
+void ompi_abort(struct rank *rank);
+void ompi_rank_ended(struct rank *rank);
+void ompi_receive(struct daemon *daemon, const Msg *msg);

@@ -1,0 +1,130 @@
+#include "oracle.h"
+
+#include "wire/layout.h"
+
+static void world_free(void *arg)
+{
+    struct world *world = arg;
+
+    for (struct rank *rank = world->ranks; rank < world->ranks + world->size; rank++) {
+        buf_clear(&rank->answer);
+        VEC_CLEAR(&rank->pipes[0].credits);
+        VEC_CLEAR(&rank->pipes[1].credits);
+    }
+    free(world->ranks);
+    free(world->name);
+    free(world);
+}
+
+static struct job *job_with_id(const struct sim *sim, uint32_t id)
+{
+    VEC_EACH (job, &sim->jobs)
+        if ((*job)->id == id)
+            return *job;
+    violated(&sim->fate, "a world is started for a job that was not accepted");
+}
+
+static void add_world(struct sim *sim, const Start *start)
+{
+    const World *wire = start->world;
+    struct world *world = agenda_keep(&sim->agenda, xmalloc(sizeof *world), world_free);
+    uint32_t *node_of = layout_expand(wire);
+
+    *world = (struct world){
+        .job = job_with_id(sim, wire->job),
+        .id = wire->id,
+        .size = wire->size,
+        .attempt = start->restart_count,
+        .name = xstrdup(wire->name),
+        .program = sim->programs.items[strtoul(start->spec->apps[0]->argv[0], NULL, 10)],
+        .parent = wire->parent ? &sim_world_named(sim, wire->parent->world)->ranks[wire->parent->rank] : NULL,
+        .acknowledged = !wire->parent,
+        .window = start->output_window < sim->max_window ? start->output_window : sim->max_window,
+        .ranks = xcalloc(wire->size, sizeof(struct rank)),
+    };
+    for (uint32_t number = 0; number < world->size; number++) {
+        struct rank *rank = &world->ranks[number];
+
+        *rank = (struct rank){.world = world,
+                              .number = number,
+                              .host = sim->hosts.items[node_of[number]],
+                              .pipes = {{.rank = rank, .number = 1}, {.rank = rank, .number = 2}}};
+    }
+    free(node_of);
+    EXPECT(&sim->fate, !map_put(&sim->worlds, world->id, world), "a world is started twice");
+    EXPECT(&sim->fate, !world->job->ended && world->attempt <= world->job->spec->restarts,
+           "a job is started too often");
+    VEC_PUSH(&world->job->worlds, world);
+}
+
+void oracle_head_sends(struct sim *sim, const Msg *msg)
+{
+    if (msg->body_case == MSG__BODY_START)
+        add_world(sim, msg->start);
+    else if (msg->body_case == MSG__BODY_REPLY && msg->reply->world && *msg->reply->world)
+        sim_world_named(sim, msg->reply->world)->acknowledged = true;
+}
+
+static void expect_ended(const struct world *world, const char *when)
+{
+    for (const struct rank *rank = world->ranks; rank < world->ranks + world->size; rank++)
+        EXPECT(&world->job->sim->fate, rank->life == RANK_DEAD || rank->host->given_up,
+               "rank %u of world %u has not ended %s", rank->number, world->id, when);
+}
+
+void oracle_rank_started(const struct rank *rank)
+{
+    const struct job *job = rank->world->job;
+
+    EXPECT(&job->sim->fate, !job->sim->shared || rank->host->running <= rank->host->spec->slots,
+           "ranks share a slot on %s", rank->host->spec->name);
+    VEC_EACH (world, &job->worlds)
+        if ((*world)->attempt < rank->world->attempt)
+            expect_ended(*world, "at the restart");
+}
+
+void oracle_world_drained(struct world *world)
+{
+    const struct actor *fate = &world->job->sim->fate;
+
+    EXPECT(fate, !world->drained, "world %u is drained twice", world->id);
+    world->drained = true;
+    expect_ended(world, "when it is drained");
+    for (const struct rank *rank = world->ranks; rank < world->ranks + world->size; rank++)
+        for (const struct pipe *pipe = rank->pipes; pipe < rank->pipes + 2; pipe++)
+            EXPECT(fate, pipe->received == pipe->written || rank->host->given_up,
+                   "the end of the output of rank %u of world %u is lost", rank->number, world->id);
+}
+
+/* Behind a firewall a host depends on those that it was started through. */
+void oracle_host_lost(struct sim *sim, struct host *host, const char *detail)
+{
+    bool excused = sim->anyone_may_be_lost || (sim->network.firewall && sim->weather == WEATHER_STORM);
+
+    EXPECT(&sim->fate, !host->failed, "%s is lost twice", host->spec->name);
+    EXPECT(&sim->fate, host->harmed || host->given_up || excused, "%s is lost, though it came to no harm: %s",
+           host->spec->name, detail);
+    host->failed = host->given_up = true;
+}
+
+void oracle_job_ended(struct job *job)
+{
+    EXPECT(&job->sim->fate, !job->ended, "job %u ends twice", job->id);
+    job->ended = true;
+    VEC_EACH (world, &job->worlds)
+        expect_ended(*world, "at the end of its job");
+}
+
+void oracle_run_ended(const struct sim *sim, bool quiet)
+{
+    VEC_EACH (job, &sim->jobs)
+        EXPECT(&sim->fate,
+               sim->launcher_killed || !(*job)->id || (*job)->finished ||
+                   ((*job)->ended && (*job)->client_gone),
+               "job %u never ends", (*job)->id);
+    VEC_EACH (station, &sim->network.stations)
+        EXPECT(&(*station)->actor, (*station)->actor.dead, "it never ends");
+    VEC_EACH (host, &sim->hosts)
+        EXPECT(&sim->fate, !(*host)->running, "a rank is left on %s", (*host)->spec->name);
+    EXPECT(&sim->fate, quiet, "the run never ends");
+}

@@ -1,0 +1,16 @@
+/* A rank as the kernel sees it: its start, signals, pipes and death. */
+#pragma once
+
+#include "daemon.h"
+
+extern const struct node_ops process_node_ops;
+extern const struct pmi_ops process_pmi_ops;
+
+struct actor *process_actor(const struct rank *rank);
+void process_end(struct rank *rank, uint32_t code, uint32_t signal);
+/* It is killed with its daemon, which reports nothing. */
+void process_vanish(struct rank *rank);
+
+/* Each is answered with program_answer(). */
+void process_write(struct rank *rank, int stream, size_t size);
+void process_read_all_input(struct rank *rank);
