@@ -16,10 +16,10 @@ enum {
     F(BIO_ctrl) F(BIO_f_buffer) F(BIO_int_ctrl) F(BIO_new) F(BIO_new_socket) F(BIO_push) F(ERR_clear_error) \
     F(OPENSSL_init_ssl) F(SSL_CTX_ctrl) F(SSL_CTX_free) F(SSL_CTX_new) F(SSL_CTX_set_ciphersuites) \
     F(SSL_CTX_set_default_read_buffer_len) F(SSL_CTX_set_num_tickets) F(SSL_CTX_set_options) \
-    F(SSL_CTX_set_psk_client_callback) F(SSL_CTX_set_psk_server_callback) F(SSL_CTX_set_verify) \
+    F(SSL_CTX_set_psk_client_callback) F(SSL_CTX_set_psk_server_callback) \
     F(SSL_do_handshake) F(SSL_free) F(SSL_get_error) F(SSL_get_ex_data) F(SSL_get_wbio) F(SSL_has_pending) \
     F(SSL_new) F(SSL_read) F(SSL_set0_wbio) F(SSL_set_accept_state) F(SSL_set_connect_state) \
-    F(SSL_set_ex_data) F(SSL_set_fd) F(SSL_write) F(TLS_method)
+    F(SSL_set_ex_data) F(SSL_set_fd) F(SSL_set_verify) F(SSL_write) F(TLS_method)
 /* clang-format on */
 
 /* Global because OpenSSL's callbacks give no other way to it. */
@@ -90,8 +90,6 @@ static bool prepare(struct tls_context *context, struct error *err)
         openssl.SSL_CTX_free(ssl);
         return error_set(err, "OpenSSL here does not offer TLS 1.3 with AES-GCM");
     }
-    /* No certificate is trusted, so only the key can convince either end. */
-    openssl.SSL_CTX_set_verify(ssl, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
     openssl.SSL_CTX_set_psk_client_callback(ssl, offer_key);
     openssl.SSL_CTX_set_psk_server_callback(ssl, find_key);
     openssl.SSL_CTX_set_num_tickets(ssl, 0);
@@ -130,6 +128,8 @@ struct tls *tls_new(struct tls_context *context, int fd, uint32_t door, bool acc
     if (!tls->ssl || !openssl.SSL_set_fd(tls->ssl, fd) || !openssl.SSL_set_ex_data(tls->ssl, 0, tls))
         abort();
     snprintf(tls->identity, sizeof tls->identity, "door %u", door);
+    /* A door has no certificate and a dialer trusts none, so only the key can complete a handshake. */
+    openssl.SSL_set_verify(tls->ssl, accepting ? SSL_VERIFY_NONE : SSL_VERIFY_PEER, NULL);
     (accepting ? openssl.SSL_set_accept_state : openssl.SSL_set_connect_state)(tls->ssl);
     return tls;
 }

@@ -1,0 +1,91 @@
+# Emulated hosts, and the batch systems that are tested with stand-ins for their commands.
+# shellcheck disable=SC2016,SC2154 # The ranks' shell expands these; the harness sets the rest.
+
+load harness
+load hosts
+
+setup_file() {
+    sandbox_setup_file
+    cluster_up 2
+}
+
+@test "emulated hosts are separate nodes to every MPI family" {
+    local library
+    for library in ompi4 ompi5 mpich5; do
+        need "$library"
+        launch --launcher local -H alpha:2,beta:2 "$(program mpi_hello "$library")" 4 2
+        assert_passes
+        assert_silent
+    done
+    assert_clean
+}
+
+@test "a job outlives an emulated host that is killed and one that freezes" {
+    start --launcher local -H a:1,b:1,c:1 --recoverable --host-timeout 2 sh -c \
+        'echo "ready $$ $TUTTI_RANK"; until [ -e stop ]; do sleep 0.05; done; echo "finished $TUTTI_RANK"'
+    await_ready 3
+    local frozen
+    frozen=$(daemon_on 1)
+    kill -KILL "$(daemon_on 0)"
+    kill -STOP "$frozen"
+    await_says 'lost a: .*SIGKILL'
+    await_says 'lost b: '
+    kill -CONT "$frozen"
+    eventually gone "$frozen"
+    touch stop
+    finish
+    assert_status 0
+    assert_equal "$(grep finished <<<"$output")" 'finished 2'
+    assert_clean
+}
+
+@test "PBS: pbs_tmrsh starts the daemons, though it passes no streams on" {
+    script bin/pbs_tmrsh <<'END'
+echo "$1" >>called
+exec "$ROOT/tests/cluster" exec "$@" </dev/null >>job-output 2>&1
+END
+    printf '%s\n' head n1 n1 n2 >nodes
+    export ROOT
+    PATH=$PWD/bin:$PATH PBS_JOBID=1.server PBS_ENVIRONMENT=PBS_BATCH PBS_NODEFILE=$PWD/nodes launch hostname
+    assert_lines head n1 n1 n2
+    assert_equal "$(sort called | xargs)" 'n1 n2'
+    [[ ! -s job-output ]]
+    assert_equal "$(ls -A "$CLUSTER_DIR/home")" .ssh
+    assert_clean
+}
+
+@test "LSF: blaunch starts the daemons, and its refusal is shown" {
+    script bin/blaunch <<'END'
+[[ $1 != n3 ]] || { echo 'not in the allocation' >&2; exit 1; }
+echo "$1" >>called
+exec "$CLUSTER_DIR/agent" "$@"
+END
+    PATH=$PWD/bin:$PATH LSB_JOBID=1 LSB_MCPU_HOSTS='n1 2 n2 1' launch hostname
+    assert_lines n1 n1 n2
+    assert_equal "$(sort called | xargs)" 'n1 n2'
+    PATH=$PWD/bin:$PATH LSB_JOBID=1 LSB_MCPU_HOSTS='n1 1 n3 1' launch hostname
+    assert_status 125
+    assert_says 'n3: blaunch exited with status 1: not in the allocation' 'the command was: blaunch n3 '
+    assert_clean
+}
+
+@test "Grid Engine: qrsh -inherit starts the daemons, or ssh where there is none" {
+    script bin/qrsh <<'END'
+echo "$1 $2" >>called
+exec "$CLUSTER_DIR/agent" "${@:2}"
+END
+    printf '%s\n' 'n1 1 all.q@n1 UNDEFINED' 'n2 1 all.q@n2 UNDEFINED' >nodes
+    local job_of_sge=(env JOB_ID=1 SGE_ROOT=/sge ARC=lx-amd64 "PE_HOSTFILE=$PWD/nodes")
+    PATH=$PWD/bin:$PATH capture "${job_of_sge[@]}" "$TUTTI" hostname
+    assert_lines n1 n2
+    assert_equal "$(sort called | xargs)" '-inherit n1 -inherit n2'
+    capture "${job_of_sge[@]}" "$TUTTI" sh -c 'echo "$(hostname) ${SSH_CLIENT:+by ssh}"'
+    assert_lines 'n1 by ssh' 'n2 by ssh'
+    assert_clean
+}
+
+@test "a daemon refuses orders that are none" {
+    capture "$TUTTI" daemon <<<'ffffffff and so on'
+    assert_status 125
+    assert_says 'no orders'
+}

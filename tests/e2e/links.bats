@@ -1,0 +1,198 @@
+# What a failing network, host or launcher does to a running job.
+# shellcheck disable=SC2016,SC2154 # The ranks' shell expands these; the harness sets the rest.
+
+load harness
+load hosts
+
+setup_file() {
+    sandbox_setup_file
+    need nft ss
+    cluster_up 4
+}
+
+teardown() {
+    unwall
+    sandbox_teardown
+}
+
+# start_tree OPTION... PROGRAM...: n1 and n3 hang below the head, n2 below n1 and n4 below n3, all on TCP.
+start_tree() {
+    start -H 'n[1-4]:1' --fanout 2 "$@"
+    await_ready 4
+    eventually linked n1 head
+    eventually linked n2 n1
+    eventually linked n3 head
+    eventually linked n4 n3
+}
+
+stop_counting() {
+    touch stop
+    finish
+    assert_status 0
+    assert_counts "$@"
+}
+
+ssh_to() { cluster procs "$1" | awk -v h="$2" '$3 == "ssh" && index($0, " " h " ") { print $1 }'; }
+
+@test "resets lose nothing, even once ssh is gone" {
+    start_tree "${COUNT[@]}"
+    local host
+    for host in n2 n1 head; do
+        [[ $(cluster reset "$host") ]]
+        still_counts n2
+        eventually linked n2 n1
+        eventually linked n1 head
+    done
+    kill -KILL "$(ssh_to head n1)"
+    [[ $(cluster reset head) ]]
+    still_counts n2
+    stop_counting n1 n2 n3 n4
+    assert_silent
+    assert_clean
+}
+
+@test "large input and output cross a relay unchanged while links are reset" {
+    head -c 30M /dev/urandom >input
+    start -n 2 -H n1:1,n2:1 --fanout 1 --stdin 1 cat <input
+    local resets=0
+    until gone "$job"; do
+        [[ -z $(cluster reset n1) ]] || resets=$((resets + 1))
+        sleep 0.05
+    done
+    finish
+    assert_status 0
+    cmp input "$out"
+    ((resets > 0))
+}
+
+@test "an outage loses nothing, and the hosts below it go round it" {
+    start_tree --host-timeout 8 "${COUNT[@]}"
+    cluster cut n1
+    eventually linked n2 head
+    still_counts n2
+    await_says 'n1.*not answered'
+    cluster heal n1
+    still_counts n1
+    stop_counting n1 n2 n3 n4
+    refute_says '\bn[234]\b'
+}
+
+@test "links fall back to ssh when a firewall closes" {
+    start_tree --host-timeout 12 "${COUNT[@]}"
+    wall n1 'tcp dport 22 accept' 'tcp sport 22 accept' 'meta l4proto tcp reject with tcp reset'
+    still_counts n1
+    still_counts n2
+    stop_counting n1 n2 n3 n4
+}
+
+@test "a killed daemon is named at once, also below a lost relay" {
+    start_tree --recoverable "${COUNT[@]}"
+    kill -KILL "$(daemon_on n1)"
+    await_says 'n1.*SIGKILL'
+    eventually linked n2 head
+    still_counts n2
+    kill -SEGV "$(daemon_on n2)"
+    await_says 'n2.*(SIGSEGV|status)'
+    stop_counting n3 n4
+    assert_clean
+}
+
+@test "a daemon and its keeper, killed together, are named at once" {
+    start -H n1:1,n2:1 "${IDLE[@]}"
+    await_ready 2
+    local node keeper
+    node=$(daemon_on n2)
+    keeper=$(parent "$node")
+    kill -STOP "$node"
+    kill -KILL "$keeper" "$node"
+    finish 10
+    assert_status 125
+    assert_says 'n2.*SIGKILL'
+}
+
+@test "a frozen host is mentioned, given up, and cleans up when it wakes" {
+    start_tree --host-timeout 3 "${IDLE[@]}"
+    cluster freeze n4
+    finish 10
+    cluster thaw n4
+    assert_status 125
+    assert_says 'waiting for n4' 'lost n4: .*3 s'
+    refute_says '\bn[123]\b'
+    assert_clean
+}
+
+@test "a host that was given up ends its ranks when it returns to a job that goes on" {
+    start_tree --recoverable --host-timeout 3 "${COUNT[@]}"
+    local node
+    node=$(daemon_on n3)
+    cluster freeze n3
+    await_says 'lost n3'
+    cluster thaw n3
+    eventually gone "$node"
+    still_counts n4
+    stop_counting n1 n2 n4
+    assert_clean
+}
+
+@test "a host that stays cut off ends its own ranks" {
+    start -H n1:1 --host-timeout 2 "${IDLE[@]}"
+    await_ready 1
+    eventually linked n1 head
+    cluster cut n1
+    finish
+    assert_status 125
+    eventually gone "${ready[0]}"
+}
+
+@test "a paused launcher costs no job" {
+    start_tree --host-timeout 2 "${COUNT[@]}"
+    cluster freeze head
+    sleep 3
+    cluster thaw head
+    still_counts n2
+    stop_counting n1 n2 n3 n4
+    refute_says lost
+}
+
+@test "a killed launcher leaves nothing on any host" {
+    start_tree "${IDLE[@]}"
+    kill -KILL "$job"
+    assert_clean
+}
+
+@test "links find their way among useless addresses, by IPv6 too" {
+    local host
+    for host in head n1; do
+        on "$host" ip link add docker0 up type bridge
+        on "$host" ip address add 172.17.0.1/16 dev docker0
+    done
+    on head ip address add 198.19.255.1/32 dev docker0
+    on head ip address add fd00::1/64 dev eth0 nodad
+    on n1 ip address add fd00::2/64 dev eth0 nodad
+    wall head 'tcp sport 22 accept' 'meta nfproto ipv4 drop'
+    start -H n1:1 "${COUNT[@]}"
+    await_ready 1
+    eventually on n1 bash -c 'ss -Htn state established dst "[fd00::1]" | grep -q .'
+    still_counts n1
+    stop_counting n1
+    for host in head n1; do
+        on "$host" ip link delete docker0
+        on "$host" ip -6 address flush dev eth0
+    done
+}
+
+@test "connections without the key get nothing and harm nothing" {
+    start_tree "${COUNT[@]}"
+    local port
+    port=$(on head ss -Hltn 'sport != 22' | awk '$4 ~ /^\*/ { sub(/.*:/, "", $4); print $4 }')
+    on n2 bash -c 'exec 3<>"/dev/tcp/head/$0"; printf "GET / HTTP/1.0\r\n\r\n" >&3; cat <&3 >answer || true' "$port"
+    (($(wc -c <answer) <= 7)) # at most a TLS alert
+    on n2 bash -c 'for _ in {1..300}; do exec {fd}<>"/dev/tcp/head/$0"; done; touch held
+        until [ -e stop ]; do sleep 0.1; done' "$port" &
+    eventually test -e held
+    [[ $(cluster reset n1) ]]
+    eventually linked n1 head
+    (($(find "/proc/$job/fd" -type l | wc -l) < 300))
+    stop_counting n1 n2 n3 n4
+    assert_silent
+}

@@ -1,0 +1,136 @@
+# Inside allocations of a real Slurm, where nobody may log in with ssh.
+# shellcheck disable=SC2016,SC2154 # The ranks' shell expands these; the harness sets the rest.
+
+load harness
+load hosts
+
+setup_file() {
+    sandbox_setup_file
+    need ss
+    slurm_up 3
+    : >"$CLUSTER_DIR/home/.ssh/authorized_keys"
+}
+
+queue_is_empty() { [[ -z $(on head squeue -h) ]]; }
+
+teardown() {
+    on head scancel --user=root --signal=KILL --full
+    eventually queue_is_empty
+    sandbox_teardown
+}
+
+# submit OPTION... -- COMMAND...: runs COMMAND as a batch job, and sets id and out.
+submit() {
+    local options=()
+    until [[ $1 == -- ]]; do options+=("$1") && shift; done
+    out=$PWD/batch.out
+    : >"$out"
+    id=$(on head sbatch --parsable -o "$out" "${options[@]}" --wrap "exec $(printf '%q ' "${@:2}")")
+}
+
+@test "every MPI family runs in an allocation, with events" {
+    need ompi4 ompi5 mpich5 pmix4
+    capture salloc -Q -N3 --ntasks-per-node=2 sh -c 'for p; do tutti "$p" 6 3 || exit; done; tutti "$0"' \
+        "$(program pmix_events pmix4)" "$(program mpi_hello ompi4)" "$(program mpi_hello ompi5)" \
+        "$(program mpi_hello mpich5)"
+    assert_status 0
+    assert_equal "$(grep -c PASS <<<"$output")" 4
+    assert_clean
+}
+
+@test "one step holds the daemons, and SLURM_ variables describe each rank" {
+    capture salloc -Q -N2 --ntasks-per-node=2 -c2 tutti sh -c \
+        'echo "$(hostname) $SLURM_STEP_ID $SLURM_PROCID $SLURM_LOCALID $SLURM_NODEID $SLURM_NTASKS $SLURM_CPUS_PER_TASK"'
+    assert_lines 'n1 0 0 0 0 4 2' 'n1 0 1 1 0 4 2' 'n2 0 2 0 1 4 2' 'n2 0 3 1 1 4 2'
+    assert_silent
+}
+
+@test "launches share an allocation, and choose hosts within it" {
+    script meet <<<'touch "$1"; until [ -e "$2" ]; do sleep 0.05; done; echo "$1 $(hostname)"'
+    capture salloc -Q -N3 sh -c 'tutti -H n3,n2 ./meet a b & tutti -H n2 ./meet b a; wait'
+    assert_lines 'a n2' 'a n3' 'b n2'
+}
+
+@test "a heterogeneous job is one job" {
+    need ompi4
+    capture salloc -Q -N1 -n2 : -N2 -n2 tutti "$(program mpi_hello ompi4)" 4 3
+    assert_passes
+}
+
+@test "when srun refuses, its words and the command are shown" {
+    capture salloc -Q -N2 env SLURM_JOB_ID=999999 tutti true
+    assert_status 125
+    assert_says_once 'n1, n2: srun .*(Invalid job id|expired)'
+    assert_says 'the command was: srun --nodelist=n1,n2 '
+}
+
+@test "daemons form a tree, and a lost one does not end the step" {
+    background salloc -Q -N3 tutti --recoverable --fanout 1 "${COUNT[@]}"
+    await_ready 3
+    eventually linked n3 n2
+    kill -KILL "$(daemon_on n2)"
+    await_says 'n2.*SIGKILL'
+    eventually linked n3 n1
+    still_counts n3
+    touch stop
+    finish
+    assert_status 0
+    assert_counts n1 n3
+    assert_clean
+}
+
+@test "suspend and resume cost no job" {
+    background salloc -Q -N2 tutti --host-timeout 2 "${COUNT[@]}"
+    await_ready 2
+    on head sh -c 'scontrol suspend "$(squeue -h -o %i)"'
+    await_says 'waiting for'
+    sleep 2
+    on head sh -c 'scontrol resume "$(squeue -h -o %i)"'
+    still_counts n1
+    touch stop
+    finish
+    assert_status 0
+    assert_counts n1 n2
+}
+
+@test "Slurm's signals reach each rank once, and leave it time" {
+    script rank <<'END'
+trap 'echo "warned $TUTTI_RANK"' USR1
+trap 'echo "ending $TUTTI_RANK"; left=15' TERM
+echo ready
+left=-1
+while ((left--)); do read -rt 0.1 <> <(:); done
+echo "saved $TUTTI_RANK"
+END
+    submit -N2 -- tutti ./rank
+    eventually has_lines "$out" ready 2
+    on head scancel --signal=USR1 "$id"
+    eventually has_lines "$out" warned 2
+    on head scancel "$id"
+    eventually has_lines "$out" saved 2
+    assert_equal "$(grep -E '^(warned|ending)' "$out" | sort | xargs)" 'ending 0 ending 1 warned 0 warned 1'
+    assert_clean
+}
+
+@test "a batch job gets the launcher's status" {
+    capture sbatch -Q --wait -N2 -o /dev/null --wrap 'tutti sh -c "[ \$TUTTI_RANK = 1 ] && exit 3; exec sleep 60"'
+    assert_status 3
+}
+
+@test "a killed launcher leaves nothing in the allocation" {
+    background salloc -Q -N2 sh -c 'tutti "$@" & echo $! >launcher; sleep 60' - "${IDLE[@]}"
+    await_ready 2
+    kill -KILL "$(<launcher)"
+    no_tutti() { ! processes | grep -vE 'salloc|sh -c tutti' | grep -qE 'tutti|srun|slurmstepd'; }
+    within 10 no_tutti
+    gone "${ready[0]}"
+    gone "${ready[1]}"
+}
+
+@test "a pool grows within an allocation" {
+    capture salloc -Q -N2 sh -ec 'tutti pool start p -H n1 >&2; tutti pool add p n2 >&2
+        tutti run --pool p -n 2 hostname; tutti pool stop p >&2'
+    assert_status 0
+    assert_lines n1 n2
+    assert_clean
+}

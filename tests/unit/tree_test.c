@@ -1,0 +1,386 @@
+/* The root and its branches, joined by a queue in which nothing is delayed. The simulator adds the chaos. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "base/buf.h"
+#include "overlay/branch.h"
+#include "overlay/root.h"
+#include "wire/msg.h"
+
+enum {
+    HOSTS = 7,
+    HEAD = HOSTS,
+    TIMEOUT = 60000,
+};
+
+/* One end of a link. */
+struct end {
+    struct host *host;
+    struct end *peer;
+    bool closed, deaf;
+};
+
+struct host {
+    struct world *world;
+    uint32_t node, starter;
+    Door door;
+    struct branch *branch;
+    struct end *uplink;
+    Boot *boot; /* until it is started */
+    struct host *dialled;
+    bool stuck, frozen, ended;
+    struct buf got;
+    unsigned news; /* a bit for each kind */
+};
+
+struct packet {
+    struct end *to;
+    struct blob *bytes; /* NULL: the link has ended */
+};
+
+struct world {
+    struct host hosts[HOSTS + 1];
+    struct root *root;
+    VEC(struct packet) packets;
+    VEC(struct end *) links;
+    size_t pieces_down;
+    msec_t now;
+};
+
+static void on_send(void *ctx, void *link, const struct frame *frame)
+{
+    struct end *end = link;
+    struct world *world = end->host->world;
+
+    world->pieces_down += frame->type == FRAME_DOWN && !(frame->flags & FRAME_CONTROL);
+    if (!end->peer->deaf)
+        VEC_PUSH(&world->packets, (struct packet){end->peer, frame_pack(frame)});
+}
+
+static void on_drop(void *ctx, void *link)
+{
+    struct end *end = link;
+
+    end->closed = true;
+    VEC_PUSH(&end->host->world->packets, (struct packet){end->peer, NULL});
+}
+
+static Door *on_door(void *ctx)
+{
+    return &((struct host *)ctx)->door;
+}
+
+static void on_start(void *ctx, const Boot *boot)
+{
+    struct host *starter = ctx, *host = &starter->world->hosts[boot->node];
+
+    host->starter = starter->node;
+    if (!host->stuck)
+        host->boot = wire_copy(boot);
+}
+
+static bool on_booted(void *ctx, uint32_t node)
+{
+    return ((struct host *)ctx)->world->hosts[node].branch != NULL;
+}
+
+static void on_cancel(void *ctx, uint32_t node)
+{
+}
+
+static void on_message(void *ctx, uint32_t node, const uint8_t *data, size_t size)
+{
+    buf_add(&((struct host *)ctx)->got, data, size);
+}
+
+static void on_closed(void *ctx)
+{
+}
+
+static void on_news(void *ctx, uint32_t node, enum host_news news, const char *detail, const char *hint)
+{
+    ((struct host *)ctx)->world->hosts[node].news |= 1U << news;
+}
+
+static void on_story(void *ctx, const char *line)
+{
+}
+
+static void on_dial(void *ctx, Door *const *doors, size_t count, bool urgent)
+{
+    struct host *host = ctx;
+
+    host->dialled = NULL;
+    for (size_t i = 0; i < count && !host->dialled; i++)
+        if (!host->world->hosts[doors[i]->node].frozen)
+            host->dialled = &host->world->hosts[doors[i]->node];
+}
+
+static void on_ended(void *ctx, const char *why)
+{
+    ((struct host *)ctx)->ended = true;
+}
+
+#define TREE_OPS                                                                         \
+    {                                                                                    \
+        on_send, on_drop, on_door, on_start, on_booted, on_cancel, on_message, on_closed \
+    }
+static const struct root_ops root_ops = {TREE_OPS, on_news, on_story};
+static const struct branch_ops branch_ops = {TREE_OPS, on_dial, on_ended};
+
+static struct end *connect_up(struct host *child, struct host *parent)
+{
+    struct end *ends = xcalloc(2, sizeof *ends);
+
+    ends[0] = (struct end){.host = child, .peer = &ends[1]};
+    ends[1] = (struct end){.host = parent, .peer = &ends[0]};
+    VEC_PUSH(&child->world->links, ends);
+    return child->uplink = ends;
+}
+
+static void deliver(struct world *world, struct packet packet)
+{
+    struct host *host = packet.to->host;
+    struct frame frame;
+
+    if (packet.to->closed || host->frozen)
+        return;
+    packet.to->closed = !packet.bytes;
+    if (packet.bytes)
+        assert_int_equal(frame_parse(packet.bytes->data, packet.bytes->size, &frame), packet.bytes->size);
+    if (packet.bytes && host->branch)
+        branch_receive(host->branch, packet.to, &frame, world->now);
+    else if (packet.bytes)
+        root_receive(world->root, packet.to, &frame, world->now);
+    else if (host->branch)
+        branch_link_ended(host->branch, packet.to, "reset", world->now);
+    else
+        root_link_ended(world->root, packet.to, "reset", world->now);
+}
+
+static void step_host(struct world *world, struct host *host)
+{
+    if (host->boot) {
+        host->boot->pool = wire_copy(&(PoolSpec){WIRE(pool_spec), .host_timeout_ms = TIMEOUT});
+        host->branch = branch_new(host->boot, connect_up(host, &world->hosts[host->starter]), &branch_ops,
+                                  host, world->now);
+        wire_free(host->boot);
+        host->boot = NULL;
+    }
+    if (host->dialled)
+        branch_dialed(host->branch, connect_up(host, host->dialled), world->now);
+    host->dialled = NULL;
+    if (host->branch && branch_deadline(host->branch) <= world->now)
+        branch_tick(host->branch, world->now);
+}
+
+static void run(struct world *world, msec_t time)
+{
+    for (msec_t until = world->now + time; world->now < until; world->now += 10) {
+        for (size_t i = 0; i < world->packets.count; i++) {
+            deliver(world, world->packets.items[i]);
+            blob_unref(world->packets.items[i].bytes);
+        }
+        world->packets.count = 0;
+        for (size_t i = 0; i < HOSTS; i++)
+            if (!world->hosts[i].frozen)
+                step_host(world, &world->hosts[i]);
+        if (!world->hosts[HEAD].frozen && root_deadline(world->root) <= world->now)
+            root_tick(world->root, world->now);
+    }
+}
+
+static void say_up(struct world *world, uint32_t node, const char *text)
+{
+    struct blob *message = blob_of(text, strlen(text));
+
+    branch_send(world->hosts[node].branch, message);
+    blob_unref(message);
+}
+
+static void say_down(struct world *world, uint32_t first, uint32_t last, const char *text)
+{
+    struct blob *message = blob_of(text, strlen(text));
+    struct idset nodes = {0};
+
+    idset_add_range(&nodes, first, last);
+    root_send(world->root, &nodes, message);
+    idset_clear(&nodes);
+    blob_unref(message);
+}
+
+/* 0 and 4 hang below the head; 1 and 3 below 0; 2 below 1; 5 and 6 below 4. */
+static void launch(struct world *world)
+{
+    HostSpec spec = {WIRE(host_spec), .name = "host"}, *specs[HOSTS];
+
+    for (size_t i = 0; i < HOSTS; i++)
+        specs[i] = &spec;
+    root_add(world->root, specs, NULL, HOSTS, world->now);
+    run(world, 2000);
+    for (uint32_t i = 0; i < HOSTS; i++)
+        if (world->hosts[i].branch)
+            say_up(world, i, "");
+    run(world, 500);
+}
+
+static int set_up(void **state)
+{
+    struct world *world = *state = xcalloc(1, sizeof *world);
+
+    for (uint32_t i = 0; i <= HOSTS; i++)
+        world->hosts[i] = (struct host){.world = world, .node = i, .door = {WIRE(door), .node = i}};
+    world->root = root_new(&(struct root_config){ROOT_STARTS_TREE, 2, TIMEOUT, TIMEOUT}, &root_ops,
+                           &world->hosts[HEAD], 0);
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    struct world *world = *state;
+
+    for (size_t i = 0; i <= HOSTS; i++) {
+        branch_free(world->hosts[i].branch);
+        buf_clear(&world->hosts[i].got);
+    }
+    root_free(world->root);
+    VEC_EACH (packet, &world->packets)
+        blob_unref(packet->bytes);
+    VEC_EACH (link, &world->links)
+        free(*link);
+    VEC_CLEAR(&world->packets);
+    VEC_CLEAR(&world->links);
+    free(world);
+    return 0;
+}
+
+static void assert_news_only_of(const struct world *world, uint32_t node, unsigned news)
+{
+    for (uint32_t i = 0; i < HOSTS; i++)
+        assert_int_equal(world->hosts[i].news, i == node ? news : 0);
+}
+
+static void a_multicast_crosses_each_link_once_and_is_then_forgotten(void **state)
+{
+    struct world *world = *state;
+
+    launch(world);
+    say_down(world, 0, HOSTS - 1, "a");
+    run(world, 500);
+    assert_int_equal(world->pieces_down, HOSTS);
+    for (uint32_t i = 0; i < HOSTS; i++) {
+        assert_string_equal(buf_text(&world->hosts[i].got), "a");
+        assert_int_equal(root_backlog(world->root, i), 0);
+    }
+}
+
+static void what_a_broken_link_swallowed_is_sent_again_in_order(void **state)
+{
+    struct world *world = *state;
+
+    launch(world);
+    struct end *link = world->hosts[0].uplink;
+    say_down(world, 0, 3, "a");
+    say_up(world, 2, "x");
+    run(world, 20);
+    link->deaf = link->peer->deaf = true;
+    say_down(world, 2, 2, "b");
+    say_down(world, 1, 4, "c");
+    say_up(world, 2, "y");
+    run(world, 20);
+    VEC_PUSH(&world->packets, (struct packet){link, NULL});
+    run(world, 10);
+    say_down(world, 2, 2, "d");
+    say_up(world, 2, "z");
+    run(world, 500);
+    assert_string_equal(buf_text(&world->hosts[2].got), "abcd");
+    assert_string_equal(buf_text(&world->hosts[3].got), "ac");
+    assert_string_equal(buf_text(&world->hosts[HEAD].got), "xyz");
+    assert_int_equal(branch_backlog(world->hosts[2].branch), 0);
+    assert_news_only_of(world, ID_NONE, 0);
+}
+
+static void a_stuck_host_holds_up_nobody_and_alone_is_blamed(void **state)
+{
+    struct world *world = *state;
+
+    world->hosts[1].stuck = true;
+    launch(world);
+    run(world, 5000);
+    assert_non_null(world->hosts[2].branch);
+    assert_int_equal(world->hosts[2].starter, 0);
+    assert_int_equal(world->hosts[1].starter, HEAD);
+    run(world, TIMEOUT - world->now - 100);
+    assert_news_only_of(world, ID_NONE, 0);
+    run(world, 200);
+    assert_news_only_of(world, 1, 1U << HOST_FAILED);
+}
+
+static void a_frozen_relay_alone_is_lost(void **state)
+{
+    struct world *world = *state;
+
+    launch(world);
+    world->hosts[0].frozen = true;
+    say_down(world, 0, 3, "a");
+    run(world, 10100);
+    assert_news_only_of(world, 0, 1U << HOST_SILENT);
+    assert_string_equal(buf_text(&world->hosts[2].got), "a");
+    run(world, (msec_t)2 * TIMEOUT);
+    assert_news_only_of(world, 0, 1U << HOST_SILENT | 1U << HOST_LOST);
+    assert_int_equal(root_backlog(world->root, 0), 0);
+    world->hosts[0].frozen = false;
+    run(world, 10000);
+    assert_true(world->hosts[0].ended);
+    assert_false(world->hosts[1].ended);
+}
+
+static void a_pause_of_the_head_ends_nothing(void **state)
+{
+    struct world *world = *state;
+
+    launch(world);
+    world->hosts[HEAD].frozen = true;
+    run(world, (msec_t)3 * TIMEOUT);
+    world->hosts[HEAD].frozen = false;
+    run(world, 20000);
+    assert_news_only_of(world, ID_NONE, 0);
+    for (uint32_t i = 0; i < HOSTS; i++)
+        assert_false(world->hosts[i].ended);
+}
+
+static void a_dismissed_relay_stays_for_those_below(void **state)
+{
+    struct world *world = *state;
+
+    launch(world);
+    root_dismiss(world->root, 1, world->now);
+    run(world, 500);
+    assert_false(world->hosts[1].ended);
+    root_dismiss(world->root, 2, world->now);
+    run(world, 500);
+    assert_true(world->hosts[2].ended);
+    branch_agent_ended(world->hosts[1].branch, &(struct agent_end){2, true, "ended", ""}, world->now);
+    run(world, 500);
+    assert_true(world->hosts[1].ended);
+    assert_news_only_of(world, ID_NONE, 0);
+}
+
+int main(void)
+{
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+    const struct CMUnitTest tests[] = {
+        TEST(a_multicast_crosses_each_link_once_and_is_then_forgotten),
+        TEST(what_a_broken_link_swallowed_is_sent_again_in_order),
+        TEST(a_stuck_host_holds_up_nobody_and_alone_is_blamed),
+        TEST(a_frozen_relay_alone_is_lost),
+        TEST(a_pause_of_the_head_ends_nothing),
+        TEST(a_dismissed_relay_stays_for_those_below),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
