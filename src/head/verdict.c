@@ -306,7 +306,7 @@ void verdict_missed(struct world *world, uint32_t rank)
     struct job *job = world->job;
 
     if (!job->spec->recoverable && !world->doomed && job->now.stop == STOP_NONE &&
-        world->ranks[rank].inits == 0)
+        world->ranks[rank].state == RANK_STATUS__STATE__EXITED && world->ranks[rank].inits == 0)
         fail(job, absence_cause(world, rank));
 }
 
