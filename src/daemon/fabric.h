@@ -5,7 +5,7 @@
 #include "base/idset.h"
 #include "daemon/uplink.h"
 #include "os/reaper.h"
-#include "overlay/news.h"
+#include "wire/news.h"
 
 struct fabric;
 

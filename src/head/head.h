@@ -4,8 +4,8 @@
 #include "base/error.h"
 #include "base/idset.h"
 #include "base/msec.h"
-#include "overlay/news.h"
 #include "wire/msg.h"
+#include "wire/news.h"
 
 struct head;
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/strv.h"
+#include "os/files.h"
 
 #define DEATH "@tutti-died "
 
@@ -17,15 +18,14 @@ enum {
 
 bool briefing_write(int fd, const Boot *boot)
 {
-    size_t size = boot__get_packed_size(boot), done = 0;
+    size_t size = boot__get_packed_size(boot);
     char *bytes = xmalloc(HEADER_SIZE + size + 1);
 
     snprintf(bytes, HEADER_SIZE + 1, "%08x", (unsigned)size);
     size = HEADER_SIZE + boot__pack(boot, (uint8_t *)bytes + HEADER_SIZE);
-    for (ssize_t written; done < size && (written = write(fd, bytes + done, size - done)) > 0;)
-        done += written;
+    bool written = write_all(fd, bytes, size);
     free(bytes);
-    return done == size;
+    return written;
 }
 
 static bool read_all(int fd, void *data, size_t size)

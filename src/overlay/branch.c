@@ -77,8 +77,10 @@ static void on_sighting(void *owner, const Sighting *sighting)
 static void attach(struct branch *branch)
 {
     branch->resumed = false;
-    transmit_own(branch,
-                 (struct frame){.type = FRAME_ATTACH, .parent = branch->node, .seq = ++branch->epoch});
+    transmit_own(branch, (struct frame){.type = FRAME_ATTACH,
+                                        .flags = branch->tether.proven ? FRAME_PROVEN : 0,
+                                        .parent = branch->node,
+                                        .seq = ++branch->epoch});
     for (size_t i = branch->up.first; i < branch->up.pieces.count; i++)
         transmit_own(branch, piece_frame(branch->up.pieces.items[i], FRAME_UP));
     fan_tell_children(branch->fan, &(struct frame){.type = FRAME_RESET});

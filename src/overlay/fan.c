@@ -242,9 +242,8 @@ void fan_multicast(struct fan *fan, const struct idset *nodes, const struct fram
         idset_add(&route->via->sending, node);
     }
     if (targets.count > 1 && !frame->owner && frame->size) {
-        copy = blob_new(frame->size);
-        shared.data = memcpy(copy->data, frame->data, frame->size);
-        shared.owner = copy;
+        shared.owner = copy = blob_of(frame->data, frame->size);
+        shared.data = copy->data;
     }
     VEC_EACH (child, &targets)
         transmit_to_set(fan, *child, shared);

@@ -31,6 +31,7 @@ struct member {
     bool door_asked;
 
     uint64_t epoch;
+    bool proven; /* it can dial */
     struct replay down;
     struct intake up;
     bool spoke; /* a message of its own has come */

@@ -146,6 +146,7 @@ static void attach(struct root *root, struct member *member, const struct frame 
     bool first = member->state == MEMBER_STARTING;
     member->state = MEMBER_UP;
     member->epoch = frame->seq;
+    member->proven = frame->flags & FRAME_PROVEN;
     post_attached(root, member, frame->ack);
     vigil_attached(root, member, frame->parent);
     if (first)

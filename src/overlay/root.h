@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/msec.h"
-#include "overlay/news.h"
 #include "overlay/ops.h"
+#include "wire/news.h"
 
 struct root;
 

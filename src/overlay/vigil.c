@@ -2,6 +2,10 @@
 #include "base/words.h"
 #include "overlay/members.h"
 
+enum {
+    ONE_DIAL = 6000 /* a node that has never been able to dial tries just once */
+};
+
 static void replace(char **text, char *with)
 {
     free(*text);
@@ -27,7 +31,7 @@ static void miss(struct root *root, struct member *member, msec_t since, msec_t 
     member->missing_since = since;
     member->lose_at = lose_at;
     idset_add(&root->missing, member->node);
-    root->vigil_at = msec_min(root->vigil_at, since + root->pace.mention);
+    root->vigil_at = msec_min(root->vigil_at, msec_min(since + root->pace.mention, lose_at));
 }
 
 static void find(struct root *root, struct member *member)
@@ -45,10 +49,13 @@ static void make_orphan(struct root *root, struct member *member, const struct m
 {
     const struct pace *pace = &root->pace;
     msec_t since = parent->missing_since;
+    msec_t lose_at = msec_max(since + pace->timeout, pace->now + 2 * pace->mention);
 
     member->orphan = true;
-    miss(root, member, since, 0);
-    member->lose_at = msec_max(since + pace->timeout, pace->now + 2 * pace->mention);
+    if (!member->proven)
+        lose_at = msec_min(lose_at, parent->state == MEMBER_GONE ? pace->now + ONE_DIAL : parent->lose_at);
+    miss(root, member, since, lose_at);
+    member->lose_at = lose_at;
     if (!member->trouble)
         member->trouble = parent->state == MEMBER_GONE
                               ? xasprintf("it was linked through %s, which is gone", parent->host->name)
@@ -143,7 +150,7 @@ void vigil_sighted(struct root *root, const Sighting *sighting)
         sighted_on_link(root, member, sighting);
 }
 
-static char *describe(const struct member *member, msec_t time)
+static char *describe(const struct member *member, msec_t time, msec_t limit)
 {
     struct buf text = {0};
 
@@ -151,6 +158,8 @@ static char *describe(const struct member *member, msec_t time)
         buf_printf(&text, "%s, and it has not come back in %s", member->trouble, words_time(time).text);
     else
         buf_printf(&text, "it has not answered for %s", words_time(time).text);
+    if (limit > time && limit != MSEC_NEVER)
+        buf_printf(&text, " (the limit is %s)", words_time(limit).text);
     if (member->trouble && member->agent_words)
         buf_printf(&text, "; %s", member->agent_words);
     return buf_take(&text);
@@ -159,10 +168,11 @@ static char *describe(const struct member *member, msec_t time)
 static void judge(struct root *root, struct member *member)
 {
     const struct pace *pace = &root->pace;
-    msec_t mention_at = member->missing_since + pace->mention;
+    msec_t mention_at = msec_min(member->missing_since + pace->mention, member->lose_at);
+    msec_t allowed = msec_min(member->lose_at - member->missing_since, pace->timeout);
 
     if (!member->mentioned && pace->now >= mention_at) {
-        char *detail = describe(member, pace->mention);
+        char *detail = describe(member, mention_at - member->missing_since, allowed);
 
         member->mentioned = true;
         /* The news may bring an excuse, which must come before the verdict. */
@@ -172,7 +182,7 @@ static void judge(struct root *root, struct member *member)
     }
     msec_t lose_at = msec_max(member->lose_at, root->excused_until);
     if (member->mentioned && pace->now >= lose_at) {
-        char *detail = describe(member, pace->timeout);
+        char *detail = describe(member, allowed, MSEC_NEVER);
 
         vigil_retire(root, member, detail, "if the host or the network only paused, raise --host-timeout");
         free(detail);

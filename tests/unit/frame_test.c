@@ -43,7 +43,7 @@ static void a_bad_header_is_refused_before_its_data_comes(void **state)
         {.type = 0},
         {.type = FRAME_DIED + 1},
         {.type = FRAME_UP, .size = FRAME_MAX_DATA + 1},
-        {.type = FRAME_UP, .flags = 4},
+        {.type = FRAME_UP, .flags = 8},
         {.type = FRAME_UP, .range_count = 1},
         {.type = FRAME_UP, .node = FRAME_MAX_NODES},
         {.type = FRAME_DOWN, .range_count = FRAME_MAX_RANGES + 1},
