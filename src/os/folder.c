@@ -60,8 +60,9 @@ static bool make_locked(struct folder *folder)
     struct stat status;
 
     while (folder->lock < 0) { /* another launch's sweep may come between mkdir and flock */
-        if (mkdir(folder->path, 0700) != 0 || chmod(folder->path, 0700) != 0)
+        if (mkdir(folder->path, 0700) != 0)
             break;
+        chmod(folder->path, 0700); /* whatever the umask */
         folder->lock = open(folder->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
         if (folder->lock < 0 && errno != ENOENT)
             break;

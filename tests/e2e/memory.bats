@@ -1,4 +1,5 @@
 # Out-of-memory kills, in a cgroup that each test makes.
+# shellcheck disable=SC2016 # Inner shells expand these.
 
 load harness
 
@@ -23,7 +24,6 @@ setup() {
     else
         skip "there is no memory controller"
     fi
-    # shellcheck disable=SC2016
     confined=(sh -c 'echo $$ >"$0/cgroup.procs" && exec "$@"' "$cgroup")
     hog='dd if=/dev/zero of=/dev/null bs=512M count=1'
 }
@@ -35,7 +35,6 @@ teardown() {
 }
 
 # Runs a command for which the kernel's log cannot be read, as is usual for a user.
-# shellcheck disable=SC2016
 without_log=(unshare --mount sh -c '[ ! -e /dev/kmsg ] || mount --bind /dev/null /dev/kmsg; exec "$@"' -)
 
 names_the_limit() {
@@ -67,8 +66,12 @@ names_the_limit() {
 }
 
 @test "a daemon that the kernel picks is named, with the limit" {
-    capture "${confined[@]}" tutti -n 4 sh -c \
-        "echo 1000 >/proc/\$PPID/oom_score_adj; exec dd if=/dev/zero of=/dev/null bs=48M count=10000"
+    background "${confined[@]}" tutti -n 4 sh -c 'echo "ready $$"; until [ -e go ]; do sleep 0.05; done
+        exec dd if=/dev/zero of=/dev/null bs=48M count=10000'
+    await_ready 4
+    echo 1000 >"/proc/$(parent "${ready[0]}")/oom_score_adj"
+    touch go
+    finish
     assert_status 125
     assert_says 'daemon .*out of memory \(limit 128(\.0)? MiB\)'
     assert_clean

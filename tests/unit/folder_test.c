@@ -1,9 +1,12 @@
 #include <setjmp.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cmocka.h>
@@ -110,6 +113,31 @@ static void a_sweep_takes_only_abandoned_folders(void **state)
     free(dead_job);
 }
 
+static void a_folder_is_made_although_others_sweep(void **state)
+{
+    struct folder sweeper, folder;
+    struct error err;
+    size_t failures = 0;
+
+    folder_init(&sweeper, *state);
+    pid_t child = fork();
+    assert_true(child >= 0);
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        for (;;)
+            folder_sweep(&sweeper);
+    }
+    for (int i = 0; i < 2000; i++) {
+        folder_init(&folder, *state);
+        failures += !folder_make(&folder, folder.path, &err) || access(folder.path, F_OK) != 0;
+        folder_clear(&folder);
+    }
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+    folder_clear(&sweeper);
+    assert_int_equal(failures, 0);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
 
 int main(void)
@@ -118,6 +146,7 @@ int main(void)
         TEST(removal_takes_what_was_noted_and_follows_no_link),
         TEST(a_note_that_was_cut_short_is_not_followed),
         TEST(a_sweep_takes_only_abandoned_folders),
+        TEST(a_folder_is_made_although_others_sweep),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
