@@ -105,7 +105,6 @@ static void submit(struct batch *batch, const struct batch_line *line)
     runner_submit(batch->runner, &(struct runner_job){.spec = entry->command.job,
                                                       .style = &entry->command.output,
                                                       .prefix = entry->prefix,
-                                                      .quiet = batch->command->quiet,
                                                       .finished = on_finished,
                                                       .ctx = entry});
 }
@@ -204,9 +203,7 @@ static int run(struct batch *batch, struct command *command)
         return 0;
     if (command->pool && batch->file.libpmix && !*command->pool->libpmix)
         wire_set(&command->pool->libpmix, batch->file.libpmix);
-    batch->runner = runner_new(
-        command->pool ? NULL : command->pool_name,
-        &(struct pool_config){.spec = command->pool, .shared = true, .verbose = command->verbose}, &err);
+    batch->runner = survey_begin(command, &err);
     if (!batch->runner)
         return say_error(&err, STATUS_USAGE);
     int status = run_lines(batch);

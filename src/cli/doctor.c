@@ -63,9 +63,7 @@ static bool say_problems(const Answer *answer)
 int verb_doctor(struct command *command)
 {
     struct error err = {0};
-    struct runner *runner =
-        runner_new(command->pool ? NULL : command->pool_name,
-                   &(struct pool_config){.spec = command->pool, .verbose = command->verbose}, &err);
+    struct runner *runner = survey_begin(command, &err);
 
     if (!runner)
         return say_error(&err, STATUS_USAGE);

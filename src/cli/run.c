@@ -37,16 +37,13 @@ int verb_run(struct command *command)
                              .style = &command->output,
                              .report = command->report,
                              .verbose = command->verbose,
-                             .quiet = command->quiet,
                              .finished = on_finished,
                              .ctx = &status};
     struct error err = {0};
 
     if (!runner_check(&job, &err))
         return say_error(&err, STATUS_USAGE);
-    struct runner *runner =
-        runner_new(command->pool ? NULL : command->pool_name,
-                   &(struct pool_config){.spec = command->pool, .verbose = command->verbose}, &err);
+    struct runner *runner = survey_begin(command, &err);
     if (!runner)
         return say_error(&err, STATUS_USAGE);
     if (command->show_map)

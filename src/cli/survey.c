@@ -1,5 +1,13 @@
 #include "cli/survey.h"
 
+struct runner *survey_begin(const struct command *command, struct error *err)
+{
+    struct pool_config own = {command->pool, .shared = command->verb == VERB_BATCH,
+                              .verbose = command->verbose};
+
+    return runner_new(&(struct runner_config){own, command->pool_name, command->quiet}, err);
+}
+
 Answer *survey_ask(struct runner *runner, JobSpec *examine)
 {
     Ask ask = {WIRE(ask), .what = examine ? ASK__WHAT__EXAMINE : ASK__WHAT__READY, .spec = examine};
@@ -20,7 +28,7 @@ int survey_status(struct runner *runner, const Answer *answer)
 
 bool survey_hosts(const PoolSpec *pool, HostShape **shapes, struct error *err)
 {
-    struct runner *runner = runner_new(NULL, &(struct pool_config){.spec = pool}, err);
+    struct runner *runner = runner_new(&(struct runner_config){.own.spec = pool}, err);
 
     if (!runner)
         return false;

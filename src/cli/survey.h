@@ -1,8 +1,11 @@
-/* Learns what a pool's hosts are like. */
+/* Starts or joins a command's pool, and learns what its hosts are like. */
 #pragma once
 
+#include "cli/command.h"
 #include "client/runner.h"
 
+/* NULL on failure. */
+struct runner *survey_begin(const struct command *command, struct error *err);
 /* Waits for the runner's hosts to start and gives the answer to READY, or to EXAMINE if `examine` is not
  * NULL. NULL if that is interrupted or the pool is lost. The caller frees it with wire_free(). */
 Answer *survey_ask(struct runner *runner, JobSpec *examine);

@@ -31,7 +31,7 @@ struct task {
 struct runner {
     struct event_base *loop;
     struct session *session;
-    bool own;
+    bool own, quiet;
     struct console *console;
     struct interrupts *interrupts;
     struct map tasks, accepted; /* by tag, and by id */
@@ -68,7 +68,8 @@ void runner_say(struct runner *runner, const char *format, ...)
 
 void runner_status(struct runner *runner, const char *text)
 {
-    console_status(runner->console, text);
+    if (!runner->quiet)
+        console_status(runner->console, text);
 }
 
 static void send_stop(struct runner *runner, const struct task *task, int signo, bool impatient)
@@ -135,8 +136,6 @@ static void say_of(struct runner *runner, const struct task *task, const char *t
 {
     struct strv lines = {0};
 
-    if (task && task->job.quiet)
-        return;
     strv_split(&lines, text, "\n");
     for (size_t i = 0; i < lines.count; i++)
         runner_say(runner, "%s%s", task && task->job.prefix ? task->job.prefix : "", lines.items[i]);
@@ -214,7 +213,7 @@ static void on_message(void *ctx, const Msg *msg)
         say_of(runner, map_get(&runner->accepted, msg->notice->job), msg->notice->text);
         break;
     case MSG__BODY_PROGRESS:
-        console_status(runner->console, msg->progress->text ? msg->progress->text : "");
+        runner_status(runner, msg->progress->text ? msg->progress->text : "");
         break;
     case MSG__BODY_HURRY:
         if (runner->interrupt || runner->tasks.count == 1)
@@ -230,14 +229,14 @@ static void on_message(void *ctx, const Msg *msg)
     }
 }
 
-struct runner *runner_new(const char *pool_name, const struct pool_config *own, struct error *err)
+struct runner *runner_new(const struct runner_config *config, struct error *err)
 {
     struct runner *runner = xmalloc(sizeof *runner);
 
-    *runner = (struct runner){.loop = loop_new(), .own = !pool_name};
+    *runner = (struct runner){.loop = loop_new(), .own = config->own.spec, .quiet = config->quiet};
     runner->interrupts = interrupts_new(runner->loop, &(struct interrupt_ops){on_stop, on_forward}, runner);
-    runner->session =
-        pool_name ? session_join_pool(runner->loop, pool_name, err) : session_own(runner->loop, own, err);
+    runner->session = runner->own ? session_own(runner->loop, &config->own, err)
+                                  : session_join_pool(runner->loop, config->pool_name, err);
     runner->console = console_new(runner->loop, head_of(runner));
     runner->impatience = alarm_new(runner->loop, on_impatience, runner);
     if (!runner->session) {

@@ -12,15 +12,20 @@ struct runner_job {
     const struct output_style *style;
     const char *report; /* may be NULL */
     const char *prefix; /* for the messages about one job of a batch; else NULL */
-    bool verbose, quiet;
+    bool verbose;
     /* Called once, from the event loop. It may submit another job. */
     void (*finished)(void *ctx, const JobStatus *status);
     void *ctx;
 };
 
-/* Takes charge of the process's signals, and joins the pool `pool_name` or, if that is NULL, starts `own`.
- * NULL on failure. */
-struct runner *runner_new(const char *pool_name, const struct pool_config *own, struct error *err);
+struct runner_config {
+    struct pool_config own; /* the pool to start, if it has a spec */
+    const char *pool_name;  /* else the pool to join */
+    bool quiet;             /* show no progress */
+};
+
+/* Takes charge of the process's signals. NULL on failure. */
+struct runner *runner_new(const struct runner_config *config, struct error *err);
 /* Closes a pool of its own, and waits until all is written. `status` is what the command will exit with;
  * after a Ctrl-C this may end the process. */
 void runner_free(struct runner *runner, int status);

@@ -2,9 +2,11 @@
 
 #include <signal.h>
 
+#include "base/strv.h"
 #include "head/announce.h"
 #include "head/job.h"
 #include "head/queue.h"
+#include "head/roster.h"
 #include "head/timeline.h"
 #include "head/world.h"
 #include "wire/layout.h"
@@ -20,6 +22,7 @@ void children_free_spawn(struct spawn *spawn)
         return;
     wire_free(spawn->request);
     wire_free(spawn->spec);
+    idset_clear(&spawn->new_hosts);
     free(spawn);
 }
 
@@ -37,6 +40,54 @@ static void refuse(struct job *job, struct spawn *spawn, Outcome outcome, const 
         timeline_say(job, "spawn-failed", "cannot spawn: %s\n%s", err->text, err->hint);
     reply(job->head, spawn->node, spawn->request, outcome, NULL);
     children_free_spawn(spawn);
+}
+
+static bool asks_for_more_hosts(const SpawnApp *app)
+{
+    for (size_t i = 0; i < app->n_info; i++)
+        if (starts_with(app->info[i]->key, "add-host"))
+            return true;
+    return false;
+}
+
+/* Only a launch that has its hosts to itself, and not from a batch system, takes more at a rank's word. */
+static void add_hosts(struct head *head, struct spawn *spawn)
+{
+    const Spawn *wanted = spawn->request->spawn;
+
+    if (head->config.shared || head->config.pool->in_allocation)
+        return;
+    for (size_t i = 0; i < wanted->n_apps && i < spawn->spec->n_apps; i++) {
+        const App *app = spawn->spec->apps[i];
+
+        for (size_t k = 0; asks_for_more_hosts(wanted->apps[i]) && k < app->n_hosts; k++) {
+            if (roster_find(head, app->hosts[k]->name) == ID_NONE)
+                roster_add(head, &app->hosts[k], 1);
+            idset_add(&spawn->new_hosts, roster_find(head, app->hosts[k]->name));
+        }
+    }
+}
+
+/* Whether the hosts that the spawn has added are up. If not, `err` says why, or is empty while they start. */
+static bool has_its_hosts(struct job *job, const struct spawn *spawn, struct error *err)
+{
+    struct idset failed = {0};
+    struct buf text = {0};
+    bool starting = false;
+
+    IDSET_EACH (node, &spawn->new_hosts) {
+        if (roster_is_present(job->head, node))
+            queue_adopt_host(job, node);
+        else if (idset_has(&job->head->starting, node))
+            starting = true;
+        else
+            idset_add(&failed, node);
+    }
+    roster_explain(job->head, &failed, "cannot start on", &text);
+    error_set(err, "%s", buf_text(&text));
+    buf_clear(&text);
+    idset_clear(&failed);
+    return !starting && !*err->text;
 }
 
 void children_request(struct head *head, uint32_t node, const Request *request)
@@ -60,6 +111,7 @@ void children_request(struct head *head, uint32_t node, const Request *request)
         return;
     }
     spawn->spec->stdin_rank = -1;
+    add_hosts(head, spawn);
     VEC_PUSH(&parent->job->now.spawns, spawn);
     job_touch(parent->job);
 }
@@ -89,6 +141,11 @@ static bool try_spawn(struct job *job, struct spawn *spawn)
         refuse(job, spawn, OUTCOME__OUTCOME_FAILED, NULL);
         return true;
     }
+    if (!has_its_hosts(job, spawn, &err)) {
+        if (*err.text)
+            refuse(job, spawn, OUTCOME__OUTCOME_CANNOT_START, &err);
+        return *err.text;
+    }
     enum place_result result = queue_place(job, spawn->spec, true, &placed, &err);
     if (result == PLACE_LATER && head->worlds.count > 1 && !head_due(head, spawn->deadline))
         return false;
@@ -110,6 +167,8 @@ void children_advance(struct job *job)
         if (!try_spawn(job, job->now.spawns.items[i]))
             job->now.spawns.items[kept++] = job->now.spawns.items[i];
     job->now.spawns.count = kept;
+    if (kept)
+        idset_add(&job->head->spawning, job->id);
 }
 
 void children_doom(struct world *world)

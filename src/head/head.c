@@ -92,6 +92,7 @@ void head_free(struct head *head)
     map_clear(&head->worlds, NULL);
     map_clear(&head->queue, NULL);
     VEC_CLEAR(&head->touched);
+    idset_clear(&head->spawning);
     roster_clear(head);
     exchange_free(head->exchange);
     free(head);

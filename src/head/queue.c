@@ -104,6 +104,14 @@ uint32_t queue_universe(const struct job *job)
     return slots;
 }
 
+void queue_adopt_host(struct job *job, uint32_t node)
+{
+    if (idset_has(&job->nodes, node))
+        return;
+    idset_add(&job->nodes, node);
+    VEC_PUSH(&job->hosts, node);
+}
+
 void queue_replace_host(struct job *job, uint32_t node)
 {
     for (size_t i = job->spares.count; i--;)
@@ -236,6 +244,11 @@ void queue_run(struct head *head)
 {
     bool open = !head->config.shared || has_free_slot(head), first = true;
 
+    IDSET_EACH (id, &head->spawning) {
+        idset_remove(&head->spawning, id);
+        if (map_get(&head->jobs, id))
+            job_touch(map_get(&head->jobs, id));
+    }
     MAP_EACH (entry, &head->queue) {
         struct job *job = entry->value;
 

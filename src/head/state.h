@@ -35,7 +35,8 @@ struct spawn {
     uint32_t node; /* where the answer goes */
     Request *request;
     JobSpec *spec;
-    msec_t deadline; /* for free slots */
+    struct idset new_hosts; /* that it has asked to add */
+    msec_t deadline;        /* for free slots */
 };
 
 struct world {
@@ -169,6 +170,7 @@ struct head {
 
     struct map jobs, worlds; /* by id */
     struct map queue;        /* the jobs that wait, by id, in order of arrival */
+    struct idset spawning;   /* the jobs with a spawn that waits for slots or hosts */
     VEC(uint32_t) touched;
     bool reschedule, stopping, stopped;
     uint32_t last_job, last_world;

@@ -177,7 +177,7 @@ static void vacate(struct world *world, struct rank *rank, RankStatus__State sta
     world->running--;
     world->job->now.running--;
     head->members.items[rank->node].busy--;
-    head->reschedule |= head->queue.count > 0;
+    head->reschedule |= head->queue.count > 0 || !idset_is_empty(&head->spawning);
     job_touch(world->job);
 }
 

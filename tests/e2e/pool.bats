@@ -113,7 +113,7 @@ pool_says() { [[ $(on head tutti pool status p --json | jq -c "$1") == "$2" ]]; 
     kill -INT "$job"
     finish
     assert_status 130
-    start --pool p -n 1 sh -c 'setsid sleep 60 & echo "ready $!"; exec yes'
+    start --pool p -n 1 sh -c 'setsid sleep 60 & echo "ready $!"; seq 10000; wait'
     await_ready 1
     kill -KILL "$job"
     eventually gone "${ready[0]}"
