@@ -309,7 +309,8 @@ void runner_submit(struct runner *runner, const struct runner_job *job)
     describe_terminal(job->spec, job->style);
     to_head(runner, &(Submit){WIRE(submit), .tag = task->tag, .spec = job->spec,
                               .offers_stdin = runner->own && !isatty(STDIN_FILENO),
-                              .minor = job->prefix && !*job->spec->name, .verbose = job->verbose}
+                              .minor = job->prefix && !*job->spec->name, .verbose = job->verbose,
+                              .quiet = runner->quiet}
                          .base);
 }
 

@@ -116,6 +116,14 @@ void children_request(struct head *head, uint32_t node, const Request *request)
     job_touch(parent->job);
 }
 
+/* MPI_Comm_spawn returns when the children have initialized; a plain PMIx_Spawn may start any program. */
+static bool comes_from_mpi(const Request *request)
+{
+    const SpawnApp *app = request->spawn->apps[0];
+
+    return request->protocol == PROTOCOL__PROTOCOL_PMI || env_get(app->env, app->n_env, "OMPI_PARENT_PORT");
+}
+
 static void start(struct world *parent, struct spawn *spawn, const struct placed *placed)
 {
     struct world *world = world_new(parent->job, placed, spawn);
@@ -125,7 +133,7 @@ static void start(struct world *parent, struct spawn *spawn, const struct placed
         wire_copy(&(Proc){WIRE(proc), .world = parent->wire->name, .rank = spawn->request->rank});
     for (size_t i = 0; i < wanted->n_preput; i++)
         WIRE_APPEND(world->wire, preput, wire_copy(wanted->preput[i]));
-    world->parent_waits = spawn->request->protocol == PROTOCOL__PROTOCOL_PMI;
+    world->parent_waits = comes_from_mpi(spawn->request);
     world_start(world);
 }
 

@@ -15,6 +15,7 @@
 #include "head/verdict.h"
 #include "head/watch.h"
 #include "head/world.h"
+#include "plan/advice.h"
 
 enum {
     MAX_PAST_WORLDS = 64,  /* spawned worlds that stay in the report after they have ended */
@@ -127,6 +128,16 @@ void job_staged(struct job *job)
     world_start(job->now.live.items[0]);
 }
 
+static void advise(struct job *job, const struct placed *placed)
+{
+    const struct member *first = &job->head->members.items[placed->host_of[0]];
+    char *advice = advise_on_threads(job->spec, first->hello->shape, first->busy);
+
+    if (advice)
+        timeline_say(job, "advice", "%s", advice);
+    free(advice);
+}
+
 void job_begin(struct job *job, const struct placed *placed)
 {
     struct head *head = job->head;
@@ -138,6 +149,8 @@ void job_begin(struct job *job, const struct placed *placed)
     job->fitted = true;
     if (head->config.shared && !job->restarts)
         start_clock(job);
+    if (!head->config.shared && !job->restarts && !job->submit->quiet)
+        advise(job, placed);
     if (job->restarts == 0 || head->config.shared)
         record(job, false);
     if (preloads && (job->restarts == 0 || head->config.shared))
@@ -338,7 +351,8 @@ static void advance_waiting(struct job *job)
         conclude(job);
     } else if (!head->config.shared) {
         head->reschedule |= !idset_is_empty(&head->starting) && roster_is_settled(head);
-    } else if (!job->submit->minor && !job->told_waiting && head_due(head, job->queued + QUEUE_PATIENCE)) {
+    } else if (!job->submit->minor && !job->submit->quiet && !job->told_waiting &&
+               head_due(head, job->queued + QUEUE_PATIENCE)) {
         job->told_waiting = true;
         timeline_say(job, "queued", "job %s waits for free slots", job->label);
     }
