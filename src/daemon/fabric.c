@@ -7,6 +7,7 @@
 #include "daemon/boot.h"
 #include "daemon/relay.h"
 #include "launch/remote.h"
+#include "launch/starter.h"
 #include "launch/suspension.h"
 #include "net/address.h"
 #include "os/loop.h"
@@ -164,8 +165,11 @@ static void note_closed(void *ctx)
 static void note_news(void *ctx, uint32_t node, enum host_news kind, const char *detail, const char *hint)
 {
     struct fabric *fabric = ctx;
+    char *words = kind == HOST_FAILED ? starter_last_words(fabric->relay.starter, node) : xstrdup("");
+    char *text = xasprintf("%s%s%s", detail, words[0] ? "; last heard: " : "", words);
 
-    VEC_PUSH(&fabric->news, (struct news){node, kind, xstrdup(detail), xstrdup(hint)});
+    VEC_PUSH(&fabric->news, (struct news){node, kind, text, xstrdup(hint)});
+    free(words);
 }
 
 static void note_story(void *ctx, const char *line)

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "launch/briefing.h"
-#include "launch/child.h"
 #include "launch/diagnosis.h"
 #include "launch/remote.h"
 #include "os/loop.h"
@@ -235,4 +234,9 @@ void agent_free(struct agent *agent)
 bool agent_has_booted(const struct agent *agent)
 {
     return agent->booted;
+}
+
+const struct child *agent_child(const struct agent *agent)
+{
+    return agent->child;
 }

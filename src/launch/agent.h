@@ -1,6 +1,7 @@
 /* Starts one daemon whose standard streams are its first link: through ssh, or on this machine. */
 #pragma once
 
+#include "launch/child.h"
 #include "launch/site.h"
 
 struct agent;
@@ -16,3 +17,5 @@ struct agent *agent_new(const struct site *site, const Boot *boot, const struct 
 /* Kills ssh. A daemon on this machine is left to notice that its link has ended. */
 void agent_free(struct agent *agent);
 bool agent_has_booted(const struct agent *agent);
+/* NULL between two tries. */
+const struct child *agent_child(const struct agent *agent);

@@ -79,3 +79,12 @@ bool starter_has_booted(const struct starter *starter, uint32_t node)
 
     return agent && agent_has_booted(agent);
 }
+
+char *starter_last_words(const struct starter *starter, uint32_t node)
+{
+    const struct agent *agent = map_get(&starter->agents, node);
+    const struct step *step = map_get(&starter->steps, node);
+    const struct child *child = agent ? agent_child(agent) : step ? step_child(step) : NULL;
+
+    return child ? child_last_words(child, 2) : xstrdup("");
+}

@@ -14,3 +14,5 @@ void starter_start(struct starter *starter, const Boot *boot, const struct fork_
 /* Whether the node is known to have been given its Boot. */
 bool starter_has_booted(const struct starter *starter, uint32_t node);
 void starter_cancel(struct starter *starter, uint32_t node);
+/* What the node's agent, if it still runs, has last said; may be empty. The caller frees it. */
+char *starter_last_words(const struct starter *starter, uint32_t node);

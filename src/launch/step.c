@@ -8,7 +8,6 @@
 
 #include "base/map.h"
 #include "launch/briefing.h"
-#include "launch/child.h"
 #include "launch/remote.h"
 #include "launch/slurm.h"
 #include "os/loop.h"
@@ -207,4 +206,9 @@ bool step_join(struct step *step, const Boot *boot)
         return false;
     add_seat(step, boot);
     return true;
+}
+
+const struct child *step_child(const struct step *step)
+{
+    return step->child;
 }

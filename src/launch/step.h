@@ -2,6 +2,7 @@
  * streams are not fit to be links, so each daemon reads its Boot and then dials the head. */
 #pragma once
 
+#include "launch/child.h"
 #include "launch/site.h"
 
 struct step;
@@ -12,3 +13,5 @@ struct step *step_new(const struct site *site, const Boot *boot);
 bool step_join(struct step *step, const Boot *boot);
 /* Nothing more is told of the node. With the last one the step is freed, and its command killed. */
 void step_leave(struct step *step, uint32_t node);
+/* NULL until the command runs. */
+const struct child *step_child(const struct step *step);

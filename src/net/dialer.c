@@ -35,7 +35,7 @@ struct dialer {
     bool urgent;
     struct map calls;
     char *head_address; /* one that has led to the head */
-    bool head_refused;
+    bool head_refused, head_may_live;
     struct error err;
 };
 
@@ -75,8 +75,10 @@ static void fail(struct call *call, int errnum, const char *why)
     struct dialer *dialer = call->dialer;
     bool telling = !dialer->head_address || strcmp(dialer->head_address, call->address) == 0;
 
-    if (errnum == ECONNREFUSED && call->door->node == NODE_HEAD && telling)
-        dialer->head_refused = true;
+    if (call->door->node == NODE_HEAD && telling) {
+        dialer->head_refused = dialer->head_refused || errnum == ECONNREFUSED;
+        dialer->head_may_live = dialer->head_may_live || errnum == ETIMEDOUT || why;
+    }
     if (telling || !dialer->err.text[0])
         error_set(&dialer->err, "%s port %u: %s", call->address, call->door->port,
                   why ? why : strerror(errnum));
@@ -170,7 +172,8 @@ static void try_next_door(void *ctx)
         struct error err = dialer->err;
 
         stop(dialer);
-        dialer->ops->failed(dialer->ctx, dialer->head_refused, err.text[0] ? err.text : "it has no address");
+        dialer->ops->failed(dialer->ctx, dialer->head_refused && !dialer->head_may_live,
+                            err.text[0] ? err.text : "it has no address");
     }
 }
 
@@ -205,7 +208,7 @@ void dialer_start(struct dialer *dialer, Door *const *doors, size_t count, bool 
     dialer->doors = wire_copy(&(Doors){WIRE(doors), .n_doors = count, .doors = (Door **)doors});
     dialer->tried = 0;
     dialer->urgent = urgent;
-    dialer->head_refused = false;
+    dialer->head_refused = dialer->head_may_live = false;
     dialer->err = (struct error){0};
     alarm_set(dialer->next_door, 0);
 }

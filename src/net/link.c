@@ -222,6 +222,10 @@ bool link_is_unreachable(const struct link *link)
 {
     struct tcp_info info;
 
-    return getsockopt(link->channel.out, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) == 0 &&
-           (info.tcpi_retransmits >= UNANSWERED_RETRIES || info.tcpi_probes >= UNANSWERED_RETRIES);
+    if (getsockopt(link->channel.out, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) < 0)
+        return false;
+    /* A host with full buffers drops what is sent again, but says so. */
+    bool unanswered = info.tcpi_last_ack_recv > info.tcpi_last_data_sent;
+    return (info.tcpi_retransmits >= UNANSWERED_RETRIES && unanswered) ||
+           info.tcpi_probes >= UNANSWERED_RETRIES;
 }

@@ -139,7 +139,7 @@ void muster_attached(struct root *root, struct member *member)
 
     member->start_time = root->pace.now - member->began;
     stop_waiting_for(root, member);
-    if (failed_starter && !failed_starter->barren) {
+    if (failed_starter && can_start_others(failed_starter)) {
         failed_starter->barren = true;
         root_story(root, "%s cannot start other hosts, so the launcher does", failed_starter->host->name);
     }

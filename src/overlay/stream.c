@@ -1,5 +1,7 @@
 #include "overlay/stream.h"
 
+#include "wire/msg.h"
+
 enum {
     PIECE_WEIGHT = 1024, /* so that many small pieces press as a few large ones do */
     ACK_WEIGHT = 512 << 10,
@@ -82,7 +84,8 @@ bool intake_add(struct intake *intake, const struct frame *frame, struct whole *
         *message = (struct whole){frame->data, frame->size, NULL};
         return true;
     }
-    buf_add(&intake->partial, frame->data, frame->size);
+    if (intake->partial.size <= MSG_MAX_SIZE) /* beyond that it is no message, and is refused as such */
+        buf_add(&intake->partial, frame->data, frame->size);
     if (more)
         return false;
     message->size = intake->partial.size;

@@ -125,7 +125,10 @@ static void sighted_on_link(struct root *root, struct member *member, const Sigh
             find(root, member);
         return;
     }
-    miss(root, member, since, since + root->pace.timeout);
+    msec_t lose_at = since + root->pace.timeout;
+    if (sighting->kind == SIGHTING__KIND__BROKEN && !member->proven)
+        lose_at = msec_min(lose_at, root->pace.now + ONE_DIAL);
+    miss(root, member, since, lose_at);
     if (sighting->kind == SIGHTING__KIND__BROKEN)
         replace(&member->trouble, xasprintf("its link broke (%s)", sighting->detail));
 }

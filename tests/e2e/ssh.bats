@@ -146,7 +146,7 @@ WHO_CALLED=(sh -c 'echo "$(hostname) $(getent hosts "${SSH_CLIENT%% *}" | awk "{
     assert_output n1
 }
 
-@test "an agent gets a host and a command, and no secret" {
+@test "an agent gets a host, a command and no secret, and its failures are explained" {
     script agent <<'END'
 printf '%s\n' "$#" "$@" >arguments
 exec "$CLUSTER_DIR/agent" "$@"
@@ -155,6 +155,10 @@ END
     assert_output 'n1 s3cr3t'
     assert_equal "$(head -2 arguments | xargs)" '2 n1'
     refute_matches "$(<arguments)" s3cr3t '[0-9a-f]{16}'
+    script agent <<<'echo "visit this page to log in" >&2; sleep 60'
+    launch -H n1 --agent ./agent --start-timeout 1 true
+    assert_says 'did not answer within 1 s.*visit this page'
+    assert_clean
     launch -H n1 --agent ./missing true
     assert_status 125
     assert_says "cannot run '.*missing': No such file"
