@@ -251,7 +251,7 @@ struct host *host_new(struct event_base *loop, struct reaper *reaper, const stru
     host->node = node_new(config->boot->node, config->boot->pool->in_allocation, &node_ops, host);
     host->pmi = host_pmi_new(host);
     host->pmix = serve_pmix(host);
-    host->spawner = worker_new(loop);
+    host->spawners[0] = worker_new(loop);
     host->oom = oom_new();
     host->node_alarm = alarm_new(loop, on_node_alarm, host);
     host->leftover_alarm = alarm_new(loop, on_leftover_alarm, host);
@@ -308,7 +308,8 @@ static void kill_everything(struct host *host)
         }
     }
     worker_free(host->inspector);
-    worker_free(host->spawner);
+    for (int i = 0; i < HOST_SPAWNERS; i++)
+        worker_free(host->spawners[i]);
     reaper_on_stray(host->reaper, NULL, NULL);
     orphans_kill_all();
 }

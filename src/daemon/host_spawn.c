@@ -6,7 +6,7 @@
 #include "os/pipes.h"
 
 enum {
-    IN_HAND = 8
+    IN_HAND = 4 * HOST_SPAWNERS
 };
 
 struct host_spawn {
@@ -67,7 +67,7 @@ static void describe_process(struct host_spawn *request)
     spawn->limits = request->limits.items;
     spawn->limit_count = request->limits.count;
     spawn->mark = world->job->mark;
-    if (topology_is_described())
+    if (!hwloc_topology_is_thissystem(world->host->topology))
         return; /* its processors are not this host's */
     if (binding->cpus)
         spawn->cpus = mask_of(binding->cpus);
@@ -178,6 +178,18 @@ static void refuse_for_errno(struct host_rank *rank, int errnum)
     refuse(rank, &failure);
 }
 
+/* A thread waits while its child execs, so a wide world gets several. */
+static struct worker *spawner_for(const struct host_rank *rank)
+{
+    const struct host_world *world = rank->world;
+    struct worker **spawner =
+        &world->host->spawners[world->count > IN_HAND ? (rank - world->ranks) % HOST_SPAWNERS : 0];
+
+    if (!*spawner)
+        *spawner = worker_new(world->host->loop);
+    return *spawner;
+}
+
 static void submit(struct host_rank *rank)
 {
     struct host *host = rank->world->host;
@@ -199,7 +211,7 @@ static void submit(struct host_rank *rank)
     rank->state = HOST_RANK_SPAWNING;
     rank->world->spawning++;
     LIST_INSERT_HEAD(&host->spawning, rank, link);
-    spawn_start(host->spawner, &request->spawn, on_spawned);
+    spawn_start(spawner_for(rank), &request->spawn, on_spawned);
 }
 
 static void adopt_singleton(struct host_rank *rank)

@@ -15,7 +15,8 @@
 #include "pmix/service.h"
 
 enum {
-    HOST_READ_SIZE = 256 << 10
+    HOST_READ_SIZE = 256 << 10,
+    HOST_SPAWNERS = 4,
 };
 
 struct host_stream {
@@ -106,7 +107,7 @@ struct host {
     struct node *node;
     struct pmi_server *pmi;
     struct pmix_service *pmix;
-    struct worker *spawner, *inspector;
+    struct worker *spawners[HOST_SPAWNERS], *inspector; /* all but the first are made on demand */
     struct oom *oom;
     struct alarm *node_alarm, *oom_alarm, *leftover_alarm;
     struct signals *signals;

@@ -148,7 +148,7 @@ static void bind_world(struct host_world *world, const struct node_launch *launc
                                       world->programs, world->job->temp, world->job->shm};
     if (!world->singleton && !bind_ranks(world->host->topology, &world->request, world->bindings,
                                          &world->pmix.oversubscribed, &err))
-        refuse_world(world, STATUS_TUTTI, &err);
+        refuse_world(world, STATUS_USAGE, &err);
 }
 
 static void check_descriptors(struct host_world *world)
@@ -199,7 +199,7 @@ void host_launch(void *ctx, const struct node_launch *launch)
     check_descriptors(world);
     bind_world(world, launch);
     pmi_server_add_world(host->pmi, world->start);
-    worker_run(host->spawner, locate_apps, on_located, world);
+    worker_run(host->spawners[0], locate_apps, on_located, world);
 }
 
 void host_release(void *ctx, uint32_t world_id)

@@ -12,7 +12,8 @@
 #include <unistd.h>
 
 enum {
-    TABLE_SIZE = 4096
+    LOW_NUMBERS = 64,
+    TABLE_SIZE = 8192,
 };
 
 size_t pipes_prepare(void)
@@ -39,10 +40,11 @@ size_t pipes_limit(void)
     return limit.rlim_cur;
 }
 
-/* Leaves low numbers free for libraries that use select(). */
+/* Leaves low numbers free for libraries that use select(), and for the ranks' ends: a starting rank copies
+ * the descriptors up to its own. */
 static bool adopt(struct channel *channel, int node, int rank)
 {
-    int high = node >= FD_SETSIZE / 2 && node < FD_SETSIZE ? fcntl(node, F_DUPFD_CLOEXEC, FD_SETSIZE) : -1;
+    int high = node >= LOW_NUMBERS && node < FD_SETSIZE ? fcntl(node, F_DUPFD_CLOEXEC, FD_SETSIZE) : -1;
 
     if (high >= 0) {
         close(node);

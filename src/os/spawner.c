@@ -12,6 +12,10 @@
 
 #include "os/orphans.h"
 
+enum {
+    CHILD_STACK = 64 << 10
+};
+
 enum step {
     STEP_NONE,
     STEP_FORK,
@@ -22,10 +26,26 @@ enum step {
     STEP_EXEC,
 };
 
-/* The functions from here to run_child() share the node's memory and its locks: system calls only. */
+struct child {
+    struct spawn *spawn;
+    char **shell_argv;
+    pid_t node;
+    bool shares_files;
+};
 
-static bool set_descriptors(const int fds[4])
+/* The functions from here to run_child() share the node's memory and its locks: system calls only.
+ * Those that exec leaves must not leave the sanitizer's marks on the stack. */
+#define NEVER_LEFT __attribute__((no_sanitize_address))
+
+static bool set_descriptors(const struct child *child)
 {
+    const int *fds = child->spawn->fds;
+    int highest = SPAWN_EXTRA_FD;
+
+    for (int i = 0; i < 4; i++)
+        highest = fds[i] > highest ? fds[i] : highest;
+    if (child->shares_files && close_range(highest + 1, ~0U, CLOSE_RANGE_UNSHARE) != 0)
+        return false;
     for (int i = 0; i < 4; i++) {
         int target = i <= STDERR_FILENO ? i : SPAWN_EXTRA_FD;
 
@@ -62,8 +82,9 @@ static void reset_signals(void)
 }
 
 /* Returns only on failure. */
-static enum step enter_program(const struct spawn *spawn, char *const *shell_argv)
+NEVER_LEFT static enum step enter_program(const struct child *child)
 {
+    const struct spawn *spawn = child->spawn;
     const struct spawn_mask *cpus = &spawn->cpus, *memory = &spawn->memory;
     size_t nodes = memory->count ? memory->count * 8 * sizeof(long) + 1 : 0;
 
@@ -74,28 +95,30 @@ static enum step enter_program(const struct spawn *spawn, char *const *shell_arg
     if (spawn->memory_policy && syscall(SYS_set_mempolicy, spawn->memory_policy, memory->words, nodes) != 0 &&
         errno != ENOSYS) /* a kernel without NUMA has one node, which is the one asked for */
         return STEP_MEMORY;
-    if (!set_descriptors(spawn->fds))
+    if (!set_descriptors(child))
         return STEP_DESCRIPTORS;
     umask(spawn->umask);
     set_limits(spawn);
     reset_signals();
     execve(spawn->file, spawn->argv, spawn->env);
     if (errno == ENOEXEC && program_is_text(spawn->file))
-        execve(shell_argv[0], shell_argv, spawn->env);
+        execve(child->shell_argv[0], child->shell_argv, spawn->env);
     return STEP_EXEC;
 }
 
-static _Noreturn __attribute__((noinline)) void run_child(struct spawn *spawn, char *const *shell_argv,
-                                                          pid_t node)
+NEVER_LEFT static int run_child(void *arg)
 {
+    const struct child *child = arg;
+    struct spawn *spawn = child->spawn;
+
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     spawn->pid = getpid();
-    if (spawn->cancelled || getppid() != node)
+    if (spawn->cancelled || getppid() != child->node)
         kill(spawn->pid, SIGKILL);
-    spawn->step = enter_program(spawn, shell_argv);
+    spawn->step = enter_program(child);
     spawn->errnum = errno;
-    _exit(STATUS_TUTTI);
+    return STATUS_TUTTI;
 }
 
 static void explain_fork(int errnum, struct error *err)
@@ -145,17 +168,17 @@ static void explain(struct spawn *spawn)
     }
 }
 
-static __attribute__((noinline)) void fork_child(struct spawn *spawn, char *const *shell_argv, pid_t node)
+/* fork would copy the page tables, and posix_spawn can neither bind a child nor tie it to its parent. Plain
+ * vfork would copy every other rank's descriptors too, which is what it takes before Linux 5.9. */
+static void vfork_child(struct child *child)
 {
-    // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
-    pid_t pid = vfork(); /* fork would copy the page tables, and posix_spawn can neither bind nor tie */
+    _Alignas(16) char stack[CHILD_STACK];
 
-    if (pid == 0)
-        run_child(spawn, shell_argv, node);
-    // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
-    if (pid < 0) {
-        spawn->step = STEP_FORK;
-        spawn->errnum = errno;
+    child->shares_files = close_range(~0U, ~0U, 0) == 0;
+    int flags = CLONE_VM | CLONE_VFORK | SIGCHLD | (child->shares_files ? CLONE_FILES : 0);
+    if (clone(run_child, stack + sizeof stack, flags, child) < 0) {
+        child->spawn->step = STEP_FORK;
+        child->spawn->errnum = errno;
     }
 }
 
@@ -172,7 +195,7 @@ static void work(void *arg)
     shell_argv[0] = "/bin/sh";
     shell_argv[1] = (char *)spawn->file;
     memcpy(shell_argv + 2, spawn->argv + 1, count * sizeof *shell_argv);
-    fork_child(spawn, shell_argv, getpid());
+    vfork_child(&(struct child){.spawn = spawn, .shell_argv = shell_argv, .node = getpid()});
     spawn->finished = true;
     free(shell_argv);
     if (spawn->step != STEP_NONE)

@@ -1,4 +1,4 @@
-/* Starts ranks with vfork, on a thread that lives as long as they may: they die with it. */
+/* Starts ranks with vfork, on threads that live as long as they may: they die with them. */
 #pragma once
 
 #include <stdatomic.h>
