@@ -50,6 +50,7 @@ struct world {
     struct idset nodes, unstarted, undrained;
     bool launched;
     msec_t start_deadline;
+    bool seemed_slow;
 
     struct spawn *spawn; /* until it is answered */
     bool doomed;         /* a spawn that failed: its ranks' ends mean nothing to the job */

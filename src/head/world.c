@@ -129,6 +129,16 @@ static uint32_t master_port(const struct world *world)
            (strtoul(world->job->head->config.id, NULL, 16) + world->wire->id) % MASTER_PORTS;
 }
 
+/* The time-out has two parts, so that a head or a host that has just come back gets the second to catch up.
+ */
+static void set_start_deadline(struct world *world)
+{
+    const struct head *head = world->job->head;
+    msec_t timeout = (msec_t)head->config.pool->start_timeout_ms;
+
+    world->start_deadline = head->now + (world->seemed_slow ? timeout / 4 : timeout - timeout / 4);
+}
+
 void world_start(struct world *world)
 {
     struct job *job = world->job;
@@ -150,7 +160,7 @@ void world_start(struct world *world)
     idset_add_all(&world->unstarted, &world->nodes);
     idset_add_all(&world->undrained, &world->nodes);
     idset_add_all(&job->unclean, &world->nodes);
-    world->start_deadline = head->now + (msec_t)head->config.pool->start_timeout_ms;
+    set_start_deadline(world);
     world->launched = true;
     job->now.started += size;
     exchange_add_world(head->exchange, world->wire);
@@ -316,10 +326,11 @@ static void check_slow_starts(struct world *world)
     IDSET_EACH (node, &world->unstarted)
         if (!head->members.items[node].silent)
             idset_add(&slow, node);
-    world->start_deadline = head->now + (msec_t)head->config.pool->start_timeout_ms;
-    head_due(head, world->start_deadline);
-    if (!idset_is_empty(&slow))
+    if (world->seemed_slow && !idset_is_empty(&slow))
         verdict_slow_start(world, &slow);
+    world->seemed_slow = !world->seemed_slow && !idset_is_empty(&slow);
+    set_start_deadline(world);
+    head_due(head, world->start_deadline);
     idset_clear(&slow);
 }
 
