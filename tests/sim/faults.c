@@ -155,8 +155,16 @@ static void reset_links(struct sim *sim, const struct host *host)
 
 static void kill_daemon(struct sim *sim, struct host *host)
 {
+    const struct agent *agent = host->daemon->agent;
+    struct link *last_words = agent->link ? agent->link->peer : NULL; /* its keeper's */
+
     trace(&sim->fate, "kills the daemon of %s", host->spec->name);
     harm(sim, host);
+    if (last_words && !last_words->closed && percent(&sim->agenda, 50))
+        link_send(host->daemon, last_words,
+                  &(struct frame){.type = FRAME_DIED,
+                                  .node = agent->boot->node,
+                                  .seq = epoch_first(agent->boot->attempt)});
     daemon_die(host->daemon, "its daemon was killed");
 }
 

@@ -36,6 +36,7 @@ struct sim {
     msec_t calm_at;     /* when the last fault is over */
     bool anyone_may_be_lost;
     bool stopping, drained, launcher_killed;
+    bool has_killed; /* after SIGKILL the head may give up on hosts by itself */
     uint32_t last_pid;
 };
 
@@ -108,7 +109,7 @@ struct program {
     VEC(enum step) steps;
     VEC(struct mishap) mishaps;
     uint32_t child; /* the program that it spawns */
-    uint32_t max_sleep, max_write;
+    uint32_t max_sleep, max_write, value_size;
 };
 
 struct job {
@@ -166,6 +167,7 @@ struct rank {
         RANK_DEAD,
     } life;
     bool cancelled, paused;
+    bool stuck; /* in the kernel, where no signal reaches it */
 
     size_t step;
     enum {
@@ -182,12 +184,13 @@ struct rank {
     uint64_t input_fed, input_read;
     bool input_closed;
 
-    bool initialized, active;
+    bool active;
     uint32_t code, signal;
     int abort_code; /* 0: it did not abort */
     bool refused;
-    bool stopped;  /* it was alive when it was told to stop */
-    bool followed; /* it failed only because a collective did */
+    bool stopped;   /* it was alive when it was told to stop */
+    bool announced; /* as lost */
+    bool followed;  /* it failed only because a collective did */
 };
 
 struct world *sim_world_named(const struct sim *sim, const char *name);

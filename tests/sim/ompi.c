@@ -5,7 +5,6 @@
 #include "wire/procs.h"
 
 enum {
-    BYTES_PER_RANK = 16,
     MAX_TIMEOUT = 3000,
 };
 
@@ -43,7 +42,8 @@ static void send_arrival(struct meeting *meeting, size_t entered, const struct r
     if (connects)
         WIRE_APPEND(arrive, members, proc_new(parent->world->name, parent->number));
     WIRE_APPEND(arrive, members, proc_new(meeting->world->name, RANK_ALL));
-    arrive->data = (ProtobufCBinaryData){entered * BYTES_PER_RANK, xcalloc(entered, BYTES_PER_RANK)};
+    arrive->data = (ProtobufCBinaryData){entered * meeting->world->program->value_size,
+                                         xcalloc(entered, meeting->world->program->value_size)};
     arrive->timeout_ms = connects && meeting->world->id % 2 ? some_timeout(meeting->daemon) : 0;
     arrive->absent = gone ? proc_new(gone->world->name, gone->number) : NULL;
     meeting->arrived = true;
@@ -100,7 +100,7 @@ static void leave(struct meeting *meeting, const Release *release)
 
     EXPECT(&meeting->daemon->station.actor,
            !whole || meeting->world->job->spec->recoverable ||
-               release->data.len == member_count(meeting) * BYTES_PER_RANK,
+               release->data.len == member_count(meeting) * meeting->world->program->value_size,
            "a collective of world %u succeeds without all its members", meeting->world->id);
     VEC_EACH (rank, &meeting->daemon->ranks) {
         if ((*rank)->meeting == meeting) {

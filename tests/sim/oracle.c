@@ -1,5 +1,7 @@
 #include "oracle.h"
 
+#include <signal.h>
+
 #include "wire/layout.h"
 
 static void world_free(void *arg)
@@ -57,12 +59,30 @@ static void add_world(struct sim *sim, const Start *start)
     VEC_PUSH(&world->job->worlds, world);
 }
 
+static void note_announcement(const struct sim *sim, const Gone *gone)
+{
+    const struct world *world = map_get(&sim->worlds, gone->world);
+
+    for (size_t i = 0; i < gone->n_ranks; i++) {
+        struct rank *rank = &world->ranks[gone->ranks[i]];
+
+        EXPECT(&sim->fate,
+               !rank->announced && (rank->life == RANK_DEAD || rank->host->given_up || sim->has_killed),
+               "rank %u of world %u is announced as lost twice, or while it lives", rank->number, world->id);
+        rank->announced = true;
+    }
+}
+
 void oracle_head_sends(struct sim *sim, const Msg *msg)
 {
     if (msg->body_case == MSG__BODY_START)
         add_world(sim, msg->start);
     else if (msg->body_case == MSG__BODY_REPLY && msg->reply->world && *msg->reply->world)
         sim_world_named(sim, msg->reply->world)->acknowledged = true;
+    else if (msg->body_case == MSG__BODY_SIGNAL && msg->signal->signal == SIGKILL)
+        sim->has_killed = true;
+    else if (msg->body_case == MSG__BODY_GONE)
+        note_announcement(sim, msg->gone);
 }
 
 static void expect_ended(const struct world *world, const char *when)

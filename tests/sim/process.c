@@ -232,6 +232,8 @@ static void on_signal(void *ctx, uint32_t world, uint32_t number, int signo, boo
     if (rank->life != RANK_ALIVE)
         return;
     rank->stopped |= stop;
+    if (rank->stuck)
+        return;
     rank->paused = signo == SIGSTOP;
     if (signo == SIGCONT)
         program_wake(rank);

@@ -55,7 +55,10 @@ static void suffer(struct rank *rank, enum mishap_kind kind)
         (uses_pmix(rank) ? ompi_abort : mpich_abort)(rank);
     } else if (kind == MISHAP_CRASH) {
         process_end(rank, 0, ONE_OF(agenda, SIGSEGV, SIGABRT, SIGKILL));
-    } else if (kind != MISHAP_HANG) {
+    } else if (kind == MISHAP_HANG) {
+        rank->stuck = rank->daemon->station.sim->weather == WEATHER_STORM && percent(agenda, 30);
+        rank->host->harmed |= rank->stuck;
+    } else {
         process_end(rank, kind == MISHAP_LEAVE ? 0 : between(agenda, 2, 50), 0);
     }
 }
@@ -73,7 +76,6 @@ static void begin_step(struct rank *rank, enum step step)
 
     rank->progress = RANK_WAITING;
     rank->barriers += step == STEP_PUT;
-    rank->initialized |= step == STEP_INIT;
     rank->active = step == STEP_INIT || (rank->active && step != STEP_FINALIZE);
     if (step == STEP_SLEEP)
         after(actor, roughly(actor->agenda, 0, world->program->max_sleep), wake_from_sleep, rank);

@@ -9,6 +9,8 @@ enum {
     MAX_HOSTS = 50,
     MAX_POOL_JOBS = 24,
     MAX_GENERATIONS = 3,
+    VALUE_SIZE = 16,
+    HUGE_VALUE_SIZE = 150000, /* two make a message of several frames */
 };
 
 static void host_free(void *arg)
@@ -69,6 +71,7 @@ static struct program *program_new(struct sim *sim, enum library library)
     struct program *program = agenda_keep(&sim->agenda, xcalloc(1, sizeof *program), program_free);
 
     program->library = library;
+    program->value_size = VALUE_SIZE;
     VEC_PUSH(&sim->programs, program);
     return program;
 }
@@ -84,9 +87,17 @@ static void add_steps(struct program *program, const enum step *steps, size_t co
 
 static uint32_t write_program(struct sim *sim, JobSpec *spec, enum library library, unsigned generation);
 
+static void add_init(struct program *program)
+{
+    if (program->library != LIBRARY_NONE)
+        ADD_STEPS(program, STEP_INIT);
+    if (program->library == LIBRARY_MPICH5)
+        ADD_STEPS(program, STEP_ASK_TOPOLOGY);
+}
+
 static void add_work(struct sim *sim, JobSpec *spec, struct program *program, unsigned generation)
 {
-    uint32_t choice = between(&sim->agenda, 0, program->library == LIBRARY_NONE ? 3 : 9);
+    uint32_t choice = between(&sim->agenda, 0, program->library == LIBRARY_NONE ? 3 : 10);
 
     if (choice < 2) {
         ADD_STEPS(program, STEP_SLEEP);
@@ -96,6 +107,9 @@ static void add_work(struct sim *sim, JobSpec *spec, struct program *program, un
         ADD_STEPS(program, STEP_PUT, STEP_BARRIER, STEP_GET);
     } else if (choice < 8) {
         ADD_STEPS(program, STEP_PUBLISH, STEP_LOOKUP);
+    } else if (choice < 9 && !generation) { /* a script's next program */
+        ADD_STEPS(program, STEP_FINALIZE, STEP_SLEEP);
+        add_init(program);
     } else if (generation + 1 < MAX_GENERATIONS && !program->child) {
         program->child = write_program(sim, spec, program->library, generation + 1);
         ADD_STEPS(program, STEP_SPAWN);
@@ -125,11 +139,10 @@ static uint32_t write_program(struct sim *sim, JobSpec *spec, enum library libra
 
     program->max_sleep = ONE_OF(agenda, 10, 300, 3000, 15000);
     program->max_write = ONE_OF(agenda, 100, 100, 5000, 150000);
+    if (sim->pool->n_hosts < 8 && percent(agenda, 20))
+        program->value_size = HUGE_VALUE_SIZE;
     ADD_STEPS(program, STEP_SLEEP);
-    if (library != LIBRARY_NONE)
-        ADD_STEPS(program, STEP_INIT);
-    if (library == LIBRARY_MPICH5)
-        ADD_STEPS(program, STEP_ASK_TOPOLOGY);
+    add_init(program);
     if (library == LIBRARY_PMIX && generation)
         ADD_STEPS(program, STEP_CONNECT_PARENT);
     for (uint32_t left = between(agenda, 0, generation ? 3 : 6); left; left--)
@@ -184,6 +197,8 @@ static void choose_policy(struct sim *sim, JobSpec *spec)
 
     spec->placement->deal = ONE_OF(agenda, PLACEMENT__DEAL__FILL, PLACEMENT__DEAL__ROUND);
     spec->recoverable = percent(agenda, 35);
+    spec->keep_going = percent(agenda, 10);
+    spec->allow_no_finalize = percent(agenda, 10);
     spec->restarts = ONE_OF(agenda, 0, 0, 0, 1, 2);
     spec->spares = sim->shared ? 0 : ONE_OF(agenda, 0, 0, 1, 2);
     spec->grace_ms = ONE_OF(agenda, -1, -1, 0, 500);

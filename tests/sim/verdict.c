@@ -87,13 +87,14 @@ static bool is_guilty(const struct rank *rank, Cause__Kind kind, uint32_t status
 
     switch (kind) {
     case CAUSE__KIND__EXIT:
-        return rank->code && !rank->stopped && !rank->followed && (status == rank->code || by_abort);
+        return rank->code && !rank->stopped && (!rank->followed || job->spec->allow_no_finalize) &&
+               (status == rank->code || by_abort);
     case CAUSE__KIND__SIGNAL:
         return rank->signal && !rank->stopped && (status == STATUS_SIGNAL + rank->signal || by_abort);
     case CAUSE__KIND__ABORT:
         return is_abort_status(rank, status);
     case CAUSE__KIND__NO_INIT:
-        return left && !rank->initialized && status == 1;
+        return left && !rank->active && status == 1;
     case CAUSE__KIND__NO_FINALIZE:
         return left && rank->active && (status == 1 || by_abort);
     default:
@@ -129,6 +130,28 @@ static bool has_happened(const struct job *job, Cause__Kind kind, uint32_t statu
     }
 }
 
+/* The others can go on only if they are told. */
+static void check_announced(const struct job *job, const JobStatus *status, const RankStatus *row)
+{
+    const struct rank *rank = find_rank(job, status, row->world, row->rank);
+
+    EXPECT(&job->sim->fate, !rank || !row->lost || rank->announced || is_a_host_gone(job->sim),
+           "job %u: the loss of rank %u of its world %u is never announced", job->id, row->rank, row->world);
+}
+
+static void check_restarts(const struct job *job, const JobStatus *status)
+{
+    bool is_final = job->interrupted || job->pipe_closed || job->sim->stopping || job->spec->timeout_ms;
+
+    VEC_EACH (world, &job->worlds)
+        for (uint32_t number = 0; number < (*world)->size; number++)
+            is_final |= (*world)->ranks[number].refused && !(*world)->parent;
+    EXPECT(&job->sim->fate,
+           is_final || status->cause->kind == CAUSE__KIND__NOT_STARTED || !status->status ||
+               status->restarts == job->spec->restarts || is_a_host_gone(job->sim),
+           "job %u fails without using its restarts", job->id);
+}
+
 void verdict_check(const struct job *job, const JobStatus *status)
 {
     const Cause *cause = status->cause;
@@ -137,8 +160,11 @@ void verdict_check(const struct job *job, const JobStatus *status)
     VEC_EACH (world, &job->worlds)
         EXPECT(&job->sim->fate, (*world)->drained, "job %u has finished before world %u is drained", job->id,
                (*world)->id);
-    for (size_t i = 0; i < status->n_ranks; i++)
+    for (size_t i = 0; i < status->n_ranks; i++) {
         check_row(job, status, status->ranks[i]);
+        check_announced(job, status, status->ranks[i]);
+    }
+    check_restarts(job, status);
     if (status->status == 0)
         check_success(job, status);
     else
