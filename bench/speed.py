@@ -1,12 +1,11 @@
 """Races from start to exit."""
 
 import statistics
-import subprocess
 from collections.abc import Iterator
 
 from .launchers import OURS, RANK, floor, has, hosts, lines, program, sh
 from .rows import Row
-from .timing import PATIENCE, Failed, race
+from .timing import Failed, race, started
 
 
 def start() -> Iterator[Row]:
@@ -52,7 +51,8 @@ def notice() -> Iterator[Row]:
     argv = OURS.argv(16, ["--recoverable", "--fanout", "2", program("pmix_notice", "pmix4")], hosts(8))
     delays = []
     for _ in range(7):
-        printed = subprocess.check_output(argv, text=True, stderr=subprocess.DEVNULL, timeout=PATIENCE)
+        with started(argv) as job:
+            printed = job.communicate()[0].decode()
         died, heard = ([float(line.split()[1]) for line in printed.splitlines() if line.startswith(word)]
                        for word in ("died", "heard"))
         if len(heard) != 15:

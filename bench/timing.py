@@ -8,12 +8,17 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 PATIENCE = 30
+ERRORS = Path("errors")  # of the command that was started last
 
 
 class Failed(Exception):
     """A command hung, gave the wrong status or lost output."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"{what}\n{ERRORS.read_text(errors='replace')[-2000:]}")
 
 
 def kill_group(process: "subprocess.Popen[bytes]") -> None:
@@ -24,8 +29,8 @@ def kill_group(process: "subprocess.Popen[bytes]") -> None:
 @contextmanager
 def started(argv: list[str], patience: float = PATIENCE) -> Iterator["subprocess.Popen[bytes]"]:
     """A command with its output on a pipe. It is killed once patience runs out, and ended with the block."""
-    with subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
-                          bufsize=0, start_new_session=True) as process:
+    with ERRORS.open("wb") as errors, subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+                                                       stderr=errors, bufsize=0, start_new_session=True) as process:
         watchdog = threading.Timer(patience, kill_group, [process])
         watchdog.start()
         try:
