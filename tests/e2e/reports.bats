@@ -100,3 +100,9 @@ report() { launch --report report.json "$@"; }
     assert_json target.json .status 0
     [[ -L report.json ]]
 }
+
+@test "a report to /dev/stdout follows the job's output, also in a file" {
+    launch -n 1 --report /dev/stdout echo result
+    assert_equal "${lines[0]}" result
+    assert_json <(tail -n +2 "$out") .status 0
+}
