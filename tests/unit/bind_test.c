@@ -39,6 +39,27 @@ static void open_mpi_policies_are_followed(void **state)
           });
 }
 
+/* Open MPI 4.1.4 and 5.0.11 both gave these maps for TEST_TOPOLOGY. */
+static void maps_agree_with_both_open_mpis(void **state)
+{
+    CHECK(check_cpus,
+          {
+              {"mpirun -n 4 --bind-to socket x", "0-15 0-15 16-31 16-31"},
+              {"mpirun -n 4 --map-by slot --bind-to core x", "0-1 2-3 4-5 6-7"},
+              {"mpirun -n 4 --map-by numa:PE=3 --bind-to core x", "0-5 8-13 16-21 24-29"},
+              {"mpirun -n 3 --map-by slot:PE=3 --use-hwthread-cpus x", "0-2 3-5 6-8"},
+              {"mpirun -n 4 --map-by core --bind-to hwthread --use-hwthread-cpus x", "0 2 4 6"},
+              {"mpirun -n 4 --map-by socket --rank-by slot --bind-to core x", "0-1 16-17 2-3 18-19"},
+              {"mpirun -n 5 --map-by l3cache --rank-by slot --bind-to core x", "0-1 8-9 16-17 24-25 2-3"},
+              {"mpirun -n 3 --map-by l2cache --bind-to core x", "0-1 2-3 4-5"},
+              {"mpirun --map-by ppr:2:socket --bind-to core x", "0-1 2-3 16-17 18-19"},
+              {"mpirun --map-by ppr:1:numa:PE=2 x", "0-3 8-11 16-19 24-27"},
+              {"mpirun --map-by ppr:2:node:PE=3 x", "0-5 6-11"},
+              {"mpirun --map-by ppr:3:socket:PE=3 x", "!the socket has 8"},
+              {"mpirun -n 2 --map-by numa:PE=5 x", "!the NUMA domain has 4"},
+          });
+}
+
 static void cpu_lists_confine_ranks(void **state)
 {
     CHECK(check_cpus, {
@@ -186,6 +207,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(cores_are_split_evenly_by_default),
         cmocka_unit_test(open_mpi_policies_are_followed),
+        cmocka_unit_test(maps_agree_with_both_open_mpis),
         cmocka_unit_test(cpu_lists_confine_ranks),
         cmocka_unit_test(hydra_policies_are_followed),
         cmocka_unit_test(ranks_get_gpus_and_the_cores_near_them),

@@ -1,0 +1,743 @@
+tutti(1)
+
+# NAME
+
+tutti - start and supervise MPI and other parallel jobs
+
+# SYNOPSIS
+
+*tutti* [*run*] [_options_] _program_ [_args_] [*:* [_options_] _program_ [_args_]]...++
+*tutti map* [_options_] [_program_]++
+*tutti doctor* [_options_] [_program_]++
+*tutti ps* [_job_] [*--json*] [*--stacks*]++
+*tutti wait* [_job_] [*--next*] [*--timeout* _time_] [*--json*]++
+*tutti kill* _job_ [*--signal* _signal_]++
+*tutti pool* *start*|*stop*|*status* _name_ [_options_]++
+*tutti pool* *add*|*drain* _name_ _hosts_++
+*tutti batch* [_options_] _file_
+
+# DESCRIPTION
+
+tutti starts a program as a number of ranks, on this host or on many. It serves
+PMIx, PMI-1 and PMI-2 at once, so programs built with Open MPI 4, Open MPI 5 or
+MPICH run unmodified, and so do plain commands. It forwards their input and
+output in whole lines, names the first cause when a job fails, exits with the
+job's true status, and leaves no process or file behind.
+
+Other hosts need only ssh access, and tutti at the same path or on their PATH.
+Inside an allocation of Slurm, PBS, LSF or Grid Engine, the hosts and counts come
+from the batch system.
+
+Programs between colons form one job. *-n*, *--wdir*, *--path*, *--pset* and
+*--env* are each program's own. *-H*, *--hostfile*, *-x* and *--mca* hold for the
+whole job before the first program, and after a colon for that program alone.
+Every other option holds for the whole job.
+
+# COMMANDS
+
+*run*
+	Runs a job. The word may be left out, unless the program has the name of a
+	command.
+
+*map*
+	Prints where ranks would go, and starts none. It contacts a host only if that
+	host's processors decide how many ranks it gets.
+
+*doctor*
+	Starts the daemons as a job would, and prints a table of what each host says
+	of its versions, limits and network. With a program, it shows which MPI and
+	PMIx the program uses, and which libpmix will serve it.
+
+*ps*
+	Shows jobs, hosts and ranks, and what a stalled job waits for.
+
+*wait*
+	Waits until a job has ended, and exits with its status. _job_ is an id or a
+	*--name*: the running job of that name, else the last that ended, else the
+	next to start. Without _job_ it takes the newest running job, or else the next.
+
+*kill*
+	Stops a job as SIGTERM to its launcher would, or sends its ranks a signal.
+
+*pool*
+	Keeps daemons up, so that *run --pool* and *batch --pool* start jobs without a
+	launch. Jobs wait for free slots and never share one. *add* starts daemons on
+	more hosts; *drain* lets hosts finish their jobs and leave.
+
+*batch*
+	Runs one job for each line of _file_, or of standard input for *-*. A line
+	holds run options and then a command, with a shell's quotes and comments.
+	Nothing is expanded or redirected. A line is one rank unless it says otherwise.
+
+*ps*, *wait*, *kill* and pools work from any login of the same user, on any host
+of the job.
+
+# OPTIONS
+
+Long options take one dash or two, and *=* or a space before their value. Options
+end at the program, or at *--*. A TIME is in seconds, or has a unit (*ms*, *s*,
+*m*, *h*, *d*), or is written as 1:30:00. When an option is given twice the last
+holds, with a warning.
+
+; The rest of this section is the output of: tutti --help=manual
+
+## Where ranks run
+
+*-n*, *--np*, *-c* N
+	Run N ranks; by default, one for each slot.
+
+*-H*, *--host*, *--hosts*, *--hostlist* HOSTS
+	Use these hosts, as in a,b:4,n[01-64]:8.
+
+*--hostfile*, *-f*, *--machinefile*, *--machine*, *--machines*, *--machinelist* FILE
+	Use the hosts in FILE.
+
+*--ppn*, *--perhost*, *--grr* N
+	Run N ranks on each host.
+
+*--map-by*, *--mapby* POLICY
+	Deal ranks by slot, node, socket, numa, core or ppr:N:PART, with :PE=CORES.
+
+*--rank-by*, *--rankby* POLICY
+	Number ranks by slot, node, fill, span or a part.
+
+*--bind-to*, *--binding* PART
+	Bind to none, hwthread, core[:N], l3cache, numa or socket; by default, to an even share.
+
+*--cpus-per-rank*, *--cpus-per-proc* N
+	Give each rank N adjacent cores.
+
+*--use-hwthread-cpus*
+	Count hardware threads instead of cores.
+
+*--cpu-list*, *--cpu-set* LIST
+	Use only these cores of each host, as in 0-3,8.
+
+*--membind* POLICY
+	Place memory by firsttouch, bind[:NODES] or interleave[:NODES].
+
+*--gpus-per-rank*, *--gpus-per-proc* N
+	Give each rank N GPUs of its own, and the cores nearest to them.
+
+*--rankfile*, *--rf* FILE
+	Take each rank's host and cores from FILE.
+
+*--oversubscribe*
+	Allow more ranks than an allocation has slots, or PE=N has cores.
+
+*--nooversubscribe*, *--no-oversubscribe*
+	Refuse more ranks than slots.
+
+*--nolocal*, *--skip-launch-node*
+	Run no rank on this host.
+
+*--pool* NAME
+	Run in a pool that is already up.
+
+*--report-bindings*
+	Say which processors each rank is bound to.
+
+*--display-map*, *--display-devel-map*, *--display-allocation*, *--display-devel-allocation*, *--print-rank-map*
+	Print where ranks go before starting them.
+
+## How hosts are reached
+
+*--launcher*, *--bootstrap* KIND
+	Start daemons with ssh, slurm, pbs, lsf or sge; local emulates hosts on this one.
+
+*--agent* COMMAND
+	Call COMMAND in place of ssh.
+
+*--fanout* N
+	Let each host start up to N others (32); 0 starts all from here.
+
+*--start-timeout* TIME
+	Give up on a host that is not up after TIME (60 s).
+
+*--interfaces* LIST
+	Link daemons only over these interfaces or subnets.
+
+*--port-range* LOW-HIGH
+	Link daemons only on these TCP ports.
+
+*--remote-tutti* FILE
+	Run tutti by this path on other hosts.
+
+*--libpmix* FILE
+	Serve PMIx with this library.
+
+## What ranks get
+
+*-x* NAME[=VALUE]
+	Set a variable on every host, or pass on NAME or PREFIX\* from here.
+
+*--unset-env* NAME
+	Remove NAME or PREFIX\* from the environment.
+
+*--wdir*, *--wd* DIR
+	Start the program in DIR.
+
+*--path* DIRS
+	Look for the program in DIRS before PATH.
+
+*--app*, *--configfile* FILE
+	Read options and a program from each line of FILE.
+
+*--stdin* RANK
+	Give standard input to RANK (0), or to none.
+
+*--name* NAME
+	Name the job, for ps, wait and kill.
+
+*--usize* N
+	Set MPI\_UNIVERSE\_SIZE; by default, the number of slots.
+
+*--pset* NAME
+	Put the program's ranks in a process set.
+
+*--torch-env*
+	Add torchrun's variables, for torch.distributed.
+
+*--preload-binary*
+	Copy the program to every host first.
+
+*--preload-files* FILES
+	Copy these files, between commas, to every host first.
+
+## Output
+
+*--tag-output*, *-l*, *--prepend-rank*
+	Begin each line with its rank.
+
+*--timestamp-output*
+	Begin each line with the time.
+
+*--merge-stderr-to-stdout*
+	Send the ranks' standard error to standard output.
+
+*--output-filename*, *--output-directory* DIR
+	Also write DIR/1/rank.N/stdout and stderr; only those with DIR:nocopy.
+
+*--report* FILE
+	Write how the job ended to FILE, as JSON.
+
+## When things fail
+
+*--timeout* TIME
+	Stop the job after TIME, with status 124.
+
+*--grace* TIME
+	Wait so long between SIGTERM and SIGKILL (10 s after a failure, 60 s after a signal).
+
+*--host-timeout* TIME
+	Give up on a host that is silent for TIME (60 s).
+
+*--keep-going*
+	Let the other ranks finish after a non-zero exit, unless they wait for that rank.
+
+*--allow-no-finalize*
+	Accept ranks that exit 0 without MPI\_Finalize.
+
+*--recoverable*, *--enable-recovery*, *--continuous*, *--disable-auto-cleanup*
+	Go on after a rank or host is lost, and tell the survivors.
+
+*--with-ft* KIND
+	With ulfm or mpi: --recoverable, and turn on Open MPI's ULFM.
+
+*--restarts* N
+	Start a failed job again, up to N times.
+
+*--spares* N
+	Keep the last N hosts idle, to replace lost ones.
+
+## Other commands
+
+*--json*
+	Print JSON (map, ps, wait, pool status).
+
+*--stacks*
+	Take every rank's stack, and merge equal ones (ps).
+
+*--next*
+	Pass over a job of that name that has ended (wait).
+
+*--timeout* TIME
+	Give up after TIME, with status 124 (wait).
+
+*--signal* SIGNAL
+	Send SIGNAL to the ranks instead of stopping the job (kill).
+
+*--log* FILE
+	Record each line's result in FILE, as JSON Lines (batch).
+
+*--resume*
+	Skip the lines that the log records as successes (batch).
+
+## General
+
+*-v*, *--verbose*
+	Tell the story of the launch.
+
+*-q*, *--quiet*, *--no-ready-msg*
+	Leave out warnings and progress.
+
+*-h*, *--help*, *--usage*
+	List the options; with 'all', those of other launchers too.
+
+*-V*, *--version*, *--info*
+	Print the version.
+
+## Options of Open MPI and PRRTE
+
+*--npernode* N
+	Same as --ppn, but more ranks than that are an error.
+
+*-N* N
+	Same as --npernode; in Hydra's dialect, same as -n.
+
+*--pernode*
+	Same as --npernode 1.
+
+*--npersocket* N
+	Same as --map-by ppr:N:socket.
+
+*--ppr* N:PART
+	Same as --map-by ppr:N:PART.
+
+*--bynode*, *--rr*
+	Same as --map-by node.
+
+*--byslot*
+	Same as --map-by slot.
+
+*--bysocket*
+	Same as --map-by socket.
+
+*--bycore*
+	Same as --map-by core.
+
+*--bind-to-core*
+	Same as --bind-to core.
+
+*--bind-to-socket*
+	Same as --bind-to socket.
+
+*--bind-to-none*
+	Same as --bind-to none.
+
+*-s*
+	Same as --preload-binary; in Hydra's dialect, same as --stdin.
+
+*--default-hostfile* FILE
+	Use the hosts in FILE where no others are given.
+
+*--default-slots* N
+	Give N slots to hosts without a count.
+
+*--mca*, *--gmca*, *--omca*, *--gomca* KEY VALUE
+	Set an MCA parameter, of the launcher or of the ranks' library.
+
+*--prtemca*, *--pmca* KEY VALUE
+	Set an MCA parameter of the launcher.
+
+*--pmixmca*, *--gpmixmca* KEY VALUE
+	Set an MCA parameter of the ranks' libpmix.
+
+*--tune*, *--am* FILE
+	Read MCA parameters and -x options from FILE.
+
+*--env-list* LIST
+	Same as -x for each item between semicolons.
+
+*--ssh-agent* COMMAND
+	Same as --agent, but only where ssh would be used.
+
+*--ssh-args* ARGS
+	Give ARGS to ssh.
+
+*--srun-args* ARGS
+	Give ARGS to srun.
+
+*--prefix* DIR
+	Put DIR/bin and DIR/lib first in the ranks' PATH and LD\_LIBRARY\_PATH.
+
+*--output* LIST
+	Any of tag, timestamp, merge-stderr-to-stdout, dir=DIR and file=FILE.
+
+*--display* LIST
+	Any of map, allocation and bindings.
+
+*--runtime-options*, *--rtos* LIST
+	Any of recoverable, timeout=TIME, error-nonzero-status=false and donotlaunch.
+
+*--do-not-launch*
+	Same as tutti map.
+
+*--report-uri* FILE
+	Write the pool's URI to FILE, or with - to standard output (prte).
+
+*--daemonize*
+	Return once the pool is up (prte).
+
+*--dvm-uri*, *--dvm*, *--hnp* URI
+	Use the pool that URI or file:FILE names (prun, pterm).
+
+*--terminate*
+	Stop the pool (prun).
+
+*--singleton* NAME
+	Hand an Open MPI 5 singleton over to PRRTE's own prte.
+
+## Options of Hydra and Intel MPI
+
+*--genv* NAME VALUE
+	Set a variable for all programs; NAME=VALUE works too.
+
+*--env* NAME VALUE
+	Set a variable for this program.
+
+*--genvlist* NAMES
+	Pass on only these variables, and those of a login.
+
+*--genvnone*
+	Pass on only the variables of a login.
+
+*--envlist* NAMES
+	Same as --genvlist, for this program.
+
+*--envnone*
+	Same as --genvnone, for this program.
+
+*--gwdir* DIR
+	Start all programs in DIR.
+
+*--rankmap* MAP
+	Give each rank's host by number, as in 0,1,1 or (vector,(0,2,4)).
+
+*--launcher-exec*, *--bootstrap-exec* COMMAND
+	Call COMMAND in place of the launcher's usual one.
+
+*--launcher-args*, *--bootstrap-exec-args*, *--launcher-exec-args* ARGS
+	Give ARGS to the launcher's command.
+
+*--rmk* KIND
+	With user, pass over a batch system's allocation.
+
+*--iface* NAME
+	Use this interface for the daemons' links and for MPICH's TCP.
+
+*--prepend-pattern* PATTERN
+	Begin each line with PATTERN: %r rank, %h host, %p host number, %g world.
+
+*--outfile-pattern*, *--outfile* PATTERN
+	Write standard output to the files that PATTERN names.
+
+*--errfile-pattern*, *--errfile* PATTERN
+	Write standard error to the files that PATTERN names.
+
+*--pmi\_args* PORT
+	Serve an MPICH program that was started without a launcher.
+
+## Options that are accepted and change nothing
+
+*--allow-run-as-root*
+	Root needs no flag.
+
+*--envall*, *--genvall*, *--fwd-environment*
+	Ranks get the whole environment anyway.
+
+*--get-stack-traces*, *--report-state-on-timeout*
+	A job that times out has its stacks printed anyway.
+
+*--show-progress*
+	A slow start shows progress anyway.
+
+*--hetero-nodes*, *--hetero-apps*, *--hybrid-hosts*
+	Hosts may differ anyway.
+
+*--disable-recovery*, *--enable-auto-cleanup*
+	The first failure ends the job anyway.
+
+*--noprefix*, *--no-app-prefix*, *--novm*, *--do-not-resolve*, *--use-regexp*, *--fwd-mpirun-port*, *--leave-session-attached*, *--set-sid*, *--disable-x*, *--disable-hostname-propagation*, *--enable-hostname-propagation*, *--ordered-output*
+	These tune the launchers that tutti replaces.
+
+*--system-server*, *--system-server-first*, *--system-server-only*
+	Pools are found by name.
+
+*--demux*, *--topolib*, *--localhost*, *--tmpdir*, *--wait-to-connect*, *--num-connect-retries*, *--keepalive* VALUE
+	These tune the launchers that tutti replaces.
+
+## Options that are refused
+
+*--ompi-server*, *--nameserver* VALUE
+	Instead: jobs in one pool find each other without a name server: see 'tutti pool start'.
+
+*--debug*, *--tv*, *--debugger*, *--gdb*, *--stop-on-exec*, *--stop-in-init*, *--stop-in-app*, *--output-proctable*
+	Instead: 'tutti ps' gives each rank's pid, and with --stacks its stack.
+
+*-d*, *--debug-devel*, *--debug-daemons*, *--debug-daemons-file*, *--profile*
+	Instead: use -v.
+
+*--xterm*, *--enable-x*
+	Instead: run xterm as the program, with --ssh-args -X.
+
+*--xml*, *--xml-file*, *--report-events*, *--print-all-exitcodes*, *--report-child-jobs-separately*
+	Instead: --report FILE writes every rank's end as JSON.
+
+*--max-restarts* N
+	Instead: single ranks are not restarted; --restarts N restarts the whole job.
+
+*--launch-agent* COMMAND
+	Instead: use --remote-tutti or --agent.
+
+*--add-host*, *--add-hostfile* VALUE
+	Instead: use 'tutti pool add'.
+
+*--report-pid* FILE
+	Instead: use the shell's $!.
+
+*--max-vm-size*, *--order-nodes*, *--cartofile*, *--cf* VALUE
+	Instead: list the hosts that you want, in order, with -H.
+
+*--set-cwd-to-session-dir*
+	Instead: use --wdir.
+
+*--index-argv-by-rank*
+	Instead: ranks find their number in TUTTI\_RANK.
+
+*--pmi-port*
+	Instead: ranks get PMI\_FD; a wrapper must leave that descriptor open.
+
+*--memory-alloc-kinds*, *--initial-errhandler*, *--soft*, *--arch* VALUE
+	Instead: ask the library for it from the program.
+
+# HOSTS
+
+An item of *-H* is [_user_*@*]_name_[*:*_slots_]. A name may hold ranges, as in
+n[01-64] or r[1-2]c[1,3]. An IPv6 address needs brackets before a count. *^*_name_
+leaves a host out. *+n3* is host 3, from 0, of the allocation or the host
+file; *+e* is all of its hosts that are still unused, and *+e:2* two of them.
+
+A host file has one such item on each line, and after it any of *slots=*,
+*max_slots=*, *user=* and *port=*. Comments begin with *#*. A host that is named
+again gains those slots, or one if there is no count.
+
+*--hostfile* chooses within an allocation, *-H* within either, and a rank file
+within all three. A rank file has lines such as:
+
+```
+rank 0=n01 slot=0-3
+rank 1=n02 slot=1:0,2
+```
+
+The first gives rank 0 cores 0 to 3. The second gives rank 1 cores 0 and 2 of
+socket 1.
+
+# PLACEMENT
+
+Counted slots fill in order. Hosts without a count share the ranks evenly, in
+blocks. Without *-n* there is one rank for each slot, or for each core where no
+count is given. More ranks than slots go round the hosts again, except past
+*max_slots* or an allocation.
+
+A host's usable cores, those within the inherited mask and cgroup, are split
+evenly among its ranks. With more ranks than cores, the ranks are not bound and
+are told to yield when idle. Spawned ranks are not bound unless the spawn asks.
+
+*--map-by* takes *slot*, *node*, *seq*, *gpu*, *ppr:*_N_*:*_part_,
+*pe-list=*_list_, *rankfile:file=*_file_ or a _part_: *hwthread*, *core*,
+*l1cache*, *l2cache*, *l3cache*, *numa*, *socket* or *package*. After colons may
+come *PE=*_N_, *SPAN*, *HWTCPUS*, *OVERSUBSCRIBE*, *NOOVERSUBSCRIBE*, *NOLOCAL*
+and *ORDERED*.
+
+*--bind-to* takes *none*, a _part_ with an optional width (*core:4*), *gpu*,
+*cpu-list:ordered*, *rr*, or *user:*_0+1,2+3_ in the system's CPU numbers.
+
+# DIALECTS
+
+Called as *mpirun*, *mpiexec*, *orterun* or *prterun*, tutti speaks Open MPI's
+dialect. Called as *mpiexec.hydra*, *mpirun.mpich* or *mpiexec.mpich*, or through
+a link to one of these, it speaks Hydra's. As *prte*, *prun* and *pterm* it
+starts, uses and stops a pool. To get these commands, put
+_PREFIX/lib/tutti/openmpi_ or _PREFIX/lib/tutti/hydra_ first in PATH.
+
+Every dialect accepts the options of the others. What differs:
+
+[[ 
+:[ *tutti*
+:[ *Open MPI*
+:[ *Hydra*
+|  without -n
+:  one per core
+:  one per core
+:  one per host
+|  -n 4 -H a,b
+:  a a b b
+:  a a b b
+:  a b a b
+|  -N
+:  per host
+:  per host
+:  same as -n
+|  binding
+:  even split
+:  even split
+:  none
+|  a non-zero exit
+:  stops the job
+:  stops the job
+:  others finish
+|  tag
+:  [0]
+:  [1,0]<stdout>:
+:  [0]
+
+MCA parameters for the launcher (*plm*, *oob*, *orte*, *prte*, *rmaps*, *routed*,
+*ras*, *hwloc_base*) become the options of the same meaning, and do not reach the
+ranks. All others reach them as OMPI_MCA\_ variables. An option wins over *--mca*,
+*--mca* over the environment, and the environment over a file.
+
+# SIGNALS
+
+SIGINT, SIGTERM and SIGHUP go to the ranks and end the job; ranks that are still
+there after *--grace* are killed. A second Ctrl-C kills at once. Ctrl-Z stops the
+ranks and *fg* resumes them. SIGUSR1 and SIGUSR2 are passed on.
+
+# EXIT STATUS
+
+0
+	Every rank exited 0, or every survivor of a recoverable job did.
+
+the rank's code, or 128 + signal
+	The first failure. For MPI_Abort its code, but never 0 for a non-zero code.
+
+1
+	A rank left without finalizing, or without initializing while others waited
+	for it. For *batch*, a line failed.
+
+2
+	A wrong command line or file. Nothing was started.
+
+124
+	*--timeout* passed.
+
+125
+	A host could not be started or was lost, or tutti itself failed: output could
+	not be written, say.
+
+126, 127
+	The program is not executable, or was not found.
+
+128 + signal
+	The launcher was interrupted and the ranks died of it. 141 means that the
+	reader closed the pipe.
+
+# ENVIRONMENT
+
+Ranks get the launcher's directory, umask, soft limits and environment. Remote
+ranks keep their host's own HOSTNAME, DISPLAY, SSH\_\*, XDG_RUNTIME_DIR,
+XDG_SESSION\_\*, DBUS\_\*, KRB5CCNAME and NVIDIA\_\*, and what a batch system sets for
+each host. *-x* overrides that. tutti adds these, and the variables of Open MPI
+and Hydra that wrappers read:
+
+TUTTI_RANK, TUTTI_SIZE
+	The rank, and the size of its MPI_COMM_WORLD.
+
+TUTTI_LOCAL_RANK, TUTTI_LOCAL_SIZE
+	The same among the ranks on its host.
+
+TUTTI_JOB, TUTTI_HOST, TUTTI_RESTART_COUNT
+	The job's id, the host's name as it was given, and the restarts so far.
+
+TUTTI_PRELOAD_DIR
+	Where preloaded files are.
+
+tutti itself reads:
+
+TUTTI_DIALECT
+	*openmpi* or *hydra*, in place of the dialect that the name gives.
+
+TUTTI_STATE_DIR
+	Replaces _/tmp_ as the place of the state folder.
+
+MPIEXEC_TIMEOUT, MPIEXEC_UNIVERSE_SIZE
+	Defaults for *--timeout* and *--usize*.
+
+OMPI_MCA\_\*, PRTE_MCA\_\*
+	The launcher's MCA parameters, except in Hydra's dialect.
+
+HYDRA\_\*, I_MPI\_\*, MPIEXEC_PORT_RANGE
+	Host file, launcher and its arguments, interface, binding, ranks per host and
+	ports, except in Open MPI's dialect.
+
+HWLOC_SYNTHETIC, HWLOC_XMLFILE
+	A topology for *tutti map* to assume on every host.
+
+CUDA_VISIBLE_DEVICES, HIP_VISIBLE_DEVICES, ROCR_VISIBLE_DEVICES, ZE_AFFINITY_MASK
+	The GPUs that *--gpus-per-rank* chooses among.
+
+SLURM\_\*, PBS\_\*, LSB\_\*, PE_HOSTFILE
+	The allocation.
+
+# FILES
+
+_/tmp/tutti-UID_
+	Control sockets, and the records of the last 100 jobs. It must be the user's
+	own and private; otherwise jobs run without it, and tutti says so.
+
+_~/.openmpi/mca-params.conf_, _~/.prte/mca-params.conf_, _/etc/openmpi/openmpi-mca-params.conf_
+	MCA parameters, in Open MPI's dialect.
+
+# LIMITS
+
+Past these, tutti refuses at once with status 2:
+
+- 100,000 hosts, and 1,000,000 entries in one list or file
+- 10,000,000 ranks, and 65,535 on one host
+- 100,000 programs in one job
+- 64 MiB for a host file, rank file, app file or batch file
+- 255 characters in a host's name, and 64 in the name of a job or pool
+
+The launcher, or a pool's head, is a single point of failure. tutti runs on Linux
+only, and no debugger can attach through it.
+
+No launcher can add what the MPI library lacks: Debian's MPICH 4 cannot spawn or
+connect jobs, and only Open MPI 5 can recover inside MPI.
+
+# EXAMPLES
+
+Four ranks here, and then eight on each of 64 hosts:
+
+```
+tutti -n 4 ./solver
+tutti -H 'n[01-64]:8' ./solver
+```
+
+Two ranks on each socket, with eight threads each:
+
+```
+tutti --map-by ppr:2:socket:PE=8 -x OMP_NUM_THREADS=8 ./hybrid
+```
+
+Two emulated hosts on this one:
+
+```
+tutti --launcher local -H alpha:2,beta:2 ./solver
+```
+
+Resume from the program's own checkpoints, with one host to spare:
+
+```
+tutti --hostfile hosts --restarts 3 --spares 1 ./train
+```
+
+Find the rank that hangs:
+
+```
+tutti -n 64 --name stuck ./solver &
+tutti ps --stacks stuck
+```
+
+# SEE ALSO
+
+*ssh*(1), *srun*(1), *hwloc*(7), and the pages in tutti's _docs_ folder.

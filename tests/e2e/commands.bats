@@ -1,0 +1,149 @@
+# What tools and users ask of the command itself: versions, help, completion, and the folders of commands.
+# shellcheck disable=SC2016 # The ranks' shells expand these.
+
+load harness
+
+setup() {
+    sandbox_setup
+    openmpi=${TUTTI%/*}/openmpi hydra=${TUTTI%/*}/hydra
+}
+
+@test "each name gives tutti's version and the token that tools look for" {
+    launch --version
+    assert_prints '^tutti [0-9.]+$'
+    capture "$openmpi/mpirun" -V
+    assert_prints '^tutti [0-9.]+, .*\(Open MPI\) [0-9.]+$'
+    capture "$openmpi/prte_info"
+    assert_prints '^PRTE: [0-9.]+$'
+    ln -s "$hydra/mpirun" mpiexec
+    for command in "$hydra/mpirun" "$hydra/mpiexec.mpich" ./mpiexec; do
+        capture "$command" -info
+        assert_prints '^HYDRA build details: tutti'
+        refute_prints 'Open MPI'
+    done
+    PATH=$hydra:$PATH capture mpiexec --version
+    assert_prints HYDRA
+    TUTTI_DIALECT=openmpi capture "$hydra/mpiexec" --version
+    assert_prints 'Open MPI'
+}
+
+@test "help lists what each command takes" {
+    capture "$openmpi/mpiexec" -help all
+    assert_status 0
+    assert_prints --oversubscribe --mca
+    launch --help
+    assert_prints 'pool start NAME' --bind-to
+    refute_prints --mca
+    launch wait --help
+    assert_prints '^Usage: tutti wait' --next
+    refute_prints --bind-to
+}
+
+@test "a mistyped option gets a suggestion and starts nothing" {
+    launch --bindto core touch started
+    assert_status 2
+    assert_says "unknown option '--bindto'" 'did you mean --bind-to\?'
+    [[ ! -e started ]]
+}
+
+@test "the manual lists the options of the table" {
+    launch --help=manual
+    assert_equal "$(sed -n '/^## Where ranks run/,/^# HOSTS/p' "$ROOT/man/tutti.1.scd" | sed '$d')" "$output"
+}
+
+@test "a closed standard descriptor is not taken for something else" {
+    capture sh -c 'exec tutti -n 1 sh -c "cat; echo lost >&2; echo kept" <&- 2>&-'
+    assert_status 0
+    assert_output kept
+}
+
+complete_in_bash() {
+    COMP_LINE=$1 COMP_POINT=${#1} COMP_WORDS=(tutti "${1##* }") COMP_CWORD=1
+    _tutti
+    echo "${COMPREPLY[*]}"
+}
+
+@test "bash completes commands, options and values" {
+    # shellcheck source=completions/tutti.bash
+    source "$ROOT/completions/tutti.bash"
+    assert_equal "$(complete_in_bash 'tutti p')" 'ps pool'
+    assert_equal "$(complete_in_bash 'tutti pool st')" 'start stop status'
+    assert_equal "$(complete_in_bash 'tutti -n 2 --with')" --with-ft
+    assert_equal "$(complete_in_bash 'tutti map --bind-to n')" 'none numa'
+    assert_equal "$(complete_in_bash 'tutti wait job --ne')" --next
+    assert_equal "$(tutti --complete tutti -n 2 ./program --n)" '<files>'
+}
+
+@test "zsh completes too" {
+    need zsh
+    capture zsh -fc 'compadd() { print -l ${(P)2} }; words=(tutti --launcher s) CURRENT=3; () { source $1 } $0' \
+        "$ROOT/completions/_tutti"
+    assert_lines ssh slurm sge
+}
+
+@test "Open MPI 5's mpirun hands over through OMPI_PRTERUN" {
+    need ompi5
+    for hook in "$openmpi/prterun" "$TUTTI"; do
+        OMPI_PRTERUN=$hook capture "$(prefix ompi5)/bin/mpirun" --tag-output -n 1 sh -c 'echo $TUTTI_SIZE'
+        assert_output '[1,0]<stdout>: 1'
+    done
+}
+
+@test "an Open MPI 5 program without a launcher still finds PRRTE's prte" {
+    need ompi5
+    PATH=$openmpi:$(prefix ompi5)/bin:$PATH PRTE_ALLOW_RUN_AS_ROOT=1 PRTE_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
+        PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_btl_tcp_if_include=lo \
+        capture "$(program mpi_spawn_loop ompi5)" 1
+    assert_passes
+}
+
+@test "an MPICH program without a launcher spawns through mpiexec" {
+    need mpich5
+    PATH=$hydra:$PATH MPIR_CVAR_CH4_NETMOD=ofi FI_PROVIDER=tcp capture "$(program mpi_spawn_loop mpich5)" 1
+    assert_passes
+    assert_clean
+}
+
+@test "mpi4py's MPIPoolExecutor takes its size from the launcher" {
+    need ompi4
+    cat >pool.py <<'END'
+from mpi4py import MPI
+from mpi4py.futures import MPIPoolExecutor
+
+def size(_):
+    return MPI.COMM_WORLD.size
+
+if __name__ == "__main__":
+    with MPIPoolExecutor() as pool:
+        print(*set(pool.map(size, range(8))))
+END
+    capture "$openmpi/mpiexec" -n 1 -usize 3 /usr/bin/python3 pool.py
+    assert_status 0
+    assert_output 2
+    capture "$openmpi/mpiexec" -n 3 /usr/bin/python3 -m mpi4py.futures pool.py
+    assert_status 0
+    assert_output 3
+}
+
+@test "CMake finds mpiexec in a folder, and ctest runs its tests side by side" {
+    need ompi4 mpich4 cmake
+    cat >CMakeLists.txt <<END
+cmake_minimum_required(VERSION 3.18)
+project(hello C)
+find_package(MPI REQUIRED COMPONENTS C)
+add_executable(hello $ROOT/tests/programs/mpi_hello.c)
+target_link_libraries(hello MPI::MPI_C)
+enable_testing()
+foreach(n RANGE 1 3)
+  add_test(NAME n\${n} COMMAND \${MPIEXEC_EXECUTABLE} \${MPIEXEC_NUMPROC_FLAG} \${n} \$<TARGET_FILE:hello> \${n} 1)
+endforeach()
+END
+    for pair in "$openmpi openmpi" "$hydra mpich"; do
+        folder=${pair% *} library=${pair##* }
+        PATH=$folder:$PATH cmake -B "$library" -DMPI_C_COMPILER="$(command -v "mpicc.$library")"
+        assert_matches "$(<"$library/CMakeCache.txt")" "^MPIEXEC_EXECUTABLE:FILEPATH=$folder/mpiexec$"
+        cmake --build "$library"
+        capture ctest --test-dir "$library" -j 3
+        assert_prints '100% tests passed, 0 tests failed out of 3'
+    done
+}

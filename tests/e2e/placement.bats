@@ -1,0 +1,98 @@
+# tutti map, and that ranks get what it says.
+# shellcheck disable=SC2016 # The ranks' shells expand these.
+
+load harness
+
+setup_file() {
+    sandbox_setup_file
+    cluster_up 2
+}
+
+@test "the map draws each rank's cores by socket" {
+    HWLOC_SYNTHETIC='package:2 core:2 pu:2' capture taskset -c "$(last_cpu)" tutti map -H a -n 2 --map-by socket:PE=1
+    assert_output 'a: ranks 0-1 (4 slots)
+  rank 0  [##/..][../..]  0-1
+  rank 1  [../..][##/..]  4-5'
+    HWLOC_SYNTHETIC=nonsense launch map
+    assert_status 2
+    assert_says HWLOC_SYNTHETIC
+}
+
+@test "the map contacts only hosts whose cores it needs" {
+    launch map --json --agent false -H 'far[1-2]:1,head'
+    assert_status 0
+    assert_json "$out" '.ranks[0]' '{"rank":0,"host":"far1","cpus":null,"bound":null}'
+    launch map --json --agent false -H far1,far2 -n 2
+    assert_json "$out" '[.ranks[].host]' '["far1","far2"]'
+    launch map --json -H far:1,n1 --map-by slot
+    assert_status 0
+    assert_json "$out" '[.ranks[] | select(.host == "n1")] | length > 0' true
+    launch map --agent false -H n1
+    assert_status 125
+    assert_says n1
+}
+
+last_cpu() { taskset -cp $$ | grep -oE '[0-9]+$'; }
+
+@test "ranks get the processors of the map" {
+    local options planned
+    for options in '-n 1' '-n 2' '-n 3 --bind-to hwthread' '-n 1 --cpu-list 0' '-n 1 --bind-to none'; do
+        read -ra options <<<"$options"
+        launch map --json "${options[@]}"
+        mapfile -t planned < <(jq -r '.ranks[] | "\(.rank) \(.cpus)"' "$out")
+        launch "${options[@]}" sh -c 'echo $TUTTI_RANK $(grep Cpus_allowed_list /proc/$$/status | cut -f2)'
+        assert_lines "${planned[@]}"
+    done
+}
+
+@test "binding stays within the inherited mask, and is reported" {
+    capture taskset -c "$(last_cpu)" tutti --bind-to core --report-bindings grep Cpus_allowed_list /proc/self/status
+    assert_output "Cpus_allowed_list:	$(last_cpu)"
+    assert_says "rank 0 .*CPU $(last_cpu) \[#\]"
+    capture taskset -c "$(last_cpu)" tutti -n 1 --cpus-per-rank 2 true
+    assert_status 2
+    assert_says_once 'cannot give 1 rank 2 cores each'
+}
+
+@test "a rank file, a memory policy and GPUs reach ranks on other hosts" {
+    printf 'rank 1=n1 slot=0\r\nrank 0=n2 slot=0\r\nrank 2=n2 slot=0\r\n' >ranks
+    launch --rankfile ranks -x CUDA_VISIBLE_DEVICES=5,7 --gpus-per-rank 1 -membind interleave \
+        sh -c 'echo $TUTTI_RANK $(hostname) $CUDA_VISIBLE_DEVICES $(grep -om1 interleave /proc/$$/numa_maps)'
+    assert_lines '0 n2 5 interleave' '1 n1 5 interleave' '2 n2 7 interleave'
+}
+
+@test "hwloc's variables do not leak into ranks" {
+    launch -n 1 env
+    refute_prints '^HWLOC_PLUGINS'
+}
+
+# Open MPI 4 crashes at times on simulated hosts, so its maps are recorded in tests/unit/bind_test.c.
+@test "the map agrees with Open MPI 5's" {
+    need ompi5 lstopo-no-graphics
+    lstopo-no-graphics -i 'package:2 numa:2 l3:1 l2:4 l1:1 core:1 pu:2' topology.xml
+    local options theirs prterun
+    prterun=$(prefix ompi5)/bin/prterun
+    while read -ra options; do
+        capture "$prterun" --allow-run-as-root --prtemca ras simulator --prtemca ras_simulator_num_nodes 2 \
+            --prtemca ras_simulator_slots 16 --prtemca hwloc_use_topo_file topology.xml --do-not-launch --display map \
+            "${options[@]}" true </dev/null
+        theirs=$(/usr/bin/python3 "$ROOT/tests/e2e/open_mpi_map.py" <<<"$output")
+        HWLOC_XMLFILE=topology.xml launch map --json -H 'h[0-1]:16' "${options[@]}" </dev/null
+        assert_status 0
+        assert_json "$out" '.ranks[] | "\(.host) \(.cpus)"' "$theirs"
+    done <<'END'
+-n 4 --bind-to socket
+-n 4 --map-by slot --bind-to core
+-n 4 --map-by numa:PE=3 --bind-to core
+-n 3 --map-by slot:PE=3 --use-hwthread-cpus
+-n 4 --map-by core --bind-to hwthread --use-hwthread-cpus
+-n 6 --map-by l3cache --rank-by slot --bind-to core
+-n 6 --map-by socket:span --rank-by slot --bind-to core
+-n 5 --map-by node --bind-to core
+-n 5 --map-by node --rank-by slot --bind-to core
+-n 4 --map-by node --cpus-per-proc 2
+-N 2 --bind-to core
+--map-by ppr:1:socket:PE=3
+--map-by ppr:2:socket --rank-by node --bind-to core
+END
+}
