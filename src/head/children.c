@@ -117,11 +117,12 @@ void children_request(struct head *head, uint32_t node, const Request *request)
 }
 
 /* MPI_Comm_spawn returns when the children have initialized; a plain PMIx_Spawn may start any program. */
-static bool comes_from_mpi(const Request *request)
+static bool comes_from_mpi(const struct world *world)
 {
-    const SpawnApp *app = request->spawn->apps[0];
+    const App *app = world->spec->apps[0];
 
-    return request->protocol == PROTOCOL__PROTOCOL_PMI || env_get(app->env, app->n_env, "OMPI_PARENT_PORT");
+    return world->spawn->request->protocol == PROTOCOL__PROTOCOL_PMI ||
+           env_get(app->env, app->n_env, "OMPI_PARENT_PORT");
 }
 
 static void start(struct world *parent, struct spawn *spawn, const struct placed *placed)
@@ -133,7 +134,7 @@ static void start(struct world *parent, struct spawn *spawn, const struct placed
         wire_copy(&(Proc){WIRE(proc), .world = parent->wire->name, .rank = spawn->request->rank});
     for (size_t i = 0; i < wanted->n_preput; i++)
         WIRE_APPEND(world->wire, preput, wire_copy(wanted->preput[i]));
-    world->parent_waits = comes_from_mpi(spawn->request);
+    world->parent_waits = comes_from_mpi(world);
     world_start(world);
 }
 

@@ -386,7 +386,8 @@ void verdict_advance(struct world *world)
         if (idset_is_empty(&world->doubtful))
             world->doubt_deadline = MSEC_NEVER;
     }
-    if (head_due(job->head, world->absentee_deadline)) {
+    if (world->absentee_deadline != MSEC_NEVER &&
+        (world->running == 0 || head_due(job->head, world->absentee_deadline))) {
         world->absentee_deadline = MSEC_NEVER;
         if (job->now.stop == STOP_NONE && anyone_waits_for_absentee(world))
             fail(job, absence_cause(world, world->absentee));
