@@ -40,7 +40,7 @@ soak: all
 	@tests/soak $(SOAK)
 
 install: all
-	meson configure build --prefix='$(abspath $(PREFIX))'
+	meson setup --reconfigure build --prefix="$$(realpath -ms '$(PREFIX:~/%=$(HOME)/%)')" >/dev/null
 	meson install -C build --no-rebuild
 
 uninstall:
