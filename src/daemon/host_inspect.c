@@ -19,14 +19,18 @@ static void add_process(void *arg, const struct procfs_stat *stat)
     sample->paused |= stat->paused;
 }
 
+static void set_stack(void *sample, char *stack)
+{
+    ((Sample *)sample)->stack = stack;
+}
+
 static void take_samples(void *arg)
 {
     struct inspection *inspection = arg;
 
     procfs_each_below(&inspection->samples, add_process);
     if (inspection->stacks)
-        MAP_EACH (entry, &inspection->samples)
-            ((Sample *)entry->value)->stack = stack_of((pid_t)entry->id);
+        stacks_take(&inspection->samples, set_stack);
 }
 
 static void answer(void *arg)

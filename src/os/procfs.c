@@ -61,6 +61,7 @@ bool procfs_stat(pid_t pid, struct procfs_stat *stat)
         .parent = (pid_t)field[FIELD_PARENT],
         .group = (pid_t)field[FIELD_GROUP],
         .paused = state == 'T',
+        .uninterruptible = state == 'D',
         /* A first thread may exit and leave the others running. */
         .ending = (field[FIELD_FLAGS] & (PF_DUMPCORE | PF_SIGNALED)) ||
                   ((field[FIELD_FLAGS] & PF_EXITING) && (state != 'Z' || field[FIELD_THREADS] <= 1)) ||

@@ -13,7 +13,7 @@ bool procfs_read(char *text, size_t size, const char *path_format, ...) PRINTF_L
 
 struct procfs_stat {
     pid_t pid, parent, group;
-    bool paused;
+    bool paused, uninterruptible;
     bool ending;     /* it is exiting, dumping core, or has a fatal signal on its way */
     uint32_t caught; /* a bit for each handled signal, from 1 up */
     uint64_t rss_kb;

@@ -1,13 +1,13 @@
 #include "os/stack.h"
 
 #include <ctype.h>
-#include <dirent.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/buf.h"
 #include "base/strv.h"
 #include "os/backtrace.h"
+#include "os/procfs.h"
 
 enum {
     MAX_WRAPPERS = 16,
@@ -15,71 +15,42 @@ enum {
     KERNEL_LOOK_US = 10000,
 };
 
-/* The text of one of a process's files in /proc, or "". The caller frees it. */
-static char *read_proc(pid_t pid, const char *name)
-{
-    char *path = xasprintf("/proc/%d/%s", pid, name), *text = NULL;
-    FILE *file = fopen(path, "re");
-    size_t capacity = 0;
-
-    free(path);
-    if (!file)
-        return xstrdup("");
-    if (getdelim(&text, &capacity, '\0', file) < 0) {
-        free(text);
-        text = xstrdup("");
-    }
-    fclose(file);
-    return text;
-}
-
-struct process {
-    pid_t pid, parent;
-    char state; /* as in proc(5); 0 if it is gone */
-};
-
-static struct process read_process(pid_t pid)
-{
-    char *stat = read_proc(pid, "stat"), *fields = strrchr(stat, ')');
-    struct process process = {.pid = pid};
-
-    if (fields && strlen(fields) > 3) {
-        process.state = fields[2];
-        process.parent = strtol(fields + 3, NULL, 10);
-    }
-    free(stat);
-    return process;
-}
-
-/* The live processes of one session. */
+/* A rank's live processes. */
 struct family {
-    VEC(struct process) members;
+    VEC(struct procfs_stat) members;
 };
 
-static void read_family(pid_t pid, struct family *family)
+static void add_member(void *family, const struct procfs_stat *stat)
 {
-    DIR *proc = opendir("/proc");
-    pid_t session = getsid(pid);
+    if (!stat->ending)
+        VEC_PUSH(&((struct family *)family)->members, *stat);
+}
 
-    if (!proc)
-        return;
-    for (struct dirent *entry; (entry = readdir(proc));) {
-        pid_t other = strtol(entry->d_name, NULL, 10);
-        struct process process =
-            other > 0 && getsid(other) == session ? read_process(other) : (struct process){0};
+static bool is_in_kernel(pid_t pid)
+{
+    struct procfs_stat stat;
 
-        if (process.state && process.state != 'Z')
-            VEC_PUSH(&family->members, process);
+    for (int look = 0; look < KERNEL_LOOKS; look++) {
+        if (!procfs_stat(pid, &stat) || !stat.uninterruptible)
+            return false;
+        usleep(KERNEL_LOOK_US);
     }
-    closedir(proc);
+    return true;
 }
 
 static bool uses_mpi(pid_t pid)
 {
-    char *maps = read_proc(pid, "maps");
-    bool found = strstr(maps, "/libmpi");
+    char *path = xasprintf("/proc/%d/maps", pid), *line = NULL;
+    FILE *maps = is_in_kernel(pid) ? NULL : fopen(path, "re"); /* it may hold the lock on that file */
+    size_t capacity = 0;
+    bool found = false;
 
-    free(maps);
+    while (maps && !found && getline(&line, &capacity, maps) > 0)
+        found = strstr(line, "/libmpi");
+    if (maps)
+        fclose(maps);
+    free(line);
+    free(path);
     return found;
 }
 
@@ -141,16 +112,28 @@ static size_t innermost_telling_frame(const struct backtrace *trace)
     return 0;
 }
 
+/* Where main has no name, it ends at the C library's start-up code. */
+static size_t frames_from_main(const struct backtrace *trace)
+{
+    const struct frame_info *frames = trace->frames.items;
+
+    for (size_t i = 0; i < trace->frames.count; i++) {
+        if (is_named(&frames[i], "main"))
+            return i + 1;
+        if (i > 1 && is_named(&frames[i], "libc_start_main"))
+            return strcmp(frames[i - 1].file, frames[i].file) == 0 ? i - 1 : i;
+    }
+    return trace->frames.count;
+}
+
 static char *write_stack(const struct backtrace *trace)
 {
-    size_t first = innermost_telling_frame(trace);
+    size_t first = innermost_telling_frame(trace), end = frames_from_main(trace);
     struct buf text = {0};
 
-    for (size_t i = first; i < trace->frames.count; i++) {
+    for (size_t i = first; i < end; i++) {
         const struct frame_info *frame = &trace->frames.items[i];
 
-        if (is_named(frame, "libc_start_main"))
-            break;
         if (mpi_name(frame))
             buf_printf(&text, "%s\n", mpi_name(frame));
         else if (frame->function)
@@ -159,49 +142,52 @@ static char *write_stack(const struct backtrace *trace)
             buf_printf(&text, "%s\n", *frame->file ? frame->file : "??");
         else
             buf_printf(&text, "%s+%#zx\n", frame->file, frame->offset);
-        if (is_named(frame, "main"))
-            break;
     }
     return buf_take(&text);
 }
 
-/* Such a process cannot be stopped, and waiting for each of many would take long. */
-static bool is_reachable(pid_t pid, struct error *err)
+/* A process in the kernel cannot be stopped, and waiting for each of many would take long. */
+static bool take_trace(pid_t pid, struct backtrace *trace, struct error *err)
 {
-    for (int look = 0; look < KERNEL_LOOKS; look++) {
-        if (read_process(pid).state != 'D')
-            return true;
-        usleep(KERNEL_LOOK_US);
-    }
+    char place[128];
 
-    char *place = read_proc(pid, "wchan");
-    error_set(err, "it waits in the kernel, in %s",
-              isalpha((unsigned char)*place) || *place == '_' ? place : "a call that cannot be interrupted");
-    free(place);
-    return false;
+    if (!is_in_kernel(pid))
+        return backtrace_take(pid, trace, err);
+    if (procfs_read(place, sizeof place, "/proc/%d/wchan", pid) && !isdigit((unsigned char)*place))
+        return error_set(err, "it waits in the kernel, in %s", place);
+    return error_set(err, "it waits in the kernel");
 }
 
-char *stack_of(pid_t pid)
+static char *stack_of(pid_t pid, const struct family *family)
 {
-    struct family family = {0};
+    pid_t program = uses_mpi(pid) ? pid : find_mpi_descendant(family, pid, 0), next = program ? program : pid;
     struct backtrace trace = {0};
     struct error err;
-
-    if (!is_reachable(pid, &err)) /* even its list of libraries may be locked */
-        return xasprintf("(no stack: %s)\n", err.text);
-    if (!uses_mpi(pid))
-        read_family(pid, &family);
-
-    pid_t program = find_mpi_descendant(&family, pid, 0), next = program ? program : pid;
     bool taken = false;
+
     for (int depth = 0; next && depth < MAX_WRAPPERS; depth++) {
         backtrace_clear(&trace);
-        taken = is_reachable(next, &err) && backtrace_take(next, &trace, &err);
-        next = !program && waits_for_child(&trace) ? first_child(&family, next) : 0;
+        taken = take_trace(next, &trace, &err);
+        next = !program && waits_for_child(&trace) ? first_child(family, next) : 0;
     }
 
     char *text = taken ? write_stack(&trace) : xasprintf("(no stack: %s)\n", err.text);
     backtrace_clear(&trace);
-    VEC_CLEAR(&family.members);
     return text;
+}
+
+void stacks_take(const struct map *ranks, void (*found)(void *value, char *stack))
+{
+    struct map families = {0};
+
+    MAP_EACH (rank, ranks)
+        map_put(&families, rank->id, xcalloc(1, sizeof(struct family)));
+    procfs_each_below(&families, add_member);
+    MAP_EACH (rank, ranks) {
+        struct family *family = map_get(&families, rank->id);
+
+        found(rank->value, stack_of((pid_t)rank->id, family));
+        VEC_CLEAR(&family->members);
+    }
+    map_clear(&families, free);
 }

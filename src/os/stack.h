@@ -1,10 +1,10 @@
-/* Where a running rank is, for people who look for a hang. */
+/* Where running ranks are, for people who look for a hang. */
 #pragma once
 
-#include <sys/types.h>
+#include "base/map.h"
 
-/* The stack of the rank whose first process is `pid`, in the form of Sample.stack; behind a wrapper script,
- * that of the program under it. If there is none, one line in parentheses says why. The caller frees it.
+/* `ranks` maps each rank's first process to a value. `found` takes its stack, in the form of Sample.stack;
+ * behind a wrapper script, that of the program under it. If there is none, a line in parentheses says why.
  *
- * It may block for a few seconds, so call it on a worker. Meanwhile wait4(-1) may report a ptrace stop. */
-char *stack_of(pid_t pid);
+ * It may block for seconds, so call it on a worker. Meanwhile wait4(-1) may report a ptrace stop. */
+void stacks_take(const struct map *ranks, void (*found)(void *value, char *stack));

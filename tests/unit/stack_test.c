@@ -81,6 +81,22 @@ static void end_child(pid_t pid)
     assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
 }
 
+static void keep(void *place, char *stack)
+{
+    *(char **)place = stack;
+}
+
+static char *stack_of(pid_t pid)
+{
+    struct map ranks = {0};
+    char *stack = NULL;
+
+    map_put(&ranks, pid, &stack);
+    stacks_take(&ranks, keep);
+    map_clear(&ranks, NULL);
+    return stack;
+}
+
 static void assert_stack_starts(pid_t pid, const char *start)
 {
     char *stack = stack_of(pid);
