@@ -1,11 +1,18 @@
 #include "daemon/uplink.h"
 
+#include <signal.h>
+#include <time.h>
+
 #include "daemon/boot.h"
 #include "daemon/relay.h"
 #include "launch/briefing.h"
 #include "net/dialer.h"
 #include "os/loop.h"
 #include "overlay/branch.h"
+
+enum {
+    CLEANING_SECONDS = 10
+};
 
 struct uplink {
     struct relay relay;
@@ -25,14 +32,27 @@ static void settle(struct uplink *uplink)
     alarm_set(uplink->alarm, uplink->ended || uplink->closed ? 0 : branch_deadline(uplink->branch));
 }
 
+/* Nobody can reach a remote node that hangs while it cleans up. Killing it has its keeper do the rest. */
+static void tell_end(struct uplink *uplink)
+{
+    struct sigevent last_resort = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
+    timer_t timer;
+    bool timed = timer_create(CLOCK_MONOTONIC, &last_resort, &timer) == 0;
+
+    if (timed)
+        timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_sec = CLEANING_SECONDS}, NULL);
+    uplink->ended = false;
+    uplink->ops->ended(uplink->ctx, uplink->why);
+    if (timed)
+        timer_delete(timer);
+}
+
 static void on_alarm(void *ctx)
 {
     struct uplink *uplink = ctx;
 
-    if (uplink->ended) {
-        uplink->ended = false;
-        uplink->ops->ended(uplink->ctx, uplink->why);
-    }
+    if (uplink->ended)
+        tell_end(uplink);
     branch_tick(uplink->branch, clock_now());
     bool closed = uplink->closed;
     uplink->closed = false;

@@ -151,7 +151,7 @@ static int run_forked(void *ctx)
 static struct child *spawn(struct agent *agent, int fd)
 {
     static const struct child_ops ops = {on_line, on_end};
-    struct child_spec spec = {.in = fd, .out = fd, .fate = agent->boot->here ? CHILD_SPARED : CHILD_BOUND};
+    struct child_spec spec = {.in = fd, .out = fd, .fate = agent->boot->here ? CHILD_KEEPER : CHILD_BOUND};
     struct strv argv = {0};
 
     if (agent->entry.run) {

@@ -14,7 +14,7 @@ struct fork_entry {
 
 /* With `entry`, the node is a fork of this process and keeps its standard input. */
 struct agent *agent_new(const struct site *site, const Boot *boot, const struct fork_entry *entry);
-/* Kills ssh. A daemon on this machine is left to notice that its link has ended. */
+/* Kills ssh, or a node on this machine. */
 void agent_free(struct agent *agent);
 bool agent_has_booted(const struct agent *agent);
 /* NULL between two tries. */

@@ -12,11 +12,15 @@
 #include "base/buf.h"
 #include "base/strv.h"
 #include "base/words.h"
+#include "os/loop.h"
+#include "os/procfs.h"
 
 enum {
     LONGEST_LINE = 4096,
     KEPT_LINES = 8,
-    LAST_READS = 64, /* a grandchild may hold the pipe and go on writing */
+    SWEEP_TIME = 500,
+    SWEEP_POLL = 2000, /* microseconds */
+    LAST_READS = 64,   /* a grandchild may hold the pipe and go on writing */
 };
 
 struct child {
@@ -29,7 +33,7 @@ struct child {
     struct event *readable;
     struct buf line;
     struct strv words;
-    bool calling, freed;
+    bool calling, freed, sweeping;
 };
 
 static void finish_line(struct child *child)
@@ -163,10 +167,31 @@ struct child *child_new(struct event_base *loop, struct reaper *reaper, const st
     return child;
 }
 
+static void kill_if_below(void *ctx, const struct procfs_stat *stat)
+{
+    struct child *child = ctx;
+
+    if (stat->parent == child->pid && kill(stat->pid, SIGKILL) == 0)
+        child->sweeping = true;
+}
+
+static void let_keeper_sweep(struct child *child)
+{
+    struct map roots = {0};
+
+    map_put(&roots, child->pid, child);
+    procfs_each_below(&roots, kill_if_below);
+    map_clear(&roots, NULL);
+    for (msec_t until = clock_now() + SWEEP_TIME; child->sweeping && clock_now() < until; usleep(SWEEP_POLL))
+        child->sweeping = waitpid(child->pid, NULL, WNOHANG) == 0;
+}
+
 static void dispose_of_process(struct child *child)
 {
     reaper_forget(child->reaper, child->pid);
-    if (child->fate != CHILD_SPARED) {
+    if (child->fate == CHILD_KEEPER) {
+        let_keeper_sweep(child);
+    } else {
         kill(child->pid, SIGKILL);
         if (child->fate == CHILD_BOUND)
             kill(-child->pid, SIGKILL);

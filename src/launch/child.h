@@ -15,10 +15,11 @@ struct child_ops {
     void (*ended)(void *ctx, int status);
 };
 
+/* What child_free() does to one that still runs. */
 enum child_fate {
-    CHILD_SPARED, /* it ends by itself when its link does */
-    CHILD_KILLED, /* by child_free() */
-    CHILD_BOUND,  /* with all that it started, by child_free(); and when this process dies */
+    CHILD_KEEPER, /* kills its node, and gives it a moment to clean up */
+    CHILD_KILLED,
+    CHILD_BOUND, /* kills its whole group; it also dies with this process */
 };
 
 enum {

@@ -30,12 +30,21 @@ setup_file() {
     kill -STOP "$frozen"
     await_says 'lost a: .*SIGKILL'
     await_says 'lost b: '
-    kill -CONT "$frozen"
     eventually gone "$frozen"
     touch stop
     finish
     assert_status 0
     assert_equal "$(grep finished <<<"$output")" 'finished 2'
+    assert_clean
+}
+
+@test "a daemon on this host that hangs is killed, and leaves nothing" {
+    start --host-timeout 1 sh -c 'echo "ready $$"; exec sleep 60'
+    await_ready 1
+    kill -STOP "$(parent "${ready[0]}")"
+    finish
+    assert_status 125
+    eventually gone "${ready[0]}"
     assert_clean
 }
 
