@@ -11,7 +11,10 @@
 #include "plan/names.h"
 
 enum {
-    LEFTOVER_INTERVAL = 100
+    LEFTOVER_INTERVAL = 100,
+    /* At the end: a thread may be stuck on a file system, and libpmix may be deadlocked. */
+    KILL_PATIENCE = 10000,
+    PMIX_PATIENCE = 1500,
 };
 
 void host_send(struct host *host, const ProtobufCMessage *body)
@@ -319,8 +322,11 @@ void host_free(struct host *host)
     if (!host)
         return;
     host->closing = true;
+    keeper_arm(host->config.keeper, KILL_PATIENCE);
     kill_everything(host);
+    keeper_arm(host->config.keeper, PMIX_PATIENCE);
     pmix_service_free(host->pmix);
+    keeper_disarm(host->config.keeper);
     MAP_EACH (entry, &host->worlds)
         host_release(host, entry->id);
     map_clear(&host->worlds, NULL);

@@ -26,17 +26,20 @@ static struct spawn_mask mask_of(hwloc_const_bitmap_t set)
     return mask;
 }
 
-static void build_env(const struct host_rank *rank, const App *app, const char *directory, struct strv *env)
+static void build_env(const struct host_rank *rank, const App *app, const struct host_app *found,
+                      struct strv *env)
 {
     const struct host_world *world = rank->world;
-    const struct bind_request *here = &world->request;
     size_t index = rank - world->ranks;
     const struct strv *bound = &world->bindings[index].env;
 
     strv_extend(env, world->env.items, world->env.count);
-    env_for_rank(&(struct env_world){world->start, here->count, here->ranks, here->slots, NULL, NULL}, index,
-                 env);
-    env_for_app(app, directory, here->spec, env);
+    env_putf(env, "PWD=%s", found->directory);
+    env_for_rank(&world->here, index, env);
+    if (found->wants_ompi_env)
+        env_for_open_mpi(&world->here, index, found->directory, env);
+    for (size_t i = 0; i < app->n_env; i++)
+        env_put(env, app->env[i]);
     for (size_t i = 0; i < bound->count; i++)
         env_put(env, bound->items[i]);
     pmi_server_rank_env(world->host->pmi, world->id, rank->id, SPAWN_EXTRA_FD, env);
@@ -54,7 +57,7 @@ static void describe_process(struct host_spawn *request)
     struct spawn *spawn = &request->spawn;
 
     strv_extend(&request->argv, app->argv, app->n_argv);
-    build_env(request->rank, app, found->directory, &request->env);
+    build_env(request->rank, app, found, &request->env);
     VEC_PUSH(&request->limits, (struct spawn_limit){RLIMIT_NOFILE, world->host->rank_file_limit});
     for (size_t i = 0; i < spec->n_limits; i++)
         VEC_PUSH(&request->limits,

@@ -53,6 +53,7 @@ struct host_rank {
 struct host_app {
     char *directory, *program; /* the program is NULL if the app cannot run */
     struct failure *failure;
+    bool wants_ompi_env;
 };
 
 /* Lives from Start until it is drained. */
@@ -64,7 +65,7 @@ struct host_world {
     size_t count;
     struct host_rank *ranks; /* ascending */
 
-    const char *preloaded; /* the job's folder, if it has files */
+    struct env_world here;
     struct bind_request request;
     struct binding *bindings;
     struct strv env;

@@ -3,6 +3,7 @@
 
 #include "daemon/host_state.h"
 #include "os/pipes.h"
+#include "pmix/linkage.h"
 #include "wire/layout.h"
 
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
@@ -88,6 +89,15 @@ static void refuse_world(struct host_world *world, int status, const struct erro
                                               .hint = (char *)err->hint});
 }
 
+static bool is_open_mpi(const char *program, const struct strv *env)
+{
+    struct linkage linkage = linkage_find(program, env->items, env->count);
+    bool open_mpi = linkage.open_mpi;
+
+    linkage_clear(&linkage);
+    return open_mpi;
+}
+
 /* On the spawner's thread. */
 static void locate_apps(void *arg)
 {
@@ -96,10 +106,14 @@ static void locate_apps(void *arg)
 
     for (size_t i = 0; i < world->count && !world->singleton; i++) {
         uint32_t app = world->request.apps[i];
+        struct host_app *found = &world->apps[app];
 
-        if (!world->apps[app].directory)
-            host_locate(spec, spec->apps[app], &world->env, world->preloaded, &world->apps[app]);
-        world->programs[app] = world->apps[app].program;
+        if (found->directory)
+            continue;
+        host_locate(spec, spec->apps[app], &world->env, world->here.preloaded, found);
+        world->programs[app] = found->program;
+        found->wants_ompi_env =
+            !spec->omit_ompi_env || (found->program && is_open_mpi(found->program, &world->env));
     }
 }
 
@@ -125,20 +139,20 @@ static void on_located(void *arg)
         pmix_service_add_world(world->host->pmix, &world->pmix, on_ready, world);
 }
 
-static void bind_world(struct host_world *world, const struct node_launch *launch)
+static void bind_world(struct host_world *world)
 {
     const Start *start = world->start;
     uint32_t *apps = xcalloc(world->count, sizeof *apps);
     struct error err;
 
     for (size_t i = 0; i < world->count; i++)
-        apps[i] = layout_app_of(start->world, launch->ranks[i]);
+        apps[i] = layout_app_of(start->world, world->here.ranks[i]);
     world->request = (struct bind_request){
         .spec = start->spec,
         .count = world->count,
-        .ranks = xmemdup(launch->ranks, world->count * sizeof(uint32_t)),
+        .ranks = world->here.ranks,
         .apps = apps,
-        .slots = xmemdup(launch->slots, world->count * sizeof(uint32_t)),
+        .slots = world->here.slots,
         .host_slots = world->host->slots,
         .shared = start->shared,
         .spawned = start->world->parent != NULL,
@@ -178,7 +192,6 @@ void host_launch(void *ctx, const struct node_launch *launch)
         .id = start->world->id,
         .count = launch->count,
         .ranks = xcalloc(launch->count, sizeof(struct host_rank)),
-        .preloaded = job->has_preloaded ? job->preloaded : NULL,
         .bindings = xcalloc(launch->count, sizeof(struct binding)),
         .apps = xcalloc(start->spec->n_apps, sizeof(struct host_app)),
         .programs = xcalloc(start->spec->n_apps, sizeof(char *)),
@@ -192,12 +205,17 @@ void host_launch(void *ctx, const struct node_launch *launch)
     host->rank_count += world->count;
     job->mark = start->shared ? job->id : 0;
 
-    env_for_world(
-        &host->identity,
-        &(struct env_world){start, launch->count, launch->ranks, launch->slots, job->temp, world->preloaded},
-        &world->env);
+    world->here = (struct env_world){
+        .start = world->start,
+        .count = world->count,
+        .ranks = xmemdup(launch->ranks, world->count * sizeof(uint32_t)),
+        .slots = xmemdup(launch->slots, world->count * sizeof(uint32_t)),
+        .folder = job->temp,
+        .preloaded = job->has_preloaded ? job->preloaded : NULL,
+    };
+    env_for_world(&host->identity, &world->here, &world->env);
     check_descriptors(world);
-    bind_world(world, launch);
+    bind_world(world);
     pmi_server_add_world(host->pmi, world->start);
     worker_run(host->spawners[0], locate_apps, on_located, world);
 }
@@ -219,9 +237,9 @@ void host_release(void *ctx, uint32_t world_id)
         host_app_clear(&world->apps[i]);
     host->rank_count -= world->count;
     event_free(world->go);
-    free((void *)world->request.ranks);
+    free((void *)world->here.ranks);
     free((void *)world->request.apps);
-    free((void *)world->request.slots);
+    free((void *)world->here.slots);
     free(world->bindings);
     free(world->apps);
     free(world->programs);

@@ -38,13 +38,18 @@ static void put_numbers(struct strv *env, const char *name, const uint32_t *numb
     buf_clear(&list);
 }
 
-static void put_open_mpi(const struct env_world *here, struct strv *env)
+void env_for_open_mpi(const struct env_world *here, size_t index, const char *directory, struct strv *env)
 {
     const World *world = here->start->world;
+    const App *app = here->start->spec->apps[layout_app_of(world, here->ranks[index])];
+    char *arguments = strv_join(app->argv + 1, app->n_argv - 1, " ");
     uint32_t *firsts = xcalloc(world->n_app_sizes, sizeof *firsts);
 
     for (size_t i = 1; i < world->n_app_sizes; i++)
         firsts[i] = firsts[i - 1] + world->app_sizes[i - 1];
+    env_putf(env, "OMPI_COMM_WORLD_RANK=%u", here->ranks[index]);
+    env_putf(env, "OMPI_COMM_WORLD_LOCAL_RANK=%zu", index);
+    env_putf(env, "OMPI_COMM_WORLD_NODE_RANK=%u", here->slots[index]);
     env_putf(env, "OMPI_COMM_WORLD_SIZE=%u", world->size);
     env_putf(env, "OMPI_COMM_WORLD_LOCAL_SIZE=%zu", here->count);
     env_putf(env, "OMPI_UNIVERSE_SIZE=%u", world->universe_size);
@@ -54,6 +59,10 @@ static void put_open_mpi(const struct env_world *here, struct strv *env)
     env_putf(env, "OMPI_MCA_num_procs=%u", world->size);
     put_numbers(env, "OMPI_APP_CTX_NUM_PROCS", world->app_sizes, world->n_app_sizes, " ");
     put_numbers(env, "OMPI_FIRST_RANKS", firsts, world->n_app_sizes, " ");
+    env_putf(env, "OMPI_COMMAND=%s", basename(app->argv[0]));
+    env_putf(env, "OMPI_MCA_initial_wdir=%s", directory);
+    put_list(env, "OMPI_ARGV", arguments);
+    free(arguments);
     free(firsts);
 }
 
@@ -135,29 +144,12 @@ void env_for_world(const struct env_host *host, const struct env_world *world, s
     env_putf(env, "TUTTI_RESTART_COUNT=%u", start->restart_count);
     if (world->preloaded)
         env_putf(env, "TUTTI_PRELOAD_DIR=%s", world->preloaded);
-    if (!start->spec->omit_ompi_env)
-        put_open_mpi(world, env);
     layout_nodes(start->world, &nodes);
     if (start->spec->torch_env)
         put_torch(world, host_index(&nodes, host->node), idset_count(&nodes), env);
     if (under_slurm(env))
         put_slurm(world, &nodes, host_index(&nodes, host->node), env);
     idset_clear(&nodes);
-}
-
-void env_for_app(const App *app, const char *directory, const JobSpec *spec, struct strv *env)
-{
-    env_putf(env, "PWD=%s", directory);
-    if (!spec->omit_ompi_env && app->n_argv) {
-        char *arguments = strv_join(app->argv + 1, app->n_argv - 1, " ");
-
-        env_putf(env, "OMPI_COMMAND=%s", basename(app->argv[0]));
-        env_putf(env, "OMPI_MCA_initial_wdir=%s", directory);
-        put_list(env, "OMPI_ARGV", arguments);
-        free(arguments);
-    }
-    for (size_t i = 0; i < app->n_env; i++)
-        env_put(env, app->env[i]);
 }
 
 void env_for_rank(const struct env_world *world, size_t index, struct strv *env)
@@ -167,11 +159,6 @@ void env_for_rank(const struct env_world *world, size_t index, struct strv *env)
 
     env_putf(env, "TUTTI_RANK=%u", rank);
     env_putf(env, "TUTTI_LOCAL_RANK=%zu", index);
-    if (!spec->omit_ompi_env) {
-        env_putf(env, "OMPI_COMM_WORLD_RANK=%u", rank);
-        env_putf(env, "OMPI_COMM_WORLD_LOCAL_RANK=%zu", index);
-        env_putf(env, "OMPI_COMM_WORLD_NODE_RANK=%u", world->slots[index]);
-    }
     if (spec->torch_env) {
         env_putf(env, "RANK=%u", rank);
         env_putf(env, "ROLE_RANK=%u", rank);

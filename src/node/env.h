@@ -25,9 +25,9 @@ struct env_world {
 
 /* Fills the empty `env` with what all of a world's ranks on this host share. */
 void env_for_world(const struct env_host *host, const struct env_world *world, struct strv *env);
-/* Adds an app's own. */
-void env_for_app(const App *app, const char *directory, const JobSpec *spec, struct strv *env);
 /* Adds those of the world's rank at `index`. */
 void env_for_rank(const struct env_world *world, size_t index, struct strv *env);
+/* Adds those that Open MPI's launchers give that rank. */
+void env_for_open_mpi(const struct env_world *here, size_t index, const char *directory, struct strv *env);
 /* What a job's ranks would inherit on this host, before tutti adds its own. */
 void env_inherit(const struct env_host *host, const JobSpec *spec, struct strv *env);

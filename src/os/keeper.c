@@ -8,6 +8,7 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/buf.h"
@@ -26,6 +27,8 @@ const int keeper_signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,
 struct keeper {
     struct folder temp, shm;
     int bond; /* a pipe from the keeper to the node */
+    timer_t fuse;
+    bool armed;
 };
 
 /* The keeper's view of the node. */
@@ -127,6 +130,12 @@ static char *describe_death(struct ward *ward)
     return buf_take(&text);
 }
 
+static void sweep(const struct keeper *keeper)
+{
+    folder_sweep(&keeper->temp);
+    folder_sweep(&keeper->shm);
+}
+
 static _Noreturn void keep(struct keeper *keeper, struct ward *ward, const struct keeper_config *config)
 {
     sigset_t all;
@@ -135,8 +144,7 @@ static _Noreturn void keep(struct keeper *keeper, struct ward *ward, const struc
     sigprocmask(SIG_BLOCK, &all, NULL);
     config->forked(config->ctx);
     ward->oom = oom_new();
-    folder_sweep(&keeper->temp);
-    folder_sweep(&keeper->shm);
+    sweep(keeper);
     watch(keeper, ward);
     orphans_kill_all();
     keeper_free(keeper);
@@ -180,7 +188,7 @@ struct keeper *keeper_start(const struct keeper_config *config, struct error *er
     if (pipe2(bond, O_CLOEXEC | O_NONBLOCK) != 0 || pipe2(errors, O_CLOEXEC | O_NONBLOCK) != 0)
         die_of_errno("make a pipe");
 
-    struct keeper *keeper = xmalloc(sizeof *keeper);
+    struct keeper *keeper = xcalloc(1, sizeof *keeper);
     folder_init(&keeper->temp, getenv("TMPDIR"));
     folder_init(&keeper->shm, "/dev/shm");
     pid_t node = fork();
@@ -206,10 +214,29 @@ void keeper_free(struct keeper *keeper)
 {
     if (!keeper)
         return;
+    if (keeper->temp.lock >= 0) /* another emulated host of this launch may have been killed whole */
+        sweep(keeper);
     folder_clear(&keeper->temp);
     folder_clear(&keeper->shm);
     close(keeper->bond);
     free(keeper);
+}
+
+void keeper_arm(struct keeper *keeper, int patience)
+{
+    struct sigevent death = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
+    struct itimerspec when = {.it_value = {patience / 1000, patience % 1000 * 1000000L}};
+
+    keeper->armed = keeper->armed || timer_create(CLOCK_MONOTONIC, &death, &keeper->fuse) == 0;
+    if (keeper->armed)
+        timer_settime(keeper->fuse, 0, &when, NULL);
+}
+
+void keeper_disarm(struct keeper *keeper)
+{
+    if (keeper->armed)
+        timer_delete(keeper->fuse);
+    keeper->armed = false;
 }
 
 struct folder *keeper_temp_folder(struct keeper *keeper)

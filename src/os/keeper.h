@@ -27,6 +27,11 @@ struct keeper *keeper_start(const struct keeper_config *config, struct error *er
 /* Removes the node's files. */
 void keeper_free(struct keeper *keeper);
 
+/* Has the node killed, and so its keeper clean up, unless keeper_disarm() comes within so many milliseconds.
+ */
+void keeper_arm(struct keeper *keeper, int patience);
+void keeper_disarm(struct keeper *keeper);
+
 /* The node's private folders, for temporary files and for shared memory. They are made on first use. */
 struct folder *keeper_temp_folder(struct keeper *keeper);
 struct folder *keeper_shm_folder(struct keeper *keeper);

@@ -13,7 +13,7 @@
 #include "os/orphans.h"
 
 enum {
-    CHILD_STACK = 64 << 10
+    CHILD_STACK = 32 << 10
 };
 
 enum step {

@@ -33,6 +33,17 @@ load harness
     assert_status 126
 }
 
+@test "in Hydra's dialect only Open MPI's programs get its variables" {
+    need ompi4
+    TUTTI_DIALECT=hydra start -n 2 "$(program mpi_endings ompi4)" never
+    await_ready 2
+    grep -qzx OMPI_COMM_WORLD_SIZE=2 "/proc/${ready[0]}/environ"
+    kill "$job"
+    finish
+    TUTTI_DIALECT=hydra launch -n 1 sh -c 'echo "${OMPI_COMM_WORLD_SIZE-unset}"'
+    assert_output unset
+}
+
 @test "a rank may call tutti, and gets a job of its own" {
     need ompi4 mpich4
     launch -n 2 sh -c 'tutti -n 3 "$0" 3 1 && tutti -n 1 "$1" 1 1' "$(program mpi_hello ompi4)" "$(program mpi_hello mpich4)"

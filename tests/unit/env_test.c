@@ -49,12 +49,15 @@ static void build(struct bench *bench, const char *launcher, const char *own, co
     strv_split(&bench->launcher, launcher, " ");
     strv_split(&bench->own, own, " ");
     strv_split(&bench->asked, asked, " ");
+    bench->spec.apps = (App *[]){&(App){WIRE(app), .n_argv = 2, .argv = (char *[]){"bin/solver", "-v"}}};
     bench->spec.env = bench->launcher.items;
     bench->spec.n_env = bench->launcher.count;
     bench->spec.env_set = bench->asked.items;
     bench->spec.n_env_set = bench->asked.count;
     env_for_world(&bench->host, &here, &bench->env);
     env_for_rank(&here, 1, &bench->env);
+    if (!bench->spec.omit_ompi_env)
+        env_for_open_mpi(&here, 1, "/work", &bench->env);
     free(world.layout);
 }
 
@@ -80,7 +83,8 @@ static void a_rank_learns_its_place(void **state)
 {
     build(*state, "", "", "");
     expect(*state,
-           "TUTTI_RANK=3 TUTTI_SIZE=5 TUTTI_LOCAL_RANK=1 TUTTI_LOCAL_SIZE=2 TUTTI_JOB=j7 TUTTI_HOST=n4 "
+           "OMPI_COMMAND=solver OMPI_ARGV=-v TUTTI_RANK=3 TUTTI_SIZE=5 TUTTI_LOCAL_RANK=1 TUTTI_LOCAL_SIZE=2 "
+           "TUTTI_JOB=j7 TUTTI_HOST=n4 "
            "TUTTI_RESTART_COUNT=0 OMPI_COMM_WORLD_RANK=3 OMPI_COMM_WORLD_NODE_RANK=6 RANK SLURM_PROCID");
 }
 
@@ -116,17 +120,17 @@ static void an_outer_job_leaves_only_the_users_settings(void **state)
     build(bench,
           "PMI_FD=5 PMIX_NAMESPACE=x PMIX_MCA_gds=hash OMPI_COMM_WORLD_SIZE=9 OMPI_MCA_ess=pmi "
           "OMPI_MCA_pml=ob1 "
-          "OMPI_MCA_btl_sm_backing_directory=/x TUTTI_JOB=j1 TORCHELASTIC_RUN_ID=j1 MASTER_PORT=1 PMIN=1",
+          "OMPI_MCA_pmix=/x TUTTI_JOB=j1 TORCHELASTIC_RUN_ID=j1 MASTER_PORT=1 PMIN=1",
           "", "");
     expect(bench,
            "PMI_FD PMIX_NAMESPACE PMIX_MCA_gds=hash OMPI_COMM_WORLD_SIZE OMPI_MCA_ess OMPI_MCA_pml=ob1 "
-           "OMPI_MCA_btl_sm_backing_directory TUTTI_JOB=j7 MASTER_PORT PMIN=1");
+           "OMPI_MCA_pmix TUTTI_JOB=j7 MASTER_PORT PMIN=1");
 }
 
 static void without_an_outer_job_such_settings_are_the_users(void **state)
 {
-    build(*state, "OMPI_MCA_btl_sm_backing_directory=/x", "", "");
-    expect(*state, "OMPI_MCA_btl_sm_backing_directory=/x");
+    build(*state, "OMPI_MCA_pmix=/x", "", "");
+    expect(*state, "OMPI_MCA_pmix=/x");
 }
 
 static void torch_gets_its_set_but_keeps_the_users_master(void **state)
