@@ -43,9 +43,43 @@ static bool kind_of(enum command command, Arrive__Kind *kind)
     return false;
 }
 
-Arrive *collective_read(enum command command, pmix_data_buffer_t *request, unsigned major,
-                        const struct map *groups)
+/* Version 5 would wait without end in a fence that names a group instead of its members. */
+static void spell_out_group(const struct map *groups, const struct frame *frame, struct procs *members,
+                            struct buf *request)
 {
+    const Arrive *group = members->count == 1 && members->items[0]->rank == RANK_ALL
+                              ? map_get_name(groups, members->items[0]->world)
+                              : NULL;
+    struct buf body = {0};
+    size_t count;
+
+    if (!group)
+        return;
+    pmix_proc_t *procs = to_pmix_procs(group->members, group->n_members, &count);
+    write_values(&body, &(uint8_t){COMMAND_FENCE}, 1, PMIX_COMMAND);
+    write_values(&body, &count, 1, PMIX_SIZE);
+    write_values(&body, procs, count, PMIX_PROC);
+    buf_add(&body, frame->body.unpack_ptr, frame->body.pack_ptr - frame->body.unpack_ptr);
+    buf_clear(request);
+    frame_wrap(request, frame->tag, &body);
+    procs_clear(members);
+    *members = from_pmix_procs(procs, count);
+    free(procs);
+}
+
+/* libpmix's own timers go on after it has passed a collective on, and then end it twice. */
+static void hide_timeout(struct buf *request)
+{
+    char *key = memmem(request->data, request->size, PMIX_TIMEOUT, sizeof PMIX_TIMEOUT);
+
+    if (key)
+        *key = '_';
+}
+
+Arrive *collective_read(const struct link *link, enum command command, struct frame *frame,
+                        struct buf *request)
+{
+    const struct map *groups = &link->service->groups;
     struct procs members = {0};
     struct infos info = {0};
     Arrive *arrive = NULL;
@@ -53,20 +87,25 @@ Arrive *collective_read(enum command command, pmix_data_buffer_t *request, unsig
     Arrive__Kind kind;
 
     if (!kind_of(command, &kind) ||
-        (command >= COMMAND_CONSTRUCT && (!read_value(request, &group, PMIX_STRING) || !group)))
+        (command >= COMMAND_CONSTRUCT && (!read_value(&frame->body, &group, PMIX_STRING) || !group)))
         return NULL;
-    if (command == COMMAND_DESTRUCT && major < 5) { /* it names only the group */
+    buf_add(request, frame->data, frame->size);
+    if (command == COMMAND_DESTRUCT && link->major < 5) { /* it names only the group */
         const Arrive *constructed = map_get_name(groups, group);
 
-        if (constructed && read_infos(request, &info)) {
+        if (constructed && read_infos(&frame->body, &info)) {
             arrive = wire_copy(constructed);
             arrive->kind = kind;
             arrive->timeout_ms = info_timeout_ms(info.items, info.count);
         }
-    } else if (read_procs(request, &members)) {
-        read_infos(request, &info);
+    } else if (read_procs(&frame->body, &members)) {
+        if (command == COMMAND_FENCE)
+            spell_out_group(groups, frame, &members, request);
+        read_infos(&frame->body, &info);
         arrive = arrive_new(kind, group, members, info.items, info.count);
     }
+    if (arrive && arrive->timeout_ms)
+        hide_timeout(request);
     infos_clear(&info);
     free(group);
     return arrive;

@@ -73,11 +73,15 @@ static void notify(pmix_status_t code, const pmix_proc_t *source, pmix_data_rang
 
 void events_tell(pmix_status_t code, const pmix_proc_t *affected, const pmix_proc_t *audience, size_t count)
 {
+    pmix_proc_t *targets = xcalloc(count + 1, sizeof *targets);
     struct infos info = {0};
 
+    /* libpmix counts repeats as deliveries, and would forget the event before late ranks have it. It does not
+     * count if it knows no such world. */
+    memcpy(targets, audience, count * sizeof *targets);
+    targets[count] = to_pmix_proc(SERVER_NAME "-later", RANK_ALL);
     infos_add(&info, PMIX_EVENT_AFFECTED_PROC, affected, PMIX_PROC);
-    infos_add_array(&info, PMIX_EVENT_CUSTOM_RANGE, PMIX_PROC, xmemdup(audience, count * sizeof *audience),
-                    count);
+    infos_add_array(&info, PMIX_EVENT_CUSTOM_RANGE, PMIX_PROC, targets, count + 1);
     notify(code, affected, PMIX_RANGE_CUSTOM, &info);
 }
 
@@ -150,7 +154,7 @@ void events_deliver_early(struct pmix_service *service)
 }
 
 /* Equal events may really have been raised twice, so each that was told excuses one repeat. */
-static bool is_news(struct link *link, uint64_t hash, bool is_repeat)
+static bool is_news(struct link *link, uint64_t hash, pmix_status_t code, bool is_repeat)
 {
     VEC_EACH (told, &link->told) {
         if (is_repeat && told->hash == hash && !told->repeated) {
@@ -158,10 +162,20 @@ static bool is_news(struct link *link, uint64_t hash, bool is_repeat)
             return false;
         }
     }
-    if (link->told.count == MAX_REMEMBERED)
+    if (link->told.count == MAX_REMEMBERED) {
+        buf_clear(&link->told.items[0].held);
         VEC_REMOVE(&link->told, 0);
-    VEC_PUSH(&link->told, (struct told){hash, is_repeat});
+    }
+    VEC_PUSH(&link->told, (struct told){.hash = hash, .code = code, .repeated = is_repeat});
     return true;
+}
+
+static bool is_watched(const struct link *link, pmix_status_t code)
+{
+    VEC_EACH (watched, &link->watched)
+        if (*watched == code)
+            return true;
+    return link->watches_all;
 }
 
 /* libpmix gives a new event to every rank that watches for its code, whatever its range, and one that it
@@ -188,11 +202,41 @@ bool events_admit(struct link *link, struct frame *frame)
         return false;
     if (is_repeat && same_world && source.rank == link->rank) /* the client has told itself */
         return false;
-    return is_news(link, hash, is_repeat);
+    if (!is_news(link, hash, code, is_repeat))
+        return false;
+    if (!is_repeat || is_watched(link, code))
+        return true;
+    /* Without a handler the client would drop it or, in version 4, forget its source. */
+    buf_add(&link->told.items[link->told.count - 1].held, frame->data, frame->size);
+    return false;
 }
 
-void events_expect_repeats(struct link *link)
+void events_watch(struct link *link, pmix_data_buffer_t *request)
+{
+    size_t count;
+
+    if (!read_count(request, &count))
+        return;
+    pmix_status_t *codes = xcalloc(count, sizeof *codes);
+    link->watches_all |= !count || !read_values(request, codes, count, PMIX_STATUS);
+    for (size_t i = 0; i < count; i++)
+        if (!is_watched(link, codes[i]))
+            VEC_PUSH(&link->watched, codes[i]);
+    free(codes);
+
+    VEC_EACH (told, &link->told) {
+        told->repeated = false;
+        if (told->held.size && is_watched(link, told->code)) {
+            link_to_client(link, &told->held);
+            buf_clear(&told->held);
+        }
+    }
+}
+
+void events_clear_link(struct link *link)
 {
     VEC_EACH (told, &link->told)
-        told->repeated = false;
+        buf_clear(&told->held);
+    VEC_CLEAR(&link->told);
+    VEC_CLEAR(&link->watched);
 }

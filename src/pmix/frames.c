@@ -31,14 +31,19 @@ bool frame_at(const struct buf *input, size_t offset, struct frame *frame)
     return true;
 }
 
+void frame_wrap(struct buf *out, uint32_t tag, struct buf *body)
+{
+    buf_add(out, &(struct header){.tag = htonl(tag), .size = htonl(body->size)}, sizeof(struct header));
+    buf_add(out, body->data, body->size);
+    buf_clear(body);
+}
+
 void frame_write(struct buf *out, uint32_t tag, const void *value, pmix_data_type_t type)
 {
     struct buf body = {0};
 
     write_values(&body, value, 1, type);
-    buf_add(out, &(struct header){.tag = htonl(tag), .size = htonl(body.size)}, sizeof(struct header));
-    buf_add(out, body.data, body.size);
-    buf_clear(&body);
+    frame_wrap(out, tag, &body);
 }
 
 /* Reading past the end gives zeros and empty texts, and leaves `at` beyond `size`. */

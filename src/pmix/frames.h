@@ -35,6 +35,8 @@ struct frame {
 
 /* False if the frame at `offset` is not whole yet. */
 bool frame_at(const struct buf *input, size_t offset, struct frame *frame);
+/* Adds a frame, and clears `body`. */
+void frame_wrap(struct buf *out, uint32_t tag, struct buf *body);
 /* Adds a frame that holds one value. */
 void frame_write(struct buf *out, uint32_t tag, const void *value, pmix_data_type_t type);
 

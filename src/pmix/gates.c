@@ -245,33 +245,21 @@ static struct gate *find_or_add(struct link *link, Arrive *arrive)
     return gate;
 }
 
-/* libpmix's own timers go on after it has passed a collective on, and then free it twice. */
-static void hide_timeout(struct frame *frame)
-{
-    char *key = memmem(frame->data, frame->size, PMIX_TIMEOUT, sizeof PMIX_TIMEOUT);
-
-    if (key)
-        *key = '_';
-}
-
 bool gates_request(struct link *link, enum command command, struct frame *frame)
 {
-    Arrive *arrive = collective_read(command, &frame->body, link->major, &link->service->groups);
+    struct entry entry = {.link = link, .tag = frame->tag};
+    Arrive *arrive = collective_read(link, command, frame, &entry.request);
 
-    /* A list that leaves the caller out names a group, which only libpmix can expand. */
+    /* A list that leaves the caller out stands for members that only libpmix knows. */
     if (!arrive || !names_rank(arrive, link->world, link->rank)) {
         wire_free(arrive);
+        buf_clear(&entry.request);
         return false;
     }
-    uint64_t timeout_ms = arrive->timeout_ms;
+    msec_t deadline = arrive->timeout_ms ? clock_now() + (msec_t)arrive->timeout_ms : MSEC_NEVER;
     struct gate *gate = find_or_add(link, arrive);
-    struct entry entry = {.link = link, .tag = frame->tag};
 
-    if (timeout_ms) {
-        hide_timeout(frame);
-        gate->deadline = msec_min(gate->deadline, clock_now() + (msec_t)timeout_ms);
-    }
-    buf_add(&entry.request, frame->data, frame->size);
+    gate->deadline = msec_min(gate->deadline, deadline);
     VEC_PUSH(&gate->entries, entry);
     advance(link->service);
     return true;

@@ -94,6 +94,8 @@ static void add_job(struct infos *data, const struct pmix_service *service, cons
 {
     const World *spec = world->spec;
 
+    /* libpmix keeps one universe size for each session, and never frees a session: one for each size does. */
+    infos_add_u32(data, PMIX_SESSION_ID, spec->universe_size);
     infos_add(data, PMIX_SERVER_NSPACE, SERVER_NAME, PMIX_STRING);
     infos_add_rank(data, PMIX_SERVER_RANK, service->config.node);
     infos_add(data, PMIX_RM_NAME, "tutti", PMIX_STRING);
@@ -114,7 +116,7 @@ static void add_job(struct infos *data, const struct pmix_service *service, cons
         infos_add(data, PMIX_PARENT_ID, &parent, PMIX_PROC);
     }
     if (world->folder) {
-        infos_add(data, PMIX_TMPDIR, world->here.folder, PMIX_STRING);
+        infos_add(data, PMIX_TMPDIR, service->config.folder, PMIX_STRING);
         infos_add(data, PMIX_NSDIR, world->folder, PMIX_STRING);
         infos_add(data, PMIX_TDIR_RMCLEAN, &(bool){true}, PMIX_BOOL);
     }

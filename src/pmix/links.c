@@ -38,7 +38,7 @@ static void link_free(struct link *link)
     gates_link_lost(link, true);
     conduit_free(link->client);
     conduit_free(link->server);
-    VEC_CLEAR(&link->told);
+    events_clear_link(link);
     free(link);
 }
 
@@ -169,7 +169,7 @@ static bool inspect_request(struct link *link, struct frame *frame)
     else if (command == COMMAND_FINALIZE)
         link->finalized = true;
     else if (command == COMMAND_WATCH_EVENTS)
-        events_expect_repeats(link);
+        events_watch(link, &frame->body);
     else if (command == COMMAND_JOB_CONTROL)
         control_note_cleanup(link, &frame->body);
     else

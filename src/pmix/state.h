@@ -41,9 +41,11 @@ struct world {
     bool opaque; /* its libpmix is older than 4 and packs values otherwise, so its frames pass unread */
 };
 
-/* An event that a link has been given. */
+/* An event that libpmix has sent for a link. */
 struct told {
     uint64_t hash;
+    pmix_status_t code;
+    struct buf held; /* the frame, until the client watches for it */
     bool repeated;
 };
 
@@ -57,6 +59,8 @@ struct link {
     uint32_t commit_tag;
     bool welcomed, finalized, awaited;
     VEC(struct told) told;
+    VEC(pmix_status_t) watched;
+    bool watches_all;
 };
 
 /* An upcall on its way to the loop, and then waiting for the head. */
@@ -218,9 +222,10 @@ void modex_serve(pmix_server_module_t *module);
 void events_serve(pmix_server_module_t *module);
 
 /* collectives.c */
-/* What a client of that major version asks for, or NULL if it is no collective. */
-Arrive *collective_read(enum command command, pmix_data_buffer_t *request, unsigned major,
-                        const struct map *groups);
+/* What the client asks for, or NULL if it is no collective. Puts into `request` the frame that libpmix
+ * should get. */
+Arrive *collective_read(const struct link *link, enum command command, struct frame *frame,
+                        struct buf *request);
 
 /* control.c */
 void control_note_cleanup(struct link *link, pmix_data_buffer_t *request);
@@ -238,7 +243,8 @@ void events_tell(pmix_status_t code, const pmix_proc_t *affected, const pmix_pro
 /* Takes an Event or a Gone. */
 void events_deliver(struct pmix_service *service, const Msg *msg);
 void events_deliver_early(struct pmix_service *service);
-/* Whether an event from libpmix is in the link's range and new to it. */
+/* Whether an event from libpmix is in the link's range, new to it, and watched for. */
 bool events_admit(struct link *link, struct frame *frame);
-/* The link has asked for more events, and libpmix will repeat those that it remembers. */
-void events_expect_repeats(struct link *link);
+/* The client asks for more events. */
+void events_watch(struct link *link, pmix_data_buffer_t *request);
+void events_clear_link(struct link *link);

@@ -139,7 +139,7 @@ bool reader_at_end(const pmix_data_buffer_t *reader)
     return reader->unpack_ptr >= reader->pack_ptr;
 }
 
-static bool read_values(pmix_data_buffer_t *reader, void *values, size_t count, pmix_data_type_t type)
+bool read_values(pmix_data_buffer_t *reader, void *values, size_t count, pmix_data_type_t type)
 {
     int32_t wanted = (int32_t)count;
 
@@ -152,8 +152,7 @@ bool read_value(pmix_data_buffer_t *reader, void *value, pmix_data_type_t type)
     return read_values(reader, value, 1, type);
 }
 
-/* Every item takes at least a byte, which bounds what a wrong count can cost. */
-static bool read_count(pmix_data_buffer_t *reader, size_t *count)
+bool read_count(pmix_data_buffer_t *reader, size_t *count)
 {
     return read_value(reader, count, PMIX_SIZE) && *count <= (size_t)(reader->pack_ptr - reader->unpack_ptr);
 }

@@ -38,6 +38,9 @@ pmix_data_buffer_t reader_of(const void *data, size_t size);
 bool reader_at_end(const pmix_data_buffer_t *reader);
 /* Reads one value. Whatever it points to is the caller's. */
 bool read_value(pmix_data_buffer_t *reader, void *value, pmix_data_type_t type);
+bool read_values(pmix_data_buffer_t *reader, void *values, size_t count, pmix_data_type_t type);
+/* Refuses a count of more items than there are bytes left. */
+bool read_count(pmix_data_buffer_t *reader, size_t *count);
 /* A count and then as many infos, which it adds to `list`. */
 bool read_infos(pmix_data_buffer_t *reader, struct infos *list);
 /* A count and then as many processes, which it puts into the empty `list`. */

@@ -1,6 +1,7 @@
 /* Spawns one child per listed host; then every parent and child checks PMIx_Resolve_peers and
  * PMIx_Resolve_nodes, for both namespaces and for NULL, against the host each process reports.
- * Usage: pmix_resolve HOST[,HOST...] [ALIAS...]   (an ALIAS is another spelling of a host) */
+ * Usage: pmix_resolve HOST[,HOST...] [ALIAS...]   (an ALIAS is another spelling of a host)
+ * The jobs first meet as the variable MEET says: by connect, which is the default, fence or group. */
 #include <pmix.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -134,8 +135,39 @@ static void spawn_children(int argc, char **argv)
     free(child_argv);
 }
 
+static void meet(const char *how)
+{
+    pmix_info_t *results;
+    size_t count;
+
+    if (strcmp(how, "connect") == 0)
+        check(PMIx_Connect(jobs, 2, NULL, 0), "connect");
+    else if (strcmp(how, "group") == 0)
+        check(PMIx_Group_construct("family", jobs, 2, NULL, 0, &results, &count), "construct");
+    else
+        check(PMIx_Fence(jobs, 2, NULL, 0), "fence");
+}
+
+static void learn_hosts(void)
+{
+    share(2, "probe.host", get(self, self.rank, PMIX_HOSTNAME)->data.string);
+    for (int j = 0; j < 2; j++) {
+        uint32_t size = get(jobs[j], PMIX_RANK_WILDCARD, PMIX_JOB_SIZE)->data.uint32;
+
+        check(nprocs + size <= MAX_PROCS ? PMIX_SUCCESS : PMIX_ERR_OUT_OF_RESOURCE, "job size");
+        for (pmix_rank_t rank = 0; rank < size; rank++, nprocs++) {
+            PMIX_LOAD_PROCID(&procs[nprocs].id, jobs[j].nspace, rank);
+            procs[nprocs].host = get(jobs[j], rank, "probe.host")->data.string;
+        }
+    }
+}
+
 int main(int argc, char **argv)
 {
+    const char *how = getenv("MEET");
+
+    if (!how)
+        how = "connect";
     if (argc < 2) {
         fprintf(stderr, "usage: pmix_resolve HOST[,HOST...] [ALIAS...]\n");
         return 2;
@@ -152,18 +184,8 @@ int main(int argc, char **argv)
         share(1, "probe.children", root ? jobs[1].nspace : NULL);
         PMIX_LOAD_NSPACE(jobs[1].nspace, get(self, 0, "probe.children")->data.string);
     }
-    check(PMIx_Connect(jobs, 2, NULL, 0), "connect");
-
-    share(2, "probe.host", get(self, self.rank, PMIX_HOSTNAME)->data.string);
-    for (int j = 0; j < 2; j++) {
-        uint32_t size = get(jobs[j], PMIX_RANK_WILDCARD, PMIX_JOB_SIZE)->data.uint32;
-
-        check(nprocs + size <= MAX_PROCS ? PMIX_SUCCESS : PMIX_ERR_OUT_OF_RESOURCE, "job size");
-        for (pmix_rank_t rank = 0; rank < size; rank++, nprocs++) {
-            PMIX_LOAD_PROCID(&procs[nprocs].id, jobs[j].nspace, rank);
-            procs[nprocs].host = get(jobs[j], rank, "probe.host")->data.string;
-        }
-    }
+    meet(how);
+    learn_hosts();
 
     const char *scopes[] = {jobs[0].nspace, jobs[1].nspace, NULL};
     for (int s = 0; s < 3; s++) {
@@ -177,7 +199,8 @@ int main(int argc, char **argv)
     share(2, "probe.verdict", wrong ? "wrong" : "right");
     for (size_t i = 0; root && i < nprocs; i++)
         wrong += strcmp(get(procs[i].id, procs[i].id.rank, "probe.verdict")->data.string, "right") != 0;
-    check(PMIx_Disconnect(jobs, 2, NULL, 0), "disconnect");
+    if (strcmp(how, "connect") == 0)
+        check(PMIx_Disconnect(jobs, 2, NULL, 0), "disconnect");
     check(PMIx_Finalize(NULL, 0), "finalize");
     if (root)
         puts(wrong ? "FAIL pmix_resolve" : "PASS pmix_resolve");

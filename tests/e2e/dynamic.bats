@@ -1,0 +1,88 @@
+#!/usr/bin/env bats
+# Jobs that spawn, find and join other jobs.
+
+load harness
+
+setup_file() {
+    sandbox_setup_file
+    cluster_up 2
+}
+
+MPICH_OVER_OFI=(-x MPIR_CVAR_CH4_NETMOD=ofi -x FI_PROVIDER=tcp) # its UCX side cannot join jobs
+
+# resolves LIBRARY MEETING: with children on the same, on disjoint and on overlapping hosts. The hosts are
+# given by their short names, and once in full.
+resolves() {
+    need "$1"
+    local layout
+    for layout in "n1:4,n2:1 n1,n1" "n1:2,n2:2 n2,n2" "n1:1,n2:3 n2,n2" "n1.cluster.test:1,n2.cluster.test:3 n1,n2"; do
+        launch --agent "$CLUSTER_DIR/agent" -x "MEET=$2" -H "${layout% *}" -n 2 "$(program pmix_resolve "$1")" \
+            "${layout#* }" n1 n2 n1.cluster.test n2.cluster.test
+        assert_passes
+        assert_silent
+    done
+}
+@test "libpmix 4 resolves peers and nodes after a connect" { resolves pmix4 connect; }
+@test "libpmix 4 resolves peers and nodes after a fence" { resolves pmix4 fence; }
+@test "libpmix 4 resolves peers and nodes after a group" { resolves pmix4 group; }
+@test "libpmix 5 resolves peers and nodes after a connect" { resolves pmix5 connect; }
+@test "libpmix 5 resolves peers and nodes after a fence" { resolves pmix5 fence; }
+@test "libpmix 5 resolves peers and nodes after a group" { resolves pmix5 group; }
+
+keeps_to_ranges() {
+    need "$1"
+    launch -x FAMILY=parent -n 2 "$(program pmix_family "$1")"
+    assert_passes
+    launch --launcher local -x FAMILY=parent -H a:2,b:2 --ppn 1 -n 2 "$(program pmix_family "$1")" a,b
+    assert_passes
+    assert_silent
+}
+@test "libpmix 4: values, names and events keep to their jobs and ranges" { keeps_to_ranges pmix4; }
+@test "libpmix 5: values, names and events keep to their jobs and ranges" { keeps_to_ranges pmix5; }
+@test "libpmix 6: values, names and events keep to their jobs and ranges" { keeps_to_ranges pmix6; }
+
+# shares_a_window LIBRARY OPTION...
+shares_a_window() {
+    need "$1"
+    launch "${@:2}" -n 2 "$(program mpi_spawn_window "$1")" 2
+    assert_passes
+    assert_clean
+}
+UCX=(-x OMPI_MCA_pml=ucx -x OMPI_MCA_pml_ucx_tls=any -x OMPI_MCA_pml_ucx_devices=any
+    -x OMPI_MCA_opal_common_ucx_tls=any -x OMPI_MCA_opal_common_ucx_devices=any)
+@test "Open MPI 4 shares a window with its children over ob1" { shares_a_window ompi4 -x OMPI_MCA_pml=ob1; }
+@test "Open MPI 5 shares a window with its children over ob1" { shares_a_window ompi5 -x OMPI_MCA_pml=ob1; }
+@test "Open MPI 4 shares a window with its children over ucx" { shares_a_window ompi4 "${UCX[@]}"; }
+@test "Open MPI 5 shares a window with its children over ucx" { shares_a_window ompi5 "${UCX[@]}"; }
+@test "MPICH 5 shares a window with its children" { shares_a_window mpich5 "${MPICH_OVER_OFI[@]}"; }
+
+# across_hosts PROGRAM LIBRARY ARGUMENT...
+across_hosts() {
+    need "$2"
+    launch --agent "$CLUSTER_DIR/agent" "${MPICH_OVER_OFI[@]}" -H n1:2,n2:2 "$(program "$1" "$2")" "${@:3}"
+    assert_passes
+}
+@test "Open MPI 4 publishes, connects and accepts across hosts" { across_hosts mpi_connect_accept ompi4; }
+@test "Open MPI 5 publishes, connects and accepts across hosts" { across_hosts mpi_connect_accept ompi5; }
+@test "MPICH 5 publishes, connects and accepts across hosts" { across_hosts mpi_connect_accept mpich5; }
+@test "Open MPI 5 builds a communicator from a session" { across_hosts mpi_sessions ompi5 4; }
+
+@test "spawns reuse their slots, and one that cannot start is only an error code" {
+    need ompi5
+    echo 'head slots=3 max_slots=3' >hosts
+    launch --hostfile hosts -n 1 "$(program mpi_spawn_loop ompi5)" 4
+    assert_passes
+    launch -n 1 "$(program mpi_spawn_loop ompi5)" 1 missing
+    assert_passes
+    assert_clean
+}
+
+@test "a ULFM job shrinks, and replaces the rank, on one host and on two" {
+    need ompi5
+    launch --with-ft ulfm -n 4 "$(program mpi_ulfm_shrink ompi5)" 0
+    assert_passes
+    launch --agent "$CLUSTER_DIR/agent" --with-ft ulfm -H n1:2,n2:2 "$(program mpi_ulfm_shrink ompi5)" 1 respawn
+    assert_passes
+    refute_says abort
+    assert_clean
+}
