@@ -82,7 +82,9 @@ void calls_release(struct pmix_service *service, const Release *release)
 
         if (strcmp(call->key, key) == 0) {
             VEC_REMOVE(&service->arrivals, i);
-            call->released(service, call, release);
+            if (call->released)
+                call->released(call, release);
+            gates_released(service, key, release->outcome);
             call_free(call);
             break;
         }
@@ -102,11 +104,17 @@ void call_give_data(struct call *call, Outcome outcome, ProtobufCBinaryData data
     call->done.data(to_pmix_status(outcome), copy, data.len, call->done_arg, free, copy);
 }
 
+static void upcall_infos_taken(void *list)
+{
+    infos_clear(list);
+    free(list);
+}
+
 void call_give_infos(struct call *call, pmix_status_t status, struct infos *results)
 {
     struct infos *kept = xmemdup(results, sizeof *results);
 
-    call->done.info(status, kept->items, kept->count, call->done_arg, infos_free, kept);
+    call->done.info(status, kept->items, kept->count, call->done_arg, upcall_infos_taken, kept);
 }
 
 void calls_clear(struct pmix_service *service)

@@ -136,7 +136,7 @@ static void start_fence(struct pmix_service *service, struct call *call)
     call_arrive(service, call);
 }
 
-static void fence_released(struct pmix_service *service, struct call *call, const Release *release)
+static void fence_released(struct call *call, const Release *release)
 {
     call_give_data(call, release->outcome, release->data);
 }
@@ -154,7 +154,7 @@ static pmix_status_t upcall_fence(const pmix_proc_t procs[], size_t count, const
     return call_post(call);
 }
 
-static void connection_released(struct pmix_service *service, struct call *call, const Release *release)
+static void connection_released(struct call *call, const Release *release)
 {
     call->done.op(to_pmix_status(release->outcome), call->done_arg);
 }
@@ -240,12 +240,27 @@ static void unpack_shared(ProtobufCBinaryData data, struct infos *results)
     infos_clear(&shared);
 }
 
-static void group_released(struct pmix_service *service, struct call *call, const Release *release)
+/* libpmix 5 passes on a destruct that it takes for local twice in a row. Only its thread uses this. */
+static void *latest_destruct;
+
+static void upcall_destruct_ended(void *arg)
+{
+    if (latest_destruct == arg)
+        latest_destruct = NULL;
+}
+
+static void destruct_released(struct call *call, const Release *release)
+{
+    call->done.info(to_pmix_status(release->outcome), NULL, 0, call->done_arg, upcall_destruct_ended,
+                    call->done_arg);
+}
+
+static void construct_released(struct call *call, const Release *release)
 {
     const struct infos *asked = &call->kept;
     struct infos results = {0};
 
-    if (release->outcome == OUTCOME__OUTCOME_OK && release->kind == ARRIVE__KIND__CONSTRUCT) {
+    if (release->outcome == OUTCOME__OUTCOME_OK) {
         infos_add_copy(&results, info_find(asked->items, asked->count, PMIX_GROUP_MEMBERSHIP));
         if (info_find(asked->items, asked->count, PMIX_GROUP_ASSIGN_CONTEXT_ID))
             infos_add(&results, PMIX_GROUP_CONTEXT_ID, &(size_t){release->context_id}, PMIX_SIZE);
@@ -266,16 +281,22 @@ static pmix_status_t upcall_group(pmix_group_operation_t operation, char group[]
         done(PMIX_ERR_NOT_SUPPORTED, NULL, 0, arg, NULL, NULL); /* returning it would answer one rank only */
         return PMIX_SUCCESS;
     }
+    if (kind == ARRIVE__KIND__DESTRUCT && arg == latest_destruct)
+        return PMIX_SUCCESS;
     Arrive *arrive = arrive_new(kind, group, from_pmix_procs(procs, count), info, info_count);
     struct call *call = call_new(call_arrive, NULL, arrive, arg);
 
-    if (kind == ARRIVE__KIND__CONSTRUCT)
+    if (kind == ARRIVE__KIND__DESTRUCT) {
+        latest_destruct = arg;
+        call->released = destruct_released;
+    } else {
         arrive->data = pack_shared(arrive, info, info_count);
-    infos_add_array(&call->kept, PMIX_GROUP_MEMBERSHIP, PMIX_PROC, xmemdup(procs, count * sizeof *procs),
-                    count);
-    if (info_number(wants_id, 0))
-        infos_add_copy(&call->kept, wants_id);
-    call->released = group_released;
+        infos_add_array(&call->kept, PMIX_GROUP_MEMBERSHIP, PMIX_PROC, xmemdup(procs, count * sizeof *procs),
+                        count);
+        if (info_number(wants_id, 0))
+            infos_add_copy(&call->kept, wants_id);
+        call->released = construct_released;
+    }
     call->done.info = done;
     return call_post(call);
 }

@@ -56,19 +56,27 @@ void events_serve(pmix_server_module_t *module)
     module->register_events = upcall_watch;
 }
 
-static void upcall_notified(pmix_status_t status, void *info)
+/* What libpmix borrows until it has delivered an event. */
+struct notice {
+    pmix_proc_t source;
+    struct infos info;
+};
+
+static void upcall_notified(pmix_status_t status, void *arg)
 {
-    infos_free(info);
+    infos_clear(&((struct notice *)arg)->info);
+    free(arg);
 }
 
 /* Takes `info`. */
 static void notify(pmix_status_t code, const pmix_proc_t *source, pmix_data_range_t range, struct infos *info)
 {
-    struct infos *kept = xmemdup(info, sizeof *info);
+    struct notice *notice = xmemdup(&(struct notice){*source, *info}, sizeof *notice);
+    pmix_status_t status =
+        libpmix.Notify_event(code, &notice->source, range, info->items, info->count, upcall_notified, notice);
 
-    if (libpmix.Notify_event(code, source, range, kept->items, kept->count, upcall_notified, kept) !=
-        PMIX_SUCCESS)
-        infos_free(kept);
+    if (status != PMIX_SUCCESS)
+        upcall_notified(status, notice);
 }
 
 void events_tell(pmix_status_t code, const pmix_proc_t *affected, const pmix_proc_t *audience, size_t count)

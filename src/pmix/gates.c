@@ -129,27 +129,11 @@ static uint64_t time_left(const struct gate *gate)
     return gate->deadline == MSEC_NEVER ? 0 : gate->deadline > now ? gate->deadline - now : 1;
 }
 
-static void advance(struct pmix_service *service);
-
-static void released(struct pmix_service *service, struct call *call, const Release *release)
-{
-    struct gate *gate = find_under_way(service, call->key);
-
-    if (!gate || gate->state != GATE_WAITING)
-        return;
-    gate->state = GATE_DECIDED;
-    gate->status = to_pmix_status(release->outcome);
-    advance(service);
-}
-
 static void ask_head(struct pmix_service *service, struct gate *gate)
 {
     gate->state = GATE_WAITING;
     gate->arrive->timeout_ms = time_left(gate);
-
-    struct call *call = call_new(NULL, NULL, wire_copy(gate->arrive), NULL);
-    call->released = released;
-    call_arrive(service, call);
+    call_arrive(service, call_new(NULL, NULL, wire_copy(gate->arrive), NULL));
 }
 
 static void give(struct pmix_service *service, struct gate *gate)
@@ -301,6 +285,19 @@ void gates_passed_on(struct pmix_service *service, const char *key, Arrive *arri
         gate->state = GATE_PASSED;
         arrive->timeout_ms = time_left(gate);
     }
+}
+
+/* libpmix 5 gives a failed fence's status to one rank and success to the others, so the head's counts. */
+void gates_released(struct pmix_service *service, const char *key, Outcome outcome)
+{
+    struct gate *gate = find_under_way(service, key);
+
+    if (!gate || gate->state == GATE_GIVEN)
+        return;
+    gate->status = to_pmix_status(outcome);
+    if (gate->state == GATE_WAITING)
+        gate->state = GATE_DECIDED;
+    advance(service);
 }
 
 void gates_link_lost(struct link *link, bool wholly)

@@ -122,22 +122,58 @@ static void add_job(struct infos *data, const struct pmix_service *service, cons
     }
 }
 
-/* Clients before 5.0.7 compare names exactly, so the short form of each goes along. */
-static char *spell_aliases(const struct site *site)
+/* The caller clears the list. */
+static struct strv names_of(const struct site *site)
 {
     struct strv names = {0};
 
     strv_add(&names, site->name);
     strv_split(&names, site->aliases, ",");
-    for (size_t i = 0, count = names.count; i < count; i++) {
-        size_t label = strcspn(names.items[i], ".");
+    return names;
+}
 
-        if (names.items[i][label] && strspn(names.items[i], "0123456789") < label)
-            strv_take(&names, xstrndup(names.items[i], label));
-    }
-    char *text = strv_join(names.items, names.count, ",");
+/* Takes `names`. */
+static void add_names(struct infos *node, const struct site *site, struct strv names)
+{
+    infos_add(node, PMIX_HOSTNAME, site->name, PMIX_STRING);
+    infos_add_u32(node, PMIX_NODEID, site->node);
+    add_taken(node, PMIX_HOSTNAME_ALIASES, strv_join(names.items, names.count, ","), PMIX_STRING);
     strv_clear(&names);
-    return text;
+}
+
+/* An exact match counts before one of a short name with a full one. */
+static const struct site *find_site(const struct sites *sites, const char *name)
+{
+    const struct site *found = NULL;
+
+    VEC_EACH (site, sites) {
+        struct strv names = names_of(site);
+
+        for (size_t i = 0; i < names.count; i++)
+            if (found ? strcmp(names.items[i], name) == 0 : same_host_name(names.items[i], name))
+                found = site;
+        strv_clear(&names);
+    }
+    return found;
+}
+
+bool jobdata_spell_host(const struct world *world, const char *name, struct infos *data)
+{
+    struct sites sites = sites_of(world->spec);
+    const struct site *site = find_site(&sites, name);
+
+    if (site) {
+        struct strv names = names_of(site);
+        struct infos node = {0};
+
+        for (size_t i = 0; i < world->spellings.count; i++)
+            if (find_site(&sites, world->spellings.items[i]) == site)
+                strv_add(&names, world->spellings.items[i]);
+        add_names(&node, site, names);
+        infos_nest(data, PMIX_NODE_INFO_ARRAY, &node);
+    }
+    sites_clear(&sites);
+    return data->count > 0;
 }
 
 static uint32_t ranks_on_node(const struct pmix_service *service)
@@ -155,9 +191,7 @@ static void add_site(struct infos *data, const struct pmix_service *service, con
     bool is_here = site->node == service->config.node && world->running;
     struct infos node = {0};
 
-    infos_add(&node, PMIX_HOSTNAME, site->name, PMIX_STRING);
-    add_taken(&node, PMIX_HOSTNAME_ALIASES, spell_aliases(site), PMIX_STRING);
-    infos_add_u32(&node, PMIX_NODEID, site->node);
+    add_names(&node, site, names_of(site));
     infos_add(&node, PMIX_LOCAL_PEERS, buf_text(&site->peers), PMIX_STRING);
     infos_add_u32(&node, PMIX_LOCAL_SIZE, site->size);
     infos_add_u32(&node, PMIX_NODE_SIZE, is_here ? ranks_on_node(service) : site->size);

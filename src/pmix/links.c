@@ -170,6 +170,8 @@ static bool inspect_request(struct link *link, struct frame *frame)
         link->finalized = true;
     else if (command == COMMAND_WATCH_EVENTS)
         events_watch(link, &frame->body);
+    else if (command == COMMAND_GET)
+        return !resolve_request(link, frame);
     else if (command == COMMAND_JOB_CONTROL)
         control_note_cleanup(link, &frame->body);
     else

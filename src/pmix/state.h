@@ -36,7 +36,8 @@ struct world {
     char *folder;           /* made when it is registered */
     pmix_ready_fn *ready;   /* until it has been called */
     void *ready_ctx;
-    struct buf greeting; /* of one of its ranks */
+    struct buf greeting;   /* of one of its ranks */
+    struct strv spellings; /* of its hosts, as ranks have asked for them */
     bool examined, registered, versioned;
     bool opaque; /* its libpmix is older than 4 and packs values otherwise, so its frames pass unread */
 };
@@ -69,7 +70,7 @@ struct call {
     void (*start)(struct pmix_service *service, struct call *call);
     /* Each gets the head's answer; the call is freed afterwards. */
     void (*replied)(struct call *call, const Reply *reply);
-    void (*released)(struct pmix_service *service, struct call *call, const Release *release);
+    void (*released)(struct call *call, const Release *release);
     pmix_proc_t caller;
     void *message;     /* for the head */
     struct infos kept; /* whatever else the call needs later */
@@ -158,12 +159,21 @@ struct rank *world_rank(const struct world *world, uint32_t rank);
 bool world_is_large(const struct world *world);
 /* Tells libpmix of it, if libpmix serves and does not know it yet. */
 void world_register(struct pmix_service *service, struct world *world);
+/* Takes what is in `data`. */
+void world_add_data(struct pmix_service *service, const struct world *world, struct infos *data);
 /* Registers what a rank of `world` may ask about. */
 void world_register_kin(struct pmix_service *service, const struct world *world);
 void world_remove(struct pmix_service *service, struct world *world);
 
 /* jobdata.c */
 void jobdata_build(const struct pmix_service *service, const struct world *world, struct infos *data);
+/* Adds the names under which the host called `name` has been asked for. False if the world has no such host.
+ */
+bool jobdata_spell_host(const struct world *world, const char *name, struct infos *data);
+
+/* resolve.c */
+/* Whether it has answered this get. */
+bool resolve_request(struct link *link, struct frame *frame);
 
 /* links.c */
 void links_listen(struct pmix_service *service);
@@ -188,6 +198,7 @@ void gates_link_lost(struct link *link, bool wholly);
 void gates_review(struct pmix_service *service, const struct world *world, const struct rank *ended);
 /* libpmix has passed the collective with this key on. Gives it the time that its gate has left. */
 void gates_passed_on(struct pmix_service *service, const char *key, Arrive *arrive);
+void gates_released(struct pmix_service *service, const char *key, Outcome outcome);
 bool gates_hold(const struct pmix_service *service, const struct world *world, uint32_t rank);
 void gates_tick(void *service);
 void gates_clear(struct pmix_service *service);

@@ -9,12 +9,6 @@ void infos_clear(struct infos *list)
     VEC_CLEAR(list);
 }
 
-void infos_free(void *list)
-{
-    infos_clear(list);
-    free(list);
-}
-
 static pmix_info_t *add_key(struct infos *list, const char *key)
 {
     VEC_PUSH(list, (pmix_info_t){0});

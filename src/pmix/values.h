@@ -12,8 +12,6 @@ struct infos {
 };
 
 void infos_clear(struct infos *list);
-/* For a list on the heap, in the form of a pmix_release_cbfunc_t. */
-void infos_free(void *list);
 /* Copies the value. */
 void infos_add(struct infos *list, const char *key, const void *value, pmix_data_type_t type);
 void infos_add_u32(struct infos *list, const char *key, uint32_t value);

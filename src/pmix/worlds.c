@@ -80,7 +80,7 @@ static void register_client(const struct world *world, uint32_t rank)
  * until a rank of that world has connected and told its version. So one connects, with a rank of its own. */
 static void tell_version(struct pmix_service *service, struct world *world)
 {
-    if (world->versioned || libpmix.version >= LIBPMIX_VERSION(5, 0, 7) || !service->greeting.size)
+    if (world->versioned || !libpmix_leaves_resolving_to_clients() || !service->greeting.size)
         return;
     world->versioned = true;
     register_client(world, world->spec->size);
@@ -104,21 +104,28 @@ static void make_folder(struct pmix_service *service, struct world *world)
     mkdir(world->folder, 0700);
 }
 
+void world_add_data(struct pmix_service *service, const struct world *world, struct infos *data)
+{
+    struct registration *registration = xmemdup(&(struct registration){.data = *data}, sizeof *registration);
+    pmix_proc_t all = to_pmix_proc(world->spec->name, RANK_ALL);
+
+    service->learning++;
+    libpmix.server_register_nspace(all.nspace, (int)world->rank_count, data->items, data->count,
+                                   upcall_registered, registration);
+}
+
 void world_register(struct pmix_service *service, struct world *world)
 {
     if (service->state != SERVER_SERVING)
         return;
     if (!world->registered) {
-        struct registration *registration = xcalloc(1, sizeof *registration);
-        pmix_proc_t all = to_pmix_proc(world->spec->name, RANK_ALL);
+        struct infos data = {0};
 
         world->registered = true;
         if (world->running)
             make_folder(service, world);
-        jobdata_build(service, world, &registration->data);
-        service->learning++;
-        libpmix.server_register_nspace(all.nspace, (int)world->rank_count, registration->data.items,
-                                       registration->data.count, upcall_registered, registration);
+        jobdata_build(service, world, &data);
+        world_add_data(service, world, &data);
         for (size_t i = 0; i < world->rank_count; i++)
             register_client(world, world->ranks[i].id);
     }
@@ -160,6 +167,7 @@ void world_remove(struct pmix_service *service, struct world *world)
         folder_remove(world->folder);
     wire_free(world->spec);
     buf_clear(&world->greeting);
+    strv_clear(&world->spellings);
     free(world->folder);
     free(world->ranks);
     free(world);

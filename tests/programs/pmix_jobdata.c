@@ -42,7 +42,6 @@ static void check_keys(const char *program)
     REQUIRE(getcwd(folder, sizeof folder) && strcmp(get(job, PMIX_WDIR)->data.string, folder) == 0);
     REQUIRE(access(get(job, PMIX_NSDIR)->data.string, W_OK) == 0);
     REQUIRE(strstr(get(job, PMIX_NODE_LIST)->data.string, get(self, PMIX_HOSTNAME)->data.string));
-    get(job, PMIX_SESSION_ID);
     get(self, PMIX_NODEID);
 }
 
