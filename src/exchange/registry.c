@@ -84,6 +84,14 @@ static void add_found(Reply *reply, const struct name *name)
     WIRE_APPEND(reply, publishers, wire_copy(name->publisher));
 }
 
+static bool publisher_has_ended(const struct exchange *exchange, const Lookup *lookup)
+{
+    const struct world *world =
+        lookup->publisher ? map_get_name(&exchange->named, lookup->publisher->world) : NULL;
+
+    return lookup->publisher && (!world || idset_has(&world->ended, lookup->publisher->rank));
+}
+
 /* False if it has to wait. */
 static bool try_lookup(struct exchange *exchange, const struct asker *asker, const Lookup *lookup)
 {
@@ -91,7 +99,7 @@ static bool try_lookup(struct exchange *exchange, const struct asker *asker, con
 
     for (size_t i = 0; i < lookup->n_keys; i++)
         found += find_name(exchange, asker, lookup->range, lookup->keys[i]) != SIZE_MAX;
-    if (found < lookup->wait_for && found < lookup->n_keys)
+    if (found < lookup->wait_for && found < lookup->n_keys && !publisher_has_ended(exchange, lookup))
         return false;
 
     Reply *reply = wire_new(&reply__descriptor);
@@ -108,6 +116,18 @@ static bool try_lookup(struct exchange *exchange, const struct asker *asker, con
     send_reply(exchange, asker, reply);
     wire_free(reply);
     return true;
+}
+
+static void retry_lookups(struct exchange *exchange)
+{
+    for (size_t i = 0; i < exchange->lookups.count;) {
+        const struct lookup *lookup = exchange->lookups.items[i];
+
+        if (try_lookup(exchange, &lookup->asker, lookup->what))
+            remove_lookup(exchange, i);
+        else
+            i++;
+    }
 }
 
 void registry_lookup(struct exchange *exchange, const struct asker *asker, const Lookup *lookup)
@@ -180,15 +200,7 @@ void registry_publish(struct exchange *exchange, const struct asker *asker, cons
     for (size_t i = 0; i < publish->n_names; i++)
         add_name(exchange, asker, publish, i);
     send_outcome(exchange, asker, OUTCOME__OUTCOME_OK);
-
-    for (size_t i = 0; i < exchange->lookups.count;) {
-        const struct lookup *lookup = exchange->lookups.items[i];
-
-        if (try_lookup(exchange, &lookup->asker, lookup->what))
-            remove_lookup(exchange, i);
-        else
-            i++;
-    }
+    retry_lookups(exchange);
 }
 
 /* MPI lets any rank of a program withdraw a name that one of them has published. */
@@ -230,6 +242,8 @@ void registry_ranks_ended(struct exchange *exchange, const struct world *world, 
             remove_lookup(exchange, i);
         }
     }
+    if (world->spec->parent)
+        retry_lookups(exchange);
 }
 
 void registry_job_ended(struct exchange *exchange, uint32_t job)

@@ -240,19 +240,9 @@ static void unpack_shared(ProtobufCBinaryData data, struct infos *results)
     infos_clear(&shared);
 }
 
-/* libpmix 5 passes on a destruct that it takes for local twice in a row. Only its thread uses this. */
-static void *latest_destruct;
-
-static void upcall_destruct_ended(void *arg)
-{
-    if (latest_destruct == arg)
-        latest_destruct = NULL;
-}
-
 static void destruct_released(struct call *call, const Release *release)
 {
-    call->done.info(to_pmix_status(release->outcome), NULL, 0, call->done_arg, upcall_destruct_ended,
-                    call->done_arg);
+    call_give_infos(call, to_pmix_status(release->outcome), &(struct infos){0});
 }
 
 static void construct_released(struct call *call, const Release *release)
@@ -281,13 +271,13 @@ static pmix_status_t upcall_group(pmix_group_operation_t operation, char group[]
         done(PMIX_ERR_NOT_SUPPORTED, NULL, 0, arg, NULL, NULL); /* returning it would answer one rank only */
         return PMIX_SUCCESS;
     }
-    if (kind == ARRIVE__KIND__DESTRUCT && arg == latest_destruct)
-        return PMIX_SUCCESS;
+    /* Version 5 would pass this on a second time, and then end it twice. The gate tells the head. */
+    if (kind == ARRIVE__KIND__DESTRUCT && info_find(info, info_count, PMIX_GROUP_LOCAL_ONLY))
+        return PMIX_OPERATION_SUCCEEDED;
     Arrive *arrive = arrive_new(kind, group, from_pmix_procs(procs, count), info, info_count);
     struct call *call = call_new(call_arrive, NULL, arrive, arg);
 
     if (kind == ARRIVE__KIND__DESTRUCT) {
-        latest_destruct = arg;
         call->released = destruct_released;
     } else {
         arrive->data = pack_shared(arrive, info, info_count);

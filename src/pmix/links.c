@@ -39,6 +39,7 @@ static void link_free(struct link *link)
     conduit_free(link->client);
     conduit_free(link->server);
     events_clear_link(link);
+    buf_clear(&link->deferred);
     free(link);
 }
 
@@ -302,6 +303,17 @@ void links_resume(struct pmix_service *service)
 {
     if (service->listener)
         event_add(service->listener, NULL);
+}
+
+void links_send_deferred(struct pmix_service *service)
+{
+    MAP_EACH (entry, &service->links) {
+        struct link *link = entry->value;
+
+        if (link->deferred.size)
+            link_to_server(link, &link->deferred);
+        buf_clear(&link->deferred);
+    }
 }
 
 void links_close(struct pmix_service *service, const struct world *world)

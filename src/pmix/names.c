@@ -90,13 +90,24 @@ static void looked_up(struct call *call, const Reply *reply)
     free(found);
 }
 
+/* After a spawn, Open MPI waits ten minutes for the first child to publish a key that begins with a port. */
+static void start_lookup(struct pmix_service *service, struct call *call)
+{
+    const struct rank *rank = rank_find(service, &call->caller);
+    Lookup *lookup = ((Request *)call->message)->lookup;
+
+    if (rank && rank->children && lookup->n_keys == 1 && starts_with(lookup->keys[0], rank->children_port))
+        lookup->publisher = proc_new(rank->children, 0);
+    call_request(service, call);
+}
+
 static pmix_status_t upcall_lookup(const pmix_proc_t *caller, char **keys, const pmix_info_t info[],
                                    size_t count, pmix_lookup_cbfunc_t done, void *arg)
 {
     Request *request = request_new(REQUEST__WHAT_LOOKUP, info, count);
     Lookup *lookup = request->lookup = wire_new(&lookup__descriptor);
     const pmix_info_t *wait = info_find(info, count, PMIX_WAIT);
-    struct call *call = call_new(call_request, caller, request, arg);
+    struct call *call = call_new(start_lookup, caller, request, arg);
 
     for (size_t i = 0; keys && keys[i]; i++)
         WIRE_APPEND(lookup, keys, xstrdup(keys[i]));

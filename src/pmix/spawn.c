@@ -121,13 +121,31 @@ static void await_end(const pmix_proc_t *parent, const char *children)
     call_request(server_service(), call);
 }
 
+static void remember_port(const struct call *call, const char *children)
+{
+    const Spawn *spawn = ((Request *)call->message)->spawn;
+    const char *port =
+        spawn->n_apps ? env_get(spawn->apps[0]->env, spawn->apps[0]->n_env, "OMPI_PARENT_PORT") : NULL;
+    struct rank *parent = rank_find(server_service(), &call->caller);
+
+    if (!port || !parent)
+        return;
+    free(parent->children);
+    free(parent->children_port);
+    parent->children = xstrdup(children);
+    parent->children_port = xasprintf("%s:", port);
+}
+
 /* `call->kept` holds the parent's wish to hear of their end, if it has one. */
 static void spawned(struct call *call, const Reply *reply)
 {
     pmix_proc_t children = to_pmix_proc(reply->world, RANK_ALL);
 
     call->done.spawn(to_pmix_status(reply->outcome), children.nspace, call->done_arg);
-    if (reply->outcome == OUTCOME__OUTCOME_OK && call->kept.count)
+    if (reply->outcome != OUTCOME__OUTCOME_OK)
+        return;
+    remember_port(call, reply->world);
+    if (call->kept.count)
         await_end(&call->caller, reply->world);
 }
 

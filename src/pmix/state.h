@@ -25,6 +25,7 @@ struct rank {
     uint32_t id;
     struct link *link; /* the newest */
     uint64_t commits;
+    char *children, *children_port; /* of its latest spawn, if that was Open MPI's */
     bool ended;
 };
 
@@ -58,6 +59,7 @@ struct link {
     uint32_t rank;
     unsigned major;
     uint32_t commit_tag;
+    struct buf deferred; /* requests, until libpmix has learned */
     bool welcomed, finalized, awaited;
     VEC(struct told) told;
     VEC(pmix_status_t) watched;
@@ -155,10 +157,13 @@ struct pmix_service *server_service(void);
 struct world *world_add(struct pmix_service *service, const World *spec, const struct pmix_world *here);
 /* NULL unless it is on this node. */
 struct rank *world_rank(const struct world *world, uint32_t rank);
+/* The one that `proc` names, or NULL. */
+struct rank *rank_find(const struct pmix_service *service, const pmix_proc_t *proc);
 /* Whether its job data is too much for every rank to hold a copy. */
 bool world_is_large(const struct world *world);
 /* Tells libpmix of it, if libpmix serves and does not know it yet. */
 void world_register(struct pmix_service *service, struct world *world);
+void world_register_client(const struct world *world, uint32_t rank);
 /* Takes what is in `data`. */
 void world_add_data(struct pmix_service *service, const struct world *world, struct infos *data);
 /* Registers what a rank of `world` may ask about. */
@@ -172,12 +177,13 @@ void jobdata_build(const struct pmix_service *service, const struct world *world
 bool jobdata_spell_host(const struct world *world, const char *name, struct infos *data);
 
 /* resolve.c */
-/* Whether it has answered this get. */
+/* Whether it has answered this get, or deferred it. */
 bool resolve_request(struct link *link, struct frame *frame);
 
 /* links.c */
 void links_listen(struct pmix_service *service);
 void links_resume(struct pmix_service *service);
+void links_send_deferred(struct pmix_service *service);
 /* A link to libpmix as `rank`, whose answers go nowhere; NULL if there can be none. */
 struct link *link_stand_in(struct pmix_service *service, struct world *world, uint32_t rank);
 void link_to_server(struct link *link, const struct buf *frame);

@@ -39,6 +39,13 @@ struct rank *world_rank(const struct world *world, uint32_t rank)
                         : NULL;
 }
 
+struct rank *rank_find(const struct pmix_service *service, const pmix_proc_t *proc)
+{
+    const struct world *world = map_get_name(&service->named, proc->nspace);
+
+    return world ? world_rank(world, proc->rank) : NULL;
+}
+
 bool world_is_large(const struct world *world)
 {
     return world->spec->size > MAX_SMALL_WORLD;
@@ -69,27 +76,11 @@ static void upcall_registered(pmix_status_t status, void *arg)
     server_post(registered, arg);
 }
 
-static void register_client(const struct world *world, uint32_t rank)
+void world_register_client(const struct world *world, uint32_t rank)
 {
     pmix_proc_t proc = to_pmix_proc(world->spec->name, rank);
 
     libpmix.server_register_client(&proc, geteuid(), getegid(), NULL, server_ignore, NULL);
-}
-
-/* Before 5.0.7 clients resolve peers themselves, from data that the server sends in a form they cannot read
- * until a rank of that world has connected and told its version. So one connects, with a rank of its own. */
-static void tell_version(struct pmix_service *service, struct world *world)
-{
-    if (world->versioned || !libpmix_leaves_resolving_to_clients() || !service->greeting.size)
-        return;
-    world->versioned = true;
-    register_client(world, world->spec->size);
-
-    struct link *link = link_stand_in(service, world, world->spec->size);
-    if (link) {
-        link->awaited = true;
-        service->learning++;
-    }
 }
 
 static void make_folder(struct pmix_service *service, struct world *world)
@@ -116,21 +107,17 @@ void world_add_data(struct pmix_service *service, const struct world *world, str
 
 void world_register(struct pmix_service *service, struct world *world)
 {
-    if (service->state != SERVER_SERVING)
-        return;
-    if (!world->registered) {
-        struct infos data = {0};
+    struct infos data = {0};
 
-        world->registered = true;
-        if (world->running)
-            make_folder(service, world);
-        jobdata_build(service, world, &data);
-        world_add_data(service, world, &data);
-        for (size_t i = 0; i < world->rank_count; i++)
-            register_client(world, world->ranks[i].id);
-    }
-    if (!world->greeting.size && !world_is_large(world))
-        tell_version(service, world);
+    if (service->state != SERVER_SERVING || world->registered)
+        return;
+    world->registered = true;
+    if (world->running)
+        make_folder(service, world);
+    jobdata_build(service, world, &data);
+    world_add_data(service, world, &data);
+    for (size_t i = 0; i < world->rank_count; i++)
+        world_register_client(world, world->ranks[i].id);
 }
 
 void world_register_kin(struct pmix_service *service, const struct world *world)
@@ -169,6 +156,10 @@ void world_remove(struct pmix_service *service, struct world *world)
     buf_clear(&world->greeting);
     strv_clear(&world->spellings);
     free(world->folder);
+    for (size_t i = 0; i < world->rank_count; i++) {
+        free(world->ranks[i].children);
+        free(world->ranks[i].children_port);
+    }
     free(world->ranks);
     free(world);
 }

@@ -86,3 +86,9 @@ across_hosts() {
     refute_says abort
     assert_clean
 }
+
+@test "a child that dies before MPI_Init does not keep its parent waiting" {
+    need ompi5
+    launch --recoverable -n 1 "$(program mpi_spawn_stranger ompi5)" 'kill -KILL $$'
+    assert_passes
+}
