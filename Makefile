@@ -3,6 +3,8 @@
 PREFIX = /usr/local
 SANITIZERS = -Db_sanitize=address,undefined -Doptimization=1 -Db_lundef=false
 FUZZ_SECONDS = 10
+# After "sudo make install", build/ must still be its owner's to write.
+GIVE_BACK = [ "$$(id -u)" != 0 ] || chown -Rh --reference=. build
 
 .PHONY: all demo test fuzz lint bench soak install uninstall deb clean
 
@@ -42,9 +44,11 @@ soak: all
 install: all
 	meson setup --reconfigure build --prefix="$$(realpath -ms '$(PREFIX:~/%=$(HOME)/%)')" >/dev/null
 	meson install -C build --no-rebuild
+	@$(GIVE_BACK)
 
 uninstall:
 	ninja -C build uninstall
+	@$(GIVE_BACK)
 
 deb: all
 	@scripts/packages deb
