@@ -18,8 +18,8 @@ demo: all
 
 test: all build/sanitized/build.ninja
 	@scripts/packages mpi test
-	meson setup --reconfigure build >/dev/null
-	meson setup --reconfigure build/sanitized >/dev/null
+	meson setup --reconfigure build -Dunit_tests=enabled
+	meson setup --reconfigure build/sanitized -Dunit_tests=enabled
 	ninja -C build product meson-test-prereq
 	ninja -C build/sanitized product meson-test-prereq
 	@tests/run build build/sanitized
@@ -59,12 +59,12 @@ clean:
 
 build/build.ninja:
 	@scripts/packages build
-	meson setup build
+	meson setup build $(MESON_OPTIONS)
 
 build/sanitized/build.ninja: | build/build.ninja
 	@scripts/packages mpi test
-	meson setup build/sanitized $(SANITIZERS)
+	meson setup build/sanitized $(MESON_OPTIONS) $(SANITIZERS)
 
 build/fuzz/build.ninja: | build/build.ninja
 	@scripts/packages fuzz
-	CC=clang meson setup build/fuzz $(SANITIZERS) -Dfuzzers=true
+	CC=clang meson setup build/fuzz $(MESON_OPTIONS) $(SANITIZERS) -Dfuzzers=true

@@ -1,5 +1,5 @@
 project('tutti', 'c', version: '0.1.0', license: 'BSD-3-Clause', meson_version: '>=1.0',
-  default_options: ['c_std=c11', 'warning_level=2', 'werror=true', 'buildtype=debugoptimized'])
+  default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'])
 
 fs = import('fs')
 
@@ -81,7 +81,7 @@ endif
 # Meson's "all" includes the tests.
 alias_target('product', product)
 
-cmocka = dependency('cmocka', required: false, disabler: true)
+cmocka = dependency('cmocka', required: get_option('unit_tests'), disabler: true)
 support = run_command('sh', '-c', 'ls tests/unit/*.c | grep -v _test.c; true', check: true).stdout().split()
 unit_support = static_library('unit_support', support, 'src/base/mem.c', dependencies: [core, cmocka], build_by_default: false)
 foreach source : run_command('sh', '-c', 'ls tests/unit/*_test.c; true', check: true).stdout().split()
