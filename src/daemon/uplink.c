@@ -47,6 +47,16 @@ static void tell_end(struct uplink *uplink)
         timer_delete(timer);
 }
 
+static void end_link_if_cut_off(struct uplink *uplink)
+{
+    struct link *link = branch_doubted_link(uplink->branch);
+
+    if (link && link_is_unreachable(link)) {
+        branch_link_ended(uplink->branch, link, "the network does not answer", clock_now());
+        relay_drop(&uplink->relay, link);
+    }
+}
+
 static void on_alarm(void *ctx)
 {
     struct uplink *uplink = ctx;
@@ -54,6 +64,7 @@ static void on_alarm(void *ctx)
     if (uplink->ended)
         tell_end(uplink);
     branch_tick(uplink->branch, clock_now());
+    end_link_if_cut_off(uplink);
     bool closed = uplink->closed;
     uplink->closed = false;
     settle(uplink);
@@ -98,11 +109,6 @@ static void on_dial_failed(void *ctx, bool head_refused, const char *why)
     struct uplink *uplink = ctx;
 
     branch_dial_failed(uplink->branch, head_refused, why, clock_now());
-    struct link *link = branch_doubted_link(uplink->branch);
-    if (link && link_is_unreachable(link)) {
-        branch_link_ended(uplink->branch, link, why, clock_now());
-        relay_drop(&uplink->relay, link);
-    }
     settle(uplink);
 }
 

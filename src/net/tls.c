@@ -56,7 +56,9 @@ static bool load_openssl(struct error *err)
         if (!library || !(functions[i] = dlsym(library, names[i])))
             return error_set(err, "cannot load OpenSSL: %s", dlerror());
     memcpy(&openssl, functions, sizeof openssl);
-    openssl.OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_SSL_STRINGS | OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS, NULL);
+    openssl.OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT | OPENSSL_INIT_NO_LOAD_SSL_STRINGS |
+                                 OPENSSL_INIT_NO_LOAD_CRYPTO_STRINGS,
+                             NULL);
     return true;
 }
 

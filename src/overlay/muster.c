@@ -189,11 +189,13 @@ void muster_release(struct root *root, struct member *member, enum member_state 
     stop_waiting_for(root, member);
     if (was != MEMBER_WAITING)
         cancel_agent(root, member);
-    if (was != MEMBER_UP)
+    if (was == MEMBER_UP) {
+        IDSET_EACH (node, &root->starting)
+            if (member_of(root, node)->starter == member->node)
+                retry_from_head(root, member_of(root, node));
+    } else {
         root->unstarted--;
-    IDSET_EACH (node, &root->starting)
-        if (member_of(root, node)->starter == member->node)
-            retry_from_head(root, member_of(root, node));
+    }
     start_children(root, member);
     fill_window(root);
 }

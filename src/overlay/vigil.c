@@ -87,7 +87,7 @@ void vigil_attached(struct root *root, struct member *member, uint32_t parent)
     if (member->trouble && !member->orphan && parent == member->parent)
         root_story(root, "%s is linked again after %s", member->host->name,
                    words_time(root->pace.now - member->missing_since).text);
-    else if (is_missing(root, member) && parent != member->parent)
+    else if (is_missing(root, member) && parent != member->parent && parent != member->planned_parent)
         root_story(root, "%s is now linked through %s", member->host->name, root_name(root, parent));
     find(root, member);
     set_parent(root, member, parent);

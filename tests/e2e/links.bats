@@ -66,7 +66,7 @@ ssh_to() { cluster procs "$1" | awk -v h="$2" '$3 == "ssh" && index($0, " " h " 
 }
 
 @test "an outage loses nothing, and the hosts below it go round it" {
-    start_tree --host-timeout 8 "${COUNT[@]}"
+    start_tree --host-timeout 6 "${COUNT[@]}"
     cluster cut n1
     eventually linked n2 head
     still_counts n2
@@ -78,7 +78,7 @@ ssh_to() { cluster procs "$1" | awk -v h="$2" '$3 == "ssh" && index($0, " " h " 
 }
 
 @test "links fall back to ssh when a firewall closes" {
-    start_tree --host-timeout 12 "${COUNT[@]}"
+    start_tree --host-timeout 6 "${COUNT[@]}"
     wall n1 'tcp dport 22 accept' 'tcp sport 22 accept' 'meta l4proto tcp reject with tcp reset'
     still_counts n1
     still_counts n2
@@ -154,9 +154,24 @@ ssh_to() { cluster procs "$1" | awk -v h="$2" '$3 == "ssh" && index($0, " " h " 
     refute_says lost
 }
 
+@test "a stopped launcher with full buffers costs no output" {
+    start -H n1:1,n2:1 --fanout 1 --host-timeout 1 sh -c \
+        'echo ready >&2; until [ -e go ]; do sleep 0.05; done; seq 1000000'
+    await_says ready 2
+    eventually linked n1 head
+    kill -STOP "$job"
+    touch go
+    sleep 4
+    kill -CONT "$job"
+    finish
+    assert_status 0
+    assert_equal "$(wc -l <"$out")" 2000000
+}
+
 @test "a killed launcher leaves nothing on any host" {
     start_tree "${IDLE[@]}"
     kill -KILL "$job"
+    finish
     assert_clean
 }
 

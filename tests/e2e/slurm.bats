@@ -134,3 +134,24 @@ END
     assert_lines n1 n2
     assert_clean
 }
+
+@test "several slurmd on one machine are separate hosts" {
+    need ompi4 ompi5
+    cluster_up 0
+    cp "$FILE_SANDBOX"/cluster/{munge.key,cgroup.conf} "$CLUSTER_DIR"
+    {
+        sed "/^NodeName/d; s|$FILE_SANDBOX/cluster|$CLUSTER_DIR|; s|^SlurmdSpoolDir.*|&.%n|" \
+            "$FILE_SANDBOX/cluster/slurm.conf"
+        echo 'SlurmdPidFile=/run/slurmd.%n.pid'
+        echo 'NodeName=s[1-2] NodeHostname=head Port=[7001-7002] CPUs=2'
+    } >"$CLUSTER_DIR/slurm.conf"
+    cluster exec head sh -ec 'munged --force --key-file="$CLUSTER_DIR/munge.key" --seed-file=/run/munge/seed \
+        --log-file=/run/munge/log; slurmctld; slurmd -N s1; slurmd -N s2' >services.log 2>&1
+    local library
+    for library in ompi4 ompi5; do
+        capture salloc -Q -N2 -n4 tutti "$(program mpi_hello "$library")" 4 2
+        assert_passes
+        assert_silent
+    done
+    assert_clean
+}

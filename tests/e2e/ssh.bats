@@ -57,6 +57,7 @@ WHO_CALLED=(sh -c 'echo "$(hostname) $(getent hosts "${SSH_CLIENT%% *}" | awk "{
     start -H n1:1,n2:1 --fanout 1 "${IDLE[@]}"
     await_ready 2
     kill -KILL "$job"
+    finish
     assert_clean
 }
 
@@ -81,6 +82,16 @@ WHO_CALLED=(sh -c 'echo "$(hostname) $(getent hosts "${SSH_CLIENT%% *}" | awk "{
     assert_status 125
     assert_says 'n2: .*did not answer within 3 s'
     refute_says '\bn[13]\b'
+    assert_clean
+}
+
+@test "an interrupt during the start leaves nothing" {
+    wall n3 drop
+    start -H 'n[1-3]:1' --fanout 1 true
+    eventually on n2 bash -c 'ss -Htn state syn-sent | grep -q .'
+    kill -INT "$job"
+    finish 10
+    assert_status 130
     assert_clean
 }
 
