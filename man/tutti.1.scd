@@ -346,6 +346,12 @@ holds, with a warning.
 *--tune*, *--am* FILE
 	Read MCA parameters and -x options from FILE.
 
+*--stream-buffering* N
+	Same as --mca ompi\_stream\_buffering N.
+
+*--display-comm*
+	Same as --mca ompi\_display\_comm mpi\_init.
+
 *--env-list* LIST
 	Same as -x for each item between semicolons.
 
@@ -464,7 +470,7 @@ holds, with a warning.
 *--system-server*, *--system-server-first*, *--system-server-only*
 	Pools are found by name.
 
-*--demux*, *--topolib*, *--localhost*, *--tmpdir*, *--wait-to-connect*, *--num-connect-retries*, *--keepalive* VALUE
+*--demux*, *--topolib*, *--localhost*, *--tmpdir*, *--wait-to-connect*, *--num-connect-retries*, *--keepalive*, *--personality* VALUE
 	These tune the launchers that tutti replaces.
 
 ## Options that are refused
@@ -508,8 +514,23 @@ holds, with a warning.
 *--pmi-port*
 	Instead: ranks get PMI\_FD; a wrapper must leave that descriptor open.
 
-*--memory-alloc-kinds*, *--initial-errhandler*, *--soft*, *--arch* VALUE
-	Instead: ask the library for it from the program.
+*--initial-errhandler* NAME
+	Instead: for Open MPI, use --mca mpi\_initial\_errhandler NAME.
+
+*--memory-alloc-kinds* LIST
+	Instead: for Open MPI, use --mca mpi\_memory\_alloc\_kinds LIST.
+
+*--soft*, *--arch* VALUE
+	Instead: use -n and -H.
+
+*--display-topo*, *--display-diffable-map*
+	Instead: use 'tutti map --json', or hwloc's lstopo.
+
+*--pmix-prefix*, *--app-pmix-prefix* DIR
+	Instead: use --libpmix.
+
+*--exec-agent* COMMAND
+	Instead: put the command before the program.
 
 # HOSTS
 

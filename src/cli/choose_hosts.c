@@ -21,7 +21,8 @@ struct chooser {
     bool starts_daemons;
     struct allocation allocation;
     struct hostlist defaults, first_file, pool;
-    struct scope outer; /* for a segment without a file of its own */
+    struct scope granted; /* the allocation */
+    struct scope outer;   /* for a segment without a file of its own */
 };
 
 static bool inherit_host(HostSpec *host, const HostSpec *outer, const char *title, struct error *err)
@@ -76,20 +77,20 @@ static bool narrow(struct hostlist *list, struct scope scope, struct error *err)
     return list->hosts.count > 0 || error_set(err, "every host is excluded or has no slot");
 }
 
-static bool read_files(struct chooser *chooser, char *const *paths, size_t count, struct hostlist *list,
-                       struct error *err)
+static bool read_files(struct chooser *chooser, char *const *paths, size_t count, struct scope scope,
+                       struct hostlist *list, struct error *err)
 {
     char *binding = NULL;
     bool ok = true;
 
-    list->base = chooser->outer.list;
+    list->base = scope.list;
     list->taken = &chooser->pool;
     for (size_t i = 0; ok && i < count; i++)
         ok = hostfile_read(paths[i], list, &binding, err) &&
              (!binding || option_apply_as(chooser->request, "bind-to", "%", binding, err) ||
               error_prefix(err, "%s: ", paths[i]));
     free(binding);
-    return ok && narrow(list, chooser->outer, err);
+    return ok && narrow(list, scope, err);
 }
 
 /* To Open MPI, a bare name after -H is one slot. That shows only where nothing else counts the ranks. */
@@ -184,14 +185,13 @@ static bool use_rank_order(struct chooser *chooser, struct scope scope, struct e
     bool ok = true;
 
     chooser->placement->deal = PLACEMENT__DEAL__LIST;
-    chooser->outer = scope;
     if (request->extras.by_rank_file && !request->extras.file)
         return error_set(err, "--map-by rankfile needs :file=PATH");
     if (request->extras.by_rank_file)
         ok = rankfile_read(request->extras.file, &ranks, chooser->placement, err) &&
              narrow(&ranks, scope, err);
     else if (!request->rankmap)
-        ok = read_files(chooser, &request->extras.file, 1, &ranks, err);
+        ok = read_files(chooser, &request->extras.file, 1, scope, &ranks, err);
     else if (!scope.list)
         ok = error_set(err, "-rankmap needs a list of hosts");
     else
@@ -225,22 +225,21 @@ static bool choose_for_segment(struct chooser *chooser, struct segment *segment,
 {
     struct scope scope = chooser->outer;
     struct hostlist file = {0}, list = {0};
-    bool own_file = segment->host_files.count > 0 && segment != chooser->request->segments.items, ok = true;
+    bool first = segment == chooser->request->segments.items, ok = true;
 
-    if (own_file) {
-        chooser->outer.title = chooser->allocation.system ? "the allocation" : NULL;
-        chooser->outer.list = chooser->allocation.system ? &chooser->allocation.hosts : NULL;
-        ok = read_files(chooser, segment->host_files.items, segment->host_files.count, &file, err);
-        chooser->outer = scope;
+    if (!first && segment->host_files.count > 0) {
+        ok = read_files(chooser, segment->host_files.items, segment->host_files.count, chooser->granted,
+                        &file, err);
         scope = (struct scope){&file, "the host file"};
     }
     if (ok && segment->host_lists.count > 0) {
         ok = read_lists(chooser, segment, scope, &list, err);
         scope.list = &list;
     }
-    ok = ok && add_to_pool(chooser, scope.list, err);
-    if (ok)
+    if (ok && scope.list) {
         segment->app->n_hosts = export_list(chooser, scope.list, &segment->app->hosts);
+        ok = add_to_pool(chooser, scope.list, err);
+    }
     hostlist_clear(&list);
     hostlist_clear(&file);
     return ok;
@@ -284,14 +283,14 @@ static bool open_scope(struct chooser *chooser, struct error *err)
     VEC_EACH (host, &chooser->allocation.hosts.hosts)
         (*host)->max_slots = chooser->placement->oversubscribe ? 0 : (*host)->max_slots;
     if (chooser->allocation.system)
-        chooser->outer = (struct scope){&chooser->allocation.hosts, "the allocation"};
+        chooser->outer = chooser->granted = (struct scope){&chooser->allocation.hosts, "the allocation"};
     if (files->count > 0) {
-        if (!read_files(chooser, files->items, files->count, &chooser->first_file, err))
+        if (!read_files(chooser, files->items, files->count, chooser->granted, &chooser->first_file, err))
             return false;
         chooser->outer = (struct scope){&chooser->first_file, "the host file"};
     } else if (chooser->starts_daemons && request->default_hostfile &&
                strcmp(request->default_hostfile, "none") != 0) {
-        if (!read_files(chooser, &request->default_hostfile, 1, &chooser->defaults, err))
+        if (!read_files(chooser, &request->default_hostfile, 1, chooser->granted, &chooser->defaults, err))
             return false;
         chooser->outer.list = &chooser->defaults;
     }

@@ -20,8 +20,10 @@ static void apply_dialect(struct request *request)
     JobSpec *job = request->command->job;
     Placement *placement = job->placement;
 
-    if (request->persona.dialect == DIALECT_OPEN_MPI)
+    if (request->persona.dialect == DIALECT_OPEN_MPI) {
         wire_set(&request->pool->daemon_name, "orted"); /* SageMaker's workers watch for it */
+        job->stdout_terminal = true;
+    }
     if (request->persona.dialect != DIALECT_HYDRA) {
         if (!placement->map && placement->bind && !placement->rank_by)
             placement->rank_by = LEVEL__THREAD;

@@ -1,7 +1,5 @@
 #include "cli/option.h"
 
-#include <ctype.h>
-
 #include "base/buf.h"
 #include "plan/number.h"
 #include "plan/text.h"
@@ -54,26 +52,26 @@ const struct option *option_named(const char *name)
     return option_find(name, DIALECT_TUTTI, USE_OF(VERB_RUN));
 }
 
+static size_t smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
 /* The edits, swaps among them, that turn one name into the other. Both are shorter than MAX_NAME. */
 static size_t distance(const char *a, const char *b)
 {
-    size_t cost[MAX_NAME][MAX_NAME], rows = strlen(a), columns = strlen(b);
+    size_t cost[MAX_NAME][MAX_NAME] = {0}, rows = strlen(a), columns = strlen(b);
 
-    for (size_t i = 0; i <= rows; i++) {
-        for (size_t k = 0; k <= columns; k++) {
-            size_t best = i + k;
+    for (size_t i = 0; i < MAX_NAME; i++)
+        cost[i][0] = cost[0][i] = i;
+    for (size_t i = 1; i <= rows; i++) {
+        for (size_t k = 1; k <= columns; k++) {
+            bool swapped = i > 1 && k > 1 && a[i - 1] == b[k - 2] && a[i - 2] == b[k - 1];
+            size_t changed = cost[i - 1][k - 1] + (strncasecmp(a + i - 1, b + k - 1, 1) != 0);
 
-            if (i && k) {
-                size_t gap = (cost[i - 1][k] < cost[i][k - 1] ? cost[i - 1][k] : cost[i][k - 1]) + 1;
-
-                best = cost[i - 1][k - 1] +
-                       (tolower((unsigned char)a[i - 1]) != tolower((unsigned char)b[k - 1]));
-                best = gap < best ? gap : best;
-            }
-            if (i > 1 && k > 1 && a[i - 1] == b[k - 2] && a[i - 2] == b[k - 1] &&
-                cost[i - 2][k - 2] + 1 < best)
-                best = cost[i - 2][k - 2] + 1;
-            cost[i][k] = best;
+            cost[i][k] = smaller(changed, smaller(cost[i - 1][k], cost[i][k - 1]) + 1);
+            if (swapped)
+                cost[i][k] = smaller(cost[i][k], cost[i - 2][k - 2] + 1);
         }
     }
     return cost[rows][columns];
@@ -122,10 +120,12 @@ static bool parse_seconds(const char *text, uint32_t least_ms, int64_t *ms, stru
     double seconds = 0, unit = 0;
     char *end = NULL;
 
-    for (const char *at = text; at; at = *end == ':' ? end + 1 : NULL) {
+    for (const char *at = text;; at = end + 1) {
         seconds = seconds * 60 + strtod(at, &end);
         if (end == at || end > at + strspn(at, "0123456789."))
             return error_set(err, "'%.80s' is not a time such as 90, 1.5, 10m or 1:30:00", text);
+        if (*end != ':')
+            break;
     }
     for (size_t i = 0; i < COUNT_OF(units); i++)
         if (strcmp(end, units[i].suffix) == 0)

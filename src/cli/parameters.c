@@ -35,6 +35,7 @@ static const struct translation parameters[] = {
     {"orte_output_filename", "output-filename", "%", ALWAYS},
     {"orte_execute_quiet", "quiet", "", IF_TRUE},
     {"orte_startup_timeout", "start-timeout", "%", ALWAYS},
+    {"odls_base_sigkill_timeout", "grace", "%", ALWAYS},
     {"plm", "launcher", "%", ALWAYS},
     {"plm_rsh_agent|orte_rsh_agent", "ssh-agent", "%", ALWAYS},
     {"plm_rsh_args", "ssh-args", "%", ALWAYS},
@@ -112,8 +113,8 @@ static bool translate(struct request *request, const struct translation *transla
 static bool is_for_launcher(const char *key)
 {
     static const char *const frameworks[] = {
-        "plm", "oob", "orte",       "prte",          "rmaps",      "routed",
-        "ras", "rml", "hwloc_base", "hwloc_default", "state_base", "mca_base_env_list"};
+        "plm", "oob",  "orte",       "prte",          "rmaps",      "routed",           "ras",
+        "rml", "odls", "hwloc_base", "hwloc_default", "state_base", "mca_base_env_list"};
 
     if (starts_with(key, "orte_precondition_transports"))
         return false;

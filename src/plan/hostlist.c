@@ -30,7 +30,7 @@ HostSpec *hostlist_find(const struct hostlist *list, const char *name)
 {
     uint32_t index = find_index(&list->names, name);
 
-    return index == ID_NONE ? NULL : list->hosts.items[index];
+    return index < list->hosts.count ? list->hosts.items[index] : NULL;
 }
 
 static bool is_plain(const char *word, const char *characters)
@@ -57,11 +57,9 @@ static bool has_user(const HostSpec *host)
 /* Names go to ssh and to shells, so they hold nothing that either would act on. */
 static bool check_host(const HostSpec *host, struct error *err)
 {
-    if (strlen(host->name) > MAX_HOST_NAME)
-        return error_set(err, "the host name '%.40s...' is past the limit of %d characters", host->name,
-                         MAX_HOST_NAME);
-    if (!is_plain(host->name, WORD_CHARACTERS) && !is_ipv6_address(host->name)) {
-        error_set(err, "'%s' is not a host name", host->name);
+    if (strlen(host->name) > MAX_HOST_NAME ||
+        !(is_plain(host->name, WORD_CHARACTERS) || is_ipv6_address(host->name))) {
+        error_set(err, "'%.300s' is not a host name", host->name);
         return error_hint(err, "a name holds letters, digits, '.', '_' and '-', and does not begin with '-'");
     }
     if (has_user(host) && !is_plain(host->user, WORD_CHARACTERS "@"))
@@ -116,7 +114,7 @@ bool hostlist_add(struct hostlist *list, const HostSpec *host, struct error *err
         return false;
     uint32_t index = find_index(&list->names, host->name);
 
-    if (index != ID_NONE)
+    if (index < list->hosts.count)
         return merge_host(list->hosts.items[index], host, err) && add_entry(list, index, host->slots, err);
     if (list->hosts.count == MAX_HOSTS)
         return error_set(err, "the list is past the limit of %d hosts", MAX_HOSTS);
@@ -212,8 +210,8 @@ bool hostlist_add_item(struct hostlist *list, const char *item, const HostSpec *
         ok = exclude ? check_host(&host, err) : hostlist_add(list, &host, err);
         if (ok && exclude)
             note_name(&list->excluded, host.name, 0);
-        if (list->excluded.whole.count > MAX_HOSTS)
-            ok = error_set(err, "the list is past the limit of %d hosts", MAX_HOSTS);
+        if (ok && exclude && ++list->exclusions > MAX_HOSTS)
+            ok = error_set(err, "the list is past the limit of %d excluded hosts", MAX_HOSTS);
     }
     strv_clear(&names);
     free(copy);
@@ -235,7 +233,7 @@ bool hostlist_parse(struct hostlist *list, const char *text, struct error *err)
 
 void hostlist_drop_excluded(struct hostlist *list)
 {
-    if (list->excluded.whole.count == 0)
+    if (list->exclusions == 0)
         return;
     uint32_t *moved_to = xcalloc(list->hosts.count, sizeof *moved_to);
     size_t hosts = 0, entries = 0;

@@ -16,6 +16,7 @@ struct hostlist {
     VEC(struct host_entry) entries; /* in the order given; more than `hosts` if one came up again later */
     struct name_index names;
     struct name_index excluded;
+    size_t exclusions;
     const struct hostlist *base;  /* what +nK and +e refer to, or NULL */
     const struct hostlist *taken; /* the hosts that +e passes over besides this list's own, or NULL */
 };

@@ -208,7 +208,8 @@ static uint64_t slots_offered(const struct deal *deal)
     return slots;
 }
 
-/* Apps without a count share the slots that the others leave. Returns the sum. */
+/* Apps without a count share the slots that the others leave, or each go round a list once. Returns the sum.
+ */
 static uint64_t size_apps(struct attempt *attempt, size_t first, size_t end)
 {
     uint32_t *sizes = attempt->placed.app_sizes;
@@ -220,6 +221,10 @@ static uint64_t size_apps(struct attempt *attempt, size_t first, size_t end)
     }
     uint64_t offered = open ? slots_offered(&attempt->deal) : 0;
     uint64_t share = open && offered > sum + open ? (offered - sum) / open : 1;
+
+    if (attempt->deal.placement->deal == PLACEMENT__DEAL__LIST && !attempt->deal.placement->n_rank_cpus &&
+        offered)
+        share = offered;
 
     for (size_t i = first; i < end; i++)
         if (sizes[i] == 0)

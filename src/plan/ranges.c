@@ -64,17 +64,30 @@ static bool grow_by_bracket(struct strv *stems, const char **rest, struct error 
 
     if (!close)
         return error_set(err, "a bracket is not closed");
-    size_t length = open - *rest;
-    bool ok =
-        strlen(stems->items[0]) + length + strcspn(open, ",-]") + strcspn(close, "[") <= MAX_HOST_NAME + 2 ||
-        error_set(err, "its names are past the limit of %d characters", MAX_HOST_NAME);
+    bool ok = spell_numbers(open + 1, close - open - 1, MAX_HOSTS / stems->count, &numbers, err);
 
-    ok = ok && spell_numbers(open + 1, close - open - 1, MAX_HOSTS / stems->count, &numbers, err);
     if (ok)
-        grow_stems(stems, *rest, length, &numbers);
+        grow_stems(stems, *rest, open - *rest, &numbers);
     strv_clear(&numbers);
     *rest = close + 1;
     return ok;
+}
+
+/* The length of the longest name that a pattern stands for. */
+static size_t longest_name(const char *pattern)
+{
+    size_t length = 0, widest = 0;
+
+    for (bool inside = false; *pattern; pattern++) {
+        size_t digits = inside ? strspn(pattern, "0123456789") : 0;
+
+        widest = digits > widest ? digits : widest;
+        pattern += digits ? digits - 1 : 0;
+        inside = *pattern == '[' || (inside && *pattern != ']');
+        length += inside ? 0 : *pattern == ']' ? widest : 1;
+        widest = inside ? widest : 0;
+    }
+    return length;
 }
 
 bool ranges_expand(const char *pattern, struct strv *names, struct error *err)
@@ -83,8 +96,11 @@ bool ranges_expand(const char *pattern, struct strv *names, struct error *err)
     const char *rest = pattern;
     bool ok = true;
 
+    if (longest_name(pattern) > MAX_HOST_NAME)
+        return error_set(err, "the host name '%.40s...' is past the limit of %d characters", pattern,
+                         MAX_HOST_NAME);
     strv_add(&stems, "");
-    while (ok && strchr(rest, '['))
+    while (ok && stems.count > 0 && strchr(rest, '['))
         ok = grow_by_bracket(&stems, &rest, err);
     for (size_t i = 0; ok && i < stems.count; i++)
         strv_addf(names, "%s%s", stems.items[i], rest);

@@ -105,7 +105,7 @@ static void map_round(struct board *board)
     size_t areas = board->areas.count, per_part = board->sharing->placement->per_part, next = 0;
     bool all_full = false;
 
-    for (size_t i = 0; i < board->sharing->count; i++) {
+    for (size_t i = 0; areas > 0 && i < board->sharing->count; i++) {
         size_t skipped = 0;
 
         while (!per_part && !all_full && !has_room(board, &board->areas.items[(next + skipped) % areas]))
@@ -213,7 +213,7 @@ static void cut_shares(struct board *board, struct parts *shares)
     const struct sharing *sharing = board->sharing;
     const Placement *placement = sharing->placement;
 
-    for (size_t i = 0; i < sharing->count; i++)
+    for (size_t i = 0; board->areas.count > 0 && i < sharing->count; i++)
         VEC_PUSH(&shares->sets, next_share(board, &board->areas.items[board->area_of[i]]));
     if (placement->rank_by && !sharing->near)
         renumber(sharing, placement->rank_by, shares);
@@ -231,15 +231,15 @@ bool share_cpus(const struct sharing *sharing, struct parts *shares, struct erro
         sharing->count > count_parts(sharing, policy_counts_threads(placement) ? LEVEL__THREAD : LEVEL__CORE))
         return true;
     board.area_of = xcalloc(sharing->count, sizeof *board.area_of);
-    if (sharing->near)
+    if (sharing->near) {
         map_near(&board);
-    else
+    } else {
         add_mapped_areas(&board);
+        map_round(&board);
+    }
     bool ok = board.areas.count > 0 ||
               error_set(err, "cannot map by %s: hwloc finds none", level_name(placement->map));
 
-    if (ok && !sharing->near)
-        map_round(&board);
     ok = ok && check_areas(&board, err);
     if (ok)
         cut_shares(&board, shares);

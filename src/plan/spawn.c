@@ -86,7 +86,7 @@ static bool apply_info(struct translation *child, const char *key, const char *v
 static bool export_hosts(struct translation *child, struct error *err)
 {
     App *app = child->app;
-    bool named = child->hosts.hosts.count > 0 || child->hosts.excluded.whole.count > 0;
+    bool named = child->hosts.hosts.count > 0 || child->hosts.exclusions > 0;
 
     hostlist_drop_excluded(&child->hosts);
     app->n_hosts = hostlist_export(&child->hosts, false, &app->hosts);

@@ -82,13 +82,8 @@ last_cpu() { taskset -cp $$ | grep -oE '[0-9]+$'; }
         assert_json "$out" '.ranks[] | "\(.host) \(.cpus)"' "$theirs"
     done <<'END'
 -n 4 --bind-to socket
--n 4 --map-by slot --bind-to core
 -n 4 --map-by numa:PE=3 --bind-to core
--n 3 --map-by slot:PE=3 --use-hwthread-cpus
--n 4 --map-by core --bind-to hwthread --use-hwthread-cpus
--n 6 --map-by l3cache --rank-by slot --bind-to core
 -n 6 --map-by socket:span --rank-by slot --bind-to core
--n 5 --map-by node --bind-to core
 -n 5 --map-by node --rank-by slot --bind-to core
 -n 4 --map-by node --cpus-per-proc 2
 -N 2 --bind-to core

@@ -34,6 +34,8 @@ static void names_that_ssh_or_a_shell_would_act_on_are_refused(void **state)
 
 static void limits_are_stated(void **state)
 {
+    write_text("hosts", "^n[1-100000]\n^n[1-100000]\n");
+    CHECK(check_hosts, {{"tutti map --hostfile hosts", "!hosts:2: the list is past the limit"}});
     CHECK(check_hosts, {
                            {"tutti map -H n[1-999999999]", "!limit of 100000 hosts"},
                            {"tutti map -H n[1-1000]c[1-1000]", "!limit of 100000 hosts"},
@@ -52,8 +54,7 @@ static void host_files_are_read_as_people_write_them(void **state)
         "a\na\nb slots=1\n",
         "a slots=2\r\nb slots=1\r\n",
         "a slots=2\rb slots=1\r",
-        "\xef\xbb\xbf"
-        "a slots=1\nA SLOTS=1\nb : 1\n",
+        "\357\273\277a slots=1\nA SLOTS=1\nb : 1\n",
         "# cluster\n\n\t a   slots = 2  # first\nb cpu=1 max-slots=4 // second\n",
         "/* two\nlines */ a count=2 sockets=2\nc slots=0\nb max_slots=1\n",
         "me@a:2 port=2222\nb slots=1 user=you\nc\n^c\n",

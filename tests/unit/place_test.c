@@ -43,6 +43,7 @@ static void hydra_goes_round_its_list(void **state)
                            {"mpiexec.hydra -hosts a:2,b x", "a a b"},
                            {"mpiexec.hydra -hosts a,b,a -n 4 x", "a b a a"},
                            {"mpiexec.hydra -hosts a:1,b:1 -ppn 2 -n 5 x", "a a b b a"},
+                           {"mpiexec.hydra -hosts a,b x : y", "a b a b"},
                            {"mpiexec.hydra -H a,b -N 3 x", "a b a"},
                            {"TUTTI_DIALECT=hydra mpirun -hosts a x", "a"},
                        });
