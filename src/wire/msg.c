@@ -33,11 +33,38 @@ struct blob *msg_pack(const ProtobufCMessage *body)
     return blob;
 }
 
+/* protobuf-c lets an unknown field with the number 0 in, and then packs what it cannot unpack again. */
+static bool has_field_zero(const ProtobufCMessage *message)
+{
+    const ProtobufCMessageDescriptor *type = message->descriptor;
+    const char *base = (const char *)message;
+
+    for (unsigned i = 0; i < message->n_unknown_fields; i++)
+        if (message->unknown_fields[i].tag == 0)
+            return true;
+    for (const ProtobufCFieldDescriptor *field = type->fields; field < type->fields + type->n_fields;
+         field++) {
+        if (field->type != PROTOBUF_C_TYPE_MESSAGE ||
+            (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF &&
+             *(const uint32_t *)(base + field->quantifier_offset) != field->id))
+            continue;
+        bool repeated = field->label == PROTOBUF_C_LABEL_REPEATED;
+        ProtobufCMessage *const *items = repeated ? *(ProtobufCMessage * *const *)(base + field->offset)
+                                                  : (ProtobufCMessage *const *)(base + field->offset);
+        size_t count = repeated ? *(const size_t *)(base + field->quantifier_offset) : *items != NULL;
+
+        for (size_t i = 0; i < count; i++)
+            if (has_field_zero(items[i]))
+                return true;
+    }
+    return false;
+}
+
 Msg *msg_unpack(const uint8_t *data, size_t size)
 {
     Msg *msg = size <= MSG_MAX_SIZE ? msg__unpack(NULL, size, data) : NULL;
 
-    if (msg && msg->body_case == MSG__BODY__NOT_SET) {
+    if (msg && (msg->body_case == MSG__BODY__NOT_SET || has_field_zero(&msg->base))) {
         wire_free(msg);
         return NULL;
     }
