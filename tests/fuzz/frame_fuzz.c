@@ -1,0 +1,130 @@
+/* Bytes from links, for the frame parser and then for the head's end of the tree and for a relay.
+ * The input is a run of frames, each after a byte that picks its link and lets time pass. */
+#include <assert.h>
+
+#include "fuzz.h"
+#include "overlay/branch.h"
+#include "overlay/root.h"
+#include "wire/msg.h"
+
+enum {
+    LINKS = 4, /* the first leads up from the relay */
+    HOSTS = 6,
+    TIMEOUT = 10000,
+    TIME_STEP = 100,
+};
+
+/* A link is a pointer to whether it has been dropped. */
+struct end {
+    bool dropped[LINKS];
+    Door door;
+};
+
+static void check_frame(void *ctx, void *link, const struct frame *frame)
+{
+    struct blob *packed = frame_pack(frame);
+    struct frame again;
+    ssize_t size = frame_parse(packed->data, packed->size, &again);
+
+    assert(!*(bool *)link && size == (ssize_t)packed->size);
+    blob_unref(packed);
+}
+
+static void drop(void *ctx, void *link)
+{
+    *(bool *)link = true;
+}
+
+static Door *door(void *ctx)
+{
+    return &((struct end *)ctx)->door;
+}
+
+static bool booted(void *ctx, uint32_t node)
+{
+    return node % 2;
+}
+
+static void decode(void *ctx, uint32_t node, const uint8_t *data, size_t size)
+{
+    wire_free(msg_unpack(data, size));
+}
+
+static void ignore_start(void *ctx, const Boot *boot)
+{
+}
+
+static void ignore_cancel(void *ctx, uint32_t node)
+{
+}
+
+static void ignore_close(void *ctx)
+{
+}
+
+static void ignore_text(void *ctx, const char *text)
+{
+}
+
+static void ignore_news(void *ctx, uint32_t node, enum host_news news, const char *detail, const char *hint)
+{
+}
+
+static void ignore_dial(void *ctx, Door *const *doors, size_t count, bool urgent)
+{
+}
+
+#define TREE_OPS                                                                           \
+    {                                                                                      \
+        check_frame, drop, door, ignore_start, booted, ignore_cancel, decode, ignore_close \
+    }
+
+static struct root *start_root(struct end *end)
+{
+    static const struct root_ops ops = {TREE_OPS, ignore_news, ignore_text};
+    struct root *root = root_new(&(struct root_config){ROOT_STARTS_TREE, 2, TIMEOUT, TIMEOUT}, &ops, end, 0);
+    HostSpec host = {WIRE(host_spec), .name = "n"}, *hosts[HOSTS];
+
+    for (size_t i = 0; i < HOSTS; i++)
+        hosts[i] = &host;
+    root_add(root, hosts, NULL, HOSTS, 0);
+    return root;
+}
+
+static struct branch *start_relay(struct end *end)
+{
+    static const struct branch_ops ops = {TREE_OPS, ignore_dial, ignore_text};
+    PoolSpec pool = {WIRE(pool_spec), .host_timeout_ms = TIMEOUT};
+    Boot boot = {WIRE(boot), .attempt = 1, .head_host = "head", .pool = &pool};
+
+    return branch_new(&boot, end->dropped, &ops, end, 0);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct end head = {.door = {WIRE(door)}}, relay = head;
+    struct root *root = start_root(&head);
+    struct branch *branch = start_relay(&relay);
+    msec_t now = 0;
+
+    for (size_t at = 0; at < size;) {
+        struct frame frame;
+        size_t link = data[at] % LINKS;
+
+        now += data[at++] / LINKS * TIME_STEP;
+
+        ssize_t length = frame_parse(data + at, size - at, &frame);
+        if (length <= 0 || (size_t)length > size - at)
+            break;
+        at += length;
+        if (!head.dropped[link])
+            root_receive(root, &head.dropped[link], &frame, now);
+        if (!relay.dropped[link])
+            branch_receive(branch, &relay.dropped[link], &frame, now);
+        root_tick(root, now);
+        branch_tick(branch, now);
+    }
+    branch_free(branch);
+    root_free(root);
+    return 0;
+}

@@ -1,0 +1,26 @@
+/* Whatever decodes as a message can be passed on, and decodes again as the same. */
+#include <assert.h>
+#include <string.h>
+
+#include "fuzz.h"
+#include "wire/msg.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    Msg *first = msg_unpack(data, size);
+
+    if (!first)
+        return 0;
+
+    struct blob *packed = msg_pack(msg_body(first));
+    Msg *second = msg_unpack(packed->data, packed->size);
+    assert(second && second->body_case == first->body_case);
+
+    struct blob *again = msg_pack(msg_body(second));
+    assert(again->size == packed->size && memcmp(again->data, packed->data, packed->size) == 0);
+    blob_unref(again);
+    blob_unref(packed);
+    wire_free(second);
+    wire_free(first);
+    return 0;
+}
