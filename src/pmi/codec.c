@@ -167,7 +167,7 @@ static enum pmi_read find_message(struct pmi_reader *reader, struct extent *exte
 
 enum pmi_read pmi_reader_next(struct pmi_reader *reader, struct pmi_message *message, struct error *err)
 {
-    struct extent extent = {0};
+    struct extent extent = {.split = split_line};
 
     if (reader->start == reader->bytes.size) {
         pmi_reader_clear(reader);

@@ -64,7 +64,7 @@ static const char *outcome_word(Outcome outcome)
     case OUTCOME__OUTCOME_UNSUPPORTED:
         return "not_supported";
     case OUTCOME__OUTCOME_NO_ROOM:
-        return "not_enough_slots";
+        return "no_room";
     case OUTCOME__OUTCOME_CANNOT_START:
         return "program_cannot_start";
     default:

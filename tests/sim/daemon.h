@@ -29,7 +29,8 @@ struct daemon {
 void daemon_start(struct agent *agent);
 /* Its keeper kills its ranks, and tells the starter if `how` is not NULL. */
 void daemon_die(struct daemon *daemon, const char *how);
-void daemon_send(void *daemon, const ProtobufCMessage *body);
+/* As node_ops.send. */
+void daemon_send(void *ctx, const ProtobufCMessage *body);
 /* Checks that nothing is kept or awaited. Only when the pool has long been idle. */
 void daemon_audit(const struct daemon *daemon);
 

@@ -6,4 +6,4 @@
 #include <stdbool.h>
 
 /* As branch_ops.dial. */
-void dial_doors(void *daemon, Door *const *doors, size_t count, bool urgent);
+void dial_doors(void *ctx, Door *const *doors, size_t count, bool urgent);

@@ -61,8 +61,8 @@ void station_exit(struct station *station);
 /* Returns the end of `from`. */
 struct link *link_new(struct station *from, struct station *to);
 /* These three are tree_ops. */
-void link_send(void *station, void *link, const struct frame *frame);
-void link_drop(void *station, void *link);
+void link_send(void *station, void *end, const struct frame *frame);
+void link_drop(void *station, void *end);
 Door *station_door(void *station);
 /* Ends it after what was sent, and tells both ends. */
 void link_hang_up(struct link *link);

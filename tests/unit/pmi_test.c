@@ -462,7 +462,7 @@ static void assert_mapping_groups(const char *mapping, const uint32_t *node_of, 
 
 static void mapping_is_right_or_missing(void **state)
 {
-    uint32_t node_of[500];
+    uint32_t node_of[500] = {0};
     unsigned seed = 1, missing = 0;
 
     for (int round = 0; round < 100; round++) {
