@@ -212,6 +212,9 @@ holds, with a warning.
 *--timestamp-output*
 	Begin each line with the time.
 
+*--line-buffer*
+	Give ranks a terminal as standard output, so that they write each line at once.
+
 *--merge-stderr-to-stdout*
 	Send the ranks' standard error to standard output.
 
@@ -351,6 +354,9 @@ holds, with a warning.
 
 *--display-comm*
 	Same as --mca ompi\_display\_comm mpi\_init.
+
+*--initial-errhandler* NAME
+	Start Open MPI 5 with this error handler, such as mpi\_errors\_return.
 
 *--env-list* LIST
 	Same as -x for each item between semicolons.
@@ -513,9 +519,6 @@ holds, with a warning.
 
 *--pmi-port*
 	Instead: ranks get PMI\_FD; a wrapper must leave that descriptor open.
-
-*--initial-errhandler* NAME
-	Instead: for Open MPI, use --mca mpi\_initial\_errhandler NAME.
 
 *--memory-alloc-kinds* LIST
 	Instead: for Open MPI, use --mca mpi\_memory\_alloc\_kinds LIST.

@@ -77,6 +77,11 @@ static void note_name(struct name_index *names, const char *name, uint32_t index
         name_index_add(names, this_host_name().text, index);
 }
 
+static uint32_t sum_slots(uint32_t a, uint32_t b)
+{
+    return (a ? a : 1) + (b ? b : 1);
+}
+
 static bool merge_host(HostSpec *known, const HostSpec *again, struct error *err)
 {
     if ((has_user(known) && has_user(again) && strcmp(known->user, again->user) != 0) ||
@@ -86,7 +91,7 @@ static bool merge_host(HostSpec *known, const HostSpec *again, struct error *err
         wire_set(&known->user, again->user);
     if (again->port)
         known->port = again->port;
-    known->slots = (known->slots ? known->slots : 1) + (again->slots ? again->slots : 1);
+    known->slots = sum_slots(known->slots, again->slots);
     known->max_slots += again->max_slots;
     if (known->max_slots && known->max_slots < known->slots)
         known->max_slots = known->slots;
@@ -97,15 +102,15 @@ static bool merge_host(HostSpec *known, const HostSpec *again, struct error *err
 
 static bool add_entry(struct hostlist *list, uint32_t index, uint32_t slots, struct error *err)
 {
-    struct host_entry *last = list->entries.count ? &list->entries.items[list->entries.count - 1] : NULL;
+    size_t count = list->entries.count;
 
-    if (last && last->host == index)
-        last->slots = (last->slots ? last->slots : 1) + (slots ? slots : 1);
-    else if (list->entries.count == MAX_HOST_ENTRIES)
-        return error_set(err, "the list is past the limit of %d entries", MAX_HOST_ENTRIES);
-    else
-        VEC_PUSH(&list->entries, (struct host_entry){index, slots});
-    return true;
+    if (count > 0 && list->entries.items[count - 1].host == index) {
+        list->entries.items[count - 1].slots = sum_slots(list->entries.items[count - 1].slots, slots);
+        return true;
+    }
+    VEC_PUSH(&list->entries, (struct host_entry){index, slots});
+    return count < MAX_HOST_ENTRIES ||
+           error_set(err, "the list is past the limit of %d entries", MAX_HOST_ENTRIES);
 }
 
 bool hostlist_add(struct hostlist *list, const HostSpec *host, struct error *err)
