@@ -11,6 +11,13 @@ from .usage import launcher_usage
 
 SLEEPER = sh("echo ready; exec sleep 600")
 IDLE_SECONDS = 5
+SIMULATED = {
+    "head_messages": ("messages at the head", "count"),
+    "head_bytes": ("bytes at the head", "bytes"),
+    "head_cpu_ms": ("the head's CPU time", "ms"),
+    "depth": ("depth of the tree", "links"),
+    "modelled_ms": ("modelled time", "ms"),
+}
 
 
 def while_running(contenders: dict[str, list[str]], ranks: int, measure: Callable[[], float]) -> dict[str, float | None]:
@@ -83,6 +90,5 @@ def simulator() -> Iterator[Row]:
     for count in (1000, 3000, 10000):
         printed = subprocess.check_output([ROOT / "build/sim", "scale", str(count)], text=True)
         runs[f"{count:,} hosts"] = dict(word.split("=") for word in printed.split() if "=" in word)
-    for key, title, unit in (("head_messages", "messages at the head", "count"), ("head_bytes", "bytes at the head", "bytes"),
-                             ("depth", "depth of the tree", "links"), ("modelled_ms", "modelled time", "ms")):
+    for key, (title, unit) in SIMULATED.items():
         yield Row(f"simulated: {title}", unit, {name: float(figures[key]) for name, figures in runs.items()})

@@ -46,6 +46,8 @@ def table(rows: list[Row]) -> str:
     lines = [["Work", "Unit", *columns, "Ratio and goal"]]
     lines += [[row.work, row.unit, *(number(row.values[name]) if name in row.values else "" for name in columns),
                row.verdict()] for row in rows]
+    if not any(row.verdict() for row in rows):
+        lines = [line[:-1] for line in lines]
     widths = [max(map(len, column)) for column in zip(*lines)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
