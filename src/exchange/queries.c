@@ -50,20 +50,6 @@ static void add_pset_names(Finding *finding, const World *world)
     }
 }
 
-static void pset_ranks(const World *world, const char *name, struct idset *ranks)
-{
-    for (size_t i = 0; i < world->n_psets; i++) {
-        size_t app = strtoul(world->psets[i]->value, NULL, 10);
-        uint32_t first = 0;
-
-        if (strcmp(world->psets[i]->key, name) != 0 || app >= world->n_app_sizes || !world->app_sizes[app])
-            continue;
-        for (size_t before = 0; before < app; before++)
-            first += world->app_sizes[before];
-        idset_add_range(ranks, first, first + world->app_sizes[app] - 1);
-    }
-}
-
 static void ask_world(const struct world *world, const Question *question, uint32_t node, Finding *finding,
                       struct idset *nodes)
 {

@@ -93,6 +93,24 @@ void events_tell(pmix_status_t code, const pmix_proc_t *affected, const pmix_pro
     notify(code, affected, PMIX_RANGE_CUSTOM, &info);
 }
 
+void events_announce_psets(const World *world)
+{
+    pmix_proc_t source = to_pmix_proc(world->name, world->size);
+
+    for (size_t i = 0; i < world->n_psets; i++) {
+        struct infos info = {0};
+        size_t first = 0;
+
+        while (strcmp(world->psets[first]->key, world->psets[i]->key) != 0)
+            first++;
+        if (first < i)
+            continue;
+        infos_add(&info, PMIX_EVENT_NON_DEFAULT, &(bool){true}, PMIX_BOOL);
+        jobdata_add_pset(world, world->psets[i]->key, &info);
+        notify(PMIX_PROCESS_SET_DEFINE, &source, PMIX_RANGE_NAMESPACE, &info);
+    }
+}
+
 static void deliver_event(const Event *event)
 {
     pmix_data_buffer_t packed = reader_of(event->info.data, event->info.len);

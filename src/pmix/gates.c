@@ -234,11 +234,16 @@ bool gates_request(struct link *link, enum command command, struct frame *frame)
     struct entry entry = {.link = link, .tag = frame->tag};
     Arrive *arrive = collective_read(link, command, frame, &entry.request);
 
-    /* A list that leaves the caller out stands for members that only libpmix knows. */
+    /* A list that leaves the caller out stands for members that only libpmix knows. From version 5 on it
+     * knows none for a fence, and would never answer. */
     if (!arrive || !names_rank(arrive, link->world, link->rank)) {
+        bool refused = arrive && command == COMMAND_FENCE && libpmix.version >= LIBPMIX_VERSION(5, 0, 0);
+
+        if (refused)
+            link_refuse(link, frame->tag, PMIX_ERR_BAD_PARAM);
         wire_free(arrive);
         buf_clear(&entry.request);
-        return false;
+        return refused;
     }
     msec_t deadline = arrive->timeout_ms ? clock_now() + (msec_t)arrive->timeout_ms : MSEC_NEVER;
     struct gate *gate = find_or_add(link, arrive);

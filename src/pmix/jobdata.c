@@ -89,6 +89,17 @@ static void add_maps(struct infos *data, const World *spec, const struct sites *
     buf_clear(&peers);
 }
 
+/* Programs ask for these under their own rank as well as their world's. */
+static void add_parent(struct infos *data, const World *spec)
+{
+    if (!spec->parent)
+        return;
+    pmix_proc_t parent = to_pmix_proc(spec->parent->world, spec->parent->rank);
+
+    infos_add(data, PMIX_SPAWNED, &(bool){true}, PMIX_BOOL);
+    infos_add(data, PMIX_PARENT_ID, &parent, PMIX_PROC);
+}
+
 static void add_job(struct infos *data, const struct pmix_service *service, const struct world *world,
                     const struct sites *sites)
 {
@@ -109,12 +120,7 @@ static void add_job(struct infos *data, const struct pmix_service *service, cons
     infos_add_u32(data, PMIX_NUM_NODES, sites->count);
     infos_add_rank(data, PMIX_NPROC_OFFSET, 0);
     add_maps(data, spec, sites);
-    if (spec->parent) {
-        pmix_proc_t parent = to_pmix_proc(spec->parent->world, spec->parent->rank);
-
-        infos_add(data, PMIX_SPAWNED, &(bool){true}, PMIX_BOOL);
-        infos_add(data, PMIX_PARENT_ID, &parent, PMIX_PROC);
-    }
+    add_parent(data, spec);
     if (world->folder) {
         infos_add(data, PMIX_TMPDIR, service->config.folder, PMIX_STRING);
         infos_add(data, PMIX_NSDIR, world->folder, PMIX_STRING);
@@ -176,13 +182,20 @@ bool jobdata_spell_host(const struct world *world, const char *name, struct info
     return data->count > 0;
 }
 
-static uint32_t ranks_on_node(const struct pmix_service *service)
+/* This node's ranks that run, of all worlds. Returns how many. */
+static uint32_t add_local_procs(struct infos *node, const struct pmix_service *service)
 {
-    uint32_t count = 0;
+    VEC(pmix_proc_t) procs = {0};
 
-    MAP_EACH (entry, &service->worlds)
-        count += ((const struct world *)entry->value)->running;
-    return count;
+    MAP_EACH (entry, &service->worlds) {
+        const struct world *world = entry->value;
+
+        for (size_t i = 0; i < world->rank_count; i++)
+            if (!world->ranks[i].ended)
+                VEC_PUSH(&procs, to_pmix_proc(world->spec->name, world->ranks[i].id));
+    }
+    infos_add_array(node, PMIX_LOCAL_PROCS, PMIX_PROC, procs.items, procs.count);
+    return procs.count;
 }
 
 static void add_site(struct infos *data, const struct pmix_service *service, const struct world *world,
@@ -194,8 +207,11 @@ static void add_site(struct infos *data, const struct pmix_service *service, con
     add_names(&node, site, names_of(site));
     infos_add(&node, PMIX_LOCAL_PEERS, buf_text(&site->peers), PMIX_STRING);
     infos_add_u32(&node, PMIX_LOCAL_SIZE, site->size);
-    infos_add_u32(&node, PMIX_NODE_SIZE, is_here ? ranks_on_node(service) : site->size);
+    infos_add_u32(&node, PMIX_NODE_SIZE, is_here ? add_local_procs(&node, service) : site->size);
     infos_add_rank(&node, PMIX_LOCALLDR, site->leader);
+    if (is_here)
+        infos_add(&node, PMIX_AVAIL_PHYS_MEMORY, &hwloc_get_root_obj(service->config.topology)->total_memory,
+                  PMIX_UINT64);
     if (is_here && world->here.oversubscribed) /* Open MPI 5 takes the key's presence for its truth */
         infos_add(&node, PMIX_NODE_OVERSUBSCRIBED, &(bool){true}, PMIX_BOOL);
     infos_nest(data, PMIX_NODE_INFO_ARRAY, &node);
@@ -212,17 +228,28 @@ static void add_program(struct infos *app, const JobSpec *spec, size_t index)
               PMIX_STRING);
 }
 
-static void add_psets(struct infos *app, const World *spec, size_t index)
+/* The caller clears the list. */
+static struct strv psets_of(const World *spec, size_t app)
 {
     struct strv names = {0};
 
     for (size_t i = 0; i < spec->n_psets; i++)
-        if (strtoul(spec->psets[i]->value, NULL, 10) == index)
+        if (strtoul(spec->psets[i]->value, NULL, 10) == app)
             strv_add(&names, spec->psets[i]->key);
-    if (names.count) {
-        infos_add(app, PMIX_PSET_NAME, names.items[0], PMIX_STRING);
-        infos_add_array(app, PMIX_PSET_NAMES, PMIX_STRING, names.items, names.count);
-    }
+    return names;
+}
+
+void jobdata_add_pset(const World *spec, const char *name, struct infos *data)
+{
+    VEC(pmix_proc_t) members = {0};
+    struct idset ranks = {0};
+
+    pset_ranks(spec, name, &ranks);
+    IDSET_EACH (rank, &ranks)
+        VEC_PUSH(&members, to_pmix_proc(spec->name, rank));
+    idset_clear(&ranks);
+    infos_add(data, PMIX_PSET_NAME, name, PMIX_STRING);
+    infos_add_array(data, PMIX_PSET_MEMBERS, PMIX_PROC, members.items, members.count);
 }
 
 static void add_apps(struct infos *data, const struct world *world)
@@ -232,6 +259,7 @@ static void add_apps(struct infos *data, const struct world *world)
     uint32_t leader = 0;
 
     for (size_t i = 0; i < spec->n_app_sizes; leader += spec->app_sizes[i++]) {
+        struct strv psets = psets_of(spec, i);
         struct infos app = {0};
 
         infos_add_u32(&app, PMIX_APPNUM, i);
@@ -239,7 +267,9 @@ static void add_apps(struct infos *data, const struct world *world)
         infos_add_rank(&app, PMIX_APPLDR, leader);
         if (world->running && i < world->here.start->spec->n_apps)
             add_program(&app, world->here.start->spec, i);
-        add_psets(&app, spec, i);
+        if (psets.count)
+            jobdata_add_pset(spec, psets.items[0], &app);
+        strv_clear(&psets);
         infos_nest(data, PMIX_APP_INFO_ARRAY, &app);
         buf_printf(&sizes, "%s%u", i ? " " : "", spec->app_sizes[i]);
         buf_printf(&leaders, "%s%u", i ? " " : "", leader);
@@ -257,6 +287,21 @@ static void add_binding(struct infos *proc, hwloc_bitmap_t cpus)
     libpmix.server_generate_locality_string(&set, &locality);
     add_taken(proc, PMIX_CPUSET, list, PMIX_STRING);
     add_taken(proc, PMIX_LOCALITY_STRING, locality, PMIX_STRING);
+}
+
+/* What only a rank's own node knows, or needs to. */
+static void add_own(struct infos *proc, const struct world *world, size_t index, uint32_t app)
+{
+    struct strv psets = psets_of(world->spec, app);
+
+    infos_add_u32(proc, PMIX_REINCARNATION, world->here.start->restart_count);
+    add_parent(proc, world->spec);
+    if (psets.count)
+        infos_add_array(proc, PMIX_PSET_NAMES, PMIX_STRING, psets.items, psets.count);
+    if (world->folder)
+        add_taken(proc, PMIX_PROCDIR, rank_folder(world, world->ranks[index].id), PMIX_STRING);
+    if (world->here.bindings[index].cpus)
+        add_binding(proc, world->here.bindings[index].cpus);
 }
 
 static void add_rank(struct infos *data, const struct world *world, const struct sites *sites, uint32_t rank)
@@ -278,11 +323,8 @@ static void add_rank(struct infos *data, const struct world *world, const struct
         infos_add(&proc, PMIX_LOCAL_RANK, &(uint16_t){local_rank}, PMIX_UINT16);
         infos_add(&proc, PMIX_NODE_RANK, &node_rank, PMIX_UINT16);
     }
-    if (is_here) {
-        infos_add_u32(&proc, PMIX_REINCARNATION, world->here.start->restart_count);
-        if (world->here.bindings[local_rank].cpus)
-            add_binding(&proc, world->here.bindings[local_rank].cpus);
-    }
+    if (is_here)
+        add_own(&proc, world, local_rank, app);
     infos_nest(data, PMIX_PROC_DATA, &proc);
 }
 

@@ -159,6 +159,8 @@ struct world *world_add(struct pmix_service *service, const World *spec, const s
 struct rank *world_rank(const struct world *world, uint32_t rank);
 /* The one that `proc` names, or NULL. */
 struct rank *rank_find(const struct pmix_service *service, const pmix_proc_t *proc);
+/* The caller frees it. */
+char *rank_folder(const struct world *world, uint32_t rank);
 /* Whether its job data is too much for every rank to hold a copy. */
 bool world_is_large(const struct world *world);
 /* Tells libpmix of it, if libpmix serves and does not know it yet. */
@@ -172,6 +174,8 @@ void world_remove(struct pmix_service *service, struct world *world);
 
 /* jobdata.c */
 void jobdata_build(const struct pmix_service *service, const struct world *world, struct infos *data);
+/* Adds the name and the members. */
+void jobdata_add_pset(const World *spec, const char *name, struct infos *data);
 /* Adds the names under which the host called `name` has been asked for. False if the world has no such host.
  */
 bool jobdata_spell_host(const struct world *world, const char *name, struct infos *data);
@@ -257,6 +261,7 @@ void modex_clear(struct pmix_service *service);
 /* events.c */
 /* Raises an event for some of this node's ranks. */
 void events_tell(pmix_status_t code, const pmix_proc_t *affected, const pmix_proc_t *audience, size_t count);
+void events_announce_psets(const World *world);
 /* Takes an Event or a Gone. */
 void events_deliver(struct pmix_service *service, const Msg *msg);
 void events_deliver_early(struct pmix_service *service);

@@ -46,6 +46,11 @@ struct rank *rank_find(const struct pmix_service *service, const pmix_proc_t *pr
     return world ? world_rank(world, proc->rank) : NULL;
 }
 
+char *rank_folder(const struct world *world, uint32_t rank)
+{
+    return xasprintf("%s/%u", world->folder, rank);
+}
+
 bool world_is_large(const struct world *world)
 {
     return world->spec->size > MAX_SMALL_WORLD;
@@ -93,6 +98,12 @@ static void make_folder(struct pmix_service *service, struct world *world)
     }
     world->folder = xasprintf("%s/pmix.%u", world->here.folder, world->spec->id);
     mkdir(world->folder, 0700);
+    for (size_t i = 0; i < world->rank_count; i++) {
+        char *folder = rank_folder(world, world->ranks[i].id);
+
+        mkdir(folder, 0700);
+        free(folder);
+    }
 }
 
 void world_add_data(struct pmix_service *service, const struct world *world, struct infos *data)
@@ -118,6 +129,8 @@ void world_register(struct pmix_service *service, struct world *world)
     world_add_data(service, world, &data);
     for (size_t i = 0; i < world->rank_count; i++)
         world_register_client(world, world->ranks[i].id);
+    if (world->running)
+        events_announce_psets(world->spec);
 }
 
 void world_register_kin(struct pmix_service *service, const struct world *world)

@@ -21,6 +21,20 @@ bool proc_ranks(const Proc *proc, uint32_t size, struct idset *ranks)
     return end <= size;
 }
 
+void pset_ranks(const World *world, const char *name, struct idset *ranks)
+{
+    for (size_t i = 0; i < world->n_psets; i++) {
+        size_t app = strtoul(world->psets[i]->value, NULL, 10);
+        uint32_t first = 0;
+
+        if (strcmp(world->psets[i]->key, name) != 0 || app >= world->n_app_sizes || !world->app_sizes[app])
+            continue;
+        for (size_t before = 0; before < app; before++)
+            first += world->app_sizes[before];
+        idset_add_range(ranks, first, first + world->app_sizes[app] - 1);
+    }
+}
+
 void procs_add(struct procs *list, const char *world, uint32_t rank)
 {
     Proc *last = list->count ? list->items[list->count - 1] : NULL;

@@ -18,6 +18,9 @@ Proc *proc_new(const char *world, uint32_t rank);
 /* Adds those of its ranks that a world of `size` has. False if it names any other. */
 bool proc_ranks(const Proc *proc, uint32_t size, struct idset *ranks);
 
+/* Adds those of a world's ranks that are in the process set. */
+void pset_ranks(const World *world, const char *name, struct idset *ranks);
+
 /* Worlds must come in ascending order, and each one's ranks too. */
 void procs_add(struct procs *list, const char *world, uint32_t rank);
 void procs_clear(struct procs *list);

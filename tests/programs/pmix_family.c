@@ -76,7 +76,7 @@ static void find_family(char **argv)
     if (is_child) {
         const char *family = getenv("FAMILY");
 
-        REQUIRE(strcmp(get(job, PMIX_PARENT_ID)->data.proc->nspace, worlds[0].nspace) == 0);
+        REQUIRE(strcmp(get(self, PMIX_PARENT_ID)->data.proc->nspace, worlds[0].nspace) == 0);
         REQUIRE(family && strcmp(family, "parent:child") == 0 && getcwd(folder, sizeof folder));
     }
 }

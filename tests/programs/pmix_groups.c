@@ -45,6 +45,9 @@ static void check_process_sets(uint32_t half)
 {
     const pmix_value_t *answer;
 
+    const pmix_data_array_t *own = get(self, PMIX_PSET_NAMES)->data.darray;
+
+    REQUIRE(own->size == 1 && strcmp(*(char **)own->array, self.rank < half ? "left" : "right") == 0);
     OK(ask(PMIX_QUERY_NUM_PSETS, PMIX_NSPACE, job.nspace, &answer));
     REQUIRE(answer->data.size == 2);
     OK(ask(PMIX_QUERY_PSET_NAMES, PMIX_NSPACE, job.nspace, &answer));

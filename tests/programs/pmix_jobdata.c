@@ -30,6 +30,7 @@ static void check_keys(const char *program)
     REQUIRE(get(job, PMIX_UNIV_SIZE)->data.uint32 > 0 && get(job, PMIX_MAX_PROCS)->data.uint32 >= 4);
     REQUIRE(get(job, PMIX_NUM_NODES)->data.uint32 == 4 / peers_below(4));
     REQUIRE(get(job, PMIX_LOCAL_SIZE)->data.uint32 == peers_below(4));
+    REQUIRE(get(job, PMIX_LOCAL_PROCS)->data.darray->size == peers_below(4));
     REQUIRE(get(job, PMIX_LOCALLDR)->data.rank == self.rank - peers_below(self.rank));
     REQUIRE(get(self, PMIX_LOCAL_RANK)->data.uint16 == peers_below(self.rank));
     REQUIRE(get(self, PMIX_NODE_RANK)->data.uint16 == peers_below(self.rank));
