@@ -196,12 +196,12 @@ static bool is_news(struct link *link, uint64_t hash, pmix_status_t code, bool i
     return true;
 }
 
-static bool is_watched(const struct link *link, pmix_status_t code)
+static bool is_watched(const struct link *link, pmix_status_t code, bool by_code_only)
 {
     VEC_EACH (watched, &link->watched)
         if (*watched == code)
             return true;
-    return link->watches_all;
+    return link->watches_all && !by_code_only;
 }
 
 /* libpmix gives a new event to every rank that watches for its code, whatever its range, and one that it
@@ -217,6 +217,7 @@ bool events_admit(struct link *link, struct frame *frame)
 
     bool understood = read_value(body, &command, PMIX_COMMAND) && read_value(body, &code, PMIX_STATUS) &&
                       read_value(body, &source, PMIX_PROC) && read_infos(body, &info);
+    bool by_code_only = info_number(info_find(info.items, info.count, PMIX_EVENT_NON_DEFAULT), 0);
     infos_clear(&info);
     if (!understood)
         return true;
@@ -230,10 +231,12 @@ bool events_admit(struct link *link, struct frame *frame)
         return false;
     if (!is_news(link, hash, code, is_repeat))
         return false;
-    if (!is_repeat || is_watched(link, code))
+    if (!is_repeat || is_watched(link, code, by_code_only))
         return true;
     /* Without a handler the client would drop it or, in version 4, forget its source. */
-    buf_add(&link->told.items[link->told.count - 1].held, frame->data, frame->size);
+    struct told *told = &link->told.items[link->told.count - 1];
+    told->by_code_only = by_code_only;
+    buf_add(&told->held, frame->data, frame->size);
     return false;
 }
 
@@ -246,13 +249,13 @@ void events_watch(struct link *link, pmix_data_buffer_t *request)
     pmix_status_t *codes = xcalloc(count, sizeof *codes);
     link->watches_all |= !count || !read_values(request, codes, count, PMIX_STATUS);
     for (size_t i = 0; i < count; i++)
-        if (!is_watched(link, codes[i]))
+        if (!is_watched(link, codes[i], true))
             VEC_PUSH(&link->watched, codes[i]);
     free(codes);
 
     VEC_EACH (told, &link->told) {
         told->repeated = false;
-        if (told->held.size && is_watched(link, told->code)) {
+        if (told->held.size && is_watched(link, told->code, told->by_code_only)) {
             link_to_client(link, &told->held);
             buf_clear(&told->held);
         }

@@ -47,7 +47,8 @@ struct world {
 struct told {
     uint64_t hash;
     pmix_status_t code;
-    struct buf held; /* the frame, until the client watches for it */
+    struct buf held;   /* the frame, until the client watches for it */
+    bool by_code_only; /* not for a default handler */
     bool repeated;
 };
 
