@@ -110,13 +110,14 @@ static void skip_succeeded(struct batch_file *file, const struct map *succeeded)
 
 static bool open_file(struct batch_log *log, struct map *succeeded, struct error *err)
 {
+    int stream = file_as_stream(log->path);
     struct stat about;
 
-    log->file = fopen(log->path, "a+e");
+    log->file = stream < 0 ? fopen(log->path, "a+e") : fdopen(fcntl(stream, F_DUPFD_CLOEXEC, 0), "w");
     if (!log->file || fstat(fileno(log->file), &about) < 0)
         return error_set(err, "%s", strerror(errno));
-    if (!S_ISREG(about.st_mode))
-        return true;
+    if (stream >= 0 || !S_ISREG(about.st_mode))
+        return log->begins || error_set(err, "--resume needs a log that is a file of its own");
     if (flock(fileno(log->file), LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
         return error_set(err, "another batch is writing to it");
     return read_entries(log, succeeded, err);

@@ -289,13 +289,13 @@ bool runner_check(const struct runner_job *job, struct error *err)
 static void describe_terminal(JobSpec *spec, const struct output_style *style)
 {
     struct winsize window = {0};
+    bool shown = isatty(STDOUT_FILENO) && !(style->files[0] && style->files_only);
 
-    spec->stdout_terminal = isatty(STDOUT_FILENO) && !(style->files[0] && style->files_only);
-    spec->stderr_terminal = style->merge_errors
-                                ? spec->stdout_terminal
-                                : isatty(STDERR_FILENO) && !(style->files[1] && style->files_only);
-    if (spec->stdout_terminal || spec->stderr_terminal)
-        ioctl(spec->stdout_terminal ? STDOUT_FILENO : STDERR_FILENO, TIOCGWINSZ, &window);
+    spec->stdout_terminal |= shown;
+    spec->stderr_terminal =
+        style->merge_errors ? shown : isatty(STDERR_FILENO) && !(style->files[1] && style->files_only);
+    if (shown || spec->stderr_terminal)
+        ioctl(shown ? STDOUT_FILENO : STDERR_FILENO, TIOCGWINSZ, &window);
     spec->terminal_rows = window.ws_row;
     spec->terminal_columns = window.ws_col;
 }

@@ -172,36 +172,42 @@ char *report_format(const json_t *report)
     return text;
 }
 
-static bool is_replaced_whole(const char *path)
+/* The regular file to replace, behind any links; NULL for what must be written into. The caller frees it. */
+static char *replaceable(const char *path)
 {
     struct stat about;
 
-    return lstat(path, &about) < 0 || S_ISREG(about.st_mode);
+    if (lstat(path, &about) < 0)
+        return xstrdup(path);
+    return stat(path, &about) == 0 && S_ISREG(about.st_mode) ? realpath(path, NULL) : NULL;
 }
 
 bool report_can_save(const char *path, struct error *err)
 {
-    char *copy = xstrdup(path);
+    if (file_as_stream(path) >= 0)
+        return true;
+    char *file = replaceable(path);
     struct stat about;
     int errnum = 0;
-
     if (stat(path, &about) == 0 && S_ISDIR(about.st_mode))
         errnum = EISDIR;
-    else if (is_replaced_whole(path) ? access(dirname(copy), W_OK | X_OK) < 0
-                                     : access(path, W_OK) < 0 && errno != ENOENT)
+    else if (file ? access(dirname(file), W_OK | X_OK) < 0 : access(path, W_OK) < 0 && errno != ENOENT)
         errnum = errno;
-    free(copy);
+    free(file);
     return !errnum || error_set(err, "cannot write the report %s: %s", path, strerror(errnum));
 }
 
 bool report_save(const json_t *report, const char *path, struct error *err)
 {
-    char *text = report_format(report);
-    bool saved = is_replaced_whole(path) ? file_replace(AT_FDCWD, path, text, strlen(text))
-                                         : file_write(AT_FDCWD, path, O_CREAT | O_TRUNC, text, strlen(text));
+    char *text = report_format(report), *file = replaceable(path);
+    int stream = file_as_stream(path);
+    bool saved = stream >= 0 ? write_all(stream, text, strlen(text))
+                 : file      ? file_replace(AT_FDCWD, file, text, strlen(text))
+                             : file_write(AT_FDCWD, path, O_CREAT | O_TRUNC, text, strlen(text));
 
     if (!saved)
         error_set(err, "cannot write the report %s: %s", path, strerror(errno));
+    free(file);
     free(text);
     return saved;
 }

@@ -1,11 +1,11 @@
 #include "daemon/gate.h"
 
-#include "control/door.h"
+#include "control/lobby.h"
 #include "control/records.h"
 
 struct gate {
     struct state_dir *dir;
-    struct door *door;
+    struct lobby *lobby;
     struct sink head;
     struct map running; /* job id -> JobStatus */
 };
@@ -31,21 +31,21 @@ struct gate *gate_new(struct event_base *loop, const struct boot *boot, struct s
     struct gate *gate = xmalloc(sizeof *gate);
     *gate = (struct gate){.dir = state_dir_open(&ignored), .head = head};
     if (gate->dir)
-        gate->door = door_open(loop, gate->dir, boot->id, boot->node, &(struct door_ops){on_message, on_gone},
-                               gate, &ignored);
-    if (!gate->door) {
+        gate->lobby = lobby_open(loop, gate->dir, boot->id, boot->node,
+                                 &(struct lobby_ops){on_message, on_gone}, gate, &ignored);
+    if (!gate->lobby) {
         gate_free(gate, NULL);
         return NULL;
     }
     if (*boot->pool->name)
-        door_take_name(gate->door, boot->pool->name);
+        lobby_take_name(gate->lobby, boot->pool->name);
     return gate;
 }
 
 void gate_receive(struct gate *gate, const Msg *msg)
 {
     if (gate && msg->body_case == MSG__BODY_RELAY) {
-        door_send(gate->door, msg->relay->client, msg->relay->message.data, msg->relay->message.len);
+        lobby_send(gate->lobby, msg->relay->client, msg->relay->message.data, msg->relay->message.len);
     } else if (gate && msg->record->status) {
         const JobStatus *status = msg->record->status;
 
@@ -64,7 +64,7 @@ static void say_farewell(struct gate *gate, const char *why)
         report_launcher_lost(entry->value, why);
         records_keep(gate->dir, entry->value);
     }
-    door_send_all(gate->door, packed->data, packed->size);
+    lobby_send_all(gate->lobby, packed->data, packed->size);
     blob_unref(packed);
 }
 
@@ -74,7 +74,7 @@ void gate_free(struct gate *gate, const char *why)
         return;
     if (why)
         say_farewell(gate, why);
-    door_close(gate->door);
+    lobby_close(gate->lobby);
     state_dir_free(gate->dir);
     map_clear(&gate->running, wire_free);
     free(gate);

@@ -106,9 +106,7 @@ static void serve(struct boot *boot, struct keeper *keeper)
 
 int node_main(struct boot *boot)
 {
-    struct keeper_config config = {.id = boot->id,
-                                   .node = boot->node,
-                                   .name = boot->forked ? "" : boot->pool->daemon_name,
+    struct keeper_config config = {.name = boot->forked ? "" : boot->pool->daemon_name,
                                    .forked = on_keeper_forked,
                                    .died = on_node_died,
                                    .ctx = boot};

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "control/door.h"
+#include "control/lobby.h"
 #include "control/records.h"
 #include "daemon/fabric.h"
 #include "daemon/node_main.h"
@@ -15,7 +15,7 @@
 /* A client's number holds where it is connected above its number there. */
 enum {
     AT_OWNER,
-    AT_DOOR,
+    AT_LOBBY,
     AT_FIRST_NODE
 };
 #define CLIENT(place, number) ((uint64_t)(place) << 32 | (number))
@@ -36,8 +36,8 @@ struct pool {
     bool closing;
 
     struct state_dir *dir; /* NULL if it cannot be used */
-    struct door *door;
-    struct error no_door;
+    struct lobby *lobby;
+    struct error no_lobby;
 };
 
 static void rearm(struct pool *pool)
@@ -75,8 +75,8 @@ static void to_client(void *ctx, uint64_t client, const ProtobufCMessage *body)
         return;
     }
     struct blob *packed = msg_pack(body);
-    if (place == AT_DOOR)
-        door_send(pool->door, number, packed->data, packed->size);
+    if (place == AT_LOBBY)
+        lobby_send(pool->lobby, number, packed->data, packed->size);
     else
         to_nodes(pool, IDSET_OF(place - AT_FIRST_NODE),
                  &(Relay){WIRE(relay), .client = number, .message = {packed->size, packed->data}}.base);
@@ -131,14 +131,14 @@ static void client_gone(struct pool *pool, uint64_t client)
     rearm(pool);
 }
 
-static void on_door_message(void *ctx, uint32_t client, const uint8_t *data, size_t size)
+static void on_lobby_message(void *ctx, uint32_t client, const uint8_t *data, size_t size)
 {
-    from_client(ctx, CLIENT(AT_DOOR, client), data, size);
+    from_client(ctx, CLIENT(AT_LOBBY, client), data, size);
 }
 
-static void on_door_gone(void *ctx, uint32_t client)
+static void on_lobby_gone(void *ctx, uint32_t client)
 {
-    client_gone(ctx, CLIENT(AT_DOOR, client));
+    client_gone(ctx, CLIENT(AT_LOBBY, client));
 }
 
 static void on_relay(struct pool *pool, uint32_t node, const Relay *relay)
@@ -209,10 +209,10 @@ static void on_post(void *ctx)
 {
     struct pool *pool = ctx;
 
-    if (*pool->no_door.text) {
-        error_prefix(&pool->no_door, "tutti ps, wait and kill will not find this launch: ");
-        tell_owner(pool, pool->no_door.text);
-        pool->no_door = (struct error){0};
+    if (*pool->no_lobby.text) {
+        error_prefix(&pool->no_lobby, "tutti ps, wait and kill will not find this launch: ");
+        tell_owner(pool, pool->no_lobby.text);
+        pool->no_lobby = (struct error){0};
     }
     for (size_t i = 0; i < pool->posted.count; i++) {
         struct blob *packed = pool->posted.items[i];
@@ -223,16 +223,16 @@ static void on_post(void *ctx)
     pool->posted.count = 0;
 }
 
-static bool open_door(struct pool *pool, struct event_base *loop, struct error *err)
+static bool open_lobby(struct pool *pool, struct event_base *loop, struct error *err)
 {
     const char *name = pool->config.spec->name;
 
     pool->dir = state_dir_open(err);
     if (pool->dir)
-        pool->door = door_open(loop, pool->dir, pool->id, ID_NONE,
-                               &(struct door_ops){on_door_message, on_door_gone}, pool, err);
-    if (!pool->door || !*name || door_take_name(pool->door, name))
-        return pool->door != NULL;
+        pool->lobby = lobby_open(loop, pool->dir, pool->id, ID_NONE,
+                                 &(struct lobby_ops){on_lobby_message, on_lobby_gone}, pool, err);
+    if (!pool->lobby || !*name || lobby_take_name(pool->lobby, name))
+        return pool->lobby != NULL;
     error_set(err, "a pool named %s is running already", name);
     return error_hint(err, "choose another name, or stop it: tutti pool stop %s", name);
 }
@@ -247,7 +247,7 @@ struct pool *pool_new(struct event_base *loop, const struct pool_config *config,
     snprintf(pool->id, sizeof pool->id, "%08x", arc4random());
     snprintf(pool->secret, sizeof pool->secret, "%08x%08x%08x", arc4random(), arc4random(), arc4random());
     gethostname(pool->host, sizeof pool->host);
-    if (named && !open_door(pool, loop, err)) {
+    if (named && !open_lobby(pool, loop, err)) {
         pool_free(pool);
         return NULL;
     }
@@ -263,7 +263,7 @@ struct pool *pool_new(struct event_base *loop, const struct pool_config *config,
                                                 .wall_offset = clock_wall() - clock_now()},
                           &head_ops, pool, clock_now());
     if (!named) /* while the nodes start */
-        open_door(pool, loop, &pool->no_door);
+        open_lobby(pool, loop, &pool->no_lobby);
     rearm(pool);
     return pool;
 }
@@ -272,7 +272,7 @@ void pool_free(struct pool *pool)
 {
     if (!pool)
         return;
-    door_close(pool->door);
+    lobby_close(pool->lobby);
     state_dir_free(pool->dir);
     head_free(pool->head);
     if (pool->fabric)

@@ -111,11 +111,34 @@ void roster_clear(struct head *head)
         free(member->hint);
     }
     VEC_CLEAR(&head->members);
+    map_clear(&head->machines, idset_free);
     idset_clear(&head->usable);
     idset_clear(&head->starting);
     idset_clear(&head->draining);
     idset_clear(&head->fell_silent);
     idset_clear(&head->came_back);
+}
+
+/* Only the head can tell that two of Slurm's nodes are one machine: they call themselves by the same name. */
+static void welcome(struct head *head, uint32_t node)
+{
+    const Hello *hello = member_at(head, node)->hello;
+    struct idset alone = {0}, *housemates = &alone;
+
+    if (head->config.pool->launcher == LAUNCHER__LAUNCHER_SLURM && hello->n_names)
+        housemates = idset_in_map(&head->machines, hello->names[hello->n_names - 1]);
+    IDSET_EACH (other, housemates)
+        if (!roster_is_present(head, other))
+            idset_remove(housemates, other);
+    idset_add(housemates, node);
+    size_t count = idset_count(housemates);
+    IDSET_EACH (each, housemates)
+        if (each == node || count == 2)
+            head_to_node(
+                head, each,
+                &(Welcome){WIRE(welcome), .slots = member_at(head, each)->slots, .shares_machine = count > 1}
+                     .base);
+    idset_clear(&alone);
 }
 
 void roster_hello(struct head *head, uint32_t node, const Hello *hello)
@@ -128,7 +151,7 @@ void roster_hello(struct head *head, uint32_t node, const Hello *hello)
     member->slots = queue_slots(member);
     idset_add(&head->usable, node);
     exchange_add_node(head->exchange, node, member->spec->name, hello->names, hello->n_names);
-    head_to_node(head, node, &(Welcome){WIRE(welcome), .slots = member->slots}.base);
+    welcome(head, node);
     head->reschedule |= head->config.shared || idset_is_empty(&head->starting);
 }
 

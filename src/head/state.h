@@ -165,6 +165,7 @@ struct head {
     VEC(struct member) members;
     struct idset usable; /* up, and not draining */
     struct idset starting, draining;
+    struct map machines;                 /* under Slurm: the name that hosts call themselves -> those nodes */
     uint64_t losses;                     /* of usable hosts, ever */
     struct idset fell_silent, came_back; /* not told yet */
     msec_t first_failure, gossip_deadline, progress_deadline;

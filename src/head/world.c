@@ -48,15 +48,13 @@ static void describe(struct world *world, const struct placed *placed)
 {
     struct job *job = world->job;
     World *wire = world->wire = wire_new(&world__descriptor);
-    uint32_t slots = queue_universe(job);
+    uint32_t slots = queue_universe(job), ranks = job->now.running + placed->size;
 
     wire->id = ++job->head->last_world;
     wire->job = job->id;
     wire->name = xasprintf("tutti-%s@%u", job->head->config.secret, wire->id);
     wire->size = placed->size;
-    wire->universe_size = job->spec->universe_size ? job->spec->universe_size
-                          : slots > wire->size     ? slots
-                                                   : wire->size;
+    wire->universe_size = job->spec->universe_size ? job->spec->universe_size : slots > ranks ? slots : ranks;
     wire->recoverable = job->spec->recoverable;
     describe_apps(wire, world->spec, placed);
     describe_hosts(world, placed);

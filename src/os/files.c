@@ -61,3 +61,15 @@ bool file_make_parents(const char *path)
     free(copy);
     return made;
 }
+
+int file_as_stream(const char *path)
+{
+    struct stat file, stream;
+
+    if (stat(path, &file) < 0)
+        return -1;
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fstat(fd, &stream) == 0 && stream.st_dev == file.st_dev && stream.st_ino == file.st_ino)
+            return fd;
+    return -1;
+}

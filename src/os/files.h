@@ -12,3 +12,6 @@ bool file_write(int dir, const char *path, int flags, const void *data, size_t s
 bool file_replace(int dir, const char *path, const void *data, size_t size);
 /* Makes the folders that lead to `path`. */
 bool file_make_parents(const char *path);
+/* 1 or 2 if `path` is the file that standard output or error leads to, else -1. Opening it anew would write
+ * over what is there. */
+int file_as_stream(const char *path);

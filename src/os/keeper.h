@@ -8,8 +8,6 @@
 struct keeper;
 
 struct keeper_config {
-    const char *id; /* of the launch */
-    unsigned node;
     const char *name; /* the node's process name; empty to keep it */
     /* Each runs in the keeper: after the fork, and when the node has died other than by exiting with 0. */
     void (*forked)(void *ctx);

@@ -11,6 +11,10 @@
 #include "base/mem.h"
 #include "os/loop.h"
 
+enum {
+    STACK_SIZE = 4 << 20
+}; /* not ulimit -s, which users set to gigabytes for their ranks */
+
 struct task {
     STAILQ_ENTRY(task) link;
     task_fn *run, *then;
@@ -140,14 +144,18 @@ struct worker *worker_new(struct event_base *loop)
 
 static void start_thread(struct worker *worker)
 {
+    pthread_attr_t attributes;
     sigset_t all, old;
 
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &old);
-    errno = pthread_create(&worker->thread, NULL, work, worker);
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    errno = pthread_create(&worker->thread, &attributes, work, worker);
     if (errno)
         die_of_errno("start a thread");
     pthread_sigmask(SIG_SETMASK, &old, NULL);
+    pthread_attr_destroy(&attributes);
     worker->started = true;
 }
 

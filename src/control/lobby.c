@@ -1,0 +1,159 @@
+#include "control/lobby.h"
+
+#include <errno.h>
+#include <event2/listener.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "control/channel.h"
+#include "os/loop.h"
+
+enum {
+    ACCEPT_RETRY = 200
+};
+
+struct visitor {
+    struct lobby *lobby;
+    uint32_t id;
+    struct channel *channel;
+};
+
+struct lobby {
+    const struct state_dir *dir;
+    char *socket_name, *link_name;
+    struct evconnlistener *listener;
+    struct alarm *retry;
+    struct map visitors;
+    uint32_t last_visitor;
+    struct lobby_ops ops;
+    void *ctx;
+};
+
+static void visitor_free(void *value)
+{
+    struct visitor *visitor = value;
+
+    channel_free(visitor->channel);
+    free(visitor);
+}
+
+static void on_message(void *ctx, const uint8_t *data, size_t size)
+{
+    struct visitor *visitor = ctx;
+
+    visitor->lobby->ops.message(visitor->lobby->ctx, visitor->id, data, size);
+}
+
+static void on_closed(void *ctx)
+{
+    struct visitor *visitor = ctx;
+    struct lobby *lobby = visitor->lobby;
+    uint32_t id = visitor->id;
+
+    visitor_free(map_remove(&lobby->visitors, id));
+    lobby->ops.gone(lobby->ctx, id);
+}
+
+static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *address, int size,
+                      void *arg)
+{
+    struct lobby *lobby = arg;
+    struct ucred peer;
+
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0 ||
+        peer.uid != geteuid()) {
+        close(fd);
+        return;
+    }
+    struct visitor *visitor = xmalloc(sizeof *visitor);
+    *visitor = (struct visitor){.lobby = lobby, .id = ++lobby->last_visitor};
+    visitor->channel = channel_new(evconnlistener_get_base(listener), fd,
+                                   &(struct channel_ops){on_message, on_closed}, visitor);
+    map_put(&lobby->visitors, visitor->id, visitor);
+}
+
+/* Descriptors have run out: clients wait in the backlog until some are free. */
+static void on_accept_error(struct evconnlistener *listener, void *arg)
+{
+    struct lobby *lobby = arg;
+
+    evconnlistener_disable(listener);
+    alarm_set(lobby->retry, clock_now() + ACCEPT_RETRY);
+}
+
+static void on_retry(void *ctx)
+{
+    struct lobby *lobby = ctx;
+
+    evconnlistener_enable(lobby->listener);
+}
+
+struct lobby *lobby_open(struct event_base *loop, const struct state_dir *dir, const char *id, uint32_t node,
+                         const struct lobby_ops *ops, void *ctx, struct error *err)
+{
+    struct lobby *lobby = xmalloc(sizeof *lobby);
+
+    *lobby = (struct lobby){.dir = dir, .ops = *ops, .ctx = ctx};
+    lobby->socket_name = node == ID_NONE ? xasprintf("%s.sock", id) : xasprintf("%s-%u.sock", id, node);
+    struct sockaddr_un address = state_dir_address(dir, lobby->socket_name);
+    lobby->listener =
+        evconnlistener_new_bind(loop, on_accept, lobby, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC,
+                                SOMAXCONN, (struct sockaddr *)&address, sizeof address);
+    if (!lobby->listener) {
+        error_set(err, "cannot listen on %s/%s: %s", dir->path, lobby->socket_name, strerror(errno));
+        free(lobby->socket_name);
+        free(lobby);
+        return NULL;
+    }
+    evconnlistener_set_error_cb(lobby->listener, on_accept_error);
+    lobby->retry = alarm_new(loop, on_retry, lobby);
+    return lobby;
+}
+
+void lobby_close(struct lobby *lobby)
+{
+    if (!lobby)
+        return;
+    if (lobby->link_name)
+        unlinkat(lobby->dir->fd, lobby->link_name, 0);
+    unlinkat(lobby->dir->fd, lobby->socket_name, 0);
+    evconnlistener_free(lobby->listener);
+    alarm_free(lobby->retry);
+    map_clear(&lobby->visitors, visitor_free);
+    free(lobby->socket_name);
+    free(lobby->link_name);
+    free(lobby);
+}
+
+bool lobby_take_name(struct lobby *lobby, const char *pool_name)
+{
+    char *link_name = xasprintf("%s.pool", pool_name);
+
+    flock(lobby->dir->fd, LOCK_EX);
+    int rival = state_dir_connect(lobby->dir, link_name);
+    if (rival >= 0)
+        close(rival);
+    else
+        unlinkat(lobby->dir->fd, link_name, 0);
+    if (symlinkat(lobby->socket_name, lobby->dir->fd, link_name) == 0)
+        lobby->link_name = link_name;
+    else
+        free(link_name);
+    flock(lobby->dir->fd, LOCK_UN);
+    return lobby->link_name != NULL;
+}
+
+void lobby_send(struct lobby *lobby, uint32_t client, const uint8_t *data, size_t size)
+{
+    struct visitor *visitor = map_get(&lobby->visitors, client);
+
+    if (visitor)
+        channel_send(visitor->channel, data, size);
+}
+
+void lobby_send_all(struct lobby *lobby, const uint8_t *data, size_t size)
+{
+    MAP_EACH (entry, &lobby->visitors)
+        lobby_send(lobby, entry->id, data, size);
+}
