@@ -192,12 +192,9 @@ static struct pmix_service *serve_pmix(struct host *host)
     return pmix_service_new(host->loop, &config);
 }
 
-/* An emulated host gets a TMPDIR of its own. */
-static bool take_identity(struct host *host, struct error *err)
+static void take_identity(struct host *host)
 {
     const struct boot *boot = host->config.boot;
-    struct folder *temp = keeper_temp_folder(host->config.keeper);
-    bool emulated = boot->pool->launcher == LAUNCHER__LAUNCHER_LOCAL;
 
     for (char **entry = environ; *entry; entry++)
         strv_add(&host->own_env, *entry);
@@ -208,10 +205,7 @@ static bool take_identity(struct host *host, struct error *err)
         .forked = boot->forked,
         .in_allocation = boot->pool->in_allocation,
     };
-    if (!emulated)
-        return true;
-    host->identity.temp_folder = xasprintf("%s/tmp", temp->path);
-    return folder_make(temp, host->identity.temp_folder, err);
+    host->emulated = boot->pool->launcher == LAUNCHER__LAUNCHER_LOCAL;
 }
 
 static void say_hello(struct host *host)
@@ -219,22 +213,12 @@ static void say_hello(struct host *host)
     const struct boot *boot = host->config.boot;
     struct host_name own = this_host_name();
     char *names[] = {boot->host, own.text};
-    Hello hello = {
-        WIRE(hello),     .n_names = host->identity.temp_folder || strcmp(boot->host, own.text) == 0 ? 1 : 2,
-        .names = names,  .shape = topology_shape(host->topology),
-        .pid = getpid(), .shares_stdin = boot->forked};
+    Hello hello = {WIRE(hello),     .n_names = host->emulated || strcmp(boot->host, own.text) == 0 ? 1 : 2,
+                   .names = names,  .shape = topology_shape(host->topology),
+                   .pid = getpid(), .shares_stdin = boot->forked};
 
     host_send(host, &hello.base);
     wire_free(hello.shape);
-}
-
-static void host_discard(struct host *host)
-{
-    if (host->topology)
-        hwloc_topology_destroy(host->topology);
-    free(host->identity.temp_folder);
-    strv_clear(&host->own_env);
-    free(host);
 }
 
 struct host *host_new(struct event_base *loop, struct reaper *reaper, const struct host_config *config,
@@ -243,10 +227,12 @@ struct host *host_new(struct event_base *loop, struct reaper *reaper, const stru
     struct host *host = xmalloc(sizeof *host);
 
     *host = (struct host){.loop = loop, .reaper = reaper, .config = *config};
-    if (!take_identity(host, err) || !(host->topology = topology_load(err))) {
-        host_discard(host);
+    host->topology = topology_load(err);
+    if (!host->topology) {
+        free(host);
         return NULL;
     }
+    take_identity(host);
     say_hello(host);
     host->rank_file_limit = pipes_prepare();
     host->dev_null = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -255,7 +241,7 @@ struct host *host_new(struct event_base *loop, struct reaper *reaper, const stru
     host->pmi = host_pmi_new(host);
     host->pmix = serve_pmix(host);
     host->spawners[0] = worker_new(loop);
-    host->oom = oom_new();
+    host->oom = oom_new("");
     host->node_alarm = alarm_new(loop, on_node_alarm, host);
     host->leftover_alarm = alarm_new(loop, on_leftover_alarm, host);
     host->oom_alarm = alarm_new(loop, on_oom_alarm, host);
@@ -342,5 +328,8 @@ void host_free(struct host *host)
     oom_free(host->oom);
     free(host->scratch);
     close(host->dev_null);
-    host_discard(host);
+    hwloc_topology_destroy(host->topology);
+    free(host->identity.temp_folder);
+    strv_clear(&host->own_env);
+    free(host);
 }

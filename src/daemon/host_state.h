@@ -102,7 +102,7 @@ struct host {
     uint32_t slots;
     size_t rank_file_limit;
     int dev_null;
-    bool closing;
+    bool emulated, closing;
     bool terminated; /* a SIGTERM from outside has been seen */
 
     struct node *node;

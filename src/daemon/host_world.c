@@ -178,6 +178,19 @@ static void check_descriptors(struct host_world *world)
     refuse_world(world, STATUS_TUTTI, &err);
 }
 
+/* An emulated host has a TMPDIR of its own. */
+static void emulate(struct host_world *world)
+{
+    struct host *host = world->host;
+    struct folder *temp = keeper_temp_folder(host->config.keeper);
+    struct error err;
+
+    if (!host->identity.temp_folder)
+        host->identity.temp_folder = xasprintf("%s/tmp", temp->path);
+    if (!folder_make(temp, host->identity.temp_folder, &err))
+        refuse_world(world, STATUS_TUTTI, &err);
+}
+
 void host_launch(void *ctx, const struct node_launch *launch)
 {
     struct host *host = ctx;
@@ -213,6 +226,8 @@ void host_launch(void *ctx, const struct node_launch *launch)
         .folder = job->temp,
         .preloaded = job->has_preloaded ? job->preloaded : NULL,
     };
+    if (host->emulated || start->emulated)
+        emulate(world);
     env_for_world(&host->identity, &world->here, &world->env);
     check_descriptors(world);
     bind_world(world);

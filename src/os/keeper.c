@@ -143,7 +143,7 @@ static _Noreturn void keep(struct keeper *keeper, struct ward *ward, const struc
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, NULL);
     config->forked(config->ctx);
-    ward->oom = oom_new();
+    ward->oom = oom_new("");
     sweep(keeper);
     watch(keeper, ward);
     orphans_kill_all();

@@ -9,8 +9,6 @@
 #include "base/vec.h"
 #include "os/procfs.h"
 
-#define CGROUP_V1 "/sys/fs/cgroup/memory"
-#define CGROUP_V2 "/sys/fs/cgroup"
 #define FIRST_PID_NAMESPACE 0xEFFFFFFCU /* the kernel's log speaks of its process ids */
 
 enum {
@@ -27,6 +25,7 @@ struct victim {
 
 struct oom {
     char *cgroup; /* the nearest folder that counts kills; NULL if none */
+    size_t top;   /* the length of its hierarchy's path */
     bool v1;
     uint64_t kills, unexplained;
     msec_t counted;
@@ -57,7 +56,7 @@ static bool read_kills(const struct oom *oom, uint64_t *kills)
 /* False at the top of the hierarchy. */
 static bool go_up(const struct oom *oom, char *folder)
 {
-    char *slash = strrchr(folder + strlen(oom->v1 ? CGROUP_V1 : CGROUP_V2), '/');
+    char *slash = strrchr(folder + oom->top, '/');
 
     if (slash)
         *slash = '\0';
@@ -65,17 +64,19 @@ static bool go_up(const struct oom *oom, char *folder)
 }
 
 /* A container may see only the lower part of its path, and a cgroup need not have the memory controller. */
-static void find_cgroup(struct oom *oom)
+static void find_cgroup(struct oom *oom, const char *root)
 {
     char text[8192] = "\n";
 
-    procfs_read(text + 1, sizeof text - 1, "/proc/self/cgroup");
+    procfs_read(text + 1, sizeof text - 1, "%s/proc/self/cgroup", root);
     const char *line = strstr(text, ":memory:");
     oom->v1 = line != NULL;
     if (!line && !(line = strstr(text, "\n0::")))
         return;
     line += strcspn(line, "/");
-    oom->cgroup = xasprintf("%s%.*s", oom->v1 ? CGROUP_V1 : CGROUP_V2, (int)strcspn(line, "\n"), line);
+    int length = (int)strcspn(line, "\n");
+    oom->cgroup = xasprintf("%s/sys/fs/cgroup%s%.*s", root, oom->v1 ? "/memory" : "", length, line);
+    oom->top = strlen(oom->cgroup) - length;
     while (!read_kills(oom, &oom->kills))
         if (!go_up(oom, oom->cgroup)) {
             free(oom->cgroup);
@@ -115,12 +116,12 @@ static int open_log(void)
     return log;
 }
 
-struct oom *oom_new(void)
+struct oom *oom_new(const char *root)
 {
     struct oom *oom = xcalloc(1, sizeof *oom);
 
-    find_cgroup(oom);
-    oom->log = open_log();
+    find_cgroup(oom, root);
+    oom->log = *root ? -1 : open_log();
     return oom;
 }
 

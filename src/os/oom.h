@@ -14,7 +14,8 @@ enum {
     OOM_REFRESH_INTERVAL = 5000
 };
 
-struct oom *oom_new(void);
+/* `root` is "" for this host; else a folder that stands for a host with no log. */
+struct oom *oom_new(const char *root);
 void oom_free(struct oom *oom);
 /* Dates the evidence, so that an old kill explains no later death. */
 void oom_refresh(struct oom *oom, msec_t now);

@@ -171,3 +171,23 @@ load harness
     assert_matches "$(<result)" "^$TMPDIR/.*/tool$"
     assert_clean
 }
+
+@test "a signal that Slurm sends only to its task reaches each rank once" {
+    slurm_up 1
+    echo 'trap "echo warned" USR1; echo "ready $$"; until [ -e finish ]; do read -rt 0.05 <> <(:); done' >rank
+    background salloc -Q -N1 -n2 tutti bash rank
+    await_ready 2
+    kill -USR1 "$(parent "$(parent "${ready[0]}")")"
+    await_output warned 2
+    sleep 1.2
+    touch finish
+    finish
+    assert_equal "$(grep -c warned "$out")" 2
+}
+
+@test "in an allocation a rank's own tutti still finds all of it" {
+    slurm_up 2
+    capture salloc -Q -N2 --ntasks-per-node=2 tutti -n 1 sh -c 'tutti sh -c "echo \$TUTTI_HOST \$SLURM_PROCID"'
+    assert_status 0
+    assert_lines "n1 0" "n1 1" "n2 2" "n2 3"
+}
