@@ -282,7 +282,11 @@ static const struct root_ops root_ops = {
 
 static void on_frame(void *self, void *link, const struct frame *frame)
 {
-    root_receive(((struct launcher *)self)->root, link, frame, now_at(self));
+    struct launcher *launcher = self;
+
+    if (frame->type == FRAME_ATTACH && frame->flags & FRAME_PROVEN)
+        launcher->station.sim->hosts.items[frame->node]->proven = true;
+    root_receive(launcher->root, link, frame, now_at(launcher));
 }
 
 static void on_link_end(void *self, void *link)

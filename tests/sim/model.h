@@ -56,6 +56,7 @@ struct host {
     } ssh;
     bool harmed;           /* enough to be lost */
     bool greeted;          /* the head has had its Hello */
+    bool proven;           /* the head has heard that it can dial */
     bool given_up;         /* lost, failed or dismissed */
     bool failed;           /* lost or failed */
     struct daemon *daemon; /* of the latest attempt */

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "daemon.h"
 #include "wire/layout.h"
 
 static void world_free(void *arg)
@@ -116,10 +117,23 @@ void oracle_world_drained(struct world *world)
                    "the end of the output of rank %u of world %u is lost", rank->number, world->id);
 }
 
-/* Behind a firewall a host depends on those that it was started through. */
+/* Until it has shown that it can dial, a host depends on the agents and hosts that it was started through. */
+static bool has_lost_its_way(const struct host *host)
+{
+    const struct agent *agent = host->daemon && !host->proven ? host->daemon->agent : NULL;
+
+    if (!agent || !agent->link)
+        return false;
+    if (agent->link->broken || agent->starter->door.node == NODE_HEAD)
+        return agent->link->broken;
+
+    const struct host *starter = ((const struct daemon *)agent->starter)->host;
+    return starter->harmed || starter->given_up || has_lost_its_way(starter);
+}
+
 void oracle_host_lost(struct sim *sim, struct host *host, const char *detail)
 {
-    bool excused = sim->anyone_may_be_lost || (sim->network.firewall && sim->weather == WEATHER_STORM);
+    bool excused = sim->anyone_may_be_lost || has_lost_its_way(host);
 
     EXPECT(&sim->fate, !host->failed, "%s is lost twice", host->spec->name);
     EXPECT(&sim->fate, host->harmed || host->given_up || excused, "%s is lost, though it came to no harm: %s",
