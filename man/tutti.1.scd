@@ -282,7 +282,7 @@ holds, with a warning.
 	Tell the story of the launch.
 
 *-q*, *--quiet*, *--no-ready-msg*
-	Leave out warnings and progress.
+	Leave out warnings, advice and progress.
 
 *-h*, *--help*, *--usage*
 	List the options; with 'all', those of other launchers too.

@@ -163,7 +163,7 @@ const struct option options[] = {
 
     {.help = "General"},
     OPTION("v|verbose", "", ANY, FLAG(COMMAND, verbose), "Tell the story of the launch"),
-    OPTION("q|quiet|no-ready-msg", "", ANY, FLAG(COMMAND, quiet), "Leave out warnings and progress"),
+    OPTION("q|quiet|no-ready-msg", "", ANY, FLAG(COMMAND, quiet), "Leave out warnings, advice and progress"),
     OPTION("h|help|usage", "", ANY, CALL(ask_for_help),
            "List the options; with 'all', those of other launchers too"),
     OPTION("V|version|info", "", ANY, CALL(ask_for_version), "Print the version"),
