@@ -94,7 +94,7 @@ static bool is_guilty(const struct rank *rank, Cause__Kind kind, uint32_t status
     case CAUSE__KIND__ABORT:
         return is_abort_status(rank, status);
     case CAUSE__KIND__NO_INIT:
-        return left && !rank->active && status == 1;
+        return left && (!rank->active || job->spec->allow_no_finalize) && status == 1;
     case CAUSE__KIND__NO_FINALIZE:
         return left && rank->active && (status == 1 || by_abort);
     default:
