@@ -15,31 +15,31 @@ enum member_state {
 
 struct member {
     uint32_t node;
-    HostSpec *host;
-    bool here;
     enum member_state state;
+    HostSpec *host;
 
     /* An ancestor always has a lower number, so that no move can make a cycle. */
-    uint32_t planned_parent, starter, parent; /* or NODE_HEAD */
+    uint32_t planned_parent, starter, failed_starter, parent; /* or NODE_HEAD */
     VEC(uint32_t) planned_children;
-    size_t child_count;
+    uint32_t child_count;
     uint32_t attempt;
-    bool barren; /* it failed to start a node that the head could */
-    uint32_t failed_starter;
     msec_t added, began, slow_at, fail_at, start_time;
     Door *door;
-    bool door_asked;
 
     uint64_t epoch;
-    bool proven; /* it can dial */
     struct replay down;
     struct intake up;
-    bool spoke; /* a message of its own has come */
 
     msec_t missing_since, lose_at; /* while it is in `missing` */
+    char *trouble;                 /* why it is missing, unless it only fell silent */
+    char *agent_words;             /* how its agent ended */
+
+    bool here;
+    bool barren; /* it failed to start a node that the head could */
+    bool door_asked;
+    bool proven; /* it can dial */
+    bool spoke;  /* a message of its own has come */
     bool orphan, mentioned;
-    char *trouble;           /* why it is missing, unless it only fell silent */
-    char *agent_words;       /* how its agent ended */
     bool dismissed, leaving; /* `leaving`: it has been told to end */
 };
 

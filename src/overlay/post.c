@@ -33,38 +33,43 @@ static void answer(struct root *root, struct member *member, enum frame_type typ
                                            .ack = intake_ack(&member->up)});
 }
 
+/* Adds the member to those who lack each of its pieces. `resends` is keyed by the pieces' numbers. */
+static void note_lacking(struct map *resends, const struct member *member)
+{
+    for (size_t i = member->down.first; i < member->down.pieces.count; i++) {
+        struct piece *piece = member->down.pieces.items[i];
+        struct resend *resend = map_get(resends, piece->seq);
+
+        if (!resend) {
+            resend = xcalloc(1, sizeof *resend);
+            resend->piece = piece;
+            map_put(resends, piece->seq, resend);
+        }
+        idset_add(&resend->nodes, member->node);
+    }
+}
+
 /* Nodes that attach together, as those below one relay do, share their replay. */
 static void resume(struct root *root)
 {
-    VEC(struct resend *) resends = {0};
-    struct map seen = {0};
+    VEC(struct resend *) ordered = {0};
+    struct map resends = {0};
 
     IDSET_EACH (node, &root->resuming) {
-        struct member *member = member_of(root, node);
-
-        answer(root, member, FRAME_RESUME);
-        for (size_t i = member->down.first; i < member->down.pieces.count; i++) {
-            struct piece *piece = member->down.pieces.items[i];
-            struct resend *resend = map_get(&seen, piece->seq);
-
-            if (!resend) {
-                resend = xcalloc(1, sizeof *resend);
-                resend->piece = piece;
-                map_put(&seen, piece->seq, resend);
-                VEC_PUSH(&resends, resend);
-            }
-            idset_add(&resend->nodes, node);
-        }
+        answer(root, member_of(root, node), FRAME_RESUME);
+        note_lacking(&resends, member_of(root, node));
     }
     idset_clear(&root->resuming);
-    if (resends.count)
-        qsort(resends.items, resends.count, sizeof(struct resend *), by_seq);
-    VEC_EACH (resend, &resends) {
+    MAP_EACH (entry, &resends)
+        VEC_PUSH(&ordered, entry->value);
+    if (ordered.count)
+        qsort(ordered.items, ordered.count, sizeof(struct resend *), by_seq);
+    VEC_EACH (resend, &ordered) {
         multicast(root, &(*resend)->nodes, (*resend)->piece);
         idset_clear(&(*resend)->nodes);
     }
-    map_clear(&seen, free);
-    VEC_CLEAR(&resends);
+    map_clear(&resends, free);
+    VEC_CLEAR(&ordered);
 }
 
 void post_send(struct root *root, const struct idset *nodes, struct blob *message, uint8_t flags)
