@@ -258,6 +258,7 @@ void host_receive(struct host *host, const Msg *msg)
     switch (msg->body_case) {
     case MSG__BODY_WELCOME:
         host->slots = msg->welcome->slots;
+        host->emulated |= msg->welcome->shares_machine;
         break;
     case MSG__BODY_START:
     case MSG__BODY_SIGNAL:

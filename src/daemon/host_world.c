@@ -226,7 +226,7 @@ void host_launch(void *ctx, const struct node_launch *launch)
         .folder = job->temp,
         .preloaded = job->has_preloaded ? job->preloaded : NULL,
     };
-    if (host->emulated || start->emulated)
+    if (host->emulated)
         emulate(world);
     env_for_world(&host->identity, &world->here, &world->env);
     check_descriptors(world);

@@ -153,5 +153,7 @@ END
         assert_passes
         assert_silent
     done
+    capture salloc -Q -N2 -n2 tutti sh -c 'mkdir "$TMPDIR/mine"'
+    assert_status 0
     assert_clean
 }
