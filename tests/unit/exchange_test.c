@@ -1,0 +1,479 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include <cmocka.h>
+
+#include "base/map.h"
+#include "exchange/exchange.h"
+#include "wire/layout.h"
+#include "wire/procs.h"
+
+struct sent {
+    char *nodes;
+    Msg *msg;
+};
+
+/* An exchange with the hosts n0, n1 and n2, and what it has sent. */
+struct bench {
+    struct exchange *exchange;
+    VEC(struct sent) sent;
+    size_t taken, misses;
+    uint32_t missed_rank;
+    msec_t now;
+};
+
+static void on_send(void *ctx, const struct idset *nodes, const ProtobufCMessage *body)
+{
+    struct bench *bench = ctx;
+    Msg msg = msg_wrap(body);
+
+    VEC_PUSH(&bench->sent, (struct sent){idset_format(nodes), wire_copy(&msg)});
+}
+
+static void on_missed(void *ctx, uint32_t world, uint32_t rank)
+{
+    struct bench *bench = ctx;
+
+    bench->misses++;
+    bench->missed_rank = rank;
+}
+
+static int set_up(void **state)
+{
+    static const struct exchange_ops ops = {on_send, on_missed};
+    struct bench *bench = *state = xcalloc(1, sizeof *bench);
+
+    bench->exchange = exchange_new(&ops, bench);
+    exchange_add_node(bench->exchange, 0, "n0", NULL, 0);
+    exchange_add_node(bench->exchange, 1, "n1", (char *[]){"n1", "big.example"}, 2);
+    exchange_add_node(bench->exchange, 2, "n2.example", NULL, 0);
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    struct bench *bench = *state;
+    bool all_seen = bench->taken == bench->sent.count;
+
+    VEC_EACH (sent, &bench->sent) {
+        free(sent->nodes);
+        wire_free(sent->msg);
+    }
+    VEC_CLEAR(&bench->sent);
+    exchange_free(bench->exchange);
+    free(bench);
+    return all_seen ? 0 : -1;
+}
+
+static const Msg *take(struct bench *bench, Msg__BodyCase kind, const char *nodes)
+{
+    assert_true(bench->taken < bench->sent.count);
+    const struct sent *sent = &bench->sent.items[bench->taken++];
+
+    assert_int_equal(sent->msg->body_case, kind);
+    assert_string_equal(sent->nodes, nodes);
+    return sent->msg;
+}
+
+static void assert_quiet(const struct bench *bench)
+{
+    assert_int_equal(bench->taken, bench->sent.count);
+}
+
+static const Release *take_release(struct bench *bench, const char *nodes, Outcome outcome)
+{
+    const Release *release = take(bench, MSG__BODY_RELEASE, nodes)->release;
+
+    assert_int_equal(release->outcome, outcome);
+    return release;
+}
+
+static const Reply *take_reply(struct bench *bench, const char *node, Outcome outcome)
+{
+    const Reply *reply = take(bench, MSG__BODY_REPLY, node)->reply;
+
+    assert_int_equal(reply->outcome, outcome);
+    return reply;
+}
+
+/* Adds the world "wID"; `nodes` has a digit for each rank. */
+static void add_world(struct bench *bench, World world, const char *nodes)
+{
+    uint32_t node_of[16];
+    char name[16];
+
+    snprintf(name, sizeof name, "w%u", world.id);
+    world.name = name;
+    for (; nodes[world.size]; world.size++)
+        node_of[world.size] = nodes[world.size] - '0';
+    layout_encode(&world, node_of);
+    exchange_add_world(bench->exchange, &world);
+    free(world.layout);
+}
+
+#define WORLD(...) ((World){WIRE(world), __VA_ARGS__})
+#define PROC(name, ...) (&(Proc){WIRE(proc), .world = (name), .rank = __VA_ARGS__})
+#define ALL(name) PROC(name, RANK_ALL)
+#define LIST(type, field, ...) \
+    .field = (type[]){__VA_ARGS__}, .n_##field = sizeof((type[]){__VA_ARGS__}) / sizeof(type)
+#define MEMBERS(...) LIST(Proc *, members, __VA_ARGS__)
+#define ARRIVE(bench, node, ...) receive(bench, node, &(Arrive){WIRE(arrive), __VA_ARGS__}.base)
+#define BYTES(text)                         \
+    {                                       \
+        sizeof(text) - 1, (uint8_t *)(text) \
+    }
+
+static void receive(struct bench *bench, uint32_t node, const ProtobufCMessage *body)
+{
+    Msg msg = msg_wrap(body);
+    Msg *unpacked = wire_copy(&msg); /* so that absent strings are empty */
+
+    exchange_receive(bench->exchange, node, unpacked, bench->now);
+    wire_free(unpacked);
+}
+
+static void end_rank(struct bench *bench, uint32_t world, uint32_t rank, bool lost)
+{
+    exchange_ranks_ended(bench->exchange, world, IDSET_OF(rank), lost, bench->now);
+}
+
+static void pass_deadline(struct bench *bench, msec_t expected)
+{
+    assert_int_equal(exchange_deadline(bench->exchange), expected);
+    exchange_tick(bench->exchange, expected - 1);
+    assert_quiet(bench);
+    exchange_tick(bench->exchange, bench->now = expected);
+}
+
+static void fences_gather_data_and_keep_their_order(void **state)
+{
+    struct bench *bench = *state;
+
+    add_world(bench, WORLD(.id = 1, .job = 1), "0011");
+    ARRIVE(bench, 1, MEMBERS(ALL("w1")), .data = BYTES("b"));
+    ARRIVE(bench, 1, MEMBERS(ALL("w1")), .data = BYTES("d"));
+    ARRIVE(bench, 0, MEMBERS(ALL("w1")), .kind = ARRIVE__KIND__BARRIER);
+    assert_quiet(bench);
+    ARRIVE(bench, 0, MEMBERS(ALL("w1")), .data = BYTES("a"));
+    assert_memory_equal(take_release(bench, "0-1", OUTCOME__OUTCOME_OK)->data.data, "ba", 2);
+    ARRIVE(bench, 0, MEMBERS(ALL("w1")), .data = BYTES("c"));
+    assert_memory_equal(take_release(bench, "0-1", OUTCOME__OUTCOME_OK)->data.data, "dc", 2);
+}
+
+static void a_list_waits_only_for_its_own_nodes(void **state)
+{
+    struct bench *bench = *state;
+
+    add_world(bench, WORLD(.id = 1, .job = 1), "0122");
+    end_rank(bench, 1, 0, false);
+    ARRIVE(bench, 2, MEMBERS(PROC("w1", 1, .more = 1)));
+    ARRIVE(bench, 1, MEMBERS(PROC("w1", 1, .more = 1)));
+    take_release(bench, "1-2", OUTCOME__OUTCOME_OK);
+    ARRIVE(bench, 2, MEMBERS(PROC("w1", 3, .more = 1)));
+    take_release(bench, "2", OUTCOME__OUTCOME_NOT_FOUND);
+    ARRIVE(bench, 2, MEMBERS(PROC("w1", 3), ALL("w9")));
+    take_release(bench, "2", OUTCOME__OUTCOME_NOT_FOUND);
+    assert_int_equal(bench->misses, 0);
+}
+
+static void an_ended_member_fails_the_round_in_either_order(void **state)
+{
+    struct bench *bench = *state;
+
+    add_world(bench, WORLD(.id = 1, .job = 1), "012");
+    ARRIVE(bench, 0, MEMBERS(ALL("w1")));
+    end_rank(bench, 1, 2, false);
+    take_release(bench, "0", OUTCOME__OUTCOME_MEMBER_GONE);
+    ARRIVE(bench, 1, MEMBERS(ALL("w1")));
+    take_release(bench, "1", OUTCOME__OUTCOME_MEMBER_GONE);
+    assert_int_equal(bench->misses, 2);
+    assert_int_equal(bench->missed_rank, 2);
+}
+
+static void an_absent_member_is_blamed_only_after_its_exit(void **state)
+{
+    struct bench *bench = *state;
+
+    add_world(bench, WORLD(.id = 1, .job = 1), "00");
+    ARRIVE(bench, 0, MEMBERS(ALL("w1")), .absent = PROC("w1", 1));
+    assert_quiet(bench);
+    assert_int_equal(bench->misses, 0);
+    end_rank(bench, 1, 1, true);
+    take_release(bench, "0", OUTCOME__OUTCOME_MEMBER_GONE);
+    assert_int_equal(bench->missed_rank, 1);
+}
+
+static void survivors_hear_of_a_loss_and_go_on(void **state)
+{
+    struct bench *bench = *state;
+
+    add_world(bench, WORLD(.id = 1, .job = 1, .recoverable = true), "012");
+    add_world(bench, WORLD(.id = 2, .job = 2), "0");
+    ARRIVE(bench, 0, MEMBERS(ALL("w1")));
+    end_rank(bench, 1, 2, true);
+    const Gone *gone = take(bench, MSG__BODY_GONE, "0-2")->gone;
+    assert_int_equal(gone->ranks[0], 2);
+    assert_int_equal(gone->n_audience, 1);
+
+    ARRIVE(bench, 2, MEMBERS(ALL("w1"))); /* it was on its way */
+    take_release(bench, "2", OUTCOME__OUTCOME_MEMBER_GONE);
+    ARRIVE(bench, 1, MEMBERS(ALL("w1")));
+    take_release(bench, "0-1", OUTCOME__OUTCOME_PARTIAL);
+    ARRIVE(bench, 1, MEMBERS(ALL("w1")));
+    ARRIVE(bench, 0, MEMBERS(ALL("w1")));
+    take_release(bench, "0-1", OUTCOME__OUTCOME_OK);
+}
+
+static void a_time_out_ends_one_round_only(void **state)
+{
+    struct bench *bench = *state;
+
+    add_world(bench, WORLD(.id = 1, .job = 1), "01");
+    ARRIVE(bench, 0, MEMBERS(ALL("w1")), .timeout_ms = 500);
+    pass_deadline(bench, 500);
+    take_release(bench, "0", OUTCOME__OUTCOME_TIMED_OUT);
+    assert_int_equal(exchange_deadline(bench->exchange), MSEC_NEVER);
+    ARRIVE(bench, 1, MEMBERS(ALL("w1")));
+    ARRIVE(bench, 0, MEMBERS(ALL("w1")));
+    take_release(bench, "0-1", OUTCOME__OUTCOME_OK);
+}
+
+static void jobs_that_meet_are_described_first_and_forgotten_last(void **state)
+{
+    struct bench *bench = *state;
+
+    add_world(bench, WORLD(.id = 1, .job = 1), "0");
+    add_world(bench, WORLD(.id = 2, .job = 2), "1");
+    for (uint32_t node = 0; node < 2; node++)
+        ARRIVE(bench, node, MEMBERS(ALL("w1"), ALL("w2")), .kind = ARRIVE__KIND__CONNECT);
+    assert_int_equal(take(bench, MSG__BODY_DESCRIBE, "1")->describe->world->id, 1);
+    assert_int_equal(take(bench, MSG__BODY_DESCRIBE, "0")->describe->world->id, 2);
+    take_release(bench, "0-1", OUTCOME__OUTCOME_OK);
+    exchange_world_ended(bench->exchange, 1, 0);
+    assert_quiet(bench);
+    exchange_world_ended(bench->exchange, 2, 0);
+    take(bench, MSG__BODY_FORGET, "0-1");
+    take(bench, MSG__BODY_FORGET, "0-1");
+}
+
+static void a_loop_of_spawns_keeps_only_the_latest_children(void **state)
+{
+    struct bench *bench = *state;
+
+    add_world(bench, WORLD(.id = 1, .job = 1), "0");
+    for (uint32_t id = 2; id < 100; id++) {
+        add_world(bench, WORLD(.id = id, .job = 1, .parent = PROC("w1", 0)), "0");
+        exchange_world_ended(bench->exchange, id, 0);
+        if (id >= 18)
+            assert_int_equal(take(bench, MSG__BODY_FORGET, "0")->forget->world, id - 16);
+        assert_quiet(bench);
+    }
+}
+
+static void ten_thousand_nodes_get_one_release(void **state)
+{
+    enum {
+        NODES = 10000
+    };
+    struct bench *bench = *state;
+
+    exchange_add_world(bench->exchange, &WORLD(.id = 1, .name = "w1", .size = 64 * NODES,
+                                               LIST(uint32_t, layout, 0, NODES, 64, 1)));
+    for (uint32_t i = 0; i < NODES; i++)
+        ARRIVE(bench, i * 7919 % NODES, MEMBERS(ALL("w1")), .data = BYTES("x"));
+    assert_int_equal(take_release(bench, "0-9999", OUTCOME__OUTCOME_OK)->data.len, NODES);
+}
+
+static void a_stalled_job_names_who_is_missing(void **state)
+{
+    struct bench *bench = *state;
+    struct map arrived = {0};
+
+    add_world(bench, WORLD(.id = 1, .job = 7), "0011");
+    assert_null(exchange_describe_wait(bench->exchange, 7, &arrived));
+    ARRIVE(bench, 0, MEMBERS(ALL("w1")));
+    map_put(&arrived, 1, IDSET_OF(3));
+    char *text = exchange_describe_wait(bench->exchange, 7, &arrived);
+    assert_string_equal(text, "fence: 3 of 4 ranks; missing rank 2 on n1");
+    assert_null(exchange_describe_wait(bench->exchange, 8, &arrived));
+    map_clear(&arrived, NULL);
+    free(text);
+}
+
+/* Each rank that asks is on the node with its number. */
+#define ASK(bench, world_id, asker, kind, ...)                              \
+    receive(bench, asker,                                                   \
+            &(Request){WIRE(request), .world = (world_id), .rank = (asker), \
+                       .what_case = REQUEST__WHAT_##kind, __VA_ARGS__}      \
+                 .base)
+#define PUBLISH(...)                                                                                   \
+    .publish = &(Publish)                                                                              \
+    {                                                                                                  \
+        WIRE(publish), LIST(Pair *, names, &(Pair){WIRE(pair), .key = "k", .value = "v"}), __VA_ARGS__ \
+    }
+#define LOOKUP(...)                                        \
+    .lookup = &(Lookup)                                    \
+    {                                                      \
+        WIRE(lookup), LIST(char *, keys, "k"), __VA_ARGS__ \
+    }
+
+static void names_cross_jobs_and_protocols_within_their_range(void **state)
+{
+    struct bench *bench = *state;
+
+    add_world(bench, WORLD(.id = 1, .job = 1), "01");
+    add_world(bench, WORLD(.id = 2, .job = 2), "01");
+    ASK(bench, 1, 0, PUBLISH, PUBLISH(.range = RANGE__RANGE_WORLD));
+    take_reply(bench, "0", OUTCOME__OUTCOME_OK);
+    ASK(bench, 2, 0, LOOKUP, LOOKUP());
+    take_reply(bench, "0", OUTCOME__OUTCOME_NOT_FOUND);
+    ASK(bench, 2, 1, LOOKUP, LOOKUP(.wait_for = 1));
+    assert_quiet(bench);
+
+    ASK(bench, 1, 0, PUBLISH, PUBLISH(), .protocol = PROTOCOL__PROTOCOL_PMI);
+    take_reply(bench, "0", OUTCOME__OUTCOME_OK);
+    assert_string_equal(take_reply(bench, "1", OUTCOME__OUTCOME_OK)->names[0]->value, "v");
+    ASK(bench, 2, 0, PUBLISH, PUBLISH());
+    take_reply(bench, "0", OUTCOME__OUTCOME_DUPLICATE);
+    ASK(bench, 2, 0, UNPUBLISH, .unpublish = &(Unpublish){WIRE(unpublish), LIST(char *, keys, "k")});
+    take_reply(bench, "0", OUTCOME__OUTCOME_NOT_FOUND);
+}
+
+static void names_last_as_long_as_they_were_meant_to(void **state)
+{
+    static const struct {
+        Publish__Until until;
+        unsigned lookups; /* that succeed: at once, again, after the rank's end, after the job's */
+    } cases[] = {{PUBLISH__UNTIL__FIRST_READ, 1},
+                 {PUBLISH__UNTIL__RANK_ENDS, 2},
+                 {PUBLISH__UNTIL__JOB_ENDS, 3},
+                 {PUBLISH__UNTIL__POOL_ENDS, 4},
+                 {PUBLISH__UNTIL__FIRST_READ, 1}}; /* in place of the one whose publisher has ended */
+    struct bench *bench = *state;
+
+    add_world(bench, WORLD(.id = 1, .job = 1), "01");
+    for (uint32_t i = 0, id = 2; i < COUNT_OF(cases); i++, id++) {
+        add_world(bench, WORLD(.id = id, .job = id), "0");
+        ASK(bench, id, 0, PUBLISH, PUBLISH(.until = cases[i].until));
+        take_reply(bench, "0", OUTCOME__OUTCOME_OK);
+        for (unsigned step = 0; step < 4; step++) {
+            if (step == 2)
+                end_rank(bench, id, 0, false);
+            if (step == 3)
+                exchange_job_ended(bench->exchange, id, 0);
+            ASK(bench, 1, 1, LOOKUP, LOOKUP());
+            take_reply(bench, "1",
+                       step < cases[i].lookups ? OUTCOME__OUTCOME_OK : OUTCOME__OUTCOME_NOT_FOUND);
+        }
+    }
+}
+
+static void every_waiting_lookup_gets_its_answer(void **state)
+{
+    struct bench *bench = *state;
+
+    add_world(bench, WORLD(.id = 1, .job = 1), "012");
+    add_world(bench, WORLD(.id = 2, .job = 1, .parent = PROC("w1", 2)), "012");
+    ASK(bench, 1, 0, LOOKUP, LOOKUP(.wait_for = 1), .timeout_ms = 30);
+    ASK(bench, 1, 1, LOOKUP, LOOKUP(.wait_for = 1));
+    ASK(bench, 1, 2, LOOKUP, LOOKUP(.wait_for = 1, .publisher = PROC("w2", 0)));
+    pass_deadline(bench, 30);
+    take_reply(bench, "0", OUTCOME__OUTCOME_TIMED_OUT);
+    end_rank(bench, 1, 1, false);
+    take_reply(bench, "1", OUTCOME__OUTCOME_MEMBER_GONE);
+    end_rank(bench, 2, 0, true);
+    take_reply(bench, "2", OUTCOME__OUTCOME_NOT_FOUND);
+}
+
+static void values_come_from_their_node_or_fail_with_it(void **state)
+{
+    struct bench *bench = *state;
+    Get get = {WIRE(get), .proc = PROC("w2", 0)};
+
+    add_world(bench, WORLD(.id = 1, .job = 1), "0");
+    add_world(bench, WORLD(.id = 2, .job = 2), "1");
+    ASK(bench, 1, 0, GET, .get = &get);
+    take(bench, MSG__BODY_DESCRIBE, "0");
+    uint64_t id = take(bench, MSG__BODY_FETCH, "1")->fetch->id;
+    receive(bench, 1, &(Fetched){WIRE(fetched), .id = id, .data = BYTES("v")}.base);
+    assert_int_equal(take_reply(bench, "0", OUTCOME__OUTCOME_OK)->data.len, 1);
+
+    ASK(bench, 1, 0, GET, .get = &get);
+    take(bench, MSG__BODY_FETCH, "1");
+    end_rank(bench, 2, 0, true);
+    exchange_node_lost(bench->exchange, 1, 0);
+    take_reply(bench, "0", OUTCOME__OUTCOME_NOT_FOUND);
+    ASK(bench, 1, 0, GET, .get = &get);
+    take_reply(bench, "0", OUTCOME__OUTCOME_NOT_FOUND);
+}
+
+static void events_go_to_the_other_nodes_of_their_range(void **state)
+{
+    struct bench *bench = *state;
+    Event event = {WIRE(event), .source = PROC("w1", 0), LIST(Proc *, targets, PROC("w2", 0))};
+    static const struct {
+        Range range;
+        const char *nodes;
+    } cases[] = {{RANGE__RANGE_WORLD, "1"},
+                 {RANGE__RANGE_CUSTOM, "2"},
+                 {RANGE__RANGE_SESSION, "1-2"},
+                 {RANGE__RANGE_NODE, NULL}};
+
+    add_world(bench, WORLD(.id = 1, .job = 1), "01");
+    add_world(bench, WORLD(.id = 2, .job = 2), "20");
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        event.range = cases[i].range;
+        receive(bench, 0, &event.base);
+        if (cases[i].nodes)
+            take(bench, MSG__BODY_EVENT, cases[i].nodes);
+        assert_quiet(bench);
+    }
+}
+
+static void hosts_resolve_under_any_name(void **state)
+{
+    static const struct {
+        char *host;
+        uint32_t rank;
+    } cases[] = {{"", 0}, {"n0.example", 0}, {"N1", 1}, {"big", 1}, {"n2", 2}, {"n2.elsewhere", ID_NONE}};
+    struct bench *bench = *state;
+
+    add_world(bench, WORLD(.id = 1, .job = 1), "012");
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        Question question = {WIRE(question), .topic = QUESTION__TOPIC__PEERS, .world = "",
+                             .host = cases[i].host};
+
+        ASK(bench, 1, 0, QUERY, .query = &(Query){WIRE(query), LIST(Question *, questions, &question)});
+        const Finding *finding = take_reply(bench, "0", OUTCOME__OUTCOME_OK)->findings[0];
+        assert_true(finding->found);
+        assert_int_equal(finding->n_procs ? finding->procs[0]->rank : ID_NONE, cases[i].rank);
+    }
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(fences_gather_data_and_keep_their_order),
+        TEST(a_list_waits_only_for_its_own_nodes),
+        TEST(an_ended_member_fails_the_round_in_either_order),
+        TEST(an_absent_member_is_blamed_only_after_its_exit),
+        TEST(survivors_hear_of_a_loss_and_go_on),
+        TEST(a_time_out_ends_one_round_only),
+        TEST(jobs_that_meet_are_described_first_and_forgotten_last),
+        TEST(a_loop_of_spawns_keeps_only_the_latest_children),
+        TEST(ten_thousand_nodes_get_one_release),
+        TEST(a_stalled_job_names_who_is_missing),
+        TEST(names_cross_jobs_and_protocols_within_their_range),
+        TEST(names_last_as_long_as_they_were_meant_to),
+        TEST(every_waiting_lookup_gets_its_answer),
+        TEST(values_come_from_their_node_or_fail_with_it),
+        TEST(events_go_to_the_other_nodes_of_their_range),
+        TEST(hosts_resolve_under_any_name),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
