@@ -43,28 +43,35 @@ static bool kind_of(enum command command, Arrive__Kind *kind)
     return false;
 }
 
-/* Version 5 would wait without end in a fence that names a group instead of its members. */
-static void spell_out_group(const struct map *groups, const struct frame *frame, struct procs *members,
-                            struct buf *request)
+/* Reads the members, and writes the request anew if it names one twice or, in a fence, names a group. libpmix
+ * would wait without end in either case. Open MPI names each twice to disconnect a merged communicator. */
+static bool read_members(const struct map *groups, enum command command, struct frame *frame,
+                         struct procs *members, struct buf *request)
 {
-    const Arrive *group = members->count == 1 && members->items[0]->rank == RANK_ALL
-                              ? map_get_name(groups, members->items[0]->world)
-                              : NULL;
-    struct buf body = {0};
-    size_t count;
+    pmix_data_buffer_t *body = &frame->body, ahead = *body;
+    size_t prefix = body->unpack_ptr - body->base_ptr, listed, count;
 
-    if (!group)
-        return;
-    pmix_proc_t *procs = to_pmix_procs(group->members, group->n_members, &count);
-    write_values(&body, &(uint8_t){COMMAND_FENCE}, 1, PMIX_COMMAND);
-    write_values(&body, &count, 1, PMIX_SIZE);
-    write_values(&body, procs, count, PMIX_PROC);
-    buf_add(&body, frame->body.unpack_ptr, frame->body.pack_ptr - frame->body.unpack_ptr);
-    buf_clear(request);
-    frame_wrap(request, frame->tag, &body);
-    procs_clear(members);
-    *members = from_pmix_procs(procs, count);
+    if (!read_count(&ahead, &listed) || !read_procs(body, members))
+        return false;
+    bool may_be_group = command == COMMAND_FENCE && listed == 1 && members->items[0]->rank == RANK_ALL;
+    const Arrive *group = may_be_group ? map_get_name(groups, members->items[0]->world) : NULL;
+    pmix_proc_t *procs = group ? to_pmix_procs(group->members, group->n_members, &count)
+                               : to_pmix_procs(members->items, members->count, &count);
+
+    if (group || count != listed) {
+        struct buf anew = {0};
+
+        buf_add(&anew, body->base_ptr, prefix);
+        write_values(&anew, &count, 1, PMIX_SIZE);
+        write_values(&anew, procs, count, PMIX_PROC);
+        buf_add(&anew, body->unpack_ptr, body->pack_ptr - body->unpack_ptr);
+        buf_clear(request);
+        frame_wrap(request, frame->tag, &anew);
+        procs_clear(members);
+        *members = from_pmix_procs(procs, count);
+    }
     free(procs);
+    return true;
 }
 
 /* libpmix's own timers go on after it has passed a collective on, and then end it twice. */
@@ -98,9 +105,7 @@ Arrive *collective_read(const struct link *link, enum command command, struct fr
             arrive->kind = kind;
             arrive->timeout_ms = info_timeout_ms(info.items, info.count);
         }
-    } else if (read_procs(&frame->body, &members)) {
-        if (command == COMMAND_FENCE)
-            spell_out_group(groups, frame, &members, request);
+    } else if (read_members(groups, command, frame, &members, request)) {
         read_infos(&frame->body, &info);
         arrive = arrive_new(kind, group, members, info.items, info.count);
     }

@@ -15,7 +15,7 @@ static void add_pmix(const struct pmix_service *service, const struct world *wor
     uint32_t built_for = LIBPMIX_VERSION(PMIX_VERSION_MAJOR, PMIX_VERSION_MINOR, PMIX_VERSION_RELEASE);
 
     env_put(env, "PMIX_GDS_MODULE=hash");
-    if (service->shared_store && world_is_large(world)) {
+    if (service->shared_store) {
         pmix_proc_t proc = to_pmix_proc(world->spec->name, rank);
         struct strv made = server_fork_env(&proc);
 

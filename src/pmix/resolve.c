@@ -57,7 +57,7 @@ bool resolve_request(struct link *link, struct frame *frame)
     char *name = NULL;
     pmix_rank_t rank;
 
-    if (!libpmix_leaves_resolving_to_clients() || link->service->shared_store)
+    if (!libpmix_leaves_resolving_to_clients())
         return false;
     if (read_value(&frame->body, &name, PMIX_STRING) && name &&
         read_value(&frame->body, &rank, PMIX_PROC_RANK) && rank == PMIX_RANK_UNDEF &&

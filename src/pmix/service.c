@@ -57,7 +57,8 @@ void service_check_ready(struct pmix_service *service, struct world *world)
 {
     if (!world->ready || !world->examined || service->closing)
         return;
-    if (world_is_large(world)) { /* its ranks must be told where the shared store is */
+    /* Ranks must be told where the shared store is, and worlds that meet must use the same one. */
+    if (world_is_large(world) || service->shared_store) {
         service->shared_store |= service->state == SERVER_ABSENT;
         server_load(service);
         world_register(service, world);

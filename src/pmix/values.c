@@ -230,8 +230,9 @@ static int compare_procs(const void *left, const void *right)
 {
     const pmix_proc_t *a = *(const pmix_proc_t *const *)left, *b = *(const pmix_proc_t *const *)right;
     int order = strcmp(a->nspace, b->nspace);
+    uint32_t first = from_pmix_rank(a->rank) + 1, second = from_pmix_rank(b->rank) + 1; /* RANK_ALL leads */
 
-    return order ? order : (a->rank > b->rank) - (a->rank < b->rank);
+    return order ? order : (first > second) - (first < second);
 }
 
 struct procs from_pmix_procs(const pmix_proc_t *procs, size_t count)

@@ -42,7 +42,7 @@ void procs_add(struct procs *list, const char *world, uint32_t rank)
     if (last && strcmp(last->world, world) == 0) {
         if (rank <= last->rank + last->more)
             return;
-        if (rank != RANK_ALL && rank == last->rank + last->more + 1) {
+        if (rank == last->rank + last->more + 1) {
             last->more++;
             return;
         }

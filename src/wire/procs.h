@@ -21,7 +21,7 @@ bool proc_ranks(const Proc *proc, uint32_t size, struct idset *ranks);
 /* Adds those of a world's ranks that are in the process set. */
 void pset_ranks(const World *world, const char *name, struct idset *ranks);
 
-/* Worlds must come in ascending order, and each one's ranks too. */
+/* Worlds must come in ascending order, and each one's ranks too, but RANK_ALL first. */
 void procs_add(struct procs *list, const char *world, uint32_t rank);
 void procs_clear(struct procs *list);
 

@@ -33,14 +33,14 @@ static void on_loss(size_t id, pmix_status_t code, const pmix_proc_t *source, pm
 /* Four at once, so that a time-out is waited for once. */
 static void try_all(const char *group, const pmix_info_t *info, size_t count)
 {
-    pmix_proc_t *listed = calloc(job_size, sizeof *listed);
+    pmix_proc_t *listed = calloc(job_size + 1, sizeof *listed);
 
-    for (uint32_t rank = 0; rank < job_size; rank++)
-        listed[rank] = member(job, rank);
+    for (uint32_t rank = 0; rank <= job_size; rank++) /* rank 0 twice */
+        listed[rank] = member(job, rank % job_size);
     answers = successes = timeouts = 0;
     OK(PMIx_Fence_nb(&job, 1, info, count, on_answer, NULL));
-    OK(PMIx_Fence_nb(listed, job_size, info, count, on_answer, NULL));
-    OK(PMIx_Connect_nb(&job, 1, info, count, on_answer, NULL));
+    OK(PMIx_Fence_nb(listed, job_size + 1, info, count, on_answer, NULL));
+    OK(PMIx_Connect_nb((pmix_proc_t[]){member(job, 0), job}, 2, info, count, on_answer, NULL));
     OK(PMIx_Group_construct_nb(group, &job, 1, info, count, on_group, NULL));
     REQUIRE(reaches(&answers, 4));
     free(listed);
