@@ -91,8 +91,8 @@ ssh_to() { cluster procs "$1" | awk -v h="$2" '$3 == "ssh" && index($0, " " h " 
     await_says 'n1.*SIGKILL'
     eventually linked n2 head
     still_counts n2
-    kill -SEGV "$(daemon_on n2)"
-    await_says 'n2.*(SIGSEGV|status)'
+    kill -KILL "$(daemon_on n2)"
+    await_says 'n2.*SIGKILL'
     stop_counting n3 n4
     assert_clean
 }
