@@ -112,8 +112,7 @@ void host_report(struct host_rank *rank)
     host_pmi_close(rank);
     pmix_service_rank_ended(host->pmix, exit->world, exit->rank);
     host_close_event(&rank->input);
-    if (exit->code || exit->signal)
-        exit->last_errors = host_unread_errors(rank);
+    exit->last_errors = host_unread_errors(rank);
     node_rank_ended(host->node, exit, clock_now());
     host_rearm(host);
 }

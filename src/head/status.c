@@ -22,10 +22,13 @@ HostStatus *status_of_host(const struct head *head, uint32_t node)
                                    .slots = member->slots, .busy = member->busy});
 }
 
-static bool has_failed(const struct rank *rank)
+static bool has_failed(const struct world *world, uint32_t number)
 {
-    return rank->state != RANK_STATUS__STATE__STOPPED &&
-           (rank->code || rank->signal || rank->lost || rank->aborted);
+    const struct cause *cause = &world->job->now.cause;
+    const struct rank *rank = &world->ranks[number];
+
+    return (cause->ordinal == world->ordinal && cause->rank == number) || rank->aborted || rank->lost ||
+           (rank->state != RANK_STATUS__STATE__STOPPED && (rank->code || rank->signal));
 }
 
 static void add_ranks(JobStatus *status, const struct world *world, enum status_depth depth,
@@ -34,16 +37,24 @@ static void add_ranks(JobStatus *status, const struct world *world, enum status_
     for (uint32_t number = 0; number < world->wire->size; number++) {
         const struct rank *rank = &world->ranks[number];
 
-        if (depth == STATUS_RECORD &&
-            (status->n_ranks >= RECORD_ROWS || (world->wire->size > RECORD_ROWS && !has_failed(rank))))
+        if (depth == STATUS_RECORD && (status->n_ranks >= RECORD_ROWS ||
+                                       (world->wire->size > RECORD_ROWS && !has_failed(world, number))))
             continue;
-        RankStatus row = {WIRE(rank_status),       .world = world->ordinal,
-                          .rank = number,          .host = (char *)roster_name(world->job->head, rank->node),
-                          .pid = rank->pid,        .state = rank->state,
-                          .code = rank->code,      .signal = rank->signal,
-                          .rss_kb = rank->rss_kb,  .max_rss_kb = rank->max_rss_kb,
-                          .cpu_ms = rank->cpu_ms,  .last_errors = rank->last_errors,
-                          .lost = rank->lost,      .paused = rank->paused,
+        RankStatus row = {WIRE(rank_status),
+                          .world = world->ordinal,
+                          .rank = number,
+                          .host = (char *)roster_name(world->job->head, rank->node),
+                          .pid = rank->pid,
+                          .state = rank->state,
+                          .code = rank->code,
+                          .signal = rank->signal,
+                          .rss_kb = rank->rss_kb,
+                          .max_rss_kb = rank->max_rss_kb,
+                          .cpu_ms = rank->cpu_ms,
+                          .last_errors =
+                              has_failed(world, number) ? rank->last_errors : (ProtobufCBinaryData){0},
+                          .lost = rank->lost,
+                          .paused = rank->paused,
                           .waiting = rank->waiting};
         WIRE_APPEND(status, ranks, wire_copy(&row));
         idset_add(nodes, rank->node);

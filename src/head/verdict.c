@@ -232,13 +232,25 @@ static bool judge_recoverable(struct world *world, const Exit *exit, bool unfina
     return exit->code && world->ranks[exit->rank].inits == 0;
 }
 
+/* Whether a crash, heard of after the job's cause, began before it. Dumping core takes time, and tutti did
+ * not stop this rank, so it was dying already. */
+static bool came_first(const struct job *job, const Exit *crash)
+{
+    const struct cause *cause = &job->now.cause;
+
+    if (cause->kind == CAUSE__KIND__ABORT)
+        return true;
+    if (crash->dumped_core && cause->kind == CAUSE__KIND__EXIT)
+        return !job->spec->keep_going;
+    return cause->may_follow && (crash->dumped_core || crash->out_of_memory);
+}
+
 static void judge_failure(struct world *world, const Exit *exit)
 {
     struct job *job = world->job;
     struct cause cause = exit_cause(world, exit);
 
-    if (exit->signal && !cause.may_follow && job->now.cause.may_follow &&
-        (job->now.cause.kind == CAUSE__KIND__ABORT || exit->dumped_core || exit->out_of_memory)) {
+    if (exit->signal && !cause.may_follow && came_first(job, exit)) {
         outrank(job, cause);
         return;
     }

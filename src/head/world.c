@@ -252,15 +252,17 @@ static void on_exit_of(struct world *world, struct rank *rank, const Exit *exit)
     rank->signal = exit->signal;
     rank->max_rss_kb = exit->max_rss_kb;
     rank->cpu_ms = exit->cpu_ms;
-    if (exit->last_errors.len && !exit->stopped && attempt->last_errors++ < MAX_LAST_ERRORS)
-        rank->last_errors = (ProtobufCBinaryData){exit->last_errors.len,
-                                                  xmemdup(exit->last_errors.data, exit->last_errors.len)};
     vacate(world, rank,
            exit->refusal   ? RANK_STATUS__STATE__NOT_STARTED
            : exit->stopped ? RANK_STATUS__STATE__STOPPED
            : exit->signal  ? RANK_STATUS__STATE__KILLED
                            : RANK_STATUS__STATE__EXITED);
     verdict_exit(world, exit);
+    bool suspect = exit->code || exit->signal || rank->active || world->absentee == exit->rank;
+    if (exit->last_errors.len && suspect && (!exit->stopped || rank->aborted) &&
+        attempt->last_errors++ < MAX_LAST_ERRORS)
+        rank->last_errors = (ProtobufCBinaryData){exit->last_errors.len,
+                                                  xmemdup(exit->last_errors.data, exit->last_errors.len)};
 }
 
 static uint32_t subject_world(const Msg *msg, uint32_t *rank)

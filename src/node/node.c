@@ -204,7 +204,7 @@ void node_rank_ended(struct node *node, const Exit *exit, msec_t now)
     rank->state = NODE_RANK_ENDED;
     full.stopped = rank->stopped && !exit->refusal;
     node_keep_errors(rank, exit->last_errors.data, exit->last_errors.len);
-    full.last_errors = exit->code || exit->signal ? node_last_errors(rank) : (ProtobufCBinaryData){0};
+    full.last_errors = node_last_errors(rank);
     rank->exit = wire_copy(&full);
     rank->exit_due = now + node_exit_delay(node, &full);
     buf_clear(&rank->errors);

@@ -106,3 +106,11 @@ report() { launch --report report.json "$@"; }
     assert_equal "${lines[0]}" result
     assert_json <(tail -n +2 "$out") .status 0
 }
+
+@test "the last errors of a rank that aborts or leaves early are kept, and no other's" {
+    need ompi4
+    for ending in before-init 'abort 3'; do
+        launch -n 2 --report report.json sh -c "echo said \$TUTTI_RANK >&2; exec $(program mpi_endings ompi4) $ending"
+        assert_json report.json '[.ranks[] | .stderr // "" | contains("said") or contains("ABORT")]' '[false,true]'
+    done
+}
