@@ -1,6 +1,7 @@
 #include "os/loop.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,6 +10,13 @@
 #include <unistd.h>
 
 #include "base/error.h"
+
+/* Output passes through short-lived blocks. If malloc gave each back to the kernel, page faults would cost
+ * more than all the copying. */
+enum {
+    LARGEST_REUSED = 1 << 20,
+    KEPT_FOR_REUSE = 6 << 20
+};
 
 void die_of_errno(const char *what)
 {
@@ -25,6 +33,8 @@ struct event_base *loop_new(void)
 {
     struct event_config *config = event_config_new();
 
+    mallopt(M_MMAP_THRESHOLD, LARGEST_REUSED);
+    mallopt(M_TRIM_THRESHOLD, KEPT_FOR_REUSE);
     event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV |
                                       EVENT_BASE_FLAG_NO_CACHE_TIME);
     struct event_base *loop = event_base_new_with_config(config);
