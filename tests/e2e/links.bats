@@ -211,3 +211,16 @@ ssh_to() { cluster procs "$1" | awk -v h="$2" '$3 == "ssh" && index($0, " " h " 
     stop_counting n1 n2 n3 n4
     assert_silent
 }
+
+@test "links keep to the chosen ports and interfaces" {
+    wall head 'tcp sport 22 accept' 'tcp dport 40001 accept' 'meta l4proto tcp drop'
+    start -H n1:1 --port-range 40000-40001 --interfaces lo "${COUNT[@]}"
+    local first=$job
+    await_ready 1
+    start -H n2:1 --port-range 40000-40001 --interfaces 198.18.0.0/15 "${COUNT[@]}"
+    eventually linked n2 head
+    assert_equal "$(on n1 ss -Htn 'sport != 22')" ''
+    stop_counting n2
+    select_job "$first"
+    stop_counting n1
+}
