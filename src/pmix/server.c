@@ -165,8 +165,8 @@ void server_load(struct pmix_service *service)
         return;
     }
     service->shared_store &= service->store_is_ours;
-    if (service->shared_store) /* ds21 lets each rank connect only once */
-        setenv("PMIX_MCA_gds", "^ds21", 1);
+    if (service->shared_store)
+        unsetenv("PMIX_MCA_gds");
     service->state = SERVER_LOADING;
 
     struct loading *loading = xcalloc(1, sizeof *loading);

@@ -6,7 +6,7 @@
 #include "pmix/state.h"
 
 enum {
-    MAX_SMALL_WORLD = 1024 /* about 2 MB in each rank */
+    MAX_SMALL_WORLD = 4096 /* about 8 MB in each rank */
 };
 
 struct world *world_add(struct pmix_service *service, const World *spec, const struct pmix_world *here)
