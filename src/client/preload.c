@@ -9,85 +9,124 @@
 
 #include "base/map.h"
 #include "base/strv.h"
+#include "os/files.h"
 #include "os/program.h"
 
 enum {
     PIECE_SIZE = 2 << 20
 };
 
+struct source {
+    char *path;
+    struct stat about;
+    bool only_program;
+};
+
 struct preload {
-    struct map files; /* the name on the hosts -> the path here */
+    struct map sources; /* by their names on the hosts */
     struct map_entry *next;
     uint64_t offset;
 };
 
-static bool add_file(struct preload *preload, const char *name, const char *path, struct error *err)
+static void source_free(void *source)
 {
-    const char *rival = map_get_name(&preload->files, name);
-
-    if (access(path, R_OK) < 0)
-        return error_set(err, "cannot preload %s: %s", path, strerror(errno));
-    if (rival && strcmp(rival, path) != 0)
-        return error_set(err, "cannot preload both %s and %s: each would become %s", rival, path, name);
-    if (!rival)
-        map_put_name(&preload->files, name, xstrdup(path));
-    return true;
+    free(((struct source *)source)->path);
+    free(source);
 }
 
-/* A relative path that stays below the working directory is kept; any other gives its last part. */
-static size_t name_offset(const char *path)
+static bool add_source(struct preload *preload, const char *name, const char *path, bool program,
+                       struct error *err)
 {
+    struct source *rival = map_get_name(&preload->sources, name), source = {.only_program = program};
+
+    if (stat(path, &source.about) < 0 || access(path, R_OK) < 0)
+        return error_set(err, "cannot preload %s: %s", path, strerror(errno));
+    if (!rival) {
+        source.path = xstrdup(path);
+        map_put_name(&preload->sources, name, xmemdup(&source, sizeof source));
+        return true;
+    }
+    rival->only_program &= program;
+    return S_ISDIR(source.about.st_mode) ||
+           (rival->about.st_dev == source.about.st_dev && rival->about.st_ino == source.about.st_ino) ||
+           error_set(err, "cannot preload both %s and %s: each would become %s", rival->path, path, name);
+}
+
+/* A relative path that stays below the working directory is kept; any other gives its last part. Returns how
+ * much of `root`, and of every path under it, to leave out. */
+static size_t name_offset(const char *root)
+{
+    const char *last = basename(root);
     size_t offset = 0;
 
-    if (*path == '/' || strstr(path, "../"))
-        return basename(path) - path;
-    while (starts_with(path + offset, "./"))
-        offset += 1 + strspn(path + offset + 1, "/");
+    if (!*last)
+        return 1;
+    if (strcmp(last, ".") == 0 || strcmp(last, "..") == 0)
+        return strlen(root) + 1;
+    if (*root == '/' || strstr(root, "../"))
+        return last - root;
+    while (starts_with(root + offset, "./"))
+        offset += 1 + strspn(root + offset + 1, "/");
     return offset;
+}
+
+/* Folders come with their files, so only an empty one is named. */
+static bool add_entry(struct preload *preload, const FTSENT *entry, size_t offset, struct error *err)
+{
+    entry->fts_parent->fts_number++;
+    if (entry->fts_info == FTS_F)
+        return add_source(preload, entry->fts_path + offset, entry->fts_path, false, err);
+    if (entry->fts_info != FTS_D && entry->fts_info != FTS_DP)
+        return error_set(err, "cannot preload %s: %s", entry->fts_path,
+                         entry->fts_errno ? strerror(entry->fts_errno) : "it is neither a file nor a folder");
+    if (entry->fts_info == FTS_D || entry->fts_number || entry->fts_pathlen <= offset)
+        return true;
+
+    char *name = xasprintf("%s/", entry->fts_path + offset);
+    bool added = add_source(preload, name, entry->fts_path, false, err);
+    free(name);
+    return added;
 }
 
 static bool add_tree(struct preload *preload, const char *given, struct error *err)
 {
-    char *path = xstrdup(given);
-    bool ok = true;
+    char *root = xstrdup(given);
 
-    for (size_t length = strlen(path); length > 1 && path[length - 1] == '/';)
-        path[--length] = '\0';
-    FTS *tree = fts_open((char *[]){path, NULL}, FTS_LOGICAL | FTS_NOCHDIR, NULL);
-    if (!tree)
-        ok = error_set(err, "cannot preload '%s': %s", path, strerror(errno));
-    for (const FTSENT *entry; ok && (entry = fts_read(tree));) {
-        const char *name = entry->fts_path + name_offset(path);
-
-        if (entry->fts_info == FTS_F)
-            ok = add_file(preload, name + (starts_with(name, "../") ? 3 : name_offset(name)), entry->fts_path,
-                          err);
-        else if (entry->fts_info != FTS_D && entry->fts_info != FTS_DP)
-            ok = error_set(err, "cannot preload %s: %s", entry->fts_path,
-                           entry->fts_errno ? strerror(entry->fts_errno)
-                                            : "it is neither a file nor a folder");
-    }
+    for (size_t length = strlen(root); length > 1 && root[length - 1] == '/';)
+        root[--length] = '\0';
+    FTS *tree = fts_open((char *[]){root, NULL}, FTS_LOGICAL | FTS_NOCHDIR, NULL);
+    bool ok = tree || error_set(err, "cannot preload '%s': %s", root, strerror(errno));
+    for (const FTSENT *entry; tree && ok && (entry = fts_read(tree));)
+        ok = add_entry(preload, entry, name_offset(root), err);
     if (tree)
         fts_close(tree);
-    free(path);
+    free(root);
     return ok;
 }
 
 char *app_find_program(const JobSpec *spec, const App *app)
 {
-    const char *folders = env_get(spec->env, spec->n_env, "PATH");
-    struct failure ignored = {0};
+    const char *name = *app->program ? app->program : app->argv[0];
+    const char *path = env_get(app->env, app->n_env, "PATH");
+    struct failure ignored;
 
-    return program_find(*app->program ? app->program : app->argv[0], folders ? folders : "", spec->cwd,
-                        &ignored);
+    if (!path && !(path = env_get(spec->env_set, spec->n_env_set, "PATH")))
+        path = env_get(spec->env, spec->n_env, "PATH");
+    char *folders = program_folders(app->path, path), *directory = program_directory(spec->cwd, app->wdir);
+    char *file = program_find(name, folders, directory, &ignored);
+    if (!file && *app->wdir) /* that directory may exist only on other hosts */
+        file = program_find(name, folders, spec->cwd, &ignored);
+    free(directory);
+    free(folders);
+    return file;
 }
 
 static bool add_program(struct preload *preload, const JobSpec *spec, const App *app, struct error *err)
 {
     char *path = app_find_program(spec, app);
     const char *name = *app->program ? app->program : app->argv[0];
-    bool ok = path ? add_file(preload, basename(name), path, err)
-                   : error_set(err, "cannot preload %s: no such program on this host", name);
+    bool ok = path ? add_source(preload, basename(name), path, true, err)
+                   : error_set(err, "cannot preload %s: this host has no such executable file", name);
 
     free(path);
     return ok;
@@ -102,7 +141,7 @@ struct preload *preload_new(const JobSpec *spec, struct error *err)
         ok = add_program(preload, spec, spec->apps[i], err);
     for (size_t i = 0; ok && i < spec->n_preload_files; i++)
         ok = add_tree(preload, spec->preload_files[i], err);
-    preload->next = preload->files.first;
+    preload->next = preload->sources.first;
     if (ok)
         return preload;
     preload_free(preload);
@@ -112,43 +151,42 @@ struct preload *preload_new(const JobSpec *spec, struct error *err)
 void preload_free(struct preload *preload)
 {
     if (preload)
-        map_clear(&preload->files, free);
+        map_clear(&preload->sources, source_free);
     free(preload);
 }
 
-static bool read_piece(const char *path, FilePiece *piece)
+static bool read_piece(const struct source *source, FilePiece *piece)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    struct stat about;
-    ssize_t size = fd >= 0 && fstat(fd, &about) == 0
-                       ? pread(fd, piece->data.data, PIECE_SIZE, (off_t)piece->offset)
-                       : -1;
-
-    if (size >= 0) {
-        piece->data.len = size;
-        piece->mode = about.st_mode & 0777;
-    }
-    if (fd >= 0)
-        close(fd);
+    if (S_ISDIR(source->about.st_mode))
+        return true;
+    int fd = open(source->path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    ssize_t size = pread(fd, piece->data.data, PIECE_SIZE, (off_t)piece->offset);
+    close(fd);
+    piece->data.len = size > 0 ? size : 0;
+    piece->mode = source->about.st_mode & 0777;
+    piece->stamp = source->only_program ? 0 : file_stamp(&source->about);
     return size >= 0;
 }
 
 void preload_send_piece(struct preload *preload, struct sink head, uint32_t job)
 {
     struct map_entry *file = preload->next;
+    const struct source *source = file ? file->value : NULL;
     FilePiece piece = {WIRE(file_piece), .job = job, .name = file ? file->name : NULL,
                        .offset = preload->offset, .data.data = xmalloc(PIECE_SIZE)};
 
-    if (!file || read_piece(file->value, &piece)) {
+    if (!source || read_piece(source, &piece)) {
         sink_send(head, &piece.base);
     } else {
-        char *text = xasprintf("cannot preload %s: %s", (char *)file->value, strerror(errno));
+        char *text = xasprintf("cannot preload %s: %s", source->path, strerror(errno));
 
         sink_send(head, &(Stop){WIRE(stop), .job = job, .why = STOP__WHY__BAD_FILE, .text = text}.base);
         free(text);
     }
     preload->offset = piece.data.len == PIECE_SIZE ? preload->offset + PIECE_SIZE : 0;
     if (preload->offset == 0)
-        preload->next = file ? file->next : preload->files.first;
+        preload->next = file ? file->next : preload->sources.first;
     free(piece.data.data);
 }

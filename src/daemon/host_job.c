@@ -1,9 +1,4 @@
-/* What a job has on this host beside its ranks: folders, preloaded files and leftover processes. */
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
+/* What a job has on this host beside its ranks: folders and leftover processes. */
 #include "daemon/host_state.h"
 #include "os/orphans.h"
 
@@ -25,7 +20,6 @@ struct host_job *host_job_get(struct host *host, uint32_t id)
         .mark = id, /* until a Start tells that no other job is here */
         .temp = xasprintf("%s/%u", temp, id),
         .shm = xasprintf("%s/%u.shm", keeper_shm_folder(host->config.keeper)->path, id),
-        .preloaded = xasprintf("%s/%u.files/work", temp, id),
     };
     map_put(&host->jobs, id, job);
     return job;
@@ -45,13 +39,9 @@ void host_job_free(void *arg)
     struct host_job *job = arg;
 
     remove_folders(job);
-    if (job->has_preloaded) {
-        *strrchr(job->preloaded, '/') = '\0';
-        folder_remove(job->preloaded);
-    }
     free(job->temp);
     free(job->shm);
-    free(job->preloaded);
+    host_preload_free(job->preload);
     free(job);
 }
 
@@ -74,56 +64,6 @@ void host_job_remove_later(struct host_job *job, const char *path, bool recursiv
     /* The notes lie in /dev/shm, where the next launch's sweep finds them whatever its TMPDIR. */
     if (path[0] == '/' && make_shm_folder(job, &err))
         folder_remove_later(job->shm, path, recursive);
-}
-
-static bool is_plain_name(const char *name)
-{
-    char *framed = xasprintf("/%s/", name);
-    bool plain = *name && *name != '/' && !strstr(framed, "/../");
-
-    free(framed);
-    return plain;
-}
-
-static bool write_piece(const char *path, const FilePiece *piece)
-{
-    int fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC | (piece->offset ? 0 : O_TRUNC), 0600);
-    size_t done = 0;
-
-    if (fd < 0)
-        return false;
-    for (ssize_t size; done < piece->data.len; done += size)
-        if ((size = pwrite(fd, piece->data.data + done, piece->data.len - done,
-                           (off_t)(piece->offset + done))) <= 0)
-            break;
-    bool written = done == piece->data.len && fchmod(fd, (piece->mode & 0777) | 0600) == 0;
-    return close(fd) == 0 && written;
-}
-
-static bool store(struct host_job *job, const FilePiece *piece, struct error *err)
-{
-    struct folder *temp = keeper_temp_folder(job->host->config.keeper);
-
-    if (!is_plain_name(piece->name))
-        return error_set(err, "cannot preload '%s': the name leads out of the job's folder", piece->name);
-    char *path = xasprintf("%s/%s", job->preloaded, piece->name);
-    char *parent = xstrndup(path, strrchr(path, '/') - path);
-    job->has_preloaded = true;
-    bool stored =
-        (piece->offset || folder_make(temp, parent, err)) &&
-        (write_piece(path, piece) ||
-         error_set(err, "cannot preload '%s' into the temporary folder: %s", piece->name, strerror(errno)));
-    free(parent);
-    free(path);
-    return stored;
-}
-
-void host_store(struct host *host, const FilePiece *piece)
-{
-    struct error err = {0};
-
-    store(host_job_get(host, piece->job), piece, &err);
-    host_send(host, &(Stored){WIRE(stored), .job = piece->job, .problem = err.text}.base);
 }
 
 /* Returns whether it is done. */

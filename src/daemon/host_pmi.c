@@ -121,14 +121,9 @@ static void send_to_head(void *ctx, const ProtobufCMessage *body)
     host_send(ctx, body);
 }
 
-static bool catches(const struct procfs_stat *stat, int signo)
-{
-    return stat->caught & 1U << (signo - 1);
-}
-
 static void signal_if_caught(void *signo, const struct procfs_stat *stat)
 {
-    if (catches(stat, *(int *)signo))
+    if (procfs_has_signal(stat->caught, *(int *)signo))
         kill(stat->pid, *(int *)signo);
 }
 
@@ -141,7 +136,7 @@ static void signal_rank(void *ctx, uint32_t world, uint32_t id, int signo)
     if (signo == SIGKILL) {
         host_signal(ctx, world, id, signo, false);
     } else if (rank && rank->state == HOST_RANK_RUNNING && procfs_stat(rank->pid, &stat)) {
-        if (catches(&stat, signo)) {
+        if (procfs_has_signal(stat.caught, signo)) {
             kill(rank->pid, signo);
             return;
         }

@@ -55,16 +55,15 @@ void host_note_death(struct host_rank *rank, int status, const struct rusage *us
                                            &exit->memory_limit);
 }
 
-/* A wrapper script dies of SIGTERM at once, while the program under it may be writing a checkpoint. */
+/* A wrapper script dies of the signal at once, while the program under it may be writing a checkpoint. */
 static bool is_outlived(const struct host_rank *rank)
 {
     const struct host *host = rank->world->host;
-    int stop = node_stop_signal(host->node, rank->world->id, rank->id);
-    bool by_batch =
-        host->identity.in_allocation && (host->terminated || clock_now() - rank->died < BATCH_SIGNAL_SPREAD);
+    int signo = (int)rank->exit.signal, stop = node_stop_signal(host->node, rank->world->id, rank->id);
+    bool by_batch = signo == SIGTERM && host->identity.in_allocation &&
+                    (host->terminated || clock_now() - rank->died < BATCH_SIGNAL_SPREAD);
 
-    return rank->exit.signal == SIGTERM && !rank->killed && (stop == SIGTERM || (by_batch && !stop)) &&
-           kill(-rank->pid, 0) == 0;
+    return (stop ? signo == stop : by_batch) && !rank->killed && !rank->unheeded && kill(-rank->pid, 0) == 0;
 }
 
 void host_rank_died(struct host_rank *rank)
@@ -88,8 +87,31 @@ void host_rank_reaped(void *rank, pid_t pid, int status, const struct rusage *us
     host_rank_died(rank);
 }
 
+static void note_heed(void *arg, const struct procfs_stat *stat)
+{
+    struct host_rank *rank = arg;
+
+    rank->unheeded &= stat->ending || procfs_has_signal(stat->ignored, (int)rank->exit.signal);
+}
+
+/* A script's background commands ignore the keyboard's signals, and would only sit out the grace period. */
+static void find_unheeded(struct host *host)
+{
+    struct map groups = {0};
+
+    for (struct host_rank *rank = LIST_FIRST(&host->outlived); rank; rank = LIST_NEXT(rank, link))
+        if (rank->exit.signal != SIGTERM) {
+            rank->unheeded = true;
+            map_put(&groups, rank->pid, rank);
+        }
+    if (groups.count)
+        procfs_each_below(&groups, note_heed);
+    map_clear(&groups, NULL);
+}
+
 bool host_review_outlived(struct host *host)
 {
+    find_unheeded(host);
     for (struct host_rank *rank = LIST_FIRST(&host->outlived), *next; rank; rank = next) {
         next = LIST_NEXT(rank, link);
         if (!is_outlived(rank)) {
@@ -109,6 +131,8 @@ void host_report(struct host_rank *rank)
     exit->world = rank->world->id;
     exit->rank = rank->id;
     host_pump(rank);
+    if (--rank->world->unreported == 0)
+        host_preload_warn(rank);
     host_pmi_close(rank);
     pmix_service_rank_ended(host->pmix, exit->world, exit->rank);
     host_close_event(&rank->input);

@@ -29,7 +29,7 @@ enum host_rank_state {
     HOST_RANK_QUEUED,
     HOST_RANK_SPAWNING,
     HOST_RANK_RUNNING,
-    HOST_RANK_OUTLIVED, /* its first process has died of SIGTERM, and others of its group go on */
+    HOST_RANK_OUTLIVED, /* its first process has died of being stopped, and others of its group go on */
     HOST_RANK_DEAD,
     HOST_RANK_REPORTED,
 };
@@ -42,6 +42,7 @@ struct host_rank {
     pid_t pid;
     struct host_spawn *spawn;
     bool reaped, killed; /* killed: tutti has sent it SIGKILL */
+    bool unheeded;       /* all that is left of it ignores the signal of which it died */
     msec_t died;
     Exit exit;
 
@@ -75,10 +76,18 @@ struct host_world {
     Refusal *refusal; /* of every rank */
     struct event *go;
     size_t next, spawning, unanswered; /* unanswered: neither started nor refused */
+    size_t unreported;
     bool cancelled, singleton;
 
     bool speaks_pmi;
     msec_t shm_searched;
+};
+
+/* A job's preloaded files. */
+struct host_preload {
+    char *folder;
+    struct map stamps; /* each file's FilePiece.stamp, by name */
+    bool warned;
 };
 
 /* Lives from its first message until Clean. */
@@ -86,8 +95,9 @@ struct host_job {
     struct host *host;
     uint32_t id;
     uint32_t mark;                /* see os/orphans.h */
-    char *temp, *shm, *preloaded; /* its folders, made on demand */
-    bool has_folders, has_preloaded;
+    char *temp, *shm;             /* its folders, made on demand */
+    struct host_preload *preload; /* NULL if it has none */
+    bool has_folders;
     bool restarting;
     msec_t cleaning_until;
 };
@@ -131,9 +141,9 @@ void host_close_event(struct event **event);
 struct host_rank *host_find(const struct host *host, uint32_t world, uint32_t rank);
 void host_launch(void *ctx, const struct node_launch *launch);
 void host_release(void *ctx, uint32_t world_id);
-/* Finds the directory and the program. It may block. `preloaded` is the job's folder, or NULL. */
-void host_locate(const JobSpec *spec, const App *app, const struct strv *env, const char *preloaded,
-                 struct host_app *found);
+/* Finds the directory and the program. It may block. `preload` may be NULL. */
+void host_locate(const JobSpec *spec, const App *app, const struct strv *env,
+                 const struct host_preload *preload, struct host_app *found);
 void host_app_clear(struct host_app *app);
 
 /* host_spawn.c */
@@ -185,10 +195,18 @@ struct host_job *host_job_get(struct host *host, uint32_t id);
 void host_job_free(void *arg);
 bool host_job_make_folders(struct host_job *job, struct error *err);
 void host_job_remove_later(struct host_job *job, const char *path, bool recursive);
-void host_store(struct host *host, const FilePiece *piece);
 void host_clean(struct host *host, const Clean *clean);
 /* Goes on with the jobs that are being cleaned. Returns whether any is left. */
 bool host_review_cleaning(struct host *host);
+
+/* host_preload.c */
+void host_store(struct host *host, const FilePiece *piece);
+/* Removes the copies. */
+void host_preload_free(struct host_preload *preload);
+/* False if `directory` holds all the originals, as on a shared file system. It may block. */
+bool host_preload_is_needed(const struct host_preload *preload, const char *directory);
+/* Says in the rank's name, once for its job, that files which ranks have put among the copies will go. */
+void host_preload_warn(const struct host_rank *rank);
 
 /* host_inspect.c, host_examine.c */
 void host_inspect(struct host *host, const Inspect *inspect);

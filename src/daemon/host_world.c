@@ -6,8 +6,6 @@
 #include "pmix/linkage.h"
 #include "wire/layout.h"
 
-#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
-
 enum {
     FILES_PER_RANK = 3,
     SPARE_FILES = 64,
@@ -27,50 +25,41 @@ struct host_rank *host_find(const struct host *host, uint32_t world_id, uint32_t
     return world ? bsearch(&rank, world->ranks, world->count, sizeof *world->ranks, compare_rank) : NULL;
 }
 
-static char *choose_directory(const JobSpec *spec, const App *app, const char *preloaded)
+/* What ranks write among the copies goes with the job, so they move there only if they must. */
+static char *choose_directory(const JobSpec *spec, const App *app, const struct host_preload *preload)
 {
-    if (*app->wdir) {
-        char *path = app->wdir[0] == '/' ? xstrdup(app->wdir) : xasprintf("%s/%s", spec->cwd, app->wdir);
-        char *plain = strstr(path, "/.") ? realpath(path, NULL) : NULL; /* for PWD */
-
-        if (plain)
-            free(path);
-        return plain ? plain : path;
-    }
-    /* What ranks write into the job's folder goes with it, so a program alone does not move them there. */
-    return xstrdup(preloaded && (spec->n_preload_files || access(spec->cwd, X_OK) != 0) ? preloaded
-                                                                                        : spec->cwd);
+    if (preload && !*app->wdir && host_preload_is_needed(preload, spec->cwd))
+        return xstrdup(preload->folder);
+    return program_directory(spec->cwd, app->wdir);
 }
 
-static char *find_program(const JobSpec *spec, const App *app, const struct strv *env, const char *preloaded,
-                          const char *directory, struct failure *failure)
+static char *find_program(const JobSpec *spec, const App *app, const struct strv *env,
+                          const struct host_preload *preload, const char *directory, struct failure *failure)
 {
     const char *name = *app->program ? app->program : app->argv[0];
     const char *path = env_get(app->env, app->n_env, "PATH");
 
-    if (preloaded && spec->preload_binary) {
-        char *copy = xasprintf("%s/%s", preloaded, basename(name));
+    if (preload && spec->preload_binary) {
+        char *copy = xasprintf("%s/%s", preload->folder, basename(name));
 
         if (access(copy, F_OK) == 0)
             return copy;
         free(copy); /* a spawned program need not be among those that were sent */
     }
-    if (!path && !(path = env_get(env->items, env->count, "PATH")))
-        path = DEFAULT_PATH;
-    char *folders = xasprintf("%s%s%s", app->path, *app->path ? ":" : "", path);
+    char *folders = program_folders(app->path, path ? path : env_get(env->items, env->count, "PATH"));
     char *file = program_find(name, folders, directory, failure);
     free(folders);
     return file;
 }
 
-void host_locate(const JobSpec *spec, const App *app, const struct strv *env, const char *preloaded,
-                 struct host_app *found)
+void host_locate(const JobSpec *spec, const App *app, const struct strv *env,
+                 const struct host_preload *preload, struct host_app *found)
 {
     struct failure failure;
 
-    found->directory = choose_directory(spec, app, preloaded);
+    found->directory = choose_directory(spec, app, preload);
     if (program_check_directory(found->directory, &failure))
-        found->program = find_program(spec, app, env, preloaded, found->directory, &failure);
+        found->program = find_program(spec, app, env, preload, found->directory, &failure);
     if (!found->program)
         found->failure = xmemdup(&failure, sizeof failure);
 }
@@ -110,7 +99,7 @@ static void locate_apps(void *arg)
 
         if (found->directory)
             continue;
-        host_locate(spec, spec->apps[app], &world->env, world->here.preloaded, found);
+        host_locate(spec, spec->apps[app], &world->env, world->job->preload, found);
         world->programs[app] = found->program;
         found->wants_ompi_env =
             !spec->omit_ompi_env || (found->program && is_open_mpi(found->program, &world->env));
@@ -210,6 +199,7 @@ void host_launch(void *ctx, const struct node_launch *launch)
         .programs = xcalloc(start->spec->n_apps, sizeof(char *)),
         .go = event_new(host->loop, -1, 0, on_go, world),
         .unanswered = launch->count,
+        .unreported = launch->count,
         .singleton = start->spec->singleton_port && !start->world->parent,
     };
     for (size_t i = 0; i < world->count; i++)
@@ -224,7 +214,7 @@ void host_launch(void *ctx, const struct node_launch *launch)
         .ranks = xmemdup(launch->ranks, world->count * sizeof(uint32_t)),
         .slots = xmemdup(launch->slots, world->count * sizeof(uint32_t)),
         .folder = job->temp,
-        .preloaded = job->has_preloaded ? job->preloaded : NULL,
+        .preloaded = job->preload ? job->preload->folder : NULL,
     };
     if (host->emulated)
         emulate(world);

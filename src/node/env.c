@@ -76,11 +76,13 @@ static uint32_t host_index(const struct idset *nodes, uint32_t node)
     return index;
 }
 
-static void put_torch(const struct env_world *here, uint32_t index, size_t hosts, struct strv *env)
+static void put_torch(const struct env_host *host, const struct env_world *here, uint32_t index, size_t hosts,
+                      struct strv *env)
 {
     const Start *start = here->start;
 
     env_putf(env, "WORLD_SIZE=%u", start->world->size);
+    env_put(env, "ROLE_NAME=default");
     env_putf(env, "ROLE_WORLD_SIZE=%u", start->world->size);
     env_putf(env, "LOCAL_WORLD_SIZE=%zu", here->count);
     env_putf(env, "GROUP_RANK=%u", index);
@@ -88,8 +90,8 @@ static void put_torch(const struct env_world *here, uint32_t index, size_t hosts
     env_putf(env, "TORCHELASTIC_RUN_ID=%s", start->job_id);
     env_putf(env, "TORCHELASTIC_RESTART_COUNT=%u", start->restart_count);
     env_putf(env, "TORCHELASTIC_MAX_RESTARTS=%u", start->spec->restarts);
-    if (!is_set(env, "MASTER_ADDR"))
-        env_putf(env, "MASTER_ADDR=%s", start->master_host);
+    if (!is_set(env, "MASTER_ADDR")) /* no name server knows an emulated host, nor many a container */
+        env_putf(env, "MASTER_ADDR=%s", hosts == 1 || host->temp_folder ? "localhost" : start->master_host);
     if (!is_set(env, "MASTER_PORT"))
         env_putf(env, "MASTER_PORT=%u", start->master_port);
 }
@@ -146,7 +148,7 @@ void env_for_world(const struct env_host *host, const struct env_world *world, s
         env_putf(env, "TUTTI_PRELOAD_DIR=%s", world->preloaded);
     layout_nodes(start->world, &nodes);
     if (start->spec->torch_env)
-        put_torch(world, host_index(&nodes, host->node), idset_count(&nodes), env);
+        put_torch(host, world, host_index(&nodes, host->node), idset_count(&nodes), env);
     if (under_slurm(env))
         put_slurm(world, &nodes, host_index(&nodes, host->node), env);
     idset_clear(&nodes);

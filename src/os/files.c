@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/map.h"
 #include "base/mem.h"
 
 bool write_all(int fd, const void *data, size_t size)
@@ -60,6 +61,13 @@ bool file_make_parents(const char *path)
     }
     free(copy);
     return made;
+}
+
+uint64_t file_stamp(const struct stat *about)
+{
+    int64_t facts[] = {about->st_size, about->st_mtim.tv_sec, about->st_mtim.tv_nsec};
+
+    return hash_bytes(facts, sizeof facts) | 1;
 }
 
 int file_as_stream(const char *path)

@@ -30,16 +30,21 @@ static char *name_prefix(void)
     return xasprintf("tutti.%u.%s+", geteuid(), host);
 }
 
+static bool is_writable(const char *parent)
+{
+    return parent && parent[0] == '/' && access(parent, W_OK | X_OK) == 0;
+}
+
 void folder_init(struct folder *folder, const char *parent)
 {
     char *prefix = name_prefix();
     uint64_t unique = getpid();
 
-    if (!parent || parent[0] != '/' || access(parent, W_OK | X_OK) != 0)
-        parent = "/tmp";
+    if (!is_writable(parent))
+        parent = is_writable("/tmp") || !is_writable("/dev/shm") ? "/tmp" : "/dev/shm";
     if (getrandom(&unique, sizeof unique, 0) < 0)
         abort();
-    *folder = (struct folder){xasprintf("%s/%s%012" PRIx64, parent, prefix, unique >> 16), -1};
+    *folder = (struct folder){xasprintf("%s/%s%012" PRIx64, parent, prefix, unique >> 16), .lock = -1};
     free(prefix);
 }
 
@@ -76,6 +81,8 @@ static bool make_locked(struct folder *folder)
 
 bool folder_make(struct folder *folder, const char *directory, struct error *err)
 {
+    if (folder->lock < 0 && folder->index && make_locked(folder->index))
+        folder_remove_later(folder->index->path, folder->path, true);
     bool made = make_locked(folder);
 
     for (size_t length = strlen(folder->path); made && directory[length];) {

@@ -7,10 +7,11 @@
  * exists it is locked: one that is not locked has lost its owner. */
 struct folder {
     char *path;
-    int lock; /* -1 until it is made */
+    int lock;             /* -1 until it is made */
+    struct folder *index; /* if set, it is made too, and whoever removes that one removes this one */
 };
 
-/* Names a folder in `parent`, or in /tmp if that is NULL or cannot be written. */
+/* Names a folder in `parent`, or in /tmp or /dev/shm if that is NULL or cannot be written. */
 void folder_init(struct folder *folder, const char *parent);
 /* Makes what is missing of `directory`, which is the folder's path or lies below it. */
 bool folder_make(struct folder *folder, const char *directory, struct error *err);

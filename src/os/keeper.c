@@ -191,6 +191,7 @@ struct keeper *keeper_start(const struct keeper_config *config, struct error *er
     struct keeper *keeper = xcalloc(1, sizeof *keeper);
     folder_init(&keeper->temp, getenv("TMPDIR"));
     folder_init(&keeper->shm, "/dev/shm");
+    keeper->temp.index = &keeper->shm; /* which the next launch sweeps whatever its TMPDIR */
     pid_t node = fork();
     int errnum = errno;
     bool in_keeper = node > 0;

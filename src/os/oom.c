@@ -85,6 +85,17 @@ static void find_cgroup(struct oom *oom, const char *root)
         }
 }
 
+/* The count of kills includes those for the whole host's lack of memory, far below any limit. */
+static bool has_met_its_limit(const struct oom *oom, const char *folder)
+{
+    char text[512];
+    uint64_t times = 1;
+
+    if (!oom->v1 && procfs_read(text, sizeof text, "%s/memory.events", folder))
+        number_after(text, "\noom ", &times);
+    return times > 0;
+}
+
 static uint64_t cgroup_limit(const struct oom *oom)
 {
     uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), lowest = memory;
@@ -95,7 +106,7 @@ static uint64_t cgroup_limit(const struct oom *oom)
     do {
         procfs_read(text, sizeof text, "%s/%s", folder, oom->v1 ? "memory.limit_in_bytes" : "memory.max");
         uint64_t limit = strtoull(text, NULL, 10);
-        if (limit && limit < lowest)
+        if (limit && limit < lowest && has_met_its_limit(oom, folder))
             lowest = limit;
     } while (go_up(oom, folder));
     free(folder);

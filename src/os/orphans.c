@@ -1,6 +1,7 @@
 #include "os/orphans.h"
 
 #include <signal.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,7 +10,7 @@
 #include "os/procfs.h"
 
 enum {
-    SPARED = 1 << 30, /* jobs' marks follow */
+    MAX_SPARED = 1 << 30,
     PATIENCE = 5000,
 };
 
@@ -18,6 +19,33 @@ struct hunt {
     bool reap;
     size_t found;
 };
+
+/* Half of the numbers under the hard limit, which a site may have set low, are left for the jobs' marks. */
+static rlim_t spared_mark(void)
+{
+    struct rlimit limit;
+
+    getrlimit(RLIMIT_LOCKS, &limit);
+    return limit.rlim_max / 2 < MAX_SPARED ? limit.rlim_max / 2 : MAX_SPARED;
+}
+
+static rlim_t job_mark(uint32_t job)
+{
+    rlim_t spared = spared_mark();
+
+    return spared + 1 + (spared ? job % spared : 0);
+}
+
+/* prlimit() would refuse to tell of a set-group-id program, such as ssh-agent. */
+static rlim_t mark_of(pid_t pid)
+{
+    static const char label[] = "\nMax file locks";
+    char text[4096];
+
+    procfs_read(text, sizeof text, "/proc/%d/limits", pid);
+    const char *line = strstr(text, label);
+    return line ? strtoull(line + strlen(label), NULL, 10) : 0;
+}
 
 static void set_mark(rlim_t mark)
 {
@@ -30,12 +58,12 @@ static void set_mark(rlim_t mark)
 
 void orphans_spare_self(void)
 {
-    set_mark(SPARED);
+    set_mark(spared_mark());
 }
 
 void orphans_mark_self(uint32_t job)
 {
-    set_mark(job ? (rlim_t)SPARED + job : RLIM_INFINITY);
+    set_mark(job ? job_mark(job) : RLIM_INFINITY);
 }
 
 static bool has_child(idtype_t type, pid_t pid, int flags)
@@ -48,12 +76,11 @@ static bool has_child(idtype_t type, pid_t pid, int flags)
 static void visit(void *ctx, pid_t pid)
 {
     struct hunt *hunt = ctx;
-    struct rlimit mark = {0};
 
     if (!has_child(P_PID, pid, 0))
         return;
-    prlimit(pid, RLIMIT_LOCKS, NULL, &mark);
-    if (hunt->job ? mark.rlim_cur != (rlim_t)SPARED + hunt->job : mark.rlim_cur == SPARED)
+    rlim_t mark = mark_of(pid);
+    if (hunt->job ? mark != job_mark(hunt->job) : mark && mark == spared_mark())
         return;
     /* The whole group at once, or a process that keeps forking and exiting would stay a step ahead. */
     pid_t group = getpgid(pid);

@@ -16,6 +16,7 @@ enum {
     FIELD_THREADS = 20,
     FIELD_RSS = 24,
     FIELD_PENDING = 31,
+    FIELD_IGNORED = 33,
     FIELD_CAUGHT = 34,
 };
 
@@ -65,7 +66,8 @@ bool procfs_stat(pid_t pid, struct procfs_stat *stat)
         /* A first thread may exit and leave the others running. */
         .ending = (field[FIELD_FLAGS] & (PF_DUMPCORE | PF_SIGNALED)) ||
                   ((field[FIELD_FLAGS] & PF_EXITING) && (state != 'Z' || field[FIELD_THREADS] <= 1)) ||
-                  (field[FIELD_PENDING] & 1U << (SIGKILL - 1)),
+                  procfs_has_signal(field[FIELD_PENDING], SIGKILL),
+        .ignored = field[FIELD_IGNORED],
         .caught = field[FIELD_CAUGHT],
         .rss_kb = field[FIELD_RSS] * (sysconf(_SC_PAGESIZE) / 1024),
         .cpu_ms = (times[0] + times[1] + times[2] + times[3]) * 1000 / sysconf(_SC_CLK_TCK),

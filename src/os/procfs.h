@@ -14,11 +14,16 @@ bool procfs_read(char *text, size_t size, const char *path_format, ...) PRINTF_L
 struct procfs_stat {
     pid_t pid, parent, group;
     bool paused, uninterruptible;
-    bool ending;     /* it is exiting, dumping core, or has a fatal signal on its way */
-    uint32_t caught; /* a bit for each handled signal, from 1 up */
+    bool ending;              /* it is exiting, dumping core, or has a fatal signal on its way */
+    uint32_t ignored, caught; /* a bit for each signal, from 1 up */
     uint64_t rss_kb;
     uint64_t cpu_ms; /* with that of the children it has waited for */
 };
+
+static inline bool procfs_has_signal(uint32_t bits, int signo)
+{
+    return bits & 1U << (signo - 1);
+}
 
 bool procfs_stat(pid_t pid, struct procfs_stat *stat);
 void procfs_each_pid(void (*visit)(void *ctx, pid_t pid), void *ctx);

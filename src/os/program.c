@@ -9,6 +9,8 @@
 
 #include "base/strv.h"
 
+#define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
+
 enum {
     FIRST_BYTES = 256
 };
@@ -23,6 +25,23 @@ static int usable(const char *path, mode_t type)
     if ((status.st_mode & S_IFMT) != type)
         return type == S_IFDIR ? ENOTDIR : S_ISDIR(status.st_mode) ? EISDIR : EACCES;
     return eaccess(path, X_OK) == 0 ? 0 : errno;
+}
+
+char *program_directory(const char *start, const char *wdir)
+{
+    if (!*wdir)
+        return xstrdup(start);
+    char *path = *wdir == '/' ? xstrdup(wdir) : xasprintf("%s/%s", start, wdir);
+    char *plain = strstr(path, "/.") ? realpath(path, NULL) : NULL; /* for PWD */
+
+    if (plain)
+        free(path);
+    return plain ? plain : path;
+}
+
+char *program_folders(const char *first, const char *path)
+{
+    return xasprintf("%s%s%s", first, *first ? ":" : "", path ? path : DEFAULT_PATH);
 }
 
 bool program_check_directory(const char *directory, struct failure *failure)

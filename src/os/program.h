@@ -10,6 +10,10 @@ struct failure {
     struct error error;
 };
 
+/* Where `wdir`, which may be empty, leads from `start`. The caller frees the result. */
+char *program_directory(const char *start, const char *wdir);
+/* The list `first`, which may be empty, and then PATH's value, which may be NULL. The caller frees it. */
+char *program_folders(const char *first, const char *path);
 bool program_check_directory(const char *directory, struct failure *failure);
 /* Looks for `name` in `folders` (a list like PATH) and then in `directory`, from which relative names start.
  * The caller frees the result. NULL on failure. */

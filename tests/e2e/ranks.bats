@@ -70,6 +70,19 @@ load harness
     assert_clean
 }
 
+@test "so it does after SIGINT, but a background command that ignores SIGINT is not waited for" {
+    echo 'trap "sleep 0.5; echo saved; exit" INT; sleep 60 & echo "ready $$"; wait' >inner
+    start -n 2 python3 -c 'import signal, subprocess
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+subprocess.run(["sh", "inner"])'
+    await_ready 2
+    kill -INT "$job"
+    finish 20
+    assert_status 130
+    assert_equal "$(grep -c saved "$out")" 2
+    assert_clean
+}
+
 @test "a failed rank's last lines are reported although nobody has read them" {
     mkfifo errors
     background sh -c 'exec tutti -n 1 --report report.json sh -c "$0" 2>errors' \
@@ -116,6 +129,7 @@ load harness
 
 @test "in a pool a job's leftovers die with it, and not with another job" {
     cluster_up 0
+    ulimit -x 1024
     launch pool start p -H head:2
     assert_status 0
     start --pool p -n 1 sh -c '(setsid env -i sh -c "echo ready \$\$; exec sleep 60" &)
@@ -150,16 +164,54 @@ load harness
     assert_clean
 }
 
-@test "preloaded files are the ranks' own copies, and go with the job" {
-    mkdir data
-    head -c 3M /dev/urandom >data/input
-    : >empty
-    printf '#!/bin/sh\ntest -e empty && find . -name input | xargs cat | cksum && rm empty\n' >tool
+@test "ranks run among the copies where the originals are missing, and hear that their files will go" {
+    mkdir -p far/data/out
+    head -c 3M /dev/urandom >far/data/input
+    : >far/empty
+    printf '#!/bin/sh\ncksum <data/input && rm empty && touch data/out/result\n' >tool
     chmod 555 tool
-    launch -n 1 --preload-binary --preload-files data/input,empty ./tool
+    launch -n 1 --preload-binary --preload-files "$PWD/far/data,$PWD/far/empty" ./tool
     assert_status 0
-    assert_output "$(cksum <data/input)"
-    [[ -e empty ]]
+    assert_output "$(cksum <far/data/input)"
+    assert_says_once 'data/out/result.*removed'
+    [[ -e far/empty ]]
+    assert_clean
+}
+
+@test "results stay where the launcher's directory holds the preloaded files" {
+    mkdir sub
+    echo one >sub/input
+    printf '#!/bin/sh\ncp sub/input result\n' >tool
+    chmod +x tool
+    launch -n 1 --preload-binary --preload-files . ./tool
+    assert_status 0
+    assert_silent
+    assert_equal "$(<result)" one
+    assert_clean
+}
+
+@test "the program to preload is looked for in --wdir" {
+    mkdir sub
+    printf '#!/bin/sh\necho "$0"\n' >sub/tool
+    chmod +x sub/tool
+    launch -n 1 --preload-binary --wdir sub ./tool
+    assert_prints "^$TMPDIR/.*/tool$"
+}
+
+@test "torch's master can be reached from emulated hosts" {
+    cluster_up 0
+    launch --launcher local -H alpha:1,beta:1 --torch-env sh -c 'getent hosts "$MASTER_ADDR" >/dev/null && echo "$RANK"'
+    assert_status 0
+    assert_lines 0 1
+}
+
+@test "an MPI job runs where /tmp is read-only" {
+    need ompi4 root
+    local hello
+    hello=$(program mpi_hello ompi4)
+    capture unshare --mount sh -c 'mount --bind /tmp /tmp && mount -o remount,bind,ro /tmp &&
+        TMPDIR=/tmp exec tutti -n 2 "$0" 2 1' "$hello"
+    assert_passes
     assert_clean
 }
 

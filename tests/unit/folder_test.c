@@ -4,6 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -113,6 +114,27 @@ static void a_sweep_takes_only_abandoned_folders(void **state)
     free(dead_job);
 }
 
+static void a_sweep_finds_a_folder_elsewhere_through_its_index(void **state)
+{
+    struct folder index, dead, sweeper;
+    struct error err;
+    char *elsewhere = xasprintf("%s/elsewhere", (char *)*state);
+
+    assert_int_equal(mkdir(elsewhere, 0700), 0);
+    folder_init(&index, *state);
+    folder_init(&dead, elsewhere);
+    dead.index = &index;
+    assert_true(folder_make(&dead, dead.path, &err));
+    assert_int_equal(flock(index.lock, LOCK_UN), 0);
+    folder_init(&sweeper, *state);
+    folder_sweep(&sweeper);
+    assert_int_equal(rmdir(elsewhere), 0);
+    folder_clear(&index);
+    folder_clear(&dead);
+    folder_clear(&sweeper);
+    free(elsewhere);
+}
+
 static void a_folder_is_made_although_others_sweep(void **state)
 {
     struct folder sweeper, folder;
@@ -146,6 +168,7 @@ int main(void)
         TEST(removal_takes_what_was_noted_and_follows_no_link),
         TEST(a_note_that_was_cut_short_is_not_followed),
         TEST(a_sweep_takes_only_abandoned_folders),
+        TEST(a_sweep_finds_a_folder_elsewhere_through_its_index),
         TEST(a_folder_is_made_although_others_sweep),
     };
 

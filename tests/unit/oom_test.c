@@ -87,6 +87,18 @@ static void without_a_limit_it_was_the_hosts_memory(void **state)
     oom_free(oom);
 }
 
+static void a_limit_that_was_never_met_is_not_blamed(void **state)
+{
+    struct oom *oom = oom_new(*state);
+    uint64_t limit = 1;
+
+    put(JOB "/memory.events", "low 0\nhigh 0\nmax 0\noom 0\noom_kill 3\noom_group_kill 0\n");
+    count_kills(3);
+    assert_true(oom_explains(oom, 100, 1000, &limit));
+    assert_int_equal(limit, 0);
+    oom_free(oom);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
 
 int main(void)
@@ -95,6 +107,7 @@ int main(void)
         TEST(each_new_kill_explains_one_death),
         TEST(an_old_kill_explains_nothing),
         TEST(without_a_limit_it_was_the_hosts_memory),
+        TEST(a_limit_that_was_never_met_is_not_blamed),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
