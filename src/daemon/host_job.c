@@ -47,8 +47,16 @@ void host_job_free(void *arg)
 
 static bool make_shm_folder(struct host_job *job, struct error *err)
 {
+    /* These have random names and are unlinked within moments, unless their maker is killed first. */
+    static const char *const fleeting[] = {"/dev/shm/mpich_shar_tmp*", "/dev/shm/ucx_shm_posix_*"};
+    bool first = !job->has_folders;
+
     job->has_folders = true;
-    return folder_make(keeper_shm_folder(job->host->config.keeper), job->shm, err);
+    if (!folder_make(keeper_shm_folder(job->host->config.keeper), job->shm, err))
+        return false;
+    for (size_t i = 0; first && i < COUNT_OF(fleeting); i++)
+        folder_remove_unused_later(job->shm, fleeting[i]);
+    return true;
 }
 
 bool host_job_make_folders(struct host_job *job, struct error *err)

@@ -51,6 +51,20 @@ static void write_reply(void *ctx, uint32_t world, uint32_t id, const char *data
     flush(rank);
 }
 
+void host_pmi_note_files(struct host_world *world)
+{
+    struct strv names = {0};
+
+    pmi_server_shm_names(world->host->pmi, world->id, &names);
+    for (size_t i = 0; i < names.count; i++) {
+        char *path = xasprintf("/dev/shm/%s", names.items[i]);
+
+        host_job_remove_later(world->job, path, false);
+        free(path);
+    }
+    strv_clear(&names);
+}
+
 /* Gives 0 at the end and -1 if nothing is there. */
 static ssize_t serve(struct host_rank *rank)
 {
@@ -61,9 +75,8 @@ static ssize_t serve(struct host_rank *rank)
     if (size <= 0)
         return size < 0 && errno == EAGAIN ? -1 : 0;
     if (!world->speaks_pmi)
-        host_shm_note_named(world);
+        host_pmi_note_files(world);
     world->speaks_pmi = true;
-    host_shm_note_told(world, data, size);
     pmi_server_input(world->host->pmi, world->id, rank->id, data, size);
     return size;
 }

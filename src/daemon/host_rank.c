@@ -16,8 +16,6 @@ void host_signal(void *ctx, uint32_t world, uint32_t rank_id, int signo, bool st
 
     if (!rank || !rank->pid || (rank->reaped && rank->state != HOST_RANK_OUTLIVED))
         return;
-    if (stop || signo == SIGKILL)
-        host_shm_note_mapped(rank->world);
     rank->killed |= signo == SIGKILL;
     if (rank->world->singleton || (kill(-rank->pid, signo) != 0 && !rank->reaped))
         kill(rank->pid, signo);

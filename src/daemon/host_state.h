@@ -80,7 +80,6 @@ struct host_world {
     bool cancelled, singleton;
 
     bool speaks_pmi;
-    msec_t shm_searched;
 };
 
 /* A job's preloaded files. */
@@ -182,13 +181,9 @@ struct pmi_server *host_pmi_new(struct host *host);
 void host_pmi_open(struct host_rank *rank, int fd);
 /* Serves what the rank had sent. */
 void host_pmi_close(struct host_rank *rank);
+/* Has MPICH's files in /dev/shm, which no setting moves, removed with the job's folders. */
+void host_pmi_note_files(struct host_world *world);
 bool host_pmi_join_singleton(struct host_rank *rank, struct error *err);
-
-/* host_shm.c: the files that MPICH leaves in /dev/shm */
-void host_shm_note_named(struct host_world *world);
-void host_shm_note_told(struct host_world *world, const char *pmi_input, size_t size);
-/* Before the ranks are killed. */
-void host_shm_note_mapped(struct host_world *world);
 
 /* host_job.c */
 struct host_job *host_job_get(struct host *host, uint32_t id);

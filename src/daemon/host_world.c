@@ -231,7 +231,7 @@ void host_release(void *ctx, uint32_t world_id)
     struct host_world *world = map_remove(&host->worlds, world_id);
 
     if (world->speaks_pmi)
-        host_shm_note_named(world);
+        host_pmi_note_files(world);
     for (size_t i = 0; i < world->count; i++) {
         host_close_streams(&world->ranks[i]);
         host_close_event(&world->ranks[i].pmi);

@@ -3,16 +3,20 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
-/* Holds the paths that go with a directory: each after 'r' (recursive) or 'f', and ended by a NUL. */
+/* Holds the paths that go with a directory, each ended by a NUL: after 'r' (recursive) or 'f', or as a
+ * pattern after 'u' (unused) and a time. */
 #define NOTES ".remove"
 
 enum {
@@ -98,7 +102,7 @@ bool folder_make(struct folder *folder, const char *directory, struct error *err
     return error_hint(err, "free some space there, or point TMPDIR to a folder that can be written");
 }
 
-void folder_remove_later(const char *directory, const char *path, bool recursive)
+static void add_note(const char *directory, const char *kind, const char *path)
 {
     char *file = xasprintf("%s/" NOTES, directory);
     FILE *notes = fopen(file, "ae");
@@ -106,8 +110,48 @@ void folder_remove_later(const char *directory, const char *path, bool recursive
     free(file);
     if (!notes)
         return;
-    fprintf(notes, "%c%s%c", recursive ? 'r' : 'f', path, '\0');
+    fprintf(notes, "%s%s%c", kind, path, '\0');
     fclose(notes);
+}
+
+void folder_remove_later(const char *directory, const char *path, bool recursive)
+{
+    add_note(directory, recursive ? "r" : "f", path);
+}
+
+void folder_remove_unused_later(const char *directory, const char *pattern)
+{
+    char *kind = xasprintf("u%lld", (long long)time(NULL));
+
+    add_note(directory, kind, pattern);
+    free(kind);
+}
+
+/* The kernel grants a write lease only on a file that no other process has open or mapped. */
+static void remove_if_unused(const char *path, time_t since)
+{
+    int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    struct stat status;
+
+    if (fd < 0)
+        return;
+    if (fstat(fd, &status) == 0 && status.st_uid == geteuid() && status.st_mtime >= since &&
+        fcntl(fd, F_SETSIG, SIGWINCH) == 0 && /* for whoever breaks the lease: SIGIO would kill */
+        fcntl(fd, F_SETLEASE, F_WRLCK) == 0)
+        unlink(path);
+    close(fd);
+}
+
+static void remove_unused(const char *note)
+{
+    char *pattern;
+    time_t since = strtoll(note, &pattern, 10);
+    glob_t files = {0};
+
+    glob(pattern, GLOB_NOSORT, NULL, &files);
+    for (size_t i = 0; i < files.gl_pathc; i++)
+        remove_if_unused(files.gl_pathv[i], since);
+    globfree(&files);
 }
 
 static void remove_tree(int parent, const char *name, dev_t device, int note_levels);
@@ -125,6 +169,8 @@ static void follow_notes(int directory)
     for (ssize_t size; (size = getdelim(&note, &capacity, '\0', notes)) > 2 && note[size - 1] == '\0';) {
         if (note[0] == 'r')
             remove_tree(AT_FDCWD, note + 1, 0, 0);
+        else if (note[0] == 'u')
+            remove_unused(note + 1);
         else
             remove(note + 1);
     }

@@ -22,5 +22,8 @@ void folder_sweep(const struct folder *folder);
 
 /* Has `path` removed along with `directory`, which is a folder or lies directly in one. */
 void folder_remove_later(const char *directory, const char *path, bool recursive);
+/* The same for this user's files that match the absolute glob `pattern`, are written from now on, and are by
+ * then open in no process. */
+void folder_remove_unused_later(const char *directory, const char *pattern);
 /* Removes a directory that lies directly in a folder, with all that was noted for it. */
 void folder_remove(const char *directory);

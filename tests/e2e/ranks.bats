@@ -127,6 +127,13 @@ subprocess.run(["sh", "inner"])'
     assert_clean
 }
 
+@test "UCX's file goes when a rank is killed while it fills it" {
+    need mpich4
+    launch -n 1 sh -c 'ulimit -c 0; ulimit -f 1; exec "$0" 1 1' "$(program mpi_hello mpich4)"
+    assert_says SIGXFSZ
+    assert_clean
+}
+
 @test "in a pool a job's leftovers die with it, and not with another job" {
     cluster_up 0
     ulimit -x 1024

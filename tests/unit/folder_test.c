@@ -5,8 +5,10 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -93,6 +95,24 @@ static void a_note_that_was_cut_short_is_not_followed(void **state)
     free(job);
 }
 
+static void a_pattern_takes_only_new_files_that_nobody_uses(void **state)
+{
+    struct folder folder;
+    char *job = make_job(&folder, *state), *pattern = xasprintf("%s/segment_*", (char *)*state);
+
+    touch("segment_old");
+    assert_int_equal(utimes("segment_old", (struct timeval[2]){0}), 0);
+    folder_remove_unused_later(job, pattern);
+    touch("segment_unused");
+    int fd = open("segment_mapped", O_RDWR | O_CREAT, 0600);
+    void *mapping = mmap(NULL, 1, PROT_WRITE, MAP_SHARED, fd, 0);
+    close(fd);
+    folder_clear(&folder);
+    assert_int_equal(munmap(mapping, 1) | unlink("segment_old") | unlink("segment_mapped"), 0);
+    free(pattern);
+    free(job);
+}
+
 static void a_sweep_takes_only_abandoned_folders(void **state)
 {
     struct folder living, dead, sweeper;
@@ -167,6 +187,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(removal_takes_what_was_noted_and_follows_no_link),
         TEST(a_note_that_was_cut_short_is_not_followed),
+        TEST(a_pattern_takes_only_new_files_that_nobody_uses),
         TEST(a_sweep_takes_only_abandoned_folders),
         TEST(a_sweep_finds_a_folder_elsewhere_through_its_index),
         TEST(a_folder_is_made_although_others_sweep),
