@@ -22,8 +22,7 @@ struct agent {
     Boot *boot;
     struct fork_entry entry;
     struct child *child;
-    struct event *listening; /* for the greeting */
-    size_t matched;          /* of the greeting's bytes */
+    int socket; /* the child's standard input and output, until it becomes a link; else -1 */
     bool booted, exited_well;
     struct alarm *alarm; /* for the next try, or to tell `failure` */
     struct error failure;
@@ -31,15 +30,13 @@ struct agent {
     msec_t give_up_at;
 };
 
-static void stop_listening(struct agent *agent, bool keep_socket)
+static void end_try(struct agent *agent)
 {
-    if (!agent->listening)
-        return;
-    int fd = event_get_fd(agent->listening);
-    event_free(agent->listening);
-    agent->listening = NULL;
-    if (!keep_socket)
-        close(fd);
+    child_free(agent->child);
+    agent->child = NULL;
+    if (agent->socket >= 0)
+        close(agent->socket);
+    agent->socket = -1;
 }
 
 /* The agent may be gone afterwards. */
@@ -50,31 +47,24 @@ static void tell_end(struct agent *agent, bool died, struct error err)
     site->ops->ended(site->ctx, &(struct agent_end){agent->boot->node, died, err.text, err.hint});
 }
 
-static void hand_over(struct agent *agent, int fd)
+/* The first frame has no data, so it begins with a NUL. Text before it may tell why none will come. */
+static bool on_binary(void *ctx)
 {
-    agent->booted = true;
-    agent->site->ops->linked(agent->site->ctx, fd);
+    struct agent *agent = ctx;
+
+    if (!agent->booted)
+        return false;
+    agent->site->ops->linked(agent->site->ctx, agent->socket);
+    agent->socket = -1;
+    return true;
 }
 
 /* The Boot waits for the greeting, so that no login script can read it. */
-static void on_output(evutil_socket_t fd, short what, void *arg)
+static void brief(struct agent *agent)
 {
-    static const char greeting[] = BRIEFING_GREETING;
-    struct agent *agent = arg;
-    char bytes[4096];
-    ssize_t got = recv(fd, bytes, sizeof bytes, MSG_DONTWAIT);
-
-    if (got == 0 || (got < 0 && errno != EAGAIN))
-        event_del(agent->listening);
-    for (ssize_t i = 0; i < got; i++) {
-        agent->matched = bytes[i] == greeting[agent->matched] ? agent->matched + 1 : bytes[i] == greeting[0];
-        if (!greeting[agent->matched]) {
-            stop_listening(agent, true);
-            briefing_write(fd, agent->boot); /* a failure shows as the end of the link */
-            hand_over(agent, fd);
-            return;
-        }
-    }
+    agent->booted = true;
+    child_forget_words(agent->child);
+    briefing_write(agent->socket, agent->boot); /* if that fails, the child's end will tell why */
 }
 
 static void tell_daemon_end(struct agent *agent, int status)
@@ -99,6 +89,10 @@ static bool on_line(void *ctx, const char *line)
         tell_end(agent, true, err);
         return true;
     }
+    if (!agent->booted && strcmp(line, BRIEFING_GREETING) == 0) {
+        brief(agent);
+        return true;
+    }
     if (!starts_with(line, BRIEFING_EXIT " "))
         return diagnose_is_chatter(line);
     int code = (int)strtol(line + strlen(BRIEFING_EXIT), NULL, 10);
@@ -117,9 +111,7 @@ static bool plan_retry(struct agent *agent, int status, const char *words)
 
     if (agent->booted || !WIFEXITED(status) || !worthwhile || at + LONGEST_PAUSE > agent->give_up_at)
         return false;
-    child_free(agent->child);
-    agent->child = NULL;
-    stop_listening(agent, false);
+    end_try(agent);
     alarm_set(agent->alarm, at);
     return true;
 }
@@ -150,7 +142,7 @@ static int run_forked(void *ctx)
 
 static struct child *spawn(struct agent *agent, int fd)
 {
-    static const struct child_ops ops = {on_line, on_end};
+    static const struct child_ops ops = {on_line, on_end, on_binary};
     struct child_spec spec = {.in = fd, .out = fd, .fate = agent->boot->here ? CHILD_KEEPER : CHILD_BOUND};
     struct strv argv = {0};
 
@@ -175,7 +167,6 @@ static bool try_once(struct agent *agent)
     int ends[2];
 
     agent->tries++;
-    agent->matched = 0;
     if (!agent->boot->here && !remote_check_host(agent->boot->host, &agent->failure))
         return false;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
@@ -189,10 +180,11 @@ static bool try_once(struct agent *agent)
         return false;
     }
     if (agent->entry.run) {
-        hand_over(agent, ends[0]);
+        agent->booted = true;
+        agent->site->ops->linked(agent->site->ctx, ends[0]);
     } else {
-        agent->listening = event_new(agent->site->loop, ends[0], EV_READ | EV_PERSIST, on_output, agent);
-        event_add(agent->listening, NULL);
+        agent->socket = ends[0];
+        child_listen(agent->child, ends[0]);
     }
     return true;
 }
@@ -210,6 +202,7 @@ struct agent *agent_new(const struct site *site, const Boot *boot, const struct 
     struct agent *agent = xcalloc(1, sizeof *agent);
 
     agent->site = site;
+    agent->socket = -1;
     agent->boot = wire_copy(boot);
     if (entry)
         agent->entry = *entry;
@@ -224,8 +217,7 @@ void agent_free(struct agent *agent)
 {
     if (!agent)
         return;
-    stop_listening(agent, false);
-    child_free(agent->child);
+    end_try(agent);
     alarm_free(agent->alarm);
     wire_free(agent->boot);
     free(agent);

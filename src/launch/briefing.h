@@ -5,7 +5,8 @@
 #include "base/error.h"
 #include "tree.pb-c.h"
 
-#define BRIEFING_GREETING "\n@tutti-daemon\n"
+/* A line of its own. */
+#define BRIEFING_GREETING "@tutti-daemon"
 /* A line with the daemon's exit status after it, from the shell that ran it. */
 #define BRIEFING_EXIT "@tutti-exit"
 /* Names a file that holds the Boot, where standard input does not reach the daemon. */

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -23,22 +24,25 @@ enum {
     LAST_READS = 64,   /* a grandchild may hold the pipe and go on writing */
 };
 
+struct source {
+    struct event *readable; /* NULL if it is not read */
+    struct buf line;
+};
+
 struct child {
     struct reaper *reaper;
     const struct child_ops *ops;
     void *ctx;
     pid_t pid; /* 0 once it is reaped */
     enum child_fate fate;
-    int errors;
-    struct event *readable;
-    struct buf line;
+    struct source errors, output;
     struct strv words;
     bool calling, freed, sweeping;
 };
 
-static void finish_line(struct child *child)
+static void finish_line(struct child *child, struct source *source)
 {
-    char *line = buf_take(&child->line);
+    char *line = buf_take(&source->line);
 
     line[strcspn(line, "\r")] = '\0';
     if (!line[0] || child->freed || child->ops->line(child->ctx, line)) {
@@ -50,21 +54,52 @@ static void finish_line(struct child *child)
     strv_take(&child->words, line);
 }
 
+static void source_clear(struct source *source)
+{
+    if (source->readable)
+        event_free(source->readable);
+    source->readable = NULL;
+    buf_clear(&source->line);
+}
+
+/* As read(2) on the socket, but stops short of a NUL. */
+static ssize_t read_text(struct child *child, char bytes[LONGEST_LINE])
+{
+    ssize_t got = recv(event_get_fd(child->output.readable), bytes, LONGEST_LINE, MSG_PEEK | MSG_DONTWAIT);
+
+    if (got <= 0)
+        return got;
+    if (bytes[0] || !child->ops->binary(child->ctx))
+        return read(event_get_fd(child->output.readable), bytes, 1 + strnlen(bytes + 1, got - 1));
+    source_clear(&child->output);
+    return 0;
+}
+
 /* False once there is nothing to read. */
-static bool read_lines(struct child *child)
+static bool read_lines(struct child *child, struct source *source)
 {
     char bytes[LONGEST_LINE];
-    ssize_t got = read(child->errors, bytes, sizeof bytes);
 
-    if (got == 0)
-        event_del(child->readable);
-    for (ssize_t i = 0; i < got; i++) {
+    if (child->freed || !source->readable)
+        return false;
+    ssize_t got = source == &child->output ? read_text(child, bytes)
+                                           : read(event_get_fd(source->readable), bytes, sizeof bytes);
+    if (source->readable && (got == 0 || (got < 0 && errno != EAGAIN)))
+        event_del(source->readable);
+    for (ssize_t i = 0; i < got && !child->freed; i++) {
         if (bytes[i] == '\n')
-            finish_line(child);
-        else if (child->line.size < LONGEST_LINE)
-            buf_add(&child->line, bytes + i, 1);
+            finish_line(child, source);
+        else if (source->line.size < LONGEST_LINE)
+            buf_add(&source->line, bytes + i, 1);
     }
     return got > 0;
+}
+
+static void read_last_lines(struct child *child, struct source *source)
+{
+    for (int i = 0; i < LAST_READS && read_lines(child, source);)
+        i++;
+    finish_line(child, source);
 }
 
 static void leave_callback(struct child *child)
@@ -79,7 +114,7 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
     struct child *child = arg;
 
     child->calling = true;
-    read_lines(child);
+    read_lines(child, fd == event_get_fd(child->errors.readable) ? &child->errors : &child->output);
     leave_callback(child);
 }
 
@@ -89,9 +124,8 @@ static void on_end(void *ctx, pid_t pid, int status, const struct rusage *usage)
 
     child->pid = 0;
     child->calling = true;
-    for (int i = 0; i < LAST_READS && read_lines(child);)
-        i++;
-    finish_line(child);
+    read_last_lines(child, &child->output);
+    read_last_lines(child, &child->errors);
     if (!child->freed)
         child->ops->ended(child->ctx, status);
     leave_callback(child);
@@ -159,12 +193,19 @@ struct child *child_new(struct event_base *loop, struct reaper *reaper, const st
                             .ctx = ctx,
                             .pid = pid,
                             .fate = spec->fate,
-                            .errors = errors[0],
-                            .readable = event_new(loop, errors[0], EV_READ | EV_PERSIST, on_readable, child)};
+                            .errors.readable =
+                                event_new(loop, errors[0], EV_READ | EV_PERSIST, on_readable, child)};
     evutil_make_socket_nonblocking(errors[0]);
-    event_add(child->readable, NULL);
+    event_add(child->errors.readable, NULL);
     reaper_watch(reaper, pid, on_end, child);
     return child;
+}
+
+void child_listen(struct child *child, int fd)
+{
+    child->output.readable =
+        event_new(event_get_base(child->errors.readable), fd, EV_READ | EV_PERSIST, on_readable, child);
+    event_add(child->output.readable, NULL);
 }
 
 static void kill_if_below(void *ctx, const struct procfs_stat *stat)
@@ -205,15 +246,21 @@ void child_free(struct child *child)
     if (!child)
         return;
     child->freed = true;
+    source_clear(&child->output);
     if (child->pid)
         dispose_of_process(child);
     if (child->calling)
         return;
-    event_free(child->readable);
-    close(child->errors);
-    buf_clear(&child->line);
+    int errors = event_get_fd(child->errors.readable);
+    source_clear(&child->errors);
+    close(errors);
     strv_clear(&child->words);
     free(child);
+}
+
+void child_forget_words(struct child *child)
+{
+    strv_clear(&child->words);
 }
 
 char *child_last_words(const struct child *child, size_t count)

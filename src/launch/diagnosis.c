@@ -9,6 +9,8 @@
 #include "launch/child.h"
 #include "launch/remote.h"
 
+#define OWN_LINE "tutti: "
+
 static const struct {
     const char *words, *hint;
 } hints[] = {
@@ -104,8 +106,24 @@ struct error diagnose_agent(const Boot *boot, int status, const char *words)
     return err;
 }
 
+/* What a daemon prints when it cannot use its orders: an error, and perhaps a hint. */
+static struct error read_complaint(const char *text)
+{
+    const char *hint = strstr(text, "; " OWN_LINE);
+    struct error err;
+
+    error_set(&err, "%.*s", (int)(hint ? (size_t)(hint - text) : strlen(text)), text);
+    if (hint)
+        error_hint(&err, "%s", hint + strlen("; " OWN_LINE));
+    return err;
+}
+
 struct error diagnose_daemon(const Boot *boot, int status, bool booted, const char *words)
 {
+    const char *complaint = strstr(words, OWN_LINE);
+
+    if (complaint && status == W_EXITCODE(STATUS_TUTTI, 0))
+        return read_complaint(complaint + strlen(OWN_LINE));
     /* A shell's words about a signal add nothing. */
     struct error err = tell_end(booted ? "its daemon" : "tutti there", status,
                                 WIFSIGNALED(status) ? "" : words, boot->host->name);

@@ -143,8 +143,9 @@ void remote_ssh_command(struct strv *argv, const Boot *boot)
     struct strv script = {0};
 
     remote_add_agent(argv, METHOD_SSH, boot->pool);
+    /* As a master, this ssh would take the user's other sessions along when it ends. */
     if (strcmp(remote_agent_name(METHOD_SSH, boot->pool), "ssh") == 0)
-        strv_split(argv, "-T -o BatchMode=yes", " ");
+        strv_split(argv, "-T -o BatchMode=yes -o ControlMaster=no", " ");
     if (host->user[0]) {
         strv_add(argv, "-l");
         strv_add(argv, host->user);

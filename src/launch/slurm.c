@@ -7,6 +7,8 @@
 #include "launch/remote.h"
 #include "wire/msg.h"
 
+#define EXITED "Exited with exit code "
+
 /* srun reads these, and they describe the ranks' step rather than the daemons'. */
 static const char *const step_variables[] = {
     "SLURM_ARBITRARY_NODELIST",
@@ -77,13 +79,16 @@ void slurm_command(struct strv *argv, struct strv *env, const Boot *boot)
             strv_add(env, *entry);
 }
 
-char *slurm_read_loss(const char *line, struct error *how)
+char *slurm_read_loss(const char *line, int *code, struct error *how)
 {
     char host[256];
     int end = 0;
 
+    *code = -1;
     if (sscanf(line, "srun: error: %255[^: ]: task %*[0-9]: %n", host, &end) == 1 && end) {
         error_set(how, "its daemon ended, and srun says: %s", line + end);
+        if (starts_with(line + end, EXITED))
+            *code = (int)strtol(line + end + strlen(EXITED), NULL, 10);
         return xstrdup(host);
     }
     if (sscanf(line, "srun: error: Node failure on %255s", host) == 1) {

@@ -7,7 +7,8 @@
 
 /* The command and environment that start a daemon on each of the Boot's seats. */
 void slurm_command(struct strv *argv, struct strv *env, const Boot *boot);
-/* If `line` is srun's word that a task has ended badly, returns its host, for the caller to free. */
-char *slurm_read_loss(const char *line, struct error *how);
+/* If `line` is srun's word that a task has ended badly, returns its host, for the caller to free.
+ * `code` is the task's exit code, or -1 if it has none. */
+char *slurm_read_loss(const char *line, int *code, struct error *how);
 /* Turns the Boot of a whole step into that of this host's seat. */
 bool slurm_take_seat(Boot *boot, struct error *err);

@@ -8,6 +8,7 @@
 
 #include "base/map.h"
 #include "launch/briefing.h"
+#include "launch/diagnosis.h"
 #include "launch/remote.h"
 #include "launch/slurm.h"
 #include "os/loop.h"
@@ -70,17 +71,31 @@ static uint32_t node_named(const struct step *step, const char *host)
     return ID_NONE;
 }
 
+/* The tasks share their standard error, but those that fail together mostly do so for one reason. */
+static struct error explain_exit(const struct step *step, int code)
+{
+    char *words = child_last_words(step->child, 1);
+    struct error err =
+        diagnose_daemon(step->boot, diagnose_shell_status(code), code != STATUS_NOT_FOUND, words);
+
+    free(words);
+    return err;
+}
+
 static bool on_line(void *ctx, const char *line)
 {
     struct step *step = ctx;
     uint32_t node = ID_NONE;
     char *how = briefing_read_death(line, &node), *host = NULL;
     struct error err;
+    int code = -1;
 
     if (how)
         error_set(&err, "%s", how);
-    else if ((host = slurm_read_loss(line, &err)))
+    else if ((host = slurm_read_loss(line, &code, &err)))
         node = node_named(step, host);
+    if (code >= 0)
+        err = explain_exit(step, code);
     free(how);
     free(host);
     if (node != ID_NONE)
@@ -147,7 +162,7 @@ static void rsh_command(struct strv *argv, const struct step *step)
 
 static bool run(struct step *step, struct error *err)
 {
-    static const struct child_ops ops = {on_line, on_end};
+    static const struct child_ops ops = {.line = on_line, .ended = on_end};
     struct strv argv = {0}, env = {0};
     int input = remote_check_host(step->boot->host, err) ? store_boot(step, err) : -1;
 

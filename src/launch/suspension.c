@@ -54,7 +54,7 @@ static void on_end(void *ctx, int status)
 
 static void ask(void *ctx)
 {
-    static const struct child_ops ops = {on_line, on_end};
+    static const struct child_ops ops = {.line = on_line, .ended = on_end};
     struct suspension *suspension = ctx;
     char *job = getenv("SLURM_JOB_ID") ? getenv("SLURM_JOB_ID") : getenv("SLURM_JOBID");
     struct child_spec spec = {.argv = (char *[]){"squeue", "--noheader", "--format=%T", "--jobs", job, NULL},
