@@ -53,11 +53,12 @@ static Boot *read_orders(struct error *err)
     const char *file = getenv(BRIEFING_FILE);
 
     if (!file && isatty(STDIN_FILENO)) {
-        error_set(err, "tutti starts its daemons itself, and never on a terminal");
+        error_set(err, "the daemon was started on a terminal");
+        error_hint(err, "tutti starts its daemons itself, and an --agent must not ask for a terminal (-t)");
         return NULL;
     }
     if (!file) {
-        dprintf(STDOUT_FILENO, BRIEFING_GREETING);
+        dprintf(STDOUT_FILENO, "\n" BRIEFING_GREETING "\n");
         return briefing_read(STDIN_FILENO, err);
     }
     int fd = open(file, O_RDONLY | O_CLOEXEC);
@@ -161,7 +162,7 @@ static void on_failed(void *ctx, bool head_refused, const char *why)
 /* The agent that carries standard error may be gone with a lost relay. */
 static void call_ancestor(const Boot *orders, const char *how)
 {
-    static const struct dialer_ops ops = {on_connected, on_failed};
+    static const struct dialer_ops ops = {.connected = on_connected, .failed = on_failed};
     struct last_call call = {.loop = loop_new(),
                              .frame = {.type = FRAME_DIED,
                                        .node = orders->node,

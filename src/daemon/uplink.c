@@ -112,6 +112,14 @@ static void on_dial_failed(void *ctx, bool head_refused, const char *why)
     settle(uplink);
 }
 
+static void on_knock_heard(void *ctx)
+{
+    struct uplink *uplink = ctx;
+
+    branch_knock_heard(uplink->branch, clock_now());
+    settle(uplink);
+}
+
 static void start(void *ctx, const Boot *boot)
 {
     relay_launch(ctx, boot, NULL);
@@ -138,6 +146,16 @@ static void dial(void *ctx, Door *const *doors, size_t count, bool urgent)
     dialer_start(uplink->dialer, doors, count, urgent);
 }
 
+static void knock(void *ctx, Door *door)
+{
+    dialer_knock(((struct uplink *)ctx)->dialer, door);
+}
+
+static bool on_hold(void *ctx)
+{
+    return dialer_is_on_hold(((struct uplink *)ctx)->dialer);
+}
+
 static void note_ended(void *ctx, const char *why)
 {
     struct uplink *uplink = ctx;
@@ -153,10 +171,12 @@ struct uplink *uplink_new(struct event_base *loop, struct reaper *reaper, struct
                           const struct uplink_ops *ops, void *ctx)
 {
     static const struct relay_ops relay_ops = {on_frame, on_link_end, on_agent_end};
-    static const struct dialer_ops dialer_ops = {on_connected, on_dial_failed};
+    static const struct dialer_ops dialer_ops = {on_connected, on_dial_failed, on_knock_heard};
     static const struct branch_ops branch_ops = {
         {relay_send, relay_drop, relay_door, start, relay_booted, relay_cancel, deliver, note_closed},
         dial,
+        knock,
+        on_hold,
         note_ended};
     struct uplink *uplink = xcalloc(1, sizeof *uplink);
     struct boot_link *first = boot->link;

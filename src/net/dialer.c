@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <netdb.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -14,12 +15,13 @@
 enum {
     CONNECT_SECONDS = 3,
     LEAD = 300,
+    PROBE_SECONDS = 3, /* between keepalive probes, which end a call on hold whose host is gone */
 };
 
 struct call {
     struct dialer *dialer;
-    const Door *door;
-    const char *address;
+    uint32_t node, port;
+    char *address;
     struct event *connecting;
     struct handshake *handshake;
 };
@@ -32,10 +34,12 @@ struct dialer {
     struct alarm *next_door;
     Doors *doors;
     size_t tried;
-    bool urgent;
+    bool urgent, knocking;
     struct map calls;
+    struct map on_hold; /* overdue calls to the head. New ones in their place would fill its backlog */
     char *head_address; /* one that has led to the head */
-    bool head_refused, head_may_live;
+    bool head_refused, head_may_live; /* in this dial */
+    bool head_suspect;                /* it has refused since the last connection */
     struct error err;
 };
 
@@ -50,6 +54,7 @@ static void call_free(void *arg)
         close(fd);
     }
     handshake_free(call->handshake);
+    free(call->address);
     free(call);
 }
 
@@ -61,27 +66,45 @@ static void stop(struct dialer *dialer)
     dialer->doors = NULL;
 }
 
-static void hang_up(struct call *call)
+static void leave_dial(struct call *call)
 {
     struct dialer *dialer = call->dialer;
 
-    call_free(map_remove(&dialer->calls, (uintptr_t)call));
-    if (!dialer->calls.count)
+    if (map_remove(&dialer->calls, (uintptr_t)call) && !dialer->calls.count)
         alarm_set(dialer->next_door, 0);
 }
 
-static void fail(struct call *call, int errnum, const char *why)
+static void hang_up(struct call *call)
+{
+    leave_dial(call);
+    map_remove(&call->dialer->on_hold, (uintptr_t)call);
+    call_free(call);
+}
+
+/* Any other address may lead to a stranger. */
+static bool is_to_head(const struct call *call)
+{
+    const char *known = call->dialer->head_address;
+
+    return call->node == NODE_HEAD && (!known || strcmp(known, call->address) == 0);
+}
+
+static void note_failure(const struct call *call, int errnum, const char *why)
 {
     struct dialer *dialer = call->dialer;
-    bool telling = !dialer->head_address || strcmp(dialer->head_address, call->address) == 0;
 
-    if (call->door->node == NODE_HEAD && telling) {
-        dialer->head_refused = dialer->head_refused || errnum == ECONNREFUSED;
-        dialer->head_may_live = dialer->head_may_live || errnum == ETIMEDOUT || why;
+    if (is_to_head(call) && !dialer->knocking) {
+        dialer->head_refused |= errnum == ECONNREFUSED;
+        dialer->head_suspect |= errnum == ECONNREFUSED;
+        dialer->head_may_live |= errnum == ETIMEDOUT || why;
     }
-    if (telling || !dialer->err.text[0])
-        error_set(&dialer->err, "%s port %u: %s", call->address, call->door->port,
-                  why ? why : strerror(errnum));
+    if (is_to_head(call) || !dialer->err.text[0])
+        error_set(&dialer->err, "%s port %u: %s", call->address, call->port, why ? why : strerror(errnum));
+}
+
+static void fail(struct call *call, int errnum)
+{
+    note_failure(call, errnum, NULL);
     hang_up(call);
 }
 
@@ -90,16 +113,37 @@ static void on_handshake(void *ctx, struct handshake *handshake, const struct ch
     struct call *call = ctx;
     struct dialer *dialer = call->dialer;
 
-    if (!channel) {
-        fail(call, 0, "the TLS handshake failed");
-        return;
+    if (channel) {
+        if (call->node == NODE_HEAD) {
+            free(dialer->head_address);
+            dialer->head_address = xstrdup(call->address);
+        }
+        dialer->head_suspect = false;
+        dialer_start(dialer, NULL, 0, false);
+        dialer->ops->connected(dialer->ctx, *channel);
+    } else if (handshake_is_overdue(handshake) && is_to_head(call)) {
+        note_failure(call, ETIMEDOUT, NULL);
+        leave_dial(call);
+        map_put(&dialer->on_hold, (uintptr_t)call, call);
+    } else {
+        note_failure(call, 0, "the TLS handshake failed");
+        hang_up(call);
     }
-    if (call->door->node == NODE_HEAD) {
-        free(dialer->head_address);
-        dialer->head_address = xstrdup(call->address);
-    }
-    stop(dialer);
-    dialer->ops->connected(dialer->ctx, *channel);
+}
+
+static void shake_hands(struct call *call, int fd)
+{
+    struct dialer *dialer = call->dialer;
+
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){PROBE_SECONDS}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){PROBE_SECONDS}, sizeof(int));
+    event_free(call->connecting);
+    call->connecting = NULL;
+    call->handshake =
+        handshake_new(dialer->loop, dialer->tls, fd, call->node, false, on_handshake, call, &dialer->err);
+    if (!call->handshake)
+        hang_up(call);
 }
 
 static void on_connect(evutil_socket_t fd, short what, void *arg)
@@ -111,15 +155,21 @@ static void on_connect(evutil_socket_t fd, short what, void *arg)
     if (what & EV_WRITE)
         getsockopt(fd, SOL_SOCKET, SO_ERROR, &errnum, &(socklen_t){sizeof errnum});
     if (errnum) {
-        fail(call, errnum, NULL);
-        return;
+        fail(call, errnum);
+    } else if (dialer->knocking) {
+        stop(dialer);
+        dialer->ops->knock_heard(dialer->ctx);
+    } else {
+        shake_hands(call, fd);
     }
-    event_free(call->connecting);
-    call->connecting = NULL;
-    call->handshake = handshake_new(dialer->loop, dialer->tls, fd, call->door->node, false, on_handshake,
-                                    call, &dialer->err);
-    if (!call->handshake)
-        hang_up(call);
+}
+
+static bool is_held(const struct dialer *dialer, const Door *door, const char *address)
+{
+    MAP_EACH (entry, &dialer->on_hold)
+        if (door->node == NODE_HEAD && strcmp(((struct call *)entry->value)->address, address) == 0)
+            return true;
+    return false;
 }
 
 static void place_call(struct dialer *dialer, const Door *door, const char *address)
@@ -128,17 +178,20 @@ static void place_call(struct dialer *dialer, const Door *door, const char *addr
     char port[16];
 
     snprintf(port, sizeof port, "%u", door->port);
-    if (getaddrinfo(address, port, &hints, &found) != 0)
+    if (is_held(dialer, door, address) || getaddrinfo(address, port, &hints, &found) != 0)
         return;
     struct call *call = xmalloc(sizeof *call);
     int fd = socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-    *call = (struct call){.dialer = dialer, .door = door, .address = address};
+    *call =
+        (struct call){.dialer = dialer, .node = door->node, .port = door->port, .address = xstrdup(address)};
     map_put(&dialer->calls, (uintptr_t)call, call);
+    if (fd >= 0 && dialer->knocking) /* ends with a reset, which the door's kernel deals with alone */
+        setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
     if (fd >= 0)
         call->connecting = event_new(dialer->loop, fd, EV_WRITE, on_connect, call);
     if (fd < 0 || (connect(fd, found->ai_addr, found->ai_addrlen) < 0 && errno != EINPROGRESS))
-        fail(call, errno, NULL);
+        fail(call, errno);
     else
         event_add(call->connecting, &(struct timeval){CONNECT_SECONDS, 0});
     freeaddrinfo(found);
@@ -172,8 +225,11 @@ static void try_next_door(void *ctx)
         struct error err = dialer->err;
 
         stop(dialer);
-        dialer->ops->failed(dialer->ctx, dialer->head_refused && !dialer->head_may_live,
-                            err.text[0] ? err.text : "it has no address");
+        if (!dialer->knocking)
+            dialer->ops->failed(dialer->ctx, dialer->head_refused && !dialer->head_may_live,
+                                err.text[0]             ? err.text
+                                : dialer->on_hold.count ? "no answer"
+                                                        : "it has no address");
     }
 }
 
@@ -194,7 +250,7 @@ void dialer_free(struct dialer *dialer)
 {
     if (!dialer)
         return;
-    stop(dialer);
+    dialer_start(dialer, NULL, 0, false);
     alarm_free(dialer->next_door);
     free(dialer->head_address);
     free(dialer);
@@ -203,12 +259,33 @@ void dialer_free(struct dialer *dialer)
 void dialer_start(struct dialer *dialer, Door *const *doors, size_t count, bool urgent)
 {
     stop(dialer);
-    if (!count)
+    if (!count) {
+        map_clear(&dialer->on_hold, call_free);
         return;
+    }
     dialer->doors = wire_copy(&(Doors){WIRE(doors), .n_doors = count, .doors = (Door **)doors});
     dialer->tried = 0;
     dialer->urgent = urgent;
-    dialer->head_refused = dialer->head_may_live = false;
+    dialer->knocking = dialer->head_refused = false;
+    dialer->head_may_live = dialer->on_hold.count > 0;
     dialer->err = (struct error){0};
     alarm_set(dialer->next_door, 0);
+}
+
+void dialer_knock(struct dialer *dialer, Door *door)
+{
+    dialer_start(dialer, &door, 1, false);
+    dialer->knocking = true;
+}
+
+bool dialer_is_on_hold(const struct dialer *dialer)
+{
+    bool held = dialer->on_hold.count > 0;
+
+    MAP_EACH (entry, &dialer->calls) {
+        const struct call *call = entry->value;
+
+        held = held || (call->handshake && is_to_head(call));
+    }
+    return held && !dialer->head_suspect;
 }

@@ -6,17 +6,23 @@
 
 struct dialer;
 
-/* One of them answers each dialer_start() that is not replaced, from the event loop. */
+/* Called from the event loop. `connected` or `failed` answers each dialer_start() that is not replaced. A
+ * call that is on hold outlasts its dial, so `connected` may still come after `failed`. */
 struct dialer_ops {
     /* Takes the channel. */
     void (*connected)(void *ctx, struct channel channel);
     /* `head_refused`: nothing listens at the head's door, as far as a refusal can show. */
     void (*failed)(void *ctx, bool head_refused, const char *why);
+    void (*knock_heard)(void *ctx);
 };
 
 struct dialer *dialer_new(struct event_base *loop, struct tls_context *tls, const struct dialer_ops *ops,
                           void *ctx);
 void dialer_free(struct dialer *dialer);
-/* Replaces any dial in progress; with no doors it only stops. The next door is tried when the last has
- * failed, or, if the dial is `urgent`, when it has had a moment's lead. */
+/* Replaces any dial in progress; with no doors it only stops, and hangs up on hold too. The next door is
+ * tried when the last has failed, or, if the dial is `urgent`, when it has had a moment's lead. */
 void dialer_start(struct dialer *dialer, Door *const *doors, size_t count, bool urgent);
+/* Finds out, without TLS, whether a connection gets through. Only success is told. A dial replaces it. */
+void dialer_knock(struct dialer *dialer, Door *door);
+/* Whether the head's host has taken a call that the head has yet to answer, as when it is stopped. */
+bool dialer_is_on_hold(const struct dialer *dialer);

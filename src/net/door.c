@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <unistd.h>
 
 #include "base/map.h"
@@ -21,7 +22,7 @@ struct door {
     void *ctx;
     Door description;
     struct strv addresses;
-    struct event *knock;
+    struct event *listening;
     struct alarm *pause;
     struct map guests; /* handshakes, oldest first */
 };
@@ -40,7 +41,7 @@ static void on_handshake(void *ctx, struct handshake *guest, const struct channe
         door->entered(door->ctx, *channel);
 }
 
-static void on_knock(evutil_socket_t listener, short what, void *arg)
+static void on_guest(evutil_socket_t listener, short what, void *arg)
 {
     struct door *door = arg;
     int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
@@ -49,7 +50,7 @@ static void on_knock(evutil_socket_t listener, short what, void *arg)
     if (fd < 0) {
         if (errno == EAGAIN || errno == ECONNABORTED)
             return;
-        event_del(door->knock); /* out of descriptors or memory: trying again at once would spin */
+        event_del(door->listening); /* out of descriptors or memory: trying again at once would spin */
         alarm_set(door->pause, clock_now() + ACCEPT_PAUSE);
         return;
     }
@@ -65,7 +66,7 @@ static void open_up(void *ctx)
 {
     struct door *door = ctx;
 
-    event_add(door->knock, NULL);
+    event_add(door->listening, NULL);
 }
 
 union endpoint {
@@ -85,6 +86,8 @@ static int listen_at(int family, uint32_t *port)
     if (fd < 0)
         return -1;
     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    /* A mere knock is never accepted, and so loads no OpenSSL. */
+    setsockopt(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){1}, sizeof(int));
     if (family == AF_INET6)
         setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
     if (bind(fd, &at.any, size) < 0 || listen(fd, SOMAXCONN) < 0 || getsockname(fd, &at.any, &size) < 0) {
@@ -124,7 +127,7 @@ struct door *door_new(struct event_base *loop, struct tls_context *tls, uint32_t
         error_set(err, "cannot listen for links: %s", strerror(errno));
         return door;
     }
-    door->knock = event_new(loop, fd, EV_READ | EV_PERSIST, on_knock, door);
+    door->listening = event_new(loop, fd, EV_READ | EV_PERSIST, on_guest, door);
     door->pause = alarm_new(loop, open_up, door);
     open_up(door);
     address_list(&door->addresses, pool->interfaces, pool->n_interfaces);
@@ -142,10 +145,10 @@ void door_free(struct door *door)
     MAP_EACH (guest, &door->guests)
         handshake_free(guest->value);
     map_clear(&door->guests, NULL);
-    if (door->knock) {
-        int fd = event_get_fd(door->knock);
+    if (door->listening) {
+        int fd = event_get_fd(door->listening);
 
-        event_free(door->knock);
+        event_free(door->listening);
         close(fd);
     }
     alarm_free(door->pause);

@@ -14,12 +14,14 @@ struct handshake {
     struct alarm *limit;
     handshake_fn *done;
     void *ctx;
+    bool overdue;
 };
 
-static void fail(void *arg)
+static void time_out(void *arg)
 {
     struct handshake *handshake = arg;
 
+    handshake->overdue = true;
     handshake->done(handshake->ctx, handshake, NULL);
 }
 
@@ -36,7 +38,8 @@ static void step(evutil_socket_t fd, short what, void *arg)
         event_add(handshake->writable, NULL);
         break;
     case TLS_FAILED:
-        fail(handshake);
+        handshake->overdue = false;
+        handshake->done(handshake->ctx, handshake, NULL);
         break;
     case TLS_DONE:
         handshake->channel.tls = NULL;
@@ -58,7 +61,7 @@ struct handshake *handshake_new(struct event_base *loop, struct tls_context *con
     *handshake = (struct handshake){.channel = {fd, fd, tls},
                                     .readable = event_new(loop, fd, EV_READ, step, handshake),
                                     .writable = event_new(loop, fd, EV_WRITE, step, handshake),
-                                    .limit = alarm_new(loop, fail, handshake),
+                                    .limit = alarm_new(loop, time_out, handshake),
                                     .done = done,
                                     .ctx = ctx};
     event_add(accepting ? handshake->readable : handshake->writable, NULL);
@@ -76,4 +79,9 @@ void handshake_free(struct handshake *handshake)
     if (handshake->channel.tls)
         channel_close(handshake->channel);
     free(handshake);
+}
+
+bool handshake_is_overdue(const struct handshake *handshake)
+{
+    return handshake->overdue;
 }

@@ -37,6 +37,7 @@ static void transmit(struct branch *branch, const struct frame *frame)
 static void transmit_own(struct branch *branch, struct frame frame)
 {
     frame.node = branch->node;
+    frame.flags |= branch->tether.proven ? FRAME_PROVEN : 0;
     frame.ack = intake_ack(&branch->down);
     branch->ack_at = MSEC_NEVER;
     transmit(branch, &frame);
@@ -77,10 +78,8 @@ static void on_sighting(void *owner, const Sighting *sighting)
 static void attach(struct branch *branch)
 {
     branch->resumed = false;
-    transmit_own(branch, (struct frame){.type = FRAME_ATTACH,
-                                        .flags = branch->tether.proven ? FRAME_PROVEN : 0,
-                                        .parent = branch->node,
-                                        .seq = ++branch->epoch});
+    transmit_own(branch,
+                 (struct frame){.type = FRAME_ATTACH, .parent = branch->node, .seq = ++branch->epoch});
     for (size_t i = branch->up.first; i < branch->up.pieces.count; i++)
         transmit_own(branch, piece_frame(branch->up.pieces.items[i], FRAME_UP));
     fan_tell_children(branch->fan, &(struct frame){.type = FRAME_RESET});
@@ -299,6 +298,13 @@ void branch_agent_ended(struct branch *branch, const struct agent_end *end, msec
 {
     pace_step(&branch->pace, now);
     fan_agent_ended(branch->fan, end);
+}
+
+void branch_knock_heard(struct branch *branch, msec_t now)
+{
+    pace_step(&branch->pace, now);
+    branch->tether.proven = true;
+    branch->ack_at = msec_min(branch->ack_at, branch->pace.now + PACE_ACK_DELAY);
 }
 
 void branch_dialed(struct branch *branch, void *link, msec_t now)

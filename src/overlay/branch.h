@@ -13,6 +13,11 @@ struct branch_ops {
      * `urgent`, each is given its time before the next is tried. Answered by branch_dialed() or
      * branch_dial_failed(). With no doors it only stops, and is not answered. */
     void (*dial)(void *ctx, Door *const *doors, size_t count, bool urgent);
+    /* Tries, as cheaply as can be, whether a dial would get through. Only branch_knock_heard() may answer. */
+    void (*knock)(void *ctx, Door *door);
+    /* Whether the head's host has taken a call that the head has yet to answer. Such a call outlasts a failed
+     * dial, and branch_dialed() may come of it until `dial` is told to stop. */
+    bool (*on_hold)(void *ctx);
     /* Once: the node must clean up and call branch_close(). `why` is NULL if the head asked for it. */
     void (*ended)(void *ctx, const char *why);
 };
@@ -31,6 +36,7 @@ void branch_receive(struct branch *branch, void *link, const struct frame *frame
 void branch_link_ended(struct branch *branch, void *link, const char *why, msec_t now);
 void branch_agent_ended(struct branch *branch, const struct agent_end *end, msec_t now);
 
+void branch_knock_heard(struct branch *branch, msec_t now);
 void branch_dialed(struct branch *branch, void *link, msec_t now);
 /* `head_refused`: the head's host answered that nothing listens at the head's door. */
 void branch_dial_failed(struct branch *branch, bool head_refused, const char *why, msec_t now);

@@ -34,7 +34,7 @@ enum frame_type {
 enum {
     FRAME_MORE = 1,    /* the message goes on in the next piece */
     FRAME_CONTROL = 2, /* the message is the tree's own */
-    FRAME_PROVEN = 4,  /* the node that attaches has been able to dial */
+    FRAME_PROVEN = 4,  /* the node that sends it can dial */
 };
 
 struct frame {

@@ -173,7 +173,10 @@ static void receive(struct root *root, const struct frame *frame)
         attach(root, member, frame);
         return;
     }
-    if (!member || member->state != MEMBER_UP || !post_receive(root, member, frame, &whole))
+    if (!member || member->state != MEMBER_UP)
+        return;
+    member->proven = member->proven || frame->flags & FRAME_PROVEN;
+    if (!post_receive(root, member, frame, &whole))
         return;
     if (frame->flags & FRAME_CONTROL) {
         take_report(root, member, &whole);

@@ -34,8 +34,7 @@ static bool is_urgent(const struct tether *tether)
 /* Drops any dial in progress. */
 static void dial_later(struct tether *tether, msec_t delay)
 {
-    if (tether->dialing)
-        tether->ops->dial(tether->ctx, NULL, 0, false);
+    tether->ops->dial(tether->ctx, NULL, 0, false);
     tether->dialing = false;
     tether->dial_at = delay == MSEC_NEVER || !tether->doors->n_doors ? MSEC_NEVER : tether->pace->now + delay;
     tether->dial_pause = FIRST_PAUSE;
@@ -57,6 +56,8 @@ void tether_init(struct tether *tether, const Boot *boot, void *link, const stru
     set_trouble(tether, "no answer");
     set_doors(tether, &(Doors){WIRE(doors), .n_doors = boot->n_doors, .doors = boot->doors});
     dial_later(tether, link ? MOVE_DELAY : 0);
+    if (link && boot->n_doors)
+        ops->knock(ctx, boot->doors[0]);
 }
 
 void tether_clear(struct tether *tether)
@@ -134,7 +135,7 @@ enum tether_turn tether_dial_failed(struct tether *tether, bool head_refused, co
 
     tether->dialing = false;
     set_trouble(tether, why);
-    if (!tether->link && (head_refused || !tether->proven))
+    if (!tether->link && (head_refused || !tether->proven) && !tether->ops->on_hold(tether->ctx))
         return TETHER_GIVE_UP;
     tether->dial_at = pace->now + tether->dial_pause;
     tether->dial_pause = is_urgent(tether) ? msec_min(2 * tether->dial_pause, pace->beat)
@@ -158,6 +159,8 @@ enum tether_turn tether_tick(struct tether *tether)
 {
     msec_t now = tether->pace->now;
 
+    if (is_broken(tether) && tether->ops->on_hold(tether->ctx)) /* the head is only stopped */
+        tether->give_up_at = msec_max(tether->give_up_at, now + tether->pace->timeout);
     if (now >= tether->give_up_at)
         return TETHER_GIVE_UP;
     if (now >= silence_deadline(tether)) {

@@ -14,7 +14,7 @@ struct tether {
     void *link;  /* in use; NULL if there is none */
     void *stdio; /* the agent's link while it lasts, in use or spare */
     bool dialing, silent;
-    bool proven;       /* a dial has worked, or must */
+    bool proven;       /* a dial or a knock has worked, or a dial must */
     size_t stdio_load; /* bytes carried by the agent's link */
     msec_t heard, dial_at, dial_pause;
     msec_t give_up_at; /* MSEC_NEVER unless the link has broken and nothing was heard since */

@@ -133,6 +133,8 @@ static const struct branch_ops branch_ops = {
     .tree = {link_send, link_drop, station_door, agent_start, agent_booted, agent_cancel, on_message,
              on_closed},
     .dial = dial_doors,
+    .knock = dial_knock,
+    .on_hold = dial_is_on_hold,
     .ended = on_ended,
 };
 

@@ -16,7 +16,7 @@ struct daemon {
     struct pmi_server *pmi;
     bool serving;      /* until it is told to end */
     struct dial *dial; /* in progress */
-    bool has_dialled, has_lost_link;
+    bool can_dial, has_lost_link, on_hold;
     struct ledger up;
     VEC(struct rank *) ranks;
     VEC(struct meeting *) meetings; /* PMIx collectives that are not released yet */

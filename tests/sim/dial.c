@@ -16,21 +16,17 @@ struct dial {
     uint32_t ports[];
 };
 
-/* Two double faults make a daemon end its subtree: a broken link before any dial has worked, which looks like
- * a firewall, and a broken link while the launcher is stopped for long. */
-static bool may_despair(const struct daemon *daemon)
+static bool can_reach(const struct station *self, const struct station *other)
 {
-    const struct sim *sim = daemon->station.sim;
-    msec_t pause = sim->launcher->station.actor.paused_until - daemon_now(daemon);
-
-    return daemon->has_lost_link && (!daemon->has_dialled || pause > (msec_t)sim->pool->host_timeout_ms / 4);
+    return !self->network->firewall && !network_outage(self, other->machine);
 }
 
 static void give_up(struct dial *dial)
 {
     struct daemon *daemon = dial->daemon;
 
-    daemon->station.sim->anyone_may_be_lost |= may_despair(daemon);
+    /* A broken link before any connection has got through looks like a firewall, and ends the subtree. */
+    daemon->station.sim->anyone_may_be_lost |= daemon->has_lost_link && !daemon->can_dial;
     daemon->dial = NULL;
     branch_dial_failed(daemon->branch, dial->refused, "no door opens", daemon_now(daemon));
 
@@ -42,7 +38,7 @@ static void give_up(struct dial *dial)
     }
 }
 
-static void knock(void *arg)
+static void call(void *arg)
 {
     struct dial *dial = arg;
     struct daemon *daemon = dial->daemon;
@@ -56,15 +52,16 @@ static void knock(void *arg)
     }
 
     struct station *other = self->network->stations.items[dial->ports[dial->tried++]];
-    bool reached = !self->network->firewall && !network_outage(self, other->machine);
+    bool reached = can_reach(self, other);
     dial->refused = reached && other->actor.dead;
+    daemon->on_hold |= reached && other == &self->sim->launcher->station;
     if (!reached || other->actor.dead || other->actor.paused_until > daemon_now(daemon)) {
-        after(&self->actor, dial->refused ? 1 : dial->stagger, knock, dial);
+        after(&self->actor, dial->refused ? 1 : dial->stagger, call, dial);
         return;
     }
     trace(&self->actor, "has dialled %s", other->actor.name);
     daemon->dial = NULL;
-    daemon->has_dialled = true;
+    daemon->can_dial = true;
     branch_dialed(daemon->branch, link_new(self, other), daemon_now(daemon));
 }
 
@@ -74,8 +71,10 @@ void dial_doors(void *ctx, Door *const *doors, size_t count, bool urgent)
     struct actor *actor = &daemon->station.actor;
 
     daemon->dial = NULL;
-    if (!count)
+    if (!count) {
+        daemon->on_hold = false;
         return;
+    }
 
     struct dial *dial = agenda_keep(actor->agenda, xmalloc(sizeof *dial + count * sizeof(uint32_t)), free);
     *dial =
@@ -83,5 +82,30 @@ void dial_doors(void *ctx, Door *const *doors, size_t count, bool urgent)
     for (size_t i = 0; i < count; i++)
         dial->ports[i] = doors[i]->port;
     daemon->dial = dial;
-    after(actor, 3 * roughly(actor->agenda, 1, daemon->station.network->max_latency), knock, dial);
+    after(actor, 3 * roughly(actor->agenda, 1, daemon->station.network->max_latency), call, dial);
+}
+
+static void hear_knock(void *arg)
+{
+    struct daemon *daemon = arg;
+
+    daemon->can_dial = true;
+    branch_knock_heard(daemon->branch, daemon_now(daemon));
+}
+
+void dial_knock(void *ctx, Door *door)
+{
+    struct station *self = ctx, *other = self->network->stations.items[door->port];
+
+    if (can_reach(self, other) && !other->actor.dead)
+        after(&self->actor, 2 * network_latency(self, other->machine), hear_knock, self);
+}
+
+bool dial_is_on_hold(void *ctx)
+{
+    struct daemon *daemon = ctx;
+    const struct station *head = &daemon->station.sim->launcher->station;
+
+    daemon->on_hold &= can_reach(&daemon->station, head) && !head->actor.dead;
+    return daemon->on_hold;
 }

@@ -7,3 +7,5 @@
 
 /* As branch_ops.dial. */
 void dial_doors(void *ctx, Door *const *doors, size_t count, bool urgent);
+void dial_knock(void *ctx, Door *door);
+bool dial_is_on_hold(void *ctx);

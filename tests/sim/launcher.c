@@ -284,7 +284,7 @@ static void on_frame(void *self, void *link, const struct frame *frame)
 {
     struct launcher *launcher = self;
 
-    if (frame->type == FRAME_ATTACH && frame->flags & FRAME_PROVEN)
+    if (frame->flags & FRAME_PROVEN)
         launcher->station.sim->hosts.items[frame->node]->proven = true;
     root_receive(launcher->root, link, frame, now_at(launcher));
 }

@@ -21,7 +21,7 @@ struct bench {
     struct dialer *dialer;
     struct link *inner, *outer;
     uint64_t frames;
-    bool failed, refused;
+    bool failed, refused, knock_heard;
     char *end;
 };
 
@@ -71,6 +71,11 @@ static void on_failed(void *ctx, bool head_refused, const char *why)
     bench->refused = head_refused;
 }
 
+static void on_knock_heard(void *ctx)
+{
+    ((struct bench *)ctx)->knock_heard = true;
+}
+
 static int set_up(void **state)
 {
     static const PoolSpec pool = {WIRE(pool_spec)};
@@ -99,14 +104,21 @@ static int tear_down(void **state)
     return 0;
 }
 
-static void dial(struct bench *bench, uint8_t key, uint32_t node)
+static Door make_dialer(struct bench *bench, uint8_t key, uint32_t node)
 {
-    static const struct dialer_ops ops = {on_connected, on_failed};
-    Door door = {WIRE(door), .node = node, .port = door_description(bench->door)->port, .n_addresses = 1,
-                 .addresses = (char *[]){"127.0.0.1"}};
+    static const struct dialer_ops ops = {on_connected, on_failed, on_knock_heard};
+    static char *addresses[] = {"127.0.0.1"};
 
     bench->dialer_key = tls_context_new((const uint8_t[TLS_KEY_SIZE]){key});
     bench->dialer = dialer_new(bench->loop, bench->dialer_key, &ops, bench);
+    return (Door){WIRE(door), .node = node, .port = door_description(bench->door)->port, .n_addresses = 1,
+                  .addresses = addresses};
+}
+
+static void dial(struct bench *bench, uint8_t key, uint32_t node)
+{
+    Door door = make_dialer(bench, key, node);
+
     dialer_start(bench->dialer, (Door *[]){&door}, 1, false);
     while (!bench->failed && !(bench->inner && bench->outer))
         event_base_loop(bench->loop, EVLOOP_ONCE);
@@ -181,6 +193,17 @@ static void a_call_for_another_node_is_turned_away(void **state)
     assert_turned_away(*state);
 }
 
+static void a_knock_is_heard_and_makes_no_link(void **state)
+{
+    struct bench *bench = *state;
+    Door door = make_dialer(bench, 1, NODE_HEAD);
+
+    dialer_knock(bench->dialer, &door);
+    while (!bench->knock_heard)
+        event_base_loop(bench->loop, EVLOOP_ONCE);
+    assert_false(bench->failed || bench->inner || bench->outer || dialer_is_on_hold(bench->dialer));
+}
+
 static void interfaces_are_chosen_by_name_or_subnet(void **state)
 {
     const struct {
@@ -206,6 +229,7 @@ int main(void)
         TEST(frames_cross_a_socket_pair_until_one_is_malformed),
         TEST(another_key_is_turned_away),
         TEST(a_call_for_another_node_is_turned_away),
+        TEST(a_knock_is_heard_and_makes_no_link),
         cmocka_unit_test(interfaces_are_chosen_by_name_or_subnet),
     };
 

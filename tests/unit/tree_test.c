@@ -120,6 +120,15 @@ static void on_dial(void *ctx, Door *const *doors, size_t count, bool urgent)
             host->dialled = &host->world->hosts[doors[i]->node];
 }
 
+static void on_knock(void *ctx, Door *door)
+{
+}
+
+static bool on_hold(void *ctx)
+{
+    return false;
+}
+
 static void on_ended(void *ctx, const char *why)
 {
     ((struct host *)ctx)->ended = true;
@@ -130,7 +139,7 @@ static void on_ended(void *ctx, const char *why)
         on_send, on_drop, on_door, on_start, on_booted, on_cancel, on_message, on_closed \
     }
 static const struct root_ops root_ops = {TREE_OPS, on_news, on_story};
-static const struct branch_ops branch_ops = {TREE_OPS, on_dial, on_ended};
+static const struct branch_ops branch_ops = {TREE_OPS, on_dial, on_knock, on_hold, on_ended};
 
 static struct end *connect_up(struct host *child, struct host *parent)
 {
