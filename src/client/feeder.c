@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "base/mem.h"
@@ -62,6 +63,17 @@ static bool in_background(void)
     return foreground > 0 && foreground != getpgrp();
 }
 
+/* In `tutti ... | less` the keys are the pager's, which has set the terminal to give them one by one. */
+static bool has_pager(void)
+{
+    struct termios modes;
+    struct stat output;
+
+    return tcgetpgrp(STDIN_FILENO) > 0 && tcgetattr(STDIN_FILENO, &modes) == 0 &&
+           (modes.c_lflag & (ICANON | ISIG)) == ISIG && fstat(STDOUT_FILENO, &output) == 0 &&
+           S_ISFIFO(output.st_mode);
+}
+
 static void report_failure(struct feeder *feeder)
 {
     char *text = xasprintf("cannot read standard input: %s", strerror(feeder->errnum));
@@ -100,7 +112,7 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
 {
     struct feeder *feeder = arg;
 
-    if (in_background()) {
+    if (in_background() || has_pager()) {
         alarm_set(feeder->retry, clock_now() + BACKGROUND_POLL);
     } else if (feeder->credit && !feeder->reading) {
         feeder->reading = true;

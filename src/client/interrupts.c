@@ -13,8 +13,8 @@ enum {
 };
 
 /* SIGPIPE, SIGXFSZ, SIGTTIN and SIGTTOU are taken only so that the calls that raise them fail instead. */
-static const int handled[] = {SIGINT,  SIGTERM, SIGHUP,  SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGURG,
-                              SIGTSTP, SIGCONT, SIGPIPE, SIGXFSZ, SIGTTIN, SIGTTOU, 0};
+static const int handled[] = {SIGINT,  SIGTERM, SIGHUP,  SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGURG, SIGABRT,
+                              SIGXCPU, SIGTSTP, SIGCONT, SIGPIPE, SIGXFSZ, SIGTTIN, SIGTTOU, 0};
 
 struct interrupts {
     struct interrupt_ops ops;
@@ -92,7 +92,9 @@ static void on_signal(void *ctx, const struct signalfd_siginfo *info)
         interrupts->ops.stop(interrupts->ctx, signo, signo == SIGINT && interrupts->had_ctrl_c);
         interrupts->had_ctrl_c |= signo == SIGINT;
         interrupts->was_typed |= signo == SIGINT && info->ssi_code == SI_KERNEL;
-    } else if (signo == SIGUSR1 || signo == SIGUSR2 || signo == SIGALRM || signo == SIGURG) {
+    } else if (signo == SIGUSR1 || signo == SIGUSR2 || signo == SIGALRM || signo == SIGURG ||
+               signo == SIGABRT ||
+               (signo == SIGXCPU && info->ssi_code != SI_KERNEL) /* a batch system's warning */) {
         interrupts->ops.forward(interrupts->ctx, signo, false);
     } else if (signo == SIGTSTP && !interrupts->pausing) {
         interrupts->pausing = info->ssi_code == SI_KERNEL ? SIGTSTP : SIGSTOP;

@@ -259,20 +259,20 @@ void host_cancel(void *ctx, uint32_t world_id)
     struct host_rank *rank;
 
     world->cancelled = true;
-    LIST_FOREACH(rank, &host->spawning, link)
-    if (rank->world == world && !rank->reaped)
-        spawn_cancel(&rank->spawn->spawn);
+    LIST_FOREACH (rank, &host->spawning, link)
+        if (rank->world == world && !rank->reaped)
+            spawn_cancel(&rank->spawn->spawn);
 }
 
 bool host_claim(struct host *host, pid_t pid, int status, const struct rusage *usage)
 {
     struct host_rank *rank;
 
-    LIST_FOREACH(rank, &host->spawning, link)
-    if (rank->spawn->spawn.pid == pid && !rank->reaped) {
-        rank->pid = pid;
-        host_note_death(rank, status, usage);
-        return true;
-    }
+    LIST_FOREACH (rank, &host->spawning, link)
+        if (rank->spawn->spawn.pid == pid && !rank->reaped) {
+            rank->pid = pid;
+            host_note_death(rank, status, usage);
+            return true;
+        }
     return false;
 }

@@ -10,8 +10,10 @@ enum {
 
 struct occasion *outside_find(struct outside *outside, int signo, enum witness witness, msec_t now)
 {
+    bool echoes = signo == SIGTERM && witness != WITNESS_LAUNCHER; /* Slurm's time limit sends it twice */
+
     VEC_EACH (occasion, &outside->occasions)
-        if (occasion->signo == signo && !(occasion->witnesses & witness) &&
+        if (occasion->signo == signo && (echoes || !(occasion->witnesses & witness)) &&
             now - occasion->began < SAME_OCCASION)
             return occasion;
     return NULL;

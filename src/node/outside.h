@@ -31,7 +31,7 @@ struct outside {
     VEC(struct occasion) occasions;
 };
 
-/* The recent occasion of this signal that the witness has had no part in, or NULL. */
+/* The recent occasion of this signal of which the witness may have got a copy, or NULL. */
 struct occasion *outside_find(struct outside *outside, int signo, enum witness witness, msec_t now);
 /* Adds the witness to that occasion or to a new one, which is then due once other copies have had time. */
 struct occasion *outside_note(struct outside *outside, int signo, enum witness witness, msec_t now);

@@ -11,8 +11,7 @@
 
 enum {
     MAX_WRAPPERS = 16,
-    KERNEL_LOOKS = 5,
-    KERNEL_LOOK_US = 10000,
+    SECOND_LOOK_US = 50000,
 };
 
 /* A rank's live processes. */
@@ -26,22 +25,30 @@ static void add_member(void *family, const struct procfs_stat *stat)
         VEC_PUSH(&((struct family *)family)->members, *stat);
 }
 
-static bool is_in_kernel(pid_t pid)
+/* Whether it has been there at both looks. */
+static bool is_in_kernel(const struct family *family, pid_t pid)
 {
-    struct procfs_stat stat;
+    struct procfs_stat now;
 
-    for (int look = 0; look < KERNEL_LOOKS; look++) {
-        if (!procfs_stat(pid, &stat) || !stat.uninterruptible)
-            return false;
-        usleep(KERNEL_LOOK_US);
-    }
-    return true;
+    VEC_EACH (member, &family->members)
+        if (member->pid == pid)
+            return member->uninterruptible && procfs_stat(pid, &now) && now.uninterruptible;
+    return false;
 }
 
-static bool uses_mpi(pid_t pid)
+static bool any_in_kernel(const struct map *families)
+{
+    MAP_EACH (entry, families)
+        VEC_EACH (member, &((const struct family *)entry->value)->members)
+            if (member->uninterruptible)
+                return true;
+    return false;
+}
+
+static bool uses_mpi(const struct family *family, pid_t pid)
 {
     char *path = xasprintf("/proc/%d/maps", pid), *line = NULL;
-    FILE *maps = is_in_kernel(pid) ? NULL : fopen(path, "re"); /* it may hold the lock on that file */
+    FILE *maps = is_in_kernel(family, pid) ? NULL : fopen(path, "re"); /* it may hold the lock on that file */
     size_t capacity = 0;
     bool found = false;
 
@@ -60,7 +67,8 @@ static pid_t find_mpi_descendant(const struct family *family, pid_t pid, int dep
         if (child->parent != pid || depth == MAX_WRAPPERS)
             continue;
 
-        pid_t found = uses_mpi(child->pid) ? child->pid : find_mpi_descendant(family, child->pid, depth + 1);
+        pid_t found =
+            uses_mpi(family, child->pid) ? child->pid : find_mpi_descendant(family, child->pid, depth + 1);
         if (found)
             return found;
     }
@@ -147,11 +155,11 @@ static char *write_stack(const struct backtrace *trace)
 }
 
 /* A process in the kernel cannot be stopped, and waiting for each of many would take long. */
-static bool take_trace(pid_t pid, struct backtrace *trace, struct error *err)
+static bool take_trace(const struct family *family, pid_t pid, struct backtrace *trace, struct error *err)
 {
     char place[128];
 
-    if (!is_in_kernel(pid))
+    if (!is_in_kernel(family, pid))
         return backtrace_take(pid, trace, err);
     if (procfs_read(place, sizeof place, "/proc/%d/wchan", pid) && !isdigit((unsigned char)*place))
         return error_set(err, "it waits in the kernel, in %s", place);
@@ -160,14 +168,15 @@ static bool take_trace(pid_t pid, struct backtrace *trace, struct error *err)
 
 static char *stack_of(pid_t pid, const struct family *family)
 {
-    pid_t program = uses_mpi(pid) ? pid : find_mpi_descendant(family, pid, 0), next = program ? program : pid;
+    pid_t program = uses_mpi(family, pid) ? pid : find_mpi_descendant(family, pid, 0),
+          next = program ? program : pid;
     struct backtrace trace = {0};
     struct error err;
     bool taken = false;
 
     for (int depth = 0; next && depth < MAX_WRAPPERS; depth++) {
         backtrace_clear(&trace);
-        taken = take_trace(next, &trace, &err);
+        taken = take_trace(family, next, &trace, &err);
         next = !program && waits_for_child(&trace) ? first_child(family, next) : 0;
     }
 
@@ -183,6 +192,8 @@ void stacks_take(const struct map *ranks, void (*found)(void *value, char *stack
     MAP_EACH (rank, ranks)
         map_put(&families, rank->id, xcalloc(1, sizeof(struct family)));
     procfs_each_below(&families, add_member);
+    if (any_in_kernel(&families))
+        usleep(SECOND_LOOK_US);
     MAP_EACH (rank, ranks) {
         struct family *family = map_get(&families, rank->id);
 

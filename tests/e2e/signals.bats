@@ -27,9 +27,9 @@ start_trapping() {
     done
 }
 
-@test "SIGUSR1 and SIGUSR2 reach each rank once, and the job goes on" {
+@test "SIGUSR1, SIGUSR2, SIGABRT and SIGXCPU reach each rank once, and the job goes on" {
     local signal
-    for signal in USR1 USR2; do
+    for signal in USR1 USR2 ABRT XCPU; do
         start_trapping "$signal" "echo got $signal"
         kill "-$signal" -- "-$job"
         await_output "^got $signal" 2

@@ -109,6 +109,22 @@ in_foreground() { [[ $(ps -o stat= -p "$1") == *+* ]]; }
     await_output '^finished' 2
 }
 
+@test "a pager gets the keys that are typed for it" {
+    cat >pager <<'E'
+read -r _
+stty -icanon </dev/tty
+echo "ready $$"
+sleep 0.5
+echo "keys: $(timeout --foreground 5 head -c 3 </dev/tty)"
+stty icanon </dev/tty
+touch finish
+E
+    enter "tutti -n 1 sh -c 'echo; until [ -e finish ]; do sleep 0.05; done' | sh pager"
+    await_ready 1
+    enter jkq
+    await_output 'keys: jkq'
+}
+
 @test "a hang-up ends the job and leaves nothing" {
     enter 'tutti -n 2 --report report.json sh worker'
     await_ready 2

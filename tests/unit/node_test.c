@@ -417,6 +417,19 @@ static void a_batch_signal_reaches_ranks_once(void **state)
     }
 }
 
+static void a_time_limits_two_sigterms_are_one(void **state)
+{
+    struct bench *bench = *state;
+
+    run(bench, 1);
+    node_signalled(bench->node, SIGTERM, true, bench->now);
+    pass(bench, 80);
+    node_signalled(bench->node, SIGTERM, true, bench->now);
+    pass(bench, 10000);
+    assert_int_equal(occurrences(buf_text(&bench->log), "kill"), 1);
+    buf_clear(&bench->log);
+}
+
 static void the_news_of_a_batch_signal_overtakes_the_exit_that_it_caused(void **state)
 {
     struct bench *bench = *state;
@@ -448,6 +461,7 @@ int main(void)
         TEST(input_is_credited_as_it_is_written_and_then_closed),
         TEST(a_node_ends_on_sigterm_unless_the_launcher_got_it_too),
         TEST_IN_ALLOCATION(a_batch_signal_reaches_ranks_once),
+        TEST_IN_ALLOCATION(a_time_limits_two_sigterms_are_one),
         TEST_IN_ALLOCATION(the_news_of_a_batch_signal_overtakes_the_exit_that_it_caused),
     };
 
