@@ -10,8 +10,7 @@
 #include "os/loop.h"
 
 enum {
-    LOOKAHEAD =
-        16, /* jobs that wait in the pool beyond one for each slot, so that none idles and gaps are filled */
+    LOOKAHEAD = 16, /* jobs in the pool beyond one for each slot, so that none idles and gaps are filled */
     REDRAW_EVERY = 200,
     BAR_WIDTH = 24,
 };
@@ -23,7 +22,8 @@ struct batch {
     struct batch_log *log;
     struct alarm *redraw;
     msec_t began;
-    size_t next, open, most_open; /* the next line, and how many are in the pool */
+    size_t next, open; /* the next line, and how many are in the pool */
+    size_t slots;      /* of the pool; 0 once it can run no more jobs */
     size_t total, done, skipped;
     struct idset failed; /* line numbers */
     int trouble;         /* the status, if the batch as a whole cannot go on */
@@ -47,15 +47,17 @@ static void halt(struct batch *batch, int status)
 static void count_result(struct batch *batch, const struct batch_line *line, const JobStatus *status)
 {
     Cause__Kind kind = status->cause->kind;
-    bool cut_short = kind == CAUSE__KIND__INTERRUPTED && runner_interrupt(batch->runner);
+    int interrupt = runner_interrupt(batch->runner);
+    bool cut_short =
+        kind == CAUSE__KIND__INTERRUPTED ? interrupt || !batch->slots : !batch->slots && !status->size;
     JobStatus logged = *status;
     struct error err = {0};
 
-    if (cut_short &&
-        logged.status == 0) /* it has saved its state at most, so a resumed batch runs it again */
-        logged.status = STATUS_SIGNAL + runner_interrupt(batch->runner);
+    /* It has saved its state at most, so a resumed batch runs it again. */
+    if (kind == CAUSE__KIND__INTERRUPTED && logged.status == 0)
+        logged.status = STATUS_SIGNAL + (interrupt ? interrupt : SIGTERM);
     batch->done += !cut_short;
-    if (!cut_short && status->status)
+    if (!cut_short && logged.status)
         idset_add(&batch->failed, line->number);
     if (batch->log && !batch->trouble && !batch_log_add(batch->log, line, &logged, &err)) {
         runner_say(batch->runner, "%s", err.text);
@@ -77,6 +79,7 @@ static void on_finished(void *ctx, const JobStatus *status)
     struct entry *entry = ctx;
     struct batch *batch = entry->batch;
 
+    batch->slots = status->pool_slots;
     count_result(batch, entry->line, status);
     entry_free(entry);
     batch->open--;
@@ -111,7 +114,7 @@ static void submit(struct batch *batch, const struct batch_line *line)
 
 static void submit_more(struct batch *batch)
 {
-    while (batch->next < batch->file.lines.count && batch->open < batch->most_open &&
+    while (batch->next < batch->file.lines.count && batch->slots && batch->open < batch->slots + LOOKAHEAD &&
            !runner_interrupt(batch->runner) && !session_ended(runner_session(batch->runner))) {
         const struct batch_line *line = &batch->file.lines.items[batch->next++];
 
@@ -153,6 +156,10 @@ static int conclude(struct batch *batch)
     if (failed && batch->trouble != STATUS_SIGNAL + SIGPIPE)
         runner_say(batch->runner, "%zu of %zu job%s failed: line%s %s", failed, batch->total,
                    plural(batch->total), plural(failed), lines);
+    if (undone && !batch->trouble && interrupt)
+        runner_say(batch->runner, "interrupted by %s", words_signal(interrupt).text);
+    else if (undone && !batch->trouble && !session_ended(runner_session(batch->runner)))
+        runner_say(batch->runner, "the pool is stopping, or has no host left");
     if (undone && batch->trouble != STATUS_SIGNAL + SIGPIPE)
         runner_say(batch->runner, "%zu job%s did not run to the end%s", undone, plural(undone),
                    batch->log ? "; --resume takes up the rest" : "");
@@ -172,9 +179,8 @@ static int run_lines(struct batch *batch)
                          : session_ask(session, &(Ask){WIRE(ask), .what = ASK__WHAT__STATUS}, MSEC_NEVER);
     int status = survey_status(batch->runner, answer);
 
-    batch->most_open = LOOKAHEAD;
     for (size_t i = 0; answer && i < answer->n_hosts; i++)
-        batch->most_open += answer->hosts[i]->slots;
+        batch->slots += answer->hosts[i]->slots ? answer->hosts[i]->slots : 1;
     wire_free(answer);
     if (status)
         return status;

@@ -5,6 +5,8 @@
 #include "cli/say.h"
 #include "cli/survey.h"
 #include "cli/verbs.h"
+#include "control/report.h"
+#include "os/loop.h"
 
 static void on_finished(void *ctx, const JobStatus *status)
 {
@@ -30,6 +32,21 @@ static void show_map(struct runner *runner, const struct command *command)
     wire_free(answer);
 }
 
+/* A report of an earlier run must not pass for this one's. */
+static int refuse(const struct command *command, struct error *err)
+{
+    Cause cause = {WIRE(cause), .kind = CAUSE__KIND__NOT_STARTED, .detail = err->text};
+    json_t *report = report_of_job(&(JobStatus){
+        WIRE(job_status), .name = command->job->name, .state = JOB_STATUS__STATE__ENDED,
+        .status = STATUS_USAGE, .cause = &cause, .started_ms = clock_wall(), .ended_ms = clock_wall()});
+    struct error ignored = {0};
+
+    if (command->report)
+        report_save(report, command->report, &ignored);
+    json_decref(report);
+    return say_error(err, STATUS_USAGE);
+}
+
 int verb_run(struct command *command)
 {
     int status = STATUS_TUTTI;
@@ -40,12 +57,10 @@ int verb_run(struct command *command)
                              .finished = on_finished,
                              .ctx = &status};
     struct error err = {0};
+    struct runner *runner = runner_check(&job, &err) ? survey_begin(command, &err) : NULL;
 
-    if (!runner_check(&job, &err))
-        return say_error(&err, STATUS_USAGE);
-    struct runner *runner = survey_begin(command, &err);
     if (!runner)
-        return say_error(&err, STATUS_USAGE);
+        return refuse(command, &err);
     if (command->show_map)
         show_map(runner, command);
     runner_submit(runner, &job);

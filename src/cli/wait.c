@@ -14,6 +14,7 @@
 enum {
     LOOK_AGAIN = 1000, /* where the folder's changes are not reported, as on a shared file system */
     MENTION_AFTER = 2000,
+    CLOSE_SECONDS = 3,
 };
 
 struct waiter {
@@ -23,15 +24,6 @@ struct waiter {
     msec_t deadline;
     json_t *old; /* an object whose keys are the jobs that were over before the wait began */
 };
-
-static bool is_reachable(const struct waiter *waiter, const char *id)
-{
-    int fd = state_dir_connect_launch(waiter->visit.dir, id);
-
-    if (fd >= 0)
-        close(fd);
-    return fd >= 0;
-}
 
 static double started(const json_t *record)
 {
@@ -49,7 +41,7 @@ static json_t *choose_present(struct waiter *waiter, json_t *records)
 
         if (!record_is_of(record, waiter->job))
             continue;
-        if (!record_has_ended(record) && is_reachable(waiter, id)) {
+        if (!record_has_ended(record) && state_dir_answers(waiter->visit.dir, id)) {
             running = record;
         } else {
             over = record;
@@ -78,7 +70,8 @@ static json_t *choose(struct waiter *waiter, bool first_look)
     json_t *chosen = json_incref(first_look ? choose_present(waiter, records) : choose_next(waiter, records));
 
     json_decref(records);
-    if (!chosen && waiter->job && is_reachable(waiter, waiter->job)) /* a line of a batch has no record */
+    if (!chosen && waiter->job &&
+        state_dir_answers(waiter->visit.dir, waiter->job)) /* a line of a batch has no record */
         chosen = json_pack("{ss}", "job", waiter->job);
     return chosen;
 }
@@ -137,6 +130,14 @@ static json_t *lost_record(const json_t *record, const char *detail)
     return lost;
 }
 
+/* A launch for one job cleans up by closing. */
+static void await_close(struct event_base *loop, const struct session *session)
+{
+    event_base_loopexit(loop, &(struct timeval){.tv_sec = CLOSE_SECONDS});
+    while (!session_ended(session) && !event_base_got_exit(loop))
+        event_base_loop(loop, EVLOOP_ONCE);
+}
+
 /* The report of the job's end, or NULL when the time is up. */
 static json_t *await_end(const struct waiter *waiter, const json_t *record)
 {
@@ -149,6 +150,8 @@ static json_t *await_end(const struct waiter *waiter, const json_t *record)
 
     if (!end && detail)
         end = lost_record(record, detail);
+    if (answer && strcmp(answer->id, id) == 0)
+        await_close(waiter->visit.loop, session);
     wire_free(answer);
     session_free(session);
     return end;

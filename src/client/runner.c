@@ -216,6 +216,7 @@ static void on_message(void *ctx, const Msg *msg)
         runner_status(runner, msg->progress->text ? msg->progress->text : "");
         break;
     case MSG__BODY_HURRY:
+        to_head(runner, &msg->hurry->base);
         if (runner->interrupt || runner->tasks.count == 1)
             console_hurry(runner->console, READER_PATIENCE);
         break;

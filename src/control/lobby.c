@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <event2/listener.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -10,7 +11,8 @@
 #include "os/loop.h"
 
 enum {
-    ACCEPT_RETRY = 200
+    ACCEPT_RETRY = 200,
+    SPARE_FILES = 32, /* that clients leave for records and links */
 };
 
 struct visitor {
@@ -52,7 +54,21 @@ static void on_closed(void *ctx)
     uint32_t id = visitor->id;
 
     visitor_free(map_remove(&lobby->visitors, id));
+    evconnlistener_enable(lobby->listener);
     lobby->ops.gone(lobby->ctx, id);
+}
+
+/* Descriptors run short. Past the hard limit, further clients wait in the backlog until one leaves. */
+static void make_room(struct lobby *lobby, int newest)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || (rlim_t)newest + SPARE_FILES < limit.rlim_cur)
+        return;
+    if (limit.rlim_cur < limit.rlim_max)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    else
+        evconnlistener_disable(lobby->listener);
 }
 
 static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *address, int size,
@@ -71,9 +87,10 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struc
     visitor->channel = channel_new(evconnlistener_get_base(listener), fd,
                                    &(struct channel_ops){on_message, on_closed}, visitor);
     map_put(&lobby->visitors, visitor->id, visitor);
+    make_room(lobby, fd);
 }
 
-/* Descriptors have run out: clients wait in the backlog until some are free. */
+/* Something else has used up the descriptors. */
 static void on_accept_error(struct evconnlistener *listener, void *arg)
 {
     struct lobby *lobby = arg;

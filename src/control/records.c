@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "base/map.h"
 #include "os/files.h"
 
 #define RUNNING ".running"
@@ -24,23 +25,32 @@ static void list_records(const struct state_dir *dir, struct strv *names)
             strv_remove(names, i);
 }
 
-static bool still_runs(const struct state_dir *dir, const char *name)
+/* `launches` remembers which answer, since a pool may have hundreds of jobs. */
+static bool still_runs(const struct state_dir *dir, const char *name, struct map *launches)
 {
-    int fd = ends_with(name, RUNNING) ? state_dir_connect_launch(dir, strchr(name, '-') + 1) : -1;
-
-    if (fd >= 0)
-        close(fd);
-    return fd >= 0;
+    if (!ends_with(name, RUNNING))
+        return false;
+    const char *job = strchr(name, '-') + 1;
+    char *id = xstrndup(job, strcspn(job, "."));
+    bool *answers = map_get_name(launches, id);
+    if (!answers)
+        map_put_name(launches, id, answers = xmemdup(&(bool){state_dir_answers(dir, id)}, sizeof(bool)));
+    free(id);
+    return *answers;
 }
 
+/* Jobs that still run do not count. */
 static void prune(const struct state_dir *dir)
 {
     struct strv names = {0};
+    struct map launches = {0};
+    size_t over = 0;
 
     list_records(dir, &names);
-    for (size_t i = 0; i + RECORDS_KEPT < names.count; i++)
-        if (!still_runs(dir, names.items[i]))
+    for (size_t i = names.count; names.count > RECORDS_KEPT && i--;)
+        if (!still_runs(dir, names.items[i], &launches) && ++over > RECORDS_KEPT)
             unlinkat(dir->fd, names.items[i], 0);
+    map_clear(&launches, free);
     strv_clear(&names);
 }
 

@@ -118,6 +118,15 @@ int state_dir_connect_launch(const struct state_dir *dir, const char *id)
     return fd;
 }
 
+bool state_dir_answers(const struct state_dir *dir, const char *id)
+{
+    int fd = state_dir_connect_launch(dir, id);
+
+    if (fd >= 0)
+        close(fd);
+    return fd >= 0;
+}
+
 void state_dir_launches(const struct state_dir *dir, struct strv *ids)
 {
     struct strv names = {0};

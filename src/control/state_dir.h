@@ -1,8 +1,10 @@
 /* The user's private folder of control sockets and job records, which every login finds in the same place.
  *
- *     ID.sock          the head of launch ID        TIME-JOB.running   a job that had not ended when last
- * heard of ID-NODE.sock     one of its nodes             TIME-JOB.json      a job that has ended NAME.pool a
- * link to a pool's socket
+ *     ID.sock            the head of launch ID
+ *     ID-NODE.sock       one of its nodes
+ *     NAME.pool          a link to a pool's socket
+ *     TIME-JOB.running   a job that had not ended when last heard of
+ *     TIME-JOB.json      a job that has ended
  */
 #pragma once
 
@@ -27,5 +29,7 @@ struct sockaddr_un state_dir_address(const struct state_dir *dir, const char *na
 int state_dir_connect(const struct state_dir *dir, const char *name);
 /* The same for any of the launch's sockets, the head's first. `id` may be a job's. */
 int state_dir_connect_launch(const struct state_dir *dir, const char *id);
+/* Whether that would succeed. */
+bool state_dir_answers(const struct state_dir *dir, const char *id);
 /* Adds the id of each launch that has a socket here, once. */
 void state_dir_launches(const struct state_dir *dir, struct strv *ids);

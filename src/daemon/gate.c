@@ -1,9 +1,12 @@
 #include "daemon/gate.h"
 
+#include <unistd.h>
+
 #include "control/lobby.h"
 #include "control/records.h"
 
 struct gate {
+    const char *id;
     struct state_dir *dir;
     struct lobby *lobby;
     struct sink head;
@@ -29,7 +32,7 @@ struct gate *gate_new(struct event_base *loop, const struct boot *boot, struct s
     if (boot->forked || boot->pool->launcher == LAUNCHER__LAUNCHER_LOCAL)
         return NULL;
     struct gate *gate = xmalloc(sizeof *gate);
-    *gate = (struct gate){.dir = state_dir_open(&ignored), .head = head};
+    *gate = (struct gate){.id = boot->id, .dir = state_dir_open(&ignored), .head = head};
     if (gate->dir)
         gate->lobby = lobby_open(loop, gate->dir, boot->id, boot->node,
                                  &(struct lobby_ops){on_message, on_gone}, gate, &ignored);
@@ -59,11 +62,16 @@ void gate_receive(struct gate *gate, const Msg *msg)
 static void say_farewell(struct gate *gate, const char *why)
 {
     struct blob *packed = msg_pack(&(Farewell){WIRE(farewell), .why = (char *)why}.base);
+    char *head_socket = xasprintf("%s.sock", gate->id);
+    int head = state_dir_connect(gate->dir, head_socket); /* if it shares this folder, it knows better */
 
-    MAP_EACH (entry, &gate->running) {
-        report_launcher_lost(entry->value, why);
-        records_keep(gate->dir, entry->value);
+    for (struct map_entry *job = gate->running.first; head < 0 && job; job = job->next) {
+        report_launcher_lost(job->value, why);
+        records_keep(gate->dir, job->value);
     }
+    if (head >= 0)
+        close(head);
+    free(head_socket);
     lobby_send_all(gate->lobby, packed->data, packed->size);
     blob_unref(packed);
 }

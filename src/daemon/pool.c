@@ -12,14 +12,7 @@
 #include "os/loop.h"
 #include "plan/spawn.h"
 
-/* A client's number holds where it is connected above its number there. */
-enum {
-    AT_OWNER,
-    AT_LOBBY,
-    AT_FIRST_NODE
-};
-#define CLIENT(place, number) ((uint64_t)(place) << 32 | (number))
-#define OWNER CLIENT(AT_OWNER, 1)
+#define OWNER head_client_at(ID_NONE, UINT32_MAX) /* the lobby counts from 1 */
 
 struct pool {
     struct pool_config config;
@@ -32,7 +25,6 @@ struct pool {
     struct reaper *reaper;
     struct alarm *alarm, *post;
     VEC(struct blob *) posted; /* by the owner */
-    struct map relayed;        /* the clients that are connected to nodes */
     bool closing;
 
     struct state_dir *dir; /* NULL if it cannot be used */
@@ -66,7 +58,7 @@ static void to_nodes(void *ctx, const struct idset *nodes, const ProtobufCMessag
 static void to_client(void *ctx, uint64_t client, const ProtobufCMessage *body)
 {
     struct pool *pool = ctx;
-    uint32_t place = client >> 32, number = (uint32_t)client;
+    uint32_t node = head_node_of_client(client), number = (uint32_t)client;
 
     if (client == OWNER) {
         Msg msg = msg_wrap(body);
@@ -75,10 +67,10 @@ static void to_client(void *ctx, uint64_t client, const ProtobufCMessage *body)
         return;
     }
     struct blob *packed = msg_pack(body);
-    if (place == AT_LOBBY)
+    if (node == ID_NONE)
         lobby_send(pool->lobby, number, packed->data, packed->size);
     else
-        to_nodes(pool, IDSET_OF(place - AT_FIRST_NODE),
+        to_nodes(pool, IDSET_OF(node),
                  &(Relay){WIRE(relay), .client = number, .message = {packed->size, packed->data}}.base);
     blob_unref(packed);
 }
@@ -126,31 +118,28 @@ static void from_client(struct pool *pool, uint64_t client, const uint8_t *data,
 
 static void client_gone(struct pool *pool, uint64_t client)
 {
-    map_remove(&pool->relayed, client);
     head_client_gone(pool->head, client, clock_now());
     rearm(pool);
 }
 
 static void on_lobby_message(void *ctx, uint32_t client, const uint8_t *data, size_t size)
 {
-    from_client(ctx, CLIENT(AT_LOBBY, client), data, size);
+    from_client(ctx, head_client_at(ID_NONE, client), data, size);
 }
 
 static void on_lobby_gone(void *ctx, uint32_t client)
 {
-    client_gone(ctx, CLIENT(AT_LOBBY, client));
+    client_gone(ctx, head_client_at(ID_NONE, client));
 }
 
 static void on_relay(struct pool *pool, uint32_t node, const Relay *relay)
 {
-    uint64_t client = CLIENT(AT_FIRST_NODE + node, relay->client);
+    uint64_t client = head_client_at(node, relay->client);
 
-    if (relay->message.len == 0) {
+    if (relay->message.len == 0)
         client_gone(pool, client);
-        return;
-    }
-    map_put(&pool->relayed, client, pool);
-    from_client(pool, client, relay->message.data, relay->message.len);
+    else
+        from_client(pool, client, relay->message.data, relay->message.len);
 }
 
 static void on_node_message(void *ctx, uint32_t node, const uint8_t *data, size_t size)
@@ -173,9 +162,6 @@ static void on_news(void *ctx, uint32_t node, enum host_news news, const char *d
     if (pool->closing)
         return;
     head_host_news(pool->head, node, news, detail, hint, clock_now());
-    MAP_EACH (entry, &pool->relayed)
-        if (news == HOST_LOST && entry->id >> 32 == AT_FIRST_NODE + node)
-            client_gone(pool, entry->id);
     rearm(pool);
 }
 
@@ -283,7 +269,6 @@ void pool_free(struct pool *pool)
     VEC_EACH (packed, &pool->posted)
         blob_unref(*packed);
     VEC_CLEAR(&pool->posted);
-    map_clear(&pool->relayed, NULL);
     free(pool);
 }
 

@@ -11,6 +11,8 @@
 enum {
     CAUSE_DELAY = 500, /* for the ranks' last output, and for a deeper cause to show */
     HOSTS_DELAY = 100, /* hosts that are lost together are named together */
+    BURST = 1000,
+    BURST_LINES = 4, /* so many losses in a burst get a line each */
 };
 
 void announce_add_refusal(struct world *world, uint32_t rank, const Refusal *refusal)
@@ -27,14 +29,12 @@ void announce_add_refusal(struct world *world, uint32_t rank, const Refusal *ref
         group = &attempt->refused.items[attempt->refused.count - 1];
     }
     idset_add(&group->ranks, rank);
-    idset_add(&group->nodes, world->ranks[rank].node);
 }
 
 static void refused_clear(struct refused *group)
 {
     wire_free(group->refusal);
     idset_clear(&group->ranks);
-    idset_clear(&group->nodes);
 }
 
 static void add_pool_line(const struct head *head, const char *libpmix, struct buf *text)
@@ -58,16 +58,14 @@ static void take_refusals(struct world *world, struct buf *text)
             attempt->refused.items[kept++] = *group;
             continue;
         }
-        char *ranks = world_name_ranks(world, &group->ranks),
-             *hosts = roster_names(world->job->head, &group->nodes);
+        char *ranks = world_locate_ranks(world, &group->ranks);
         bool hinted = strstr(buf_text(text), group->refusal->hint);
-        buf_printf(text, "%s%s on %s: %s", text->size ? "\n" : "", ranks, hosts, group->refusal->text);
+        buf_printf(text, "%s%s: %s", text->size ? "\n" : "", ranks, group->refusal->text);
         if (*group->refusal->libpmix)
             add_pool_line(world->job->head, group->refusal->libpmix, text);
         else if (!hinted)
             buf_printf(text, "\n%s", group->refusal->hint);
         free(ranks);
-        free(hosts);
         refused_clear(group);
     }
     attempt->refused.count = kept;
@@ -81,6 +79,42 @@ void announce_failed_spawn(struct world *world)
     if (text.size)
         timeline_say(world->job, "spawn-failed", "cannot spawn %s", text.data);
     buf_clear(&text);
+}
+
+static const char *outlook(const struct attempt *attempt)
+{
+    return attempt->running && attempt->stop == STOP_NONE ? "; the job goes on" : "";
+}
+
+void announce_loss(struct world *world, uint32_t rank, const struct cause *cause)
+{
+    struct job *job = world->job;
+
+    if (job->head->now >= job->now.burst_end) {
+        announce_losses(world, true);
+        job->now.burst_end = job->head->now + BURST;
+        job->now.burst = 0;
+    }
+    if (job->now.burst++ < BURST_LINES)
+        timeline_say(job, "rank-lost", "%s%s", cause->detail, outlook(&job->now));
+    else
+        idset_add(idset_in_map(&world->untold_losses, cause->what), rank);
+}
+
+void announce_losses(struct world *world, bool now)
+{
+    struct job *job = world->job;
+
+    if (world->untold_losses.count == 0 || !(now || head_due(job->head, job->now.burst_end)))
+        return;
+    MAP_EACH (loss, &world->untold_losses) {
+        char *who = world_locate_ranks(world, loss->value);
+
+        timeline_say(job, "rank-lost", "%s%s %s%s", who, idset_count(loss->value) > 1 ? ": each" : "",
+                     loss->name, outlook(&job->now));
+        free(who);
+    }
+    map_clear(&world->untold_losses, idset_free);
 }
 
 void announce_add_host(struct job *job, uint32_t node)
@@ -131,6 +165,20 @@ static void word_interrupt(const struct job *job, struct buf *text)
         buf_puts(text, " (Ctrl-C again kills at once)");
 }
 
+/* `| head` is no news to the user. What befalls a whole batch is told by the batch, once. */
+static bool is_news(const struct job *job)
+{
+    const struct cause *cause = &job->now.cause;
+
+    if (cause->kind == CAUSE__KIND__OUTPUT)
+        return cause->status != STATUS_SIGNAL + SIGPIPE;
+    if (!job->submit->minor)
+        return true;
+    if (cause->kind == CAUSE__KIND__INTERRUPTED)
+        return job->now.running > 0;
+    return job->now.ordinals || roster_slots(job->head);
+}
+
 void announce_cause(struct job *job)
 {
     struct attempt *attempt = &job->now;
@@ -142,7 +190,7 @@ void announce_cause(struct job *job)
     attempt->announced = true;
     if (cause->kind == CAUSE__KIND__NOT_STARTED && cause->ordinal)
         take_refusals(world_first(job), &text);
-    else if (cause->kind == CAUSE__KIND__HOST_LOST && !job->spec->recoverable)
+    else if (cause->kind == CAUSE__KIND__HOST_LOST && (!job->spec->recoverable || !attempt->started))
         word_hosts(job, &text);
     if (text.size) {
         free(cause->detail);
@@ -156,10 +204,7 @@ void announce_cause(struct job *job)
         buf_printf(&text, "\nas a consequence, %s", attempt->consequence);
     if (cause->hint)
         buf_printf(&text, "\n%s", cause->hint);
-    if (cause->status == STATUS_SIGNAL + SIGPIPE && cause->kind == CAUSE__KIND__OUTPUT)
-        timeline_note(job, "failure", "%s", text.data); /* `| head` is no news to the user */
-    else
-        timeline_say(job, "failure", "%s", text.data);
+    (is_news(job) ? timeline_say : timeline_note)(job, "failure", "%s", text.data);
     buf_clear(&text);
 }
 
@@ -184,7 +229,7 @@ void announce_end(struct job *job)
     unsigned long long failed = attempt->failed, stopped = attempt->stopped;
     struct buf text = {0};
 
-    if (job->spec->recoverable)
+    if (job->spec->recoverable && attempt->started)
         announce_hosts(job);
     announce_cause(job);
     announce_hosts(job);

@@ -4,6 +4,9 @@
 #include "head/state.h"
 
 void announce_add_refusal(struct world *world, uint32_t rank, const Refusal *refusal);
+/* A recoverable job has lost a rank. Of many at once, all but the first few wait for announce_losses(). */
+void announce_loss(struct world *world, uint32_t rank, const struct cause *cause);
+void announce_losses(struct world *world, bool now);
 /* The host has taken ranks of the job with it. */
 void announce_add_host(struct job *job, uint32_t node);
 /* Tells what has waited long enough. */

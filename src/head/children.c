@@ -5,6 +5,7 @@
 #include "base/strv.h"
 #include "head/announce.h"
 #include "head/job.h"
+#include "head/lineup.h"
 #include "head/queue.h"
 #include "head/roster.h"
 #include "head/timeline.h"
@@ -77,7 +78,7 @@ static bool has_its_hosts(struct job *job, const struct spawn *spawn, struct err
 
     IDSET_EACH (node, &spawn->new_hosts) {
         if (roster_is_present(job->head, node))
-            queue_adopt_host(job, node);
+            lineup_adopt(job, node);
         else if (idset_has(&job->head->starting, node))
             starting = true;
         else
@@ -178,6 +179,8 @@ void children_advance(struct job *job)
     job->now.spawns.count = kept;
     if (kept)
         idset_add(&job->head->spawning, job->id);
+    else if (idset_remove(&job->head->spawning, job->id))
+        job->head->reschedule = true;
 }
 
 void children_doom(struct world *world)

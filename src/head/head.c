@@ -1,11 +1,11 @@
 /* Takes each event to the part of the head that it concerns, and then lets the consequences run. */
 #include "exchange/exchange.h"
+#include "head/absence.h"
 #include "head/children.h"
 #include "head/job.h"
 #include "head/queue.h"
 #include "head/roster.h"
 #include "head/traffic.h"
-#include "head/verdict.h"
 #include "head/watch.h"
 #include "head/world.h"
 
@@ -66,7 +66,7 @@ static void on_missed(void *ctx, uint32_t world_id, uint32_t rank)
     struct world *world = map_get(&head->worlds, world_id);
 
     if (world && rank < world->wire->size)
-        verdict_missed(world, rank);
+        absence_missed(world, rank);
 }
 
 struct head *head_new(const struct head_config *config, const struct head_ops *ops, void *ctx, msec_t now)
@@ -181,12 +181,15 @@ void head_host_news(struct head *head, uint32_t node, enum host_news news, const
 void head_client_message(struct head *head, uint64_t client, const Msg *msg, msec_t now)
 {
     set_time(head, now);
+    if (!roster_admit_client(head, client))
+        return;
     switch (msg->body_case) {
     case MSG__BODY_SUBMIT:
         job_submit(head, client, msg->submit);
         break;
     case MSG__BODY_STOP:
     case MSG__BODY_FLUSH:
+    case MSG__BODY_HURRY:
         job_from_client(head, client, msg);
         break;
     case MSG__BODY_ASK:
@@ -201,9 +204,7 @@ void head_client_message(struct head *head, uint64_t client, const Msg *msg, mse
 void head_client_gone(struct head *head, uint64_t client, msec_t now)
 {
     set_time(head, now);
-    MAP_EACH (entry, &head->jobs)
-        job_client_gone(entry->value, client);
-    watch_client_gone(head, client);
+    roster_drop_client(head, client);
     settle(head);
 }
 

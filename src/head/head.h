@@ -43,7 +43,19 @@ void head_node_message(struct head *head, uint32_t node, const Msg *msg, msec_t 
 void head_host_news(struct head *head, uint32_t node, enum host_news news, const char *detail,
                     const char *hint, msec_t now);
 
-/* A client is any number but 0. It sends Submit, Ask, Stop, Signal, Credit, Input, FilePiece and Flush. */
+/* A client is any number but 0. One that is connected to a node gets it from head_client_at(); it is gone
+ * once that node is lost, and a drained node stays for it. `node` is ID_NONE for the head's own. */
+static inline uint64_t head_client_at(uint32_t node, uint32_t number)
+{
+    return (uint64_t)(uint32_t)(node + 1) << 32 | number;
+}
+
+static inline uint32_t head_node_of_client(uint64_t client)
+{
+    return (uint32_t)(client >> 32) - 1;
+}
+
+/* A client sends Submit, Ask, Stop, Signal, Credit, Input, FilePiece, Flush and Hurry. */
 void head_client_message(struct head *head, uint64_t client, const Msg *msg, msec_t now);
 void head_client_gone(struct head *head, uint64_t client, msec_t now);
 

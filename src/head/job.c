@@ -6,6 +6,7 @@
 #include "exchange/exchange.h"
 #include "head/announce.h"
 #include "head/children.h"
+#include "head/lineup.h"
 #include "head/queue.h"
 #include "head/roster.h"
 #include "head/status.h"
@@ -20,6 +21,7 @@
 enum {
     MAX_PAST_WORLDS = 64,  /* spawned worlds that stay in the report after they have ended */
     QUEUE_PATIENCE = 5000, /* then the user is told that the job waits for slots */
+    CLIENT_PATIENCE = 10000,
 };
 
 void job_touch(struct job *job)
@@ -29,7 +31,7 @@ void job_touch(struct job *job)
     job->touched = true;
 }
 
-/* For the hosts that the job has so far, and with `here` for the head's. */
+/* For the hosts that the job has so far and its client's, and with `here` for the head's. */
 static void record(struct job *job, bool here)
 {
     if (job->submit->minor)
@@ -37,7 +39,10 @@ static void record(struct job *job, bool here)
     JobStatus *status = status_of_job(job, STATUS_RECORD);
     if (here)
         job->head->ops.record(job->head->ctx, status);
-    head_to_nodes(job->head, &job->nodes, &(Record){WIRE(record), .status = status}.base);
+    Record record = {WIRE(record), .status = status};
+    head_to_nodes(job->head, &job->nodes, &record.base);
+    if (!idset_has(&job->nodes, job->origin))
+        head_to_node(job->head, job->origin, &record.base);
     wire_free(status);
 }
 
@@ -69,6 +74,7 @@ void job_submit(struct head *head, uint64_t client, const Submit *submit)
     struct job *job = xmalloc(sizeof *job);
 
     *job = (struct job){.head = head, .id = ++head->last_job, .client = client, .submit = wire_copy(submit)};
+    job->origin = head_node_of_client(client);
     job->submitted = head->now;
     job->deadline = MSEC_NEVER;
     if (!job->submit->spec)
@@ -103,6 +109,8 @@ static void clear_attempt(struct attempt *attempt)
     announce_clear(attempt);
     free(attempt->cause.detail);
     free(attempt->first_loss.detail);
+    free(attempt->desertion.detail);
+    VEC_CLEAR(&attempt->held);
     *attempt = (struct attempt){0};
 }
 
@@ -113,8 +121,11 @@ void job_free(struct job *job)
     VEC_CLEAR(&job->hosts);
     VEC_CLEAR(&job->spares);
     VEC_CLEAR(&job->waiters);
+    idset_clear(&job->revived);
     idset_clear(&job->nodes);
     idset_clear(&job->unclean);
+    idset_clear(&job->staging);
+    idset_clear(&job->stocked);
     idset_clear(&job->awaited);
     idset_clear(&job->signalled);
     wire_free(job->submit);
@@ -125,7 +136,11 @@ void job_free(struct job *job)
 void job_staged(struct job *job)
 {
     job->phase = PHASE_RUNNING;
-    world_start(job->now.live.items[0]);
+    if (job->now.stop == STOP_NONE)
+        world_start(job->now.live.items[0]);
+    else
+        world_abandon(job->now.live.items[0]);
+    job_touch(job);
 }
 
 static void advise(struct job *job, const struct placed *placed)
@@ -151,11 +166,8 @@ void job_begin(struct job *job, const struct placed *placed)
         start_clock(job);
     if (!head->config.shared && !job->restarts && !job->submit->quiet)
         advise(job, placed);
-    if (job->restarts == 0 || head->config.shared)
-        record(job, false);
-    if (preloads && (job->restarts == 0 || head->config.shared))
-        traffic_stage(job);
-    else
+    record(job, false);
+    if (!preloads || !traffic_stage(job))
         job_staged(job);
 }
 
@@ -179,15 +191,21 @@ static void on_stop(struct job *job, const Stop *stop)
 
 void job_from_client(struct head *head, uint64_t client, const Msg *msg)
 {
-    bool stop = msg->body_case == MSG__BODY_STOP;
-    struct job *job = job_of_client(head, stop ? msg->stop->job : msg->flush->job, client);
+    bool stop = msg->body_case == MSG__BODY_STOP, flush = msg->body_case == MSG__BODY_FLUSH;
+    struct job *job = job_of_client(head,
+                                    stop    ? msg->stop->job
+                                    : flush ? msg->flush->job
+                                            : msg->hurry->job,
+                                    client);
 
     if (!job)
         return;
     if (stop)
         on_stop(job, msg->stop);
-    else
+    else if (flush)
         job->flushed = job->phase == PHASE_FLUSHING;
+    else
+        job->echo_deadline = MSEC_NEVER;
     job_touch(job);
 }
 
@@ -238,10 +256,11 @@ void job_host_lost(struct job *job, uint32_t node)
         timeline_say(job, "host-lost", "lost %s, where no rank runs: %s", roster_name(head, node),
                      head->members.items[node].detail);
     idset_remove(&job->unclean, node);
+    idset_remove(&job->staging, node);
     idset_remove(&job->signalled, node);
     if (idset_remove(&job->awaited, node) && job->phase == PHASE_STAGING)
         traffic_piece_stored(job);
-    queue_replace_host(job, node);
+    lineup_replace(job, node);
     job_touch(job);
 }
 
@@ -285,6 +304,7 @@ static void restart(struct job *job)
     clear_attempt(&job->now);
     job->restarts++;
     timeline_say(job, "restart", "restarting the job (%u of %u)", job->restarts, job->spec->restarts);
+    lineup_revive(job);
     enqueue(job);
 }
 
@@ -298,9 +318,12 @@ static void finish(struct job *job)
                   words_time(head->now - job->submitted).text);
     record(job, true);
     JobStatus *status = status_of_job(job, STATUS_FULL);
+    status->pool_slots = roster_slots(head);
     head_to_client(head, job->client, &(Finished){WIRE(finished), .job = job->id, .status = status}.base);
     VEC_EACH (waiter, &job->waiters)
-        head_to_client(head, *waiter, &(Answer){WIRE(answer), .n_jobs = 1, .jobs = &status}.base);
+        head_to_client(
+            head, *waiter,
+            &(Answer){WIRE(answer), .id = (char *)head->config.id, .n_jobs = 1, .jobs = &status}.base);
     head->jobs_ended++;
     head->jobs_failed += status->status != 0;
     wire_free(status);
@@ -337,6 +360,8 @@ static void advance_running(struct job *job)
     }
     children_advance(job);
     stop_advance(job);
+    if (attempt->running == 0)
+        queue_release_slots(job);
     if (attempt->live.count == 0)
         conclude(job);
     else
@@ -384,21 +409,29 @@ static void check_time_limit(struct job *job)
         watch_take_last_stacks(job);
 }
 
+/* A client that is suspended would keep its job, and so a pool that is to stop, for ever. */
+static void hurry_client(struct job *job)
+{
+    struct head *head = job->head;
+
+    if (!job->hurried) {
+        job->hurried = true;
+        job->echo_deadline = head->now + CLIENT_PATIENCE;
+        head_to_client(head, job->client, &(Hurry){WIRE(hurry), .job = job->id}.base);
+    }
+    if (head->stopping && job->client && head_due(head, job->echo_deadline))
+        job_client_gone(job, job->client);
+}
+
 void job_advance(struct job *job)
 {
     check_time_limit(job);
-    if (!job->hurried && job->now.running == 0 &&
-        (job->interrupt || job->now.cause.kind == CAUSE__KIND__TIMEOUT)) {
-        job->hurried = true;
-        head_to_client(job->head, job->client, &(Hurry){WIRE(hurry), .job = job->id}.base);
-    }
-    if (job->phase == PHASE_STAGING && (job->now.stop != STOP_NONE || job->now.lost)) {
-        if (job->now.stop == STOP_NONE)
-            verdict_fail(job, CAUSE__KIND__HOST_LOST, STATUS_TUTTI,
-                         "a host was lost before the job could start");
-        world_abandon(job->now.live.items[0]);
-        job->phase = PHASE_RUNNING;
-    }
+    stop_confirm(job);
+    if (job->now.running == 0 && (job->interrupt || job->now.cause.kind == CAUSE__KIND__TIMEOUT))
+        hurry_client(job);
+    /* The files come in one stream, so a job that is to restart takes the rest of them first. */
+    if (job->phase == PHASE_STAGING && job->now.stop != STOP_NONE && !deserves_restart(job))
+        job_staged(job);
     if (job->phase == PHASE_WAITING)
         advance_waiting(job);
     else if (job->phase == PHASE_RUNNING)

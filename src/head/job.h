@@ -17,7 +17,7 @@ void job_staged(struct job *job);
 
 /* Takes Interrupted and Cleaned. */
 void job_from_node(struct head *head, uint32_t node, const Msg *msg);
-/* Takes Stop and Flush. */
+/* Takes Stop, Flush and Hurry. */
 void job_from_client(struct head *head, uint64_t client, const Msg *msg);
 /* The job, if it is this client's; else NULL. */
 struct job *job_of_client(const struct head *head, uint32_t id, uint64_t client);

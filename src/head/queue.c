@@ -1,9 +1,9 @@
 #include "head/queue.h"
 
-#include "base/words.h"
+#include "head/children.h"
 #include "head/job.h"
+#include "head/lineup.h"
 #include "head/roster.h"
-#include "head/timeline.h"
 #include "head/verdict.h"
 
 /* The hosts that a job may use, as placement sees them. */
@@ -28,9 +28,22 @@ uint32_t queue_slots(const struct member *member)
     return place_slots(&host);
 }
 
-static void offer_node(struct offer *offer, const struct head *head, uint32_t node)
+/* A pool starts nothing on a host that may be about to be lost. */
+static uint32_t taken(const struct head *head, uint32_t node, uint32_t busy)
 {
-    VEC_PUSH(&offer->hosts, view(&head->members.items[node]));
+    const struct member *member = &head->members.items[node];
+
+    return head->config.shared && member->silent ? member->slots : busy;
+}
+
+static void offer_node(struct offer *offer, const struct job *job, uint32_t node)
+{
+    struct place_host host = view(&job->head->members.items[node]);
+
+    VEC_EACH (held, &job->now.held)
+        host.busy -= *held == node;
+    host.busy = taken(job->head, node, host.busy);
+    VEC_PUSH(&offer->hosts, host);
     VEC_PUSH(&offer->nodes, node);
 }
 
@@ -40,10 +53,11 @@ static struct offer offer_for(const struct job *job)
 
     if (job->head->config.shared)
         IDSET_EACH (node, &job->head->usable)
-            offer_node(&offer, job->head, node);
+            offer_node(&offer, job, node);
     else
         VEC_EACH (node, &job->hosts)
-            offer_node(&offer, job->head, *node);
+            if (roster_is_present(job->head, *node))
+                offer_node(&offer, job, *node);
     return offer;
 }
 
@@ -104,68 +118,36 @@ uint32_t queue_universe(const struct job *job)
     return slots;
 }
 
-void queue_adopt_host(struct job *job, uint32_t node)
+void queue_hold_slot(struct job *job, uint32_t node)
 {
-    if (idset_has(&job->nodes, node))
+    if (!job->head->config.shared)
         return;
-    idset_add(&job->nodes, node);
-    VEC_PUSH(&job->hosts, node);
+    VEC_PUSH(&job->now.held, node);
+    job->head->members.items[node].busy++;
 }
 
-void queue_replace_host(struct job *job, uint32_t node)
+static void release_slot(struct job *job, size_t index)
 {
-    for (size_t i = job->spares.count; i--;)
-        if (job->spares.items[i] == node)
-            VEC_REMOVE(&job->spares, i);
-    for (size_t i = job->hosts.count; i--;) {
-        if (job->hosts.items[i] != node)
-            continue;
-        if (job->spares.count == 0) {
-            VEC_REMOVE(&job->hosts, i);
-            continue;
+    job->head->members.items[job->now.held.items[index]].busy--;
+    VEC_REMOVE(&job->now.held, index);
+    job->head->reschedule = true;
+}
+
+void queue_take_slot(struct job *job, uint32_t node)
+{
+    job->head->members.items[node].busy++;
+    for (size_t i = 0; i < job->now.held.count; i++) {
+        if (job->now.held.items[i] == node || i + 1 == job->now.held.count) {
+            release_slot(job, i);
+            return;
         }
-        job->hosts.items[i] = job->spares.items[0];
-        VEC_REMOVE(&job->spares, 0);
-        timeline_note(job, "spare", "the spare host %s takes the place of %s",
-                      roster_name(job->head, job->hosts.items[i]), roster_name(job->head, node));
     }
 }
 
-/* In a pool for one job: makes the hosts the job's. Spares make up for hosts that did not start. */
-static bool take_hosts(struct job *job)
+void queue_release_slots(struct job *job)
 {
-    struct head *head = job->head;
-    size_t count = head->members.count, spares = job->spec->spares < count ? job->spec->spares : count;
-    struct idset missing = {0};
-
-    for (uint32_t node = 0; node < count; node++) {
-        if (node < count - spares)
-            VEC_PUSH(&job->hosts, node);
-        else
-            VEC_PUSH(&job->spares, node);
-        if (roster_is_present(head, node))
-            idset_add(&job->nodes, node);
-        else if (!idset_has(&head->starting, node))
-            idset_add(&missing, node);
-    }
-    bool enough = idset_count(&missing) <= spares;
-    struct buf text = {0};
-    roster_explain(head, &missing, "cannot start on", &text);
-    if (!enough)
-        verdict_no_hosts(job, idset_next(&missing, 0), text.data);
-    else if (text.size)
-        timeline_say(job, "host-failed", "%s\ngoing on with fewer spare hosts", text.data);
-    for (size_t node = count; node--;) /* spares first, so that none that is missing is called on */
-        if (!roster_is_present(head, node))
-            queue_replace_host(job, node);
-    buf_clear(&text);
-    idset_clear(&missing);
-    return enough;
-}
-
-static size_t count_failed(const struct head *head)
-{
-    return head->members.count - idset_count(&head->usable) - idset_count(&head->starting);
+    while (job->now.held.count)
+        release_slot(job, job->now.held.count - 1);
 }
 
 /* Returns false if the job must go on waiting. */
@@ -175,14 +157,8 @@ static bool try_job(struct job *job)
     struct placed placed = {0};
     struct error err = {0};
 
-    if (!head->config.shared && !job->restarts) {
-        bool doomed = count_failed(head) > job->spec->spares;
-
-        if (!idset_is_empty(&head->starting) && !(doomed && roster_is_settled(head)))
-            return false;
-        if (!take_hosts(job))
-            return true;
-    }
+    if (!head->config.shared && !lineup_is_ready(job))
+        return job->now.stop != STOP_NONE;
     enum place_result result = queue_place(job, job->spec, false, &placed, &err);
     if (result == PLACE_DONE)
         job_begin(job, &placed);
@@ -208,8 +184,11 @@ static bool only_juniors_block(const struct job *job)
         for (uint32_t rank = 0; world->job->id < job->id && rank < world->wire->size; rank++)
             busy[world->ranks[rank].node] += rank_is_live(&world->ranks[rank]);
     }
+    for (struct map_entry *senior = head->jobs.first; senior->id < job->id; senior = senior->next)
+        VEC_EACH (node, &((struct job *)senior->value)->now.held)
+            busy[*node]++;
     for (size_t i = 0; i < offer.hosts.count; i++)
-        offer.hosts.items[i].busy = busy[offer.nodes.items[i]];
+        offer.hosts.items[i].busy = taken(head, offer.nodes.items[i], busy[offer.nodes.items[i]]);
     bool blocked = fits(&offer, job->spec, PLACE_SHARED);
     offer_clear(&offer);
     free(busy);
@@ -219,7 +198,7 @@ static bool only_juniors_block(const struct job *job)
 static bool has_free_slot(const struct head *head)
 {
     IDSET_EACH (node, &head->usable)
-        if (head->members.items[node].busy < head->members.items[node].slots)
+        if (taken(head, node, head->members.items[node].busy) < head->members.items[node].slots)
             return true;
     return false;
 }
@@ -240,21 +219,20 @@ static void vet(struct job *job)
     placed_clear(&placed);
 }
 
+/* Spawns go before waiting jobs: their parents hold slots, and they give up soon. */
 void queue_run(struct head *head)
 {
-    bool open = !head->config.shared || has_free_slot(head), first = true;
+    IDSET_EACH (id, &head->spawning)
+        children_advance(map_get(&head->jobs, id));
 
-    IDSET_EACH (id, &head->spawning) {
-        idset_remove(&head->spawning, id);
-        if (map_get(&head->jobs, id))
-            job_touch(map_get(&head->jobs, id));
-    }
+    bool open = !head->config.shared || (idset_is_empty(&head->spawning) && has_free_slot(head)),
+         first = true;
     MAP_EACH (entry, &head->queue) {
         struct job *job = entry->value;
 
         if (job->now.stop != STOP_NONE)
             continue;
-        if (!open) {
+        if (!open || (job->paused && head->config.shared)) {
             vet(job);
         } else if (try_job(job)) {
             open = has_free_slot(head);

@@ -12,7 +12,9 @@ enum place_result queue_place(const struct job *job, const JobSpec *spec, bool s
                               struct error *err);
 /* The slots of the hosts that `job` may use. */
 uint32_t queue_universe(const struct job *job);
-/* Lets the job of a pool for one job use a host that has come up since its start. */
-void queue_adopt_host(struct job *job, uint32_t node);
-/* Takes a lost host out of the job's, and puts a spare in its place if there is one. */
-void queue_replace_host(struct job *job, uint32_t node);
+
+/* In a pool, the slot of a rank that a recoverable job has lost is kept for its replacement. */
+void queue_hold_slot(struct job *job, uint32_t node);
+/* A rank of the job takes a slot on `node`, in exchange for one that is kept for it. */
+void queue_take_slot(struct job *job, uint32_t node);
+void queue_release_slots(struct job *job);

@@ -4,7 +4,9 @@
 #include "exchange/exchange.h"
 #include "head/job.h"
 #include "head/queue.h"
+#include "head/stop.h"
 #include "head/timeline.h"
+#include "head/watch.h"
 
 enum {
     FAILURE_COMPANY = 5000, /* how long after one host's failure the others may still report theirs */
@@ -109,6 +111,7 @@ void roster_clear(struct head *head)
         wire_free(member->hello);
         free(member->detail);
         free(member->hint);
+        idset_clear(&member->clients);
     }
     VEC_CLEAR(&head->members);
     map_clear(&head->machines, idset_free);
@@ -155,6 +158,33 @@ void roster_hello(struct head *head, uint32_t node, const Hello *hello)
     head->reschedule |= head->config.shared || idset_is_empty(&head->starting);
 }
 
+bool roster_admit_client(struct head *head, uint64_t client)
+{
+    uint32_t node = head_node_of_client(client);
+
+    if (!roster_is_present(head, node) && !idset_has(&head->starting, node))
+        return node == ID_NONE;
+    idset_add(&member_at(head, node)->clients, (uint32_t)client);
+    return true;
+}
+
+void roster_drop_client(struct head *head, uint64_t client)
+{
+    struct member *member = member_at(head, head_node_of_client(client));
+
+    if (member)
+        idset_remove(&member->clients, (uint32_t)client);
+    MAP_EACH (entry, &head->jobs)
+        job_client_gone(entry->value, client);
+    watch_client_gone(head, client);
+}
+
+static void drop_clients(struct head *head, uint32_t node)
+{
+    IDSET_EACH (number, &member_at(head, node)->clients)
+        roster_drop_client(head, head_client_at(node, number));
+}
+
 static void set_reason(struct member *member, const char *detail, const char *hint)
 {
     free(member->detail);
@@ -166,7 +196,6 @@ static void set_reason(struct member *member, const char *detail, const char *hi
 static void leave(struct head *head, uint32_t node, HostStatus__State state)
 {
     member_at(head, node)->state = state;
-    member_at(head, node)->silent = false;
     idset_remove(&head->usable, node);
     idset_remove(&head->draining, node);
     idset_remove(&head->fell_silent, node);
@@ -174,6 +203,7 @@ static void leave(struct head *head, uint32_t node, HostStatus__State state)
     MAP_EACH (entry, &head->jobs)
         job_host_lost(entry->value, node);
     exchange_node_lost(head->exchange, node, head->now);
+    drop_clients(head, node);
     head->losses++;
     head->reschedule = true;
 }
@@ -183,6 +213,10 @@ static void note_silence(struct head *head, uint32_t node, bool silent)
     if (member_at(head, node)->silent == silent)
         return;
     member_at(head, node)->silent = silent;
+    head->reschedule = true;
+    MAP_EACH (entry, &head->jobs)
+        if (!silent)
+            stop_host_back(entry->value, node);
     if (!idset_remove(silent ? &head->came_back : &head->fell_silent, node))
         idset_add(silent ? &head->fell_silent : &head->came_back, node);
     head->gossip_deadline = msec_min(head->gossip_deadline, head->now + GOSSIP_DELAY);
@@ -195,6 +229,7 @@ void roster_news(struct head *head, uint32_t node, enum host_news news, const ch
     if (final && idset_remove(&head->starting, node)) {
         set_reason(member_at(head, node), detail, hint);
         member_at(head, node)->state = HOST_STATUS__STATE__FAILED;
+        drop_clients(head, node);
         head->first_failure = msec_min(head->first_failure, head->now);
         head->reschedule = true;
     } else if (roster_is_present(head, node)) {
@@ -206,11 +241,17 @@ void roster_news(struct head *head, uint32_t node, enum host_news news, const ch
     }
 }
 
-void roster_give_up(struct head *head, uint32_t node, const char *detail)
+void roster_give_up(struct head *head, uint32_t node)
 {
+    struct member *member = member_at(head, node);
+
     if (!roster_is_present(head, node))
         return;
-    roster_news(head, node, HOST_LOST, detail, "");
+    member->stuck = !member->silent;
+    roster_news(head, node, HOST_LOST,
+                member->stuck ? "it has not reported the end of its ranks after SIGKILL"
+                              : "it has fallen silent, and has not reported the end of its ranks",
+                "");
     head->ops.dismiss(head->ctx, node);
 }
 
@@ -224,6 +265,15 @@ void roster_drain(struct head *head, uint32_t node)
     head->reschedule = true;
 }
 
+uint32_t roster_slots(const struct head *head)
+{
+    uint32_t slots = idset_count(&head->starting);
+
+    IDSET_EACH (node, &head->usable)
+        slots += member_at(head, node)->slots;
+    return head->stopping ? 0 : slots;
+}
+
 bool roster_is_settled(struct head *head)
 {
     return idset_is_empty(&head->starting) ||
@@ -232,6 +282,8 @@ bool roster_is_settled(struct head *head)
 
 static void dismiss_if_idle(struct head *head, uint32_t node)
 {
+    if (!idset_is_empty(&member_at(head, node)->clients))
+        return;
     MAP_EACH (entry, &head->jobs)
         if (idset_has(&((struct job *)entry->value)->nodes, node))
             return;

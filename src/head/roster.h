@@ -8,13 +8,18 @@ void roster_add(struct head *head, HostSpec *const *hosts, size_t count);
 void roster_clear(struct head *head);
 void roster_hello(struct head *head, uint32_t node, const Hello *hello);
 void roster_news(struct head *head, uint32_t node, enum host_news news, const char *detail, const char *hint);
-/* The head's own verdict on a host that is still connected. */
-void roster_give_up(struct head *head, uint32_t node, const char *detail);
-/* It gets no new job, and leaves when its last one has ended. */
+/* The head's own verdict on a host whose ranks do not end. */
+void roster_give_up(struct head *head, uint32_t node);
+/* It gets no new job, and leaves when its last job and client have. */
 void roster_drain(struct head *head, uint32_t node);
+/* Notes where the client is connected. False if that node is no longer there. */
+bool roster_admit_client(struct head *head, uint64_t client);
+void roster_drop_client(struct head *head, uint64_t client);
 void roster_advance(struct head *head);
 
 bool roster_is_present(const struct head *head, uint32_t node);
+/* The slots, busy or not, that further jobs can hope for. A host that is starting counts as one. */
+uint32_t roster_slots(const struct head *head);
 /* Whether no more hosts are worth waiting for: all have answered, or a failure has had time for company. */
 bool roster_is_settled(struct head *head);
 /* The node of a host that is starting or present, under any of its names, or ID_NONE. */

@@ -11,8 +11,10 @@ struct member { /* a host of the pool */
     HostSpec *spec;
     Hello *hello;            /* NULL until it is up */
     HostStatus__State state; /* never SILENT or SPARE, which only reports use */
-    bool silent;
-    char *detail, *hint; /* why it is silent, failed or lost */
+    bool silent;             /* or it was when it was lost */
+    bool stuck;              /* it answered, but was given up because a rank outlasted SIGKILL */
+    struct idset clients;    /* that are connected to its node, by their numbers there */
+    char *detail, *hint;     /* why it is silent, failed or lost */
     uint32_t slots, busy;
 };
 
@@ -61,6 +63,7 @@ struct world {
     msec_t absentee_deadline;
     struct idset doubtful; /* ranks that ended unfinalized, but may have done no wrong */
     msec_t doubt_deadline;
+    struct map untold_losses; /* what happened -> to which ranks */
 };
 
 struct cause {
@@ -69,6 +72,7 @@ struct cause {
     uint32_t ordinal, rank; /* ordinal 0: no rank */
     uint32_t node;          /* or ID_NONE */
     char *detail;
+    const char *what; /* the part of `detail` that follows the rank's name */
     const char *hint;
     bool may_follow; /* it is what a rank does when a peer has died */
     msec_t at;
@@ -78,7 +82,7 @@ struct cause {
 struct refused {
     Refusal *refusal;
     uint32_t world;
-    struct idset ranks, nodes;
+    struct idset ranks;
 };
 
 enum job_phase {
@@ -102,13 +106,16 @@ struct attempt {
     VEC(struct world *) live, past;
     VEC(struct spawn *) spawns; /* waiting for slots */
     VEC(struct refused) refused;
+    VEC(uint32_t) held; /* the node of each slot that is kept for a replacement */
     uint32_t ordinals, running;
     uint64_t started, stopped, lost, failed, last_errors; /* ranks */
     struct cause cause, first_loss;
+    struct cause desertion;    /* a rank that was allowed to leave unfinalized, and was then missed */
     struct idset untold_hosts; /* lost with its ranks */
     char *consequence;         /* what was taken for the cause at first */
     bool announced, corrected;
-    msec_t hosts_deadline;
+    msec_t hosts_deadline, burst_end;
+    uint32_t burst; /* ranks lost in the time up to `burst_end` */
     enum stop_step stop;
     msec_t stop_deadline;
 };
@@ -118,22 +125,26 @@ struct job {
     uint32_t id;
     char *label;
     uint64_t client; /* 0 once it has gone */
+    uint32_t origin; /* the node that the client came through, or ID_NONE */
     Submit *submit;
     JobSpec *spec; /* the submit's */
     enum job_phase phase;
     bool touched;
     msec_t submitted, queued, deadline;
+    msec_t echo_deadline; /* for the client to answer Hurry */
     struct attempt now;
     uint32_t restarts;
     bool restarting;
 
-    VEC(uint32_t) hosts, spares; /* in a pool for one job: the nodes that it may use, in order */
-    struct idset nodes;          /* that have heard of it */
-    struct idset unclean;        /* that hold its files */
-    struct idset awaited;        /* for Stored or Cleaned */
-    struct idset signalled;      /* for Signalled */
-    uint64_t vetted;             /* 1 + the head's losses when it was last found to fit the pool */
-    bool fitted;                 /* it did once */
+    VEC(uint32_t) hosts, spares;   /* in a pool for one job: the nodes that it may use, in order */
+    struct idset revived;          /* of its hosts, those that are being started for a restart */
+    struct idset nodes;            /* that have heard of it */
+    struct idset unclean;          /* that hold its files */
+    struct idset staging, stocked; /* that are getting the preloaded files, and that have them */
+    struct idset awaited;          /* for Stored or Cleaned */
+    struct idset signalled;        /* for Signalled */
+    uint64_t vetted;               /* 1 + the head's losses when it was last found to fit the pool */
+    bool fitted;                   /* it did once */
     bool wrote, hurried, flushed, paused, confirming, told_waiting;
 
     int interrupt; /* the signal from outside */

@@ -14,20 +14,20 @@ enum {
 HostStatus *status_of_host(const struct head *head, uint32_t node)
 {
     const struct member *member = &head->members.items[node];
-    bool well = roster_is_present(head, node) && !member->silent;
+    bool present = roster_is_present(head, node), silent = present && member->silent,
+         well = present && !silent;
 
     return wire_copy(&(HostStatus){WIRE(host_status), .name = member->spec->name,
-                                   .state = member->silent ? HOST_STATUS__STATE__SILENT : member->state,
+                                   .state = silent ? HOST_STATUS__STATE__SILENT : member->state,
                                    .detail = well ? NULL : member->detail, .hint = well ? NULL : member->hint,
                                    .slots = member->slots, .busy = member->busy});
 }
 
 static bool has_failed(const struct world *world, uint32_t number)
 {
-    const struct cause *cause = &world->job->now.cause;
     const struct rank *rank = &world->ranks[number];
 
-    return (cause->ordinal == world->ordinal && cause->rank == number) || rank->aborted || rank->lost ||
+    return world_is_cause(world, number) || rank->aborted || rank->lost ||
            (rank->state != RANK_STATUS__STATE__STOPPED && (rank->code || rank->signal));
 }
 
@@ -83,16 +83,13 @@ static void add_hosts(JobStatus *status, const struct job *job, enum status_dept
 static StackGroup *stack_group(const struct world *world, const char *frames, const struct idset *ranks)
 {
     StackGroup *group = wire_new(&stack_group__descriptor);
-    struct idset nodes = {0};
     struct strv lines = {0};
     struct buf text = {0};
 
-    IDSET_EACH (rank, ranks) {
+    IDSET_EACH (rank, ranks)
         WIRE_APPEND(group, ranks, rank);
-        idset_add(&nodes, world->ranks[rank].node);
-    }
-    char *who = world_name_ranks(world, ranks), *where = roster_names(world->job->head, &nodes);
-    buf_printf(&text, "%s on %s:", who, where);
+    char *who = world_locate_ranks(world, ranks);
+    buf_printf(&text, "%s:", who);
     strv_split(&lines, frames, "\n");
     for (size_t i = 0; i < lines.count; i++)
         buf_printf(&text, "\n    %s", lines.items[i]);
@@ -100,9 +97,7 @@ static StackGroup *stack_group(const struct world *world, const char *frames, co
     group->frames = xstrdup(frames);
     group->text = buf_take(&text);
     strv_clear(&lines);
-    idset_clear(&nodes);
     free(who);
-    free(where);
     return group;
 }
 
@@ -154,7 +149,7 @@ static char *collective_wait(const struct job *job)
 /* Some of a world's ranks have initialized, and so wait for the rest to do the same. */
 static char *init_wait(const struct world *world)
 {
-    struct idset late = {0}, nodes = {0};
+    struct idset late = {0};
     size_t active = 0;
     char *text = NULL;
 
@@ -162,21 +157,16 @@ static char *init_wait(const struct world *world)
         const struct rank *rank = &world->ranks[number];
 
         active += rank_is_live(rank) && rank->active;
-        if (rank_is_live(rank) && rank->inits == 0) {
+        if (rank_is_live(rank) && rank->inits == 0)
             idset_add(&late, number);
-            idset_add(&nodes, rank->node);
-        }
     }
     if (active && !idset_is_empty(&late)) {
-        char *who = world_name_ranks(world, &late), *where = roster_names(world->job->head, &nodes);
+        char *who = world_locate_ranks(world, &late);
 
-        text =
-            xasprintf("MPI_Init: %zu of %u ranks; missing %s on %s", active, world->wire->size, who, where);
+        text = xasprintf("MPI_Init: %zu of %u ranks; missing %s", active, world->wire->size, who);
         free(who);
-        free(where);
     }
     idset_clear(&late);
-    idset_clear(&nodes);
     return text;
 }
 
@@ -190,6 +180,8 @@ static char *word_wait(const struct job *job)
         free(names);
         return text;
     }
+    if (job->paused)
+        return xstrdup("SIGCONT: it is suspended");
     if (job->phase == PHASE_WAITING || job->phase == PHASE_STAGING)
         return xstrdup(job->phase == PHASE_WAITING ? "free slots" : "its files to be preloaded");
     if (job->now.running == 0)

@@ -45,6 +45,7 @@ void stop_forward(struct job *job, int signo, bool outside, bool confirm)
     send_signal(job, (Signal){WIRE(signal), .signal = signo, .outside = outside, .confirm = confirm});
     if (signo == SIGSTOP || signo == SIGTSTP || signo == SIGCONT)
         job->paused = signo != SIGCONT;
+    job->head->reschedule |= job->phase == PHASE_WAITING;
     job->confirming |= confirm;
     job_touch(job);
 }
@@ -105,6 +106,7 @@ void stop_interrupt(struct job *job, int signo, bool impatient, const char *by)
     }
 }
 
+/* A pool needs its hosts for other jobs, so a silent one gets all of its time-out. */
 static void give_up_on_hosts(struct job *job)
 {
     struct idset nodes = {0};
@@ -114,18 +116,32 @@ static void give_up_on_hosts(struct job *job)
             if (rank_is_live(&(*world)->ranks[rank]))
                 idset_add(&nodes, (*world)->ranks[rank].node);
     IDSET_EACH (node, &nodes)
-        roster_give_up(job->head, node, "it has not reported the end of its ranks after SIGKILL");
+        if (!job->head->config.shared || !job->head->members.items[node].silent)
+            roster_give_up(job->head, node);
+    job->now.stop_deadline = MSEC_NEVER;
     idset_clear(&nodes);
+}
+
+void stop_confirm(struct job *job)
+{
+    if (job->confirming && idset_is_empty(&job->signalled)) {
+        job->confirming = false;
+        head_to_client(job->head, job->client, &(Signalled){WIRE(signalled), .job = job->id}.base);
+    }
+}
+
+void stop_host_back(struct job *job, uint32_t node)
+{
+    if (job->now.stop == STOP_KILL && idset_has(&job->nodes, node)) {
+        job->now.stop_deadline = job->head->now + KILL_PATIENCE;
+        job_touch(job);
+    }
 }
 
 void stop_advance(struct job *job)
 {
     struct attempt *attempt = &job->now;
 
-    if (job->confirming && idset_is_empty(&job->signalled)) {
-        job->confirming = false;
-        head_to_client(job->head, job->client, &(Signalled){WIRE(signalled), .job = job->id}.base);
-    }
     if (attempt->stop == STOP_NONE || attempt->running == 0 || !head_due(job->head, attempt->stop_deadline))
         return;
     if (attempt->stop == STOP_DUE) {

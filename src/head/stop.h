@@ -10,6 +10,10 @@ void stop_now(struct job *job);
 void stop_interrupt(struct job *job, int signo, bool impatient, const char *by);
 /* Passes on a signal that is not meant to end the job. With `confirm` the client gets Signalled. */
 void stop_forward(struct job *job, int signo, bool outside, bool confirm);
+/* Tells the client once every node has passed such a signal on. */
+void stop_confirm(struct job *job);
+/* A host that was silent gets time to catch up. */
+void stop_host_back(struct job *job, uint32_t node);
 void stop_advance(struct job *job);
 /* Whether a signal that is sent to a job asks it to end. */
 bool stop_is_meant_by(int signo);

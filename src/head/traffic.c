@@ -71,24 +71,34 @@ void traffic_piece_stored(struct job *job)
         head_to_client(job->head, job->client, &(Stored){WIRE(stored), .job = job->id}.base);
 }
 
-void traffic_stage(struct job *job)
+bool traffic_stage(struct job *job)
 {
-    idset_add_all(&job->unclean, &job->nodes);
+    idset_clear(&job->staging);
+    IDSET_EACH (node, &job->nodes)
+        if (!idset_has(&job->stocked, node) &&
+            (!job->head->config.shared || idset_has(&world_first(job)->nodes, node)))
+            idset_add(&job->staging, node);
+    if (idset_is_empty(&job->staging))
+        return false;
+    idset_add_all(&job->unclean, &job->staging);
     traffic_piece_stored(job);
     job_touch(job);
+    return true;
 }
 
 static void on_piece(struct job *job, const FilePiece *piece)
 {
-    if (job->phase != PHASE_STAGING || job->now.stop != STOP_NONE || job->now.lost ||
-        !idset_is_empty(&job->awaited))
+    if (job->phase != PHASE_STAGING || !idset_is_empty(&job->awaited))
         return;
     if (!*piece->name) {
+        if (!job->head->config.shared) /* a pool removes them before a restart */
+            idset_add_all(&job->stocked, &job->staging);
         job_staged(job);
         return;
     }
-    idset_add_all(&job->awaited, &job->nodes);
-    head_to_nodes(job->head, &job->nodes, &piece->base);
+    idset_add_all(&job->awaited, &job->staging);
+    head_to_nodes(job->head, &job->staging, &piece->base);
+    traffic_piece_stored(job);
 }
 
 static void on_stored(struct job *job, uint32_t node, const Stored *stored)

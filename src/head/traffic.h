@@ -10,8 +10,8 @@
 void traffic_from_node(struct head *head, uint32_t node, const Msg *msg);
 /* Takes Credit, Input, Signal and FilePiece. */
 void traffic_from_client(struct head *head, uint64_t client, const Msg *msg);
-/* Asks the client for the first piece. */
-void traffic_stage(struct job *job);
+/* Asks the client for the first piece. False if every host has the files already. */
+bool traffic_stage(struct job *job);
 /* One node less is awaited. */
 void traffic_piece_stored(struct job *job);
 /* The client has gone with credit that it owed: lets the nodes drain all the same. */

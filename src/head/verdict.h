@@ -3,14 +3,10 @@
 
 #include "head/state.h"
 
-void verdict_initialized(struct world *world, uint32_t rank);
 /* The rank's new state is set. Tells the exchange. */
 void verdict_exit(struct world *world, const Exit *exit);
 void verdict_abort(struct world *world, const Abort *abort);
-/* Others wait in a collective for a rank that has ended. Safe to call from the exchange. */
-void verdict_missed(struct world *world, uint32_t rank);
-/* These ranks, which may be none, went with their host; `undrained` says that output did. Tells the exchange.
- */
+/* These ranks, if any, went with their host; `undrained` says that output did. Tells the exchange. */
 void verdict_host_lost(struct world *world, uint32_t node, const struct idset *ranks, bool undrained);
 void verdict_slow_start(struct world *world, const struct idset *nodes);
 /* Looks at the world's deadlines. */

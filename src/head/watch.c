@@ -174,6 +174,7 @@ static void ask_stop(struct head *head, uint64_t client)
 
     head->stopping = true;
     MAP_EACH (entry, &head->jobs) {
+        ((struct job *)entry->value)->hurried = false;
         stop_interrupt(entry->value, SIGTERM, false, "the pool, which is stopping");
         WIRE_APPEND(answer, jobs, status_of_job(entry->value, STATUS_RECORD));
     }
@@ -267,6 +268,14 @@ static void add_findings(HostStatus *host, const Examined *examined)
         WIRE_APPEND(host, problems, xstrdup("its checks did not finish; is its file system responding?"));
 }
 
+static bool is_taken_back(const struct head *head, uint32_t node)
+{
+    for (uint32_t later = node + 1; !roster_is_present(head, node) && later < head->members.count; later++)
+        if (strcmp(roster_name(head, later), roster_name(head, node)) == 0)
+            return true;
+    return false;
+}
+
 static void answer_hosts(struct head *head, const struct question *question)
 {
     Answer *answer = answer_new(head);
@@ -275,8 +284,10 @@ static void answer_hosts(struct head *head, const struct question *question)
 
     IDSET_EACH (node, &question->hosts) {
         const struct member *member = &head->members.items[node];
-        HostStatus *host = status_of_host(head, node);
 
+        if (question->ask->what == ASK__WHAT__STATUS && is_taken_back(head, node))
+            continue;
+        HostStatus *host = status_of_host(head, node);
         if (question->ask->what == ASK__WHAT__READY && member->hello)
             host->shape = wire_copy(member->hello->shape);
         if (question->ask->what == ASK__WHAT__EXAMINE)

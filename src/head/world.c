@@ -2,6 +2,8 @@
 
 #include "base/words.h"
 #include "exchange/exchange.h"
+#include "head/absence.h"
+#include "head/announce.h"
 #include "head/children.h"
 #include "head/job.h"
 #include "head/queue.h"
@@ -77,7 +79,7 @@ struct world *world_new(struct job *job, const struct placed *placed, struct spa
     world->ranks = xcalloc(placed->size, sizeof *world->ranks);
     for (uint32_t rank = 0; rank < placed->size; rank++) {
         world->ranks[rank].node = placed->host_of[rank];
-        job->head->members.items[placed->host_of[rank]].busy++;
+        queue_take_slot(job, placed->host_of[rank]);
     }
     world->running = placed->size;
     job->now.running += placed->size;
@@ -106,6 +108,7 @@ void world_free(struct world *world)
     idset_clear(&world->unstarted);
     idset_clear(&world->undrained);
     idset_clear(&world->doubtful);
+    map_clear(&world->untold_losses, idset_free);
     wire_free(world->wire);
     free(world->ranks);
     free(world->program);
@@ -196,6 +199,13 @@ void world_abandon(struct world *world)
             vacate(world, &world->ranks[rank], RANK_STATUS__STATE__NOT_STARTED);
 }
 
+void world_tell_exchange(struct world *world, uint32_t rank, bool lost)
+{
+    struct head *head = world->job->head;
+
+    exchange_ranks_ended(head->exchange, world->wire->id, IDSET_OF(rank), lost, head->now);
+}
+
 /* A rank that runs on the node that speaks of it, or NULL. */
 static struct rank *live_rank(struct world *world, uint32_t number, uint32_t node)
 {
@@ -241,7 +251,7 @@ static void on_phase(struct world *world, struct rank *rank, const Phase *phase)
     rank->active = phase->active ? rank->active | bit : rank->active & ~bit;
     rank->finalizes_at_exit = phase->finalizes_at_exit;
     if (phase->active)
-        verdict_initialized(world, phase->rank);
+        absence_initialized(world, phase->rank);
 }
 
 static void on_exit_of(struct world *world, struct rank *rank, const Exit *exit)
@@ -260,7 +270,7 @@ static void on_exit_of(struct world *world, struct rank *rank, const Exit *exit)
     verdict_exit(world, exit);
     bool suspect = exit->code || exit->signal || rank->active || world->absentee == exit->rank;
     if (exit->last_errors.len && suspect && (!exit->stopped || rank->aborted) &&
-        attempt->last_errors++ < MAX_LAST_ERRORS)
+        (attempt->last_errors++ < MAX_LAST_ERRORS || world_is_cause(world, exit->rank)))
         rank->last_errors = (ProtobufCBinaryData){exit->last_errors.len,
                                                   xmemdup(exit->last_errors.data, exit->last_errors.len)};
 }
@@ -342,6 +352,7 @@ bool world_advance(struct world *world)
         check_slow_starts(world);
     bool ended = world->running == 0 && idset_is_empty(&world->undrained);
     verdict_advance(world);
+    announce_losses(world, world->running == 0);
     if (world->spawn && idset_is_empty(&world->unstarted) && (ended || !world->doomed))
         children_answer(world);
     if (!ended || !idset_is_empty(&world->doubtful))
@@ -353,6 +364,11 @@ bool world_advance(struct world *world)
         head_to_client(head, world->job->client, &(Drained){WIRE(drained), .world = world->wire->id}.base);
     }
     return false;
+}
+
+bool world_is_cause(const struct world *world, uint32_t rank)
+{
+    return world->job->now.cause.ordinal == world->ordinal && world->job->now.cause.rank == rank;
 }
 
 struct world *world_first(const struct job *job)
@@ -377,14 +393,26 @@ char *world_name_ranks(const struct world *world, const struct idset *ranks)
     return buf_take(&name);
 }
 
+char *world_locate_ranks(const struct world *world, const struct idset *ranks)
+{
+    struct idset nodes = {0};
+
+    IDSET_EACH (rank, ranks)
+        idset_add(&nodes, world->ranks[rank].node);
+    char *who = world_name_ranks(world, ranks), *where = roster_names(world->job->head, &nodes);
+    char *text = xasprintf("%s on %s", who, where);
+    free(who);
+    free(where);
+    idset_clear(&nodes);
+    return text;
+}
+
 char *world_name_rank(const struct world *world, uint32_t rank)
 {
-    char *ranks = world_name_ranks(world, IDSET_OF(rank));
-    struct buf name = {0};
+    char *ranks = world_locate_ranks(world, IDSET_OF(rank));
+    uint32_t pid = world->ranks[rank].pid;
+    char *name = pid ? xasprintf("%s (pid %u)", ranks, pid) : xstrdup(ranks);
 
-    buf_printf(&name, "%s on %s", ranks, roster_name(world->job->head, world->ranks[rank].node));
-    if (world->ranks[rank].pid)
-        buf_printf(&name, " (pid %u)", world->ranks[rank].pid);
     free(ranks);
-    return buf_take(&name);
+    return name;
 }

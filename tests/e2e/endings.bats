@@ -151,6 +151,15 @@ leaves_without_finalize() {
     assert_clean
 }
 
+@test "with --allow-no-finalize, a rank that leaves is still the cause when a peer's barrier fails" {
+    launch -n 2 --allow-no-finalize --report report.json bash -c '
+        ask() { echo "$1" >&"$PMI_FD" && read -r _ <&"$PMI_FD"; }
+        ask "cmd=init pmi_version=1 pmi_subversion=1"
+        [ "$TUTTI_RANK" = 1 ] || { ask cmd=barrier_in; exit 9; }'
+    assert_status 1
+    assert_json report.json '[.cause.kind, .cause.rank]' '["no-finalize",1]'
+}
+
 @test "a missing program is named once, with what to try" {
     launch -n 8 no-such-program
     assert_status 127

@@ -208,3 +208,86 @@ pool_says() { [[ $(on head tutti pool status p --json | jq -c "$1") == "$2" ]]; 
     finish
     assert_passes
 }
+
+@test "a drained host stays for a client that is connected there, and a lost one takes its client's job along" {
+    start_pool -H n1:1,n2:1
+    ON=n2 hold far 1
+    far=$job
+    await_ready 1
+    launch pool drain p n2
+    ON=n2 launch wait far --timeout 0.2
+    assert_says 'still runs'
+    touch far.finish
+    select_job "$far"
+    finish
+    assert_status 0
+    eventually pool_says '[.hosts[].state]' '["up","left"]'
+    launch pool add p n2:1
+    pool_says '[.hosts[].state]' '["up","up"]'
+    launch --pool p -n 1 -H n2 sh -c 'echo $PPID'
+    daemon=$output
+    ON=n2 hold orphan 1
+    await_ready 1
+    kill -KILL "$daemon"
+    finish
+    assert_status 125
+    eventually gone "${ready[0]}"
+}
+
+@test "a suspended client's job is suspended too, or does not start" {
+    start_pool -H n1:1
+    hold first 1
+    first=$job
+    await_ready 1
+    hold second 1
+    eventually pool_says .waiting 1
+    kill -TSTP "$first" "$job"
+    eventually stopped "${ready[0]}"
+    eventually stopped "$job"
+    touch first.finish
+    kill -CONT "$first"
+    eventually pool_says '[.running, .waiting]' '[0,1]'
+    kill -CONT "$job"
+    await_ready 1
+}
+
+@test "the slot of a lost rank is kept for its replacement" {
+    need ompi5
+    start_pool -H n1:4 --libpmix "$(prefix ompi5)/lib/libpmix.so.2"
+    start --pool p -n 4 --with-ft ulfm sh -c 'echo "ready $$"; until [ -e go ]; do sleep 0.05; done; exec "$0" 3 respawn' \
+        "$(program mpi_ulfm_shrink ompi5)"
+    mending=$job
+    await_ready 4
+    hold rival 1
+    eventually pool_says .waiting 1
+    touch go
+    select_job "$mending"
+    finish
+    assert_passes
+    eventually test -e rival.began
+}
+
+@test "a pool takes more clients than its soft limit on descriptors" {
+    capture sh -c 'ulimit -Sn 48; exec tutti pool start p -H n1:1'
+    hold first 1
+    await_ready 1
+    background sh -c 'for i in $(seq 50); do tutti --pool p -n 1 true & done; wait'
+    eventually pool_says .waiting 50
+    touch first.finish
+    eventually pool_says '[.ended, .failed]' '[51,0]'
+}
+
+@test "a batch ends with a few lines when its pool stops, and no line counts as failed or done" {
+    start_pool -H n1:1
+    { echo "sh -c 'trap \"exit 0\" TERM; echo ready \$\$; sleep 60 & wait'" && yes true | head -n 100; } >lines
+    start batch --pool p --log log lines
+    batch=$job
+    await_ready 1
+    launch pool stop p
+    select_job "$batch"
+    finish
+    assert_status 125
+    assert_says '101 jobs did not run to the end'
+    (($(wc -l <"$err") <= 3))
+    assert_equal "$(jq -s 'map(select(.status == 0)) | length' log)" 0
+}

@@ -35,6 +35,22 @@ pid_of_rank() { awk -v rank="$1" '$1 == "ready" && $3 == rank { print $2 }' "$ou
     assert_json report.json '[.cause.kind, .cause.rank]' '["signal",0]'
 }
 
+@test "many ranks that are lost at once take few lines, and the rank that fails the job keeps its last errors" {
+    launch -n 80 --recoverable --report report.json sh -c '
+        echo oops >&2; [ "$TUTTI_RANK" = 0 ] || kill -KILL $$
+        until [ "$(tutti ps --json | grep -c \"lost\")" = 79 ]; do sleep 0.1; done; exit 3'
+    assert_status 3
+    assert_says 'ranks .*: each was killed by SIGKILL'
+    (($(grep -c SIGKILL "$err") < 40))
+    assert_json report.json '.ranks[0].stderr' oops
+}
+
+@test "a time limit is named even if a rank has failed the job before" {
+    launch -n 2 --recoverable --timeout 1 sh -c '[ "$TUTTI_RANK" = 0 ] && exit 4; exec sleep 60'
+    assert_status 4
+    assert_says 'status 4' 'time limit'
+}
+
 @test "an abort after a loss gives its code, and the loss is the cause" {
     need ompi5
     start -n 3 --with-ft ulfm --report report.json "$(program mpi_ulfm_watch ompi5)" give-up
@@ -121,12 +137,35 @@ pid_of_rank() { awk -v rank="$1" '$1 == "ready" && $3 == rank { print $2 }' "$ou
     assert_clean
 }
 
-@test "without a spare, a restarted job keeps its size on the hosts that are left" {
+@test "without a spare, a host whose daemon was killed gets a new one, and the preloaded files" {
     cluster_up 0
-    start --launcher local -H a:1,b:1 --restarts 1 sh -c \
+    echo shipped >cargo
+    start --launcher local -H a:1,b:1 --restarts 1 --preload-files cargo sh -c \
+        'echo "ready $$ $TUTTI_RANK"; [ "$TUTTI_RESTART_COUNT" = 1 ] || sleep 60; echo "$TUTTI_RANK@$TUTTI_HOST $(cat cargo)"'
+    await_ready 2
+    kill -KILL "$(parent "$(pid_of_rank 0)")"
+    finish
+    assert_status 0
+    assert_equal "$(grep @ "$out" | sort | xargs)" '0@a shipped 1@b shipped'
+    assert_clean
+}
+
+@test "a job on this host alone restarts after its daemon was killed" {
+    start -n 2 --restarts 1 sh -c 'echo "ready $$ $TUTTI_RANK"; [ "$TUTTI_RESTART_COUNT" = 1 ] || sleep 60'
+    await_ready 2
+    kill -KILL "$(parent "$(pid_of_rank 0)")"
+    finish
+    assert_status 0
+    assert_says 'lost .*SIGKILL' 'restarting the job'
+    assert_clean
+}
+
+@test "a restarted job keeps its size on the hosts that are left" {
+    cluster_up 0
+    start --launcher local -H a:1,b:1 --restarts 1 --host-timeout 2 sh -c \
         'echo "ready $$ $TUTTI_RANK"; [ "$TUTTI_RESTART_COUNT" = 1 ] || sleep 60; echo "$TUTTI_SIZE@$TUTTI_HOST"'
     await_ready 2
-    kill -KILL "$(parent "$(pid_of_rank 1)")"
+    kill -STOP "$(parent "$(pid_of_rank 1)")"
     finish
     assert_status 0
     assert_equal "$(grep @ "$out" | xargs)" '2@a 2@a'

@@ -114,3 +114,13 @@ report() { launch --report report.json "$@"; }
         assert_json report.json '[.ranks[] | .stderr // "" | contains("said") or contains("ABORT")]' '[false,true]'
     done
 }
+
+@test "a job that is refused before anything starts leaves no earlier report standing" {
+    for options in '--pool missing' '--preload-files missing'; do
+        launch -n 1 --report report.json true
+        read -ra options <<<"$options"
+        launch "${options[@]}" -n 1 --report report.json true
+        assert_status 2
+        assert_json report.json '[.status, .cause.kind]' '[2,"not-started"]'
+    done
+}

@@ -112,6 +112,8 @@ void client_receive(struct job *job, const Msg *msg)
         send_piece(job);
     } else if (msg->body_case == MSG__BODY_NOTICE) {
         trace(actor_of(job), "says of job %u: %s", job->id, msg->notice->text);
+    } else if (msg->body_case == MSG__BODY_HURRY) {
+        post(job, 0, &msg->hurry->base);
     } else if (msg->body_case == MSG__BODY_FLUSH) {
         post(job, time_to_read(job), &(Flush){WIRE(flush), .job = job->id}.base);
     } else if (msg->body_case == MSG__BODY_FINISHED) {

@@ -185,6 +185,31 @@ static void a_lost_host_outranks_the_abort_that_its_loss_brought_about(void **st
     bench_close(&bench, 125, CAUSE__KIND__HOST_LOST, "n2", "first cause: lost n2: it is silent");
 }
 
+static void so_does_a_silent_host_that_the_head_gives_up(void **state)
+{
+    struct bench bench;
+
+    bench_open(&bench, false, false);
+    abort_job(&bench, 0, 1);
+    stop_rank(&bench, 0);
+    stop_rank(&bench, 1);
+    head_host_news(bench.head, 2, HOST_SILENT, "it is silent", "", bench.now);
+    pass_time(&bench, 40000);
+    bench_close(&bench, 125, CAUSE__KIND__HOST_LOST, "n2", "first cause: lost n2: it has fallen silent");
+}
+
+static void a_host_whose_rank_outlasts_sigkill_does_not(void **state)
+{
+    struct bench bench;
+
+    bench_open(&bench, false, false);
+    abort_job(&bench, 0, 7);
+    stop_rank(&bench, 0);
+    stop_rank(&bench, 1);
+    pass_time(&bench, 40000);
+    bench_close(&bench, 7, CAUSE__KIND__ABORT, "n0", "lost n2: it has not reported the end of its ranks");
+}
+
 static void a_loss_that_is_heard_of_after_the_abort_is_still_its_cause(void **state)
 {
     struct bench bench;
@@ -249,6 +274,8 @@ int main(void)
         cmocka_unit_test(a_crash_that_is_still_dumping_core_outranks_an_abort),
         cmocka_unit_test(a_peer_that_dies_of_an_abort_does_not),
         cmocka_unit_test(a_lost_host_outranks_the_abort_that_its_loss_brought_about),
+        cmocka_unit_test(so_does_a_silent_host_that_the_head_gives_up),
+        cmocka_unit_test(a_host_whose_rank_outlasts_sigkill_does_not),
         cmocka_unit_test(a_loss_that_is_heard_of_after_the_abort_is_still_its_cause),
         cmocka_unit_test(a_rank_that_left_unfinalized_is_blamed_for_the_abort_of_its_peers),
         cmocka_unit_test(a_rank_that_outlasts_sigkill_does_not_hang_the_job),
