@@ -94,10 +94,14 @@ if simulator.length() > 0
   test('sim', executable('sim', simulator, dependencies: core, build_by_default: false), timeout: 300)
 endif
 
+fuzz_targets = run_command('sh', '-c', 'ls tests/fuzz/*_fuzz.c', check: true).stdout().split()
 if get_option('fuzzers')
   fuzzers = []
-  foreach source : run_command('sh', '-c', 'ls tests/fuzz/*_fuzz.c', check: true).stdout().split()
+  foreach source : fuzz_targets
     fuzzers += executable(fs.stem(source), source, dependencies: core, link_args: '-fsanitize=fuzzer')
   endforeach
   alias_target('fuzzers', fuzzers)
+else
+  # Compiled all the same, so that a change that breaks one is noticed without clang.
+  static_library('fuzz_targets', fuzz_targets, dependencies: core)
 endif

@@ -74,6 +74,15 @@ static void ignore_dial(void *ctx, Door *const *doors, size_t count, bool urgent
 {
 }
 
+static void ignore_knock(void *ctx, Door *door)
+{
+}
+
+static bool never_on_hold(void *ctx)
+{
+    return false;
+}
+
 #define TREE_OPS                                                                           \
     {                                                                                      \
         check_frame, drop, door, ignore_start, booted, ignore_cancel, decode, ignore_close \
@@ -93,7 +102,7 @@ static struct root *start_root(struct end *end)
 
 static struct branch *start_relay(struct end *end)
 {
-    static const struct branch_ops ops = {TREE_OPS, ignore_dial, ignore_text};
+    static const struct branch_ops ops = {TREE_OPS, ignore_dial, ignore_knock, never_on_hold, ignore_text};
     PoolSpec pool = {WIRE(pool_spec), .host_timeout_ms = TIMEOUT};
     Boot boot = {WIRE(boot), .attempt = 1, .head_host = "head", .pool = &pool};
 
