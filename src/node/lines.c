@@ -5,6 +5,8 @@
 enum {
     BLOCK = 4096,       /* stdio's buffer on a pipe, or a divisor of it */
     LINE_BUFFER = 1024, /* on a terminal, where it starts with its line */
+    TEXT_BUFFER = 8192, /* Python's and C++'s, which end between two printed items near that size */
+    MAX_ITEM = 512,
     MAX_HEADING = 512,
     COPY_LIMIT = 16384, /* more than this is worth a second message to save a copy */
 
@@ -27,6 +29,25 @@ static bool ends_a_block(const struct lines *lines)
     return false;
 }
 
+static bool looks_like_a_prompt(const struct buf *line)
+{
+    size_t end = line->size;
+
+    while (end && line->data[end - 1] == ' ')
+        end--;
+    return end && strchr(":?>]).$#%", line->data[end - 1]);
+}
+
+/* No one sign is proof, and a prompt that is held back looks like a hang: it takes two of three. */
+static bool ends_a_text_buffer(const struct lines *lines)
+{
+    bool fills_it = (lines->burst + MAX_ITEM) % TEXT_BUFFER < (size_t)2 * MAX_ITEM;
+
+    return lines->burst >= BLOCK && lines->held.size && !lines->shown &&
+           !memchr(lines->held.data, '\r', lines->held.size) &&
+           fills_it + lines->without_input + !looks_like_a_prompt(&lines->held) >= 2;
+}
+
 /* `data` is the last read. It may hold a flushed heading and the blocks after it, with no mark between. */
 static msec_t choose_patience(const struct lines *lines, const char *data, size_t size)
 {
@@ -36,6 +57,8 @@ static msec_t choose_patience(const struct lines *lines, const char *data, size_
         return MSEC_NEVER;
     if (lines->terminal)
         return lines->shown ? WAIT_SHOWN : WAIT_TERMINAL;
+    if (ends_a_text_buffer(lines))
+        return MSEC_NEVER;
     if (size > BLOCK && odd && odd <= MAX_HEADING && data[odd - 1] == '\n')
         return WAIT_LIKELY;
     if (lines->burst >= BLOCK && lines->position % BLOCK == 0)

@@ -5,10 +5,11 @@
 #include "base/msec.h"
 #include "wire/msg.h"
 
-/* Zero it and set the first two fields. */
+/* Zero it and set the first three fields. */
 struct lines {
     size_t limit; /* an unfinished line of this size goes out as OVERLONG */
     bool terminal;
+    bool without_input; /* nobody could answer a prompt */
 
     struct buf held;
     bool open;         /* the beginning of the current line has gone out */

@@ -62,7 +62,7 @@ static struct node_world *world_new(struct node *node, const Start *start, const
 {
     struct node_world *world = xmalloc(sizeof *world);
     size_t count = idset_count(ranks);
-    int32_t input_rank = start->spec->stdin_rank;
+    uint32_t input_rank = start->spec->stdin_rank < 0 ? ID_NONE : (uint32_t)start->spec->stdin_rank;
 
     *world = (struct node_world){
         .node = node,
@@ -75,9 +75,8 @@ static struct node_world *world_new(struct node *node, const Start *start, const
         .ranks = xcalloc(count, sizeof(struct node_rank)),
         .report_bindings = start->spec->report_bindings,
         .last_exit = MSEC_NEVER,
-        .fed_rank = input_rank >= 0 && !start->inherit_stdin && idset_has(ranks, input_rank)
-                        ? (uint32_t)input_rank
-                        : ID_NONE,
+        .input_rank = input_rank,
+        .fed_rank = !start->inherit_stdin && idset_has(ranks, input_rank) ? input_rank : ID_NONE,
     };
     struct node_rank *rank = world->ranks;
     IDSET_EACH (id, ranks) {

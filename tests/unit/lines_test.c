@@ -121,6 +121,33 @@ static void a_prompt_after_much_output_is_shown(void **state)
     free(text);
 }
 
+static void the_end_of_a_text_buffer_waits_unless_it_may_be_a_prompt(void **state)
+{
+    static const struct {
+        const char *end;
+        int before;
+        bool without_input, waits;
+    } cases[] = {
+        {"step 12", 8100, false, true},    {"step 12", 16300, false, true},
+        {"loss: ", 8100, true, true},      {"step 12", 6000, true, true},
+        {"name? ", 8100, false, false},    {"press enter", 6000, false, false},
+        {"loading...", 6000, true, false}, {"\r12 of 99", 8100, true, false},
+        {"step 12", 200, true, false},
+    };
+    struct bench *bench = *state;
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char *text = xasprintf("%.*s%s", cases[i].before, bulk(), cases[i].end);
+
+        bench->lines = (struct lines){.limit = 32768, .without_input = cases[i].without_input};
+        add(bench, text, 1000);
+        if ((lines_deadline(&bench->lines) == MSEC_NEVER) != cases[i].waits)
+            fail_msg("case %zu", i);
+        lines_close(&bench->lines, sink(bench));
+        free(text);
+    }
+}
+
 static void a_full_line_buffer_on_a_terminal_waits(void **state)
 {
     struct bench *bench = *state;
@@ -181,6 +208,7 @@ int main(void)
         TEST(the_end_of_a_block_waits_however_it_was_read),
         TEST(a_heading_read_with_its_block_does_not_hide_the_block),
         TEST(a_prompt_after_much_output_is_shown),
+        TEST(the_end_of_a_text_buffer_waits_unless_it_may_be_a_prompt),
         TEST(a_full_line_buffer_on_a_terminal_waits),
         TEST(an_overlong_line_goes_out_and_its_end_is_told),
         TEST(any_cuts_give_the_same_bytes),
