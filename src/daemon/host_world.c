@@ -128,6 +128,17 @@ static void on_located(void *arg)
         pmix_service_add_world(world->host->pmix, &world->pmix, on_ready, world);
 }
 
+static void list_other_bindings(const struct host *host, struct bind_request *request)
+{
+    MAP_EACH (entry, &host->worlds) {
+        const struct host_world *other = entry->value;
+
+        for (size_t i = 0; &other->request != request && i < other->count; i++)
+            if (other->ranks[i].state < HOST_RANK_DEAD)
+                VEC_PUSH(&request->others, &other->bindings[i]);
+    }
+}
+
 static void bind_world(struct host_world *world)
 {
     const Start *start = world->start;
@@ -147,11 +158,14 @@ static void bind_world(struct host_world *world)
         .spawned = start->world->parent != NULL,
         .env = &world->env,
     };
+    if (start->shared)
+        list_other_bindings(world->host, &world->request);
     world->pmix = (struct pmix_world){start,           &world->request,  world->bindings, false,
                                       world->programs, world->job->temp, world->job->shm};
     if (!world->singleton && !bind_ranks(world->host->topology, &world->request, world->bindings,
                                          &world->pmix.oversubscribed, &err))
         refuse_world(world, STATUS_USAGE, &err);
+    VEC_CLEAR(&world->request.others);
 }
 
 static void check_descriptors(struct host_world *world)

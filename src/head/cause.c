@@ -114,7 +114,8 @@ void cause_count_loss(struct job *job, struct cause cause, size_t count)
 void cause_lose_rank(struct world *world, uint32_t rank, struct cause cause)
 {
     world->ranks[rank].lost = true;
-    queue_hold_slot(world->job, world->ranks[rank].node);
+    for (uint32_t slot = 0; slot < world->ranks[rank].slots; slot++)
+        queue_hold_slot(world->job, world->ranks[rank].node);
     announce_loss(world, rank, &cause);
     cause_count_loss(world->job, cause, 1);
 }

@@ -146,7 +146,8 @@ void job_staged(struct job *job)
 static void advise(struct job *job, const struct placed *placed)
 {
     const struct member *first = &job->head->members.items[placed->host_of[0]];
-    char *advice = advise_on_threads(job->spec, first->hello->shape, first->busy);
+    char *advice = advise_on_threads(job->spec, first->hello->shape,
+                                     job->head->config.shared ? first->slots : first->busy);
 
     if (advice)
         timeline_say(job, "advice", "%s", advice);

@@ -28,6 +28,13 @@ uint32_t queue_slots(const struct member *member)
     return place_slots(&host);
 }
 
+uint32_t queue_rank_slots(const struct head *head, const JobSpec *spec, uint32_t node)
+{
+    struct place_host host = view(&head->members.items[node]);
+
+    return head->config.shared ? place_rank_slots(spec, &host) : 1;
+}
+
 /* A pool starts nothing on a host that may be about to be lost. */
 static uint32_t taken(const struct head *head, uint32_t node, uint32_t busy)
 {
@@ -182,7 +189,7 @@ static bool only_juniors_block(const struct job *job)
         const struct world *world = entry->value;
 
         for (uint32_t rank = 0; world->job->id < job->id && rank < world->wire->size; rank++)
-            busy[world->ranks[rank].node] += rank_is_live(&world->ranks[rank]);
+            busy[world->ranks[rank].node] += rank_is_live(&world->ranks[rank]) ? world->ranks[rank].slots : 0;
     }
     for (struct map_entry *senior = head->jobs.first; senior->id < job->id; senior = senior->next)
         VEC_EACH (node, &((struct job *)senior->value)->now.held)

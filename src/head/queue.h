@@ -5,6 +5,8 @@
 #include "plan/place.h"
 
 uint32_t queue_slots(const struct member *member);
+/* The slots that one rank takes on a host that is up. */
+uint32_t queue_rank_slots(const struct head *head, const JobSpec *spec, uint32_t node);
 /* Starts, or refuses, the waiting jobs that it can, and lets waiting spawns try again. */
 void queue_run(struct head *head);
 /* Places a world of `job` on the hosts as they are. `placed->host_of` holds nodes. */

@@ -19,7 +19,7 @@ struct member { /* a host of the pool */
 };
 
 struct rank {
-    uint32_t node, pid;
+    uint32_t node, slots, pid;
     RankStatus__State state;
     uint32_t code, signal;
     uint32_t inits;         /* how often it has initialized */

@@ -79,7 +79,9 @@ struct world *world_new(struct job *job, const struct placed *placed, struct spa
     world->ranks = xcalloc(placed->size, sizeof *world->ranks);
     for (uint32_t rank = 0; rank < placed->size; rank++) {
         world->ranks[rank].node = placed->host_of[rank];
-        queue_take_slot(job, placed->host_of[rank]);
+        world->ranks[rank].slots = queue_rank_slots(job->head, world->spec, placed->host_of[rank]);
+        for (uint32_t slot = 0; slot < world->ranks[rank].slots; slot++)
+            queue_take_slot(job, placed->host_of[rank]);
     }
     world->running = placed->size;
     job->now.running += placed->size;
@@ -187,7 +189,7 @@ static void vacate(struct world *world, struct rank *rank, RankStatus__State sta
     rank->waiting = rank->paused = false;
     world->running--;
     world->job->now.running--;
-    head->members.items[rank->node].busy--;
+    head->members.items[rank->node].busy -= rank->slots;
     head->reschedule |= head->queue.count > 0 || !idset_is_empty(&head->spawning);
     job_touch(world->job);
 }

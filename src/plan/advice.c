@@ -7,7 +7,7 @@
 /* The hardware threads of the largest share, on a host whose parts are alike. 0: not bound, or not known. */
 static uint32_t share_of(const Placement *placement, const HostShape *shape, uint32_t ranks)
 {
-    uint32_t units = policy_counts_threads(placement) ? shape->cpus : shape->cores;
+    uint32_t units = policy_units(placement, shape);
     Level level = placement->bind ? placement->bind : placement->map;
     uint32_t width = placement->bind ? placement->bind_width : placement->map_width;
 
@@ -30,7 +30,7 @@ char *advise_on_threads(const JobSpec *spec, const HostShape *shape, uint32_t ra
     const char *asked = env_get(spec->env_set, spec->n_env_set, "OMP_NUM_THREADS");
 
     asked = asked ? asked : env_get(spec->env, spec->n_env, "OMP_NUM_THREADS");
-    uint32_t share = asked && spec->placement && shape && ranks ? share_of(spec->placement, shape, ranks) : 0;
+    uint32_t share = asked && shape && ranks ? share_of(policy_of(spec), shape, ranks) : 0;
 
     if (share == 0 || strtoul(asked, NULL, 10) <= share)
         return NULL;

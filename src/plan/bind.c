@@ -9,8 +9,6 @@
 #include "plan/policy.h"
 #include "plan/share.h"
 
-static const Placement default_placement = PLACEMENT__INIT;
-
 struct binder {
     hwloc_topology_t topology;
     const struct bind_request *request;
@@ -68,6 +66,40 @@ static bool pin_rank(const struct binder *binder, size_t index, struct error *er
     return true;
 }
 
+/* The processors that each rank of a job in a pool gets for itself. 0: it asks for parts that others use too.
+ */
+static uint32_t exclusive_width(const struct binder *binder)
+{
+    const Placement *placement = binder->placement;
+    uint32_t slots = binder->request->host_slots, width = policy_width(placement);
+    uint32_t per_slot = slots ? topology_count(binder->topology, binder->unit, binder->usable) / slots : 0;
+
+    if (placement->bind && placement->bind < LEVEL__CORE)
+        return 0;
+    if (!asks_for_binding(placement) || (placement->cpus_granted && width > per_slot))
+        return per_slot;
+    return width;
+}
+
+/* False if too few are free, which takes a pool with more slots than processors, or a job that overloads. */
+static bool share_free_cpus(const struct binder *binder, const struct parts *near, struct parts *shares)
+{
+    Placement placement = *binder->placement;
+    hwloc_bitmap_t idle = hwloc_bitmap_dup(binder->usable);
+    struct sharing sharing = {binder->topology, &placement, idle, binder->request->count, near, true};
+    struct error ignored;
+
+    placement.cpus_per_rank = exclusive_width(binder);
+    placement.cpus_granted = false;
+    VEC_EACH (other, &binder->request->others)
+        if ((*other)->exclusive)
+            hwloc_bitmap_andnot(idle, idle, (*other)->cpus);
+    bool done = placement.cpus_per_rank && share_cpus(&sharing, shares, &ignored);
+
+    hwloc_bitmap_free(idle);
+    return done;
+}
+
 static bool share_among_ranks(const struct binder *binder, const struct parts *near, struct error *err)
 {
     const struct bind_request *request = binder->request;
@@ -82,13 +114,18 @@ static bool share_among_ranks(const struct binder *binder, const struct parts *n
     struct parts shares = {0};
 
     if (near)
-        sharing.count = near->sets.count;
+        sharing.count = request->count;
     else if (request->shared && request->host_slots > sharing.count)
         sharing.count = request->host_slots;
-    bool ok = share_cpus(&sharing, &shares, err);
+    bool exclusive = request->shared && share_free_cpus(binder, near, &shares);
+    bool ok = exclusive || share_cpus(&sharing, &shares, err);
 
-    for (size_t i = 0; ok && shares.sets.count > 0 && i < request->count; i++)
-        binder->bindings[i].cpus = hwloc_bitmap_dup(shares.sets.items[position_of(binder, i)]);
+    for (size_t i = 0; ok && shares.sets.count > 0 && i < request->count; i++) {
+        size_t share = exclusive || near ? i : position_of(binder, i);
+
+        binder->bindings[i].cpus = hwloc_bitmap_dup(shares.sets.items[share]);
+        binder->bindings[i].exclusive = exclusive;
+    }
     parts_clear(&shares);
     return ok;
 }
@@ -98,7 +135,7 @@ static hwloc_bitmap_t cpus_near(const struct binder *binder, const struct gpus *
 {
     hwloc_bitmap_t cpus = hwloc_bitmap_alloc();
 
-    for (size_t i = first; i < first + count; i++) {
+    for (size_t i = first; i < first + count && gpus->list.count > 0; i++) {
         hwloc_const_bitmap_t near = gpus->list.items[i % gpus->list.count].near;
 
         hwloc_bitmap_or(cpus, cpus, near ? near : binder->usable);
@@ -109,27 +146,32 @@ static hwloc_bitmap_t cpus_near(const struct binder *binder, const struct gpus *
     return cpus;
 }
 
-/* `near` gets the processors that are closest to the GPUs of each position. */
+/* `near` gets the processors that are closest to the GPUs of each rank. */
 static bool assign_gpus(const struct binder *binder, struct parts *near, struct error *err)
 {
     const struct bind_request *request = binder->request;
-    size_t each = binder->placement->gpus_per_rank, needed = each ? each * binder->positions : 1;
-    size_t positions = binder->positions;
+    size_t each = binder->placement->gpus_per_rank, needed = each ? each * request->count : 1;
     struct gpus gpus = {0};
     bool ok = gpus_find(request->env ? request->env : &(struct strv){0}, &gpus, err);
+    size_t visible = gpus.list.count;
 
-    if (ok && gpus.list.count < needed) {
-        error_set(err, "the ranks need %zu GPU%s, but %zu %s visible", needed, plural(needed),
-                  gpus.list.count, gpus.list.count == 1 ? "is" : "are");
+    for (size_t i = 0; ok && each && i < request->others.count; i++)
+        gpus_drop(&gpus, &request->others.items[i]->env);
+    if (ok && visible < needed) {
+        error_set(err, "the ranks need %zu GPU%s, but %zu %s visible", needed, plural(needed), visible,
+                  visible == 1 ? "is" : "are");
         ok = error_hint(err, "run fewer ranks on each host, or check %s", gpus.variable);
+    } else if (ok && gpus.list.count < needed) {
+        error_set(err, "the ranks need %zu GPU%s, but other jobs have %zu of the %zu", needed, plural(needed),
+                  visible - gpus.list.count, visible);
+        ok = error_hint(err, "jobs wait for slots, not for GPUs: give each host a slot for each GPU");
     }
-    if (ok && request->shared && gpus.list.count / (each ? each : 1) > positions)
-        positions = gpus.list.count / (each ? each : 1);
-    for (size_t i = 0; ok && i < positions; i++)
-        VEC_PUSH(&near->sets,
-                 each ? cpus_near(binder, &gpus, i * each, each) : cpus_near(binder, &gpus, i, 1));
-    for (size_t i = 0; ok && each && i < request->count; i++)
-        gpus_export(&gpus, position_of(binder, i) * each, each, &binder->bindings[i].env);
+    for (size_t i = 0; ok && i < request->count; i++) {
+        VEC_PUSH(&near->sets, each ? cpus_near(binder, &gpus, i * each, each)
+                                   : cpus_near(binder, &gpus, position_of(binder, i), 1));
+        if (each)
+            gpus_export(&gpus, i * each, each, &binder->bindings[i].env);
+    }
     gpus_clear(&gpus);
     return ok;
 }
@@ -175,26 +217,12 @@ static bool bind_memory(const struct binder *binder, struct binding *binding, st
     return true;
 }
 
-static bool outnumber_cpus(const struct binder *binder)
-{
-    struct parts units = topology_parts(binder->topology, binder->unit, binder->usable);
-    bool more = binder->positions > units.sets.count;
-
-    parts_clear(&units);
-    return more;
-}
-
 bool bind_ranks(hwloc_topology_t topology, const struct bind_request *request, struct binding *bindings,
                 bool *oversubscribed, struct error *err)
 {
-    const Placement *placement = request->spec->placement ? request->spec->placement : &default_placement;
-    struct binder binder = {topology,
-                            request,
-                            placement,
-                            bindings,
-                            policy_counts_threads(placement) ? LEVEL__THREAD : LEVEL__CORE,
-                            hwloc_bitmap_alloc(),
-                            0};
+    const Placement *placement = policy_of(request->spec);
+    struct binder binder = {
+        topology, request, placement, bindings, policy_unit(placement), hwloc_bitmap_alloc(), 0};
     bool ok = true;
 
     for (size_t i = 0; i < request->count; i++)
@@ -204,7 +232,7 @@ bool bind_ranks(hwloc_topology_t topology, const struct bind_request *request, s
         ok = pin_logical(topology, binder.unit, placement->cpu_list, binder.usable, err);
     else
         hwloc_bitmap_copy(binder.usable, hwloc_topology_get_topology_cpuset(topology));
-    *oversubscribed = outnumber_cpus(&binder);
+    *oversubscribed = binder.positions > topology_count(topology, binder.unit, binder.usable);
     ok = ok && (request->count == 0 || bind_cpus(&binder, err));
     for (size_t i = 0; ok && i < request->count; i++)
         ok = bind_memory(&binder, &bindings[i], err);

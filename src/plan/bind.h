@@ -8,8 +8,9 @@
 struct binding {
     hwloc_bitmap_t cpus;   /* NULL: not bound */
     hwloc_bitmap_t memory; /* NUMA nodes; NULL: the default policy */
-    int memory_policy;     /* MPOL_*, for set_mempolicy */
     struct strv env;       /* NAME=VALUE entries to set, such as its GPUs */
+    int memory_policy;     /* MPOL_*, for set_mempolicy */
+    bool exclusive;        /* other jobs are kept off `cpus` */
 };
 
 struct bind_request {
@@ -19,7 +20,8 @@ struct bind_request {
     const uint32_t *apps;
     const uint32_t *slots; /* each one's number among all ranks that run on this host, from 0 */
     uint32_t host_slots;
-    bool shared; /* other jobs use this host too: a rank gets the processors of its slot */
+    bool shared; /* other jobs use this host too: a rank gets a slot's worth of the free processors */
+    VEC(const struct binding *) others; /* if so, those of the ranks that run here now */
     bool spawned;
     const struct strv *env; /* what the ranks will get, for the GPUs that are visible */
 };

@@ -61,6 +61,8 @@ static bool read_nvidia_fact(void *ctx, size_t number, char *line, struct error 
         device->usable = access(path, R_OK) == 0;
         free(path);
     }
+    if (starts_with(line, "GPU Excluded") && ends_with(line, "Yes"))
+        device->usable = false;
     return true;
 }
 
@@ -189,13 +191,34 @@ bool gpus_find(const struct strv *env, struct gpus *gpus, struct error *err)
     return true;
 }
 
+static void gpu_clear(struct gpu *gpu)
+{
+    free(gpu->id);
+    hwloc_bitmap_free(gpu->near);
+}
+
 void gpus_clear(struct gpus *gpus)
 {
-    VEC_EACH (gpu, &gpus->list) {
-        free(gpu->id);
-        hwloc_bitmap_free(gpu->near);
-    }
+    VEC_EACH (gpu, &gpus->list)
+        gpu_clear(gpu);
     VEC_CLEAR(&gpus->list);
+}
+
+void gpus_drop(struct gpus *gpus, const struct strv *env)
+{
+    const char *given = env_get(env->items, env->count, gpus->variable);
+    struct strv ids = {0};
+
+    strv_split(&ids, given ? given : "", ",");
+    for (size_t i = 0; i < ids.count; i++) {
+        for (size_t k = gpus->list.count; k--;) {
+            if (strcmp(gpus->list.items[k].id, ids.items[i]) == 0) {
+                gpu_clear(&gpus->list.items[k]);
+                VEC_REMOVE(&gpus->list, k);
+            }
+        }
+    }
+    strv_clear(&ids);
 }
 
 void gpus_export(const struct gpus *gpus, size_t first, size_t count, struct strv *env)

@@ -18,5 +18,7 @@ struct gpus {
 /* Fills a zeroed list with those that `env` makes visible, or else all that the user may open. */
 bool gpus_find(const struct strv *env, struct gpus *gpus, struct error *err);
 void gpus_clear(struct gpus *gpus);
+/* Removes those that gpus_export() gave a rank in `env`. */
+void gpus_drop(struct gpus *gpus, const struct strv *env);
 /* Adds the variables that show a rank `count` GPUs from `first` on. */
 void gpus_export(const struct gpus *gpus, size_t first, size_t count, struct strv *env);

@@ -6,8 +6,6 @@
 #include "plan/names.h"
 #include "plan/policy.h"
 
-static const Placement default_placement = PLACEMENT__INIT;
-
 /* One try at placing a world. */
 struct attempt {
     const JobSpec *spec;
@@ -30,11 +28,6 @@ static uint32_t remainder_of(uint32_t whole, uint32_t used)
     return whole > used ? whole - used : 0;
 }
 
-static const Placement *placement_of(const JobSpec *spec)
-{
-    return spec->placement ? spec->placement : &default_placement;
-}
-
 uint32_t place_slots(const struct place_host *host)
 {
     uint32_t cores = host->shape && host->shape->cores ? host->shape->cores : 1;
@@ -42,9 +35,25 @@ uint32_t place_slots(const struct place_host *host)
     return host->spec->slots ? host->spec->slots : cores;
 }
 
+uint32_t place_rank_slots(const JobSpec *spec, const struct place_host *host)
+{
+    const Placement *placement = policy_of(spec);
+    uint32_t width = policy_width(placement), slots = place_slots(host);
+    uint32_t units = host->shape ? policy_units(placement, host->shape) : 0;
+
+    if (width <= 1 || units == 0 || placement->cpus_granted || placement->overload ||
+        placement->oversubscribe)
+        return 1;
+    if (width > units)
+        return slots + 1;
+    if (slots > units)
+        return (uint32_t)(((uint64_t)width * slots + units - 1) / units);
+    return least(slots, (width + units / slots - 1) / (units / slots));
+}
+
 bool place_needs_shape(const JobSpec *spec, const HostSpec *host)
 {
-    const Placement *placement = placement_of(spec);
+    const Placement *placement = policy_of(spec);
     bool counted = spec->n_apps > 0;
 
     if (placement->map > LEVEL__MACHINE && (placement->per_part || placement->deal == PLACEMENT__DEAL__SPAN ||
@@ -81,7 +90,7 @@ static uint32_t capacity_of(const Placement *placement, const struct place_host 
 
     if (!host->shape)
         return slots ? slots : MAX_RANKS_PER_HOST;
-    uint32_t cpus = policy_counts_threads(placement) ? host->shape->cpus : host->shape->cores;
+    uint32_t cpus = policy_units(placement, host->shape);
     uint32_t fit = cpus > each ? cpus / each : 1;
 
     if (!slots)
@@ -107,6 +116,8 @@ static uint32_t room_on(const struct attempt *attempt, uint32_t index)
     else if (placement->no_oversubscribe)
         most = least(most, capacity_of(placement, host, host->spec->slots));
     most = remainder_of(most, busy_on(attempt, index));
+    if (attempt->deal.mode == PLACE_SHARED)
+        most /= place_rank_slots(attempt->spec, host);
     if (quota && (!placement->per_host || placement->per_host_is_limit || attempt->deal.mode != PLACE_ALONE))
         most = least(most, quota);
     return most;
@@ -243,6 +254,10 @@ static bool explain_shortage(const struct attempt *attempt, uint32_t wanted, uin
               wanted == 1 ? " is" : "s are", fit);
     if (placement->per_host || placement->per_part)
         return error_hint(err, "ask for fewer ranks, for more on each host or part, or for more hosts");
+    if (attempt->deal.mode == PLACE_SHARED && policy_width(placement) > 1)
+        return error_hint(err,
+                          "a rank takes the slots of all its %u processors, unless you give --oversubscribe",
+                          policy_width(placement));
     if (attempt->deal.mode == PLACE_SHARED)
         return error_hint(err, "ask for fewer ranks, or add hosts with 'tutti pool add'");
     if (placement->no_oversubscribe)
@@ -307,7 +322,7 @@ enum place_result place_world(const JobSpec *spec, const struct place_host *host
     struct attempt now = {.spec = spec,
                           .hosts = hosts,
                           .host_count = host_count,
-                          .deal = {.placement = placement_of(spec), .mode = mode}};
+                          .deal = {.placement = policy_of(spec), .mode = mode}};
     struct attempt idle = now;
     uint32_t *sizes = xcalloc(spec->n_apps, sizeof *sizes);
     enum place_result result = PLACE_NEVER;

@@ -10,7 +10,7 @@ struct place_host {
     const HostShape *shape; /* NULL where place_needs_shape() allows it */
     char *const *names;     /* what the host calls itself */
     size_t name_count;
-    uint32_t busy; /* ranks that run there now */
+    uint32_t busy; /* slots that are taken now */
 };
 
 enum place_mode {
@@ -33,6 +33,9 @@ struct placed {
 
 /* A host's slots: as counted, or else its cores. */
 uint32_t place_slots(const struct place_host *host);
+/* In a pool, the slots that each of the job's ranks takes there: enough to cover the processors it asks for.
+ */
+uint32_t place_rank_slots(const JobSpec *spec, const struct place_host *host);
 /* Whether the host's processors decide how many ranks it gets in a launch's first world. */
 bool place_needs_shape(const JobSpec *spec, const HostSpec *host);
 /* Fills `out` for PLACE_DONE and `err` for PLACE_NEVER. */

@@ -35,10 +35,33 @@ static Level level_named(const char *word)
     return LEVEL__UNSET;
 }
 
-bool policy_counts_threads(const Placement *placement)
+const Placement *policy_of(const JobSpec *spec)
 {
-    return placement->hardware_threads || placement->map == LEVEL__THREAD ||
-           placement->bind == LEVEL__THREAD || placement->os_order;
+    static const Placement plain = PLACEMENT__INIT;
+
+    return spec->placement ? spec->placement : &plain;
+}
+
+Level policy_unit(const Placement *placement)
+{
+    bool threads = placement->hardware_threads || placement->map == LEVEL__THREAD ||
+                   placement->bind == LEVEL__THREAD || placement->os_order;
+
+    return threads ? LEVEL__THREAD : LEVEL__CORE;
+}
+
+uint32_t policy_units(const Placement *placement, const HostShape *shape)
+{
+    return policy_unit(placement) == LEVEL__THREAD ? shape->cpus : shape->cores;
+}
+
+uint32_t policy_width(const Placement *placement)
+{
+    uint32_t width = placement->bind ? placement->bind_width : placement->map_width;
+
+    if (placement->cpus_per_rank || (placement->bind ? placement->bind : placement->map) < LEVEL__CORE)
+        return placement->cpus_per_rank;
+    return width ? width : 1;
 }
 
 /* Splits at colons, and at commas that do not continue a list of numbers. */

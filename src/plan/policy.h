@@ -17,7 +17,13 @@ bool policy_bind_to(const char *text, Placement *placement, struct error *err);
 bool policy_membind(const char *text, Placement *placement, struct error *err);
 bool policy_cpu_list(const char *text, Placement *placement, struct error *err);
 
-/* Whether a processor is a hardware thread and not a core. */
-bool policy_counts_threads(const Placement *placement);
+/* The default one if the job has none. */
+const Placement *policy_of(const JobSpec *spec);
+/* What counts as a processor: a core, or a hardware thread. */
+Level policy_unit(const Placement *placement);
+/* How many of those a host has. */
+uint32_t policy_units(const Placement *placement, const HostShape *shape);
+/* How many adjacent ones each rank asks for, by PE=N or a binding to cores or threads. 0: it does not say. */
+uint32_t policy_width(const Placement *placement);
 /* "socket", "core" */
 const char *level_name(Level level);

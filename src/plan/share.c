@@ -26,17 +26,13 @@ struct board {
 
 static size_t count_parts(const struct sharing *sharing, Level level)
 {
-    struct parts parts = topology_parts(sharing->topology, level, sharing->usable);
-    size_t count = parts.sets.count;
-
-    parts_clear(&parts);
-    return count;
+    return topology_count(sharing->topology, level, sharing->usable);
 }
 
 static struct cut choose_cut(const struct sharing *sharing)
 {
     const Placement *placement = sharing->placement;
-    Level unit = policy_counts_threads(placement) ? LEVEL__THREAD : LEVEL__CORE;
+    Level unit = policy_unit(placement);
     size_t each = placement->cpus_per_rank, needed = each * sharing->count;
 
     if (each && placement->cpus_granted && needed > count_parts(sharing, unit))
@@ -47,15 +43,19 @@ static struct cut choose_cut(const struct sharing *sharing)
         return (struct cut){placement->bind, placement->bind_width ? placement->bind_width : 1};
     if (placement->map > LEVEL__MACHINE && !sharing->near)
         return (struct cut){placement->map, placement->map_width ? placement->map_width : 1};
-    return (struct cut){policy_counts_threads(placement) ? LEVEL__THREAD : LEVEL__CORE, 0};
+    return (struct cut){policy_unit(placement), 0};
 }
 
 /* Takes `cpus`. */
 static void add_area(struct board *board, hwloc_bitmap_t cpus)
 {
-    struct area area = {.cpus = cpus,
-                        .pieces = topology_parts(board->sharing->topology, board->cut.level, cpus)};
+    hwloc_bitmap_t usable = hwloc_bitmap_alloc();
 
+    hwloc_bitmap_and(usable, cpus, board->sharing->usable);
+    struct area area = {.cpus = cpus,
+                        .pieces = topology_parts(board->sharing->topology, board->cut.level, usable)};
+
+    hwloc_bitmap_free(usable);
     VEC_PUSH(&board->areas, area);
 }
 
@@ -227,8 +227,7 @@ bool share_cpus(const struct sharing *sharing, struct parts *shares, struct erro
     struct board board = {.sharing = sharing, .cut = choose_cut(sharing)};
     bool asked = placement->bind || (placement->cpus_per_rank && board.cut.width == placement->cpus_per_rank);
 
-    if (!asked && !sharing->near &&
-        sharing->count > count_parts(sharing, policy_counts_threads(placement) ? LEVEL__THREAD : LEVEL__CORE))
+    if (!asked && !sharing->near && sharing->count > count_parts(sharing, policy_unit(placement)))
         return true;
     board.area_of = xcalloc(sharing->count, sizeof *board.area_of);
     if (sharing->near) {

@@ -126,16 +126,22 @@ void parts_clear(struct parts *parts)
     VEC_CLEAR(&parts->sets);
 }
 
+size_t topology_count(hwloc_topology_t topology, Level level, hwloc_const_bitmap_t within)
+{
+    struct parts parts = topology_parts(topology, level, within);
+    size_t count = parts.sets.count;
+
+    parts_clear(&parts);
+    return count;
+}
+
 HostShape *topology_shape(hwloc_topology_t topology)
 {
     HostShape *shape = wire_new(&host_shape__descriptor);
+    hwloc_const_bitmap_t all = hwloc_topology_get_topology_cpuset(topology);
 
-    for (Level level = LEVEL__UNSET; level <= LEVEL__THREAD; level++) {
-        struct parts parts = topology_parts(topology, level, hwloc_topology_get_topology_cpuset(topology));
-
-        WIRE_APPEND(shape, parts, (uint32_t)parts.sets.count);
-        parts_clear(&parts);
-    }
+    for (Level level = LEVEL__UNSET; level <= LEVEL__THREAD; level++)
+        WIRE_APPEND(shape, parts, (uint32_t)topology_count(topology, level, all));
     shape->cores = shape->parts[LEVEL__CORE];
     shape->cpus = shape->parts[LEVEL__THREAD];
     return shape;

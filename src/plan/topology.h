@@ -25,5 +25,6 @@ struct parts {
 /* The host's parts of one level, cut to `within`, in topology order. Empty and repeated ones are left out. */
 struct parts topology_parts(hwloc_topology_t topology, Level level, hwloc_const_bitmap_t within);
 void parts_clear(struct parts *parts);
+size_t topology_count(hwloc_topology_t topology, Level level, hwloc_const_bitmap_t within);
 /* Such as "0-3,8". The caller frees it. */
 char *cpus_format(hwloc_const_bitmap_t cpus);

@@ -171,11 +171,51 @@ static void expect_in_slot(const char *line, uint32_t slot, bool shared, const c
 
 static void ranks_of_other_worlds_keep_to_their_slots(void **state)
 {
-    expect_in_slot("tutti x", 1, true, "CPUs 8-15 [../../../../##/##/##/##][../", false);
-    expect_in_slot("tutti --bind-to core x", 3, true, "CPUs 6-7 ", false);
+    expect_in_slot("tutti --bind-to socket x", 3, true, "CPUs 16-31 ", false);
     expect_in_slot("tutti x", 2, false, "not bound", false);
     expect_in_slot("tutti x", 16, false, "not bound", true);
     expect_in_slot("tutti --map-by core x", 2, false, "CPUs 4-5 ", false);
+}
+
+static void jobs_in_a_pool_get_free_cores_and_gpus(void **state)
+{
+    static const struct example jobs[] = {
+        {"tutti x", "CPUs 0-3 [##/##/../../../../../..][../"},
+        {"tutti --map-by slot:PE=3 x", "CPUs 4-9 "},
+        {"tutti --bind-to core x", "CPUs 10-11 "},
+        {"CUDA_VISIBLE_DEVICES=4,5,6 tutti --gpus-per-rank 1 x",
+         "CPUs 12-15 [../../../../../../##/##][../../../../../../../..], CUDA_VISIBLE_DEVICES=4"},
+        {"CUDA_VISIBLE_DEVICES=4,5,6 tutti --gpus-per-rank 2 x", "CUDA_VISIBLE_DEVICES=5,6"},
+        {"CUDA_VISIBLE_DEVICES=4,5,6 tutti --gpus-per-rank 1 x", "other jobs have 3 of the 3"},
+        {"tutti --bind-to core:2 x", "CPUs 20-23 "},
+    };
+    struct binding bindings[COUNT_OF(jobs)] = {0};
+    struct error err = {0};
+    hwloc_topology_t topology = topology_load(&err);
+    struct bind_request request = {.count = 1, .ranks = (uint32_t[]){0}, .host_slots = 8, .shared = true};
+
+    for (uint32_t i = 0; i < COUNT_OF(jobs); i++) {
+        struct command command = line_command(jobs[i].line);
+        struct strv env = {.items = command.job->env, .count = command.job->n_env};
+        bool crowded;
+
+        request.spec = command.job;
+        request.env = &env;
+        request.slots = &i;
+        char *text = bind_ranks(topology, &request, &bindings[i], &crowded, &err)
+                         ? binding_describe(topology, &bindings[i])
+                         : xstrdup(err.text);
+
+        if (!strstr(text, jobs[i].result))
+            fail_msg("%s: %s", jobs[i].line, text);
+        VEC_PUSH(&request.others, &bindings[i]);
+        free(text);
+        command_clear(&command);
+    }
+    for (size_t i = 0; i < COUNT_OF(jobs); i++)
+        binding_clear(&bindings[i]);
+    VEC_CLEAR(&request.others);
+    hwloc_topology_destroy(topology);
 }
 
 static void more_threads_than_cpus_are_mentioned(void **state)
@@ -212,6 +252,7 @@ int main(void)
         cmocka_unit_test(hydra_policies_are_followed),
         cmocka_unit_test(ranks_get_gpus_and_the_cores_near_them),
         cmocka_unit_test(ranks_of_other_worlds_keep_to_their_slots),
+        cmocka_unit_test(jobs_in_a_pool_get_free_cores_and_gpus),
         cmocka_unit_test(more_threads_than_cpus_are_mentioned),
     };
 

@@ -122,6 +122,16 @@ static void a_pool_gives_only_free_slots(void **state)
     expect_in_pool("200", "-n 1 -rf ranks", "later");
 }
 
+static void a_wide_rank_takes_the_slots_of_its_cores(void **state)
+{
+    expect_in_pool("000", "--map-by slot:PE=2", "a b b c.example.org");
+    expect_in_pool("110", "-n 2 --map-by slot:PE=2", "b c.example.org");
+    expect_in_pool("121", "-n 1 --bind-to core:2", "later");
+    expect_in_pool("010", "-n 1 --cpus-per-rank 5", "later");
+    expect_in_pool("000", "-n 1 --cpus-per-rank 9", "never");
+    expect_in_pool("122", "-n 1 --cpus-per-rank 9 --oversubscribe", "a");
+}
+
 static void hosts_that_differ_get_different_shares(void **state)
 {
     struct command command = line_command("tutti --map-by ppr:1:socket x");
@@ -191,6 +201,7 @@ int main(void)
         cmocka_unit_test(hydra_goes_round_its_list),
         cmocka_unit_test(programs_share_the_hosts_or_name_their_own),
         cmocka_unit_test(a_pool_gives_only_free_slots),
+        cmocka_unit_test(a_wide_rank_takes_the_slots_of_its_cores),
         cmocka_unit_test(hosts_that_differ_get_different_shares),
         cmocka_unit_test(spawned_ranks_take_free_slots_first),
         cmocka_unit_test(spawned_ranks_inherit_from_their_parent),
