@@ -361,6 +361,18 @@ holds, with a warning.
 *--env-list* LIST
 	Same as -x for each item between semicolons.
 
+*--set-env* NAME=VALUE
+	Same as -x.
+
+*--prepend-env* NAME[:] VALUE
+	Put VALUE and the separator in brackets before a variable's value.
+
+*--append-env* NAME[:] VALUE
+	Put them after its value.
+
+*--spawn-timeout* TIME
+	Same as --start-timeout.
+
 *--ssh-agent* COMMAND
 	Same as --agent, but only where ssh would be used.
 
@@ -470,7 +482,7 @@ holds, with a warning.
 *--disable-recovery*, *--enable-auto-cleanup*
 	The first failure ends the job anyway.
 
-*--noprefix*, *--no-app-prefix*, *--novm*, *--do-not-resolve*, *--use-regexp*, *--fwd-mpirun-port*, *--leave-session-attached*, *--set-sid*, *--disable-x*, *--disable-hostname-propagation*, *--enable-hostname-propagation*, *--ordered-output*
+*--noprefix*, *--no-app-prefix*, *--novm*, *--do-not-resolve*, *--use-regexp*, *--fwd-mpirun-port*, *--leave-session-attached*, *--set-sid*, *--no-aggregate-help*, *--disable-x*, *--disable-hostname-propagation*, *--enable-hostname-propagation*, *--ordered-output*
 	These tune the launchers that tutti replaces.
 
 *--system-server*, *--system-server-first*, *--system-server-only*
@@ -532,6 +544,12 @@ holds, with a warning.
 *--pmix-prefix*, *--app-pmix-prefix* DIR
 	Instead: use --libpmix.
 
+*--forward-signals* LIST
+	Instead: SIGUSR1 and SIGUSR2 are passed on anyway; 'tutti kill --signal' sends any other.
+
+*--gpu-support* VALUE
+	Instead: set the library's own parameters with --mca.
+
 *--exec-agent* COMMAND
 	Instead: put the command before the program.
 
@@ -567,6 +585,8 @@ count is given. More ranks than slots go round the hosts again, except past
 A host's usable cores, those within the inherited mask and cgroup, are split
 evenly among its ranks. With more ranks than cores, the ranks are not bound and
 are told to yield when idle. Spawned ranks are not bound unless the spawn asks.
+In a pool a rank gets a slot's share of the free cores, and with *PE=*_N_ it takes
+as many slots as cover _N_ cores.
 
 *--map-by* takes *slot*, *node*, *seq*, *gpu*, *ppr:*_N_*:*_part_,
 *pe-list=*_list_, *rankfile:file=*_file_ or a _part_: *hwthread*, *core*,

@@ -83,6 +83,37 @@ bool export_to_segment(struct request *request, const char *value, struct error 
     return check_entry(value, err);
 }
 
+/* `value` is NAME[SEPARATOR]=MORE. */
+static bool extend_variable(struct request *request, const char *value, bool in_front, struct error *err)
+{
+    const char *mark = value + strcspn(value, "[="), *more = strchr(value, '=') + 1;
+    const App *app = request_segment(request)->app;
+
+    if (*mark == '[' && (more - mark != 4 || mark[2] != ']'))
+        return error_set(err, "'%.80s' is not a name and a separator, such as PATH[:]", value);
+    char *name = xstrndup(value, mark - value);
+    const char *own = env_get(app->env, app->n_env, name),
+               *old = own ? own : request_rank_variable(request, name);
+    char *entry = old ? xasprintf("%s=%s%c%s", name, in_front ? more : old, *mark == '[' ? mark[1] : ':',
+                                  in_front ? old : more)
+                      : xasprintf("%s=%s", name, more);
+    bool ok = export_variable(request, entry, err);
+
+    free(entry);
+    free(name);
+    return ok;
+}
+
+bool prepend_variable(struct request *request, const char *value, struct error *err)
+{
+    return extend_variable(request, value, true, err);
+}
+
+bool append_variable(struct request *request, const char *value, struct error *err)
+{
+    return extend_variable(request, value, false, err);
+}
+
 bool unset_variable(struct request *request, const char *value, struct error *err)
 {
     struct strv found = {0};
@@ -129,12 +160,13 @@ bool set_job_folder(struct request *request, const char *value, struct error *er
 
 bool exports_capture(JobSpec *job, struct error *err)
 {
-    static const int resources[] = {RLIMIT_STACK, RLIMIT_MEMLOCK, RLIMIT_CORE};
+    static const int resources[] = {RLIMIT_STACK, RLIMIT_MEMLOCK, RLIMIT_CORE, RLIMIT_NOFILE};
     char *cwd = get_current_dir_name(); /* $PWD where it is right, since other hosts may mount by that name */
+    const char *named = cwd ? cwd : getenv("PWD"); /* one that was deleted matters only without --wdir */
 
-    if (!cwd)
+    if (!named)
         return error_set(err, "cannot find the working directory: %s", strerror(errno));
-    wire_set(&job->cwd, cwd);
+    wire_set(&job->cwd, named);
     free(cwd);
     job->umask = umask(0);
     umask(job->umask);
@@ -179,9 +211,8 @@ static void apply_segment_list(const struct request *request, struct segment *se
 
 static void put_first(struct request *request, const char *name, const char *folder)
 {
-    const char *rest = env_get(request->env_set.items, request->env_set.count, name);
+    const char *rest = request_rank_variable(request, name);
 
-    rest = rest ? rest : request_variable(request, name);
     env_putf(&request->env_set, "%s=%s/%s%s%s", name, request->prefix, folder, rest ? ":" : "",
              rest ? rest : "");
 }

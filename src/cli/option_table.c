@@ -205,6 +205,11 @@ const struct option options[] = {
            "Start Open MPI 5 with this error handler, such as mpi_errors_return"),
     OPTION("env-list", "LIST", JOBS, CALL_EACH(export_variables),
            "Same as -x for each item between semicolons"),
+    OPTION("set-env", "NAME=VALUE", JOBS, MEANS("x", "%"), "Same as -x"),
+    OPTION("prepend-env", "NAME[:] VALUE", JOBS, CALL_EACH(prepend_variable),
+           "Put VALUE and the separator in brackets before a variable's value"),
+    OPTION("append-env", "NAME[:] VALUE", JOBS, CALL_EACH(append_variable), "Put them after its value"),
+    OPTION("spawn-timeout", "TIME", DAEMONS, MEANS("start-timeout", "%"), "Same as --start-timeout"),
     OPTION("ssh-agent", "COMMAND", DAEMONS, TEXT(REQUEST, ssh_agent),
            "Same as --agent, but only where ssh would be used"),
     OPTION("ssh-args", "ARGS", DAEMONS, TEXT(REQUEST, ssh_args), "Give ARGS to ssh"),
@@ -265,8 +270,9 @@ const struct option options[] = {
     OPTION("hetero-nodes|hetero-apps|hybrid-hosts", "", LAUNCHES, NO_EFFECT, "Hosts may differ anyway"),
     OPTION("disable-recovery|enable-auto-cleanup", "", JOBS, NO_EFFECT,
            "The first failure ends the job anyway"),
-    OPTION("noprefix|no-app-prefix|novm|do-not-resolve|use-regexp|fwd-mpirun-port|leave-session-attached|set-"
-           "sid|disable-x|disable-hostname-propagation|enable-hostname-propagation|ordered-output",
+    OPTION("noprefix|no-app-prefix|novm|do-not-resolve|use-regexp|fwd-mpirun-port|leave-session-attached|"
+           "set-sid|no-aggregate-help|disable-x|disable-hostname-propagation|enable-hostname-propagation|"
+           "ordered-output",
            "", LAUNCHES, NO_EFFECT, "These tune the launchers that tutti replaces"),
     OPTION("system-server|system-server-first|system-server-only", "", LAUNCHES | STOP, NO_EFFECT,
            "Pools are found by name"),
@@ -298,6 +304,9 @@ const struct option options[] = {
     OPTION("display-topo|display-diffable-map", "", LAUNCHES, REFUSED,
            "use 'tutti map --json', or hwloc's lstopo"),
     OPTION("pmix-prefix|app-pmix-prefix", "DIR", LAUNCHES, REFUSED, "use --libpmix"),
+    OPTION("forward-signals", "LIST", LAUNCHES, REFUSED,
+           "SIGUSR1 and SIGUSR2 are passed on anyway; 'tutti kill --signal' sends any other"),
+    OPTION("gpu-support", "VALUE", LAUNCHES, REFUSED, "set the library's own parameters with --mca"),
     OPTION("exec-agent", "COMMAND", LAUNCHES, REFUSED, "put the command before the program"),
     {0},
 };

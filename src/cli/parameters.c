@@ -62,11 +62,11 @@ static const struct translation parameters[] = {
 };
 
 /* They tune the launcher that tutti replaces, and a job runs the same without them. */
-#define HARMLESS_PARAMETERS                                                                            \
-    "orte_keep_fqdn_hostnames|orte_base_help_aggregate|orte_hetero_nodes|orte_leave_session_attached|" \
-    "orte_forward_job_control|orte_allow_run_as_root|orte_tmpdir_base|orte_silence_shared_fs|orte_if_" \
-    "exclude|"                                                                                         \
-    "plm_rsh_num_concurrent|plm_rsh_disable_qrsh|plm_base_verbose|routed|oob|oob_tcp_if_exclude|"      \
+#define HARMLESS_PARAMETERS                                                                               \
+    "orte_keep_fqdn_hostnames|orte_base_help_aggregate|orte_hetero_nodes|orte_leave_session_attached|"    \
+    "orte_forward_job_control|orte_allow_run_as_root|orte_tmpdir_base|orte_silence_shared_fs|"            \
+    "orte_if_exclude|plm_rsh_num_concurrent|plm_rsh_disable_qrsh|plm_base_verbose|routed|oob|oob_tcp_if_" \
+    "exclude|"                                                                                            \
     "oob_tcp_listen_mode|rmaps_base_inherit|schizo_proxy|hwloc_base_mem_bind_failure_action"
 
 static const struct translation common_variables[] = {
@@ -106,8 +106,15 @@ static bool translate(struct request *request, const struct translation *transla
         option_claim(request, option);
         return true;
     }
-    return !option_claim(request, option) ||
-           option_apply_as(request, translation->option, translation->pattern, value, err);
+    if (option_claim(request, option))
+        return option_apply_as(request, translation->option, translation->pattern, value, err);
+    Placement *placement = request->command->job->placement;
+
+    /* As in PRRTE, this much of a default policy outlasts --map-by. */
+    if (option == option_named("map-by") && strcasestr(value, ":oversubscribe") &&
+        !placement->no_oversubscribe)
+        placement->oversubscribe = true;
+    return true;
 }
 
 static bool is_for_launcher(const char *key)
@@ -265,6 +272,22 @@ static bool offer_parameter(struct request *request, const char *key, const char
     return ok;
 }
 
+/* Cuts off, in place, the quotes around a value and a comment after it. */
+static char *bare_value(char *value)
+{
+    char *close = *value == '"' || *value == '\'' ? strchr(value + 1, *value) : NULL;
+    char *end = close ? close + 1 : value;
+
+    while (*end && !(*end == '#' && (end == value || strchr(BLANKS, end[-1]))))
+        end++;
+    *end = '\0';
+    value = text_trim(value);
+    if (!close || close[1])
+        return value;
+    *close = '\0';
+    return value + 1;
+}
+
 /* KEY = VALUE */
 static bool read_assignment(struct request *request, char *line, bool to_ranks, struct error *err)
 {
@@ -275,13 +298,7 @@ static bool read_assignment(struct request *request, char *line, bool to_ranks, 
     if (!equals)
         return !to_ranks || error_set(err, "the line is not of the form KEY = VALUE");
     *equals = '\0';
-    char *value = text_trim(equals + 1), *last = value + strlen(value) - 1;
-
-    if (last > value && *last == *value && strchr("\"'", *value)) {
-        *last = '\0';
-        value++;
-    }
-    return offer_parameter(request, text_trim(line), value, to_ranks, err);
+    return offer_parameter(request, text_trim(line), bare_value(text_trim(equals + 1)), to_ranks, err);
 }
 
 /* The library reads its own parameters from the default files. */
@@ -317,7 +334,7 @@ static bool read_tune_line(void *request, size_t number, char *line, struct erro
 static bool read_files(struct request *request, struct error *err)
 {
     const char *home = request_variable(request, "HOME"),
-               *named = request_variable(request, OMPI_PREFIX "mca_base_param_files");
+               *named = request_rank_variable(request, OMPI_PREFIX "mca_base_param_files");
     struct strv tunes = {0}, defaults = {0};
     bool ok = true;
 
@@ -340,6 +357,16 @@ static bool read_files(struct request *request, struct error *err)
     return ok;
 }
 
+/* Intel's launcher binds ranks by these, and its library does not. */
+static void warn_of_intel_pinning(struct request *request)
+{
+    static const char *const names[] = {"I_MPI_PIN_DOMAIN", "I_MPI_PIN_PROCESSOR_LIST", "I_MPI_PIN_ORDER"};
+
+    for (size_t i = 0; i < COUNT_OF(names) && !option_was_given(request, option_named("bind-to")); i++)
+        if (request_rank_variable(request, names[i]))
+            request_warn(request, "%s has no effect under tutti: use -bind-to", names[i]);
+}
+
 bool parameters_apply(struct request *request, struct error *err)
 {
     enum dialect dialect = request->persona.dialect;
@@ -352,6 +379,8 @@ bool parameters_apply(struct request *request, struct error *err)
         return read_files(request, err);
     if (dialect == DIALECT_HYDRA && inherited && text_is_one_of(inherited, "none"))
         keep_for_job(request, "", err);
+    if (dialect == DIALECT_HYDRA)
+        warn_of_intel_pinning(request);
     return (dialect == DIALECT_HYDRA || consume_variables(request, err)) &&
            translate_variables(request, common_variables, err) &&
            (dialect == DIALECT_OPEN_MPI || translate_variables(request, hydra_variables, err)) &&

@@ -128,6 +128,13 @@ static void add_singleton(struct request *request)
     WIRE_APPEND(app, argv, xstrdup("singleton"));
 }
 
+static bool check_program(const char *word, struct error *err)
+{
+    if (starts_with(word, "\u2013") || starts_with(word, "\u2014") || starts_with(word, "\u2212"))
+        return error_set(err, "'%.80s' begins with a typographic dash: type an option with '-'", word);
+    return *word || error_set(err, "the program's name is empty");
+}
+
 static bool read_segments(struct request *request, char *const *next, struct error *err)
 {
     bool options_ended = false;
@@ -144,8 +151,8 @@ static bool read_segments(struct request *request, char *const *next, struct err
             if (*++next && !next_segment(request, err))
                 return false;
         } else if (app->n_argv > 0 || options_ended || !is_option(*next)) {
-            if (app->n_argv == 0 && !**next)
-                return error_set(err, "the program's name is empty");
+            if (app->n_argv == 0 && !check_program(*next, err))
+                return false;
             WIRE_APPEND(app, argv, xstrdup(*next++));
         } else if (strcmp(*next, "--") == 0) {
             options_ended = true;

@@ -94,6 +94,13 @@ const char *request_variable(const struct request *request, const char *name)
     return value && *value ? value : NULL;
 }
 
+const char *request_rank_variable(const struct request *request, const char *name)
+{
+    const char *value = env_get(request->env_set.items, request->env_set.count, name);
+
+    return !value ? request_variable(request, name) : *value ? value : NULL;
+}
+
 void request_export(struct request *request, const char *entry)
 {
     if (request->segments.count > 1) {

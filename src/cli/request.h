@@ -65,6 +65,8 @@ struct segment *request_segment(const struct request *request);
 void request_warn(struct request *request, const char *format, ...) PRINTF_LIKE(2);
 /* NULL if the launcher's environment lacks it, or it is empty. */
 const char *request_variable(const struct request *request, const char *name);
+/* The same, as all ranks will get it so far. */
+const char *request_rank_variable(const struct request *request, const char *name);
 /* Sets NAME=VALUE, or removes NAME: for the whole job in the first segment, and in a later one for that one.
  */
 void request_export(struct request *request, const char *entry);

@@ -7,7 +7,6 @@
 
 struct reading {
     struct hostlist *list;
-    bool in_comment;
     size_t lines;
     char *binding; /* of the first line */
 };
@@ -17,22 +16,6 @@ struct line {
     bool no_slots;
     const char *binding;
 };
-
-static void blank_comments(char *line, bool *in_comment)
-{
-    for (char *at = line; *at; at++) {
-        if (starts_with(at, *in_comment ? "*/" : "/*")) {
-            *in_comment = !*in_comment;
-            *at++ = ' ';
-            *at = ' ';
-        } else if (*in_comment) {
-            *at = ' ';
-        } else if (*at == '#' || starts_with(at, "//")) {
-            *at = '\0';
-            return;
-        }
-    }
-}
 
 static bool read_setting(char *key, struct line *line, struct error *err)
 {
@@ -86,13 +69,11 @@ static bool read_line(void *ctx, size_t number, char *text, struct error *err)
     struct strv words = {0}, items = {0};
     bool ok = true;
 
-    blank_comments(text, &reading->in_comment);
     text_tighten(text, strstr(text, "::") ? "=," : "=,:");
     strv_split(&words, text, BLANKS);
     for (size_t i = 1; ok && i < words.count; i++)
         ok = read_setting(words.items[i], &line, err);
-    if (words.count > 0)
-        ranges_split(words.items[0], &items);
+    ranges_split(words.items[0], &items);
     for (size_t i = 0; ok && i < items.count; i++) {
         if (i > 0 && !items.items[i][strspn(items.items[i], "0123456789")])
             ok =
@@ -108,10 +89,8 @@ static bool read_line(void *ctx, size_t number, char *text, struct error *err)
 bool hostfile_read(const char *path, struct hostlist *list, char **binding, struct error *err)
 {
     struct reading reading = {.list = list};
-    bool ok = text_read_lines(path, "host file", read_line, &reading, err);
+    bool ok = text_read_commented(path, "host file", read_line, &reading, err);
 
-    if (ok && reading.in_comment)
-        ok = error_set(err, "%s: a comment that begins with /* is not closed", path);
     if (ok && reading.lines == 0)
         ok = error_set(err, "the host file '%s' is empty: it names no host", path);
     if (ok && *reading.binding) {

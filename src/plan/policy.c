@@ -75,8 +75,6 @@ static void split_policy(const char *text, struct strv *words)
     if (*copy == ':' || !*copy)
         strv_add(words, "");
     strv_split(words, copy, ":");
-    if (words->count == 0)
-        strv_add(words, "");
     free(copy);
 }
 
@@ -148,8 +146,8 @@ static bool map_kind(const struct strv *words, Placement *placement, struct map_
     placement->deal = PLACEMENT__DEAL__FILL;
     placement->map = level_named(kind);
     placement->map_width = placement->per_part = 0;
-    placement->near_gpus = text_is_one_of(kind, "gpu|device=gpu");
-    extras->by_rank_file = text_is_one_of(kind, "rankfile");
+    placement->near_gpus |= text_is_one_of(kind, "gpu|device=gpu");
+    extras->by_rank_file |= text_is_one_of(kind, "rankfile");
     if (text_is_one_of(kind, "ppr"))
         return map_per_part(words, placement, err);
     if (value_of(kind, "pe-list"))
@@ -160,7 +158,7 @@ static bool map_kind(const struct strv *words, Placement *placement, struct map_
         placement->deal = PLACEMENT__DEAL__ROUND;
     if (text_is_one_of(kind, "seq"))
         placement->deal = PLACEMENT__DEAL__LIST;
-    if (placement->map || placement->deal || placement->near_gpus || extras->by_rank_file)
+    if (placement->map || placement->deal || text_is_one_of(kind, "gpu|device=gpu|rankfile"))
         return true;
     error_set(err, "mapping by '%.80s' is not supported", kind);
     return error_hint(err, "use slot, node, " LEVEL_WORDS ", gpu, ppr:N:PART, seq, rankfile or pe-list=CPUS");
@@ -254,7 +252,7 @@ bool policy_bind_to(const char *text, Placement *placement, struct error *err)
     placement->bind_width = 0;
     placement->unbound = text_is_one_of(kind, "none");
     placement->os_order = text_is_one_of(kind, "rr");
-    placement->near_gpus |= text_is_one_of(kind, "gpu");
+    placement->near_gpus = text_is_one_of(kind, "gpu") || (placement->near_gpus && !placement->unbound);
     if (text_is_one_of(kind, "user")) {
         ok = bind_to_user(text + strlen(kind) + (words.count > 1), placement, err);
     } else if (*kind && !placement->bind && !text_is_one_of(kind, "none|rr|gpu|cpu-list|cpulist")) {

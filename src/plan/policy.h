@@ -10,7 +10,7 @@ struct map_extras {
     bool by_rank_file, not_local;
 };
 
-/* Each replaces what an earlier call of the same function chose; qualifiers add up. */
+/* Each replaces what an earlier call of the same function chose; qualifiers, GPUs and a rank file stay. */
 bool policy_map_by(const char *text, Placement *placement, struct map_extras *extras, struct error *err);
 bool policy_rank_by(const char *text, Placement *placement, struct error *err);
 bool policy_bind_to(const char *text, Placement *placement, struct error *err);

@@ -70,10 +70,9 @@ static bool read_line(void *ctx, size_t number, char *line, struct error *err)
 {
     struct strv words = {0};
 
-    line[strcspn(line, "#")] = '\0';
     text_tighten(line, "=,;");
     strv_split(&words, line, BLANKS);
-    bool ok = words.count == 0 || read_words(ctx, &words, err);
+    bool ok = read_words(ctx, &words, err);
 
     strv_clear(&words);
     return ok;
@@ -82,7 +81,7 @@ static bool read_line(void *ctx, size_t number, char *line, struct error *err)
 bool rankfile_read(const char *path, struct hostlist *list, Placement *placement, struct error *err)
 {
     struct reading reading = {.base = list->base};
-    bool ok = text_read_lines(path, "rank file", read_line, &reading, err);
+    bool ok = text_read_commented(path, "rank file", read_line, &reading, err);
 
     if (ok && reading.pins.count == 0)
         ok = error_set(err, "the rank file '%s' is empty: it places no rank", path);

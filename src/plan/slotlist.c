@@ -18,14 +18,14 @@ static bool parse_range(const char *text, struct idrange *range, struct error *e
     return true;
 }
 
-/* A socket holds for the items after it, up to the next semicolon. */
+/* A socket holds for the items after it, up to the next semicolon. After S or P alone, all are sockets. */
 static bool parse_group(const char *group, struct slotlist *list, struct error *err)
 {
-    struct slot_run run = {0};
+    bool lettered = strchr("SsPp", *group), whole_sockets = lettered && !strchr(group, ':'), ok = true;
+    struct slot_run run = {.in_socket = whole_sockets, .cpus = SLOT_ALL};
     struct strv items = {0};
-    bool ok = true;
 
-    strv_split(&items, group, ", ");
+    strv_split(&items, group + lettered, ", ");
     for (size_t i = 0; ok && i < items.count; i++) {
         char *cpus = items.items[i], *colon = strchr(cpus, ':');
 
@@ -33,9 +33,9 @@ static bool parse_group(const char *group, struct slotlist *list, struct error *
             *colon = '\0';
             run.in_socket = true;
             ok = parse_range(cpus, &run.sockets, err);
-            cpus = colon + 1;
+            cpus = colon + 1 + (colon[1] == 'C' || colon[1] == 'c');
         }
-        ok = ok && parse_range(cpus, &run.cpus, err);
+        ok = ok && parse_range(cpus, whole_sockets ? &run.sockets : &run.cpus, err);
         VEC_PUSH(&list->runs, run);
     }
     strv_clear(&items);

@@ -1,4 +1,4 @@
-/* The processors that a rank file gives a rank: "3", "0,2-3", "1:0-2", "0:*;1:0". */
+/* The processors that a rank file gives a rank: "3", "0,2-3", "1:0-2", "0:*;1:0", "S1", "S1:C0-2". */
 #pragma once
 
 #include "base/error.h"

@@ -49,6 +49,41 @@ bool text_read_lines(const char *path, const char *kind, text_line_fn *read, voi
     return ok;
 }
 
+struct commented {
+    text_line_fn *read;
+    void *ctx;
+    size_t opened; /* the line on which the open comment began, or 0 */
+};
+
+static bool read_uncommented(void *ctx, size_t number, char *line, struct error *err)
+{
+    struct commented *file = ctx;
+
+    for (char *at = line; *at; at++) {
+        if (starts_with(at, file->opened ? "*/" : "/*")) {
+            file->opened = file->opened ? 0 : number;
+            *at++ = ' ';
+            *at = ' ';
+        } else if (file->opened) {
+            *at = ' ';
+        } else if (*at == '#' || starts_with(at, "//")) {
+            *at = '\0';
+            break;
+        }
+    }
+    line = text_trim(line);
+    return !*line || file->read(file->ctx, number, line, err);
+}
+
+bool text_read_commented(const char *path, const char *kind, text_line_fn *read, void *ctx, struct error *err)
+{
+    struct commented file = {read, ctx, 0};
+
+    return text_read_lines(path, kind, read_uncommented, &file, err) &&
+           (!file.opened ||
+            error_set(err, "%s:%zu: a comment that begins with /* is not closed", path, file.opened));
+}
+
 const char *text_skip_bom(const char *text)
 {
     return starts_with(text, "\xef\xbb\xbf") ? text + 3 : text;

@@ -12,6 +12,9 @@ typedef bool text_line_fn(void *ctx, size_t number, char *line, struct error *er
 /* Calls `read` for each line of a file, and puts the file and line before its error. `kind`, such as
  * "host file", is for messages. */
 bool text_read_lines(const char *path, const char *kind, text_line_fn *read, void *ctx, struct error *err);
+/* The same, without the comments of Open MPI's host and rank files: from # or // on, and C's blocks. */
+bool text_read_commented(const char *path, const char *kind, text_line_fn *read, void *ctx,
+                         struct error *err);
 const char *text_skip_bom(const char *text);
 /* Cuts the blanks from both ends, in place. */
 char *text_trim(char *text);

@@ -51,6 +51,14 @@ setup() {
     assert_equal "$(sed -n '/^## Where ranks run/,/^# HOSTS/p' "$ROOT/man/tutti.1.scd" | sed '$d')" "$output"
 }
 
+@test "a deleted working directory matters only without --wdir" {
+    capture sh -c 'mkdir gone && cd gone && rmdir ../gone && exec tutti -n 1 --wdir / pwd'
+    assert_status 0
+    assert_output /
+    capture sh -c 'mkdir gone && cd gone && rmdir ../gone && exec tutti -n 1 pwd'
+    assert_says 'directory.*gone'
+}
+
 @test "a closed standard descriptor is not taken for something else" {
     capture sh -c 'exec tutti -n 1 sh -c "cat; echo lost >&2; echo kept" <&- 2>&-'
     assert_status 0

@@ -70,6 +70,44 @@ setup() {
     assert_silent
 }
 
+@test "OpenFOAM's line, in the background and with a large environment" {
+    mkdir system
+    printf 'n1 cpu=1\nn2 cpu=1\n' >system/machines
+    printf '#!/bin/sh\nexec "$@"\n' >foamExec
+    printf '#!/bin/sh\necho $(hostname) ${#FOAM_LARGE} ${FOAM_SETTINGS-unset} "$@"\n' >simpleFoam
+    chmod +x foamExec simpleFoam
+    FOAM_LARGE=$(printf '%0100000d' 0) PATH=$openmpi:$PWD:$PATH capture sh -c \
+        'mpirun -np 2 -hostfile system/machines -x FOAM_SETTINGS foamExec simpleFoam -parallel >log 2>&1 & wait $!'
+    assert_status 0
+    assert_equal "$(grep -v '^tutti: FOAM_SETTINGS is not set' log | sort | xargs)" \
+        'n1 100000 unset -parallel n2 100000 unset -parallel'
+}
+
+@test "Parsl's lines, with more ranks than the file has lines" {
+    printf 'n1\nn1\nn2\nn2\n' >nodefile
+    sort -u nodefile >unique
+    echo 'hostname' >script
+    local folder
+    for folder in "$openmpi" "$hydra"; do
+        PBS_JOBID=1.server PBS_NODEFILE=$PWD/nodefile \
+            capture "$folder/mpiexec" --bind-to none -n 4 --hostfile unique sh script
+        assert_lines n1 n1 n2 n2
+        capture "$folder/mpiexec" -n 4 -ppn 2 -hosts n1,n2 bash script
+        assert_lines n1 n1 n2 n2
+    done
+}
+
+@test "PETSc's probes see one family at a time" {
+    capture "$openmpi/mpiexec" -help all
+    assert_prints '[-]-oversubscribe'
+    capture "$openmpi/mpiexec" --oversubscribe -n 1 printenv
+    assert_prints '^OMPI_COMM_WORLD_SIZE=1$'
+    refute_prints MPIR_CVAR_CH3
+    capture "$hydra/mpiexec" --oversubscribe -n 1 printenv
+    assert_prints '^PMI_SIZE=1$'
+    refute_prints OMPI_COMM_WORLD_SIZE
+}
+
 @test "RADICAL-Pilot's lines for mpiexec" {
     A=1 B=2 capture "$openmpi/mpiexec" -host n1,n1 -n 2 -host n2 -n 1 -envlist A sh -c 'echo $(hostname) $A${B-}'
     assert_lines 'n1 1' 'n1 1' 'n2 1'

@@ -61,6 +61,20 @@ last_cpu() { taskset -cp $$ | grep -oE '[0-9]+$'; }
     assert_lines '0 n2 5 interleave' '1 n1 5 interleave' '2 n2 7 interleave'
 }
 
+@test "the jobs of a pool share neither cores nor GPUs" {
+    (($(nproc) >= 2)) || skip 'needs two CPUs'
+    local show='echo $(grep Cpus_allowed_list /proc/$$/status | cut -f2) $CUDA_VISIBLE_DEVICES'
+    cat >jobs <<END
+--gpus-per-rank 1 sh -c '$show >a.got; until [ -e b.got ]; do sleep 0.05; done; sleep 0.2; touch ended'
+--gpus-per-rank 2 sh -c '$show >b.got'
+--cpus-per-rank $(nproc) test -e ended
+END
+    CUDA_VISIBLE_DEVICES=4,5,6 launch batch -H head:2 --use-hwthread-cpus --bind-to hwthread jobs
+    assert_status 0
+    assert_equal "$(cut -d' ' -f2 a.got b.got | xargs)" '4 5,6'
+    [[ $(cut -d' ' -f1 a.got) != "$(cut -d' ' -f1 b.got)" ]]
+}
+
 @test "hwloc's variables do not leak into ranks" {
     launch -n 1 env
     refute_prints '^HWLOC_PLUGINS'

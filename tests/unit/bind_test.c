@@ -135,6 +135,7 @@ static void ranks_get_gpus_and_the_cores_near_them(void **state)
                           {"tutti map -n 1 --gpus-per-rank 1 --bind-to core", "2+0"},
                           {"tutti map -n 1 --gpus-per-rank 2 --bind-to none", "-+0,1"},
                           {"tutti map -n 3 --bind-to gpu", "2 3 0-1"},
+                          {"tutti map -n 3 --bind-to gpu --map-by slot", "2 3 0-1"},
                           {"CUDA_VISIBLE_DEVICES= tutti map -n 1 --gpus-per-rank 1", "!0 are visible"},
                           {"tutti map -n 2 --gpus-per-rank 2", "!need 4 GPUs, but 3 are visible"},
                       });

@@ -83,7 +83,7 @@ static void a_wrong_line_is_named(void **state)
         {"a:2 slots=3", "!hosts:1: a has two counts"},
         {"a binding=core\nb binding=none", "!hosts:2: a binding="},
         {"# nothing\n\n", "!'hosts' is empty"},
-        {"a\n/* b\n", "!not closed"},
+        {"a\n/* b\n", "!hosts:2: a comment"},
         {"+n0", "!there is none"},
     };
 
@@ -125,6 +125,8 @@ static void rank_files_give_each_rank_its_host(void **state)
     CHECK(check_hosts, {
                            {"tutti map --rankfile ranks", "a b a"},
                            {"tutti map --map-by rankfile:file=ranks -n 2", "a b"},
+                           {"tutti map -rf ranks --map-by slot", "a b a"},
+                           {"OMPI_MCA_rmaps_base_mapping_policy=core mpirun -rf ranks x", "a b a"},
                            {"tutti map -rf ranks -n 4", "!leaves out rank 3"},
                            {"tutti map -rf ranks -H a", "!b is not in"},
                        });
@@ -135,6 +137,9 @@ static void rank_files_give_each_rank_its_host(void **state)
     static const struct example files[] = {
         {"rank 0=+n1 slot=0:*;1:7", "0-15,30-31"},
         {"rank 0=a slot=1:0,2", "16-17,20-21"},
+        {"rank 0=a slot=S1", "16-31"},
+        {"rank 0=a slot=P0:C1-2;s1:c0", "2-5,16-17"},
+        {"/* two\nlines */ rank 0=a slot=1 // second core", "2-3"},
         {"rank 0=a", "-"},
         {"rank 0=a slot=16", "!there is no core 16"},
         {"rank 0=a slot=2:0", "!there is no socket 2"},
@@ -167,6 +172,8 @@ static void slurm_gives_hosts_and_counts(void **state)
               {SLURM "tutti map -H x", "!x is not in the allocation"},
               {SLURM "tutti map --ppn 2", "!c10, which has only 1"},
               {SLURM "tutti map -n 6 --oversubscribe", "c08 c08 c08 c09 c09 c10"},
+              {SLURM "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe mpirun -n 6 --map-by node x",
+               "c08 c09 c10 c08 c09 c08"},
               {SLURM "tutti map --launcher local -H x:1", "x"},
               {SLURM "tutti map --rmk user -H x:1", "x"},
               {SLURM "mpirun -mca ras ^gridengine -n 1 x", "c08"},

@@ -43,6 +43,8 @@ static void mistakes_are_explained(void **state)
                            {"tutti -mca btl", "!needs KEY VALUE"},
                            {"tutti -n two x", "!'two' is not a whole number"},
                            {"tutti -n 2", "!no program"},
+                           {"mpirun \u2013np 2 x", "!typographic dash"},
+                           {"mpirun --append-env A[:: 1 x", "!such as PATH[:]"},
                            {"tutti x : : y", "!beside one of the colons"},
                            {"tutti --tag-output=yes x", "!takes no value"},
                            {"tutti --timeout soon x", "!not a time"},
@@ -79,7 +81,7 @@ static void defaults_are_filled_in(void **state)
     assert_int_equal(command.pool->host_timeout_ms, 60000);
     assert_int_equal(command.job->grace_ms, -1);
     assert_int_equal(command.job->stdin_rank, 0);
-    assert_int_equal(command.job->n_limits, 3);
+    assert_int_equal(command.job->n_limits, 4);
     assert_string_equal(env_get(command.job->env, command.job->n_env, "A"), "1");
     assert_int_equal(*command.job->cwd, '/');
     command_clear(&command);
@@ -136,6 +138,12 @@ static void variables_reach_the_right_programs(void **state)
     expect_variables("A=1 B=2 tutti --unset-env 'A*' x", "-2--");
     expect_variables("OMPI_MCA_btl=1 OMPI_MCA_plm_rsh_args=-4 mpirun -mca btl 2 x", "--2-");
     expect_variables("mpirun -mca mca_base_env_list 'A=1;B=2' x", "12--");
+    expect_variables("A=1 mpirun --prepend-env A[,] 0 --append-env A 2 --append-env B[:] 3 x", "0,1:23--");
+    expect_variables("mpirun --set-env A=1 x : -x B=2 --append-env B[+] 3 y", "12+3--");
+    write_text("tune", "btl = a#b  # why\n");
+    expect_variables("mpirun --tune tune x", "--a#b-");
+    write_text("tune", "btl = 'a #b' # why\n");
+    expect_variables("mpirun --tune tune x", "--a #b-");
     write_text("tune", "# tuned\n-x A=1 --mca btl 1\nplm_rsh_args = \"-4\"\n");
     expect_variables("mpirun --tune tune x", "1-1-");
     expect_variables("OMPI_MCA_btl=2 mpirun --tune tune -x A=3 x", "3-2-");
@@ -156,6 +164,9 @@ static void the_launchers_parameters_become_options(void **state)
     assert_true(command.pool->n_agent == 1 && command.pool->fanout == 0 && !command.output.tag);
     assert_true(command.job->keep_going && command.job->universe_size == 17);
     command_clear(&command);
+    command = line_command("mpirun -mca mca_base_param_files params x");
+    assert_string_equal(command.pool->agent_args[0], "-6");
+    command_clear(&command);
 }
 
 static void nothing_is_dropped_silently(void **state)
@@ -164,6 +175,7 @@ static void nothing_is_dropped_silently(void **state)
         {"mpirun -n 1 -n 2 x", "-n is given twice"},
         {"mpirun -mca btl a -mca btl b x", "btl is given twice"},
         {"mpirun --bind-to core x : --bind-to none y", "'none' holds for the whole job"},
+        {"mpiexec.hydra -genv I_MPI_PIN_DOMAIN omp x", "I_MPI_PIN_DOMAIN has no effect"},
         {"mpirun -x NOT_SET x", "NOT_SET is not set"},
         {"mpirun -mca orte_novelty 1 x", "orte_novelty has no effect"},
         {"mpirun -mca mtl ofi -mca mtl ofi -x A=1 -x A=2 --wdir a x : --wdir b y", ""},
