@@ -6,7 +6,7 @@
 #include "cli/command.h"
 #include "plan/place.h"
 
-/* With `hosts` NULL it works from `command->pool`, and contacts no host. A rank's processors are shown where
+/* A rank's processors are shown where
  * the topology is known here: on this host, on emulated ones, and wherever hwloc's variables describe one.
  * Call it before the process has threads, or while a topology from topology_load() lives. */
 bool map_print(const struct command *command, const struct place_host *hosts, size_t count, FILE *to,

@@ -8,8 +8,7 @@
 static uint32_t share_of(const Placement *placement, const HostShape *shape, uint32_t ranks)
 {
     uint32_t units = policy_units(placement, shape);
-    Level level = placement->bind ? placement->bind : placement->map;
-    uint32_t width = placement->bind ? placement->bind_width : placement->map_width;
+    struct extent bound = policy_bound(placement);
 
     if (placement->unbound || placement->n_rank_cpus || placement->n_os_cpus || *placement->cpu_list ||
         units == 0)
@@ -18,11 +17,11 @@ static uint32_t share_of(const Placement *placement, const HostShape *shape, uin
         return placement->cpus_per_rank * (shape->cpus / units);
     if (!placement->bind && ranks > units)
         return 0;
-    if (!placement->bind && level <= LEVEL__MACHINE)
+    if (!placement->bind && bound.level <= LEVEL__MACHINE)
         return (units + ranks - 1) / ranks * (shape->cpus / units);
-    return (size_t)level < shape->n_parts && shape->parts[level]
-               ? shape->cpus / shape->parts[level] * (width ? width : 1)
-               : 0;
+    uint32_t parts = (size_t)bound.level < shape->n_parts ? shape->parts[bound.level] : 0;
+
+    return parts ? shape->cpus / parts * bound.width : 0;
 }
 
 char *advise_on_threads(const JobSpec *spec, const HostShape *shape, uint32_t ranks)

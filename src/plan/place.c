@@ -70,7 +70,7 @@ static uint32_t parts_of(const Placement *placement, const HostShape *shape)
 {
     uint32_t parts = shape && (size_t)placement->map < shape->n_parts ? shape->parts[placement->map] : 1;
 
-    parts /= placement->map_width ? placement->map_width : 1;
+    parts /= policy_mapped(placement).width;
     return parts ? parts : 1;
 }
 
@@ -90,8 +90,10 @@ static uint32_t capacity_of(const Placement *placement, const struct place_host 
 
     if (!host->shape)
         return slots ? slots : MAX_RANKS_PER_HOST;
-    uint32_t cpus = policy_units(placement, host->shape);
-    uint32_t fit = cpus > each ? cpus / each : 1;
+    bool within_parts = each > 1 && placement->map > LEVEL__MACHINE && placement->map < LEVEL__CORE;
+    uint32_t parts = within_parts ? parts_of(placement, host->shape) : 1;
+    uint32_t cpus = policy_units(placement, host->shape) / parts;
+    uint32_t fit = cpus >= each ? cpus / each * parts : 1;
 
     if (!slots)
         return fit;

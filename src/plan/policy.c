@@ -55,13 +55,23 @@ uint32_t policy_units(const Placement *placement, const HostShape *shape)
     return policy_unit(placement) == LEVEL__THREAD ? shape->cpus : shape->cores;
 }
 
+struct extent policy_mapped(const Placement *placement)
+{
+    return (struct extent){placement->map, placement->map_width ? placement->map_width : 1};
+}
+
+struct extent policy_bound(const Placement *placement)
+{
+    return placement->bind
+               ? (struct extent){placement->bind, placement->bind_width ? placement->bind_width : 1}
+               : policy_mapped(placement);
+}
+
 uint32_t policy_width(const Placement *placement)
 {
-    uint32_t width = placement->bind ? placement->bind_width : placement->map_width;
+    struct extent bound = policy_bound(placement);
 
-    if (placement->cpus_per_rank || (placement->bind ? placement->bind : placement->map) < LEVEL__CORE)
-        return placement->cpus_per_rank;
-    return width ? width : 1;
+    return placement->cpus_per_rank || bound.level < LEVEL__CORE ? placement->cpus_per_rank : bound.width;
 }
 
 /* Splits at colons, and at commas that do not continue a list of numbers. */

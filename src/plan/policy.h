@@ -23,7 +23,18 @@ const Placement *policy_of(const JobSpec *spec);
 Level policy_unit(const Placement *placement);
 /* How many of those a host has. */
 uint32_t policy_units(const Placement *placement, const HostShape *shape);
-/* How many adjacent ones each rank asks for, by PE=N or a binding to cores or threads. 0: it does not say. */
+
+/* So many adjacent parts of one level. */
+struct extent {
+    Level level;
+    uint32_t width;
+};
+
+struct extent policy_mapped(const Placement *placement);
+/* What a rank is bound to, PE=N aside: that of --bind-to, or else the one that it is mapped to. */
+struct extent policy_bound(const Placement *placement);
+/* How many adjacent processors each rank asks for, by PE=N or a binding to cores or threads. 0: it does not
+ * say. */
 uint32_t policy_width(const Placement *placement);
 /* "socket", "core" */
 const char *level_name(Level level);

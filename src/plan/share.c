@@ -11,15 +11,9 @@ struct area {
     size_t served;
 };
 
-/* How a rank's share is cut from its area. */
-struct cut {
-    Level level;
-    size_t width; /* 0: the area's pieces are split evenly */
-};
-
 struct board {
     const struct sharing *sharing;
-    struct cut cut;
+    struct extent cut; /* each share, from its area; a width of 0 splits the area evenly */
     VEC(struct area) areas;
     size_t *area_of; /* for each share */
 };
@@ -29,21 +23,20 @@ static size_t count_parts(const struct sharing *sharing, Level level)
     return topology_count(sharing->topology, level, sharing->usable);
 }
 
-static struct cut choose_cut(const struct sharing *sharing)
+static struct extent choose_cut(const struct sharing *sharing)
 {
     const Placement *placement = sharing->placement;
     Level unit = policy_unit(placement);
-    size_t each = placement->cpus_per_rank, needed = each * sharing->count;
+    uint32_t each = placement->cpus_per_rank;
+    size_t needed = each * sharing->count;
 
     if (each && placement->cpus_granted && needed > count_parts(sharing, unit))
         unit = LEVEL__THREAD; /* to a batch system, a hardware thread is often a CPU */
     if (each && !(placement->cpus_granted && needed > count_parts(sharing, unit)))
-        return (struct cut){unit, each};
-    if (placement->bind)
-        return (struct cut){placement->bind, placement->bind_width ? placement->bind_width : 1};
-    if (placement->map > LEVEL__MACHINE && !sharing->near)
-        return (struct cut){placement->map, placement->map_width ? placement->map_width : 1};
-    return (struct cut){policy_unit(placement), 0};
+        return (struct extent){unit, each};
+    if (placement->bind || (placement->map > LEVEL__MACHINE && !sharing->near))
+        return policy_bound(placement);
+    return (struct extent){policy_unit(placement), 0};
 }
 
 /* Takes `cpus`. */
@@ -76,12 +69,12 @@ static void map_near(struct board *board)
 
 static void add_mapped_areas(struct board *board)
 {
-    const Placement *placement = board->sharing->placement;
-    bool too_small = placement->map >= LEVEL__CORE && board->cut.level == placement->map &&
-                     board->cut.width > (placement->map_width ? placement->map_width : 1);
-    struct parts parts = topology_parts(board->sharing->topology, too_small ? LEVEL__MACHINE : placement->map,
+    struct extent mapped = policy_mapped(board->sharing->placement);
+    size_t width = mapped.width;
+    bool too_small =
+        mapped.level >= LEVEL__CORE && board->cut.level == mapped.level && board->cut.width > width;
+    struct parts parts = topology_parts(board->sharing->topology, too_small ? LEVEL__MACHINE : mapped.level,
                                         board->sharing->usable);
-    size_t width = placement->map_width ? placement->map_width : 1;
 
     for (size_t first = 0; first < parts.sets.count && (first == 0 || first + width <= parts.sets.count);
          first += width) {
@@ -129,7 +122,7 @@ static bool check_areas(const struct board *board, struct error *err)
         if (pieces == 0)
             return error_set(err, "cannot bind to %ss: hwloc finds none", level_name(board->cut.level));
         if (strict && area->ranks * board->cut.width > pieces) {
-            error_set(err, "cannot give %zu rank%s %zu %ss each: the %s has %zu", area->ranks,
+            error_set(err, "cannot give %zu rank%s %u %ss each: the %s has %zu", area->ranks,
                       plural(area->ranks), board->cut.width, level_name(board->cut.level),
                       level_name(board->areas.count > 1 ? placement->map : LEVEL__MACHINE), pieces);
             return error_hint(err,

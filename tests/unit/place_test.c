@@ -15,6 +15,8 @@ static void counted_slots_fill_and_others_share(void **state)
                            {"tutti map -n 5 -H a:2,b:2 --nooversubscribe", "!slots for only 4"},
                            {"tutti map -H a --map-by slot:PE=4", "a a a a"},
                            {"tutti map -n 3 -H a:16,b:16 --map-by slot:PE=8", "a a b"},
+                           {"tutti map -n 5 -H a:16,b:16 --map-by socket:PE=3", "a a a a b"},
+                           {"tutti map -H a --map-by numa:PE=3", "a a a a"},
                            {"mpirun -H a,b x", "a b"},
                        });
 }
