@@ -85,11 +85,12 @@ static int await_hosts(struct server *server)
         say("%s", answer->error);
     if (!status && command->report_uri)
         status = report_uri(command);
-    for (size_t i = 0; !status && i < answer->n_hosts; i++)
+    for (size_t i = 0; answer && i < answer->n_hosts; i++)
         slots += answer->hosts[i]->slots;
-    if (!status && !command->quiet && command->foreground)
+    bool tells = answer && !status && !command->quiet;
+    if (tells && command->foreground)
         puts("DVM ready");
-    else if (!status && !command->quiet)
+    else if (tells)
         printf("pool %s is ready: %llu slot%s on %zu host%s\n", command->pool->name, slots, plural(slots),
                answer->n_hosts, plural(answer->n_hosts));
     fflush(stdout);

@@ -14,7 +14,7 @@
 
 json_t *report_text(const char *text, size_t size)
 {
-    json_t *string = json_stringn(text ? text : "", size);
+    json_t *string = json_stringn(size ? text : "", size);
     struct buf valid = {0};
 
     if (string)

@@ -6,7 +6,6 @@
 #include "head/roster.h"
 #include "head/timeline.h"
 #include "head/world.h"
-#include "wire/layout.h"
 
 enum {
     CAUSE_DELAY = 500, /* for the ranks' last output, and for a deeper cause to show */
@@ -130,26 +129,38 @@ static void word_hosts(struct job *job, struct buf *text)
     idset_clear(&job->now.untold_hosts);
 }
 
+static void add_ranks_on(const struct world *world, const struct idset *nodes, struct buf *names)
+{
+    struct idset ranks = {0};
+
+    for (uint32_t rank = 0; rank < world->wire->size; rank++)
+        if (world->ranks[rank].state == RANK_STATUS__STATE__UNKNOWN &&
+            idset_has(nodes, world->ranks[rank].node))
+            idset_add(&ranks, rank);
+    if (idset_is_empty(&ranks))
+        return;
+    char *name = world_name_ranks(world, &ranks);
+    buf_printf(names, "%s%s", names->size ? " and " : " without ", name);
+    free(name);
+    idset_clear(&ranks);
+}
+
 void announce_hosts(struct job *job)
 {
-    const struct world *first = world_first(job);
-    struct idset ranks = {0};
-    struct buf text = {0};
+    struct buf text = {0}, names = {0};
 
     if (idset_is_empty(&job->now.untold_hosts))
         return;
-    IDSET_EACH (node, &job->now.untold_hosts)
-        layout_ranks_on(first->wire, node, &ranks);
+    VEC_EACH (world, &job->now.live)
+        add_ranks_on(*world, &job->now.untold_hosts, &names);
+    VEC_EACH (world, &job->now.past)
+        add_ranks_on(*world, &job->now.untold_hosts, &names);
     word_hosts(job, &text);
-    if (job->now.running && job->now.stop == STOP_NONE) {
-        char *names = idset_is_empty(&ranks) ? xstrdup("its ranks") : world_name_ranks(first, &ranks);
-
-        buf_printf(&text, "; the job goes on without %s", names);
-        free(names);
-    }
+    if (*outlook(&job->now))
+        buf_printf(&text, "%s%s", outlook(&job->now), buf_text(&names));
     timeline_say(job, "host-lost", "%s", text.data);
     buf_clear(&text);
-    idset_clear(&ranks);
+    buf_clear(&names);
 }
 
 static void word_interrupt(const struct job *job, struct buf *text)

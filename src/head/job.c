@@ -217,6 +217,8 @@ void job_from_node(struct head *head, uint32_t node, const Msg *msg)
             if (idset_has(&((struct job *)entry->value)->nodes, node) &&
                 stop_is_meant_by((int)msg->interrupted->signal))
                 stop_interrupt(entry->value, (int)msg->interrupted->signal, false, NULL);
+        if (msg->interrupted->signal == SIGTERM && head->config.shared)
+            roster_revoke(head, node);
         return;
     }
     struct job *job = map_get(&head->jobs, msg->cleaned->job);

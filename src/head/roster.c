@@ -45,6 +45,14 @@ char *roster_names(const struct head *head, const struct idset *nodes)
     return text;
 }
 
+bool roster_is_taken_back(const struct head *head, uint32_t node)
+{
+    for (uint32_t later = node + 1; !roster_is_present(head, node) && later < head->members.count; later++)
+        if (strcmp(roster_name(head, later), roster_name(head, node)) == 0)
+            return true;
+    return false;
+}
+
 static bool goes_by(const struct member *member, const char *name)
 {
     for (size_t i = 0; member->hello && i < member->hello->n_names; i++)
@@ -263,6 +271,12 @@ void roster_drain(struct head *head, uint32_t node)
     idset_add(&head->draining, node);
     head->losses++;
     head->reschedule = true;
+}
+
+void roster_revoke(struct head *head, uint32_t node)
+{
+    roster_drain(head, node);
+    head->stopping |= roster_slots(head) == 0;
 }
 
 uint32_t roster_slots(const struct head *head)

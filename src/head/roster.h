@@ -12,12 +12,16 @@ void roster_news(struct head *head, uint32_t node, enum host_news news, const ch
 void roster_give_up(struct head *head, uint32_t node);
 /* It gets no new job, and leaves when its last job and client have. */
 void roster_drain(struct head *head, uint32_t node);
+/* The batch system is taking the host back: it is drained, and a pool stops with its last. */
+void roster_revoke(struct head *head, uint32_t node);
 /* Notes where the client is connected. False if that node is no longer there. */
 bool roster_admit_client(struct head *head, uint64_t client);
 void roster_drop_client(struct head *head, uint64_t client);
 void roster_advance(struct head *head);
 
 bool roster_is_present(const struct head *head, uint32_t node);
+/* Whether the node is gone, and its host has got another since. */
+bool roster_is_taken_back(const struct head *head, uint32_t node);
 /* The slots, busy or not, that further jobs can hope for. A host that is starting counts as one. */
 uint32_t roster_slots(const struct head *head);
 /* Whether no more hosts are worth waiting for: all have answered, or a failure has had time for company. */

@@ -71,8 +71,9 @@ static void add_hosts(JobStatus *status, const struct job *job, enum status_dept
     VEC_EACH (node, &job->spares)
         idset_add(&spares, *node);
     IDSET_EACH (node, nodes) {
+        if (!head->config.shared && roster_is_taken_back(head, node))
+            continue;
         HostStatus *host = status_of_host(head, node);
-
         if (host->state == HOST_STATUS__STATE__UP && idset_has(&spares, node))
             host->state = HOST_STATUS__STATE__SPARE;
         WIRE_APPEND(status, hosts, host);

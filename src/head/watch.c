@@ -141,6 +141,14 @@ static void ask_job(struct head *head, uint64_t client, const Ask *ask)
     }
 }
 
+/* A host that is taken back without a count has the slots that it had. */
+static void recall_slots(const struct head *head, HostSpec *host)
+{
+    for (size_t node = head->members.count; !host->slots && node--;)
+        if (strcmp(roster_name(head, node), host->name) == 0)
+            host->slots = head->members.items[node].spec->slots;
+}
+
 static void ask_add(struct head *head, uint64_t client, const Ask *ask)
 {
     for (size_t i = 0; i < ask->n_hosts; i++) {
@@ -150,9 +158,11 @@ static void ask_add(struct head *head, uint64_t client, const Ask *ask)
         }
     }
     struct question *question = question_new(head, client, ask);
-    for (size_t i = 0; i < ask->n_hosts; i++)
+    for (size_t i = 0; i < ask->n_hosts; i++) {
         idset_add(&question->hosts, head->members.count + i);
-    roster_add(head, ask->hosts, ask->n_hosts);
+        recall_slots(head, question->ask->hosts[i]);
+    }
+    roster_add(head, question->ask->hosts, ask->n_hosts);
 }
 
 static void ask_drain(struct head *head, uint64_t client, const Ask *ask)
@@ -268,14 +278,6 @@ static void add_findings(HostStatus *host, const Examined *examined)
         WIRE_APPEND(host, problems, xstrdup("its checks did not finish; is its file system responding?"));
 }
 
-static bool is_taken_back(const struct head *head, uint32_t node)
-{
-    for (uint32_t later = node + 1; !roster_is_present(head, node) && later < head->members.count; later++)
-        if (strcmp(roster_name(head, later), roster_name(head, node)) == 0)
-            return true;
-    return false;
-}
-
 static void answer_hosts(struct head *head, const struct question *question)
 {
     Answer *answer = answer_new(head);
@@ -285,7 +287,7 @@ static void answer_hosts(struct head *head, const struct question *question)
     IDSET_EACH (node, &question->hosts) {
         const struct member *member = &head->members.items[node];
 
-        if (question->ask->what == ASK__WHAT__STATUS && is_taken_back(head, node))
+        if (question->ask->what == ASK__WHAT__STATUS && roster_is_taken_back(head, node))
             continue;
         HostStatus *host = status_of_host(head, node);
         if (question->ask->what == ASK__WHAT__READY && member->hello)

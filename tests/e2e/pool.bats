@@ -291,3 +291,22 @@ pool_says() { [[ $(on head tutti pool status p --json | jq -c "$1") == "$2" ]]; 
     (($(wc -l <"$err") <= 3))
     assert_equal "$(jq -s 'map(select(.status == 0)) | length' log)" 0
 }
+
+@test "an ordinary user has pools and waits for jobs, and another user finds neither" {
+    need setpriv
+    cp "$TUTTI" .
+    as() { capture env HOME="$PWD" setpriv --reuid "$1" --regid 65534 --clear-groups ./tutti "${@:2}"; }
+    as 65534 pool start p
+    assert_status 0
+    as 65534 --pool p --name mine -n 1 sh -c 'id -u; exit 3'
+    assert_output 65534
+    as 65534 wait mine
+    assert_status 3
+    as 65533 --pool p -n 1 true
+    assert_status 2
+    as 65533 ps mine
+    assert_status 2
+    as 65534 pool stop p
+    assert_status 0
+    assert_clean
+}

@@ -76,6 +76,26 @@ pid_of_rank() { awk -v rank="$1" '$1 == "ready" && $3 == rank { print $2 }' "$ou
     assert_clean
 }
 
+@test "replacements are spawned again and again, and hear of later losses" {
+    need ompi5
+    cluster_up 0
+    launch -n 3 --with-ft ulfm "$(program mpi_ulfm_mend ompi5)" 3 rank
+    assert_passes
+    assert_equal "$(grep -c 'SIGKILL.*the job goes on' "$err")" 3
+    assert_clean
+}
+
+@test "the ranks of lost hosts are replaced on spares" {
+    need ompi5
+    cluster_up 0
+    launch --launcher local -H a:1,b:1,c:1,d:1,e:1,f:1 --spares 3 --with-ft ulfm --report report.json \
+        "$(program mpi_ulfm_mend ompi5)" 3 host
+    assert_passes
+    assert_says 'lost b: .*without rank 1$' 'lost d: .*without rank 0 of spawned world 2'
+    assert_json report.json '[.ranks[] | select(.state == "exited").host]' '["a","e","f"]'
+    assert_clean
+}
+
 @test "a failed job restarts until it succeeds, never beside an old rank" {
     launch -n 2 --restarts 3 --report report.json sh -c '
         flock -n "lock$TUTTI_RANK" true || exit 99

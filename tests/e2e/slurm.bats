@@ -135,6 +135,13 @@ END
     assert_clean
 }
 
+@test "a pool ends with its allocation" {
+    capture salloc -Q -N2 tutti pool start p
+    assert_status 0
+    eventually queue_is_empty
+    assert_clean
+}
+
 @test "several slurmd on one machine are separate hosts" {
     need ompi4 ompi5
     cluster_up 0
