@@ -16,10 +16,8 @@ struct daemon {
 static void to_head(void *ctx, const ProtobufCMessage *body)
 {
     struct daemon *daemon = ctx;
-    struct blob *packed = msg_pack(body);
 
-    uplink_send(daemon->uplink, packed);
-    blob_unref(packed);
+    uplink_send(daemon->uplink, body);
 }
 
 static void on_message(void *ctx, const uint8_t *data, size_t size)

@@ -208,9 +208,12 @@ void uplink_free(struct uplink *uplink)
     free(uplink);
 }
 
-void uplink_send(struct uplink *uplink, struct blob *message)
+void uplink_send(struct uplink *uplink, const ProtobufCMessage *body)
 {
-    branch_send(uplink->branch, message);
+    struct blob *message = msg_pack(body);
+
+    branch_send(uplink->branch, message, msg_is_bulk(body));
+    blob_unref(message);
     settle(uplink);
 }
 

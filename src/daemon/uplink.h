@@ -38,7 +38,6 @@ struct uplink_ops {
 struct uplink *uplink_new(struct event_base *loop, struct reaper *reaper, struct boot *boot,
                           const struct uplink_ops *ops, void *ctx);
 void uplink_free(struct uplink *uplink);
-/* Takes a reference. */
-void uplink_send(struct uplink *uplink, struct blob *message);
+void uplink_send(struct uplink *uplink, const ProtobufCMessage *body);
 /* `closed` follows once the nodes below have ended, or have had their time. */
 void uplink_close(struct uplink *uplink);

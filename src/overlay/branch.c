@@ -3,6 +3,7 @@
 #include "overlay/fan.h"
 #include "overlay/stream.h"
 #include "overlay/tether.h"
+#include "overlay/throttle.h"
 #include "wire/msg.h"
 
 struct branch {
@@ -16,6 +17,7 @@ struct branch {
     uint64_t epoch;
     bool resumed; /* the head has answered this epoch, so that what comes down has no gaps */
     struct intake down;
+    struct throttle throttle;
     struct replay up;
     uint64_t up_seq;
     msec_t ack_at, beat_at;
@@ -56,9 +58,34 @@ static void send_up(struct branch *branch, struct blob *message, uint8_t flags)
     } while (offset < message->size);
 }
 
-void branch_send(struct branch *branch, struct blob *message)
+static void release_bulk(struct branch *branch)
 {
-    send_up(branch, message, 0);
+    bool pressing;
+
+    for (struct blob *message;
+         (message = throttle_next(&branch->throttle, branch->up.bytes, branch->pace.now, &pressing));) {
+        send_up(branch, message, pressing ? FRAME_PRESSING : 0);
+        blob_unref(message);
+    }
+}
+
+void branch_send(struct branch *branch, struct blob *message, bool bulk)
+{
+    if (bulk) {
+        throttle_add(&branch->throttle, message);
+        release_bulk(branch);
+    } else {
+        send_up(branch, message, 0);
+    }
+}
+
+static void take_ack(struct branch *branch, uint64_t seq)
+{
+    size_t before = branch->up.bytes;
+
+    replay_ack(&branch->up, seq);
+    throttle_acked(&branch->throttle, before - branch->up.bytes, branch->pace.now);
+    release_bulk(branch);
 }
 
 static void tell_head(struct branch *branch, const TreeMsg *msg)
@@ -108,6 +135,7 @@ void branch_free(struct branch *branch)
         return;
     fan_free(branch->fan);
     tether_clear(&branch->tether);
+    throttle_clear(&branch->throttle);
     replay_clear(&branch->up);
     buf_clear(&branch->down.partial);
     free(branch);
@@ -225,11 +253,11 @@ static void receive_addressed(struct branch *branch, const struct frame *frame)
         fan_unicast(branch->fan, frame);
     } else if (frame->type == FRAME_ACK) {
         if (branch->resumed)
-            replay_ack(&branch->up, frame->ack);
+            take_ack(branch, frame->ack);
     } else if (frame->type == FRAME_RESUME) {
         if (frame->seq == branch->epoch) {
             branch->resumed = true;
-            replay_ack(&branch->up, frame->ack);
+            take_ack(branch, frame->ack);
         }
     } else if (epoch_attempt(frame->seq) == epoch_attempt(branch->epoch)) {
         char *why = xasprintf("the launcher on %s has given this host up", branch->tether.head_host);
@@ -353,5 +381,5 @@ void branch_tick(struct branch *branch, msec_t now)
 
 size_t branch_backlog(const struct branch *branch)
 {
-    return replay_bytes(&branch->up);
+    return branch->up.bytes;
 }

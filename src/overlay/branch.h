@@ -26,8 +26,8 @@ struct branch_ops {
 struct branch *branch_new(const Boot *boot, void *link, const struct branch_ops *ops, void *ctx, msec_t now);
 void branch_free(struct branch *branch);
 
-/* Takes a reference. */
-void branch_send(struct branch *branch, struct blob *message);
+/* Takes a reference. `bulk` messages keep their order, but later ones of the other kind may overtake them. */
+void branch_send(struct branch *branch, struct blob *message, bool bulk);
 /* `closed` follows. If the node has not been told to end, those below are left to find another parent. */
 void branch_close(struct branch *branch, msec_t now);
 

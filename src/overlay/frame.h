@@ -32,9 +32,10 @@ enum frame_type {
 };
 
 enum {
-    FRAME_MORE = 1,    /* the message goes on in the next piece */
-    FRAME_CONTROL = 2, /* the message is the tree's own */
-    FRAME_PROVEN = 4,  /* the node that sends it can dial */
+    FRAME_MORE = 1,     /* the message goes on in the next piece */
+    FRAME_CONTROL = 2,  /* the message is the tree's own */
+    FRAME_PROVEN = 4,   /* the node that sends it can dial */
+    FRAME_PRESSING = 8, /* its sender waits for the acknowledgement */
 };
 
 struct frame {

@@ -231,5 +231,5 @@ void root_tick(struct root *root, msec_t now)
 
 size_t root_backlog(const struct root *root, uint32_t node)
 {
-    return replay_bytes(&member_of(root, node)->down);
+    return member_of(root, node)->down.bytes;
 }

@@ -48,6 +48,7 @@ void replay_clear(struct replay *replay)
 void replay_push(struct replay *replay, struct piece *piece)
 {
     piece->references++;
+    replay->bytes += piece->size;
     VEC_PUSH(&replay->pieces, piece);
 }
 
@@ -55,8 +56,10 @@ void replay_ack(struct replay *replay, uint64_t seq)
 {
     struct piece **pieces = replay->pieces.items;
 
-    while (replay->first < replay->pieces.count && pieces[replay->first]->seq <= seq)
+    while (replay->first < replay->pieces.count && pieces[replay->first]->seq <= seq) {
+        replay->bytes -= pieces[replay->first]->size;
         piece_unref(pieces[replay->first++]);
+    }
     size_t kept = replay->pieces.count - replay->first;
     if (replay->first > 0 && replay->first >= kept) {
         memmove(pieces, pieces + replay->first, kept * sizeof(struct piece *));
@@ -65,21 +68,12 @@ void replay_ack(struct replay *replay, uint64_t seq)
     }
 }
 
-size_t replay_bytes(const struct replay *replay)
-{
-    size_t bytes = 0;
-
-    for (size_t i = replay->first; i < replay->pieces.count; i++)
-        bytes += replay->pieces.items[i]->size;
-    return bytes;
-}
-
 bool intake_add(struct intake *intake, const struct frame *frame, struct whole *message)
 {
     bool more = frame->flags & FRAME_MORE;
 
     intake->seq = frame->seq;
-    intake->owed += frame->size + PIECE_WEIGHT;
+    intake->owed += frame->flags & FRAME_PRESSING ? ACK_WEIGHT : frame->size + PIECE_WEIGHT;
     if (!more && !intake->partial.size) {
         *message = (struct whole){frame->data, frame->size, NULL};
         return true;

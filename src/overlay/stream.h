@@ -23,6 +23,7 @@ struct frame piece_frame(const struct piece *piece, enum frame_type type);
 struct replay {
     VEC(struct piece *) pieces;
     size_t first;
+    size_t bytes;
 };
 
 void replay_clear(struct replay *replay);
@@ -30,7 +31,6 @@ void replay_clear(struct replay *replay);
 void replay_push(struct replay *replay, struct piece *piece);
 /* Drops the pieces up to `seq`. Old acks are harmless. */
 void replay_ack(struct replay *replay, uint64_t seq);
-size_t replay_bytes(const struct replay *replay);
 
 /* The receiving end. A zeroed one has taken nothing. */
 struct intake {

@@ -33,6 +33,12 @@ static inline void sink_send(struct sink sink, const ProtobufCMessage *body)
 Msg msg_wrap(const ProtobufCMessage *body);
 /* What is in an envelope. */
 ProtobufCMessage *msg_body(const Msg *msg);
+/* Whether it belongs to the ranks' output, which a node's other messages may overtake. */
+static inline bool msg_is_bulk(const ProtobufCMessage *body)
+{
+    return body->descriptor == &output__descriptor || body->descriptor == &drained__descriptor;
+}
+
 struct blob *msg_pack(const ProtobufCMessage *body);
 /* NULL if the bytes are no message. Free it with wire_free(). */
 Msg *msg_unpack(const uint8_t *data, size_t size);

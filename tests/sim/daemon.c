@@ -22,8 +22,8 @@ void daemon_send(void *ctx, const ProtobufCMessage *body)
     daemon->arrivals += msg.body_case == MSG__BODY_ARRIVE;
 
     struct blob *message = msg_pack(body);
-    ledger_sent(&daemon->up, message);
-    branch_send(daemon->branch, message);
+    ledger_sent(msg_is_bulk(body) ? &daemon->bulk : &daemon->up, message);
+    branch_send(daemon->branch, message, msg_is_bulk(body));
     blob_unref(message);
     if (msg.body_case == MSG__BODY_EXIT)
         pmi_server_rank_ended(daemon->pmi, msg.exit->world, msg.exit->rank);
@@ -185,6 +185,7 @@ static void daemon_free(void *arg)
     pmi_server_free(daemon->pmi);
     station_clear(&daemon->station);
     ledger_clear(&daemon->up);
+    ledger_clear(&daemon->bulk);
     VEC_CLEAR(&daemon->ranks);
     VEC_CLEAR(&daemon->meetings);
     map_clear(&daemon->requests, NULL);
@@ -243,7 +244,9 @@ void daemon_audit(const struct daemon *daemon)
     const struct actor *actor = &daemon->station.actor;
 
     EXPECT(actor, daemon->serving, "it has ended, and the head does not know");
-    EXPECT(actor, ledger_is_settled(&daemon->up) && ledger_is_settled(&daemon->host->down),
+    EXPECT(actor,
+           ledger_is_settled(&daemon->up) && ledger_is_settled(&daemon->bulk) &&
+               ledger_is_settled(&daemon->host->down),
            "a message never arrived");
     EXPECT(actor, branch_backlog(daemon->branch) == 0, "it keeps old messages for replay");
     EXPECT(actor, daemon->requests.count == 0, "a Request was never answered");

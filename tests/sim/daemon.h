@@ -17,7 +17,7 @@ struct daemon {
     bool serving;      /* until it is told to end */
     struct dial *dial; /* in progress */
     bool can_dial, has_lost_link, on_hold;
-    struct ledger up;
+    struct ledger up, bulk;
     VEC(struct rank *) ranks;
     VEC(struct meeting *) meetings; /* PMIx collectives that are not released yet */
 

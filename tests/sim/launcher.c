@@ -225,7 +225,9 @@ static void on_message(void *ctx, uint32_t node, const uint8_t *data, size_t siz
     struct launcher *launcher = ctx;
     struct sim *sim = launcher->station.sim;
     struct host *host = sim->hosts.items[node];
-    Msg *msg = ledger_arrived(&host->daemon->up, &launcher->station.actor, data, size);
+    bool bulk = ledger_expects(&host->daemon->bulk, data, size);
+    Msg *msg =
+        ledger_arrived(bulk ? &host->daemon->bulk : &host->daemon->up, &launcher->station.actor, data, size);
 
     EXPECT(&launcher->station.actor, !host->failed, "a message came from n%u after its loss", node);
     trace(&launcher->station.actor, "%s from n%u", msg_body(msg)->descriptor->name, node);

@@ -28,17 +28,20 @@ void ledger_sent(struct ledger *ledger, struct blob *message)
     VEC_PUSH(&ledger->messages, blob_ref(message));
 }
 
+bool ledger_expects(const struct ledger *ledger, const uint8_t *data, size_t size)
+{
+    const struct blob *oldest = ledger_is_settled(ledger) ? NULL : ledger->messages.items[ledger->arrived];
+
+    return oldest && oldest->size == size && (oldest->data == data || memcmp(oldest->data, data, size) == 0);
+}
+
 Msg *ledger_arrived(struct ledger *ledger, const struct actor *receiver, const uint8_t *data, size_t size)
 {
-    EXPECT(receiver, !ledger_is_settled(ledger), "a message came that was not sent, or came twice");
-
-    struct blob *oldest = ledger->messages.items[ledger->arrived++];
-    EXPECT(receiver, oldest->size == size && (oldest->data == data || memcmp(oldest->data, data, size) == 0),
-           "a message was lost, changed or overtaken");
+    EXPECT(receiver, ledger_expects(ledger, data, size), "a message was lost, doubled, changed or overtaken");
 
     Msg *msg = msg_unpack(data, size);
     EXPECT(receiver, msg, "a message cannot be decoded");
-    blob_unref(oldest);
+    blob_unref(ledger->messages.items[ledger->arrived++]);
     return msg;
 }
 

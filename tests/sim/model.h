@@ -201,6 +201,7 @@ void sim_clear(struct sim *sim);
 void ledger_sent(struct ledger *ledger, struct blob *message);
 /* Checks that this is the oldest message on its way, and decodes it. */
 Msg *ledger_arrived(struct ledger *ledger, const struct actor *receiver, const uint8_t *data, size_t size);
+bool ledger_expects(const struct ledger *ledger, const uint8_t *data, size_t size);
 bool ledger_is_settled(const struct ledger *ledger);
 void ledger_clear(struct ledger *ledger);
 

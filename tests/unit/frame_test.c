@@ -43,7 +43,7 @@ static void a_bad_header_is_refused_before_its_data_comes(void **state)
         {.type = 0},
         {.type = FRAME_DIED + 1},
         {.type = FRAME_UP, .size = FRAME_MAX_DATA + 1},
-        {.type = FRAME_UP, .flags = 8},
+        {.type = FRAME_UP, .flags = 16},
         {.type = FRAME_UP, .range_count = 1},
         {.type = FRAME_UP, .node = FRAME_MAX_NODES},
         {.type = FRAME_DOWN, .range_count = FRAME_MAX_RANGES + 1},
@@ -90,7 +90,7 @@ static void cut_and_join(size_t size, uint64_t pieces)
     }
     assert_int_equal(whole.size, size);
     assert_memory_equal(whole.data, message->data, size);
-    assert_int_equal(replay_bytes(&replay), size);
+    assert_int_equal(replay.bytes, size);
     replay_ack(&replay, intake_ack(&intake));
     assert_int_equal(message->references, 1);
     replay_clear(&replay);

@@ -207,7 +207,7 @@ static void say_up(struct world *world, uint32_t node, const char *text)
 {
     struct blob *message = blob_of(text, strlen(text));
 
-    branch_send(world->hosts[node].branch, message);
+    branch_send(world->hosts[node].branch, message, false);
     blob_unref(message);
 }
 
@@ -313,6 +313,23 @@ static void what_a_broken_link_swallowed_is_sent_again_in_order(void **state)
     assert_news_only_of(world, ID_NONE, 0);
 }
 
+static void output_that_cannot_flow_is_overtaken_and_not_lost(void **state)
+{
+    struct world *world = *state;
+    struct buf *got = &world->hosts[HEAD].got;
+    struct blob *output = blob_new(32 << 10);
+
+    launch(world);
+    memset(output->data, 'o', output->size);
+    for (int i = 0; i < 100; i++)
+        branch_send(world->hosts[2].branch, output, true);
+    say_up(world, 2, "x");
+    run(world, 100);
+    assert_int_equal(strspn(buf_text(got), "o"), 2 * output->size);
+    assert_int_equal(got->size, 100 * output->size + 1);
+    blob_unref(output);
+}
+
 static void a_stuck_host_holds_up_nobody_and_alone_is_blamed(void **state)
 {
     struct world *world = *state;
@@ -385,6 +402,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_multicast_crosses_each_link_once_and_is_then_forgotten),
         TEST(what_a_broken_link_swallowed_is_sent_again_in_order),
+        TEST(output_that_cannot_flow_is_overtaken_and_not_lost),
         TEST(a_stuck_host_holds_up_nobody_and_alone_is_blamed),
         TEST(a_frozen_relay_alone_is_lost),
         TEST(a_pause_of_the_head_ends_nothing),
