@@ -545,7 +545,7 @@ holds, with a warning.
 	Instead: use --libpmix.
 
 *--forward-signals* LIST
-	Instead: SIGUSR1 and SIGUSR2 are passed on anyway; 'tutti kill --signal' sends any other.
+	Instead: SIGUSR1, SIGUSR2, SIGALRM and others are passed on anyway; 'tutti kill --signal' sends any other.
 
 *--gpu-support* VALUE
 	Instead: set the library's own parameters with --mca.
@@ -645,7 +645,8 @@ ranks. All others reach them as OMPI_MCA\_ variables. An option wins over *--mca
 
 SIGINT, SIGTERM and SIGHUP go to the ranks and end the job; ranks that are still
 there after *--grace* are killed. A second Ctrl-C kills at once. Ctrl-Z stops the
-ranks and *fg* resumes them. SIGUSR1 and SIGUSR2 are passed on.
+ranks and *fg* resumes them. SIGUSR1, SIGUSR2, SIGALRM, SIGURG, SIGABRT and SIGXCPU
+are passed on.
 
 # EXIT STATUS
 

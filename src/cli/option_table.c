@@ -304,8 +304,9 @@ const struct option options[] = {
     OPTION("display-topo|display-diffable-map", "", LAUNCHES, REFUSED,
            "use 'tutti map --json', or hwloc's lstopo"),
     OPTION("pmix-prefix|app-pmix-prefix", "DIR", LAUNCHES, REFUSED, "use --libpmix"),
-    OPTION("forward-signals", "LIST", LAUNCHES, REFUSED,
-           "SIGUSR1 and SIGUSR2 are passed on anyway; 'tutti kill --signal' sends any other"),
+    OPTION(
+        "forward-signals", "LIST", LAUNCHES, REFUSED,
+        "SIGUSR1, SIGUSR2, SIGALRM and others are passed on anyway; 'tutti kill --signal' sends any other"),
     OPTION("gpu-support", "VALUE", LAUNCHES, REFUSED, "set the library's own parameters with --mca"),
     OPTION("exec-agent", "COMMAND", LAUNCHES, REFUSED, "put the command before the program"),
     {0},

@@ -64,12 +64,12 @@ last_cpu() { taskset -cp $$ | grep -oE '[0-9]+$'; }
 @test "the jobs of a pool share neither cores nor GPUs" {
     (($(nproc) >= 2)) || skip 'needs two CPUs'
     local show='echo $(grep Cpus_allowed_list /proc/$$/status | cut -f2) $CUDA_VISIBLE_DEVICES'
-    cat >jobs <<END
+    cat >tasks <<END
 --gpus-per-rank 1 sh -c '$show >a.got; until [ -e b.got ]; do sleep 0.05; done; sleep 0.2; touch ended'
 --gpus-per-rank 2 sh -c '$show >b.got'
 --cpus-per-rank $(nproc) test -e ended
 END
-    CUDA_VISIBLE_DEVICES=4,5,6 launch batch -H head:2 --use-hwthread-cpus --bind-to hwthread jobs
+    CUDA_VISIBLE_DEVICES=4,5,6 launch batch -H head:2 --use-hwthread-cpus --bind-to hwthread tasks
     assert_status 0
     assert_equal "$(cut -d' ' -f2 a.got b.got | xargs)" '4 5,6'
     [[ $(cut -d' ' -f1 a.got) != "$(cut -d' ' -f1 b.got)" ]]
