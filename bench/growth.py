@@ -4,9 +4,9 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 
-from .launchers import ROOT, floor, hosts, lines, program, sh
+from .launchers import OURS, ROOT, floor, hosts, lines, program, sh
 from .rows import Row
-from .timing import Failed, await_lines, race, started
+from .timing import Failed, await_lines, race, seconds, started
 from .usage import launcher_usage
 
 SLEEPER = sh("echo ready; exec sleep 600")
@@ -81,8 +81,8 @@ def many_hosts() -> Iterator[Row]:
     for count in counts:
         memory = while_running(lines(count, SLEEPER, hosts(count), only=("Hydra",)), count, largest("head"))
         yield Row(f"{count} hosts, the launcher", "MB", memory)
-    hello = lines(128, [program("mpi_hello", "ompi4"), "128", "128"], hosts(128), only=("tutti",))
-    yield Row("128 hosts, Open MPI 4 hello", "ms", race(hello, 1))
+    hello = OURS.argv(128, [program("mpi_hello", "ompi4"), "128", "128"], hosts(128))
+    yield Row("128 hosts, Open MPI 4 hello", "ms", {"tutti": 1000 * seconds(hello, patience=300)})
 
 
 def simulator() -> Iterator[Row]:
