@@ -11,7 +11,7 @@ void absence_note(struct world *world, uint32_t rank);
  * once that is settled. */
 void absence_doubt(struct world *world, uint32_t rank);
 /* Others wait in a collective for a rank that has ended. Safe to call from the exchange. */
-void absence_missed(struct world *world, uint32_t rank);
+void absence_missed(struct world *world, uint32_t number);
 /* `rank` fails. If it waited for one that has left, that one is the first cause. */
 void absence_blame(struct world *world, uint32_t rank);
 /* Looks at the world's deadlines. */

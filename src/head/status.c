@@ -181,7 +181,7 @@ static char *word_wait(const struct job *job)
         free(names);
         return text;
     }
-    if (job->paused)
+    if (job->phase == PHASE_WAITING && job->paused)
         return xstrdup("SIGCONT: it is suspended");
     if (job->phase == PHASE_WAITING || job->phase == PHASE_STAGING)
         return xstrdup(job->phase == PHASE_WAITING ? "free slots" : "its files to be preloaded");

@@ -132,6 +132,9 @@ static void ask_job(struct head *head, uint64_t client, const Ask *ask)
         refuse(head, client, STATUS_USAGE, xasprintf("job %s is not running", ask->job));
     } else if (ask->what == ASK__WHAT__WAIT) {
         VEC_PUSH(&job->waiters, client);
+    } else if (job->phase < PHASE_RUNNING && !stop_is_meant_by(signo) && signo != SIGSTOP &&
+               signo != SIGCONT) {
+        refuse(head, client, STATUS_USAGE, xasprintf("job %s has no rank to signal yet", job->label));
     } else {
         if (stop_is_meant_by(signo))
             stop_interrupt(job, signo, false, "tutti kill");

@@ -241,6 +241,11 @@ pool_says() { [[ $(on head tutti pool status p --json | jq -c "$1") == "$2" ]]; 
     await_ready 1
     hold second 1
     eventually pool_says .waiting 1
+    second=$job
+    launch kill second --signal USR1
+    assert_status 2
+    assert_says 'no rank to signal yet'
+    select_job "$second"
     kill -TSTP "$first" "$job"
     eventually stopped "${ready[0]}"
     eventually stopped "$job"

@@ -161,7 +161,7 @@ pid_of_rank() { awk -v rank="$1" '$1 == "ready" && $3 == rank { print $2 }' "$ou
     cluster_up 0
     echo shipped >cargo
     start --launcher local -H a:1,b:1 --restarts 1 --preload-files cargo sh -c \
-        'echo "ready $$ $TUTTI_RANK"; [ "$TUTTI_RESTART_COUNT" = 1 ] || sleep 60; echo "$TUTTI_RANK@$TUTTI_HOST $(cat cargo)"'
+        'echo "ready $$ $TUTTI_RANK"; [ "$TUTTI_RESTART_COUNT" = 1 ] || sleep 60; echo "$TUTTI_RANK@$TUTTI_HOST $(cat "$TUTTI_PRELOAD_DIR/cargo")"'
     await_ready 2
     kill -KILL "$(parent "$(pid_of_rank 0)")"
     finish

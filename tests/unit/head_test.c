@@ -23,14 +23,18 @@ struct bench {
     msec_t now;
     struct buf said;
     int last_signal;
-    size_t dismissed;
+    size_t dismissed, pieces, starts;
     JobStatus *end;
 };
 
 static void to_nodes(void *ctx, const struct idset *nodes, const ProtobufCMessage *body)
 {
+    struct bench *bench = ctx;
+
     if (body->descriptor == &signal__descriptor)
-        ((struct bench *)ctx)->last_signal = (int)((const Signal *)body)->signal;
+        bench->last_signal = (int)((const Signal *)body)->signal;
+    bench->pieces += body->descriptor == &file_piece__descriptor;
+    bench->starts += body->descriptor == &start__descriptor;
 }
 
 static void to_client(void *ctx, uint64_t client, const ProtobufCMessage *body)
@@ -80,15 +84,18 @@ static void pass_time(struct bench *bench, msec_t time)
     bench->now = until;
 }
 
-static void bench_open(struct bench *bench, bool recoverable, bool finalizes_at_exit)
+/* `spec` holds the options. */
+static void bench_submit(struct bench *bench, JobSpec spec)
 {
     static const struct head_ops ops = {to_nodes,        to_client, add_hosts, dismiss,
                                         spawn_translate, record,    NULL};
     App app = {WIRE(app), .n_argv = 1, .argv = (char *[]){"program"}};
-    JobSpec spec = {WIRE(job_spec),          .n_apps = 1,
-                    .apps = (App *[]){&app}, .placement = &(Placement)PLACEMENT__INIT,
-                    .grace_ms = -1,          .recoverable = recoverable};
+    Placement placement = PLACEMENT__INIT;
 
+    spec.n_apps = 1;
+    spec.apps = (App *[]){&app};
+    spec.placement = &placement;
+    spec.grace_ms = -1;
     *bench = (struct bench){.pool = wire_new(&pool_spec__descriptor), .now = 1000};
     bench->pool->start_timeout_ms = bench->pool->host_timeout_ms = 60000;
     for (uint32_t node = 0; node < NODES; node++)
@@ -102,6 +109,11 @@ static void bench_open(struct bench *bench, bool recoverable, bool finalizes_at_
     for (uint32_t node = 0; node < NODES; node++)
         deliver(bench, node,
                 &(Hello){WIRE(hello), .shape = &(HostShape){WIRE(host_shape), .cpus = 1, .cores = 1}}.base);
+}
+
+static void bench_open(struct bench *bench, bool recoverable, bool finalizes_at_exit)
+{
+    bench_submit(bench, (JobSpec){WIRE(job_spec), .recoverable = recoverable});
     for (uint32_t node = 0; node < NODES; node++) {
         deliver(bench, node,
                 &(Started){WIRE(started), .world = WORLD, .n_ranks = 1, .ranks = &node, .n_pids = 1,
@@ -268,6 +280,34 @@ static void a_head_that_was_paused_listens_before_it_gives_up(void **state)
     bench_close(&bench, 3, CAUSE__KIND__EXIT, "n0", "stopped the other 2 ranks");
 }
 
+static void store_piece(struct bench *bench, char *name)
+{
+    deliver(bench, ID_NONE, &(FilePiece){WIRE(file_piece), .job = 1, .name = name}.base);
+    for (uint32_t node = 0; node < NODES; node += 2)
+        deliver(bench, node, &(Stored){WIRE(stored), .job = 1}.base);
+}
+
+static void a_restart_has_all_files_although_a_host_was_lost_while_they_came(void **state)
+{
+    struct bench bench;
+
+    bench_submit(&bench, (JobSpec){WIRE(job_spec), .preload_binary = true, .restarts = 1, .spares = 1});
+    store_piece(&bench, "first");
+    head_host_news(bench.head, 1, HOST_LOST, "it crashed", "", bench.now);
+    store_piece(&bench, "second");
+    store_piece(&bench, "");
+    assert_int_equal(bench.starts, 0);
+    for (uint32_t node = 0; node < NODES; node += 2)
+        deliver(&bench, node, &(Cleaned){WIRE(cleaned), .job = 1}.base);
+    assert_int_equal(bench.pieces, 2);
+    assert_int_equal(bench.starts, 1);
+    for (uint32_t rank = 0; rank < 2; rank++) {
+        deliver(&bench, 2 * rank, &(Exit){WIRE(exit), .world = WORLD + 1, .rank = rank}.base);
+        deliver(&bench, 2 * rank, &(Drained){WIRE(drained), .world = WORLD + 1}.base);
+    }
+    bench_close(&bench, 0, CAUSE__KIND__NONE, "", "lost n1: it crashed\nrestarting the job");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -280,6 +320,7 @@ int main(void)
         cmocka_unit_test(a_rank_that_left_unfinalized_is_blamed_for_the_abort_of_its_peers),
         cmocka_unit_test(a_rank_that_outlasts_sigkill_does_not_hang_the_job),
         cmocka_unit_test(a_head_that_was_paused_listens_before_it_gives_up),
+        cmocka_unit_test(a_restart_has_all_files_although_a_host_was_lost_while_they_came),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
