@@ -1,10 +1,12 @@
 #include "pmix/linkage.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/buf.h"
 #include "base/map.h"
 #include "base/vec.h"
+#include "os/procfs.h"
 #include "pmix/elf.h"
 
 enum {
@@ -214,6 +216,36 @@ struct words libpmix_version_words(uint32_t version)
 
     snprintf(words.text, sizeof words.text, "%u.%u.%u", version >> 16, version >> 8 & 0xff, version & 0xff);
     return words;
+}
+
+static void find_mapped(void *value, const struct procfs_stat *process)
+{
+    char **found = value, *line = NULL, path[32];
+    size_t capacity = 0;
+
+    snprintf(path, sizeof path, "/proc/%d/maps", process->pid);
+    FILE *maps = *found ? NULL : fopen(path, "re");
+    if (!maps)
+        return;
+    while (!*found && getline(&line, &capacity, maps) > 0) {
+        const char *file = strchr(line, '/');
+
+        if (file && starts_with(strrchr(file, '/') + 1, "libpmix.so"))
+            *found = xstrndup(file, strcspn(file, "\n"));
+    }
+    free(line);
+    fclose(maps);
+}
+
+char *libpmix_in_use(void)
+{
+    struct map roots = {0};
+    char *found = NULL;
+
+    map_put(&roots, getpid(), (void *)&found);
+    procfs_each_below(&roots, find_mapped);
+    map_clear(&roots, NULL);
+    return found;
 }
 
 bool libpmix_is_newer(const char *path, const char *than)

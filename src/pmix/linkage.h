@@ -19,6 +19,8 @@ void linkage_clear(struct linkage *linkage);
 
 /* The file that serves when none is asked for, or NULL. The caller frees it. */
 char *libpmix_default(void);
+/* A libpmix that some descendant of this process has loaded, or NULL. The caller frees it. */
+char *libpmix_in_use(void);
 /* As LIBPMIX_VERSION() gives it, or 0 if the file is no libpmix. */
 uint32_t libpmix_version(const char *path);
 /* The same, from bytes that hold the text of PMIx_Get_version(). */

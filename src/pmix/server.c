@@ -114,10 +114,25 @@ struct strv server_fork_env(const pmix_proc_t *proc)
     return env;
 }
 
+/* A script or an interpreter shows its libpmix only once it runs. */
+static void follow_ranks(struct loading *loading)
+{
+    char *used = libpmix_in_use();
+
+    if (used && libpmix_is_newer(used, "")) {
+        free(loading->name);
+        loading->name = used;
+    } else {
+        free(used);
+    }
+}
+
 static void load(void *arg)
 {
     struct loading *loading = arg;
 
+    if (!*loading->name && !*loading->service->config.pool->name)
+        follow_ranks(loading);
     if (!libpmix_open(loading->name, &loading->err))
         return;
     pmix_status_t status = initialize(loading);

@@ -11,6 +11,13 @@ export OMPI_MCA_pml=ob1 # Open MPI's ucx layer crashes in a second session, unde
     assert_clean
 }
 
+@test "a program behind a script gets a libpmix that can build its groups" {
+    need ompi5
+    launch -n 2 sh -c "$(program mpi_session_groups ompi5) 2; exit"
+    assert_passes
+    assert_clean
+}
+
 @test "Open MPI 5 mixes groups within a host and across hosts" {
     need ompi5
     cluster_up 2
