@@ -28,12 +28,12 @@ void exchange_node_lost(struct exchange *exchange, uint32_t node, msec_t now);
 /* The text for World.aliases. The caller frees it. */
 char *exchange_aliases(const struct exchange *exchange, const World *world);
 /* Comes before the world's Start is sent. Describes a spawned world and its parent to each other's nodes. */
-void exchange_add_world(struct exchange *exchange, const World *world);
+void exchange_add_world(struct exchange *exchange, const World *spec);
 /* In a recoverable world this tells the survivors of a loss, with Gone. */
-void exchange_ranks_ended(struct exchange *exchange, uint32_t world, const struct idset *ranks, bool lost,
+void exchange_ranks_ended(struct exchange *exchange, uint32_t id, const struct idset *ranks, bool lost,
                           msec_t now);
 /* Every rank has ended and is drained. Sends Forget once no world that is connected to it needs it. */
-void exchange_world_ended(struct exchange *exchange, uint32_t world, msec_t now);
+void exchange_world_ended(struct exchange *exchange, uint32_t id, msec_t now);
 /* Comes after every world of the job has ended; a restart may add worlds to the same job afterwards. */
 void exchange_job_ended(struct exchange *exchange, uint32_t job, msec_t now);
 

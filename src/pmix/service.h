@@ -46,12 +46,12 @@ typedef void pmix_ready_fn(void *ctx, uint32_t world, const Refusal *refusal);
 struct pmix_service *pmix_service_new(struct event_base *loop, const struct pmix_service_config *config);
 void pmix_service_free(struct pmix_service *service);
 
-void pmix_service_add_world(struct pmix_service *service, const struct pmix_world *world,
-                            pmix_ready_fn *ready, void *ctx);
+void pmix_service_add_world(struct pmix_service *service, const struct pmix_world *here, pmix_ready_fn *ready,
+                            void *ctx);
 /* Puts into `env` the PMIX_* and OMPI_* variables that a rank of a ready world needs. */
-void pmix_service_rank_env(struct pmix_service *service, uint32_t world, uint32_t rank, struct strv *env);
+void pmix_service_rank_env(struct pmix_service *service, uint32_t id, uint32_t rank, struct strv *env);
 /* Sends what the rank had said and is still queued. Call it before the rank's Exit is sent. */
-void pmix_service_rank_ended(struct pmix_service *service, uint32_t world, uint32_t rank);
+void pmix_service_rank_ended(struct pmix_service *service, uint32_t id, uint32_t rank_id);
 /* Takes Release, Reply, Fetch, Event, Describe, Gone and Forget, and ignores those that are meant for PMI. */
 void pmix_service_receive(struct pmix_service *service, const Msg *msg);
 /* Whether the rank is known to wait in a collective. */

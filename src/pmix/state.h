@@ -211,14 +211,15 @@ void gates_review(struct pmix_service *service, const struct world *world, const
 void gates_passed_on(struct pmix_service *service, const char *key, Arrive *arrive);
 void gates_released(struct pmix_service *service, const char *key, Outcome outcome);
 bool gates_hold(const struct pmix_service *service, const struct world *world, uint32_t rank);
-void gates_tick(void *service);
+/* `arg` is the service. */
+void gates_tick(void *arg);
 void gates_clear(struct pmix_service *service);
 
 /* calls.c */
 /* Takes `message`. */
 struct call *call_new(void (*start)(struct pmix_service *, struct call *), const pmix_proc_t *caller,
                       void *message, void *done_arg);
-void call_free(void *call);
+void call_free(void *arg);
 /* From libpmix's thread. Returns what an upcall returns. */
 pmix_status_t call_post(struct call *call);
 /* Starts for a Request and for an Arrive. */
@@ -253,9 +254,9 @@ Arrive *collective_read(const struct link *link, enum command command, struct fr
 void control_note_cleanup(struct link *link, pmix_data_buffer_t *request);
 
 /* modex.c: values on demand */
-void modex_fetch(struct pmix_service *service, const Fetch *fetch);
-/* A rank has committed or ended, or time has passed. */
-void modex_review(void *service);
+void modex_fetch(struct pmix_service *service, const Fetch *asked);
+/* A rank has committed or ended, or time has passed. `arg` is the service. */
+void modex_review(void *arg);
 void modex_forget(struct pmix_service *service, uint32_t world);
 void modex_clear(struct pmix_service *service);
 

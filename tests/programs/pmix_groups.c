@@ -28,7 +28,7 @@ static void require_members(const pmix_value_t *answer, uint32_t first, uint32_t
 static uint32_t construct(const char *name, uint32_t first, uint32_t count, bool with_id)
 {
     pmix_info_t wish = flag(PMIX_GROUP_ASSIGN_CONTEXT_ID), *results = NULL;
-    pmix_proc_t *members = calloc(count, sizeof *members);
+    pmix_proc_t *members = calloc(count + 1, sizeof *members);
     size_t result_count = 0;
 
     for (uint32_t i = 0; i < count; i++)

@@ -156,7 +156,8 @@ static void learn_hosts(void)
 
         check(nprocs + size <= MAX_PROCS ? PMIX_SUCCESS : PMIX_ERR_OUT_OF_RESOURCE, "job size");
         for (pmix_rank_t rank = 0; rank < size; rank++, nprocs++) {
-            PMIX_LOAD_PROCID(&procs[nprocs].id, jobs[j].nspace, rank);
+            procs[nprocs].id = jobs[j];
+            procs[nprocs].id.rank = rank;
             procs[nprocs].host = get(jobs[j], rank, "probe.host")->data.string;
         }
     }
