@@ -34,6 +34,9 @@ static struct boot *boot_new(Boot *orders, int in, int out)
                           .host = orders->host->name,
                           .head_host = orders->head_host,
                           .pool = orders->pool,
+                          .way = orders->here    ? "local"
+                                 : orders->dials ? "TCP"
+                                                 : "ssh only",
                           .link = xmalloc(sizeof(struct boot_link))};
     *boot->link = (struct boot_link){orders, in, out, set_aside(STDERR_FILENO)};
     return boot;

@@ -52,6 +52,11 @@ static void tell(struct fabric *fabric)
     for (size_t i = 0; i < fabric->story.count; i++)
         fabric->ops->story(fabric->ctx, fabric->story.items[i]);
     strv_clear(&fabric->story);
+    if (fabric->relay.door_trouble.text[0]) {
+        error_prefix(&fabric->relay.door_trouble, "other hosts cannot connect to the launcher: ");
+        fabric->ops->warning(fabric->ctx, fabric->relay.door_trouble.text);
+        fabric->relay.door_trouble.text[0] = '\0';
+    }
     for (size_t i = 0; i < fabric->news.count; i++) {
         struct news news = fabric->news.items[i];
 
@@ -136,17 +141,6 @@ static void start(void *ctx, const Boot *boot)
     relay_launch(&fabric->relay, boot, forks ? &(struct fork_entry){run_node, fabric} : NULL);
 }
 
-static Door *open_door(void *ctx)
-{
-    struct fabric *fabric = ctx;
-    bool first = !fabric->relay.door;
-    Door *door = relay_door(ctx);
-
-    if (first && fabric->relay.door_trouble.text[0])
-        strv_add(&fabric->story, fabric->relay.door_trouble.text);
-    return door;
-}
-
 static void deliver(void *ctx, uint32_t node, const uint8_t *data, size_t size)
 {
     struct fabric *fabric = ctx;
@@ -212,7 +206,7 @@ struct fabric *fabric_new(struct event_base *loop, struct reaper *reaper, const 
 {
     static const struct relay_ops relay_ops = {on_frame, on_link_end, on_agent_end};
     static const struct root_ops root_ops = {
-        {relay_send, relay_drop, open_door, start, relay_booted, relay_cancel, deliver, note_closed},
+        {relay_send, relay_drop, relay_door, start, relay_booted, relay_cancel, deliver, note_closed},
         note_news,
         note_story};
     struct fabric *fabric = xcalloc(1, sizeof *fabric);

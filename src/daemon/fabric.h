@@ -16,6 +16,8 @@ struct fabric_ops {
     void (*news)(void *ctx, uint32_t node, enum host_news news, const char *detail, const char *hint);
     /* A line for -v. */
     void (*story)(void *ctx, const char *line);
+    /* A line that is always shown. */
+    void (*warning)(void *ctx, const char *line);
     void (*closed)(void *ctx);
 };
 

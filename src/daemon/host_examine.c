@@ -88,6 +88,7 @@ void host_examine(struct host *host, const Examine *examine)
     struct strv env = {0};
 
     add_fact(examined, "tutti", "%s", TUTTI_VERSION);
+    add_fact(examined, "link", "%s", host->config.boot->way);
     add_fact(examined, "cores", "%u", shape->cores);
     examine_limits(examined);
     examine_folder(examined, "free tmp", keeper_temp_folder(host->config.keeper));

@@ -173,6 +173,11 @@ static void on_story(void *ctx, const char *line)
         tell_owner(pool, line);
 }
 
+static void on_warning(void *ctx, const char *line)
+{
+    tell_owner(ctx, line);
+}
+
 static void on_closed(void *ctx)
 {
     struct pool *pool = ctx;
@@ -180,8 +185,11 @@ static void on_closed(void *ctx)
     pool->ops.closed(pool->ctx);
 }
 
-static const struct fabric_ops fabric_ops = {
-    .message = on_node_message, .news = on_news, .story = on_story, .closed = on_closed};
+static const struct fabric_ops fabric_ops = {.message = on_node_message,
+                                             .news = on_news,
+                                             .story = on_story,
+                                             .warning = on_warning,
+                                             .closed = on_closed};
 
 static void on_alarm(void *ctx)
 {

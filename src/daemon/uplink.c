@@ -1,18 +1,11 @@
 #include "daemon/uplink.h"
 
-#include <signal.h>
-#include <time.h>
-
 #include "daemon/boot.h"
 #include "daemon/relay.h"
 #include "launch/briefing.h"
 #include "net/dialer.h"
 #include "os/loop.h"
 #include "overlay/branch.h"
-
-enum {
-    CLEANING_SECONDS = 10
-};
 
 struct uplink {
     struct relay relay;
@@ -32,21 +25,6 @@ static void settle(struct uplink *uplink)
     alarm_set(uplink->alarm, uplink->ended || uplink->closed ? 0 : branch_deadline(uplink->branch));
 }
 
-/* Nobody can reach a remote node that hangs while it cleans up. Killing it has its keeper do the rest. */
-static void tell_end(struct uplink *uplink)
-{
-    struct sigevent last_resort = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
-    timer_t timer;
-    bool timed = timer_create(CLOCK_MONOTONIC, &last_resort, &timer) == 0;
-
-    if (timed)
-        timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_sec = CLEANING_SECONDS}, NULL);
-    uplink->ended = false;
-    uplink->ops->ended(uplink->ctx, uplink->why);
-    if (timed)
-        timer_delete(timer);
-}
-
 static void end_link_if_cut_off(struct uplink *uplink)
 {
     struct link *link = branch_doubted_link(uplink->branch);
@@ -61,8 +39,10 @@ static void on_alarm(void *ctx)
 {
     struct uplink *uplink = ctx;
 
-    if (uplink->ended)
-        tell_end(uplink);
+    if (uplink->ended) {
+        uplink->ended = false;
+        uplink->ops->ended(uplink->ctx, uplink->why);
+    }
     branch_tick(uplink->branch, clock_now());
     end_link_if_cut_off(uplink);
     bool closed = uplink->closed;
@@ -100,6 +80,7 @@ static void on_connected(void *ctx, struct channel channel)
 {
     struct uplink *uplink = ctx;
 
+    uplink->boot->way = "TCP";
     branch_dialed(uplink->branch, relay_adopt(&uplink->relay, channel), clock_now());
     settle(uplink);
 }
@@ -116,6 +97,7 @@ static void on_knock_heard(void *ctx)
 {
     struct uplink *uplink = ctx;
 
+    uplink->boot->way = "TCP";
     branch_knock_heard(uplink->branch, clock_now());
     settle(uplink);
 }

@@ -11,8 +11,9 @@ struct boot {
     uint32_t node;
     char *host; /* as the user named it */
     char *head_host;
-    PoolSpec *pool; /* without its hosts */
-    bool forked;    /* from the launcher, whose environment and standard input it has */
+    PoolSpec *pool;  /* without its hosts */
+    bool forked;     /* from the launcher, whose environment and standard input it has */
+    const char *way; /* to its parent, as far as is known yet: "local", "ssh only" or "TCP" */
     struct boot_link *link;
 };
 

@@ -276,6 +276,7 @@ void dialer_knock(struct dialer *dialer, Door *door)
 {
     dialer_start(dialer, &door, 1, false);
     dialer->knocking = true;
+    try_next_door(dialer); /* ahead of the first message, so that it is heard before any answer */
 }
 
 bool dialer_is_on_hold(const struct dialer *dialer)

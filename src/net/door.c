@@ -124,7 +124,8 @@ struct door *door_new(struct event_base *loop, struct tls_context *tls, uint32_t
     door->description.node = node;
     int fd = listen_in_range(pool, &door->description.port);
     if (fd < 0) {
-        error_set(err, "cannot listen for links: %s", strerror(errno));
+        error_set(err, "cannot listen on any port%s: %s", pool->first_port ? " of --port-range" : "",
+                  strerror(errno));
         return door;
     }
     door->listening = event_new(loop, fd, EV_READ | EV_PERSIST, on_guest, door);
@@ -134,7 +135,7 @@ struct door *door_new(struct event_base *loop, struct tls_context *tls, uint32_t
     door->description.addresses = door->addresses.items;
     door->description.n_addresses = door->addresses.count;
     if (!door->addresses.count)
-        error_set(err, "no network interface here is one of those chosen for links");
+        error_set(err, "no network interface here matches --interfaces");
     return door;
 }
 
