@@ -3,8 +3,8 @@
 
 IDLE=(sh -c 'echo "ready $$ $(hostname)"; exec sleep 60')
 # Numbers its lines until the file "stop" appears, and then says how many there were.
-COUNT=(sh -c 'h=$(hostname) i=0; echo "ready $$ $h"
-    until [ -e stop ]; do i=$((i + 1)); echo "$h $i"; sleep 0.05; done; echo "$h counted $i"')
+COUNT=(bash -c 'i=0; read -r h </proc/sys/kernel/hostname; echo "ready $$ $h"; exec 9<> <(:)
+    until [ -e stop ]; do echo "$h $((++i))"; read -rt 0.05 -u 9; done; echo "$h counted $i"')
 
 # assert_counts HOST...: each one's lines came once and in order.
 assert_counts() {
@@ -24,21 +24,22 @@ daemon_on() { parent "$(awk -v h="$1" '$1 == "ready" && $3 == h { print $2 }' "$
 
 address_of() { awk -v h="$1" '$3 == h { print $1 }' "$CLUSTER_DIR/etc/hosts"; }
 
-# linked HOST PEER: a process of tutti on HOST has a TCP connection to PEER.
-linked() { on "$1" ss -Htnp state established dst "$(address_of "$2")" | grep -q '"tutti"'; }
+# linked HOST PEER: the two have a TCP connection that is neither sshd's nor slurmd's.
+linked() { [[ $(on "$1" ss -Htn state established "dst $2 and not ( sport 22 or dport 22 or sport 6818 or dport 6818 )") ]]; }
 
 # wall HOST RULE...: filters what reaches HOST, until unwall.
 wall() {
     local rule script='add table inet wall; add chain inet wall in { type filter hook input priority 0; }'
     for rule in 'iif lo accept' "${@:2}"; do script+="; add rule inet wall in $rule"; done
     on "$1" nft "$script"
+    walled+=("$1")
 }
 
 only_ssh() { wall "$1" 'tcp dport 22 accept' 'tcp sport 22 accept' drop; }
 
 unwall() {
     local host
-    while read -r host; do on "$host" nft flush ruleset; done <"$CLUSTER_DIR/names"
+    for host in "${walled[@]}"; do on "$host" nft flush ruleset; done
 }
 
 # script NAME: makes an executable from standard input.

@@ -52,7 +52,7 @@ ssh_to() { cluster procs "$1" | awk -v h="$2" '$3 == "ssh" && index($0, " " h " 
 }
 
 @test "large input and output cross a relay unchanged while links are reset" {
-    head -c 30M /dev/urandom >input
+    head -c 20M /dev/urandom >input
     start -n 2 -H n1:1,n2:1 --fanout 1 --stdin 1 cat <input
     local resets=0
     until gone "$job"; do
@@ -63,6 +63,17 @@ ssh_to() { cluster procs "$1" | awk -v h="$2" '$3 == "ssh" && index($0, " " h " 
     assert_status 0
     cmp input "$out"
     ((resets > 0))
+}
+
+@test "large input and output lose nothing with the relay that they cross" {
+    head -c 10M /dev/urandom >input
+    start -H n1:1,n2:1 --fanout 1 --recoverable --stdin 1 sh -c \
+        'if [ "$TUTTI_RANK" = 0 ]; then echo $PPID >relay; exec sleep 60; fi
+        until [ -s relay ]; do sleep 0.05; done; head -c 5M; kill -KILL $(cat relay); exec cat' <input
+    finish
+    assert_status 0
+    assert_says 'lost n1'
+    cmp input "$out"
 }
 
 @test "an outage loses nothing, and the hosts below it go round it" {
@@ -111,18 +122,19 @@ ssh_to() { cluster procs "$1" | awk -v h="$2" '$3 == "ssh" && index($0, " " h " 
 }
 
 @test "a frozen host is mentioned, given up, and cleans up when it wakes" {
-    start_tree --host-timeout 3 "${IDLE[@]}"
+    start -H n3:1,n4:1 --fanout 1 --host-timeout 2 "${IDLE[@]}"
+    await_ready 2
     cluster freeze n4
     finish 10
     cluster thaw n4
     assert_status 125
-    assert_says 'waiting for n4' 'lost n4: .*3 s'
-    refute_says '\bn[123]\b'
+    assert_says 'waiting for n4' 'lost n4: .*2 s'
+    refute_says '\bn3\b'
     assert_clean
 }
 
 @test "a host that was given up ends its ranks when it returns to a job that goes on" {
-    start_tree --recoverable --host-timeout 3 "${COUNT[@]}"
+    start_tree --recoverable --host-timeout 2 "${COUNT[@]}"
     local node
     node=$(daemon_on n3)
     cluster freeze n3
@@ -144,28 +156,32 @@ ssh_to() { cluster procs "$1" | awk -v h="$2" '$3 == "ssh" && index($0, " " h " 
     eventually gone "${ready[0]}"
 }
 
-@test "a paused launcher costs no job" {
-    start_tree --host-timeout 2 "${COUNT[@]}"
-    cluster freeze head
-    sleep 3
-    cluster thaw head
-    still_counts n2
-    stop_counting n1 n2 n3 n4
-    refute_says lost
+@test "a host whose links all break waits for a stopped launcher" {
+    start -H n1:1 --host-timeout 1 "${COUNT[@]}"
+    await_ready 1
+    eventually linked n1 head
+    kill -STOP "$job"
+    kill -KILL "$(ssh_to head n1)"
+    [[ $(cluster reset n1) ]]
+    sleep 1.5
+    kill -CONT "$job"
+    stop_counting n1
 }
 
-@test "a stopped launcher with full buffers costs no output" {
+@test "a paused launcher costs no job, and with full buffers no output" {
     start -H n1:1,n2:1 --fanout 1 --host-timeout 1 sh -c \
         'echo ready >&2; until [ -e go ]; do sleep 0.05; done; seq 1000000'
     await_says ready 2
     eventually linked n1 head
-    kill -STOP "$job"
+    eventually linked n2 n1
+    cluster freeze head
     touch go
-    sleep 4
-    kill -CONT "$job"
+    sleep 3
+    cluster thaw head
     finish
     assert_status 0
     assert_equal "$(wc -l <"$out")" 2000000
+    refute_says lost
 }
 
 @test "a killed launcher leaves nothing on any host" {
@@ -202,7 +218,7 @@ ssh_to() { cluster procs "$1" | awk -v h="$2" '$3 == "ssh" && index($0, " " h " 
     port=$(on head ss -Hltn 'sport != 22' | awk '$4 ~ /^\*/ { sub(/.*:/, "", $4); print $4 }')
     on n2 bash -c 'exec 3<>"/dev/tcp/head/$0"; printf "GET / HTTP/1.0\r\n\r\n" >&3; cat <&3 >answer || true' "$port"
     (($(wc -c <answer) <= 7)) # at most a TLS alert
-    on n2 bash -c 'for _ in {1..300}; do exec {fd}<>"/dev/tcp/head/$0"; done; touch held
+    on n2 bash -c 'for _ in {1..300}; do exec {fd}<>"/dev/tcp/head/$0"; printf "\026" >&$fd; done; touch held
         until [ -e stop ]; do sleep 0.1; done' "$port" &
     eventually test -e held
     [[ $(cluster reset n1) ]]

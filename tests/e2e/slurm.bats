@@ -64,6 +64,12 @@ submit() {
     assert_says 'the command was: srun --nodelist=n1,n2 '
 }
 
+@test "a node without tutti is named" {
+    capture salloc -Q -N2 tutti --remote-tutti /missing true
+    assert_status 125
+    assert_says_once 'n1, n2: tutti was not found at /missing'
+}
+
 @test "daemons form a tree, and a lost one does not end the step" {
     background salloc -Q -N3 tutti --recoverable --fanout 1 "${COUNT[@]}"
     await_ready 3
@@ -121,7 +127,7 @@ END
     background salloc -Q -N2 sh -c 'tutti "$@" & echo $! >launcher; sleep 60' - "${IDLE[@]}"
     await_ready 2
     kill -KILL "$(<launcher)"
-    no_tutti() { ! processes | grep -vE 'salloc|sh -c tutti' | grep -qE 'tutti|srun|slurmstepd'; }
+    no_tutti() { cluster procs | awk '$3 ~ /(tutti|srun|slurmstepd:)$/ && $2 !~ /^Z/ { left = 1 } END { exit left }'; }
     within 10 no_tutti
     gone "${ready[0]}"
     gone "${ready[1]}"

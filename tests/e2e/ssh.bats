@@ -174,3 +174,37 @@ END
     assert_status 125
     assert_says "cannot run '.*missing': No such file"
 }
+
+@test "a failure is explained when an agent merges the streams, has no input or asks for a terminal" {
+    script agent <<<'"$CLUSTER_DIR/agent" "$@" 2>&1; exit 0'
+    launch -H n1:1 --agent ./agent hostname
+    assert_output n1
+    launch -H n1 --agent ./agent --remote-tutti /missing true
+    assert_says 'n1: tutti was not found at /missing'
+    script agent <<<'exec "$CLUSTER_DIR/agent" "$@" 2>&1 </dev/null'
+    launch -H n1 --agent ./agent true
+    assert_says 'n1: the daemon got no orders' 'must pass standard input on'
+    script agent <<<'exec ssh -tt "$@"'
+    launch -H n1 --agent ./agent true
+    assert_says 'n1: the daemon was started on a terminal'
+    echo 'echo "This account is locked."; exit 1' >"$CLUSTER_DIR/home/.bashrc"
+    launch -H n1 true
+    assert_status 125
+    assert_says 'n1: .*This account is locked'
+}
+
+@test "ssh does not become the master of the user's other sessions" {
+    printf 'ControlMaster auto\nControlPath /run/master-%%h\n' >>"$CLUSTER_DIR/home/.ssh/config"
+    start -H n1:1 "${IDLE[@]}"
+    await_ready 1
+    on head test ! -e /run/master-n1
+}
+
+@test "doctor tells which hosts have only ssh, and an unusable choice of interfaces is said" {
+    wall head "ip saddr $(address_of n2) tcp sport != 22 drop"
+    launch doctor -H head,n1,n2
+    assert_prints '^head .* local ' '^n1 .* TCP ' '^n2 .* ssh only '
+    launch -H n1:1 --interfaces ib7 hostname
+    assert_output n1
+    assert_says_once 'no network interface here matches --interfaces'
+}
