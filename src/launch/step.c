@@ -164,8 +164,11 @@ static bool run(struct step *step, struct error *err)
 {
     static const struct child_ops ops = {.line = on_line, .ended = on_end};
     struct strv argv = {0}, env = {0};
-    int input = remote_check_host(step->boot->host, err) ? store_boot(step, err) : -1;
 
+    if (!step->boot->doors[0]->n_addresses)
+        return error_set(err, "daemons that %s starts must connect to the launcher, and cannot",
+                         remote_agent_name(step->site->method, step->boot->pool));
+    int input = remote_check_host(step->boot->host, err) ? store_boot(step, err) : -1;
     if (input < 0)
         return false;
     if (step->site->method == METHOD_SLURM)

@@ -187,7 +187,10 @@ static void judge(struct root *root, struct member *member)
     if (member->mentioned && pace->now >= lose_at) {
         char *detail = describe(member, allowed, MSEC_NEVER);
 
-        vigil_retire(root, member, detail, "if the host or the network only paused, raise --host-timeout");
+        vigil_retire(root, member, detail,
+                     member->trouble && !member->proven && !member->here
+                         ? "it had no way back but ssh: let hosts connect to the launcher (see --port-range)"
+                         : "if the host or the network only paused, raise --host-timeout");
         free(detail);
     } else {
         root->vigil_at = msec_min(root->vigil_at, member->mentioned ? lose_at : mention_at);

@@ -64,10 +64,13 @@ submit() {
     assert_says 'the command was: srun --nodelist=n1,n2 '
 }
 
-@test "a node without tutti is named" {
+@test "a node without tutti is named, and a launcher without an address" {
     capture salloc -Q -N2 tutti --remote-tutti /missing true
     assert_status 125
     assert_says_once 'n1, n2: tutti was not found at /missing'
+    capture salloc -Q -N2 tutti --interfaces ib7 true
+    assert_status 125
+    assert_says 'matches --interfaces' 'n1, n2: .*must connect to the launcher'
 }
 
 @test "daemons form a tree, and a lost one does not end the step" {
