@@ -65,12 +65,11 @@ submit() {
 }
 
 @test "a node without tutti is named, and a launcher without an address" {
-    capture salloc -Q -N2 tutti --remote-tutti /missing true
+    capture salloc -Q -N2 sh -c 'tutti --interfaces ib7 true; echo $?; tutti --remote-tutti /missing true'
     assert_status 125
-    assert_says_once 'n1, n2: tutti was not found at /missing'
-    capture salloc -Q -N2 tutti --interfaces ib7 true
-    assert_status 125
+    assert_output 125
     assert_says 'matches --interfaces' 'n1, n2: .*must connect to the launcher'
+    assert_says_once 'n1, n2: tutti was not found at /missing'
 }
 
 @test "daemons form a tree, and a lost one does not end the step" {
