@@ -29,10 +29,11 @@ foreach name, version : {'pmix': '>=4.2', 'openssl': '>=3.0', 'libdw': '>=0.170'
   libraries += dependency(name, version: version).partial_dependency(compile_args: true, includes: true)
 endforeach
 
-schemas = run_command('sh', '-c', 'ls src/wire/*.proto', check: true).stdout().split()
+schemas = []
 outputs = []
-foreach schema : schemas
-  outputs += [fs.stem(schema) + '.pb-c.c', fs.stem(schema) + '.pb-c.h']
+foreach schema : ['client', 'exchange', 'job', 'msg', 'node', 'tree']
+  schemas += 'src/wire' / schema + '.proto'
+  outputs += [schema + '.pb-c.c', schema + '.pb-c.h']
 endforeach
 generated = custom_target('schema', input: schemas, output: outputs,
   command: [find_program('protoc-c'), '--c_out=@OUTDIR@', '--proto_path=@CURRENT_SOURCE_DIR@/src/wire', '@INPUT@'])
@@ -41,7 +42,7 @@ foreach i : range(schemas.length())
   generated_headers += generated[2 * i + 1]
 endforeach
 
-sources = run_command('sh', '-c', 'ls src/*/*.c | grep -v cli/main.c', check: true).stdout().split()
+subdir('src')
 include = include_directories('src', '.')
 core = declare_dependency(
   link_with: static_library('tutti', sources, generated, include_directories: include, dependencies: libraries),
@@ -66,33 +67,27 @@ foreach dialect, names : dialects
   product += custom_target(output: dialect, command: ['sh', '-c', ' && '.join(script)], build_by_default: true)
 endforeach
 
-foreach page : run_command('sh', '-c', 'ls man/*.scd; true', check: true).stdout().split()
-  product += custom_target(input: page, output: '@BASENAME@', command: find_program('scdoc'), feed: true, capture: true,
-    install: true, install_dir: get_option('mandir') / 'man' + page.split('.')[1])
-endforeach
-
-if fs.exists('completions/_tutti')
-  install_data('completions/tutti.bash', rename: 'tutti',
-    install_dir: get_option('datadir') / 'bash-completion/completions')
-  install_data('completions/_tutti',
-    install_dir: get_option('datadir') / 'zsh' / (get_option('prefix') == '/usr' ? 'vendor-completions' : 'site-functions'))
-endif
+product += custom_target(input: 'man/tutti.1.scd', output: 'tutti.1', command: find_program('scdoc'), feed: true,
+  capture: true, install: true, install_dir: get_option('mandir') / 'man1')
+install_data('completions/tutti.bash', rename: 'tutti',
+  install_dir: get_option('datadir') / 'bash-completion/completions')
+install_data('completions/_tutti',
+  install_dir: get_option('datadir') / 'zsh' / (get_option('prefix') == '/usr' ? 'vendor-completions' : 'site-functions'))
 
 # Meson's "all" includes the tests.
 alias_target('product', product)
 
+# Tests are found by their names, so that none can be forgotten; `make test` looks again each time.
 cmocka = dependency('cmocka', required: get_option('unit_tests'), disabler: true)
-support = run_command('sh', '-c', 'ls tests/unit/*.c | grep -v _test.c; true', check: true).stdout().split()
+support = run_command('sh', '-c', 'ls tests/unit/*.c | grep -v _test.c', check: true).stdout().split()
 unit_support = static_library('unit_support', support, 'src/base/mem.c', dependencies: [core, cmocka], build_by_default: false)
-foreach source : run_command('sh', '-c', 'ls tests/unit/*_test.c; true', check: true).stdout().split()
+foreach source : run_command('sh', '-c', 'ls tests/unit/*_test.c', check: true).stdout().split()
   name = fs.stem(source)
   test(name, executable(name, source, link_with: unit_support, dependencies: [core, cmocka], build_by_default: false))
 endforeach
 
-simulator = run_command('sh', '-c', 'ls tests/sim/*.c; true', check: true).stdout().split()
-if simulator.length() > 0
-  test('sim', executable('sim', simulator, dependencies: core, build_by_default: false), timeout: 300)
-endif
+simulator = run_command('sh', '-c', 'ls tests/sim/*.c', check: true).stdout().split()
+test('sim', executable('sim', simulator, dependencies: core, build_by_default: false), timeout: 300)
 
 fuzz_targets = run_command('sh', '-c', 'ls tests/fuzz/*_fuzz.c', check: true).stdout().split()
 if get_option('fuzzers')

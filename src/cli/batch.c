@@ -4,9 +4,9 @@
 #include "base/idset.h"
 #include "base/words.h"
 #include "cli/batch_log.h"
-#include "cli/say.h"
 #include "cli/survey.h"
 #include "cli/verbs.h"
+#include "client/say.h"
 #include "os/loop.h"
 
 enum {

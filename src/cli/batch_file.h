@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/vec.h"
-#include "cli/command.h"
+#include "options/command.h"
 
 struct batch_line {
     size_t number;

@@ -1,6 +1,6 @@
 /* tutti daemon: what ssh or a batch system starts on each host. */
-#include "cli/say.h"
 #include "cli/verbs.h"
+#include "client/say.h"
 #include "daemon/node_main.h"
 
 int verb_daemon(struct command *command)

@@ -3,10 +3,10 @@
 
 #include "base/idset.h"
 #include "base/words.h"
-#include "cli/say.h"
 #include "cli/survey.h"
 #include "cli/table.h"
 #include "cli/verbs.h"
+#include "client/say.h"
 
 static bool is_up(const HostStatus *host)
 {

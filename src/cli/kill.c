@@ -1,8 +1,8 @@
 /* tutti kill: stops a job, or signals its ranks. */
 #include "base/buf.h"
-#include "cli/say.h"
 #include "cli/verbs.h"
 #include "cli/visit.h"
+#include "client/say.h"
 #include "os/loop.h"
 
 static int signal_job(const struct visit *visit, char *id, int signo)

@@ -4,9 +4,9 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-#include "cli/help.h"
-#include "cli/say.h"
 #include "cli/verbs.h"
+#include "client/say.h"
+#include "options/help.h"
 
 /* Otherwise a socket or a file would take a closed one's number, and get what is written there. */
 static void open_standard_descriptors(void)

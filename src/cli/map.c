@@ -4,9 +4,9 @@
 #include <jansson.h>
 
 #include "base/words.h"
-#include "cli/say.h"
 #include "cli/survey.h"
 #include "cli/verbs.h"
+#include "client/say.h"
 #include "plan/bind.h"
 #include "plan/names.h"
 

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "cli/command.h"
+#include "options/command.h"
 #include "plan/place.h"
 
 /* A rank's processors are shown where

@@ -1,11 +1,11 @@
 /* tutti pool: starts, shows, grows, drains and stops a pool. */
 #include <stdio.h>
 
-#include "cli/say.h"
 #include "cli/serve.h"
 #include "cli/table.h"
 #include "cli/verbs.h"
 #include "cli/visit.h"
+#include "client/say.h"
 #include "control/report.h"
 #include "os/loop.h"
 

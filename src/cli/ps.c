@@ -2,10 +2,10 @@
 #include <stdio.h>
 
 #include "base/map.h"
-#include "cli/say.h"
 #include "cli/table.h"
 #include "cli/verbs.h"
 #include "cli/visit.h"
+#include "client/say.h"
 #include "control/records.h"
 #include "os/loop.h"
 

@@ -2,9 +2,9 @@
 #include <stdio.h>
 
 #include "cli/map.h"
-#include "cli/say.h"
 #include "cli/survey.h"
 #include "cli/verbs.h"
+#include "client/say.h"
 #include "control/report.h"
 #include "os/loop.h"
 

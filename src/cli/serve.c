@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/words.h"
-#include "cli/say.h"
+#include "client/say.h"
 #include "client/session.h"
 #include "os/files.h"
 #include "os/loop.h"

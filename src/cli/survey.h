@@ -1,8 +1,8 @@
 /* Starts or joins a command's pool, and learns what its hosts are like. */
 #pragma once
 
-#include "cli/command.h"
 #include "client/runner.h"
+#include "options/command.h"
 
 /* NULL on failure. */
 struct runner *survey_begin(const struct command *command, struct error *err);

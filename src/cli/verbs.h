@@ -1,7 +1,7 @@
 /* The commands. Each returns the exit status. */
 #pragma once
 
-#include "cli/command.h"
+#include "options/command.h"
 
 int verb_run(struct command *command);
 int verb_map(struct command *command);

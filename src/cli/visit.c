@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "cli/say.h"
+#include "client/say.h"
 #include "control/records.h"
 #include "os/loop.h"
 

@@ -5,9 +5,9 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
-#include "cli/say.h"
 #include "cli/verbs.h"
 #include "cli/visit.h"
+#include "client/say.h"
 #include "control/records.h"
 #include "os/loop.h"
 

@@ -63,6 +63,8 @@ struct cause cause_of_exit(const struct world *world, const Exit *exit)
                       (int)(exit->signal ? STATUS_SIGNAL + exit->signal : exit->code), word_death(exit));
     cause.may_follow = world->ranks[exit->rank].active && !exit->out_of_memory && !exit->dumped_core &&
                        (!exit->signal || exit->signal == SIGABRT || exit->signal == SIGPIPE);
+    if (cause.status == STATUS_SIGNAL + SIGPIPE && world->ranks[exit->rank].left_pmi)
+        cause.hint = "MPICH 4 allows one MPI program in each rank; give the next a launch of its own";
     return cause;
 }
 

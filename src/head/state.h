@@ -25,6 +25,7 @@ struct rank {
     uint32_t inits;         /* how often it has initialized */
     uint8_t active;         /* a bit for each protocol that is initialized and not finalized */
     bool finalizes_at_exit; /* MPICH 5 */
+    bool left_pmi;          /* with a finalize that may have shut its socket down for good */
     bool aborted, lost, paused, waiting;
     uint32_t owed[2]; /* bytes of each stream that the client has not given Credit for */
     uint64_t rss_kb, max_rss_kb, cpu_ms;

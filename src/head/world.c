@@ -10,6 +10,7 @@
 #include "head/roster.h"
 #include "head/timeline.h"
 #include "head/verdict.h"
+#include "plan/names.h"
 #include "wire/layout.h"
 
 enum {
@@ -125,6 +126,15 @@ static bool inherits_stdin(const struct world *world)
            world->job->head->members.items[world->ranks[rank].node].hello->shares_stdin;
 }
 
+/* "localhost" would lead the other hosts to themselves. */
+static const char *master_host(const struct world *world)
+{
+    const struct head *head = world->job->head;
+    const char *name = roster_name(head, world->ranks[0].node);
+
+    return names_loopback(name) ? head->config.host : name;
+}
+
 /* Differs between launches and between a pool's worlds, and lies below the ephemeral ports. */
 static uint32_t master_port(const struct world *world)
 {
@@ -157,7 +167,7 @@ void world_start(struct world *world)
                                                          : share,
                    .inherit_stdin = inherits_stdin(world),
                    .shared = head->config.shared,
-                   .master_host = (char *)roster_name(head, world->ranks[0].node),
+                   .master_host = (char *)master_host(world),
                    .master_port = master_port(world)};
 
     idset_add_all(&world->unstarted, &world->nodes);
@@ -251,6 +261,7 @@ static void on_phase(struct world *world, struct rank *rank, const Phase *phase)
     if (phase->active && !rank->active)
         rank->inits++;
     rank->active = phase->active ? rank->active | bit : rank->active & ~bit;
+    rank->left_pmi = !phase->active && phase->protocol == PROTOCOL__PROTOCOL_PMI && !rank->finalizes_at_exit;
     rank->finalizes_at_exit = phase->finalizes_at_exit;
     if (phase->active)
         absence_initialized(world, phase->rank);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
@@ -71,12 +72,14 @@ static void set_limits(const struct spawn *spawn)
     orphans_mark_self(spawn->mark);
 }
 
+/* sigaction() refuses the C library's own signals, which posix_spawn() leaves ignored in what make starts. */
 static void reset_signals(void)
 {
+    static const unsigned long by_default[4]; /* the kernel's struct sigaction */
     sigset_t none;
 
     for (int signo = 1; signo < NSIG; signo++)
-        sigaction(signo, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+        syscall(SYS_rt_sigaction, signo, by_default, NULL, (NSIG - 1) / CHAR_BIT);
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
 }

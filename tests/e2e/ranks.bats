@@ -212,6 +212,19 @@ subprocess.run(["sh", "inner"])'
     assert_lines 0 1
 }
 
+@test "--torch-env never gives another host localhost as the master" {
+    cluster_up 1
+    launch -H localhost:1,n1:1 --torch-env printenv MASTER_ADDR
+    assert_lines head head
+}
+
+@test "a second MPICH 4 program in one rank fails with a hint" {
+    need mpich4
+    launch -n 1 sh -c '"$0" 1 1 && "$0" 1 1' "$(program mpi_hello mpich4)"
+    assert_status 141
+    assert_says 'one MPI program in each rank'
+}
+
 @test "an MPI job runs where /tmp is read-only" {
     need ompi4 root
     local hello

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/buf.h"
-#include "cli/parse.h"
+#include "options/parse.h"
 #include "plan/bind.h"
 #include "plan/text.h"
 

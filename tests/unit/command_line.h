@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "cli/command.h"
+#include "options/command.h"
 #include "plan/place.h"
 
 /* The topology of every host: 2 sockets, 4 NUMA domains, 16 cores, and CPUs 2N and 2N+1 on core N. */

@@ -3,7 +3,7 @@
 #include <signal.h>
 
 #include "base/buf.h"
-#include "cli/option.h"
+#include "options/option.h"
 
 static void names_are_unique_and_aliases_lead_somewhere(void **state)
 {

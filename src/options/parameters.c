@@ -1,8 +1,8 @@
-#include "cli/parameters.h"
+#include "options/parameters.h"
 
 #include <unistd.h>
 
-#include "cli/exports.h"
+#include "options/exports.h"
 #include "plan/text.h"
 
 #define OMPI_PREFIX "OMPI_MCA_"

@@ -1,12 +1,12 @@
-#include "cli/finish.h"
+#include "options/finish.h"
 
 #include <unistd.h>
 
 #include "base/words.h"
-#include "cli/choose_hosts.h"
-#include "cli/exports.h"
-#include "cli/labels.h"
-#include "cli/parameters.h"
+#include "options/choose_hosts.h"
+#include "options/exports.h"
+#include "options/labels.h"
+#include "options/parameters.h"
 #include "plan/limits.h"
 #include "plan/text.h"
 

@@ -1,11 +1,11 @@
-#include "cli/exports.h"
+#include "options/exports.h"
 
 #include <errno.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/option_calls.h"
+#include "options/option_calls.h"
 
 /* What a login would give a rank that inherits nothing. */
 #define LOGIN_VARIABLES "PATH,HOME,USER,LOGNAME,SHELL,TMPDIR"

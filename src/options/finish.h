@@ -2,6 +2,6 @@
  */
 #pragma once
 
-#include "cli/request.h"
+#include "options/request.h"
 
 bool request_finish(struct request *request, struct error *err);

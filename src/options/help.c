@@ -1,9 +1,9 @@
-#include "cli/help.h"
+#include "options/help.h"
 
 #include <stdio.h>
 
 #include "base/buf.h"
-#include "cli/option.h"
+#include "options/option.h"
 #include "plan/text.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "cli/option.h"
+#include "options/option.h"
 
 #include "base/buf.h"
 #include "plan/number.h"

@@ -2,7 +2,7 @@
  * the rest go to the ranks' libraries. */
 #pragma once
 
-#include "cli/option.h"
+#include "options/option.h"
 
 /* Each takes KEY=VALUE. */
 option_fn set_mca, set_prte_mca, set_pmix_mca;

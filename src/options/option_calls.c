@@ -1,4 +1,4 @@
-#include "cli/option_calls.h"
+#include "options/option_calls.h"
 
 #include <signal.h>
 

@@ -1,7 +1,7 @@
 /* What the options do that are more than a stored value. */
 #pragma once
 
-#include "cli/option.h"
+#include "options/option.h"
 
 /* option_calls.c */
 option_fn set_count, set_host_limit, set_map_by, set_rank_by, set_bind_to, set_membind, set_cpu_list,

@@ -1,7 +1,7 @@
-#include "cli/labels.h"
+#include "options/labels.h"
 
 #include "base/buf.h"
-#include "cli/option_calls.h"
+#include "options/option_calls.h"
 #include "plan/text.h"
 
 /* Sets `field` to `text`, in which only the % sequences in `known` keep their meaning, and then `suffix`. */

@@ -1,4 +1,4 @@
-#include "cli/say.h"
+#include "client/say.h"
 
 #include <stdio.h>
 

@@ -1,4 +1,4 @@
-#include "cli/command.h"
+#include "options/command.h"
 
 void command_clear(struct command *command)
 {

@@ -1,7 +1,7 @@
 /* The table of options, which drives parsing, help, suggestions, completion and the manual. */
 #pragma once
 
-#include "cli/request.h"
+#include "options/request.h"
 
 enum effect {
     EFFECT_HEADING, /* not an option: `help` heads those that follow */

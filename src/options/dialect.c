@@ -1,4 +1,4 @@
-#include "cli/dialect.h"
+#include "options/dialect.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -3,7 +3,7 @@
 
 #include "base/map.h"
 #include "base/vec.h"
-#include "cli/dialect.h"
+#include "options/dialect.h"
 #include "plan/policy.h"
 
 /* The places where an option may stand: one for each verb, and the lines of a batch file. */

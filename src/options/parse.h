@@ -1,7 +1,7 @@
 /* Reads a command line into a struct command. */
 #pragma once
 
-#include "cli/request.h"
+#include "options/request.h"
 
 struct verb_syntax {
     const char *words; /* as typed, between blanks */

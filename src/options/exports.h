@@ -1,7 +1,7 @@
 /* The environment, folder and limits that ranks get. */
 #pragma once
 
-#include "cli/option.h"
+#include "options/option.h"
 
 option_fn export_variable, export_variables, prepend_variable, append_variable, unset_variable, export_to_job,
     export_to_segment, keep_for_job, keep_for_segment, set_job_folder;

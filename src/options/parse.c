@@ -1,12 +1,12 @@
-#include "cli/parse.h"
+#include "options/parse.h"
 
 #include <ctype.h>
 #include <unistd.h>
 
-#include "cli/exports.h"
-#include "cli/finish.h"
-#include "cli/option_calls.h"
-#include "cli/say.h"
+#include "client/say.h"
+#include "options/exports.h"
+#include "options/finish.h"
+#include "options/option_calls.h"
 #include "plan/limits.h"
 #include "plan/text.h"
 

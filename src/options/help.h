@@ -1,7 +1,7 @@
 /* What the table of options is printed as. */
 #pragma once
 
-#include "cli/parse.h"
+#include "options/parse.h"
 
 /* The options that the request's verb takes; with `all`, those of other launchers too. */
 void help_print(const struct request *request, bool all);

@@ -2,7 +2,7 @@
  * before. */
 #pragma once
 
-#include "cli/request.h"
+#include "options/request.h"
 
 /* Fills the request's pool, its launcher included, and the host lists of its job and apps. */
 bool choose_hosts(struct request *request, struct error *err);

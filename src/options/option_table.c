@@ -1,9 +1,9 @@
 #include <stddef.h>
 
-#include "cli/exports.h"
-#include "cli/labels.h"
-#include "cli/option_calls.h"
-#include "cli/parameters.h"
+#include "options/exports.h"
+#include "options/labels.h"
+#include "options/option_calls.h"
+#include "options/parameters.h"
 #include "plan/limits.h"
 
 #define RUN USE_OF(VERB_RUN)

@@ -1,7 +1,7 @@
-#include "cli/choose_hosts.h"
+#include "options/choose_hosts.h"
 
 #include "base/words.h"
-#include "cli/option.h"
+#include "options/option.h"
 #include "plan/allocation.h"
 #include "plan/hostfile.h"
 #include "plan/limits.h"

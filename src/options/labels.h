@@ -1,7 +1,7 @@
 /* Each dialect's tags and output files, as the patterns of a struct output_style. */
 #pragma once
 
-#include "cli/option.h"
+#include "options/option.h"
 
 option_fn set_tag_pattern, set_output_pattern, set_error_pattern, set_output_folder, set_output, set_display;
 

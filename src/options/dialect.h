@@ -1,7 +1,7 @@
 /* Which launcher tutti stands in for, by the name that it was called by. */
 #pragma once
 
-#include "cli/command.h"
+#include "options/command.h"
 
 enum dialect {
     DIALECT_TUTTI = 1,

@@ -1,4 +1,4 @@
-#include "cli/request.h"
+#include "options/request.h"
 
 enum {
     DEFAULT_FANOUT = 32,
