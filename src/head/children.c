@@ -117,13 +117,16 @@ void children_request(struct head *head, uint32_t node, const Request *request)
     job_touch(parent->job);
 }
 
-/* MPI_Comm_spawn returns when the children have initialized; a plain PMIx_Spawn may start any program. */
+/* MPI_Comm_spawn tells the children a port, and waits there until they have initialized. A plain PMI or PMIx
+ * spawn may start any program. */
 static bool comes_from_mpi(const struct world *world)
 {
     const App *app = world->spec->apps[0];
 
-    return world->spawn->request->protocol == PROTOCOL__PROTOCOL_PMI ||
-           env_get(app->env, app->n_env, "OMPI_PARENT_PORT");
+    for (size_t i = 0; i < world->wire->n_preput; i++)
+        if (strcmp(world->wire->preput[i]->key, "PARENT_ROOT_PORT_NAME") == 0)
+            return true;
+    return env_get(app->env, app->n_env, "OMPI_PARENT_PORT") != NULL;
 }
 
 static void start(struct world *parent, struct spawn *spawn, const struct placed *placed)
