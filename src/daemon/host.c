@@ -328,6 +328,7 @@ void host_free(struct host *host)
     alarm_free(host->leftover_alarm);
     oom_free(host->oom);
     free(host->scratch);
+    free(host->topology_file);
     close(host->dev_null);
     hwloc_topology_destroy(host->topology);
     free(host->identity.temp_folder);

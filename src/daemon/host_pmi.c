@@ -159,9 +159,27 @@ static void signal_rank(void *ctx, uint32_t world, uint32_t id, int signo)
     }
 }
 
+/* Without the file each rank of MPICH 5 explores the host by itself, all at the same time. */
+static const char *topology_file(void *ctx)
+{
+    struct host *host = ctx;
+    struct folder *temp = keeper_temp_folder(host->config.keeper);
+    struct error ignored = {0};
+
+    if (host->topology_file || topology_is_described() || !folder_make(temp, temp->path, &ignored))
+        return host->topology_file;
+    char *path = xasprintf("%s/topology.xml", temp->path);
+    if (topology_save(path))
+        host->topology_file = path;
+    else
+        free(path);
+    return host->topology_file;
+}
+
 struct pmi_server *host_pmi_new(struct host *host)
 {
-    static const struct pmi_ops ops = {.send = send_to_head, .write = write_reply, .signal = signal_rank};
+    static const struct pmi_ops ops = {
+        .send = send_to_head, .write = write_reply, .signal = signal_rank, .topology_file = topology_file};
 
     return pmi_server_new(host->identity.node, &ops, host);
 }

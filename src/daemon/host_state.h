@@ -108,6 +108,7 @@ struct host {
     struct env_host identity;
     struct strv own_env;
     hwloc_topology_t topology;
+    char *topology_file; /* NULL until a rank has asked for it */
     uint32_t slots;
     size_t rank_file_limit;
     int dev_null;

@@ -35,6 +35,7 @@ struct event_base *loop_new(void)
 
     mallopt(M_MMAP_THRESHOLD, LARGEST_REUSED);
     mallopt(M_TRIM_THRESHOLD, KEPT_FOR_REUSE);
+    mallopt(M_ARENA_MAX, 1); /* the threads allocate little, and each arena keeps memory of its own */
     event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV |
                                       EVENT_BASE_FLAG_NO_CACHE_TIME);
     struct event_base *loop = event_base_new_with_config(config);

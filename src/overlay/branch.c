@@ -244,6 +244,8 @@ static void receive_down(struct branch *branch, const struct frame *frame)
     idset_clear(&nodes);
     tether_carried(&branch->tether, frame->size);
     if (own)
+        tether_put_off_move(&branch->tether);
+    if (own)
         take_piece(branch, frame);
 }
 

@@ -3,7 +3,8 @@
 #include "wire/msg.h"
 
 enum {
-    MOVE_DELAY = 1000, /* a shorter job never pays for TLS */
+    MOVE_DELAY = 1200, /* a shorter job never pays for TLS */
+    MOVE_LATEST = 3000,
     MOVE_LOAD = 256 << 10,
     FIRST_PAUSE = 100,
     LONGEST_PAUSE = 300000,
@@ -38,6 +39,7 @@ static void dial_later(struct tether *tether, msec_t delay)
     tether->dialing = false;
     tether->dial_at = delay == MSEC_NEVER || !tether->doors->n_doors ? MSEC_NEVER : tether->pace->now + delay;
     tether->dial_pause = FIRST_PAUSE;
+    tether->move_by = delay == MOVE_DELAY ? tether->pace->now + MOVE_LATEST : 0;
 }
 
 void tether_init(struct tether *tether, const Boot *boot, void *link, const struct pace *pace,
@@ -85,6 +87,14 @@ void tether_carried(struct tether *tether, size_t bytes)
     tether->stdio_load += bytes;
     if (tether->stdio_load >= MOVE_LOAD && !tether->dialing)
         dial_later(tether, 0);
+}
+
+void tether_put_off_move(struct tether *tether)
+{
+    msec_t later = msec_min(tether->pace->now + MOVE_DELAY, tether->move_by);
+
+    if (tether->dial_at > tether->pace->now && tether->dial_at < later)
+        tether->dial_at = later;
 }
 
 void tether_rehome(struct tether *tether, const Doors *doors)

@@ -17,6 +17,7 @@ struct tether {
     bool proven;       /* a dial or a knock has worked, or a dial must */
     size_t stdio_load; /* bytes carried by the agent's link */
     msec_t heard, dial_at, dial_pause;
+    msec_t move_by;    /* the first move to TCP is put off no further */
     msec_t give_up_at; /* MSEC_NEVER unless the link has broken and nothing was heard since */
     char *trouble;     /* the last thing that went wrong */
 };
@@ -35,6 +36,8 @@ void tether_clear(struct tether *tether);
 void tether_heard(struct tether *tether);
 /* Counts traffic: much of it makes the move off the agent's link come early. */
 void tether_carried(struct tether *tether, size_t bytes);
+/* A message has come for this node: ranks may be starting or wiring up, and TLS would slow them. */
+void tether_put_off_move(struct tether *tether);
 /* Moves to the first of these that answers. */
 void tether_rehome(struct tether *tether, const Doors *doors);
 /* No more dials and no more deadlines. */

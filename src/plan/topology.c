@@ -32,7 +32,8 @@ static bool choose_source(hwloc_topology_t topology, struct error *err)
     return true;
 }
 
-static hwloc_topology_t discover(enum hwloc_type_filter_e pci, struct error *err)
+static hwloc_topology_t discover(enum hwloc_type_filter_e pci, enum hwloc_type_filter_e other_io,
+                                 struct error *err)
 {
     hwloc_topology_t topology;
 
@@ -40,6 +41,7 @@ static hwloc_topology_t discover(enum hwloc_type_filter_e pci, struct error *err
         error_set(err, "cannot start hwloc: %s", strerror(errno));
         return NULL;
     }
+    hwloc_topology_set_io_types_filter(topology, other_io);
     hwloc_topology_set_type_filter(topology, HWLOC_OBJ_PCI_DEVICE, pci);
     if (choose_source(topology, err)) {
         if (hwloc_topology_load(topology) == 0)
@@ -68,7 +70,7 @@ hwloc_topology_t topology_load(struct error *err)
 
     if (ours)
         setenv(PLUGINS_VARIABLE, "/dev/null", 1);
-    hwloc_topology_t topology = discover(HWLOC_TYPE_FILTER_KEEP_NONE, err);
+    hwloc_topology_t topology = discover(HWLOC_TYPE_FILTER_KEEP_NONE, HWLOC_TYPE_FILTER_KEEP_NONE, err);
 
     if (ours)
         unsetenv(PLUGINS_VARIABLE);
@@ -79,7 +81,18 @@ hwloc_topology_t topology_load(struct error *err)
 
 hwloc_topology_t topology_load_devices(struct error *err)
 {
-    return discover(HWLOC_TYPE_FILTER_KEEP_ALL, err);
+    return discover(HWLOC_TYPE_FILTER_KEEP_ALL, HWLOC_TYPE_FILTER_KEEP_NONE, err);
+}
+
+bool topology_save(const char *path)
+{
+    struct error ignored = {0};
+    hwloc_topology_t topology = discover(HWLOC_TYPE_FILTER_KEEP_ALL, HWLOC_TYPE_FILTER_KEEP_ALL, &ignored);
+    bool saved = topology && hwloc_topology_export_xml(topology, path, 0) == 0;
+
+    if (topology)
+        hwloc_topology_destroy(topology);
+    return saved;
 }
 
 static hwloc_obj_type_t type_of(hwloc_topology_t topology, Level level)

@@ -191,7 +191,14 @@ static void list_lost(const struct pmi_world *world, struct buf *text)
 /* Adds nothing for other keys, or if there is no value: clients abort on an empty one. */
 static void add_job_attribute(struct pmi_world *world, const char *key, struct buf *text)
 {
-    if (strcmp(key, "PMI_process_mapping") == 0) {
+    const struct pmi_server *server = world->server;
+
+    if (strcmp(key, "PMI_hwloc_xmlfile") == 0 && server->ops.topology_file) {
+        const char *path = server->ops.topology_file(server->ctx);
+
+        if (path && strlen(path) <= PMI_MAX_ATTRIBUTE && !strpbrk(path, " \\\n"))
+            buf_puts(text, path);
+    } else if (strcmp(key, "PMI_process_mapping") == 0) {
         if (!world->mapping)
             world->mapping = pmi_mapping(world->world);
         buf_puts(text, world->mapping);

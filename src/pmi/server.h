@@ -15,6 +15,8 @@ struct pmi_ops {
     /* SIGKILL is for all of a rank's processes. SIGUSR1, the notice of a loss, is only for those that have a
      * handler for it: it would kill the others. */
     void (*signal)(void *ctx, uint32_t world, uint32_t rank, int signo);
+    /* The path of this host's topology in hwloc's XML, or NULL. The function may be NULL too. */
+    const char *(*topology_file)(void *ctx);
 };
 
 struct pmi_server *pmi_server_new(uint32_t node, const struct pmi_ops *ops, void *ctx);

@@ -72,3 +72,10 @@ over_ofi() { export MPIR_CVAR_CH4_NETMOD=ofi FI_PROVIDER=tcp; }
     assert_status 0
     assert_lines "peer 0, dead 1" "peer 2, dead 1"
 }
+
+@test "ranks can have the host's topology as a file, which goes with the job" {
+    launch_talker -n 2 'ask init pmi_version=1; ask get key=PMI_hwloc_xmlfile
+        grep -q "type=\"PU\"" "${answer##*value=}" && echo found; ask finalize'
+    assert_lines found found
+    assert_clean
+}

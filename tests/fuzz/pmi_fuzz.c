@@ -77,7 +77,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     Msg *question = NULL;
     struct pmi_server *server =
-        pmi_server_new(0, &(struct pmi_ops){keep_question, check_answer, ignore_signal}, &question);
+        pmi_server_new(0, &(struct pmi_ops){keep_question, check_answer, ignore_signal, NULL}, &question);
     World world = {WIRE(world), .id = WORLD,   .name = "kvs",
                    .size = 4,   .n_layout = 4, .layout = (uint32_t[]){0, 2, 2, 1}};
     uint32_t rank = 0;

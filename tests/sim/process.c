@@ -285,4 +285,4 @@ static void on_pmi_signal(void *ctx, uint32_t world, uint32_t number, int signo)
         process_end(find_rank(ctx, world, number), 0, SIGKILL);
 }
 
-const struct pmi_ops process_pmi_ops = {daemon_send, on_pmi_answer, on_pmi_signal};
+const struct pmi_ops process_pmi_ops = {daemon_send, on_pmi_answer, on_pmi_signal, NULL};

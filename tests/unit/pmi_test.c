@@ -74,7 +74,7 @@ static int setup(void **state)
 {
     struct bench *bench = *state = xcalloc(1, sizeof *bench);
 
-    bench->server = pmi_server_new(0, &(struct pmi_ops){on_send, on_write, on_signal}, bench);
+    bench->server = pmi_server_new(0, &(struct pmi_ops){on_send, on_write, on_signal, NULL}, bench);
     add_world(bench, NULL, NULL);
     return 0;
 }
