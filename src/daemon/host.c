@@ -23,6 +23,15 @@ void host_send(struct host *host, const ProtobufCMessage *body)
         sink_send(host->config.head, body);
 }
 
+const char *host_topology_xml(void *ctx)
+{
+    struct host *host = ctx;
+
+    if (!host->topology_xml && !topology_is_described())
+        host->topology_xml = topology_export_whole();
+    return host->topology_xml;
+}
+
 void host_rearm(struct host *host)
 {
     alarm_set(host->node_alarm, node_deadline(host->node));
@@ -180,6 +189,7 @@ static struct pmix_service *serve_pmix(struct host *host)
         .host = boot->host,
         .pool = boot->pool,
         .topology = host->topology,
+        .topology_xml = host_topology_xml,
         .folder = keeper_temp_folder(host->config.keeper)->path,
         .head = {send_for_pmix, host},
         .make_folders = make_folders,
@@ -328,6 +338,7 @@ void host_free(struct host *host)
     alarm_free(host->leftover_alarm);
     oom_free(host->oom);
     free(host->scratch);
+    free(host->topology_xml);
     free(host->topology_file);
     close(host->dev_null);
     hwloc_topology_destroy(host->topology);

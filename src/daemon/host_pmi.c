@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "daemon/host_state.h"
+#include "os/files.h"
 #include "os/procfs.h"
 
 enum {
@@ -159,17 +160,17 @@ static void signal_rank(void *ctx, uint32_t world, uint32_t id, int signo)
     }
 }
 
-/* Without the file each rank of MPICH 5 explores the host by itself, all at the same time. */
 static const char *topology_file(void *ctx)
 {
     struct host *host = ctx;
     struct folder *temp = keeper_temp_folder(host->config.keeper);
+    const char *xml = host_topology_xml(host);
     struct error ignored = {0};
 
-    if (host->topology_file || topology_is_described() || !folder_make(temp, temp->path, &ignored))
+    if (host->topology_file || !xml || !folder_make(temp, temp->path, &ignored))
         return host->topology_file;
     char *path = xasprintf("%s/topology.xml", temp->path);
-    if (topology_save(path))
+    if (file_replace(AT_FDCWD, path, xml, strlen(xml)))
         host->topology_file = path;
     else
         free(path);

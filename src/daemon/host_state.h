@@ -108,7 +108,7 @@ struct host {
     struct env_host identity;
     struct strv own_env;
     hwloc_topology_t topology;
-    char *topology_file; /* NULL until a rank has asked for it */
+    char *topology_xml, *topology_file; /* NULL until a rank needs them */
     uint32_t slots;
     size_t rank_file_limit;
     int dev_null;
@@ -134,6 +134,8 @@ struct host {
 void host_send(struct host *host, const ProtobufCMessage *body);
 /* Follows every call into the node's state machine. */
 void host_rearm(struct host *host);
+/* For MPI libraries, whose every rank would otherwise explore the host by itself. May be NULL. */
+const char *host_topology_xml(void *ctx);
 /* Frees an event, closes its descriptor, and forgets both. */
 void host_close_event(struct event **event);
 

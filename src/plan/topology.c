@@ -84,15 +84,27 @@ hwloc_topology_t topology_load_devices(struct error *err)
     return discover(HWLOC_TYPE_FILTER_KEEP_ALL, HWLOC_TYPE_FILTER_KEEP_NONE, err);
 }
 
-bool topology_save(const char *path)
+char *topology_export(hwloc_topology_t topology)
+{
+    char *xml;
+    int size;
+
+    if (hwloc_topology_export_xmlbuffer(topology, &xml, &size, 0) != 0)
+        return NULL;
+    char *copy = xstrdup(xml);
+    hwloc_free_xmlbuffer(topology, xml);
+    return copy;
+}
+
+char *topology_export_whole(void)
 {
     struct error ignored = {0};
-    hwloc_topology_t topology = discover(HWLOC_TYPE_FILTER_KEEP_ALL, HWLOC_TYPE_FILTER_KEEP_ALL, &ignored);
-    bool saved = topology && hwloc_topology_export_xml(topology, path, 0) == 0;
+    hwloc_topology_t whole = discover(HWLOC_TYPE_FILTER_KEEP_ALL, HWLOC_TYPE_FILTER_KEEP_ALL, &ignored);
+    char *xml = whole ? topology_export(whole) : NULL;
 
-    if (topology)
-        hwloc_topology_destroy(topology);
-    return saved;
+    if (whole)
+        hwloc_topology_destroy(whole);
+    return xml;
 }
 
 static hwloc_obj_type_t type_of(hwloc_topology_t topology, Level level)

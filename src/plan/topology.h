@@ -12,8 +12,10 @@
 hwloc_topology_t topology_load(struct error *err);
 /* The same host, whole and with its PCI devices, while a topology from topology_load() lives. */
 hwloc_topology_t topology_load_devices(struct error *err);
-/* Writes that, with every kind of device, as XML. */
-bool topology_save(const char *path);
+/* As hwloc's XML; NULL on failure. The caller frees it. */
+char *topology_export(hwloc_topology_t topology);
+/* The same for the whole host with every kind of device, while a topology from topology_load() lives. */
+char *topology_export_whole(void);
 /* Whether hwloc's variables describe a topology in place of this host's. */
 bool topology_is_described(void);
 /* The caller frees it with wire_free(). */

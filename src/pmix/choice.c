@@ -10,6 +10,7 @@ struct survey {
     uint32_t version;
     char *newest, *newest_user;
     uint32_t newest_version;
+    size_t blind; /* programs */
 };
 
 static void survey_run(void *arg)
@@ -28,6 +29,7 @@ static void survey_run(void *arg)
             survey->newest_user = survey->programs.items[i];
             survey->newest_version = libpmix_version(linkage.libpmix);
         }
+        survey->blind += linkage.blind;
         linkage_clear(&linkage);
     }
 }
@@ -75,6 +77,7 @@ static void survey_done(void *arg)
 
     if (world && choose(service, survey, &err)) {
         world->examined = true;
+        world->blind = survey->blind && survey->blind == survey->programs.count;
         service_check_ready(service, world);
     } else if (world) {
         bool outgrown = survey->newest && service->version >= (*service->library ? LIBPMIX_OLDEST : 0);

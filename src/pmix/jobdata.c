@@ -100,6 +100,17 @@ static void add_parent(struct infos *data, const World *spec)
     infos_add(data, PMIX_PARENT_ID, &parent, PMIX_PROC);
 }
 
+/* Without it libpmix explores the host in every rank. Finding the devices is most of that cost. */
+static void add_topology(struct infos *data, const struct pmix_service *service, const struct world *world)
+{
+    const char *whole = world->blind ? NULL : service->config.topology_xml(service->config.ctx);
+
+    if (whole)
+        infos_add(data, PMIX_HWLOC_XML_V2, whole, PMIX_STRING);
+    else if (world->blind)
+        add_taken(data, PMIX_HWLOC_XML_V2, topology_export(service->config.topology), PMIX_STRING);
+}
+
 static void add_job(struct infos *data, const struct pmix_service *service, const struct world *world,
                     const struct sites *sites)
 {
@@ -121,6 +132,8 @@ static void add_job(struct infos *data, const struct pmix_service *service, cons
     infos_add_rank(data, PMIX_NPROC_OFFSET, 0);
     add_maps(data, spec, sites);
     add_parent(data, spec);
+    if (world->running)
+        add_topology(data, service, world);
     if (world->folder) {
         infos_add(data, PMIX_TMPDIR, service->config.folder, PMIX_STRING);
         infos_add(data, PMIX_NSDIR, world->folder, PMIX_STRING);

@@ -146,12 +146,53 @@ static struct linkage walk_from(struct object program, const char *library_path)
     return linkage;
 }
 
+static bool needs_libpmix_alone(const struct dynamic *dynamic)
+{
+    size_t found = 0;
+
+    for (size_t i = 0; i < dynamic->needed.count; i++) {
+        if (starts_with(dynamic->needed.items[i], "libpmix.so"))
+            found++;
+        else if (!is_runtime(dynamic->needed.items[i]))
+            return false;
+    }
+    return found > 0;
+}
+
+/* Whether the file names a call or key that shows the topology, or a call that runs other code. */
+static bool may_see_topology(const char *program)
+{
+    static const char *const signs[] = {"PMIx_Load_topology",
+                                        "PMIx_Compute_distances",
+                                        "PMIx_Fabric",
+                                        "pmix.topo",
+                                        "pmix.hwloc",
+                                        "pmix.ltopo",
+                                        "dlopen",
+                                        "dlsym",
+                                        "execv",
+                                        "execl",
+                                        "posix_spawn",
+                                        "popen",
+                                        "system"};
+    struct image image;
+    bool found = !image_open(&image, program);
+
+    for (size_t i = 0; !found && i < COUNT_OF(signs); i++)
+        found = memmem(image.data, image.size, signs[i], strlen(signs[i])) != NULL;
+    image_close(&image);
+    return found;
+}
+
 struct linkage linkage_find(const char *program, char *const *env, size_t count)
 {
     struct object object = {.path = xstrdup(program)};
 
     elf_read(program, &object.dynamic);
-    return walk_from(object, env_get(env, count, "LD_LIBRARY_PATH"));
+    bool blind = needs_libpmix_alone(&object.dynamic) && !may_see_topology(program);
+    struct linkage linkage = walk_from(object, env_get(env, count, "LD_LIBRARY_PATH"));
+    linkage.blind = blind;
+    return linkage;
 }
 
 void linkage_clear(struct linkage *linkage)

@@ -10,6 +10,7 @@
 struct linkage {
     char *mpi, *libpmix;
     bool open_mpi;
+    bool blind; /* it needs libpmix alone, and has no way to look at the topology that libpmix loads */
 };
 
 /* `program` is a path, and `env` the environment that it will run in. A program that needs only libc costs

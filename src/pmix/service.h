@@ -19,6 +19,8 @@ struct pmix_service_config {
     struct sink head;   /* Phase, Abort, Arrive, Request, Fetched, Event */
     /* Makes the node's folder and, unless `world` is 0, that world's two. Comes before any is used. */
     bool (*make_folders)(void *ctx, uint32_t world, struct error *err);
+    /* The whole host with its devices, or NULL. */
+    const char *(*topology_xml)(void *ctx);
     /* A rank has asked to have this written to its stream 1 or 2. */
     void (*log)(void *ctx, uint32_t world, uint32_t rank, int stream, const char *text);
     /* A rank has asked to have this path removed when its job ends. */

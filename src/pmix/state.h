@@ -40,6 +40,7 @@ struct world {
     struct buf greeting;   /* of one of its ranks */
     struct strv spellings; /* of its hosts, as ranks have asked for them */
     bool examined, registered, versioned;
+    bool blind;  /* as in struct linkage, for all its programs */
     bool opaque; /* its libpmix is older than 4 and packs values otherwise, so its frames pass unread */
 };
 

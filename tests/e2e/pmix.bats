@@ -123,3 +123,11 @@ END
         "exec 7<>/dev/tcp/127.0.0.1/${PMIX_SERVER_URI4##*:}; cat <&7; echo closed"'
     assert_output closed
 }
+
+@test "a program that can look at the topology gets the whole host's, with its devices" {
+    need pmix4
+    capture taskset -c 0 tutti -n 1 "$(program pmix_topology pmix4)"
+    assert_status 0
+    assert_equal "$(grep -c 'type="PU"' "$out")" "$(nproc)"
+    [[ -z $(ls /sys/bus/pci/devices) ]] || assert_prints 'type="PCIDev"'
+}
