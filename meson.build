@@ -28,6 +28,8 @@ libraries = [
 foreach name, version : {'pmix': '>=4.2', 'openssl': '>=3.0', 'libdw': '>=0.170'}
   libraries += dependency(name, version: version).partial_dependency(compile_args: true, includes: true)
 endforeach
+# libpmix's private headers name its public ones as "include/pmix_server.h".
+libraries += declare_dependency(compile_args: ['-idirafter', dependency('pmix').get_variable('includedir') / '..'])
 
 schemas = []
 outputs = []

@@ -74,13 +74,36 @@ static bool read_members(const struct map *groups, enum command command, struct 
     return true;
 }
 
-/* libpmix's own timers go on after it has passed a collective on, and then end it twice. */
-static void hide_timeout(struct buf *request)
+static bool spans_worlds(const Arrive *arrive)
 {
-    char *key = memmem(request->data, request->size, PMIX_TIMEOUT, sizeof PMIX_TIMEOUT);
+    return arrive->n_members &&
+           strcmp(arrive->members[0]->world, arrive->members[arrive->n_members - 1]->world) != 0;
+}
 
-    if (key)
-        *key = '_';
+static bool is_all_here(const struct pmix_service *service, const Arrive *arrive)
+{
+    const struct world *world =
+        arrive->n_members ? map_get_name(&service->named, arrive->members[0]->world) : NULL;
+
+    return world && world->rank_count == world->spec->size;
+}
+
+static void hide_key(struct buf *request, const char *key)
+{
+    char *found = memmem(request->data, request->size, key, strlen(key) + 1);
+
+    if (found)
+        *found = '_';
+}
+
+/* libpmix's own timers go on after it has passed a collective on, and then end it twice. And it loses memory
+ * when it collects values, which a world on one node has no use for. */
+static void hide_keys(const struct pmix_service *service, const Arrive *arrive, struct buf *request)
+{
+    if (arrive->timeout_ms)
+        hide_key(request, PMIX_TIMEOUT);
+    if (arrive->kind == ARRIVE__KIND__FENCE && !spans_worlds(arrive) && is_all_here(service, arrive))
+        hide_key(request, PMIX_COLLECT_DATA);
 }
 
 Arrive *collective_read(const struct link *link, enum command command, struct frame *frame,
@@ -109,25 +132,11 @@ Arrive *collective_read(const struct link *link, enum command command, struct fr
         read_infos(&frame->body, &info);
         arrive = arrive_new(kind, group, members, info.items, info.count);
     }
-    if (arrive && arrive->timeout_ms)
-        hide_timeout(request);
+    if (arrive)
+        hide_keys(link->service, arrive, request);
     infos_clear(&info);
     free(group);
     return arrive;
-}
-
-static bool spans_worlds(const Arrive *arrive)
-{
-    return arrive->n_members &&
-           strcmp(arrive->members[0]->world, arrive->members[arrive->n_members - 1]->world) != 0;
-}
-
-static bool is_all_here(const struct pmix_service *service, const Arrive *arrive)
-{
-    const struct world *world =
-        arrive->n_members ? map_get_name(&service->named, arrive->members[0]->world) : NULL;
-
-    return world && world->rank_count == world->spec->size;
 }
 
 /* Values in a fence over several worlds would be filed under the wrong ranks, so they are fetched on demand.

@@ -6,6 +6,7 @@
 
 /* The first value of a client's frame. */
 enum command {
+    COMMAND_JOB_DATA = 0,
     COMMAND_COMMIT = 2,
     COMMAND_FENCE = 3,
     COMMAND_GET = 4,

@@ -169,6 +169,8 @@ static void answer_entries(struct gate *gate)
             continue;
         if (gate->given && gate->status == PMIX_SUCCESS)
             link_to_client(entry->link, &entry->reply);
+        else if (gate->status == PMIX_SUCCESS && gate->arrive->kind == ARRIVE__KIND__CONNECT)
+            thrift_connected(entry->link, entry->tag, gate->arrive);
         else
             link_refuse(entry->link, entry->tag, gate->status);
         remove_entry(gate, i);
@@ -192,7 +194,8 @@ static void advance(struct pmix_service *service)
         }
         if (gate->state == GATE_HOLDING && (gate->doomed || gate->entries.count >= gate->expected) &&
             !service->closing && !find_under_way(service, gate->key))
-            (gate->arrive->absent ? ask_head : give)(service, gate);
+            (gate->arrive->absent || thrift_can_connect(service, gate->arrive) ? ask_head : give)(service,
+                                                                                                  gate);
         if (gate->state == GATE_HOLDING)
             deadline = msec_min(deadline, gate->deadline);
         i++;

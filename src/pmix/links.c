@@ -40,6 +40,7 @@ static void link_free(struct link *link)
     conduit_free(link->server);
     events_clear_link(link);
     buf_clear(&link->deferred);
+    idset_clear(&link->met);
     free(link);
 }
 
@@ -78,8 +79,10 @@ static void pass_reply(struct link *link, struct frame *frame)
 
     if (!rank)
         return;
-    if (!link->world->opaque)
+    if (!link->world->opaque) {
+        thrift_note_reply(link, frame);
         taken = frame->tag == TAG_EVENT ? !events_admit(link, frame) : gates_reply(link, frame);
+    }
     if (link->commit_tag && frame->tag == link->commit_tag) {
         link->commit_tag = 0;
         rank->commits++;
@@ -165,14 +168,16 @@ static bool inspect_request(struct link *link, struct frame *frame)
     if (link->world->opaque || frame->tag < TAG_FIRST_REQUEST ||
         !read_value(&frame->body, &command, PMIX_COMMAND))
         return true;
-    if (command == COMMAND_COMMIT)
+    if (command == COMMAND_JOB_DATA)
+        link->job_data_tag = frame->tag;
+    else if (command == COMMAND_COMMIT)
         link->commit_tag = frame->tag;
     else if (command == COMMAND_FINALIZE)
         link->finalized = true;
     else if (command == COMMAND_WATCH_EVENTS)
         events_watch(link, &frame->body);
     else if (command == COMMAND_GET)
-        return !resolve_request(link, frame);
+        return !thrift_get(link, frame) && !resolve_request(link, frame);
     else if (command == COMMAND_JOB_CONTROL)
         control_note_cleanup(link, &frame->body);
     else

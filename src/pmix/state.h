@@ -11,6 +11,7 @@
 
 #include <netinet/in.h>
 
+#include "base/idset.h"
 #include "base/map.h"
 #include "os/loop.h"
 #include "os/worker.h"
@@ -38,6 +39,7 @@ struct world {
     pmix_ready_fn *ready;   /* until it has been called */
     void *ready_ctx;
     struct buf greeting;   /* of one of its ranks */
+    struct buf job_data;   /* as libpmix has packed it for one of them; empty with the shared store */
     struct strv spellings; /* of its hosts, as ranks have asked for them */
     bool examined, registered, versioned;
     bool blind;  /* as in struct linkage, for all its programs */
@@ -60,8 +62,10 @@ struct link {
     struct world *world; /* NULL until the greeting */
     uint32_t rank;
     unsigned major;
-    uint32_t commit_tag;
-    struct buf deferred; /* requests, until libpmix has learned */
+    uint32_t commit_tag, job_data_tag;
+    struct idset met;              /* the other worlds whose job data the client has */
+    uint32_t meeting, meeting_tag; /* the world and the get that will bring the next */
+    struct buf deferred;           /* requests, until libpmix has learned */
     bool welcomed, finalized, awaited;
     VEC(struct told) told;
     VEC(pmix_status_t) watched;
@@ -185,6 +189,14 @@ bool jobdata_spell_host(const struct world *world, const char *name, struct info
 /* resolve.c */
 /* Whether it has answered this get, or deferred it. */
 bool resolve_request(struct link *link, struct frame *frame);
+
+/* thrift.c */
+/* Whether this is a connect that thrift_connected() can answer as well as libpmix. */
+bool thrift_can_connect(const struct pmix_service *service, const Arrive *arrive);
+void thrift_connected(struct link *link, uint32_t tag, const Arrive *arrive);
+/* Whether it has sent this get on. */
+bool thrift_get(struct link *link, const struct frame *frame);
+void thrift_note_reply(struct link *link, const struct frame *frame);
 
 /* links.c */
 void links_listen(struct pmix_service *service);

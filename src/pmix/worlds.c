@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "os/folder.h"
+#include "pmix/peers.h"
 #include "pmix/state.h"
 
 enum {
@@ -152,7 +153,7 @@ static void deregister(const struct world *world)
         proc.rank = world->ranks[i].id;
         libpmix.server_deregister_client(&proc, server_ignore, NULL);
     }
-    libpmix.server_deregister_nspace(proc.nspace, server_ignore, NULL);
+    libpmix.server_deregister_nspace(proc.nspace, upcall_free_peers, NULL);
 }
 
 void world_remove(struct pmix_service *service, struct world *world)
@@ -167,6 +168,7 @@ void world_remove(struct pmix_service *service, struct world *world)
         folder_remove(world->folder);
     wire_free(world->spec);
     buf_clear(&world->greeting);
+    buf_clear(&world->job_data);
     strv_clear(&world->spellings);
     free(world->folder);
     for (size_t i = 0; i < world->rank_count; i++) {

@@ -1,0 +1,113 @@
+/* libpmix's server loses a whole copy of a world's job data each time that it gives it to a rank of another
+ * world: in the answer to a connect and, before version 5, to every get. So the relay answers connects
+ * itself, and keeps the data out of the answers for ranks that have it. */
+#include "pmix/state.h"
+
+static struct world *member_world(const struct pmix_service *service, const Arrive *arrive, size_t index)
+{
+    const char *name = arrive->members[index]->world;
+
+    return index && strcmp(name, arrive->members[index - 1]->world) == 0
+               ? NULL
+               : map_get_name(&service->named, name);
+}
+
+bool thrift_can_connect(const struct pmix_service *service, const Arrive *arrive)
+{
+    /* From version 6 on a connect carries values too. */
+    if (arrive->kind != ARRIVE__KIND__CONNECT || libpmix.version >= LIBPMIX_VERSION(6, 0, 0))
+        return false;
+    for (size_t i = 0; i < arrive->n_members; i++) {
+        const struct world *world = member_world(service, arrive, i);
+
+        if (world && world->rank_count && (world->opaque || !world->job_data.size))
+            return false;
+    }
+    return true;
+}
+
+void thrift_connected(struct link *link, uint32_t tag, const Arrive *arrive)
+{
+    struct buf body = {0}, frame = {0};
+
+    write_values(&body, &(pmix_status_t){PMIX_SUCCESS}, 1, PMIX_STATUS);
+    for (size_t i = 0; i < arrive->n_members; i++) {
+        const struct world *world = member_world(link->service, arrive, i);
+
+        if (world && world != link->world && world->job_data.size) {
+            write_values(&body, &(pmix_byte_object_t){world->job_data.data, world->job_data.size}, 1,
+                         PMIX_BYTE_OBJECT);
+            idset_add(&link->met, world->spec->id);
+        }
+    }
+    frame_wrap(&frame, tag, &body);
+    link_to_client(link, &frame);
+    buf_clear(&frame);
+}
+
+/* libpmix answers without the job data if it cannot gather it, which a node id that is no number sees to.
+ * The look-up of a rank's values ignores that qualifier. `body` is at the request's qualifiers. */
+static bool get_without_job_data(struct link *link, uint32_t tag, pmix_data_buffer_t *body)
+{
+    const pmix_info_t spoiler = {.key = PMIX_NODEID, .value.type = PMIX_BOOL};
+    size_t prefix = body->unpack_ptr - body->base_ptr;
+    struct buf anew = {0}, frame = {0};
+    struct infos info = {0};
+    bool understood = read_infos(body, &info);
+
+    if (understood) {
+        VEC_PUSH(&info, spoiler);
+        buf_add(&anew, body->base_ptr, prefix);
+        write_values(&anew, &info.count, 1, PMIX_SIZE);
+        write_values(&anew, info.items, info.count, PMIX_INFO);
+        buf_add(&anew, body->unpack_ptr, body->pack_ptr - body->unpack_ptr);
+        frame_wrap(&frame, tag, &anew);
+        link_to_server(link, &frame);
+    }
+    infos_clear(&info);
+    buf_clear(&frame);
+    return understood;
+}
+
+bool thrift_get(struct link *link, const struct frame *frame)
+{
+    pmix_data_buffer_t body = frame->body;
+    const struct world *world = NULL;
+    char *name = NULL;
+    pmix_rank_t rank;
+
+    if (libpmix.version >= LIBPMIX_VERSION(5, 0, 0) || link->service->shared_store)
+        return false;
+    if (read_value(&body, &name, PMIX_STRING) && name && read_value(&body, &rank, PMIX_PROC_RANK))
+        world = map_get_name(&link->service->named, name);
+    free(name);
+    if (!world || world == link->world || rank >= world->spec->size)
+        return false;
+    if (idset_has(&link->met, world->spec->id))
+        return get_without_job_data(link, frame->tag, &body);
+    link->meeting = world->spec->id;
+    link->meeting_tag = frame->tag;
+    return false;
+}
+
+/* It comes before the values, except in the answer to a get that had to wait. */
+static bool brings_job_data(pmix_data_buffer_t body)
+{
+    pmix_byte_object_t first = {0};
+    pmix_status_t status;
+    bool brings = read_value(&body, &status, PMIX_STATUS) && status == PMIX_SUCCESS &&
+                  read_value(&body, &first, PMIX_BYTE_OBJECT) && !reader_at_end(&body);
+
+    free(first.bytes);
+    return brings;
+}
+
+void thrift_note_reply(struct link *link, const struct frame *frame)
+{
+    if (frame->tag < TAG_FIRST_REQUEST || link->service->shared_store)
+        return;
+    if (frame->tag == link->job_data_tag && !link->world->job_data.size)
+        buf_add(&link->world->job_data, frame->body.base_ptr, frame->body.bytes_used);
+    if (frame->tag == link->meeting_tag && brings_job_data(frame->body))
+        idset_add(&link->met, link->meeting);
+}
