@@ -1,6 +1,7 @@
 #include "pmix/peers.h"
 
-#if PMIX_VERSION_MAJOR == 4 && __has_include(<src/server/pmix_server_ops.h>) && __has_include(<include/pmix_server.h>)
+#if PMIX_VERSION_MAJOR == 4 && \
+    __has_include(<src/server/pmix_server_ops.h>) && __has_include(<include/pmix_server.h>)
 
 #include <dlfcn.h>
 #include <src/server/pmix_server_ops.h>

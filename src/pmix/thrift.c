@@ -26,6 +26,22 @@ bool thrift_can_connect(const struct pmix_service *service, const Arrive *arrive
     return true;
 }
 
+/* Of a world on other nodes the client gets only the name, so that resolving all worlds covers it. */
+static void introduce(struct link *link, const struct world *world, struct buf *body)
+{
+    const struct buf *data = &world->job_data;
+    struct buf name = {0};
+
+    if (data->size) {
+        idset_add(&link->met, world->spec->id);
+    } else {
+        write_values(&name, &world->spec->name, 1, PMIX_STRING);
+        data = &name;
+    }
+    write_values(body, &(pmix_byte_object_t){data->data, data->size}, 1, PMIX_BYTE_OBJECT);
+    buf_clear(&name);
+}
+
 void thrift_connected(struct link *link, uint32_t tag, const Arrive *arrive)
 {
     struct buf body = {0}, frame = {0};
@@ -34,11 +50,8 @@ void thrift_connected(struct link *link, uint32_t tag, const Arrive *arrive)
     for (size_t i = 0; i < arrive->n_members; i++) {
         const struct world *world = member_world(link->service, arrive, i);
 
-        if (world && world != link->world && world->job_data.size) {
-            write_values(&body, &(pmix_byte_object_t){world->job_data.data, world->job_data.size}, 1,
-                         PMIX_BYTE_OBJECT);
-            idset_add(&link->met, world->spec->id);
-        }
+        if (world && world != link->world)
+            introduce(link, world, &body);
     }
     frame_wrap(&frame, tag, &body);
     link_to_client(link, &frame);
@@ -85,6 +98,7 @@ bool thrift_get(struct link *link, const struct frame *frame)
         return false;
     if (idset_has(&link->met, world->spec->id))
         return get_without_job_data(link, frame->tag, &body);
+    /* It must have one copy: a client of 4.2 never asks for another rank's host. */
     link->meeting = world->spec->id;
     link->meeting_tag = frame->tag;
     return false;

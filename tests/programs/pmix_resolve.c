@@ -148,6 +148,32 @@ static void meet(const char *how)
         check(PMIx_Fence(jobs, 2, NULL, 0), "fence");
 }
 
+static size_t count_peers(char **hosts, const char *nspace)
+{
+    size_t total = 0;
+
+    for (; *hosts; hosts++) {
+        pmix_proc_t *peers = NULL;
+        size_t count = 0;
+
+        if (PMIx_Resolve_peers(*hosts, nspace, &peers, &count) == PMIX_SUCCESS)
+            total += count;
+        free(peers);
+    }
+    return total;
+}
+
+/* "All jobs" includes a connected one that the caller has never asked about. */
+static void check_unprompted(char **hosts)
+{
+    size_t all = count_peers(hosts, NULL);
+
+    if (all != count_peers(hosts, jobs[0].nspace) + count_peers(hosts, jobs[1].nspace)) {
+        printf("all jobs have only %zu peers straight after the connect\n", all);
+        wrong++;
+    }
+}
+
 static void learn_hosts(void)
 {
     share(2, "probe.host", get(self, self.rank, PMIX_HOSTNAME)->data.string);
@@ -186,6 +212,8 @@ int main(int argc, char **argv)
         PMIX_LOAD_NSPACE(jobs[1].nspace, get(self, 0, "probe.children")->data.string);
     }
     meet(how);
+    if (strcmp(how, "connect") == 0)
+        check_unprompted(argv + (child ? 4 : 2));
     learn_hosts();
 
     const char *scopes[] = {jobs[0].nspace, jobs[1].nspace, NULL};
