@@ -31,7 +31,7 @@ static void on_loss(size_t id, pmix_status_t code, const pmix_proc_t *source, pm
 }
 
 /* Four at once, so that a time-out is waited for once. */
-static void try_all(const char *group, const pmix_info_t *info, size_t count)
+static void enter_all(const char *group, const pmix_info_t *info, size_t count)
 {
     pmix_proc_t *listed = calloc(job_size + 1, sizeof *listed);
 
@@ -42,26 +42,46 @@ static void try_all(const char *group, const pmix_info_t *info, size_t count)
     OK(PMIx_Fence_nb(listed, job_size + 1, info, count, on_answer, NULL));
     OK(PMIx_Connect_nb((pmix_proc_t[]){member(job, 0), job}, 2, info, count, on_answer, NULL));
     OK(PMIx_Group_construct_nb(group, &job, 1, info, count, on_group, NULL));
-    REQUIRE(reaches(&answers, 4));
     free(listed);
+}
+
+static void try_all(const char *group, const pmix_info_t *info, size_t count)
+{
+    enter_all(group, info, count);
+    REQUIRE(reaches(&answers, 4));
+}
+
+/* The node has this rank's earlier requests by the time that the last rank hears it. */
+static void tell_last(void)
+{
+    char key[32];
+
+    snprintf(key, sizeof key, "done.%u", self.rank);
+    pmix_info_t name = info_of(key, "yes", PMIX_STRING);
+    OK(PMIx_Publish(&name, 1));
+}
+
+static void await_others(void)
+{
+    pmix_info_t wait = flag(PMIX_WAIT);
+    pmix_pdata_t done = {0};
+
+    for (uint32_t rank = 0; rank < self.rank; rank++) {
+        snprintf(done.key, sizeof done.key, "done.%u", rank);
+        OK(PMIx_Lookup(&done, 1, &wait, 1));
+    }
 }
 
 static void time_out(void)
 {
-    pmix_info_t second = info_of(PMIX_TIMEOUT, &(int){1}, PMIX_INT), wait = flag(PMIX_WAIT);
-    pmix_pdata_t done = {.key = "done"};
+    pmix_info_t second = info_of(PMIX_TIMEOUT, &(int){1}, PMIX_INT);
 
     if (self.rank == job_size - 1) {
-        for (uint32_t rank = 0; rank < self.rank; rank++) {
-            snprintf(done.key, sizeof done.key, "done.%u", rank);
-            OK(PMIx_Lookup(&done, 1, &wait, 1));
-        }
+        await_others();
     } else {
         try_all("late", &second, 1);
         REQUIRE(timeouts == 4);
-        snprintf(done.key, sizeof done.key, "done.%u", self.rank);
-        pmix_info_t name = info_of(done.key, "yes", PMIX_STRING);
-        OK(PMIx_Publish(&name, 1));
+        tell_last();
     }
     try_all("timely", &second, 0);
     REQUIRE(successes == 4);
@@ -75,12 +95,14 @@ static void outlive(bool during)
 
     REQUIRE(PMIx_Register_event_handler(&code, 1, NULL, 0, on_loss, NULL, NULL) >= 0);
     if (during && self.rank == victim.rank) {
+        await_others();
         printf("ready %d\n", getpid());
         fflush(stdout);
         pause();
     } else if (during) {
-        try_all("broken", NULL, 0);
-        REQUIRE(successes == 0);
+        enter_all("broken", NULL, 0);
+        tell_last();
+        REQUIRE(reaches(&answers, 4) && successes == 0);
     }
     REQUIRE(reaches(&losses, 1));
     try_all("survivors", NULL, 0);
