@@ -26,7 +26,7 @@ libraries = [
 ]
 # These are loaded when they are needed, so that a small job does not wait for them. Only their headers serve here.
 foreach name, version : {'pmix': '>=4.2', 'openssl': '>=3.0', 'libdw': '>=0.170'}
-  libraries += dependency(name, version: version).partial_dependency(compile_args: true, includes: true)
+  libraries += dependency(name, version: version, include_type: 'system').partial_dependency(compile_args: true, includes: true)
 endforeach
 # libpmix's private headers name its public ones as "include/pmix_server.h".
 libraries += declare_dependency(compile_args: ['-idirafter', dependency('pmix').get_variable('includedir') / '..'])

@@ -35,10 +35,10 @@ void upcall_free_peers(pmix_status_t status, void *arg)
     for (int i = 0; i < server->clients.size; i++) {
         pmix_peer_t *peer = pmix_pointer_array_get_item(&server->clients, i);
 
-        if (peer && peer->sd < 0 && !is_registered(&globals->nspaces, peer->nptr)) {
-            set_item(&server->clients, i, NULL);
-            PMIX_RELEASE(peer);
-        }
+        if (!peer || peer->sd >= 0 || is_registered(&globals->nspaces, peer->nptr))
+            continue;
+        set_item(&server->clients, i, NULL);
+        PMIX_RELEASE(peer);
     }
 }
 
