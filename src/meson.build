@@ -7,7 +7,7 @@ folders = {
     'layout', 'msg', 'procs',
   ],
   'os': [
-    'backtrace', 'files', 'folder', 'keeper', 'loop', 'oom', 'orphans', 'pipes', 'procfs', 'program', 'reaper',
+    'backtrace', 'copies', 'files', 'folder', 'keeper', 'loop', 'oom', 'orphans', 'pipes', 'procfs', 'program', 'reaper',
     'spawner', 'stack', 'worker',
   ],
   'plan': [

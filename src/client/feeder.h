@@ -1,4 +1,5 @@
-/* Forwards the launcher's standard input to a job, no faster than its rank takes it. */
+/* Forwards the launcher's standard input to a job, no faster than its rank takes it. After a restart it
+ * begins anew: a file is read again, and of a pipe or a terminal a copy is kept. */
 #pragma once
 
 #include <event2/event.h>
@@ -7,9 +8,9 @@
 
 struct feeder;
 
-/* Reads nothing until it has credit. `head` gets Input, and Stop if input cannot be read. */
-struct feeder *feeder_new(struct event_base *loop, struct sink head, uint32_t job);
+/* False if a rank on this host may as well inherit the descriptor. */
+bool feeder_is_needed(const JobSpec *spec);
+/* Reads nothing until it has credit. `head` gets Input, and Stop if input cannot be read, or not again. */
+struct feeder *feeder_new(struct event_base *loop, struct sink head, uint32_t job, const JobSpec *spec);
 void feeder_free(struct feeder *feeder);
-void feeder_credit(struct feeder *feeder, uint32_t bytes);
-/* The job starts anew: the old rank's credit is void, and the new one gets what is left of the input. */
-void feeder_restart(struct feeder *feeder);
+void feeder_credit(struct feeder *feeder, const InputCredit *credit);

@@ -190,12 +190,10 @@ static void on_job_message(struct runner *runner, const Msg *msg)
     } else if (msg->body_case == MSG__BODY_INPUT_CREDIT &&
                (task = map_get(&runner->accepted, msg->input_credit->job))) {
         if (!task->feeder)
-            task->feeder = feeder_new(runner->loop, head_of(runner), task->id);
-        feeder_credit(task->feeder, msg->input_credit->bytes);
+            task->feeder = feeder_new(runner->loop, head_of(runner), task->id, task->job.spec);
+        feeder_credit(task->feeder, msg->input_credit);
     } else if (msg->body_case == MSG__BODY_LAUNCHED && msg->launched->ordinal == 1 &&
                (task = map_get(&runner->accepted, msg->launched->world->job))) {
-        if (task->feeder)
-            feeder_restart(task->feeder);
         if (!task->job.prefix)
             console_status(runner->console, "");
     }
@@ -308,8 +306,9 @@ void runner_submit(struct runner *runner, const struct runner_job *job)
     *task = (struct task){.job = *job, .tag = ++runner->last_tag, .submitted = clock_wall()};
     map_put(&runner->tasks, task->tag, task);
     describe_terminal(job->spec, job->style);
+    job->spec->stdin_start = lseek(STDIN_FILENO, 0, SEEK_CUR);
     to_head(runner, &(Submit){WIRE(submit), .tag = task->tag, .spec = job->spec,
-                              .offers_stdin = runner->own && !isatty(STDIN_FILENO),
+                              .offers_stdin = runner->own && !feeder_is_needed(job->spec),
                               .minor = job->prefix && !*job->spec->name, .verbose = job->verbose,
                               .quiet = runner->quiet}
                          .base);

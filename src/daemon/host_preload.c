@@ -1,11 +1,12 @@
-/* The copies of the files that a job has brought to this host. */
+/* The copies of the files that a job has brought to this host. Ranks may write results among them, so they
+ * lie beside the node's temporary folder, and only the note that has them removed lies in it. */
 #include <errno.h>
 #include <fcntl.h>
-#include <fts.h>
 #include <unistd.h>
 
 #include "base/words.h"
 #include "daemon/host_state.h"
+#include "os/copies.h"
 #include "os/files.h"
 
 static bool is_plain_name(const char *name)
@@ -17,7 +18,7 @@ static bool is_plain_name(const char *name)
     return plain;
 }
 
-static bool write_piece(const char *path, const FilePiece *piece)
+static bool write_piece(const char *path, const FilePiece *piece, time_t copied)
 {
     int fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC | (piece->offset ? 0 : O_TRUNC), 0600);
     size_t done = 0;
@@ -28,29 +29,55 @@ static bool write_piece(const char *path, const FilePiece *piece)
         if ((size = pwrite(fd, piece->data.data + done, piece->data.len - done,
                            (off_t)(piece->offset + done))) <= 0)
             break;
-    bool written = done == piece->data.len && fchmod(fd, (piece->mode & 0777) | 0600) == 0;
+    bool written =
+        done == piece->data.len && fchmod(fd, (piece->mode & 0777) | 0600) == 0 && copies_mark(fd, copied);
     return close(fd) == 0 && written;
+}
+
+static struct host_preload *preload_new(const struct host_job *job, struct error *err)
+{
+    struct folder *temp = keeper_temp_folder(job->host->config.keeper);
+    struct host_preload *preload = xmalloc(sizeof *preload);
+    int parent = (int)(strrchr(temp->path, '/') - temp->path);
+
+    *preload = (struct host_preload){.notes = xasprintf("%s.files", job->temp),
+                                     .folder = xasprintf("%.*s/tutti-files.XXXXXX", parent, temp->path),
+                                     .copied = copies_choose_time()};
+    if (folder_make(temp, preload->notes, err) &&
+        (mkdtemp(preload->folder) ||
+         error_set(err, "cannot make a folder in %.*s: %s", parent, temp->path, strerror(errno)))) {
+        folder_remove_later(preload->notes, preload->folder, true);
+        return preload;
+    }
+    host_preload_free(preload);
+    return NULL;
+}
+
+/* Makes the folders that lead to `path`. A failure shows in what follows. */
+static void make_parents(char *path, size_t existing)
+{
+    for (char *slash = path + existing; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(path, 0700);
+        *slash = '/';
+    }
 }
 
 static bool store(struct host_job *job, const FilePiece *piece, struct error *err)
 {
-    struct folder *temp = keeper_temp_folder(job->host->config.keeper);
-
     if (!is_plain_name(piece->name))
         return error_set(err, "cannot preload '%s': the name leads out of the job's folder", piece->name);
-    if (!job->preload) {
-        job->preload = xcalloc(1, sizeof *job->preload);
-        job->preload->folder = xasprintf("%s.files/work", job->temp);
-    }
-    free(map_put_name(&job->preload->stamps, piece->name, xmemdup(&piece->stamp, sizeof piece->stamp)));
+    if (!job->preload && !(job->preload = preload_new(job, err)))
+        return false;
+    struct host_preload *preload = job->preload;
+    free(map_put_name(&preload->stamps, piece->name, xmemdup(&piece->stamp, sizeof piece->stamp)));
 
-    char *path = xasprintf("%s/%s", job->preload->folder, piece->name);
-    char *parent = xstrndup(path, strrchr(path, '/') - path);
+    char *path = xasprintf("%s/%s", preload->folder, piece->name);
+    if (piece->offset == 0)
+        make_parents(path, strlen(preload->folder));
     bool stored =
-        (piece->offset || folder_make(temp, parent, err)) &&
-        (ends_with(path, "/") || write_piece(path, piece) ||
-         error_set(err, "cannot preload '%s' into the temporary folder: %s", piece->name, strerror(errno)));
-    free(parent);
+        (ends_with(path, "/") ? access(path, F_OK) == 0 : write_piece(path, piece, preload->copied)) ||
+        error_set(err, "cannot preload '%s' into %s: %s", piece->name, preload->folder, strerror(errno));
     free(path);
     return stored;
 }
@@ -67,11 +94,19 @@ void host_preload_free(struct host_preload *preload)
 {
     if (!preload)
         return;
-    *strrchr(preload->folder, '/') = '\0';
-    folder_remove(preload->folder);
+    folder_remove(preload->notes);
     map_clear(&preload->stamps, free);
+    free(preload->notes);
     free(preload->folder);
     free(preload);
+}
+
+const char *host_preload_open(struct host_preload *preload)
+{
+    if (!preload->open)
+        folder_prune_later(preload->notes, preload->folder, preload->copied);
+    preload->open = true;
+    return preload->folder;
 }
 
 static bool has_original(int directory, const char *name, uint64_t stamp)
@@ -96,41 +131,22 @@ bool host_preload_is_needed(const struct host_preload *preload, const char *dire
     return needed;
 }
 
-/* Returns how many there are, and names the first, which the caller frees. */
-static size_t find_new_files(const struct host_preload *preload, char **first)
-{
-    FTS *tree = fts_open((char *[]){preload->folder, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
-    size_t count = 0;
-
-    if (!tree)
-        return 0;
-    for (const FTSENT *entry; (entry = fts_read(tree));) {
-        const char *name = entry->fts_path + strlen(preload->folder) + 1;
-
-        if (entry->fts_info == FTS_F && !map_get_name(&preload->stamps, name) &&
-            !strstr(name, "__pycache__/") && count++ == 0)
-            *first = xstrdup(name);
-    }
-    fts_close(tree);
-    return count;
-}
-
-void host_preload_warn(const struct host_rank *rank)
+void host_preload_report(const struct host_rank *rank)
 {
     const struct host *host = rank->world->host;
     struct host_preload *preload = rank->world->job->preload;
     char *first = NULL;
-    size_t count = preload && !preload->warned ? find_new_files(preload, &first) : 0;
+    size_t count =
+        preload && !preload->reported ? copies_count_results(preload->folder, preload->copied, &first) : 0;
     struct buf message = {0};
 
     if (!count)
         return;
-    char *text = xasprintf("%s: %zu new file%s among the preloaded ones (%s%s) will be removed with them\n"
-                           "to keep results, write them to a full path, or give --wdir",
-                           host->identity.name, count, plural(count), first, count > 1 ? ", ..." : "");
+    char *text = xasprintf("what ranks wrote among the preloaded files (%s%s) is kept on %s, in %s", first,
+                           count > 1 ? ", ..." : "", host->identity.name, preload->folder);
     words_message(&message, text);
     node_log(host->node, rank->world->id, rank->id, 2, buf_text(&message), clock_now());
-    preload->warned = true;
+    preload->reported = true;
     buf_clear(&message);
     free(text);
     free(first);

@@ -130,7 +130,7 @@ void host_report(struct host_rank *rank)
     exit->rank = rank->id;
     host_pump(rank);
     if (--rank->world->unreported == 0)
-        host_preload_warn(rank);
+        host_preload_report(rank);
     host_pmi_close(rank);
     pmix_service_rank_ended(host->pmix, exit->world, exit->rank);
     host_close_event(&rank->input);

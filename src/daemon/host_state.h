@@ -84,9 +84,10 @@ struct host_world {
 
 /* A job's preloaded files. */
 struct host_preload {
-    char *folder;
+    char *folder, *notes;
+    time_t copied;     /* see os/copies.h */
     struct map stamps; /* each file's FilePiece.stamp, by name */
-    bool warned;
+    bool open, reported;
 };
 
 /* Lives from its first message until Clean. */
@@ -199,12 +200,14 @@ bool host_review_cleaning(struct host *host);
 
 /* host_preload.c */
 void host_store(struct host *host, const FilePiece *piece);
+/* Returns the folder of copies, for ranks. From now on, what is written there outlives the job. */
+const char *host_preload_open(struct host_preload *preload);
 /* Removes the copies. */
 void host_preload_free(struct host_preload *preload);
 /* False if `directory` holds all the originals, as on a shared file system. It may block. */
 bool host_preload_is_needed(const struct host_preload *preload, const char *directory);
-/* Says in the rank's name, once for its job, that files which ranks have put among the copies will go. */
-void host_preload_warn(const struct host_rank *rank);
+/* Says in the rank's name, once for its job, where the files are that ranks have put among the copies. */
+void host_preload_report(const struct host_rank *rank);
 
 /* host_inspect.c, host_examine.c */
 void host_inspect(struct host *host, const Inspect *inspect);

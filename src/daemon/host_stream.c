@@ -178,6 +178,7 @@ static bool open_input(struct host_rank *rank, int *fd)
         *fd = host->dev_null;
     } else if (start->inherit_stdin) {
         *fd = STDIN_FILENO;
+        return !start->restart_count || lseek(STDIN_FILENO, start->spec->stdin_start, SEEK_SET) >= 0;
     } else {
         if (!pipes_to_rank(&channel))
             return false;

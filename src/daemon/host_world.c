@@ -25,7 +25,7 @@ struct host_rank *host_find(const struct host *host, uint32_t world_id, uint32_t
     return world ? bsearch(&rank, world->ranks, world->count, sizeof *world->ranks, compare_rank) : NULL;
 }
 
-/* What ranks write among the copies goes with the job, so they move there only if they must. */
+/* Nobody looks for results among the copies, so ranks move there only if they must. */
 static char *choose_directory(const JobSpec *spec, const App *app, const struct host_preload *preload)
 {
     if (preload && !*app->wdir && host_preload_is_needed(preload, spec->cwd))
@@ -228,7 +228,7 @@ void host_launch(void *ctx, const struct node_launch *launch)
         .ranks = xmemdup(launch->ranks, world->count * sizeof(uint32_t)),
         .slots = xmemdup(launch->slots, world->count * sizeof(uint32_t)),
         .folder = job->temp,
-        .preloaded = job->preload ? job->preload->folder : NULL,
+        .preloaded = job->preload ? host_preload_open(job->preload) : NULL,
     };
     if (host->emulated)
         emulate(world);

@@ -7,8 +7,9 @@ enum {
 
 static void give_credit(const struct node_world *world, size_t bytes)
 {
-    world->node->ops->send(world->node->ctx,
-                           &(InputCredit){WIRE(input_credit), .job = world->job, .bytes = bytes}.base);
+    world->node->ops->send(
+        world->node->ctx,
+        &(InputCredit){WIRE(input_credit), .job = world->job, .world = world->id, .bytes = bytes}.base);
 }
 
 void node_drop_input(struct node_world *world)
@@ -50,17 +51,15 @@ void node_invite_input(struct node_world *world)
 
 void node_take_input(struct node *node, const Input *input)
 {
-    MAP_EACH (entry, &node->worlds) {
-        struct node_world *world = entry->value;
+    struct node_world *world = map_get(&node->worlds, input->world);
 
-        if (world->job != input->job || world->fed_rank == ID_NONE || world->input_ended)
-            continue;
-        if (input->data.len)
-            buf_add(&world->input, input->data.data, input->data.len);
-        else
-            world->input_ended = true;
-        feed(world);
-    }
+    if (!world || world->job != input->job || world->fed_rank == ID_NONE || world->input_ended)
+        return;
+    if (input->data.len)
+        buf_add(&world->input, input->data.data, input->data.len);
+    else
+        world->input_ended = true;
+    feed(world);
 }
 
 void node_input_ready(struct node *node, uint32_t world_id)

@@ -12,11 +12,12 @@
 #include <sys/file.h>
 #include <sys/random.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
-/* Holds the paths that go with a directory, each ended by a NUL: after 'r' (recursive) or 'f', or as a
- * pattern after 'u' (unused) and a time. */
+#include "os/copies.h"
+
+/* Holds the paths that go with a directory, each ended by a NUL: after 'r' (recursive) or 'f', after 'c'
+ * (copies) and a time, or as a pattern after 'u' (unused) and a time. */
 #define NOTES ".remove"
 
 enum {
@@ -102,10 +103,10 @@ bool folder_make(struct folder *folder, const char *directory, struct error *err
     return error_hint(err, "free some space there, or point TMPDIR to a folder that can be written");
 }
 
-static void add_note(const char *directory, const char *kind, const char *path)
+static void write_note(const char *directory, const char *mode, const char *kind, const char *path)
 {
     char *file = xasprintf("%s/" NOTES, directory);
-    FILE *notes = fopen(file, "ae");
+    FILE *notes = fopen(file, mode);
 
     free(file);
     if (!notes)
@@ -116,14 +117,22 @@ static void add_note(const char *directory, const char *kind, const char *path)
 
 void folder_remove_later(const char *directory, const char *path, bool recursive)
 {
-    add_note(directory, recursive ? "r" : "f", path);
+    write_note(directory, "ae", recursive ? "r" : "f", path);
 }
 
 void folder_remove_unused_later(const char *directory, const char *pattern)
 {
     char *kind = xasprintf("u%lld", (long long)time(NULL));
 
-    add_note(directory, kind, pattern);
+    write_note(directory, "ae", kind, pattern);
+    free(kind);
+}
+
+void folder_prune_later(const char *directory, const char *path, time_t copied)
+{
+    char *kind = xasprintf("c%lld", (long long)copied);
+
+    write_note(directory, "we", kind, path);
     free(kind);
 }
 
@@ -154,6 +163,14 @@ static void remove_unused(const char *note)
     globfree(&files);
 }
 
+static void remove_copies(const char *note)
+{
+    char *path;
+    time_t copied = strtoll(note, &path, 10);
+
+    copies_remove(path, copied);
+}
+
 static void remove_tree(int parent, const char *name, dev_t device, int note_levels);
 
 static void follow_notes(int directory)
@@ -171,6 +188,8 @@ static void follow_notes(int directory)
             remove_tree(AT_FDCWD, note + 1, 0, 0);
         else if (note[0] == 'u')
             remove_unused(note + 1);
+        else if (note[0] == 'c')
+            remove_copies(note + 1);
         else
             remove(note + 1);
     }

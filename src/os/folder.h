@@ -1,6 +1,8 @@
 /* A node's private folders, and their removal however the node ends. */
 #pragma once
 
+#include <time.h>
+
 #include "base/error.h"
 
 /* It has a name from the start, so that the keeper knows it, and exists only once it is needed. While it
@@ -25,5 +27,7 @@ void folder_remove_later(const char *directory, const char *path, bool recursive
 /* The same for this user's files that match the absolute glob `pattern`, are written from now on, and are by
  * then open in no process. */
 void folder_remove_unused_later(const char *directory, const char *pattern);
+/* Replaces all that was noted for `directory`: of the tree at `path`, only the copies go (os/copies.h). */
+void folder_prune_later(const char *directory, const char *path, time_t copied);
 /* Removes a directory that lies directly in a folder, with all that was noted for it. */
 void folder_remove(const char *directory);

@@ -154,13 +154,42 @@ subprocess.run(["sh", "inner"])'
     assert_clean
 }
 
-@test "a restart meets no leftover of the last try, and reads on in standard input" {
-    printf 'one\ntwo\n' >input
-    launch -n 1 --restarts 1 sh -c 'read -r line; echo "$TUTTI_RESTART_COUNT $line"
-        if [ "$line" = one ]; then setsid sleep 60 >/dev/null 2>&1 & echo $! >pid; exit 1; fi
-        ! kill -0 "$(cat pid)" 2>/dev/null' <input
+@test "a restart meets no leftover of the last try" {
+    launch -n 1 --restarts 1 sh -c '
+        if [ "$TUTTI_RESTART_COUNT" = 0 ]; then setsid sleep 60 >/dev/null 2>&1 & echo $! >pid; exit 1; fi
+        ! kill -0 "$(cat pid)" 2>/dev/null'
     assert_status 0
-    assert_lines "0 one" "1 two"
+}
+
+# The first run leaves in the middle of the input, the second at its end.
+READ_THRICE='case $TUTTI_RESTART_COUNT in 0) head -c 300000 >/dev/null; exit 1 ;; 1) cksum; exit 1 ;; 2) cksum ;; esac'
+
+@test "each restart reads a file on standard input from where the first run began" {
+    cluster_up 1
+    local sum host
+    seq 400000 >input
+    sum=$(tail -n +2 input | cksum)
+    for host in head n1; do
+        { read -r && launch -H "$host" -n 1 --restarts 2 sh -c "$READ_THRICE"; } <input
+        assert_status 0
+        assert_lines "$sum" "$sum"
+    done
+}
+
+@test "each restart gets all that came through a pipe on standard input" {
+    local sum
+    sum=$(seq 400000 | cksum)
+    launch -n 1 --restarts 2 sh -c "$READ_THRICE" < <(seq 400000)
+    assert_status 0
+    assert_lines "$sum" "$sum"
+}
+
+@test "a restart fails rather than run on a part of its piped input" {
+    launch -n 1 --restarts 3 sh -c 'wc -c; exit 1' < <(head -c 20M /dev/zero)
+    assert_status 125
+    assert_says 'more than 16 MiB came through a pipe'
+    assert_output $((20 << 20))
+    assert_says_once restarting
 }
 
 @test "emulated hosts have their own names and temporary folders" {
@@ -171,17 +200,30 @@ subprocess.run(["sh", "inner"])'
     assert_clean
 }
 
-@test "ranks run among the copies where the originals are missing, and hear that their files will go" {
+@test "ranks run among the copies where the originals are missing, and their results are kept" {
     mkdir -p far/data/out
     head -c 3M /dev/urandom >far/data/input
     : >far/empty
-    printf '#!/bin/sh\ncksum <data/input && rm empty && touch data/out/result\n' >tool
+    printf '#!/bin/sh\ncksum <data/input && echo changed >>empty && echo 42 >data/out/result\n' >tool
     chmod 555 tool
     launch -n 1 --preload-binary --preload-files "$PWD/far/data,$PWD/far/empty" ./tool
     assert_status 0
     assert_output "$(cksum <far/data/input)"
-    assert_says_once 'data/out/result.*removed'
-    [[ -e far/empty ]]
+    assert_says_once "is kept on .*, in $TMPDIR/tutti-files"
+    assert_equal "$(cd "$TMPDIR"/tutti-files.* && grep -r '' . | sort)" $'./data/out/result:42\n./empty:changed'
+    [[ ! -s far/empty ]]
+    rm -r "$TMPDIR"/tutti-files.*
+    assert_clean
+}
+
+@test "results among the copies outlast a killed daemon, and the copies do not" {
+    echo one >input
+    launch -n 1 --preload-files input sh -c 'cd "$TUTTI_PRELOAD_DIR" &&
+        mkdir __pycache__ && touch __pycache__/x.pyc && cp input result && kill -KILL $PPID; sleep 60'
+    assert_status 125
+    eventually test ! -e "$TMPDIR"/tutti-files.*/input
+    assert_equal "$(ls "$TMPDIR"/tutti-files.*)" result
+    rm -r "$TMPDIR"/tutti-files.*
     assert_clean
 }
 

@@ -69,8 +69,14 @@ static void take_output(struct job *job, const Output *output)
     VEC_PUSH(&pipe->credits, (struct credit){job->reading_until, pipe->promised});
 }
 
-static void send_input(struct job *job, size_t credit)
+static void send_input(struct job *job, uint32_t world, size_t credit)
 {
+    if (world != job->input_world) {
+        EXPECT(actor_of(job), world > job->input_world, "an earlier run gives credit for input");
+        job->input_world = world;
+        job->input_sent = 0;
+        job->input_ended = false;
+    }
     while (credit && !job->input_ended) {
         size_t left = job->input_size - job->input_sent, size = roughly(&job->sim->agenda, 1, INPUT_PIECE);
 
@@ -78,7 +84,8 @@ static void send_input(struct job *job, size_t credit)
         size = size < left ? size : left;
 
         const char *data = text_at(job->input_sent, &size);
-        post(job, 0, &(Input){WIRE(input), .job = job->id, .data = {size, (uint8_t *)data}}.base);
+        post(job, 0,
+             &(Input){WIRE(input), .job = job->id, .world = world, .data = {size, (uint8_t *)data}}.base);
         job->input_sent += size;
         job->input_ended = !size;
         credit -= size;
@@ -107,7 +114,7 @@ void client_receive(struct job *job, const Msg *msg)
     } else if (msg->body_case == MSG__BODY_DRAINED) {
         oracle_world_drained(map_get(&job->sim->worlds, msg->drained->world));
     } else if (msg->body_case == MSG__BODY_INPUT_CREDIT) {
-        send_input(job, msg->input_credit->bytes);
+        send_input(job, msg->input_credit->world, msg->input_credit->bytes);
     } else if (msg->body_case == MSG__BODY_STORED) {
         send_piece(job);
     } else if (msg->body_case == MSG__BODY_NOTICE) {

@@ -124,6 +124,7 @@ struct job {
     uint32_t bytes_per_ms; /* of its reader */
     msec_t reading_until;
     uint64_t input_size, input_sent;
+    uint32_t input_world;
     bool input_ended;
     uint32_t pieces_left;
 

@@ -220,7 +220,7 @@ static void add_job(struct sim *sim)
     set_app(job, write_program(sim, job->spec, between(agenda, LIBRARY_NONE, LIBRARY_PMIX), 0), size);
     job->pieces_left = between(agenda, 0, 3);
     job->bytes_per_ms = ONE_OF(agenda, 100, 1000, INT32_MAX);
-    if (!job->spec->restarts && percent(agenda, 40)) {
+    if (percent(agenda, 40)) {
         job->spec->stdin_rank = (int32_t)between(agenda, 0, size - 1);
         job->input_size = roughly(agenda, 0, 600000);
     }

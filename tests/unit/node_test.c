@@ -350,8 +350,8 @@ static void input_is_credited_as_it_is_written_and_then_closed(void **state)
     start(bench, 0);
     EXPECT(bench, "slot(0) Started InputCredit ");
     bench->input_room = 2;
-    tell(bench, &(Input){WIRE(input), .job = 1, .data = {5, (uint8_t *)"hello"}}.base);
-    tell(bench, &(Input){WIRE(input), .job = 1}.base);
+    tell(bench, &(Input){WIRE(input), .job = 1, .world = 1, .data = {5, (uint8_t *)"hello"}}.base);
+    tell(bench, &(Input){WIRE(input), .job = 1, .world = 1}.base);
     EXPECT(bench, "feed(he) InputCredit(2) ");
     bench->input_room = 100;
     node_input_ready(bench->node, 1);
