@@ -119,9 +119,8 @@ static int serve(const struct command *command, int starter)
     point_at_null(STDIN_FILENO);
     if (starter >= 0)
         event_add(starter_gone, NULL);
-    server.session = session_own(
-        loop, &(struct pool_config){.spec = command->pool, .shared = true, .verbose = command->verbose},
-        &err);
+    server.session =
+        session_own(loop, &(struct pool_config){.spec = command->pool, .verbose = command->verbose}, &err);
     if (server.session)
         session_listen(server.session, on_message, &server);
     int status = server.session ? await_hosts(&server) : say_error(&err, STATUS_USAGE);

@@ -2,8 +2,7 @@
 
 struct runner *survey_begin(const struct command *command, struct error *err)
 {
-    struct pool_config own = {command->pool, .shared = command->verb == VERB_BATCH,
-                              .verbose = command->verbose};
+    struct pool_config own = {command->pool, .verbose = command->verbose};
 
     return runner_new(&(struct runner_config){own, command->pool_name, command->quiet}, err);
 }

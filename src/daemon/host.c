@@ -8,6 +8,7 @@
 #include "os/oom.h"
 #include "os/orphans.h"
 #include "os/pipes.h"
+#include "plan/gpus.h"
 #include "plan/names.h"
 
 enum {
@@ -218,6 +219,20 @@ static void take_identity(struct host *host)
     host->emulated = boot->pool->launcher == LAUNCHER__LAUNCHER_LOCAL;
 }
 
+static uint32_t count_gpus(const struct host *host)
+{
+    struct strv env = {0};
+    struct gpus gpus = {0};
+    struct error ignored;
+
+    env_inherit(&host->identity, &(JobSpec){WIRE(job_spec)}, &env);
+    gpus_find(&env, &gpus, &ignored);
+    uint32_t count = gpus.list.count;
+    gpus_clear(&gpus);
+    strv_clear(&env);
+    return count;
+}
+
 static void say_hello(struct host *host)
 {
     const struct boot *boot = host->config.boot;
@@ -227,6 +242,8 @@ static void say_hello(struct host *host)
                    .names = names,  .shape = topology_shape(host->topology),
                    .pid = getpid(), .shares_stdin = boot->forked};
 
+    hello.gpus = boot->pool->shared ? count_gpus(host) : 0;
+    hello.keeps_gpus = boot->pool->in_allocation && !boot->forked;
     host_send(host, &hello.base);
     wire_free(hello.shape);
 }

@@ -253,7 +253,7 @@ struct pool *pool_new(struct event_base *loop, const struct pool_config *config,
                                                 .id = pool->id,
                                                 .secret = pool->secret,
                                                 .host = pool->host,
-                                                .shared = config->shared,
+                                                .shared = config->spec->shared,
                                                 .wall_offset = clock_wall() - clock_now()},
                           &head_ops, pool, clock_now());
     if (!named) /* while the nodes start */

@@ -19,7 +19,6 @@ struct pool_ops {
 
 struct pool_config {
     const PoolSpec *spec; /* borrowed for the pool's life */
-    bool shared;
     bool verbose;
 };
 

@@ -5,6 +5,8 @@
 #include "head/lineup.h"
 #include "head/roster.h"
 #include "head/verdict.h"
+#include "plan/gpus.h"
+#include "plan/policy.h"
 
 /* The hosts that a job may use, as placement sees them. */
 struct offer {
@@ -18,7 +20,8 @@ static struct place_host view(const struct member *member)
                                .shape = member->hello->shape,
                                .names = member->hello->names,
                                .name_count = member->hello->n_names,
-                               .busy = member->busy};
+                               .busy = member->busy,
+                               .busy_gpus = member->busy_gpus};
 }
 
 uint32_t queue_slots(const struct member *member)
@@ -43,6 +46,15 @@ static uint32_t taken(const struct head *head, uint32_t node, uint32_t busy)
     return head->config.shared && member->silent ? member->slots : busy;
 }
 
+/* Follows the order in which the ranks' environment is made. */
+static uint32_t visible_gpus(const JobSpec *spec, const Hello *hello)
+{
+    uint32_t inherited =
+        hello->keeps_gpus ? hello->gpus : gpus_count_listed(spec->env, spec->n_env, hello->gpus);
+
+    return gpus_count_listed(spec->env_set, spec->n_env_set, inherited);
+}
+
 static void offer_node(struct offer *offer, const struct job *job, uint32_t node)
 {
     struct place_host host = view(&job->head->members.items[node]);
@@ -50,6 +62,8 @@ static void offer_node(struct offer *offer, const struct job *job, uint32_t node
     VEC_EACH (held, &job->now.held)
         host.busy -= *held == node;
     host.busy = taken(job->head, node, host.busy);
+    if (policy_of(job->spec)->gpus_per_rank)
+        host.gpus = visible_gpus(job->spec, job->head->members.items[node].hello);
     VEC_PUSH(&offer->hosts, host);
     VEC_PUSH(&offer->nodes, node);
 }
@@ -182,20 +196,32 @@ static bool try_job(struct job *job)
 static bool only_juniors_block(const struct job *job)
 {
     struct head *head = job->head;
-    uint32_t *busy = xcalloc(head->members.count, sizeof *busy);
+    struct {
+        uint32_t slots, gpus;
+    } *busy = xcalloc(head->members.count, sizeof *busy);
     struct offer offer = offer_for(job);
 
     MAP_EACH (entry, &head->worlds) {
         const struct world *world = entry->value;
 
-        for (uint32_t rank = 0; world->job->id < job->id && rank < world->wire->size; rank++)
-            busy[world->ranks[rank].node] += rank_is_live(&world->ranks[rank]) ? world->ranks[rank].slots : 0;
+        for (uint32_t i = 0; world->job->id < job->id && i < world->wire->size; i++) {
+            const struct rank *rank = &world->ranks[i];
+
+            if (rank_is_live(rank)) {
+                busy[rank->node].slots += rank->slots;
+                busy[rank->node].gpus += rank->gpus;
+            }
+        }
     }
     for (struct map_entry *senior = head->jobs.first; senior->id < job->id; senior = senior->next)
         VEC_EACH (node, &((struct job *)senior->value)->now.held)
-            busy[*node]++;
-    for (size_t i = 0; i < offer.hosts.count; i++)
-        offer.hosts.items[i].busy = taken(head, offer.nodes.items[i], busy[offer.nodes.items[i]]);
+            busy[*node].slots++;
+    for (size_t i = 0; i < offer.hosts.count; i++) {
+        uint32_t node = offer.nodes.items[i];
+
+        offer.hosts.items[i].busy = taken(head, node, busy[node].slots);
+        offer.hosts.items[i].busy_gpus = busy[node].gpus;
+    }
     bool blocked = fits(&offer, job->spec, PLACE_SHARED);
     offer_clear(&offer);
     free(busy);

@@ -15,11 +15,11 @@ struct member { /* a host of the pool */
     bool stuck;              /* it answered, but was given up because a rank outlasted SIGKILL */
     struct idset clients;    /* that are connected to its node, by their numbers there */
     char *detail, *hint;     /* why it is silent, failed or lost */
-    uint32_t slots, busy;
+    uint32_t slots, busy, busy_gpus;
 };
 
 struct rank {
-    uint32_t node, slots, pid;
+    uint32_t node, slots, gpus, pid;
     RankStatus__State state;
     uint32_t code, signal;
     uint32_t inits;         /* how often it has initialized */

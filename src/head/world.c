@@ -11,6 +11,7 @@
 #include "head/timeline.h"
 #include "head/verdict.h"
 #include "plan/names.h"
+#include "plan/policy.h"
 #include "wire/layout.h"
 
 enum {
@@ -83,6 +84,8 @@ struct world *world_new(struct job *job, const struct placed *placed, struct spa
         world->ranks[rank].slots = queue_rank_slots(job->head, world->spec, placed->host_of[rank]);
         for (uint32_t slot = 0; slot < world->ranks[rank].slots; slot++)
             queue_take_slot(job, placed->host_of[rank]);
+        world->ranks[rank].gpus = policy_of(world->spec)->gpus_per_rank;
+        job->head->members.items[placed->host_of[rank]].busy_gpus += world->ranks[rank].gpus;
     }
     world->running = placed->size;
     job->now.running += placed->size;
@@ -200,6 +203,7 @@ static void vacate(struct world *world, struct rank *rank, RankStatus__State sta
     world->running--;
     world->job->now.running--;
     head->members.items[rank->node].busy -= rank->slots;
+    head->members.items[rank->node].busy_gpus -= rank->gpus;
     head->reschedule |= head->queue.count > 0 || !idset_is_empty(&head->spawning);
     job_touch(world->job);
 }

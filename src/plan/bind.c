@@ -164,7 +164,7 @@ static bool assign_gpus(const struct binder *binder, struct parts *near, struct 
     } else if (ok && gpus.list.count < needed) {
         error_set(err, "the ranks need %zu GPU%s, but other jobs have %zu of the %zu", needed, plural(needed),
                   visible - gpus.list.count, visible);
-        ok = error_hint(err, "jobs wait for slots, not for GPUs: give each host a slot for each GPU");
+        ok = error_hint(err, "check %s", gpus.variable);
     }
     for (size_t i = 0; ok && i < request->count; i++) {
         VEC_PUSH(&near->sets, each ? cpus_near(binder, &gpus, i * each, each)

@@ -139,6 +139,34 @@ static size_t count_nvidia_files(void)
     return count;
 }
 
+/* An entry that is no device ends the list. */
+static void split_visible(struct strv *ids, const char *visible)
+{
+    struct strv entries = {0};
+
+    strv_split(&entries, visible, ", ");
+    for (size_t i = 0;
+         i < entries.count && *entries.items[i] != '-' && strcmp(entries.items[i], "NoDevFiles") != 0; i++)
+        strv_add(ids, entries.items[i]);
+    strv_clear(&entries);
+}
+
+uint32_t gpus_count_listed(char *const *env, size_t size, uint32_t unlisted)
+{
+    for (const struct make *make = makes; make < makes + COUNT_OF(makes); make++) {
+        const char *visible = env_get(env, size, make->variable);
+        struct strv ids = {0};
+
+        if (!visible)
+            continue;
+        split_visible(&ids, visible);
+        uint32_t count = ids.count;
+        strv_clear(&ids);
+        return count;
+    }
+    return unlisted;
+}
+
 static void list_gpus(struct gpus *gpus, const struct make *make, const char *visible,
                       const struct devices *devices)
 {
@@ -151,8 +179,8 @@ static void list_gpus(struct gpus *gpus, const struct make *make, const char *vi
         count = count_nvidia_files();
     for (size_t i = 0; !visible && i < count; i++)
         add_gpu(gpus, xasprintf("%zu", i), devices);
-    strv_split(&ids, visible ? visible : "", ", ");
-    for (size_t i = 0; i < ids.count && *ids.items[i] != '-' && strcmp(ids.items[i], "NoDevFiles") != 0; i++)
+    split_visible(&ids, visible ? visible : "");
+    for (size_t i = 0; i < ids.count; i++)
         add_gpu(gpus, xstrdup(ids.items[i]), devices);
     strv_clear(&ids);
 }

@@ -17,6 +17,8 @@ struct gpus {
 
 /* Fills a zeroed list with those that `env` makes visible, or else all that the user may open. */
 bool gpus_find(const struct strv *env, struct gpus *gpus, struct error *err);
+/* How many `env` makes visible, or `unlisted` if it has no such variable. No I/O. */
+uint32_t gpus_count_listed(char *const *env, size_t size, uint32_t unlisted);
 void gpus_clear(struct gpus *gpus);
 /* Removes those that gpus_export() gave a rank in `env`. */
 void gpus_drop(struct gpus *gpus, const struct strv *env);

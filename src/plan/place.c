@@ -120,6 +120,9 @@ static uint32_t room_on(const struct attempt *attempt, uint32_t index)
     most = remainder_of(most, busy_on(attempt, index));
     if (attempt->deal.mode == PLACE_SHARED)
         most /= place_rank_slots(attempt->spec, host);
+    if (attempt->deal.mode == PLACE_SHARED && placement->gpus_per_rank)
+        most = least(most, remainder_of(host->gpus, attempt->idle ? 0 : host->busy_gpus) /
+                               placement->gpus_per_rank);
     if (quota && (!placement->per_host || placement->per_host_is_limit || attempt->deal.mode != PLACE_ALONE))
         most = least(most, quota);
     return most;
@@ -252,8 +255,11 @@ static bool explain_shortage(const struct attempt *attempt, uint32_t wanted, uin
 
     if (fit == hosts * (uint64_t)MAX_RANKS_PER_HOST && hosts > 0)
         return error_set(err, "%u ranks are past the limit of %d on each host", wanted, MAX_RANKS_PER_HOST);
-    error_set(err, "%u rank%s asked for, but there are slots for only %u", wanted,
-              wanted == 1 ? " is" : "s are", fit);
+    bool counts_gpus = attempt->deal.mode == PLACE_SHARED && placement->gpus_per_rank;
+    error_set(err, "%u rank%s asked for, but there are slots%s for only %u", wanted,
+              wanted == 1 ? " is" : "s are", counts_gpus ? " with GPUs" : "", fit);
+    if (counts_gpus)
+        return error_hint(err, "ask for fewer ranks or GPUs, or check CUDA_VISIBLE_DEVICES and its kin");
     if (placement->per_host || placement->per_part)
         return error_hint(err, "ask for fewer ranks, for more on each host or part, or for more hosts");
     if (attempt->deal.mode == PLACE_SHARED && policy_width(placement) > 1)

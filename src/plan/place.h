@@ -10,13 +10,14 @@ struct place_host {
     const HostShape *shape; /* NULL where place_needs_shape() allows it */
     char *const *names;     /* what the host calls itself */
     size_t name_count;
-    uint32_t busy; /* slots that are taken now */
+    uint32_t busy;            /* slots that are taken now */
+    uint32_t gpus, busy_gpus; /* PLACE_SHARED only: those that the job sees, and those that ranks have now */
 };
 
 enum place_mode {
     PLACE_ALONE,  /* a launch's first world */
     PLACE_SPAWN,  /* free slots first, then more ranks than slots, up to max_slots */
-    PLACE_SHARED, /* in a pool: free slots only */
+    PLACE_SHARED, /* in a pool: free slots and GPUs only */
 };
 
 enum place_result {

@@ -75,6 +75,38 @@ END
     [[ $(cut -d' ' -f1 a.got) != "$(cut -d' ' -f1 b.got)" ]]
 }
 
+@test "the jobs of a pool wait for free GPUs, and one that needs too many is refused" {
+    cluster_up 0
+    local use='mkdir "$TUTTI_HOST$CUDA_VISIBLE_DEVICES" && sleep 0.1 && rmdir "$TUTTI_HOST$CUDA_VISIBLE_DEVICES" && echo done'
+    for _ in {1..12}; do echo "--gpus-per-rank 1 sh -c '$use'"; done >tasks
+    echo "-n 4 --gpus-per-rank 1 sh -c '$use'" >>tasks
+    CUDA_VISIBLE_DEVICES=4,5 launch batch --launcher local -H a:8,b:8 tasks
+    assert_status 0
+    assert_equal "$(grep -c 'done' <<<"$output")" 16
+
+    echo '-n 5 --gpus-per-rank 1 true' >tasks
+    CUDA_VISIBLE_DEVICES=4,5 launch batch --launcher local -H a:8,b:8 tasks
+    assert_status 1
+    assert_says 'slots with GPUs for only 4'
+}
+
+@test "a pool counts the GPUs on a host's bus" {
+    cat >gpu.xml <<'END'
+<?xml version="1.0" encoding="UTF-8"?>
+<topology version="2.0">
+<object type="Machine" cpuset="0x1" complete_cpuset="0x1" allowed_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1" allowed_nodeset="0x1">
+<object type="NUMANode" os_index="0" cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1"/>
+<object type="PU" os_index="0" cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1"/>
+<object type="PCIDev" pci_busid="0000:01:00.0" pci_type="0302 [10de:2330] [10de:0000] a1"/>
+</object>
+</topology>
+END
+    yes -- "--gpus-per-rank 1 sh -c 'mkdir gpu && sleep 0.1 && rmdir gpu && printenv CUDA_VISIBLE_DEVICES'" | head -n 3 >tasks
+    HWLOC_XMLFILE=$PWD/gpu.xml launch batch -H localhost:4 --bind-to none tasks
+    assert_status 0
+    assert_lines 0 0 0
+}
+
 @test "hwloc's variables do not leak into ranks" {
     launch -n 1 env
     refute_prints '^HWLOC_PLUGINS'
