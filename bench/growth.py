@@ -10,7 +10,7 @@ from .timing import Failed, await_lines, race, seconds, started
 from .usage import launcher_usage
 
 SLEEPER = sh("echo ready; exec sleep 600")
-IDLE_SECONDS = 5
+SETTLE_SECONDS, IDLE_SECONDS = 4, 10
 SIMULATED = {
     "head_messages": ("messages at the head", "count"),
     "head_bytes": ("bytes at the head", "bytes"),
@@ -44,6 +44,7 @@ def await_quiet() -> None:
 
 
 def idle_cpu() -> float:
+    time.sleep(SETTLE_SECONDS)  # tutti's links move from ssh to TLS in a job's first three seconds.
     before = sum(process.cpu_ms for process in launcher_usage())
     time.sleep(IDLE_SECONDS)
     return (sum(process.cpu_ms for process in launcher_usage()) - before) / IDLE_SECONDS
