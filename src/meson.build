@@ -7,8 +7,8 @@ folders = {
     'layout', 'msg', 'procs',
   ],
   'os': [
-    'backtrace', 'copies', 'files', 'folder', 'keeper', 'loop', 'oom', 'orphans', 'pipes', 'procfs', 'program', 'reaper',
-    'spawner', 'stack', 'worker',
+    'backtrace', 'copies', 'files', 'folder', 'keeper', 'loop', 'oom', 'orphans', 'pipes', 'procfs', 'program',
+    'pulse', 'reaper', 'spawner', 'stack', 'worker',
   ],
   'plan': [
     'advice', 'allocation', 'bind', 'deal', 'gpus', 'hostfile', 'hostlist', 'names', 'number', 'pin', 'place',

@@ -5,6 +5,10 @@
 #include "os/keeper.h"
 #include "os/loop.h"
 
+enum {
+    LEAST_PATIENCE = 5000
+};
+
 struct daemon {
     struct event_base *loop;
     struct uplink *uplink;
@@ -77,6 +81,7 @@ static void serve(struct boot *boot, struct keeper *keeper)
 {
     struct daemon daemon = {.loop = loop_new()};
     struct reaper *reaper = reaper_new(daemon.loop);
+    struct event *pulse = keeper_reassure(keeper, daemon.loop);
     struct sink head = {to_head, &daemon};
     struct error err = {0};
 
@@ -98,13 +103,17 @@ static void serve(struct boot *boot, struct keeper *keeper)
         boot_report_death(boot, daemon.trouble);
     uplink_free(daemon.uplink);
     reaper_free(reaper);
+    event_free(pulse);
     event_base_free(daemon.loop);
     free(daemon.trouble);
 }
 
 int node_main(struct boot *boot)
 {
+    /* By then the head has given this host up, and nobody else would end a node that hangs in a library. */
+    msec_t patience = msec_max(2 * (msec_t)boot->pool->host_timeout_ms, LEAST_PATIENCE);
     struct keeper_config config = {.name = boot->forked ? "" : boot->pool->daemon_name,
+                                   .patience = patience,
                                    .forked = on_keeper_forked,
                                    .died = on_node_died,
                                    .ctx = boot};

@@ -16,6 +16,7 @@
 #include "os/loop.h"
 #include "os/oom.h"
 #include "os/orphans.h"
+#include "os/pulse.h"
 
 enum {
     LAST_WORDS = 600
@@ -27,6 +28,7 @@ const int keeper_signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,
 struct keeper {
     struct folder temp, shm;
     int bond; /* a pipe from the keeper to the node */
+    struct pulse *pulse;
     timer_t fuse;
     bool armed;
 };
@@ -38,6 +40,7 @@ struct ward {
     int errors; /* its standard error */
     struct buf last_words;
     struct oom *oom;
+    bool hung;
 };
 
 static sigset_t watched_signals(void)
@@ -84,6 +87,7 @@ static void watch(const struct keeper *keeper, struct ward *ward)
 {
     sigset_t set = watched_signals();
     int signals = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+    int interval = (int)msec_min(pulse_interval(keeper->pulse), OOM_REFRESH_INTERVAL);
 
     if (signals < 0)
         die_of_errno("watch signals");
@@ -91,8 +95,10 @@ static void watch(const struct keeper *keeper, struct ward *ward)
         struct pollfd fds[] = {{signals, POLLIN, 0}, {ward->errors, POLLIN, 0}};
         struct signalfd_siginfo info;
 
-        if (poll(fds, COUNT_OF(fds), OOM_REFRESH_INTERVAL) == 0)
+        if (poll(fds, COUNT_OF(fds), interval) == 0)
             oom_refresh(ward->oom, clock_now());
+        if (!fds[0].revents && pulse_has_failed(keeper->pulse, ward->pid, clock_now()))
+            ward->hung = kill(ward->pid, SIGKILL) == 0;
         if (fds[1].revents)
             relay_errors(ward);
         while (read(signals, &info, sizeof info) > 0)
@@ -111,6 +117,8 @@ static char *describe_death(struct ward *ward)
     buf_puts(&text, "its daemon ");
     if (WIFEXITED(ward->status))
         buf_printf(&text, "exited with status %d", WEXITSTATUS(ward->status));
+    else if (ward->hung)
+        buf_puts(&text, "hung, and was killed");
     else if (WTERMSIG(ward->status) != SIGKILL || !oom_explains(ward->oom, ward->pid, clock_now(), &limit))
         buf_printf(&text, "was killed by %s", words_signal(WTERMSIG(ward->status)).text);
     else if (limit)
@@ -192,6 +200,7 @@ struct keeper *keeper_start(const struct keeper_config *config, struct error *er
     folder_init(&keeper->temp, getenv("TMPDIR"));
     folder_init(&keeper->shm, "/dev/shm");
     keeper->temp.index = &keeper->shm; /* which the next launch sweeps whatever its TMPDIR */
+    keeper->pulse = pulse_new(config->patience);
     pid_t node = fork();
     int errnum = errno;
     bool in_keeper = node > 0;
@@ -220,7 +229,13 @@ void keeper_free(struct keeper *keeper)
     folder_clear(&keeper->temp);
     folder_clear(&keeper->shm);
     close(keeper->bond);
+    pulse_free(keeper->pulse);
     free(keeper);
+}
+
+struct event *keeper_reassure(struct keeper *keeper, struct event_base *loop)
+{
+    return pulse_drive(keeper->pulse, loop);
 }
 
 void keeper_arm(struct keeper *keeper, int patience)

@@ -1,7 +1,10 @@
 /* The node's parent. Whichever of the two dies, the other kills what is left and removes the files. */
 #pragma once
 
+#include <event2/event.h>
+
 #include "base/error.h"
+#include "base/msec.h"
 #include "os/folder.h"
 
 /* The node's end of the bond. */
@@ -9,6 +12,8 @@ struct keeper;
 
 struct keeper_config {
     const char *name; /* the node's process name; empty to keep it */
+    msec_t
+        patience; /* a node whose loop stands still for so long is killed, unless a signal has stopped it */
     /* Each runs in the keeper: after the fork, and when the node has died other than by exiting with 0. */
     void (*forked)(void *ctx);
     void (*died)(void *ctx, const char *how);
@@ -25,6 +30,8 @@ struct keeper *keeper_start(const struct keeper_config *config, struct error *er
 /* Removes the node's files. */
 void keeper_free(struct keeper *keeper);
 
+/* Returns a timer, for the caller to free, that shows the keeper that `loop` turns. */
+struct event *keeper_reassure(struct keeper *keeper, struct event_base *loop);
 /* Has the node killed, and so its keeper clean up, unless keeper_disarm() comes within so many milliseconds.
  */
 void keeper_arm(struct keeper *keeper, int patience);

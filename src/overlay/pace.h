@@ -23,8 +23,3 @@ struct pace pace_new(msec_t host_timeout, msec_t now);
 void pace_step(struct pace *pace, msec_t now);
 /* A steady deadline in the caller's time. */
 msec_t pace_outside(const struct pace *pace, msec_t deadline);
-
-static inline msec_t msec_max(msec_t a, msec_t b)
-{
-    return a > b ? a : b;
-}

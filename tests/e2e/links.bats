@@ -133,6 +133,23 @@ ssh_to() { cluster procs "$1" | awk -v h="$2" '$3 == "ssh" && index($0, " " h " 
     assert_clean
 }
 
+@test "a daemon that hangs is killed by its keeper, and one that is stopped is not" {
+    start -H n1:1,n2:1,n3:1 --recoverable --host-timeout 2 "${IDLE[@]}"
+    await_ready 3
+    local hung paused
+    hung=$(daemon_on n1) paused=$(daemon_on n2)
+    kill -STOP "$paused"
+    "$(program hang)" "$hung" 3>&- &
+    await_says 'lost .*n1'
+    eventually gone "$hung"
+    sleep 2
+    stopped "$paused"
+    kill -CONT "$paused"
+    kill -TERM "$job"
+    finish
+    assert_clean
+}
+
 @test "a host that was given up ends its ranks when it returns to a job that goes on" {
     start_tree --recoverable --host-timeout 2 "${COUNT[@]}"
     local node
