@@ -2,10 +2,15 @@
 
 #include <signal.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/map.h"
 #include "base/mem.h"
 #include "os/loop.h"
+
+enum {
+    LONGEST_TURN = 20
+};
 
 struct watch {
     reaper_fn *ended;
@@ -18,8 +23,11 @@ struct reaper {
     struct watch stray;
 };
 
-bool reaper_poll(struct reaper *reaper)
+/* One child's end may start the next, so the rest of the loop gets its turn before all have ended. */
+static void on_child(void *ctx, const struct signalfd_siginfo *info)
 {
+    struct reaper *reaper = ctx;
+    msec_t until = clock_now() + LONGEST_TURN;
     struct rusage usage;
     int status;
     pid_t pid;
@@ -33,13 +41,11 @@ bool reaper_poll(struct reaper *reaper)
         free(found);
         if (watch.ended)
             watch.ended(watch.ctx, pid, status, &usage);
+        if (clock_now() >= until) {
+            kill(getpid(), SIGCHLD);
+            return;
+        }
     }
-    return pid == 0;
-}
-
-static void on_child(void *ctx, const struct signalfd_siginfo *info)
-{
-    reaper_poll(ctx);
 }
 
 struct reaper *reaper_new(struct event_base *loop)

@@ -20,5 +20,3 @@ void reaper_forget(struct reaper *reaper, pid_t pid);
 bool reaper_is_watching(const struct reaper *reaper, pid_t pid);
 /* Who hears of children that nobody watches: orphans, and those that another thread has just started. */
 void reaper_on_stray(struct reaper *reaper, reaper_fn *ended, void *ctx);
-/* Collects the children that have ended, without waiting for the loop. False if none is left. */
-bool reaper_poll(struct reaper *reaper);

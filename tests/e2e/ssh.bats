@@ -85,6 +85,17 @@ WHO_CALLED=(sh -c 'echo "$(hostname) $(getent hosts "${SSH_CLIENT%% *}" | awk "{
     assert_clean
 }
 
+@test "an interrupt is heard while agents fail as fast as they start" {
+    printf '#!/bin/sh\necho >>tries\nexit 255\n' >agent
+    chmod +x agent
+    start --agent ./agent -H 'nowhere[1-20000]' true
+    eventually test -e tries
+    kill -INT "$job"
+    finish
+    assert_status 130
+    (($(wc -l <tries) < 10000))
+}
+
 @test "an interrupt during the start leaves nothing" {
     wall n3 drop
     start -H 'n[1-3]:1' --fanout 1 true
