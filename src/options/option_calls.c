@@ -124,7 +124,8 @@ static bool is_job_id(const char *name)
     return !*rest || (*rest == '.' && rest[1] && !rest[1 + strspn(rest + 1, "0123456789")]);
 }
 
-bool check_name(const char *name, struct error *err)
+/* Names of pools and jobs become file names, and must not look like a job's id. */
+static bool check_name(const char *name, struct error *err)
 {
     bool plain = *name && !strchr(".-", *name) && strlen(name) <= MAX_NAME;
 

@@ -10,8 +10,6 @@ option_fn set_count, set_host_limit, set_map_by, set_rank_by, set_bind_to, set_m
     set_interfaces, set_hydra_interface, set_port_range, set_pool, set_pool_uri, set_map_only, set_terminate,
     set_daemonize, ask_for_help, ask_for_version, ask_to_hand_over;
 
-/* Names of pools and jobs become file names, and must not look like a job's id. */
-bool check_name(const char *name, struct error *err);
 /* Applies `each` to the items of a list between any of `separators`. */
 bool for_each_item(struct request *request, const char *list, const char *separators, option_fn *each,
                    struct error *err);

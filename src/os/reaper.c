@@ -76,11 +76,6 @@ void reaper_forget(struct reaper *reaper, pid_t pid)
     free(map_remove(&reaper->watches, pid));
 }
 
-bool reaper_is_watching(const struct reaper *reaper, pid_t pid)
-{
-    return map_get(&reaper->watches, pid) != NULL;
-}
-
 void reaper_on_stray(struct reaper *reaper, reaper_fn *ended, void *ctx)
 {
     reaper->stray = (struct watch){ended, ctx};

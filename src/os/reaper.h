@@ -17,6 +17,5 @@ void reaper_free(struct reaper *reaper);
 /* Calls `ended` once, when the child ends. Call it before the loop's next turn. */
 void reaper_watch(struct reaper *reaper, pid_t pid, reaper_fn *ended, void *ctx);
 void reaper_forget(struct reaper *reaper, pid_t pid);
-bool reaper_is_watching(const struct reaper *reaper, pid_t pid);
 /* Who hears of children that nobody watches: orphans, and those that another thread has just started. */
 void reaper_on_stray(struct reaper *reaper, reaper_fn *ended, void *ctx);

@@ -80,18 +80,6 @@ uint32_t *layout_expand(const World *world)
     return node_of;
 }
 
-uint32_t layout_node_of(const World *world, uint32_t rank)
-{
-    for (size_t i = 0; i < block_count(world); i++) {
-        struct block block = block_at(world, i);
-
-        if (rank < block_size(block))
-            return block_node(block, rank);
-        rank -= block_size(block);
-    }
-    return ID_NONE;
-}
-
 void layout_ranks_on(const World *world, uint32_t node, struct idset *ranks)
 {
     uint32_t base = 0;

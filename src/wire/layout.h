@@ -11,8 +11,6 @@
 void layout_encode(World *world, const uint32_t *node_of);
 /* The node of each rank. The caller frees it. */
 uint32_t *layout_expand(const World *world);
-/* ID_NONE if there is no such rank. */
-uint32_t layout_node_of(const World *world, uint32_t rank);
 void layout_ranks_on(const World *world, uint32_t node, struct idset *ranks);
 void layout_nodes(const World *world, struct idset *nodes);
 /* The index of the app that a rank runs. */

@@ -91,10 +91,8 @@ static void any_layout_survives_encoding(void **state)
             struct idset ranks = {0};
 
             layout_ranks_on(world, node, &ranks);
-            for (uint32_t rank = 0; rank <= size; rank++) {
+            for (uint32_t rank = 0; rank <= size; rank++)
                 assert_int_equal(idset_has(&ranks, rank), rank < size && node_of[rank] == node);
-                assert_int_equal(layout_node_of(world, rank), rank < size ? node_of[rank] : ID_NONE);
-            }
             idset_clear(&ranks);
         }
         free(expanded);
