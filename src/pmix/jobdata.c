@@ -151,15 +151,6 @@ static struct strv names_of(const struct site *site)
     return names;
 }
 
-/* Takes `names`. */
-static void add_names(struct infos *node, const struct site *site, struct strv names)
-{
-    infos_add(node, PMIX_HOSTNAME, site->name, PMIX_STRING);
-    infos_add_u32(node, PMIX_NODEID, site->node);
-    add_taken(node, PMIX_HOSTNAME_ALIASES, strv_join(names.items, names.count, ","), PMIX_STRING);
-    strv_clear(&names);
-}
-
 /* An exact match counts before one of a short name with a full one. */
 static const struct site *find_site(const struct sites *sites, const char *name)
 {
@@ -174,25 +165,6 @@ static const struct site *find_site(const struct sites *sites, const char *name)
         strv_clear(&names);
     }
     return found;
-}
-
-bool jobdata_spell_host(const struct world *world, const char *name, struct infos *data)
-{
-    struct sites sites = sites_of(world->spec);
-    const struct site *site = find_site(&sites, name);
-
-    if (site) {
-        struct strv names = names_of(site);
-        struct infos node = {0};
-
-        for (size_t i = 0; i < world->spellings.count; i++)
-            if (find_site(&sites, world->spellings.items[i]) == site)
-                strv_add(&names, world->spellings.items[i]);
-        add_names(&node, site, names);
-        infos_nest(data, PMIX_NODE_INFO_ARRAY, &node);
-    }
-    sites_clear(&sites);
-    return data->count > 0;
 }
 
 /* This node's ranks that run, of all worlds. Returns how many. */
@@ -211,13 +183,20 @@ static uint32_t add_local_procs(struct infos *node, const struct pmix_service *s
     return procs.count;
 }
 
+/* `spelling` is one more name for it, or NULL. */
 static void add_site(struct infos *data, const struct pmix_service *service, const struct world *world,
-                     const struct site *site)
+                     const struct site *site, const char *spelling)
 {
     bool is_here = site->node == service->config.node && world->running;
+    struct strv names = names_of(site);
     struct infos node = {0};
 
-    add_names(&node, site, names_of(site));
+    if (spelling)
+        strv_add(&names, spelling);
+    infos_add(&node, PMIX_HOSTNAME, site->name, PMIX_STRING);
+    infos_add_u32(&node, PMIX_NODEID, site->node);
+    add_taken(&node, PMIX_HOSTNAME_ALIASES, strv_join(names.items, names.count, ","), PMIX_STRING);
+    strv_clear(&names);
     infos_add(&node, PMIX_LOCAL_PEERS, buf_text(&site->peers), PMIX_STRING);
     infos_add_u32(&node, PMIX_LOCAL_SIZE, site->size);
     infos_add_u32(&node, PMIX_NODE_SIZE, is_here ? add_local_procs(&node, service) : site->size);
@@ -228,6 +207,18 @@ static void add_site(struct infos *data, const struct pmix_service *service, con
     if (is_here && world->here.oversubscribed) /* Open MPI 5 takes the key's presence for its truth */
         infos_add(&node, PMIX_NODE_OVERSUBSCRIBED, &(bool){true}, PMIX_BOOL);
     infos_nest(data, PMIX_NODE_INFO_ARRAY, &node);
+}
+
+bool jobdata_add_host(const struct pmix_service *service, const struct world *world, const char *name,
+                      struct infos *data)
+{
+    struct sites sites = sites_of(world->spec);
+    const struct site *site = find_site(&sites, name);
+
+    if (site)
+        add_site(data, service, world, site, name);
+    sites_clear(&sites);
+    return data->count > 0;
 }
 
 static void add_program(struct infos *app, const JobSpec *spec, size_t index)
@@ -347,7 +338,7 @@ void jobdata_build(const struct pmix_service *service, const struct world *world
 
     add_job(data, service, world, &sites);
     VEC_EACH (site, &sites)
-        add_site(data, service, world, site);
+        add_site(data, service, world, site, NULL);
     add_apps(data, world);
     for (uint32_t rank = 0; rank < world->spec->size; rank++)
         add_rank(data, world, &sites, rank);

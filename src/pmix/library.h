@@ -41,10 +41,5 @@ struct libpmix {
 /* A process can hold only one libpmix. */
 extern struct libpmix libpmix;
 
-static inline bool libpmix_leaves_resolving_to_clients(void)
-{
-    return libpmix.version < LIBPMIX_VERSION(5, 0, 7);
-}
-
 /* `path` is "" for the default. It may block. */
 bool libpmix_open(const char *path, struct error *err);

@@ -20,13 +20,6 @@ static struct rank *rank_of(const struct link *link)
     return link->world ? world_rank(link->world, link->rank) : NULL;
 }
 
-static void stop_awaiting(struct link *link)
-{
-    if (link->awaited)
-        service_learned(link->service);
-    link->awaited = false;
-}
-
 static void link_free(struct link *link)
 {
     struct rank *rank = rank_of(link);
@@ -34,12 +27,10 @@ static void link_free(struct link *link)
     if (rank && rank->link == link)
         rank->link = NULL;
     map_remove(&link->service->links, (uintptr_t)link);
-    stop_awaiting(link);
     gates_link_lost(link, true);
     conduit_free(link->client);
     conduit_free(link->server);
     events_clear_link(link);
-    buf_clear(&link->deferred);
     idset_clear(&link->met);
     free(link);
 }
@@ -95,7 +86,6 @@ static void pass_reply(struct link *link, struct frame *frame)
 static void pass_welcome(struct link *link, struct buf *input)
 {
     link->welcomed = true;
-    stop_awaiting(link);
     if (link->client) {
         service_send(link->service, &(Phase){WIRE(phase), .world = link->world->spec->id, .rank = link->rank,
                                              .protocol = PROTOCOL__PROTOCOL_PMIX, .active = true}
@@ -133,8 +123,7 @@ static bool connect_server(struct link *link, struct world *world, uint32_t rank
     link->server = conduit_new(link->service->loop, fd, on_server_input, link);
     link->world = world;
     link->rank = rank;
-    if (rank_of(link))
-        rank_of(link)->link = link;
+    rank_of(link)->link = link;
     return true;
 }
 
@@ -145,7 +134,7 @@ struct link *link_stand_in(struct pmix_service *service, struct world *world, ui
     pmix_proc_t proc = to_pmix_proc(world->spec->name, rank_id);
     struct buf greeting = {0};
 
-    if (rank && rank->link && !rank->link->finalized)
+    if (rank->link && !rank->link->finalized)
         return rank->link;
     if (!model->size || service->closing)
         return NULL;
@@ -308,17 +297,6 @@ void links_resume(struct pmix_service *service)
 {
     if (service->listener)
         event_add(service->listener, NULL);
-}
-
-void links_send_deferred(struct pmix_service *service)
-{
-    MAP_EACH (entry, &service->links) {
-        struct link *link = entry->value;
-
-        if (link->deferred.size)
-            link_to_server(link, &link->deferred);
-        buf_clear(&link->deferred);
-    }
 }
 
 void links_close(struct pmix_service *service, const struct world *world)

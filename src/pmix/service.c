@@ -157,8 +157,6 @@ static void catch_up(void *arg)
 {
     struct pmix_service *service = arg;
 
-    if (!service->learning)
-        links_send_deferred(service);
     while (!service->learning && service->backlog.count && !service->closing) {
         Msg *msg = service->backlog.items[0];
 

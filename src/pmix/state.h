@@ -38,10 +38,9 @@ struct world {
     char *folder;           /* made when it is registered */
     pmix_ready_fn *ready;   /* until it has been called */
     void *ready_ctx;
-    struct buf greeting;   /* of one of its ranks */
-    struct buf job_data;   /* as libpmix has packed it for one of them; empty with the shared store */
-    struct strv spellings; /* of its hosts, as ranks have asked for them */
-    bool examined, registered, versioned;
+    struct buf greeting; /* of one of its ranks */
+    struct buf job_data; /* as libpmix has packed it for one of them; empty with the shared store */
+    bool examined, registered;
     bool blind;  /* as in struct linkage, for all its programs */
     bool opaque; /* its libpmix is older than 4 and packs values otherwise, so its frames pass unread */
 };
@@ -65,8 +64,7 @@ struct link {
     uint32_t commit_tag, job_data_tag;
     struct idset met;              /* the other worlds whose job data the client has */
     uint32_t meeting, meeting_tag; /* the world and the get that will bring the next */
-    struct buf deferred;           /* requests, until libpmix has learned */
-    bool welcomed, finalized, awaited;
+    bool welcomed, finalized;
     VEC(struct told) told;
     VEC(pmix_status_t) watched;
     bool watches_all;
@@ -171,9 +169,6 @@ char *rank_folder(const struct world *world, uint32_t rank);
 bool world_is_large(const struct world *world);
 /* Tells libpmix of it, if libpmix serves and does not know it yet. */
 void world_register(struct pmix_service *service, struct world *world);
-void world_register_client(const struct world *world, uint32_t rank);
-/* Takes what is in `data`. */
-void world_add_data(struct pmix_service *service, const struct world *world, struct infos *data);
 /* Registers what a rank of `world` may ask about. */
 void world_register_kin(struct pmix_service *service, const struct world *world);
 void world_remove(struct pmix_service *service, struct world *world);
@@ -182,12 +177,12 @@ void world_remove(struct pmix_service *service, struct world *world);
 void jobdata_build(const struct pmix_service *service, const struct world *world, struct infos *data);
 /* Adds the name and the members. */
 void jobdata_add_pset(const World *spec, const char *name, struct infos *data);
-/* Adds the names under which the host called `name` has been asked for. False if the world has no such host.
- */
-bool jobdata_spell_host(const struct world *world, const char *name, struct infos *data);
+/* Adds the host that `name` means, under that name too. False if the world has no rank there. */
+bool jobdata_add_host(const struct pmix_service *service, const struct world *world, const char *name,
+                      struct infos *data);
 
 /* resolve.c */
-/* Whether it has answered this get, or deferred it. */
+/* Whether it has answered this get. */
 bool resolve_request(struct link *link, struct frame *frame);
 
 /* thrift.c */
@@ -201,7 +196,6 @@ void thrift_note_reply(struct link *link, const struct frame *frame);
 /* links.c */
 void links_listen(struct pmix_service *service);
 void links_resume(struct pmix_service *service);
-void links_send_deferred(struct pmix_service *service);
 /* A link to libpmix as `rank`, whose answers go nowhere; NULL if there can be none. */
 struct link *link_stand_in(struct pmix_service *service, struct world *world, uint32_t rank);
 void link_to_server(struct link *link, const struct buf *frame);

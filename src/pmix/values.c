@@ -188,6 +188,25 @@ bool write_values(struct buf *out, const void *values, size_t count, pmix_data_t
     return packed;
 }
 
+/* libpmix's type for a pair is private. Packed, it is a text and a value with one count before both. */
+void write_pairs(struct buf *out, const struct infos *list)
+{
+    struct buf byte = {0};
+
+    write_values(&byte, &(uint8_t){0}, 1, PMIX_BYTE);
+    size_t count_size = byte.size - 1;
+    VEC_EACH (info, list) {
+        struct buf value = {0};
+
+        if (write_values(&value, &info->value, 1, PMIX_VALUE)) {
+            write_values(out, &(const char *){info->key}, 1, PMIX_STRING);
+            buf_add(out, value.data + count_size, value.size - count_size);
+        }
+        buf_clear(&value);
+    }
+    buf_clear(&byte);
+}
+
 ProtobufCBinaryData pack_infos(const pmix_info_t *info, size_t count)
 {
     struct buf out = {0};

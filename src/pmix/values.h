@@ -44,6 +44,8 @@ bool read_infos(pmix_data_buffer_t *reader, struct infos *list);
 /* A count and then as many processes, which it puts into the empty `list`. */
 bool read_procs(pmix_data_buffer_t *reader, struct procs *list);
 bool write_values(struct buf *out, const void *values, size_t count, pmix_data_type_t type);
+/* Keys and values one by one, as a client stores them. */
+void write_pairs(struct buf *out, const struct infos *list);
 /* As read_infos() reads them. Returns bytes from malloc, or none if a value cannot travel. */
 ProtobufCBinaryData pack_infos(const pmix_info_t *info, size_t count);
 

@@ -82,7 +82,7 @@ static void upcall_registered(pmix_status_t status, void *arg)
     server_post(registered, arg);
 }
 
-void world_register_client(const struct world *world, uint32_t rank)
+static void register_client(const struct world *world, uint32_t rank)
 {
     pmix_proc_t proc = to_pmix_proc(world->spec->name, rank);
 
@@ -107,7 +107,8 @@ static void make_folder(struct pmix_service *service, struct world *world)
     }
 }
 
-void world_add_data(struct pmix_service *service, const struct world *world, struct infos *data)
+/* Takes what is in `data`. */
+static void register_data(struct pmix_service *service, const struct world *world, struct infos *data)
 {
     struct registration *registration = xmemdup(&(struct registration){.data = *data}, sizeof *registration);
     pmix_proc_t all = to_pmix_proc(world->spec->name, RANK_ALL);
@@ -127,9 +128,9 @@ void world_register(struct pmix_service *service, struct world *world)
     if (world->running)
         make_folder(service, world);
     jobdata_build(service, world, &data);
-    world_add_data(service, world, &data);
+    register_data(service, world, &data);
     for (size_t i = 0; i < world->rank_count; i++)
-        world_register_client(world, world->ranks[i].id);
+        register_client(world, world->ranks[i].id);
     if (world->running)
         events_announce_psets(world->spec);
 }
@@ -169,7 +170,6 @@ void world_remove(struct pmix_service *service, struct world *world)
     wire_free(world->spec);
     buf_clear(&world->greeting);
     buf_clear(&world->job_data);
-    strv_clear(&world->spellings);
     free(world->folder);
     for (size_t i = 0; i < world->rank_count; i++) {
         free(world->ranks[i].children);

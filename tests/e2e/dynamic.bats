@@ -10,14 +10,14 @@ setup_file() {
 
 MPICH_OVER_OFI=(-x MPIR_CVAR_CH4_NETMOD=ofi -x FI_PROVIDER=tcp) # its UCX side cannot join jobs
 
-# resolves LIBRARY MEETING: with children on the same, on disjoint and on overlapping hosts. The hosts are
+# resolves LIBRARY MEETING OPTION...: with children on the same, on disjoint and on overlapping hosts. The hosts are
 # given by their short names, and once in full.
 resolves() {
     need "$1"
     local layout
     for layout in "n1:4,n2:1 n1,n1" "n1:2,n2:2 n2,n2" "n1:1,n2:3 n2,n2" "n1.cluster.test:1,n2.cluster.test:3 n1,n2"; do
-        launch --agent "$CLUSTER_DIR/agent" -x "MEET=$2" -H "${layout% *}" -n 2 "$(program pmix_resolve "$1")" \
-            "${layout#* }" n1 n2 n1.cluster.test n2.cluster.test
+        launch --agent "$CLUSTER_DIR/agent" -x "MEET=$2" "${@:3}" -H "${layout% *}" -n 2 \
+            "$(program pmix_resolve "$1")" "${layout#* }" n1 n2 n1.cluster.test n2.cluster.test
         assert_passes
         assert_silent
     done
@@ -28,6 +28,11 @@ resolves() {
 @test "libpmix 5 resolves peers and nodes after a connect" { resolves pmix5 connect; }
 @test "libpmix 5 resolves peers and nodes after a fence" { resolves pmix5 fence; }
 @test "libpmix 5 resolves peers and nodes after a group" { resolves pmix5 group; }
+
+@test "libpmix 4 resolves peers and nodes when libpmix 5 serves" {
+    need pmix5
+    resolves pmix4 connect --libpmix "$(prefix pmix5)/lib/libpmix.so.2"
+}
 
 keeps_to_ranges() {
     need "$1"
