@@ -31,6 +31,7 @@ static void link_free(struct link *link)
     conduit_free(link->client);
     conduit_free(link->server);
     events_clear_link(link);
+    gets_clear_link(link);
     idset_clear(&link->met);
     free(link);
 }
@@ -166,7 +167,7 @@ static bool inspect_request(struct link *link, struct frame *frame)
     else if (command == COMMAND_WATCH_EVENTS)
         events_watch(link, &frame->body);
     else if (command == COMMAND_GET)
-        return !thrift_get(link, frame) && !resolve_request(link, frame);
+        return !gets_request(link, frame);
     else if (command == COMMAND_JOB_CONTROL)
         control_note_cleanup(link, &frame->body);
     else

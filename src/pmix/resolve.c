@@ -24,23 +24,16 @@ static void answer(struct link *link, uint32_t tag, const struct world *world, c
     infos_clear(&data);
 }
 
-bool resolve_request(struct link *link, struct frame *frame)
+bool resolve_request(struct link *link, struct frame *frame, const struct world *world)
 {
-    const struct world *world = NULL;
     struct infos info = {0};
-    const char *host = NULL;
-    char *name = NULL;
-    pmix_rank_t rank;
+    const char *host = read_infos(&frame->body, &info) && info_find(info.items, info.count, PMIX_NODE_INFO)
+                           ? info_text(info_find(info.items, info.count, PMIX_HOSTNAME))
+                           : NULL;
+    bool names_host = host != NULL;
 
-    if (read_value(&frame->body, &name, PMIX_STRING) && name &&
-        read_value(&frame->body, &rank, PMIX_PROC_RANK) && rank == PMIX_RANK_UNDEF &&
-        read_infos(&frame->body, &info) && info_find(info.items, info.count, PMIX_NODE_INFO)) {
-        host = info_text(info_find(info.items, info.count, PMIX_HOSTNAME));
-        world = host ? map_get_name(&link->service->named, name) : NULL;
-    }
-    if (world)
+    if (names_host)
         answer(link, frame->tag, world, host);
     infos_clear(&info);
-    free(name);
-    return world;
+    return names_host;
 }

@@ -64,6 +64,7 @@ struct link {
     uint32_t commit_tag, job_data_tag;
     struct idset met;              /* the other worlds whose job data the client has */
     uint32_t meeting, meeting_tag; /* the world and the get that will bring the next */
+    struct map held_gets;          /* frames, by the Request.id that asks for their world */
     bool welcomed, finalized;
     VEC(struct told) told;
     VEC(pmix_status_t) watched;
@@ -181,16 +182,21 @@ void jobdata_add_pset(const World *spec, const char *name, struct infos *data);
 bool jobdata_add_host(const struct pmix_service *service, const struct world *world, const char *name,
                       struct infos *data);
 
+/* gets.c */
+/* Whether it has taken the frame. */
+bool gets_request(struct link *link, struct frame *frame);
+void gets_clear_link(struct link *link);
+
 /* resolve.c */
-/* Whether it has answered this get. */
-bool resolve_request(struct link *link, struct frame *frame);
+/* Whether it has answered this get, which has been read up to its qualifiers. */
+bool resolve_request(struct link *link, struct frame *frame, const struct world *world);
 
 /* thrift.c */
 /* Whether this is a connect that thrift_connected() can answer as well as libpmix. */
 bool thrift_can_connect(const struct pmix_service *service, const Arrive *arrive);
 void thrift_connected(struct link *link, uint32_t tag, const Arrive *arrive);
-/* Whether it has sent this get on. */
-bool thrift_get(struct link *link, const struct frame *frame);
+/* Whether it has sent on this get, which has been read up to its qualifiers. */
+bool thrift_get(struct link *link, const struct frame *frame, const struct world *world, uint32_t rank);
 void thrift_note_reply(struct link *link, const struct frame *frame);
 
 /* links.c */

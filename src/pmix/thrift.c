@@ -82,19 +82,12 @@ static bool get_without_job_data(struct link *link, uint32_t tag, pmix_data_buff
     return understood;
 }
 
-bool thrift_get(struct link *link, const struct frame *frame)
+bool thrift_get(struct link *link, const struct frame *frame, const struct world *world, uint32_t rank)
 {
     pmix_data_buffer_t body = frame->body;
-    const struct world *world = NULL;
-    char *name = NULL;
-    pmix_rank_t rank;
 
-    if (libpmix.version >= LIBPMIX_VERSION(5, 0, 0) || link->service->shared_store)
-        return false;
-    if (read_value(&body, &name, PMIX_STRING) && name && read_value(&body, &rank, PMIX_PROC_RANK))
-        world = map_get_name(&link->service->named, name);
-    free(name);
-    if (!world || world == link->world || rank >= world->spec->size)
+    if (libpmix.version >= LIBPMIX_VERSION(5, 0, 0) || link->service->shared_store || world == link->world ||
+        rank >= world->spec->size)
         return false;
     if (idset_has(&link->met, world->spec->id))
         return get_without_job_data(link, frame->tag, &body);

@@ -34,6 +34,15 @@ resolves() {
     resolves pmix4 connect --libpmix "$(prefix pmix5)/lib/libpmix.so.2"
 }
 
+asks_about_strangers() {
+    need "$1"
+    launch --launcher local -H a,b,c -n 1 "$(program pmix_strangers "$1")" b c
+    assert_passes
+    assert_silent
+}
+@test "libpmix 4 finds a world that it has not met, and not one that does not exist" { asks_about_strangers pmix4; }
+@test "libpmix 5 finds a world that it has not met, and not one that does not exist" { asks_about_strangers pmix5; }
+
 keeps_to_ranges() {
     need "$1"
     launch -x FAMILY=parent -n 2 "$(program pmix_family "$1")"
