@@ -167,10 +167,10 @@ static void answer_entries(struct gate *gate)
 
         if (gate->given && !entry->reply.size)
             continue;
-        if (gate->given && gate->status == PMIX_SUCCESS)
+        if (gate->status == PMIX_SUCCESS && gate->arrive->kind == ARRIVE__KIND__CONNECT)
+            thrift_connected(entry->link, entry->tag, gate->arrive, &entry->reply);
+        else if (gate->status == PMIX_SUCCESS && gate->given)
             link_to_client(entry->link, &entry->reply);
-        else if (gate->status == PMIX_SUCCESS && gate->arrive->kind == ARRIVE__KIND__CONNECT)
-            thrift_connected(entry->link, entry->tag, gate->arrive);
         else
             link_refuse(entry->link, entry->tag, gate->status);
         remove_entry(gate, i);

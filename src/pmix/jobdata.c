@@ -111,21 +111,26 @@ static void add_topology(struct infos *data, const struct pmix_service *service,
         add_taken(data, PMIX_HWLOC_XML_V2, topology_export(service->config.topology), PMIX_STRING);
 }
 
+static void add_sizes(struct infos *data, const World *spec)
+{
+    /* libpmix keeps one universe size for each session, and never frees a session: one for each size does. */
+    infos_add_u32(data, PMIX_SESSION_ID, spec->universe_size);
+    infos_add_u32(data, PMIX_UNIV_SIZE, spec->universe_size);
+    infos_add_u32(data, PMIX_JOB_SIZE, spec->size);
+}
+
 static void add_job(struct infos *data, const struct pmix_service *service, const struct world *world,
                     const struct sites *sites)
 {
     const World *spec = world->spec;
 
-    /* libpmix keeps one universe size for each session, and never frees a session: one for each size does. */
-    infos_add_u32(data, PMIX_SESSION_ID, spec->universe_size);
+    add_sizes(data, spec);
     infos_add(data, PMIX_SERVER_NSPACE, SERVER_NAME, PMIX_STRING);
     infos_add_rank(data, PMIX_SERVER_RANK, service->config.node);
     infos_add(data, PMIX_RM_NAME, "tutti", PMIX_STRING);
     infos_add(data, PMIX_RM_VERSION, TUTTI_VERSION, PMIX_STRING);
     infos_add(data, PMIX_NSPACE, spec->name, PMIX_STRING);
     infos_add(data, PMIX_JOBID, spec->name, PMIX_STRING);
-    infos_add_u32(data, PMIX_JOB_SIZE, spec->size);
-    infos_add_u32(data, PMIX_UNIV_SIZE, spec->universe_size);
     infos_add_u32(data, PMIX_MAX_PROCS, spec->universe_size > spec->size ? spec->universe_size : spec->size);
     infos_add_u32(data, PMIX_JOB_NUM_APPS, spec->n_app_sizes);
     infos_add_u32(data, PMIX_NUM_NODES, sites->count);
@@ -308,7 +313,8 @@ static void add_own(struct infos *proc, const struct world *world, size_t index,
         add_binding(proc, world->here.bindings[index].cpus);
 }
 
-static void add_rank(struct infos *data, const struct world *world, const struct sites *sites, uint32_t rank)
+/* The caller clears the list. */
+static struct infos describe_rank(const struct world *world, const struct sites *sites, uint32_t rank)
 {
     uint32_t app = layout_app_of(world->spec, rank), app_rank = rank, local_rank = sites->local_rank[rank];
     bool is_here = world->running && world_rank(world, rank);
@@ -329,7 +335,7 @@ static void add_rank(struct infos *data, const struct world *world, const struct
     }
     if (is_here)
         add_own(&proc, world, local_rank, app);
-    infos_nest(data, PMIX_PROC_DATA, &proc);
+    return proc;
 }
 
 void jobdata_build(const struct pmix_service *service, const struct world *world, struct infos *data)
@@ -340,7 +346,28 @@ void jobdata_build(const struct pmix_service *service, const struct world *world
     VEC_EACH (site, &sites)
         add_site(data, service, world, site, NULL);
     add_apps(data, world);
-    for (uint32_t rank = 0; rank < world->spec->size; rank++)
-        add_rank(data, world, &sites, rank);
+    for (uint32_t rank = 0; rank < world->spec->size; rank++) {
+        struct infos proc = describe_rank(world, &sites, rank);
+
+        infos_nest(data, PMIX_PROC_DATA, &proc);
+    }
+    sites_clear(&sites);
+}
+
+void jobdata_build_layout(const struct pmix_service *service, const struct world *world, struct infos *data)
+{
+    struct sites sites = sites_of(world->spec);
+
+    add_sizes(data, world->spec);
+    VEC_EACH (site, &sites)
+        add_site(data, service, world, site, NULL);
+    add_apps(data, world);
+    for (uint32_t rank = 0; rank < world->spec->size; rank++) {
+        const struct site *site = map_get(&sites.by_node, sites.node_of[rank]);
+        struct infos proc = describe_rank(world, &sites, rank);
+
+        infos_add(&proc, PMIX_HOSTNAME, site->name, PMIX_STRING);
+        infos_nest(data, PMIX_PROC_DATA, &proc);
+    }
     sites_clear(&sites);
 }

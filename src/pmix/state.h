@@ -40,6 +40,7 @@ struct world {
     void *ready_ctx;
     struct buf greeting; /* of one of its ranks */
     struct buf job_data; /* as libpmix has packed it for one of them; empty with the shared store */
+    struct buf layout;   /* packed in its stead if no rank is here, once a rank connects to it */
     bool examined, registered;
     bool blind;  /* as in struct linkage, for all its programs */
     bool opaque; /* its libpmix is older than 4 and packs values otherwise, so its frames pass unread */
@@ -176,6 +177,8 @@ void world_remove(struct pmix_service *service, struct world *world);
 
 /* jobdata.c */
 void jobdata_build(const struct pmix_service *service, const struct world *world, struct infos *data);
+/* Where its ranks are, in the form that a client stores: it asks the server for none of this. */
+void jobdata_build_layout(const struct pmix_service *service, const struct world *world, struct infos *data);
 /* Adds the name and the members. */
 void jobdata_add_pset(const World *spec, const char *name, struct infos *data);
 /* Adds the host that `name` means, under that name too. False if the world has no rank there. */
@@ -194,7 +197,8 @@ bool resolve_request(struct link *link, struct frame *frame, const struct world 
 /* thrift.c */
 /* Whether this is a connect that thrift_connected() can answer as well as libpmix. */
 bool thrift_can_connect(const struct pmix_service *service, const Arrive *arrive);
-void thrift_connected(struct link *link, uint32_t tag, const Arrive *arrive);
+/* Answers a connect that has succeeded. `reply` is libpmix's, or empty. */
+void thrift_connected(struct link *link, uint32_t tag, const Arrive *arrive, const struct buf *reply);
 /* Whether it has sent on this get, which has been read up to its qualifiers. */
 bool thrift_get(struct link *link, const struct frame *frame, const struct world *world, uint32_t rank);
 void thrift_note_reply(struct link *link, const struct frame *frame);

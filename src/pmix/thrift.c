@@ -26,31 +26,43 @@ bool thrift_can_connect(const struct pmix_service *service, const Arrive *arrive
     return true;
 }
 
-/* Of a world on other nodes the client gets only the name, so that resolving all worlds covers it. */
-static void introduce(struct link *link, const struct world *world, struct buf *body)
+/* Of a large world the client gets only the name, so that resolving all worlds covers it. */
+static void pack_layout(const struct pmix_service *service, struct world *world)
 {
-    const struct buf *data = &world->job_data;
-    struct buf name = {0};
+    struct infos data = {0};
 
-    if (data->size) {
-        idset_add(&link->met, world->spec->id);
-    } else {
-        write_values(&name, &world->spec->name, 1, PMIX_STRING);
-        data = &name;
-    }
-    write_values(body, &(pmix_byte_object_t){data->data, data->size}, 1, PMIX_BYTE_OBJECT);
-    buf_clear(&name);
+    if (!world_is_large(world))
+        jobdata_build_layout(service, world, &data);
+    write_values(&world->layout, &world->spec->name, 1, PMIX_STRING);
+    write_pairs(&world->layout, &data);
+    infos_clear(&data);
 }
 
-void thrift_connected(struct link *link, uint32_t tag, const Arrive *arrive)
+/* libpmix would tell the client nothing of a world that has no rank here. */
+static void introduce(struct link *link, struct world *world, struct buf *body)
+{
+    const struct buf *data = world->rank_count ? &world->job_data : &world->layout;
+
+    if (!data->size)
+        pack_layout(link->service, world);
+    if (world->rank_count || !world_is_large(world))
+        idset_add(&link->met, world->spec->id);
+    write_values(body, &(pmix_byte_object_t){data->data, data->size}, 1, PMIX_BYTE_OBJECT);
+}
+
+void thrift_connected(struct link *link, uint32_t tag, const Arrive *arrive, const struct buf *reply)
 {
     struct buf body = {0}, frame = {0};
+    struct frame begun;
 
-    write_values(&body, &(pmix_status_t){PMIX_SUCCESS}, 1, PMIX_STATUS);
+    if (frame_at(reply, 0, &begun))
+        buf_add(&body, begun.body.base_ptr, begun.body.bytes_used);
+    else
+        write_values(&body, &(pmix_status_t){PMIX_SUCCESS}, 1, PMIX_STATUS);
     for (size_t i = 0; i < arrive->n_members; i++) {
-        const struct world *world = member_world(link->service, arrive, i);
+        struct world *world = member_world(link->service, arrive, i);
 
-        if (world && world != link->world)
+        if (world && world != link->world && (!world->rank_count || (!reply->size && world->job_data.size)))
             introduce(link, world, &body);
     }
     frame_wrap(&frame, tag, &body);

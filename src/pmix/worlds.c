@@ -170,6 +170,7 @@ void world_remove(struct pmix_service *service, struct world *world)
     wire_free(world->spec);
     buf_clear(&world->greeting);
     buf_clear(&world->job_data);
+    buf_clear(&world->layout);
     free(world->folder);
     for (size_t i = 0; i < world->rank_count; i++) {
         free(world->ranks[i].children);

@@ -28,6 +28,7 @@ resolves() {
 @test "libpmix 5 resolves peers and nodes after a connect" { resolves pmix5 connect; }
 @test "libpmix 5 resolves peers and nodes after a fence" { resolves pmix5 fence; }
 @test "libpmix 5 resolves peers and nodes after a group" { resolves pmix5 group; }
+@test "libpmix 6 resolves peers and nodes after a connect" { resolves pmix6 connect; }
 
 @test "libpmix 4 resolves peers and nodes when libpmix 5 serves" {
     need pmix5

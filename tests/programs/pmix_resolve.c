@@ -174,6 +174,24 @@ static void check_unprompted(char **hosts)
     }
 }
 
+/* A connect tells each rank where the other job's ranks are. */
+static void check_whereabouts(pmix_proc_t other)
+{
+    uint32_t size = get(other, PMIX_RANK_WILDCARD, PMIX_JOB_SIZE)->data.uint32;
+
+    for (pmix_rank_t rank = 0; rank < size; rank++) {
+        const char *host = get(other, rank, PMIX_HOSTNAME)->data.string;
+        uint16_t local_rank = get(other, rank, PMIX_LOCAL_RANK)->data.uint16;
+        pmix_proc_t *peers = NULL;
+        size_t count = 0;
+
+        check(PMIx_Resolve_peers(host, other.nspace, &peers, &count), "resolve");
+        check(local_rank < count && peers[local_rank].rank == rank ? PMIX_SUCCESS : PMIX_ERROR,
+              "whereabouts");
+        free(peers);
+    }
+}
+
 static void learn_hosts(void)
 {
     share(2, "probe.host", get(self, self.rank, PMIX_HOSTNAME)->data.string);
@@ -212,8 +230,10 @@ int main(int argc, char **argv)
         PMIX_LOAD_NSPACE(jobs[1].nspace, get(self, 0, "probe.children")->data.string);
     }
     meet(how);
-    if (strcmp(how, "connect") == 0)
+    if (strcmp(how, "connect") == 0) {
         check_unprompted(argv + (child ? 4 : 2));
+        check_whereabouts(jobs[!child]);
+    }
     learn_hosts();
 
     const char *scopes[] = {jobs[0].nspace, jobs[1].nspace, NULL};
