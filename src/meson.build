@@ -38,8 +38,8 @@ folders = {
   ],
   'pmix': [
     'calls', 'choice', 'collectives', 'conduit', 'control', 'elf', 'environment', 'events', 'frames', 'gates',
-    'gets', 'jobdata', 'library', 'linkage', 'links', 'modex', 'names', 'peers', 'port', 'queries', 'resolve',
-    'server', 'service', 'spawn', 'thrift', 'values', 'worlds',
+    'gets', 'groups', 'jobdata', 'library', 'linkage', 'links', 'modex', 'names', 'peers', 'port', 'queries',
+    'resolve', 'server', 'service', 'spawn', 'thrift', 'values', 'worlds',
   ],
   'control': [
     'channel', 'lobby', 'records', 'report', 'state_dir',

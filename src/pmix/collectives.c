@@ -43,9 +43,9 @@ static bool kind_of(enum command command, Arrive__Kind *kind)
     return false;
 }
 
-/* Reads the members, and writes the request anew if it names one twice or, in a fence, names a group. libpmix
+/* Reads the members, and writes the request anew if it names a group, or a member twice. libpmix
  * would wait without end in either case. Open MPI names each twice to disconnect a merged communicator. */
-static bool read_members(const struct map *groups, enum command command, struct frame *frame,
+static bool read_members(const struct pmix_service *service, enum command command, struct frame *frame,
                          struct procs *members, struct buf *request)
 {
     pmix_data_buffer_t *body = &frame->body, ahead = *body;
@@ -53,12 +53,10 @@ static bool read_members(const struct map *groups, enum command command, struct 
 
     if (!read_count(&ahead, &listed) || !read_procs(body, members))
         return false;
-    bool may_be_group = command == COMMAND_FENCE && listed == 1 && members->items[0]->rank == RANK_ALL;
-    const Arrive *group = may_be_group ? map_get_name(groups, members->items[0]->world) : NULL;
-    pmix_proc_t *procs = group ? to_pmix_procs(group->members, group->n_members, &count)
-                               : to_pmix_procs(members->items, members->count, &count);
+    bool expanded = command < COMMAND_CONSTRUCT && groups_expand(service, members);
+    pmix_proc_t *procs = to_pmix_procs(members->items, members->count, &count);
 
-    if (group || count != listed) {
+    if (expanded || count != listed) {
         struct buf anew = {0};
 
         buf_add(&anew, body->base_ptr, prefix);
@@ -67,8 +65,6 @@ static bool read_members(const struct map *groups, enum command command, struct 
         buf_add(&anew, body->unpack_ptr, body->pack_ptr - body->unpack_ptr);
         buf_clear(request);
         frame_wrap(request, frame->tag, &anew);
-        procs_clear(members);
-        *members = from_pmix_procs(procs, count);
     }
     free(procs);
     return true;
@@ -109,7 +105,6 @@ static void hide_keys(const struct pmix_service *service, const Arrive *arrive, 
 Arrive *collective_read(const struct link *link, enum command command, struct frame *frame,
                         struct buf *request)
 {
-    const struct map *groups = &link->service->groups;
     struct procs members = {0};
     struct infos info = {0};
     Arrive *arrive = NULL;
@@ -121,14 +116,14 @@ Arrive *collective_read(const struct link *link, enum command command, struct fr
         return NULL;
     buf_add(request, frame->data, frame->size);
     if (command == COMMAND_DESTRUCT && link->major < 5) { /* it names only the group */
-        const Arrive *constructed = map_get_name(groups, group);
+        const Arrive *constructed = map_get_name(&link->service->groups, group);
 
         if (constructed && read_infos(&frame->body, &info)) {
             arrive = wire_copy(constructed);
             arrive->kind = kind;
             arrive->timeout_ms = info_timeout_ms(info.items, info.count);
         }
-    } else if (read_members(groups, command, frame, &members, request)) {
+    } else if (read_members(link->service, command, frame, &members, request)) {
         read_infos(&frame->body, &info);
         arrive = arrive_new(kind, group, members, info.items, info.count);
     }

@@ -232,15 +232,31 @@ static struct gate *find_or_add(struct link *link, Arrive *arrive)
     return gate;
 }
 
+static bool has_known_member(const struct pmix_service *service, const Arrive *arrive)
+{
+    for (size_t i = 0; i < arrive->n_members; i++)
+        if (map_get_name(&service->named, arrive->members[i]->world))
+            return true;
+    return false;
+}
+
+/* Such a list may stand for members that only libpmix knows: those of a group that is being formed or, in a
+ * fence before version 5, was formed by invitation. Any other would hang, or end without its members. */
+static bool may_leave_caller_out(const struct pmix_service *service, const Arrive *arrive)
+{
+    if (arrive->kind == ARRIVE__KIND__CONSTRUCT || arrive->kind == ARRIVE__KIND__DESTRUCT)
+        return true;
+    return arrive->kind == ARRIVE__KIND__FENCE && libpmix.version < LIBPMIX_VERSION(5, 0, 0) &&
+           !has_known_member(service, arrive);
+}
+
 bool gates_request(struct link *link, enum command command, struct frame *frame)
 {
     struct entry entry = {.link = link, .tag = frame->tag};
     Arrive *arrive = collective_read(link, command, frame, &entry.request);
 
-    /* A list that leaves the caller out stands for members that only libpmix knows. From version 5 on it
-     * knows none for a fence, and would never answer. */
     if (!arrive || !names_rank(arrive, link->world, link->rank)) {
-        bool refused = arrive && command == COMMAND_FENCE && libpmix.version >= LIBPMIX_VERSION(5, 0, 0);
+        bool refused = arrive && !may_leave_caller_out(link->service, arrive);
 
         if (refused)
             link_refuse(link, frame->tag, PMIX_ERR_BAD_PARAM);
@@ -315,14 +331,6 @@ void gates_link_lost(struct link *link, bool wholly)
             if ((*gate)->entries.items[i].link == link && (wholly || (*gate)->state == GATE_HOLDING))
                 remove_entry(*gate, i);
     advance(link->service);
-}
-
-static bool has_known_member(const struct pmix_service *service, const Arrive *group)
-{
-    for (size_t i = 0; i < group->n_members; i++)
-        if (map_get_name(&service->named, group->members[i]->world))
-            return true;
-    return false;
 }
 
 void gates_review(struct pmix_service *service, const struct world *world, const struct rank *ended)

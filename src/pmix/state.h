@@ -267,6 +267,10 @@ void events_serve(pmix_server_module_t *module);
 Arrive *collective_read(const struct link *link, enum command command, struct frame *frame,
                         struct buf *request);
 
+/* groups.c */
+/* Replaces the groups in the list by their members. False if it names none. */
+bool groups_expand(const struct pmix_service *service, struct procs *members);
+
 /* control.c */
 void control_note_cleanup(struct link *link, pmix_data_buffer_t *request);
 

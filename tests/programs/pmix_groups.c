@@ -60,6 +60,27 @@ static void check_process_sets(uint32_t half)
     EXPECT(ask(PMIX_QUERY_QUEUE_LIST, "unused", "", &answer), PMIX_ERR_NOT_SUPPORTED);
 }
 
+static void meet_as(const pmix_proc_t *procs, size_t count)
+{
+    OK(PMIx_Fence(procs, count, NULL, 0));
+    OK(PMIx_Connect(procs, count, NULL, 0));
+    OK(PMIx_Disconnect(procs, count, NULL, 0));
+}
+
+/* The halves meet as groups, and then the first member of each. A list must include its caller. */
+static void check_group_names(const char *own, bool leads)
+{
+    pmix_proc_t half = {.rank = PMIX_RANK_WILDCARD}, other = member(job, (self.rank + 1) % job_size);
+    pmix_proc_t leaders[] = {{.nspace = "all", .rank = 0}, {.nspace = "all", .rank = job_size / 2}};
+
+    snprintf(half.nspace, sizeof half.nspace, "%s", own);
+    meet_as(&half, 1);
+    if (leads)
+        meet_as(leaders, 2);
+    REQUIRE(PMIx_Fence(&other, 1, NULL, 0) != PMIX_SUCCESS);
+    REQUIRE(PMIx_Connect(&other, 1, NULL, 0) != PMIX_SUCCESS);
+}
+
 int main(int argc, char **argv)
 {
     const pmix_value_t *answer;
@@ -85,6 +106,7 @@ int main(int argc, char **argv)
     OK(ask(PMIX_QUERY_GROUP_MEMBERSHIP, PMIX_GROUP_ID, "plain upper", &answer));
     require_members(answer, half, half);
 
+    check_group_names(own, self.rank == first);
     OK(PMIx_Fence(&(pmix_proc_t){.nspace = "all", .rank = PMIX_RANK_WILDCARD}, 1, NULL, 0));
     OK(PMIx_Group_destruct(own, NULL, 0));
     OK(PMIx_Group_destruct("all", NULL, 0));
