@@ -10,7 +10,7 @@ struct survey {
     uint32_t version;
     char *newest, *newest_user;
     uint32_t newest_version;
-    size_t blind; /* programs */
+    size_t blind, raw; /* programs */
 };
 
 static void survey_run(void *arg)
@@ -30,6 +30,7 @@ static void survey_run(void *arg)
             survey->newest_version = libpmix_version(linkage.libpmix);
         }
         survey->blind += linkage.blind;
+        survey->raw += linkage.libpmix && !linkage.mpi && !linkage.open_mpi;
         linkage_clear(&linkage);
     }
 }
@@ -78,6 +79,7 @@ static void survey_done(void *arg)
     if (world && choose(service, survey, &err)) {
         world->examined = true;
         world->blind = survey->blind && survey->blind == survey->programs.count;
+        world->raw = survey->raw && survey->raw == survey->programs.count;
         service_check_ready(service, world);
     } else if (world) {
         bool outgrown = survey->newest && service->version >= (*service->library ? LIBPMIX_OLDEST : 0);

@@ -1,4 +1,6 @@
 /* Events between nodes, notices of lost ranks, and the check that each reaches exactly its range, once. */
+#include <limits.h>
+
 #include "pmix/state.h"
 
 /* As many as libpmix remembers for ranks that ask later. */
@@ -227,6 +229,8 @@ bool events_admit(struct link *link, struct frame *frame)
 
     if (!is_repeat && range == PMIX_RANGE_NAMESPACE && !same_world)
         return false;
+    if (!is_repeat && !link->world->raw && !is_watched(link, code, true)) /* see enlist_default() */
+        return false;
     if (is_repeat && same_world && source.rank == link->rank) /* the client has told itself */
         return false;
     if (!is_news(link, hash, code, is_repeat))
@@ -240,12 +244,29 @@ bool events_admit(struct link *link, struct frame *frame)
     return false;
 }
 
+/* libpmix puts a handler without codes on a list that it never starts, and so gives it no new event. A watch
+ * for the list's own code starts it. Only raw programs get those events: Open MPI 4's handler would abort. */
+static void enlist_default(struct link *link)
+{
+    struct buf body = {0}, frame = {0};
+
+    write_values(&body, &(uint8_t){COMMAND_WATCH_EVENTS}, 1, PMIX_COMMAND);
+    write_values(&body, &(size_t){1}, 1, PMIX_SIZE);
+    write_values(&body, &(pmix_status_t){INT_MIN}, 1, PMIX_STATUS);
+    write_values(&body, &(size_t){0}, 1, PMIX_SIZE);
+    frame_wrap(&frame, TAG_RELAY, &body);
+    link_to_server(link, &frame);
+    buf_clear(&frame);
+}
+
 void events_watch(struct link *link, pmix_data_buffer_t *request)
 {
     size_t count;
 
     if (!read_count(request, &count))
         return;
+    if (!count && !link->watches_all && link->world->raw)
+        enlist_default(link);
     pmix_status_t *codes = xcalloc(count, sizeof *codes);
     link->watches_all |= !count || !read_values(request, codes, count, PMIX_STATUS);
     for (size_t i = 0; i < count; i++)

@@ -22,6 +22,7 @@ enum command {
 
 enum {
     TAG_EVENT = 0,
+    TAG_RELAY = 99,          /* of a request that the relay adds, and whose reply it drops */
     TAG_FIRST_REQUEST = 100, /* a reply has the tag of its request */
     WELCOME_SIZE = 8,        /* the server's answer to a greeting: a status, then a number for the client */
 };

@@ -106,7 +106,7 @@ static bool find_library(struct walk *walk, size_t needed_by, const char *soname
 
 static void note_library(struct linkage *linkage, const char *soname, const char *path)
 {
-    if (starts_with(soname, "libpmix.so") || starts_with(soname, "libpmix-"))
+    if (!linkage->libpmix && (starts_with(soname, "libpmix.so") || starts_with(soname, "libpmix-")))
         linkage->libpmix = xstrdup(path);
     else if (starts_with(soname, "libopen-pal"))
         linkage->open_mpi = true;
@@ -131,8 +131,7 @@ static struct linkage walk_from(struct object program, const char *library_path)
             if (is_runtime(soname) || map_put_name(&walk.seen, soname, &walk) ||
                 !find_library(&walk, at, soname, &found))
                 continue;
-            if (!linkage.libpmix || starts_with(soname, "libopen-pal"))
-                note_library(&linkage, soname, found.path);
+            note_library(&linkage, soname, found.path);
             VEC_PUSH(&walk.objects, found);
         }
     }

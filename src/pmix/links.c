@@ -69,7 +69,7 @@ static void pass_reply(struct link *link, struct frame *frame)
     struct rank *rank = rank_of(link);
     bool taken = false;
 
-    if (!rank)
+    if (!rank || frame->tag == TAG_RELAY)
         return;
     if (!link->world->opaque) {
         thrift_note_reply(link, frame);

@@ -43,6 +43,7 @@ struct world {
     struct buf layout;   /* packed in its stead if no rank is here, once a rank connects to it */
     bool examined, registered;
     bool blind;  /* as in struct linkage, for all its programs */
+    bool raw;    /* its programs all link libpmix, and no MPI */
     bool opaque; /* its libpmix is older than 4 and packs values otherwise, so its frames pass unread */
 };
 

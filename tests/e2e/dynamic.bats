@@ -56,6 +56,16 @@ keeps_to_ranges() {
 @test "libpmix 5: values, names and events keep to their jobs and ranges" { keeps_to_ranges pmix5; }
 @test "libpmix 6: values, names and events keep to their jobs and ranges" { keeps_to_ranges pmix6; }
 
+tells_default_handlers() {
+    need "$1"
+    launch --launcher local -H a:2,b:2 "$(program pmix_default_handler "$1")"
+    assert_passes
+    assert_silent
+}
+@test "libpmix 4: events reach a handler without codes" { tells_default_handlers pmix4; }
+@test "libpmix 5: events reach a handler without codes" { tells_default_handlers pmix5; }
+@test "libpmix 6: events reach a handler without codes" { tells_default_handlers pmix6; }
+
 # shares_a_window LIBRARY OPTION...
 shares_a_window() {
     need "$1"
