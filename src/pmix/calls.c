@@ -84,7 +84,7 @@ void calls_release(struct pmix_service *service, const Release *release)
             VEC_REMOVE(&service->arrivals, i);
             if (call->released)
                 call->released(call, release);
-            gates_released(service, key, release->outcome);
+            gates_released(service, key, release);
             call_free(call);
             break;
         }

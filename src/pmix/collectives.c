@@ -43,6 +43,32 @@ static bool kind_of(enum command command, Arrive__Kind *kind)
     return false;
 }
 
+/* Writes the request anew, with these members in place of what has been read after the first `prefix` bytes.
+ */
+static void rewrite(const struct frame *frame, size_t prefix, const pmix_proc_t *procs, size_t count,
+                    struct buf *request)
+{
+    const pmix_data_buffer_t *body = &frame->body;
+    struct buf anew = {0};
+
+    buf_add(&anew, body->base_ptr, prefix);
+    write_values(&anew, &count, 1, PMIX_SIZE);
+    write_values(&anew, procs, count, PMIX_PROC);
+    buf_add(&anew, body->unpack_ptr, body->pack_ptr - body->unpack_ptr);
+    buf_clear(request);
+    frame_wrap(request, frame->tag, &anew);
+}
+
+/* A client before version 5 names no members in a destruct, and a newer server wants them. */
+static void add_members(const struct frame *frame, const Arrive *group, struct buf *request)
+{
+    size_t count;
+    pmix_proc_t *procs = to_pmix_procs(group->members, group->n_members, &count);
+
+    rewrite(frame, frame->body.unpack_ptr - frame->body.base_ptr, procs, count, request);
+    free(procs);
+}
+
 /* Reads the members, and writes the request anew if it names a group, or a member twice. libpmix
  * would wait without end in either case. Open MPI names each twice to disconnect a merged communicator. */
 static bool read_members(const struct pmix_service *service, enum command command, struct frame *frame,
@@ -56,16 +82,8 @@ static bool read_members(const struct pmix_service *service, enum command comman
     bool expanded = command < COMMAND_CONSTRUCT && groups_expand(service, members);
     pmix_proc_t *procs = to_pmix_procs(members->items, members->count, &count);
 
-    if (expanded || count != listed) {
-        struct buf anew = {0};
-
-        buf_add(&anew, body->base_ptr, prefix);
-        write_values(&anew, &count, 1, PMIX_SIZE);
-        write_values(&anew, procs, count, PMIX_PROC);
-        buf_add(&anew, body->unpack_ptr, body->pack_ptr - body->unpack_ptr);
-        buf_clear(request);
-        frame_wrap(request, frame->tag, &anew);
-    }
+    if (expanded || count != listed)
+        rewrite(frame, prefix, procs, count, request);
     free(procs);
     return true;
 }
@@ -118,6 +136,8 @@ Arrive *collective_read(const struct link *link, enum command command, struct fr
     if (command == COMMAND_DESTRUCT && link->major < 5) { /* it names only the group */
         const Arrive *constructed = map_get_name(&link->service->groups, group);
 
+        if (constructed && groups_need_translating(link))
+            add_members(frame, constructed, request);
         if (constructed && read_infos(&frame->body, &info)) {
             arrive = wire_copy(constructed);
             arrive->kind = kind;

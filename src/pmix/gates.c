@@ -27,6 +27,7 @@ struct gate {
     bool doomed; /* a member has ended and its job is not recoverable */
     bool given;  /* so each entry gets a reply from libpmix */
     pmix_status_t status;
+    uint32_t context_id;
 };
 
 struct member {
@@ -160,6 +161,21 @@ static void give(struct pmix_service *service, struct gate *gate)
         wire_free(map_remove_name(&service->groups, gate->arrive->group));
 }
 
+static void answer_entry(const struct gate *gate, const struct entry *entry)
+{
+    bool succeeded = gate->status == PMIX_SUCCESS;
+    Arrive__Kind kind = gate->arrive->kind;
+
+    if (succeeded && kind == ARRIVE__KIND__CONNECT)
+        thrift_connected(entry->link, entry->tag, gate->arrive, &entry->reply);
+    else if (succeeded && kind == ARRIVE__KIND__CONSTRUCT && groups_need_translating(entry->link))
+        groups_constructed(entry->link, entry->tag, gate->context_id);
+    else if (succeeded && gate->given)
+        link_to_client(entry->link, &entry->reply);
+    else
+        link_refuse(entry->link, entry->tag, gate->status);
+}
+
 static void answer_entries(struct gate *gate)
 {
     for (size_t i = gate->entries.count; i-- > 0;) {
@@ -167,12 +183,7 @@ static void answer_entries(struct gate *gate)
 
         if (gate->given && !entry->reply.size)
             continue;
-        if (gate->status == PMIX_SUCCESS && gate->arrive->kind == ARRIVE__KIND__CONNECT)
-            thrift_connected(entry->link, entry->tag, gate->arrive, &entry->reply);
-        else if (gate->status == PMIX_SUCCESS && gate->given)
-            link_to_client(entry->link, &entry->reply);
-        else
-            link_refuse(entry->link, entry->tag, gate->status);
+        answer_entry(gate, entry);
         remove_entry(gate, i);
     }
 }
@@ -312,13 +323,14 @@ void gates_passed_on(struct pmix_service *service, const char *key, Arrive *arri
 }
 
 /* libpmix 5 gives a failed fence's status to one rank and success to the others, so the head's counts. */
-void gates_released(struct pmix_service *service, const char *key, Outcome outcome)
+void gates_released(struct pmix_service *service, const char *key, const Release *release)
 {
     struct gate *gate = find_under_way(service, key);
 
     if (!gate || gate->state == GATE_GIVEN)
         return;
-    gate->status = to_pmix_status(outcome);
+    gate->status = to_pmix_status(release->outcome);
+    gate->context_id = release->context_id;
     if (gate->state == GATE_WAITING)
         gate->state = GATE_DECIDED;
     advance(service);

@@ -1,5 +1,5 @@
-/* A collective may name a group in place of a world. libpmix understands that only in part, and otherwise
- * waits without end, so the relay puts in the members. */
+/* What libpmix leaves undone for groups. A collective may name one in place of a world, which libpmix
+ * understands only in part. And a server of version 5 answers a client of version 4 in its own form. */
 #include "pmix/state.h"
 
 struct list {
@@ -67,4 +67,20 @@ bool groups_expand(const struct pmix_service *service, struct procs *members)
     *members = from_pmix_procs(list.items, list.count);
     VEC_CLEAR(&list);
     return true;
+}
+
+bool groups_need_translating(const struct link *link)
+{
+    return link->major < 5 && libpmix.version >= LIBPMIX_VERSION(5, 0, 0);
+}
+
+void groups_constructed(struct link *link, uint32_t tag, size_t context_id)
+{
+    struct buf body = {0}, frame = {0};
+
+    write_values(&body, &(pmix_status_t){PMIX_SUCCESS}, 1, PMIX_STATUS);
+    write_values(&body, &context_id, 1, PMIX_SIZE);
+    frame_wrap(&frame, tag, &body);
+    link_to_client(link, &frame);
+    buf_clear(&frame);
 }

@@ -227,7 +227,7 @@ void gates_link_lost(struct link *link, bool wholly);
 void gates_review(struct pmix_service *service, const struct world *world, const struct rank *ended);
 /* libpmix has passed the collective with this key on. Gives it the time that its gate has left. */
 void gates_passed_on(struct pmix_service *service, const char *key, Arrive *arrive);
-void gates_released(struct pmix_service *service, const char *key, Outcome outcome);
+void gates_released(struct pmix_service *service, const char *key, const Release *release);
 bool gates_hold(const struct pmix_service *service, const struct world *world, uint32_t rank);
 /* `arg` is the service. */
 void gates_tick(void *arg);
@@ -271,6 +271,10 @@ Arrive *collective_read(const struct link *link, enum command command, struct fr
 /* groups.c */
 /* Replaces the groups in the list by their members. False if it names none. */
 bool groups_expand(const struct pmix_service *service, struct procs *members);
+/* Whether the client speaks of groups as libpmix 4 does, and the server no longer. */
+bool groups_need_translating(const struct link *link);
+/* Answers such a client's construct. It would take the number of members for the context id. */
+void groups_constructed(struct link *link, uint32_t tag, size_t context_id);
 
 /* control.c */
 void control_note_cleanup(struct link *link, pmix_data_buffer_t *request);

@@ -23,16 +23,22 @@ serves_job_data() {
 @test "libpmix 5: job data, late values, logs, signals and clean-up" { serves_job_data pmix5; }
 @test "libpmix 6: job data, late values, logs, signals and clean-up" { serves_job_data pmix6; }
 
+# serves_groups LIBRARY OPTION...
 serves_groups() {
     need "$1"
     app=$(program pmix_groups "$1")
-    launch "${HOSTS[@]}" -n 2 --pset left "$app" 4 : -n 2 --pset right "$app" 4
+    launch "${HOSTS[@]}" "${@:2}" -n 2 --pset left "$app" 4 : -n 2 --pset right "$app" 4
     assert_passes
     assert_silent
 }
 @test "libpmix 4: groups, context ids, process sets and queries" { serves_groups pmix4; }
 @test "libpmix 5: groups, context ids, process sets and queries" { serves_groups pmix5; }
 @test "libpmix 6: groups, context ids, process sets and queries" { serves_groups pmix6; }
+
+@test "libpmix 4 has groups when libpmix 5 serves" {
+    need pmix5
+    serves_groups pmix4 --libpmix "$(prefix pmix5)/lib/libpmix.so.2"
+}
 
 times_out() {
     need "$1"
