@@ -3,6 +3,7 @@
 
 #include "base/words.h"
 #include "exchange/state.h"
+#include "plan/names.h"
 #include "wire/layout.h"
 #include "wire/procs.h"
 
@@ -72,7 +73,8 @@ static void ask_world(const struct world *world, const Question *question, uint3
 static void ask_worlds(const struct exchange *exchange, uint32_t asking, const Question *question,
                        Finding *finding)
 {
-    uint32_t node = *question->host ? find_node(exchange, question->host, asking) : asking;
+    bool names_other = *question->host && !names_loopback(question->host);
+    uint32_t node = names_other ? find_node(exchange, question->host, asking) : asking;
     const struct world *named = map_get_name(&exchange->named, question->world);
     struct idset nodes = {0};
 

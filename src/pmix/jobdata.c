@@ -1,4 +1,5 @@
 /* What a PMIx program can get about its job before anybody has put anything. */
+#include "plan/names.h"
 #include "pmix/state.h"
 #include "wire/layout.h"
 
@@ -218,7 +219,8 @@ bool jobdata_add_host(const struct pmix_service *service, const struct world *wo
                       struct infos *data)
 {
     struct sites sites = sites_of(world->spec);
-    const struct site *site = find_site(&sites, name);
+    const struct site *site =
+        names_loopback(name) ? map_get(&sites.by_node, service->config.node) : find_site(&sites, name);
 
     if (site)
         add_site(data, service, world, site, name);

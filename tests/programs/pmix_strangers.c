@@ -64,6 +64,7 @@ int main(int argc, char **argv)
     pmix_proc_t sibling = await_publisher(argv[2]);
 
     require_peer(sibling, argv[2]);
+    require_peer(self, "localhost");
     REQUIRE(get(member(sibling, PMIX_RANK_WILDCARD), PMIX_JOB_SIZE)->data.uint32 == 1);
     ask_about_nobody(argv[1]);
     publish(self.nspace);
