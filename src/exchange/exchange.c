@@ -120,6 +120,7 @@ void exchange_ranks_ended(struct exchange *exchange, uint32_t id, const struct i
     if (!world || idset_is_empty(ranks))
         return;
     idset_add_all(&world->ended, ranks);
+    world->failed |= lost;
     if (lost && world->spec->recoverable)
         notices_loss(exchange, world, ranks);
     registry_ranks_ended(exchange, world, ranks);
@@ -161,6 +162,12 @@ static bool is_needed(const struct exchange *exchange, const struct world *world
     return false;
 }
 
+/* `world` is NULL if it has been forgotten. */
+static void send_end(struct exchange *exchange, const struct asker *asker, const struct world *world)
+{
+    send_outcome(exchange, asker, world && world->failed ? OUTCOME__OUTCOME_FAILED : OUTCOME__OUTCOME_OK);
+}
+
 void exchange_world_ended(struct exchange *exchange, uint32_t id, msec_t now)
 {
     struct world *world = map_get(&exchange->worlds, id);
@@ -176,7 +183,7 @@ void exchange_world_ended(struct exchange *exchange, uint32_t id, msec_t now)
 
     world->over = true;
     VEC_EACH (asker, &world->awaiting)
-        send_outcome(exchange, asker, OUTCOME__OUTCOME_OK);
+        send_end(exchange, asker, world);
     drop_groups_of(exchange, world);
     VEC_PUSH(&exchange->kept, world);
     for (size_t i = exchange->kept.count; i-- > 0;) {
@@ -201,7 +208,7 @@ static void await_end(struct exchange *exchange, const struct asker *asker, cons
     if (world && !world->over)
         VEC_PUSH(&world->awaiting, *asker);
     else
-        send_outcome(exchange, asker, OUTCOME__OUTCOME_OK);
+        send_end(exchange, asker, world);
 }
 
 static void serve(struct exchange *exchange, uint32_t node, const Request *request, msec_t now)

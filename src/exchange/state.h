@@ -26,6 +26,7 @@ struct world {
     struct idset ended; /* ranks */
     struct idset jobs;  /* its own, and those that it has met in a collective */
     bool over;
+    bool failed;                /* a rank was lost */
     VEC(struct asker) awaiting; /* its end */
 };
 

@@ -81,18 +81,18 @@ static void notify(pmix_status_t code, const pmix_proc_t *source, pmix_data_rang
         upcall_notified(status, notice);
 }
 
-void events_tell(pmix_status_t code, const pmix_proc_t *affected, const pmix_proc_t *audience, size_t count)
+void events_tell(pmix_status_t code, const pmix_proc_t *affected, struct infos *info,
+                 const pmix_proc_t *audience, size_t count)
 {
     pmix_proc_t *targets = xcalloc(count + 1, sizeof *targets);
-    struct infos info = {0};
 
     /* libpmix counts repeats as deliveries, and would forget the event before late ranks have it. It does not
      * count if it knows no such world. */
     memcpy(targets, audience, count * sizeof *targets);
     targets[count] = to_pmix_proc(SERVER_NAME "-later", RANK_ALL);
-    infos_add(&info, PMIX_EVENT_AFFECTED_PROC, affected, PMIX_PROC);
-    infos_add_array(&info, PMIX_EVENT_CUSTOM_RANGE, PMIX_PROC, targets, count + 1);
-    notify(code, affected, PMIX_RANGE_CUSTOM, &info);
+    infos_add(info, PMIX_EVENT_AFFECTED_PROC, affected, PMIX_PROC);
+    infos_add_array(info, PMIX_EVENT_CUSTOM_RANGE, PMIX_PROC, targets, count + 1);
+    notify(code, affected, PMIX_RANGE_CUSTOM, info);
 }
 
 void events_announce_psets(const World *world)
@@ -139,7 +139,7 @@ static void deliver_loss(struct pmix_service *service, const Gone *gone)
     for (size_t i = 0; audience.count && i < gone->n_ranks; i++) {
         pmix_proc_t lost = to_pmix_proc(world->spec->name, gone->ranks[i]);
 
-        events_tell(PMIX_ERR_PROC_ABORTED_BY_SIG, &lost, audience.items, audience.count);
+        events_tell(PMIX_ERR_PROC_ABORTED_BY_SIG, &lost, &(struct infos){0}, audience.items, audience.count);
     }
     VEC_CLEAR(&audience);
 }

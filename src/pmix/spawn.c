@@ -105,8 +105,11 @@ static bool add_app(Spawn *spawn, const struct spawning *asked, const pmix_app_t
 static void children_ended(struct call *call, const Reply *reply)
 {
     pmix_proc_t children = to_pmix_proc(((Request *)call->message)->await_end->world, RANK_ALL);
+    struct infos info = {0};
 
-    events_tell(PMIX_EVENT_JOB_END, &children, &call->caller, 1);
+    infos_add(&info, PMIX_NSPACE, children.nspace, PMIX_STRING);
+    infos_add(&info, PMIX_JOB_TERM_STATUS, &(pmix_status_t){to_pmix_status(reply->outcome)}, PMIX_STATUS);
+    events_tell(PMIX_EVENT_JOB_END, &children, &info, &call->caller, 1);
 }
 
 static void await_end(const pmix_proc_t *parent, const char *children)

@@ -287,8 +287,9 @@ void modex_forget(struct pmix_service *service, uint32_t world);
 void modex_clear(struct pmix_service *service);
 
 /* events.c */
-/* Raises an event for some of this node's ranks. */
-void events_tell(pmix_status_t code, const pmix_proc_t *affected, const pmix_proc_t *audience, size_t count);
+/* Raises an event for some of this node's ranks. Takes `info`. */
+void events_tell(pmix_status_t code, const pmix_proc_t *affected, struct infos *info,
+                 const pmix_proc_t *audience, size_t count);
 void events_announce_psets(const World *world);
 /* Takes an Event or a Gone. */
 void events_deliver(struct pmix_service *service, const Msg *msg);

@@ -66,6 +66,15 @@ tells_default_handlers() {
 @test "libpmix 5: events reach a handler without codes" { tells_default_handlers pmix5; }
 @test "libpmix 6: events reach a handler without codes" { tells_default_handlers pmix6; }
 
+@test "a parent hears how its children have ended" {
+    need pmix4 pmix5
+    for library in pmix4 pmix5; do
+        launch --recoverable -n 1 "$(program pmix_completion $library)"
+        assert_output PASS
+        assert_status 3
+    done
+}
+
 # shares_a_window LIBRARY OPTION...
 shares_a_window() {
     need "$1"
