@@ -44,7 +44,8 @@ struct state_dir *state_dir_open(struct error *err)
     dir.fd = open_private(dir.path, err);
     if (dir.fd >= 0)
         return xmemdup(&dir, sizeof dir);
-    error_hint(err, "remove it, or set TUTTI_STATE_DIR to another folder");
+    error_hint(err, "%s, or set TUTTI_STATE_DIR to another folder",
+               access(dir.path, F_OK) == 0 ? "remove it" : "make the folder above it writable");
     free(dir.path);
     return NULL;
 }
