@@ -10,6 +10,7 @@
 #include "head/roster.h"
 #include "head/timeline.h"
 #include "head/world.h"
+#include "plan/names.h"
 #include "wire/layout.h"
 
 /* Children that have disconnected still hold their slots until they exit. */
@@ -91,6 +92,14 @@ static bool has_its_hosts(struct job *job, const struct spawn *spawn, struct err
     return !starting && !*err->text;
 }
 
+static void name_own_host(const struct head *head, const struct spawn *spawn)
+{
+    for (size_t i = 0; i < spawn->spec->n_apps; i++)
+        for (size_t k = 0; k < spawn->spec->apps[i]->n_hosts; k++)
+            if (names_loopback(spawn->spec->apps[i]->hosts[k]->name))
+                wire_set(&spawn->spec->apps[i]->hosts[k]->name, roster_name(head, spawn->node));
+}
+
 void children_request(struct head *head, uint32_t node, const Request *request)
 {
     struct world *parent = map_get(&head->worlds, request->world);
@@ -112,6 +121,7 @@ void children_request(struct head *head, uint32_t node, const Request *request)
         return;
     }
     spawn->spec->stdin_rank = -1;
+    name_own_host(head, spawn);
     add_hosts(head, spawn);
     VEC_PUSH(&parent->job->now.spawns, spawn);
     job_touch(parent->job);

@@ -90,9 +90,6 @@ static bool export_hosts(struct translation *child, struct error *err)
 
     hostlist_drop_excluded(&child->hosts);
     app->n_hosts = hostlist_export(&child->hosts, false, &app->hosts);
-    for (size_t i = 0; i < app->n_hosts; i++)
-        if (names_loopback(app->hosts[i]->name))
-            wire_set(&app->hosts[i]->name, this_host_name().text);
     return !named || app->n_hosts > 0 || error_set(err, "no host is left to spawn on");
 }
 

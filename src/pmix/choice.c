@@ -69,6 +69,27 @@ static bool choose(struct pmix_service *service, const struct survey *survey, st
     return true;
 }
 
+/* A process can hold only one libpmix, and a spawned program may come after the choice. */
+static void warn_if_outgrown(struct pmix_service *service, const struct world *world,
+                             const struct survey *survey)
+{
+    struct buf message = {0};
+
+    if (survey->newest_version <= service->version || *service->config.pool->libpmix || service->warned)
+        return;
+    char *text =
+        xasprintf("'%s' uses libpmix %s, but its host already serves with %s, which may answer it wrongly\n"
+                  "start the job with --libpmix %s",
+                  survey->newest_user, libpmix_version_words(survey->newest_version).text,
+                  libpmix_version_words(service->version).text, survey->newest);
+    words_message(&message, text);
+    service->config.log(service->config.ctx, world->spec->id, world->here.ranks->ranks[0], 2,
+                        buf_text(&message));
+    service->warned = true;
+    buf_clear(&message);
+    free(text);
+}
+
 static void survey_done(void *arg)
 {
     struct survey *survey = arg;
@@ -77,6 +98,7 @@ static void survey_done(void *arg)
     struct error err = {0};
 
     if (world && choose(service, survey, &err)) {
+        warn_if_outgrown(service, world, survey);
         world->examined = true;
         world->blind = survey->blind && survey->blind == survey->programs.count;
         world->raw = survey->raw && survey->raw == survey->programs.count;

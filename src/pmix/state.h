@@ -110,6 +110,7 @@ struct pmix_service {
 
     char *library;    /* "" for the default */
     uint32_t version; /* of `library`; 0 if nobody has looked */
+    bool warned;      /* that a program needs a newer one */
     enum server_state state;
     bool store_is_ours, shared_store;
     in_port_t port, server_port;

@@ -28,6 +28,17 @@ setup_file() {
     assert_lines 'n2 there' 'spawned 1 of universe 4'
 }
 
+@test "localhost in a spawn is the parent's host" {
+    launch -n 1 -H n2:1,head:1 "$(program mpi_spawn_script ompi5)" 1 hostname host localhost
+    assert_lines n2 'spawned 1 of universe 2'
+}
+
+@test "a child that needs a newer libpmix than its host serves is warned of" {
+    launch -n 1 -H n1:2 "$(program mpi_spawn_stranger ompi4)" "$(program pmix_fence pmix5)"
+    assert_says_once 'uses libpmix 5.*already serves with 4'
+    assert_says 'start the job with --libpmix /.*libpmix'
+}
+
 @test "add-host starts a daemon on a new host, and one that cannot start is only an error" {
     launch -n 1 -H n1:1 "$(program mpi_spawn_script ompi5)" 1 hostname add-host n2
     assert_status 0

@@ -123,6 +123,6 @@ across_hosts() {
 
 @test "a child that dies before MPI_Init does not keep its parent waiting" {
     need ompi5
-    launch --recoverable -n 1 "$(program mpi_spawn_stranger ompi5)" 'kill -KILL $$'
+    launch --recoverable -n 1 "$(program mpi_spawn_stranger ompi5)" sh -c 'kill -KILL $$'
     assert_passes
 }
