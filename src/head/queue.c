@@ -20,8 +20,7 @@ static struct place_host view(const struct member *member)
                                .shape = member->hello->shape,
                                .names = member->hello->names,
                                .name_count = member->hello->n_names,
-                               .busy = member->busy,
-                               .busy_gpus = member->busy_gpus};
+                               .busy = member->busy};
 }
 
 uint32_t queue_slots(const struct member *member)
@@ -46,13 +45,54 @@ static uint32_t taken(const struct head *head, uint32_t node, uint32_t busy)
     return head->config.shared && member->silent ? member->slots : busy;
 }
 
-/* Follows the order in which the ranks' environment is made. */
-static uint32_t visible_gpus(const JobSpec *spec, const Hello *hello)
+static bool keeps_gpus(const struct head *head, uint32_t node)
 {
-    uint32_t inherited =
-        hello->keeps_gpus ? hello->gpus : gpus_count_listed(spec->env, spec->n_env, hello->gpus);
+    return head->members.items[node].hello->keeps_gpus;
+}
 
-    return gpus_count_listed(spec->env_set, spec->n_env_set, inherited);
+/* Follows the order in which the ranks' environment is made. NULL: the job sees those of its host. */
+static const char *listing_of(const JobSpec *spec, bool host_keeps_gpus)
+{
+    const char *inherited = host_keeps_gpus ? NULL : gpus_listing(spec->env, spec->n_env, NULL);
+
+    return gpus_listing(spec->env_set, spec->n_env_set, inherited);
+}
+
+/* Leaves as busy only those GPUs that the job may see, and with `seniors_only` that older jobs have. */
+static void offer_gpus(struct offer *offer, const struct job *job, bool seniors_only)
+{
+    const struct head *head = job->head;
+
+    if (!head->config.shared || !policy_of(job->spec)->gpus_per_rank)
+        return;
+    const char *listings[] = {listing_of(job->spec, false), listing_of(job->spec, true)};
+    uint32_t counts[] = {listings[0] ? gpus_count(listings[0]) : 0,
+                         listings[1] ? gpus_count(listings[1]) : 0};
+    uint32_t *apart = xcalloc(head->members.count, sizeof *apart);
+
+    MAP_EACH (entry, &head->worlds) {
+        const struct world *world = entry->value;
+        const JobSpec *other = world->job->spec;
+
+        if (!world->ranks[0].gpus)
+            continue;
+        bool counted = !seniors_only || world->job->id < job->id;
+        bool rival[] = {counted && gpus_overlap(listings[0], listing_of(other, false)),
+                        counted && gpus_overlap(listings[1], listing_of(other, true))};
+
+        for (const struct rank *rank = world->ranks; rank < world->ranks + world->wire->size; rank++)
+            if (rank_is_live(rank) && !rival[keeps_gpus(head, rank->node)])
+                apart[rank->node] += rank->gpus;
+    }
+    for (size_t i = 0; i < offer->hosts.count; i++) {
+        uint32_t node = offer->nodes.items[i];
+        const struct member *member = &head->members.items[node];
+        bool keeps = keeps_gpus(head, node);
+
+        offer->hosts.items[i].gpus = listings[keeps] ? counts[keeps] : member->hello->gpus;
+        offer->hosts.items[i].busy_gpus = member->busy_gpus - apart[node];
+    }
+    free(apart);
 }
 
 static void offer_node(struct offer *offer, const struct job *job, uint32_t node)
@@ -62,8 +102,6 @@ static void offer_node(struct offer *offer, const struct job *job, uint32_t node
     VEC_EACH (held, &job->now.held)
         host.busy -= *held == node;
     host.busy = taken(job->head, node, host.busy);
-    if (policy_of(job->spec)->gpus_per_rank)
-        host.gpus = visible_gpus(job->spec, job->head->members.items[node].hello);
     VEC_PUSH(&offer->hosts, host);
     VEC_PUSH(&offer->nodes, node);
 }
@@ -116,6 +154,8 @@ enum place_result queue_place(const struct job *job, const JobSpec *spec, bool s
 {
     enum place_mode mode = job->head->config.shared ? PLACE_SHARED : spawned ? PLACE_SPAWN : PLACE_ALONE;
     struct offer offer = offer_for(job);
+
+    offer_gpus(&offer, job, false);
     enum place_result result = place_on(&offer, spec, mode, placed, err);
 
     if (result == PLACE_NEVER && mode == PLACE_SPAWN) {
@@ -196,32 +236,21 @@ static bool try_job(struct job *job)
 static bool only_juniors_block(const struct job *job)
 {
     struct head *head = job->head;
-    struct {
-        uint32_t slots, gpus;
-    } *busy = xcalloc(head->members.count, sizeof *busy);
+    uint32_t *busy = xcalloc(head->members.count, sizeof *busy);
     struct offer offer = offer_for(job);
 
     MAP_EACH (entry, &head->worlds) {
         const struct world *world = entry->value;
 
-        for (uint32_t i = 0; world->job->id < job->id && i < world->wire->size; i++) {
-            const struct rank *rank = &world->ranks[i];
-
-            if (rank_is_live(rank)) {
-                busy[rank->node].slots += rank->slots;
-                busy[rank->node].gpus += rank->gpus;
-            }
-        }
+        for (uint32_t rank = 0; world->job->id < job->id && rank < world->wire->size; rank++)
+            busy[world->ranks[rank].node] += rank_is_live(&world->ranks[rank]) ? world->ranks[rank].slots : 0;
     }
     for (struct map_entry *senior = head->jobs.first; senior->id < job->id; senior = senior->next)
         VEC_EACH (node, &((struct job *)senior->value)->now.held)
-            busy[*node].slots++;
-    for (size_t i = 0; i < offer.hosts.count; i++) {
-        uint32_t node = offer.nodes.items[i];
-
-        offer.hosts.items[i].busy = taken(head, node, busy[node].slots);
-        offer.hosts.items[i].busy_gpus = busy[node].gpus;
-    }
+            busy[*node]++;
+    for (size_t i = 0; i < offer.hosts.count; i++)
+        offer.hosts.items[i].busy = taken(head, offer.nodes.items[i], busy[offer.nodes.items[i]]);
+    offer_gpus(&offer, job, true);
     bool blocked = fits(&offer, job->spec, PLACE_SHARED);
     offer_clear(&offer);
     free(busy);

@@ -151,20 +151,47 @@ static void split_visible(struct strv *ids, const char *visible)
     strv_clear(&entries);
 }
 
-uint32_t gpus_count_listed(char *const *env, size_t size, uint32_t unlisted)
+uint32_t gpus_count(const char *listing)
+{
+    struct strv ids = {0};
+
+    split_visible(&ids, strchr(listing, '=') + 1);
+    uint32_t count = ids.count;
+
+    strv_clear(&ids);
+    return count;
+}
+
+/* The variable of a make that the host lacks may be there to hide all, so an empty list comes last. */
+const char *gpus_listing(char *const *env, size_t size, const char *otherwise)
 {
     for (const struct make *make = makes; make < makes + COUNT_OF(makes); make++) {
         const char *visible = env_get(env, size, make->variable);
-        struct strv ids = {0};
 
         if (!visible)
             continue;
-        split_visible(&ids, visible);
-        uint32_t count = ids.count;
-        strv_clear(&ids);
-        return count;
+        otherwise = visible - strlen(make->variable) - 1;
+        if (gpus_count(otherwise) > 0)
+            break;
     }
-    return unlisted;
+    return otherwise;
+}
+
+bool gpus_overlap(const char *a, const char *b)
+{
+    struct strv ours = {0}, theirs = {0};
+    bool overlap = false;
+
+    if (!a || !b || strcmp(a, b) == 0)
+        return true;
+    split_visible(&ours, strchr(a, '=') + 1);
+    split_visible(&theirs, strchr(b, '=') + 1);
+    for (size_t i = 0; i < ours.count; i++)
+        for (size_t k = 0; k < theirs.count; k++)
+            overlap |= strcmp(ours.items[i], theirs.items[k]) == 0;
+    strv_clear(&theirs);
+    strv_clear(&ours);
+    return overlap;
 }
 
 static void list_gpus(struct gpus *gpus, const struct make *make, const char *visible,
@@ -243,6 +270,7 @@ void gpus_drop(struct gpus *gpus, const struct strv *env)
             if (strcmp(gpus->list.items[k].id, ids.items[i]) == 0) {
                 gpu_clear(&gpus->list.items[k]);
                 VEC_REMOVE(&gpus->list, k);
+                break; /* one that is listed twice serves two ranks */
             }
         }
     }

@@ -90,6 +90,18 @@ END
     assert_says 'slots with GPUs for only 4'
 }
 
+@test "a pool's jobs run side by side on GPUs that they list apart, or twice" {
+    local lists first second meet='touch $0; until [ -e 1 ] && [ -e 2 ]; do sleep 0.05; done; echo $CUDA_VISIBLE_DEVICES'
+    for lists in '4 5' '4,4 4,4'; do
+        read -r first second <<<"$lists"
+        printf '%s\n' "-x CUDA_VISIBLE_DEVICES=$first sh -c '$meet' 1" "-x CUDA_VISIBLE_DEVICES=$second sh -c '$meet' 2" >tasks
+        launch batch -H localhost:2 --gpus-per-rank 1 --timeout 15 tasks
+        assert_status 0
+        assert_lines "${first%,*}" "${second%,*}"
+        rm 1 2
+    done
+}
+
 @test "a pool counts the GPUs on a host's bus" {
     cat >gpu.xml <<'END'
 <?xml version="1.0" encoding="UTF-8"?>
@@ -105,6 +117,12 @@ END
     HWLOC_XMLFILE=$PWD/gpu.xml launch batch -H localhost:4 --bind-to none tasks
     assert_status 0
     assert_lines 0 0 0
+
+    sed -i s/10de/1002/g gpu.xml
+    echo '--gpus-per-rank 1 printenv ROCR_VISIBLE_DEVICES' >tasks
+    HWLOC_XMLFILE=$PWD/gpu.xml CUDA_VISIBLE_DEVICES='' ROCR_VISIBLE_DEVICES=0 launch batch --bind-to none tasks
+    assert_status 0
+    assert_output 0
 }
 
 @test "hwloc's variables do not leak into ranks" {
