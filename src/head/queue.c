@@ -1,5 +1,6 @@
 #include "head/queue.h"
 
+#include "base/buf.h"
 #include "head/children.h"
 #include "head/job.h"
 #include "head/lineup.h"
@@ -281,26 +282,59 @@ static void vet(struct job *job)
     placed_clear(&placed);
 }
 
+static void add_packed(struct buf *bytes, const ProtobufCMessage *message)
+{
+    uint8_t *room = (uint8_t *)buf_reserve(bytes, protobuf_c_message_get_packed_size(message));
+
+    buf_commit(bytes, protobuf_c_message_pack(message, room));
+}
+
+/* Equal for jobs that ask for the same, so that where one has not fitted, the others need not be tried. */
+static uint64_t demand_of(const JobSpec *spec)
+{
+    struct buf bytes = {0};
+
+    for (App *const *app = spec->apps; app < spec->apps + spec->n_apps; app++) {
+        App wanted = {WIRE(app), .count = (*app)->count, .n_hosts = (*app)->n_hosts, .hosts = (*app)->hosts};
+
+        buf_puts(&bytes, ":");
+        add_packed(&bytes, &wanted.base);
+    }
+    add_packed(&bytes, &policy_of(spec)->base);
+    for (int keeps = 0; keeps < 2 && policy_of(spec)->gpus_per_rank; keeps++) {
+        const char *listing = listing_of(spec, keeps);
+
+        buf_puts(&bytes, listing ? listing : ":");
+    }
+    uint64_t demand = hash_bytes(bytes.data, bytes.size);
+
+    buf_clear(&bytes);
+    return demand;
+}
+
 /* Spawns go before waiting jobs: their parents hold slots, and they give up soon. */
 void queue_run(struct head *head)
 {
     IDSET_EACH (id, &head->spawning)
         children_advance(map_get(&head->jobs, id));
 
-    bool open = !head->config.shared || (idset_is_empty(&head->spawning) && has_free_slot(head)),
-         first = true;
+    bool open = !head->config.shared || (idset_is_empty(&head->spawning) && has_free_slot(head));
+    struct map unmet = {0}; /* demands */
+
     MAP_EACH (entry, &head->queue) {
         struct job *job = entry->value;
 
         if (job->now.stop != STOP_NONE)
             continue;
-        if (!open || (job->paused && head->config.shared)) {
+        if (!open || (job->paused && head->config.shared) ||
+            (unmet.count && map_get(&unmet, demand_of(job->spec)))) {
             vet(job);
         } else if (try_job(job)) {
             open = has_free_slot(head);
-        } else if (first && entry->next) {
-            first = false;
-            open = !only_juniors_block(job);
+        } else if (entry->next) {
+            open = unmet.count || !only_juniors_block(job);
+            map_put(&unmet, demand_of(job->spec), job);
         }
     }
+    map_clear(&unmet, NULL);
 }

@@ -102,6 +102,14 @@ END
     done
 }
 
+@test "jobs that wait for a GPU are overtaken by those that want another, or none" {
+    local meet='until [ -e other ] && [ -e none ]; do sleep 0.05; done'
+    yes -- "--gpus-per-rank 1 sh -c '$meet'" | head -n 3 >tasks
+    printf '%s\n' '-x CUDA_VISIBLE_DEVICES=5 --gpus-per-rank 1 touch other' 'touch none' >>tasks
+    CUDA_VISIBLE_DEVICES=4 launch batch -H localhost:4 --timeout 15 tasks
+    assert_status 0
+}
+
 @test "a pool counts the GPUs on a host's bus" {
     cat >gpu.xml <<'END'
 <?xml version="1.0" encoding="UTF-8"?>
