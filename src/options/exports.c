@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "options/option_calls.h"
+#include "plan/gpus.h"
 
 /* What a login would give a rank that inherits nothing. */
 #define LOGIN_VARIABLES "PATH,HOME,USER,LOGNAME,SHELL,TMPDIR"
@@ -217,10 +218,31 @@ static void put_first(struct request *request, const char *name, const char *fol
              rest ? rest : "");
 }
 
-void exports_finish(struct request *request)
+/* A host deals the GPUs of one list, the job's. */
+static bool unite_gpu_listings(struct request *request, struct error *err)
+{
+    const char *of_job = gpus_listing(request->env_set.items, request->env_set.count,
+                                      gpus_listing(request->env.items, request->env.count, ""));
+    const App *first = request->segments.items[0].app;
+    const char *common = gpus_listing(first->env, first->n_env, of_job);
+
+    VEC_EACH (segment, &request->segments) {
+        if (strcmp(gpus_listing(segment->app->env, segment->app->n_env, of_job), common) != 0) {
+            error_set(err, "GPUs cannot be chosen for programs that list different ones");
+            return error_hint(err, "set CUDA_VISIBLE_DEVICES or its kin once, for the whole job");
+        }
+    }
+    if (common != of_job)
+        put_in_job(request, common);
+    return true;
+}
+
+bool exports_finish(struct request *request, struct error *err)
 {
     JobSpec *job = request->command->job;
 
+    if ((job->placement->gpus_per_rank || job->placement->near_gpus) && !unite_gpu_listings(request, err))
+        return false;
     if (request->prefix) {
         put_first(request, "PATH", "bin");
         put_first(request, "LD_LIBRARY_PATH", "lib");
@@ -233,4 +255,5 @@ void exports_finish(struct request *request)
             strv_remove(&request->env, i);
     request_move(&request->env, &job->env, &job->n_env);
     request_move(&request->env_set, &job->env_set, &job->n_env_set);
+    return true;
 }

@@ -9,4 +9,4 @@ option_fn export_variable, export_variables, prepend_variable, append_variable, 
 /* Notes the launcher's folder, umask and soft limits. */
 bool exports_capture(JobSpec *job, struct error *err);
 /* Moves the environment into the job, once nothing else needs it. */
-void exports_finish(struct request *request);
+bool exports_finish(struct request *request, struct error *err);

@@ -173,8 +173,7 @@ static bool finish_job(struct request *request, struct error *err)
     if (command->verb == VERB_BATCH || command->job->singleton_port)
         command->job->stdin_rank = -1;
     labels_finish(request);
-    exports_finish(request);
-    return collect_apps(request, err) && check_job(request, err);
+    return exports_finish(request, err) && collect_apps(request, err) && check_job(request, err);
 }
 
 bool request_finish(struct request *request, struct error *err)

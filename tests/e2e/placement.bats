@@ -61,6 +61,14 @@ last_cpu() { taskset -cp $$ | grep -oE '[0-9]+$'; }
     assert_lines '0 n2 5 interleave' '1 n1 5 interleave' '2 n2 7 interleave'
 }
 
+@test "GPUs are chosen within a list that is set for one program" {
+    CUDA_VISIBLE_DEVICES=0,1,2,3 launch -n 2 -env CUDA_VISIBLE_DEVICES 2,3 --gpus-per-rank 1 printenv CUDA_VISIBLE_DEVICES
+    assert_lines 2 3
+    CUDA_VISIBLE_DEVICES=0,1 launch -n 1 --gpus-per-rank 1 true : -n 1 -x CUDA_VISIBLE_DEVICES=3 true
+    assert_status 2
+    assert_says 'programs that list different ones'
+}
+
 @test "the jobs of a pool share neither cores nor GPUs" {
     (($(nproc) >= 2)) || skip 'needs two CPUs'
     local show='echo $(grep Cpus_allowed_list /proc/$$/status | cut -f2) $CUDA_VISIBLE_DEVICES'
