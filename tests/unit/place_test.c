@@ -79,7 +79,7 @@ static void farm_init(struct farm *farm, const char *busy)
         farm->shapes[i] = (HostShape){WIRE(host_shape), .cpus = i == 1 ? 8 : 2, .cores = i == 1 ? 8 : 2,
                                       .n_parts = COUNT_OF(small), .parts = i == 1 ? large : small};
         farm->hosts[i] =
-            (struct place_host){&farm->specs[i], &farm->shapes[i], aliases, i == 0, busy[i] - '0'};
+            (struct place_host){&farm->specs[i], &farm->shapes[i], aliases, i == 0, .busy = busy[i] - '0'};
     }
 }
 
