@@ -7,6 +7,8 @@ FUZZ_SECONDS = 10
 GIVE_BACK = [ "$$(id -u)" != 0 ] || chown -Rh --reference=. build
 
 .PHONY: all demo test fuzz lint bench soak install uninstall deb clean
+# Targets configure the same build folder, each with its own prefix. Ninja works in parallel anyway.
+.NOTPARALLEL:
 
 all: build/build.ninja
 	@scripts/packages build

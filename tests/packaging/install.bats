@@ -10,7 +10,9 @@ setup_file() {
     export PREFIX=$FILE_SANDBOX/prefix UNPACKED=$FILE_SANDBOX/unpacked DEB=$FILE_SANDBOX/tutti.deb
     local checkout=$FILE_SANDBOX/checkout
     git clone -q "file://$ROOT" "$checkout"
-    env -u MAKEFLAGS make -C "$checkout" install deb "PREFIX=$PREFIX"
+    env -u MAKEFLAGS make -C "$checkout" install deb "PREFIX=$FILE_SANDBOX/removed"
+    env -u MAKEFLAGS make -C "$checkout" uninstall
+    env -u MAKEFLAGS make -C "$checkout" install "PREFIX=$PREFIX"
     mv "$checkout"/build/tutti_*.deb "$DEB"
     rm -rf "$checkout"
     dpkg-deb --extract "$DEB" "$UNPACKED"
@@ -53,6 +55,10 @@ runs_jobs() {
         as_user "$tree/lib/tutti/hydra" mpirun --version
         assert_prints tutti HYDRA
     done
+}
+
+@test "make uninstall removes every file, also after make deb" {
+    assert_equal "$(find "$FILE_SANDBOX/removed" ! -type d 2>/dev/null)" ''
 }
 
 @test "the manual and the completions are installed" {
