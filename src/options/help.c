@@ -178,34 +178,66 @@ static void complete_verb(const char *first, const char *typed)
     }
 }
 
+/* `word` may end in =VALUE. */
+static const struct option *option_typed(const struct request *request, const char *word)
+{
+    const char *bare = word + strspn(word, "-");
+    char *name = xstrndup(bare, strcspn(bare, "="));
+    const struct option *option =
+        *word == '-' ? option_find(name, request->persona.dialect, request->use) : NULL;
+
+    free(name);
+    return option;
+}
+
+/* After --option=, only the values are offered. */
 static void complete_word(const struct request *request, char *const *args)
 {
-    bool takes_programs = request->command->verb <= VERB_DOCTOR, in_program = false;
+    enum verb verb = request->command->verb;
+    bool takes_programs = verb <= VERB_DOCTOR, in_program = false, after_operand = false;
 
-    for (; args[1]; args++) {
-        const struct option *option =
-            in_program || **args != '-'
-                ? NULL
-                : option_find(*args + strspn(*args, "-"), request->persona.dialect, request->use);
+    for (;; args++) {
+        const struct option *option = in_program ? NULL : option_typed(request, *args);
+        const char *equals = strchr(*args, '=');
 
-        for (size_t i = option ? option_operand_count(option) : 0; i > 0; i--) {
+        if (option && equals && !args[1]) {
+            complete_operand(option, equals + 1);
+            return;
+        }
+        if (!args[1])
+            break;
+        for (size_t i = option && !equals ? option_operand_count(option) : 0; i > 0; i--) {
             if (!(++args)[1]) {
                 complete_operand(option, *args);
                 return;
             }
+            if (strchr(*args, '='))
+                break; /* NAME=VALUE is both operands */
         }
-        if (!option && **args != '-')
+        if (!option && **args != '-') {
+            after_operand = true;
             in_program = takes_programs && strcmp(*args, ":") != 0;
+        }
     }
     if (in_program || **args != '-') {
-        if (takes_programs || request->command->verb == VERB_BATCH)
+        if (takes_programs || verb == VERB_BATCH)
             puts(takes_programs && !in_program ? "<commands>" : "<files>");
+        else if (after_operand && (verb == VERB_POOL_ADD || verb == VERB_POOL_DRAIN))
+            puts("<hosts>");
         return;
     }
     for (const struct option *option = options; option->help; option++)
         if (option_is_in(option, request->persona.dialect) && option->uses & request->use &&
             option->effect < EFFECT_NONE)
             offer(NULL, option->names, *args);
+}
+
+static bool begins_a_verb(const char *typed)
+{
+    for (const struct verb_syntax *syntax = verb_syntaxes; syntax->words; syntax++)
+        if (starts_with(syntax->words, typed))
+            return true;
+    return false;
 }
 
 void help_complete(const struct invocation *invocation)
@@ -219,7 +251,7 @@ void help_complete(const struct invocation *invocation)
     char *const *args = parse_verb(&request, invocation, &ignored);
     bool native = strcmp(request.persona.name, "tutti") == 0;
 
-    if (native && !argv[2] && *argv[1] != '-' && !strchr(argv[1], '/'))
+    if (native && !argv[2] && begins_a_verb(argv[1]))
         complete_verb(NULL, argv[1]);
     else if (native && strcmp(argv[1], "pool") == 0 && !argv[3])
         complete_verb(argv[1], argv[2]);

@@ -79,7 +79,13 @@ complete_in_bash() {
     assert_equal "$(complete_in_bash 'tutti -n 2 --with')" --with-ft
     assert_equal "$(complete_in_bash 'tutti map --bind-to n')" 'none numa'
     assert_equal "$(complete_in_bash 'tutti wait job --ne')" --next
+    assert_equal "$(complete_in_bash 'tutti --bind-to=n')" 'none numa'
+    assert_equal "$(complete_in_bash 'tutti --map-by ppr:')" ''
     assert_equal "$(tutti --complete tutti -n 2 ./program --n)" '<files>'
+    assert_equal "$(tutti --complete tutti --hostfile=h)" '<files>'
+    assert_equal "$(tutti --complete tutti pyth)" '<commands>'
+    assert_equal "$(tutti --complete tutti -genv A=1 '')" '<commands>'
+    assert_equal "$(tutti --complete tutti pool add p '')" '<hosts>'
 }
 
 @test "zsh completes too" {
