@@ -74,7 +74,10 @@ static bool narrow(struct hostlist *list, struct scope scope, struct error *err)
         if (!outer && scope.title)
             return explain_outsider(*host, scope, err);
     }
-    return list->hosts.count > 0 || error_set(err, "every host is excluded or has no slot");
+    if (list->hosts.count > 0)
+        return true;
+    error_set(err, "every host is excluded or has no slot");
+    return !scope.list && error_hint(err, "name the hosts to use, or give a host file to leave some out of");
 }
 
 static bool read_files(struct chooser *chooser, char *const *paths, size_t count, struct scope scope,
@@ -93,11 +96,14 @@ static bool read_files(struct chooser *chooser, char *const *paths, size_t count
     return ok && narrow(list, scope, err);
 }
 
-/* To Open MPI, a bare name after -H is one slot. That shows only where nothing else counts the ranks. */
+/* To Open MPI, a bare name after -H is one slot. That shows only in one job whose ranks nothing else counts.
+ */
 static void count_bare_names(const struct chooser *chooser, const App *app, struct hostlist *list)
 {
-    if (chooser->request->persona.dialect != DIALECT_OPEN_MPI || chooser->request->persona.pooled ||
-        app->count || chooser->request->default_slots)
+    const struct request *request = chooser->request;
+
+    if (request->persona.dialect != DIALECT_OPEN_MPI || request->persona.pooled || app->count ||
+        request->default_slots || request->command->verb > VERB_DOCTOR)
         return;
     VEC_EACH (host, &list->hosts)
         (*host)->slots += (*host)->slots == 0;
@@ -256,11 +262,12 @@ static bool choose_for_segments(struct chooser *chooser, struct error *err)
     const struct request *request = chooser->request;
     size_t naming = 0, count = request->segments.count;
     bool first_lists = request->segments.items[0].host_lists.count > 0;
+    bool has_others = chooser->outer.list || !chooser->starts_daemons;
 
     for (size_t i = 1; i < count; i++)
         naming += names_hosts(&request->segments.items[i]);
     if (naming == 0 &&
-        !(count > 1 && first_lists && chooser->outer.list && request->persona.dialect == DIALECT_OPEN_MPI))
+        !(count > 1 && first_lists && has_others && request->persona.dialect == DIALECT_OPEN_MPI))
         return choose_for_job(chooser, err);
     if (request->extras.file || request->rankmap)
         return error_set(err, "a rank file or -rankmap cannot be combined with hosts for single programs");
@@ -355,6 +362,8 @@ bool choose_hosts(struct request *request, struct error *err)
     bool ok = open_scope(&chooser, err) && choose_for_segments(&chooser, err) &&
               (!(chooser.starts_daemons || changes_pool) || fill_pool(&chooser, err));
 
+    if (request->extras.not_local && !chooser.starts_daemons && !changes_pool)
+        request_warn(request, "NOLOCAL has no effect on a pool that is already up");
     if (ok && chooser.allocation.system)
         apply_allocation(&chooser);
     hostlist_clear(&chooser.allocation.hosts);

@@ -1,5 +1,6 @@
 #include "plan/place.h"
 
+#include "base/idset.h"
 #include "base/words.h"
 #include "plan/deal.h"
 #include "plan/limits.h"
@@ -166,6 +167,28 @@ static uint32_t find_host(struct attempt *attempt, const char *name)
     return name_index_find(&attempt->names, name);
 }
 
+/* In a pool, hosts that later apps name come last, so that they keep their slots for those apps. */
+static void seat_everywhere(struct attempt *attempt, const App *current)
+{
+    struct idset named = {0};
+
+    for (size_t i = attempt->spec->n_apps;
+         attempt->deal.mode == PLACE_SHARED && attempt->spec->apps[--i] != current;) {
+        const App *app = attempt->spec->apps[i];
+
+        for (size_t k = 0; k < app->n_hosts; k++)
+            if (find_host(attempt, app->hosts[k]->name) != ID_NONE)
+                idset_add(&named, find_host(attempt, app->hosts[k]->name));
+    }
+    attempt->deal.seats.count = 0;
+    for (uint32_t host = 0; host < attempt->host_count; host++)
+        if (!idset_has(&named, host))
+            VEC_PUSH(&attempt->deal.seats, seat_on(attempt, host, NULL));
+    IDSET_EACH (host, &named)
+        VEC_PUSH(&attempt->deal.seats, seat_on(attempt, host, NULL));
+    idset_clear(&named);
+}
+
 /* A list for the whole job may name spares and hosts that were lost, unless it pins each rank. */
 static bool find_seats(struct attempt *attempt, const App *app, struct error *err)
 {
@@ -183,11 +206,8 @@ static bool find_seats(struct attempt *attempt, const App *app, struct error *er
         else if (!may_be_gone)
             return error_set(err, "the host %s is not among those that are up for this job", listed[i]->name);
     }
-    if (attempt->deal.seats.count < count || count == 0) {
-        attempt->deal.seats.count = 0;
-        for (uint32_t host = 0; host < attempt->host_count; host++)
-            VEC_PUSH(&attempt->deal.seats, seat_on(attempt, host, NULL));
-    }
+    if (attempt->deal.seats.count < count || count == 0)
+        seat_everywhere(attempt, app);
     return true;
 }
 

@@ -87,6 +87,14 @@ static void defaults_are_filled_in(void **state)
     command_clear(&command);
 }
 
+static void a_pool_has_all_cores_of_bare_names_in_every_dialect(void **state)
+{
+    struct command command = line_command("TUTTI_DIALECT=openmpi tutti pool start p -H a,b");
+
+    assert_int_equal(command.pool->hosts[0]->slots, 0);
+    command_clear(&command);
+}
+
 static void the_other_verbs_take_options_anywhere(void **state)
 {
     struct command kill = line_command("tutti kill solver --signal sigusr1");
@@ -172,6 +180,7 @@ static void the_launchers_parameters_become_options(void **state)
 static void nothing_is_dropped_silently(void **state)
 {
     static const struct example cases[] = {
+        {"prun --map-by slot:nolocal x", "NOLOCAL has no effect"},
         {"mpirun -n 1 -n 2 x", "-n is given twice"},
         {"mpirun -mca btl a -mca btl b x", "btl is given twice"},
         {"mpirun --bind-to core x : --bind-to none y", "'none' holds for the whole job"},
@@ -252,6 +261,7 @@ int main(void)
         cmocka_unit_test(options_take_either_dash_and_either_joint),
         cmocka_unit_test(mistakes_are_explained),
         cmocka_unit_test(defaults_are_filled_in),
+        cmocka_unit_test(a_pool_has_all_cores_of_bare_names_in_every_dialect),
         cmocka_unit_test(the_other_verbs_take_options_anywhere),
         cmocka_unit_test(variables_reach_the_right_programs),
         cmocka_unit_test(the_launchers_parameters_become_options),

@@ -124,6 +124,17 @@ static void a_pool_gives_only_free_slots(void **state)
     expect_in_pool("200", "-n 1 -rf ranks", "later");
 }
 
+static void programs_in_a_pool_leave_each_other_their_hosts(void **state)
+{
+    struct command command = line_command("prun -n 1 -H b x : -n 3 y");
+    struct farm farm;
+
+    expect_in_pool("000", "-n 3 x : -n 2 -H a", "b b c.example.org a a");
+    farm_init(&farm, "000");
+    expect_placed(&farm, command.job, PLACE_SHARED, "b a a b");
+    command_clear(&command);
+}
+
 static void a_wide_rank_takes_the_slots_of_its_cores(void **state)
 {
     expect_in_pool("000", "--map-by slot:PE=2", "a b b c.example.org");
@@ -203,6 +214,7 @@ int main(void)
         cmocka_unit_test(hydra_goes_round_its_list),
         cmocka_unit_test(programs_share_the_hosts_or_name_their_own),
         cmocka_unit_test(a_pool_gives_only_free_slots),
+        cmocka_unit_test(programs_in_a_pool_leave_each_other_their_hosts),
         cmocka_unit_test(a_wide_rank_takes_the_slots_of_its_cores),
         cmocka_unit_test(hosts_that_differ_get_different_shares),
         cmocka_unit_test(spawned_ranks_take_free_slots_first),
