@@ -406,6 +406,9 @@ holds, with a warning.
 *--dvm-uri*, *--dvm*, *--hnp* URI
 	Use the pool that URI or file:FILE names (prun, pterm).
 
+*--pid* PID
+	Use the pool that prte started as PID (prun, pterm).
+
 *--terminate*
 	Stop the pool (prun).
 

@@ -163,10 +163,13 @@ static bool finish_job(struct request *request, struct error *err)
 {
     struct command *command = request->command;
 
-    if (command->pool_name && request->daemon_option && !request->persona.pooled) {
+    if (command->pool_name && request->daemon_option) {
         error_set(err, "--%.*s has no effect on a pool that is already up",
                   (int)strcspn(request->daemon_option, "|"), request->daemon_option);
-        return error_hint(err, "give it to 'tutti pool start'");
+        if (!request->persona.pooled)
+            return error_hint(err, "give it to 'tutti pool start'");
+        request_warn(request, "%s", err->text);
+        *err = (struct error){0};
     }
     if (command->verb == VERB_MAP && command->pool_name)
         return error_set(err, "a job in a pool cannot be mapped before it runs");

@@ -227,6 +227,8 @@ const struct option options[] = {
     OPTION("daemonize", "", START, CALL(set_daemonize), "Return once the pool is up (prte)"),
     OPTION("dvm-uri|dvm|hnp", "URI", RUN | STOP, CALL(set_pool_uri),
            "Use the pool that URI or file:FILE names (prun, pterm)"),
+    OPTION("pid", "PID", RUN | STOP, MEANS("pool", "dvm-%"),
+           "Use the pool that prte started as PID (prun, pterm)"),
     OPTION("terminate", "", RUN, CALL(set_terminate), "Stop the pool (prun)"),
     OPTION("singleton", "NAME", DAEMONS, CALL(ask_to_hand_over),
            "Hand an Open MPI 5 singleton over to PRRTE's own prte"),

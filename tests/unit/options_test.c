@@ -101,7 +101,10 @@ static void the_other_verbs_take_options_anywhere(void **state)
     struct command wait = line_command("tutti wait --timeout 1:01.5 solver --next");
     struct command add = line_command("tutti pool add p a:2 n[1-2]");
     struct command stop = line_command("prun --hnp tutti://p --terminate");
+    struct command by_pid = line_command("pterm --pid 4711");
 
+    assert_string_equal(by_pid.pool_name, "dvm-4711");
+    command_clear(&by_pid);
     assert_int_equal(kill.signal, SIGUSR1);
     assert_string_equal(kill.target, "solver");
     assert_true(wait.next && wait.timeout == 61500 && !wait.job && !wait.pool);
@@ -180,6 +183,7 @@ static void the_launchers_parameters_become_options(void **state)
 static void nothing_is_dropped_silently(void **state)
 {
     static const struct example cases[] = {
+        {"prun --libpmix l.so x", "--libpmix has no effect"},
         {"prun --map-by slot:nolocal x", "NOLOCAL has no effect"},
         {"mpirun -n 1 -n 2 x", "-n is given twice"},
         {"mpirun -mca btl a -mca btl b x", "btl is given twice"},
