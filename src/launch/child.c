@@ -140,6 +140,17 @@ static void restore_signals(void)
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
+/* A signal to the parent's process group may have come since the fork, and is the parent's to act on. */
+static void leave_session(void)
+{
+    sigset_t all;
+
+    setsid();
+    sigfillset(&all);
+    while (sigtimedwait(&all, NULL, &(struct timespec){0}) > 0)
+        continue;
+}
+
 static _Noreturn void become(const struct child_spec *spec, int errors, pid_t parent, void *ctx)
 {
     int null = open("/dev/null", O_RDWR);
@@ -148,13 +159,13 @@ static _Noreturn void become(const struct child_spec *spec, int errors, pid_t pa
     dup2(spec->in == CHILD_NULL ? null : spec->in, STDIN_FILENO);
     dup2(spec->run ? null : out, STDOUT_FILENO);
     dup2(errors, STDERR_FILENO);
+    leave_session();
     if (spec->run) {
         dup2(out, 3);
         closefrom(4);
         exit(spec->run(ctx));
     }
     closefrom(3);
-    setsid();
     if (spec->fate == CHILD_BOUND && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent))
         _exit(STATUS_TUTTI);
     restore_signals();
