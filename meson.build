@@ -71,6 +71,8 @@ endforeach
 
 product += custom_target(input: 'man/tutti.1.scd', output: 'tutti.1', command: find_program('scdoc'), feed: true,
   capture: true, install: true, install_dir: get_option('mandir') / 'man1')
+install_subdir('docs', install_dir: get_option('datadir') / 'doc/tutti')
+install_subdir('examples', install_dir: get_option('datadir') / 'doc/tutti')
 install_data('completions/tutti.bash', rename: 'tutti',
   install_dir: get_option('datadir') / 'bash-completion/completions')
 install_data('completions/_tutti',

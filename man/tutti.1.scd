@@ -788,4 +788,4 @@ tutti ps --stacks stuck
 
 # SEE ALSO
 
-*ssh*(1), *srun*(1), *hwloc*(7), and the pages in tutti's _docs_ folder.
+*ssh*(1), *srun*(1), *hwloc*(7), and the pages in _PREFIX/share/doc/tutti/docs_.
