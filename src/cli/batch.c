@@ -104,6 +104,7 @@ static void submit(struct batch *batch, const struct batch_line *line)
         return;
     }
     entry->command.job->stdin_rank = -1;
+    entry->command.output.appends = batch->command->resume; /* they hold the output of the skipped lines */
     batch->open++;
     runner_submit(batch->runner, &(struct runner_job){.spec = entry->command.job,
                                                       .style = &entry->command.output,

@@ -94,14 +94,16 @@ static void on_done(void *ctx, struct outlet *outlet, void *arg, int errnum)
 }
 
 /* `fd` is 0 for a file. */
-static struct outlet *add_outlet(struct console *console, int fd, const char *path)
+static struct outlet *add_outlet(struct console *console, int fd, const char *path, bool appends)
 {
     if (!console->workers[fd])
         console->workers[fd] = worker_new(console->loop);
-    struct outlet *outlet = outlet_new(
-        console->loop,
-        &(struct outlet_config){
-            .fd = fd, .path = path, .worker = console->workers[fd], .done = on_done, .ctx = console});
+    struct outlet *outlet = outlet_new(console->loop, &(struct outlet_config){.fd = fd,
+                                                                              .path = path,
+                                                                              .appends = appends,
+                                                                              .worker = console->workers[fd],
+                                                                              .done = on_done,
+                                                                              .ctx = console});
     VEC_PUSH(&console->outlets, outlet);
     return outlet;
 }
@@ -133,8 +135,9 @@ struct console *console_new(struct event_base *loop, struct sink head)
 
     *console = (struct console){.loop = loop, .head = head, .patience = MSEC_NEVER};
     console->watchdog = alarm_new(loop, on_watchdog, console);
-    console->streams[0] = add_outlet(console, STDOUT_FILENO, NULL);
-    console->streams[1] = streams_meet() ? console->streams[0] : add_outlet(console, STDERR_FILENO, NULL);
+    console->streams[0] = add_outlet(console, STDOUT_FILENO, NULL, false);
+    console->streams[1] =
+        streams_meet() ? console->streams[0] : add_outlet(console, STDERR_FILENO, NULL, false);
     return console;
 }
 
@@ -203,12 +206,12 @@ static char *expand(const char *pattern, const struct console_world *world, cons
                                                   .host = world->hosts.items[index]});
 }
 
-static struct outlet *file_outlet(struct console *console, char *path)
+static struct outlet *file_outlet(struct console *console, const struct output_style *style, char *path)
 {
     struct outlet *outlet = map_get_name(&console->files, path);
 
     if (!outlet)
-        map_put_name(&console->files, path, outlet = add_outlet(console, 0, path));
+        map_put_name(&console->files, path, outlet = add_outlet(console, 0, path, style->appends));
     free(path);
     return outlet;
 }
@@ -228,9 +231,10 @@ static void on_output(struct console *console, const Output *output)
     const struct output_style *style = job->style;
     size_t stream = style->merge_errors ? 0 : output->stream - 1;
     const char *tag = world->ordinal > 1 && style->spawned_tag ? style->spawned_tag : style->tag;
-    struct outlet *outlets[] = {
-        style->files[stream] ? file_outlet(console, expand(style->files[stream], world, output)) : NULL,
-        style->files[stream] && style->files_only ? NULL : console->streams[stream]};
+    struct outlet *outlets[] = {style->files[stream]
+                                    ? file_outlet(console, style, expand(style->files[stream], world, output))
+                                    : NULL,
+                                style->files[stream] && style->files_only ? NULL : console->streams[stream]};
     struct ticket *ticket = xmalloc(sizeof *ticket);
     struct blob *data = blob_of(output->data.data, output->data.len);
 

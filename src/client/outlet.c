@@ -97,7 +97,8 @@ static bool write_parts(struct outlet *outlet, int fd)
 /* A file is open only while it is written: a job may have more of them than a process may hold. */
 static bool write_file(struct outlet *outlet)
 {
-    int flags = O_WRONLY | O_CLOEXEC | O_NOCTTY | O_CREAT | O_APPEND | (outlet->created ? 0 : O_TRUNC);
+    int flags = O_WRONLY | O_CLOEXEC | O_NOCTTY | O_CREAT | O_APPEND |
+                (outlet->created || outlet->config.appends ? 0 : O_TRUNC);
     int fd = outlet->created || file_make_parents(outlet->path) ? open(outlet->path, flags, 0666) : -1;
 
     if (fd < 0)

@@ -10,6 +10,7 @@ struct outlet;
 struct outlet_config {
     int fd;           /* where `path` is NULL */
     const char *path; /* made anew at the first write, with its folders */
+    bool appends;     /* to what a file holds already */
     struct worker *worker;
     /* A piece has been written, or with `errnum` will never be. Called from the event loop. */
     void (*done)(void *ctx, struct outlet *outlet, void *ticket, int errnum);

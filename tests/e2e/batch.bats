@@ -4,6 +4,7 @@
 load harness
 
 @test "every line runs once, and the failed ones are named by their number in the file" {
+    cluster_up 0
     { printf '# heading\n\n' && seq -f 'echo task%g' 50 && echo "-n 2 sh -c 'exit 9'" && echo ./missing; } >tasks
     launch batch -H localhost:2 tasks
     assert_status 1
@@ -13,6 +14,7 @@ load harness
 }
 
 @test "lines are split as a shell would, never expanded, and read as Windows saves them" {
+    cluster_up 0
     printf '\xef\xbb\xbf%s\r\n\r\n%s' 'printf "[%s]\n" "a b" $HOME * `id`;' '-n 2 -x A=1 printenv A # comment' >tasks
     launch batch -H localhost:2 tasks
     assert_status 0
@@ -28,6 +30,7 @@ load harness
 }
 
 @test "jobs never share a slot, and their lines stay whole" {
+    cluster_up 0
     for _ in {1..8}; do echo "sh -c 'mkdir busy && $(program lines) 5000 40 && rmdir busy'"; done >tasks
     launch batch -H localhost:1 tasks
     assert_status 0
@@ -51,7 +54,18 @@ load harness
     assert_output ''
 }
 
+@test "--resume keeps what the skipped lines wrote to output files" {
+    printf '%s\n' 'echo one' 'sh -c "test -e fixed && echo two"' >tasks
+    launch batch --log log --output-filename out tasks
+    assert_status 1
+    touch fixed
+    launch batch --log log --resume --output-filename out tasks
+    assert_status 0
+    assert_equal "$(<out/1/rank.0/stdout)" $'one\ntwo'
+}
+
 @test "--resume works after a crash that has cut the log's last entry" {
+    cluster_up 0
     printf '%s\n' 'echo one' 'sh -c "echo ready; test -e again || sleep 60"' 'echo three' >tasks
     start batch -H localhost:1 --log log tasks
     await_ready 1
@@ -86,6 +100,7 @@ load harness
 }
 
 @test "an interrupt ends the batch, and what it cut short is resumed" {
+    cluster_up 0
     printf '%s\n' 'sh -c "trap \"exit 0\" TERM; echo ready; test -e again || sleep 60 & wait"' 'echo second' >tasks
     start batch -H localhost:1 --log log tasks
     await_ready 1
@@ -107,6 +122,7 @@ load harness
 }
 
 @test "a batch mixes MPI libraries, served by the newest libpmix that they need" {
+    cluster_up 0
     need ompi4 ompi5 mpich4
     for library in ompi4 mpich4 ompi5; do echo "-n 2 $(program mpi_hello $library) 2 1"; done >tasks
     launch batch -H localhost:2 tasks
