@@ -114,6 +114,7 @@ int node_main(struct boot *boot)
     msec_t patience = msec_max(2 * (msec_t)boot->pool->host_timeout_ms, LEAST_PATIENCE);
     struct keeper_config config = {.name = boot->forked ? "" : boot->pool->daemon_name,
                                    .patience = patience,
+                                   .start_time = (msec_t)boot->pool->start_timeout_ms,
                                    .forked = on_keeper_forked,
                                    .died = on_node_died,
                                    .ctx = boot};

@@ -200,7 +200,7 @@ struct keeper *keeper_start(const struct keeper_config *config, struct error *er
     folder_init(&keeper->temp, getenv("TMPDIR"));
     folder_init(&keeper->shm, "/dev/shm");
     keeper->temp.index = &keeper->shm; /* which the next launch sweeps whatever its TMPDIR */
-    keeper->pulse = pulse_new(config->patience);
+    keeper->pulse = pulse_new(config->patience, config->start_time);
     pid_t node = fork();
     int errnum = errno;
     bool in_keeper = node > 0;

@@ -12,8 +12,9 @@ struct keeper;
 
 struct keeper_config {
     const char *name; /* the node's process name; empty to keep it */
-    msec_t
-        patience; /* a node whose loop stands still for so long is killed, unless a signal has stopped it */
+    /* A node whose loop stands still for `patience` is killed, unless a signal has stopped it. Before the
+     * loop's first turn it has `start_time` more. */
+    msec_t patience, start_time;
     /* Each runs in the keeper: after the fork, and when the node has died other than by exiting with 0. */
     void (*forked)(void *ctx);
     void (*died)(void *ctx, const char *how);

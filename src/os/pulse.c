@@ -14,10 +14,10 @@ enum {
 struct pulse {
     atomic_uint beats;
     unsigned beats_seen;
-    msec_t patience, checked, still;
+    msec_t patience, start_time, checked, still;
 };
 
-struct pulse *pulse_new(msec_t patience)
+struct pulse *pulse_new(msec_t patience, msec_t start_time)
 {
     struct pulse *pulse =
         mmap(NULL, sizeof *pulse, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -25,6 +25,7 @@ struct pulse *pulse_new(msec_t patience)
     if (pulse == MAP_FAILED)
         die_of_errno("map memory");
     pulse->patience = patience;
+    pulse->start_time = start_time;
     pulse->checked = clock_now();
     return pulse;
 }
@@ -50,6 +51,7 @@ struct event *pulse_drive(struct pulse *pulse, struct event_base *loop)
     msec_t interval = pulse_interval(pulse);
 
     event_add(timer, &(struct timeval){interval / 1000, interval % 1000 * 1000});
+    event_active(timer, EV_TIMEOUT, 0);
     return timer;
 }
 
@@ -65,5 +67,5 @@ bool pulse_has_failed(struct pulse *pulse, pid_t child, msec_t now)
     else
         pulse->still += step;
     pulse->beats_seen = beats;
-    return pulse->still >= pulse->patience;
+    return pulse->still >= pulse->patience + (beats ? 0 : pulse->start_time);
 }

@@ -9,8 +9,8 @@
 
 struct pulse;
 
-/* Call it before the fork. Each process frees its own. */
-struct pulse *pulse_new(msec_t patience);
+/* Call it before the fork. Each process frees its own. The loop's first turn may take `start_time` longer. */
+struct pulse *pulse_new(msec_t patience, msec_t start_time);
 void pulse_free(struct pulse *pulse);
 
 /* In the child: a timer that keeps the pulse going. The caller frees it. */

@@ -222,6 +222,16 @@ leaves_without_finalize() {
     assert_clean
 }
 
+@test "a daemon that is slow to start has --start-timeout, whatever --host-timeout is" {
+    mkfifo topology.xml
+    HWLOC_XMLFILE=$PWD/topology.xml start -n 1 --host-timeout 1 --start-timeout 7 true
+    finish
+    assert_status 125
+    assert_says '7 s'
+    refute_says hung
+    assert_clean
+}
+
 @test "background and daemonized children neither hold the job nor outlive it" {
     start -n 2 sh -c 'sleep 60 & setsid sh -c "trap \"\" TERM HUP; sleep 60 &"; echo done'
     finish 8
