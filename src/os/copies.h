@@ -1,5 +1,6 @@
 /* Tells the files that were copied into a tree from the results that programs then wrote there. A copy bears
- * an agreed time of last change, a whole second in the past, which any write replaces. */
+ * an agreed second in the past as its time of last change, which any write replaces. Programs such as gzip
+ * hand that time on to what they write, so its fraction stands for the copy's inode and size. */
 #pragma once
 
 #include <stdbool.h>

@@ -216,6 +216,17 @@ READ_THRICE='case $TUTTI_RESTART_COUNT in 0) head -c 300000 >/dev/null; exit 1 ;
     assert_clean
 }
 
+@test "results that bear the time of a preloaded file are kept too" {
+    seq 1000 | tee packed edited >untouched
+    launch -n 1 --preload-files packed,edited,untouched sh -c 'cd "$TUTTI_PRELOAD_DIR" &&
+        gzip packed && touch -r edited time && echo 42 >>edited && touch -r time edited && rm time'
+    assert_status 0
+    assert_says_once 'is kept on'
+    assert_equal "$(ls "$TMPDIR"/tutti-files.*)" $'edited\npacked.gz'
+    rm -r "$TMPDIR"/tutti-files.*
+    assert_clean
+}
+
 @test "results among the copies outlast a killed daemon, and the copies do not" {
     echo one >input
     launch -n 1 --preload-files input sh -c 'cd "$TUTTI_PRELOAD_DIR" &&
