@@ -16,8 +16,8 @@
 
 #include "os/copies.h"
 
-/* Holds the paths that go with a directory, each ended by a NUL: after 'r' (recursive) or 'f', after 'c'
- * (copies) and a time, or as a pattern after 'u' (unused) and a time. */
+/* Holds the paths that go with a directory, each ended by a NUL: after 'r' (recursive), 'n' (a folder with
+ * notes of its own) or 'f', after 'c' (copies) and a time, or as a pattern after 'u' (unused) and a time. */
 #define NOTES ".remove"
 
 enum {
@@ -84,10 +84,22 @@ static bool make_locked(struct folder *folder)
     return folder->lock >= 0;
 }
 
+static void write_note(const char *directory, const char *mode, const char *kind, const char *path)
+{
+    char *file = xasprintf("%s/" NOTES, directory);
+    FILE *notes = fopen(file, mode);
+
+    free(file);
+    if (!notes)
+        return;
+    fprintf(notes, "%s%s%c", kind, path, '\0');
+    fclose(notes);
+}
+
 bool folder_make(struct folder *folder, const char *directory, struct error *err)
 {
     if (folder->lock < 0 && folder->index && make_locked(folder->index))
-        folder_remove_later(folder->index->path, folder->path, true);
+        write_note(folder->index->path, "ae", "n", folder->path);
     bool made = make_locked(folder);
 
     for (size_t length = strlen(folder->path); made && directory[length];) {
@@ -101,18 +113,6 @@ bool folder_make(struct folder *folder, const char *directory, struct error *err
     error_set(err, "cannot make a folder in %.*s: %s", (int)(strrchr(folder->path, '/') - folder->path),
               folder->path, strerror(errno));
     return error_hint(err, "free some space there, or point TMPDIR to a folder that can be written");
-}
-
-static void write_note(const char *directory, const char *mode, const char *kind, const char *path)
-{
-    char *file = xasprintf("%s/" NOTES, directory);
-    FILE *notes = fopen(file, mode);
-
-    free(file);
-    if (!notes)
-        return;
-    fprintf(notes, "%s%s%c", kind, path, '\0');
-    fclose(notes);
 }
 
 void folder_remove_later(const char *directory, const char *path, bool recursive)
@@ -184,8 +184,8 @@ static void follow_notes(int directory)
         return;
     /* A note that a full disk or a kill has cut short would name some other path. */
     for (ssize_t size; (size = getdelim(&note, &capacity, '\0', notes)) > 2 && note[size - 1] == '\0';) {
-        if (note[0] == 'r')
-            remove_tree(AT_FDCWD, note + 1, 0, 0);
+        if (note[0] == 'r' || note[0] == 'n')
+            remove_tree(AT_FDCWD, note + 1, 0, note[0] == 'n' ? NOTE_LEVELS : 0);
         else if (note[0] == 'u')
             remove_unused(note + 1);
         else if (note[0] == 'c')

@@ -238,6 +238,20 @@ READ_THRICE='case $TUTTI_RESTART_COUNT in 0) head -c 300000 >/dev/null; exit 1 ;
     assert_clean
 }
 
+@test "after a daemon and its keeper are killed at once, a launch with any TMPDIR removes the copies" {
+    echo one >input
+    start -n 1 --preload-files input sh -c 'echo "ready $$"; exec sleep 60'
+    await_ready 1
+    local node all
+    node=$(parent "${ready[0]}")
+    all=("$job" "$node" "$(parent "$node")")
+    kill -STOP "${all[@]}"
+    kill -KILL "${all[@]}"
+    eventually gone "${ready[0]}"
+    TMPDIR=$PWD launch -n 1 true
+    assert_clean
+}
+
 @test "results stay where the launcher's directory holds the preloaded files" {
     mkdir sub
     echo one >sub/input
