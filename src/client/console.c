@@ -10,6 +10,11 @@
 #include "os/loop.h"
 #include "wire/layout.h"
 
+enum {
+    READER_PATIENCE = 3000,
+    IMPATIENT_READER_PATIENCE = 300,
+};
+
 struct console_job {
     const struct output_style *style;
     size_t unwritten; /* tickets */
@@ -121,7 +126,7 @@ static void on_watchdog(void *ctx)
     struct console *console = ctx;
 
     for (size_t i = 0; i < console->outlets.count; i++) {
-        if (outlet_is_stalled(console->outlets.items[i])) {
+        if (outlet_is_stalled(console->outlets.items[i], console->patience < READER_PATIENCE)) {
             console->abandoned = true;
             outlet_abandon(console->outlets.items[i]);
         }
@@ -337,12 +342,14 @@ void console_status(struct console *console, const char *text)
     free(line);
 }
 
-void console_hurry(struct console *console, msec_t patience)
+void console_hurry(struct console *console, bool impatient)
 {
+    msec_t patience = impatient ? IMPATIENT_READER_PATIENCE : READER_PATIENCE;
+
     if (patience >= console->patience)
         return;
     console->patience = patience;
     VEC_EACH (outlet, &console->outlets)
-        outlet_is_stalled(*outlet);
+        outlet_is_stalled(*outlet, impatient);
     alarm_set(console->watchdog, clock_now() + patience);
 }

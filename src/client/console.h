@@ -3,7 +3,6 @@
 
 #include <event2/event.h>
 
-#include "base/msec.h"
 #include "client/style.h"
 #include "wire/msg.h"
 
@@ -23,5 +22,5 @@ void console_receive(struct console *console, const Msg *msg);
 void console_say(struct console *console, const char *text);
 /* A line that a terminal shows until it is replaced, or removed by an empty one. */
 void console_status(struct console *console, const char *text);
-/* From now on, output is given up when its reader has taken nothing for this long. */
-void console_hurry(struct console *console, msec_t patience);
+/* From now on, output is given up when its reader takes nothing for a while, or if `impatient`, is slow. */
+void console_hurry(struct console *console, bool impatient);

@@ -40,7 +40,7 @@ struct outlet {
     VEC(struct blob *) parts;
     int result;
     atomic_uint writes;
-    unsigned writes_seen;
+    uint64_t progress_seen;
 };
 
 static void pump(void *ctx);
@@ -263,12 +263,14 @@ bool outlet_is_idle(const struct outlet *outlet)
            (!outlet->status_changed || outlet->errnum);
 }
 
-bool outlet_is_stalled(struct outlet *outlet)
+/* A write that a slow reader holds up tells nothing until it ends, but its thread runs for each page. */
+bool outlet_is_stalled(struct outlet *outlet, bool strict)
 {
-    unsigned writes = outlet->writes, seen = outlet->writes_seen;
+    uint64_t progress = outlet->writes + (strict ? 0 : worker_effort(outlet->config.worker));
+    uint64_t seen = outlet->progress_seen;
 
-    outlet->writes_seen = outlet->writing ? writes : writes - 1;
-    return outlet->writing && writes == seen;
+    outlet->progress_seen = outlet->writing ? progress : progress - 1;
+    return outlet->writing && progress == seen;
 }
 
 void outlet_abandon(struct outlet *outlet)

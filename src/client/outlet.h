@@ -31,7 +31,8 @@ void outlet_set_status(struct outlet *outlet, const char *text);
 
 /* Whether all that it was given is done. */
 bool outlet_is_idle(const struct outlet *outlet);
-/* Whether a write is under way and nothing has been taken since the last call. */
-bool outlet_is_stalled(struct outlet *outlet);
+/* Whether a write is under way and nothing has been taken since the last call; with `strict`, no whole write.
+ */
+bool outlet_is_stalled(struct outlet *outlet, bool strict);
 /* Gives up on a stalled write and on all that follows, with ETIMEDOUT. The outlet can never be freed. */
 void outlet_abandon(struct outlet *outlet);

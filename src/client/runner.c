@@ -14,9 +14,7 @@
 #include "os/loop.h"
 
 enum {
-    READER_PATIENCE = 3000, /* after an interrupt or a time limit */
-    IMPATIENT_READER_PATIENCE = 300,
-    IMPATIENT_POOL_PATIENCE = 2000,
+    IMPATIENT_POOL_PATIENCE = 2000
 };
 
 struct task {
@@ -87,7 +85,7 @@ static void on_stop(void *ctx, int signo, bool impatient)
     MAP_EACH (entry, &runner->accepted)
         send_stop(runner, entry->value, signo, impatient);
     if (impatient || runner->tasks.count == 0)
-        console_hurry(runner->console, IMPATIENT_READER_PATIENCE);
+        console_hurry(runner->console, true);
     if (!runner->own && (impatient || runner->accepted.count == 0))
         alarm_set(runner->impatience, clock_now() + IMPATIENT_POOL_PATIENCE);
     if (runner->session)
@@ -216,7 +214,7 @@ static void on_message(void *ctx, const Msg *msg)
     case MSG__BODY_HURRY:
         to_head(runner, &msg->hurry->base);
         if (runner->interrupt || runner->tasks.count == 1)
-            console_hurry(runner->console, READER_PATIENCE);
+            console_hurry(runner->console, false);
         break;
     case MSG__BODY_SIGNALLED:
         if (runner->unconfirmed && --runner->unconfirmed == 0)

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <sys/eventfd.h>
 #include <sys/queue.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/mem.h"
@@ -165,6 +166,16 @@ void worker_run(struct worker *worker, task_fn *work, task_fn *done, void *arg)
         pthread_cond_signal(&worker->wake);
     if (!worker->started)
         start_thread(worker);
+}
+
+uint64_t worker_effort(const struct worker *worker)
+{
+    struct timespec used = {0};
+    clockid_t clock;
+
+    if (worker->started && pthread_getcpuclockid(worker->thread, &clock) == 0)
+        clock_gettime(clock, &used);
+    return (uint64_t)used.tv_sec * 1000000000 + used.tv_nsec;
 }
 
 void worker_free(struct worker *worker)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <event2/event.h>
+#include <stdint.h>
 
 typedef void task_fn(void *arg);
 
@@ -23,3 +24,5 @@ struct worker *worker_new(struct event_base *loop);
 void worker_free(struct worker *worker);
 /* Runs `work` on the thread and then `done`, unless it is NULL, on the loop. */
 void worker_run(struct worker *worker, task_fn *work, task_fn *done, void *arg);
+/* The CPU time of the thread, in nanoseconds. It stands still while a call is blocked. */
+uint64_t worker_effort(const struct worker *worker);

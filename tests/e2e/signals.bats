@@ -108,6 +108,40 @@ start_trapping() {
     assert_clean
 }
 
+# Starts a job that writes 2,000,000 bytes and sleeps. Its reader takes 40 KB a second until the file `hurry` exists.
+start_slow_reader() {
+    mkfifo slow
+    touch started
+    { until [[ -e hurry ]]; do head -c 8192 && sleep 0.2; done; cat; } <slow >taken 3>&- &
+    reader=$!
+    background sh -c 'exec tutti -n 2 sh -c "head -c 1000000 /dev/zero; echo ready \$\$ >>started; exec sleep 60" >slow'
+    eventually has_lines started ready 2
+}
+
+@test "after a signal a slow reader still gets every byte" {
+    start_slow_reader
+    kill -TERM "$job"
+    sleep 8
+    touch hurry
+    finish
+    wait "$reader"
+    assert_status 143
+    assert_equal "$(wc -c <taken)" 2000000
+}
+
+@test "a second SIGINT does not wait for a slow reader" {
+    start_slow_reader
+    kill -INT "$job"
+    await_says interrupted
+    sleep 0.1
+    kill -INT "$job"
+    finish 5
+    touch hurry
+    wait "$reader"
+    assert_status 130
+    assert_says 'dropped the rest'
+}
+
 @test "under nohup a SIGHUP changes nothing" {
     background nohup tutti -n 2 sh -c 'echo "ready $$"; until [ -e stop ]; do sleep 0.05; done; echo done'
     await_ready 2
