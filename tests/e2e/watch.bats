@@ -132,6 +132,15 @@ is_watching() { find "/proc/$1/fd" -lname '*inotify*' | grep -q .; }
     assert_status 2
 }
 
+@test "ps and wait fail when their output cannot be written" {
+    launch --name over -n 1 true
+    for verb in ps 'ps --json' 'wait --json'; do
+        capture sh -c "tutti $verb over >/dev/full"
+        assert_status 125
+        assert_says 'cannot write to standard output: No space'
+    done
+}
+
 @test "ps says which rank a fence waits for" {
     need pmix4
     start --name stalled -n 3 sh -c '[ "$TUTTI_RANK" = 1 ] && exec sleep 60; exec "$0"' "$(program pmix_fence pmix4)"
