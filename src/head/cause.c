@@ -104,6 +104,31 @@ void cause_outrank(struct job *job, struct cause cause)
     replace(&attempt->cause, cause);
 }
 
+bool cause_deserves_restart(const struct job *job)
+{
+    const struct cause *cause = &job->now.cause;
+    bool cannot_run = cause->kind == CAUSE__KIND__EXIT &&
+                      (cause->status == STATUS_NOT_FOUND || cause->status == STATUS_NOT_EXECUTABLE);
+
+    return !job->final && cause->status != 0 && !cannot_run && job->restarts < job->spec->restarts;
+}
+
+bool cause_forgo_restart(struct job *job)
+{
+    struct attempt *attempt = &job->now;
+    bool due = cause_deserves_restart(job);
+
+    job->final = true;
+    if (!due)
+        return false;
+    announce_cause(job);
+    replace(&attempt->cause, (struct cause){0});
+    free(attempt->consequence);
+    attempt->consequence = NULL;
+    attempt->corrected = false;
+    return true;
+}
+
 void cause_count_loss(struct job *job, struct cause cause, size_t count)
 {
     job->now.lost += count;

@@ -11,6 +11,12 @@ struct cause cause_of_rank(const struct world *world, uint32_t rank, Cause__Kind
 struct cause cause_unfinalized(const struct world *world, uint32_t rank);
 struct cause cause_of_exit(const struct world *world, const Exit *exit);
 
+/* Whether the job has failed in a way that a restart may make good, and has one left. */
+bool cause_deserves_restart(const struct job *job);
+/* Rules out any restart. If one was due, its failure is told and is no longer the cause, and this returns
+ * true. */
+bool cause_forgo_restart(struct job *job);
+
 /* Each of these takes `cause`. */
 
 /* Keeps it, and returns true, if it is the job's first. An interrupt that no rank has died of is none. */

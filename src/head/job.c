@@ -5,6 +5,7 @@
 #include "base/words.h"
 #include "exchange/exchange.h"
 #include "head/announce.h"
+#include "head/cause.h"
 #include "head/children.h"
 #include "head/lineup.h"
 #include "head/queue.h"
@@ -267,15 +268,6 @@ void job_host_lost(struct job *job, uint32_t node)
     job_touch(job);
 }
 
-static bool deserves_restart(const struct job *job)
-{
-    const struct cause *cause = &job->now.cause;
-    bool cannot_run = cause->kind == CAUSE__KIND__EXIT &&
-                      (cause->status == STATUS_NOT_FOUND || cause->status == STATUS_NOT_EXECUTABLE);
-
-    return !job->final && cause->status != 0 && !cannot_run && job->restarts < job->spec->restarts;
-}
-
 /* Every rank has ended. A pool for one job cleans up by closing, unless the job is to restart. */
 static void conclude(struct job *job)
 {
@@ -286,7 +278,7 @@ static void conclude(struct job *job)
     announce_end(job);
     exchange_job_ended(head->exchange, job->id, head->now);
     job->phase = PHASE_CLEANING;
-    job->restarting = deserves_restart(job);
+    job->restarting = cause_deserves_restart(job);
     idset_clear(&job->awaited);
     if (head->config.shared || job->restarting) {
         idset_add_all(&job->awaited, &job->unclean);
@@ -433,7 +425,7 @@ void job_advance(struct job *job)
     if (job->now.running == 0 && (job->interrupt || job->now.cause.kind == CAUSE__KIND__TIMEOUT))
         hurry_client(job);
     /* The files come in one stream, so a job that is to restart takes the rest of them first. */
-    if (job->phase == PHASE_STAGING && job->now.stop != STOP_NONE && !deserves_restart(job))
+    if (job->phase == PHASE_STAGING && job->now.stop != STOP_NONE && !cause_deserves_restart(job))
         job_staged(job);
     if (job->phase == PHASE_WAITING)
         advance_waiting(job);

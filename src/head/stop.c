@@ -93,7 +93,6 @@ void stop_interrupt(struct job *job, int signo, bool impatient, const char *by)
 
     if (batch && !impatient && signo == job->interrupt && head->now < job->interrupted_at + ECHO_WINDOW)
         return;
-    job->final = true;
     job->interrupt = job->interrupt ? job->interrupt : signo;
     job->interrupted_at = head->now;
     verdict_interrupt(job, signo, by);

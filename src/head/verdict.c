@@ -226,7 +226,7 @@ void verdict_timeout(struct job *job)
 {
     char *text = xasprintf("the time limit of %s is up", words_time((msec_t)job->spec->timeout_ms).text);
 
-    job->final = true;
+    cause_forgo_restart(job);
     if (job->now.stop != STOP_NONE && job->now.cause.status != 0) {
         free(text);
         return;
@@ -244,13 +244,13 @@ void verdict_timeout(struct job *job)
 
 void verdict_interrupt(struct job *job, int signo, const char *by)
 {
-    bool unstarted = job->phase == PHASE_WAITING || job->phase == PHASE_STAGING;
+    bool before_run = cause_forgo_restart(job) || job->phase == PHASE_WAITING || job->phase == PHASE_STAGING;
     char *text =
         xasprintf("interrupted by %s%s%s", words_signal(signo).text, by ? " from " : "", by ? by : "");
 
-    if (job->now.cause.kind == CAUSE__KIND__NONE && (unstarted || job->now.running))
+    if (job->now.cause.kind == CAUSE__KIND__NONE && (before_run || job->now.running))
         cause_blame(job,
-                    cause_plain(job, CAUSE__KIND__INTERRUPTED, unstarted ? STATUS_SIGNAL + signo : 0, text));
+                    cause_plain(job, CAUSE__KIND__INTERRUPTED, before_run ? STATUS_SIGNAL + signo : 0, text));
     else
         free(text);
 }

@@ -145,6 +145,23 @@ pid_of_rank() { awk -v rank="$1" '$1 == "ready" && $3 == rank { print $2 }' "$ou
     refute_says restart
 }
 
+@test "a time limit or an interrupt that forestalls a restart is the job's cause" {
+    local lingers='trap "" TERM; if [ "$TUTTI_RANK" = 0 ]; then touch deaf; exec sleep 60; fi
+        until rm deaf 2>/dev/null; do sleep 0.05; done; exit 3'
+    launch -n 2 --restarts 1 --timeout 2 --grace 3 --report report.json sh -c "$lingers"
+    assert_status 124
+    assert_says_once 'rank 1 .*status 3'
+    assert_says_once 'time limit'
+    assert_json report.json .cause.kind timeout
+    start -n 2 --restarts 1 --report report.json sh -c "$lingers"
+    await_says 'rank 1 .*status 3'
+    kill -INT "$job"
+    finish
+    assert_status 130
+    assert_json report.json .cause.kind interrupted
+    assert_clean
+}
+
 @test "a spare takes the place of a lost host, and the other ranks keep theirs" {
     cluster_up 0
     start --launcher local -H a:1,b:1,c:1,d:1 --restarts 1 --spares 1 sh -c \
