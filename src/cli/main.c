@@ -52,10 +52,15 @@ static int run_errand(const struct request *request, char **argv)
         help_print_manual();
     else
         help_print(request, request->errand == ERRAND_HELP_ALL);
+    return 0;
+}
+
+static int check_output(int status)
+{
     if (fflush(stdout) == 0 && !ferror(stdout))
-        return 0;
+        return status;
     say("cannot write to standard output: %s", strerror(errno));
-    return STATUS_TUTTI;
+    return status ? status : STATUS_TUTTI;
 }
 
 int main(int argc, char **argv)
@@ -84,6 +89,7 @@ int main(int argc, char **argv)
     request_clear(&request);
     if (status < 0)
         status = run_verb(&command);
+    status = check_output(status);
     command_clear(&command);
     return status;
 }

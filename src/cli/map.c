@@ -1,6 +1,5 @@
 #include "cli/map.h"
 
-#include <errno.h>
 #include <jansson.h>
 
 #include "base/words.h"
@@ -234,10 +233,6 @@ int verb_map(struct command *command)
         status = say_error(&err, STATUS_TUTTI);
     else if (!print_map((struct map_view){.command = command}, shapes, stdout, &err))
         status = say_error(&err, STATUS_USAGE);
-    if (fflush(stdout) != 0 || ferror(stdout)) {
-        say("cannot write the map: %s", strerror(errno));
-        status = STATUS_TUTTI;
-    }
     for (size_t i = 0; i < command->pool->n_hosts; i++)
         wire_free(shapes[i]);
     free(shapes);

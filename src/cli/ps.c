@@ -176,7 +176,6 @@ int verb_ps(struct command *command)
         if (found.jobs.count == 0 && !found.unanswered)
             puts("no job is running");
     }
-    status = say_if_unwritten(status);
     visit_jobs_clear(&found);
     visit_end(&visit);
     return status;

@@ -169,7 +169,7 @@ static int tell_end(json_t *end, bool as_json)
     }
     if (as_json)
         visit_print_json(json_incref(end));
-    return say_if_unwritten(status);
+    return status;
 }
 
 int verb_wait(struct command *command)

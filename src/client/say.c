@@ -1,8 +1,6 @@
 #include "client/say.h"
 
-#include <errno.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "base/words.h"
 
@@ -24,12 +22,4 @@ int say_error(const struct error *err, int status)
 {
     say("%s\n%s", err->text, err->hint);
     return status;
-}
-
-int say_if_unwritten(int status)
-{
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return status;
-    say("cannot write to standard output: %s", strerror(errno));
-    return status ? status : STATUS_TUTTI;
 }

@@ -211,7 +211,7 @@ is_watching() { find "/proc/$1/fd" -lname '*inotify*' | grep -q .; }
 
 @test "a job's record outlasts 100 later jobs that have not ended" {
     launch --name early -n 1 sh -c 'exit 7'
-    launch pool start p -H localhost:120
+    launch pool start p --default-slots 120
     seq -f '--name job%g --timeout 60 sleep 60' 110 >lines
     start batch --pool p lines
     all_recorded() { (($(find "$TUTTI_STATE_DIR" -name '*.running' | wc -l) == 110)); }
