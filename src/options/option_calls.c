@@ -151,6 +151,7 @@ bool set_fault_tolerance(struct request *request, const char *value, struct erro
 
     job->ulfm = text_is_one_of(value, "ulfm|mpi|yes|true");
     job->recoverable |= job->ulfm;
+    job->stdout_terminal |= job->ulfm; /* ranks are expected to die, and would take whole buffers with them */
     return job->ulfm || text_is_one_of(value, "no|none|false") ||
            error_set(err, "'%.80s' is not one of ulfm, mpi and no", value);
 }

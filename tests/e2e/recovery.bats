@@ -230,3 +230,11 @@ pid_of_rank() { awk -v rank="$1" '$1 == "ready" && $3 == rank { print $2 }' "$ou
     assert_prints 'finished with 3 ranks'
     refute_says abort
 }
+
+@test "with ULFM, a lost rank's last lines are not left in its buffer" {
+    launch -n 2 --with-ft ulfm env -u PYTHONUNBUFFERED python3 -c 'import os
+print(os.environ["TUTTI_RANK"])
+if os.environ["TUTTI_RANK"] == "1": os.kill(os.getpid(), 9)'
+    assert_status 0
+    assert_lines 0 1
+}
