@@ -34,7 +34,7 @@ folders = {
     'address', 'dialer', 'door', 'handshake', 'link', 'tls',
   ],
   'launch': [
-    'agent', 'briefing', 'child', 'diagnosis', 'remote', 'slurm', 'starter', 'step', 'suspension',
+    'agent', 'briefing', 'child', 'diagnosis', 'grant', 'remote', 'slurm', 'starter', 'step', 'suspension',
   ],
   'pmix': [
     'calls', 'choice', 'collectives', 'conduit', 'control', 'elf', 'environment', 'events', 'frames', 'gates',

@@ -17,7 +17,7 @@ static const char *const step_variables[] = {
     "SLURM_DIST",
     "SLURM_EXACT",
     "SLURM_EXCLUSIVE",
-    "SLURM_GPUS_PER_TASK",
+    "SLURM_GPUS",
     "SLURM_GPU_BIND",
     "SLURM_HINT",
     "SLURM_HOSTFILE",
@@ -58,7 +58,12 @@ static char *node_list(const Boot *boot)
     return list;
 }
 
-void slurm_command(struct strv *argv, struct strv *env, const Boot *boot)
+char *slurm_job_id(void)
+{
+    return getenv("SLURM_JOB_ID") ? getenv("SLURM_JOB_ID") : getenv("SLURM_JOBID");
+}
+
+void slurm_command(struct strv *argv, struct strv *env, const Boot *boot, const char *options)
 {
     char *hosts = node_list(boot);
 
@@ -68,6 +73,7 @@ void slurm_command(struct strv *argv, struct strv *env, const Boot *boot)
     strv_addf(argv, "--nodelist=%s", hosts);
     strv_addf(argv, "--nodes=%zu", boot->n_seats);
     strv_addf(argv, "--ntasks=%zu", boot->n_seats);
+    strv_split(argv, options, " ");
     strv_split(argv,
                "--ntasks-per-node=1 --job-name=tutti --mpi=none --cpu-bind=none --input=all --export=ALL "
                "--overlap --whole --kill-on-bad-exit=0 --no-kill --wait=0",

@@ -5,8 +5,10 @@
 #include "base/strv.h"
 #include "tree.pb-c.h"
 
-/* The command and environment that start a daemon on each of the Boot's seats. */
-void slurm_command(struct strv *argv, struct strv *env, const Boot *boot);
+/* NULL outside an allocation. */
+char *slurm_job_id(void);
+/* The command and environment that start a daemon on each of the Boot's seats. `options` may be empty. */
+void slurm_command(struct strv *argv, struct strv *env, const Boot *boot, const char *options);
 /* If `line` is srun's word that a task has ended badly, returns its host, for the caller to free.
  * `code` is the task's exit code, or -1 if it has none. */
 char *slurm_read_loss(const char *line, int *code, struct error *how);

@@ -1,18 +1,24 @@
 #include "launch/starter.h"
 
+#include "base/idset.h"
 #include "base/map.h"
+#include "launch/grant.h"
 #include "launch/step.h"
+#include "wire/msg.h"
 
 struct starter {
     struct site outer, site;  /* the second is what agents and steps see */
     struct map agents, steps; /* by node */
-    uint32_t latest;          /* a node of the newest step */
+    struct idset founders;    /* the first node of each Slurm step */
+    struct grant *grant;
+    struct map waiting; /* Boots by node, while the grant is pending */
 };
 
 void starter_cancel(struct starter *starter, uint32_t node)
 {
     struct step *step = map_remove(&starter->steps, node);
 
+    wire_free(map_remove(&starter->waiting, node));
     agent_free(map_remove(&starter->agents, node));
     if (step)
         step_leave(step, node);
@@ -52,6 +58,9 @@ void starter_free(struct starter *starter)
         agent_free(entry->value);
     MAP_EACH (entry, &starter->steps)
         step_leave(entry->value, entry->id);
+    grant_free(starter->grant);
+    idset_clear(&starter->founders);
+    map_clear(&starter->waiting, wire_free);
     map_clear(&starter->agents, NULL);
     map_clear(&starter->steps, NULL);
     free(starter);
@@ -59,18 +68,39 @@ void starter_free(struct starter *starter)
 
 static struct step *step_for(struct starter *starter, const Boot *boot)
 {
-    struct step *step = map_get(&starter->steps, starter->latest);
+    const char *options = grant_options(starter->grant, boot->host->name);
 
-    starter->latest = boot->node;
-    return step && step_join(step, boot) ? step : step_new(&starter->site, boot);
+    IDSET_EACH (node, &starter->founders) {
+        struct step *step = map_get(&starter->steps, node);
+
+        if (step && step_join(step, boot, options))
+            return step;
+    }
+    if (starter->site.method == METHOD_SLURM)
+        idset_add(&starter->founders, boot->node);
+    return step_new(&starter->site, boot, options);
+}
+
+static void start_waiting(void *ctx)
+{
+    struct starter *starter = ctx;
+
+    MAP_EACH (entry, &starter->waiting)
+        map_put(&starter->steps, entry->id, step_for(starter, entry->value));
+    map_clear(&starter->waiting, wire_free);
 }
 
 void starter_start(struct starter *starter, const Boot *boot, const struct fork_entry *entry)
 {
-    if (boot->here || starter->site.method == METHOD_SSH)
+    if (boot->here || starter->site.method == METHOD_SSH) {
         map_put(&starter->agents, boot->node, agent_new(&starter->site, boot, entry));
-    else
-        map_put(&starter->steps, boot->node, step_for(starter, boot));
+        return;
+    }
+    if (!starter->grant)
+        starter->grant = grant_new(&starter->site, boot->pool, start_waiting, starter);
+    map_put(&starter->waiting, boot->node, wire_copy(boot));
+    if (!grant_is_pending(starter->grant))
+        start_waiting(starter);
 }
 
 bool starter_has_booted(const struct starter *starter, uint32_t node)

@@ -21,6 +21,7 @@ enum {
 struct step {
     const struct site *site;
     Boot *boot;
+    char *options;
     struct map seats; /* by node: those of the Boot that are still waited for */
     struct alarm *alarm;
     bool begun, telling;
@@ -37,6 +38,7 @@ static void step_free(struct step *step)
         unlink(step->file);
     map_clear(&step->seats, NULL);
     wire_free(step->boot);
+    free(step->options);
     free(step->command);
     free(step->file);
     free(step);
@@ -172,7 +174,7 @@ static bool run(struct step *step, struct error *err)
     if (input < 0)
         return false;
     if (step->site->method == METHOD_SLURM)
-        slurm_command(&argv, &env, step->boot);
+        slurm_command(&argv, &env, step->boot, step->options);
     else
         rsh_command(&argv, step);
     struct child_spec spec = {.argv = argv.items,
@@ -206,21 +208,22 @@ static void add_seat(struct step *step, const Boot *boot)
     map_put(&step->seats, boot->node, seat);
 }
 
-struct step *step_new(const struct site *site, const Boot *boot)
+struct step *step_new(const struct site *site, const Boot *boot, const char *options)
 {
     struct step *step = xmalloc(sizeof *step);
 
     *step = (struct step){.site = site, .boot = wire_copy(boot), .alarm = alarm_new(site->loop, begin, step)};
+    step->options = xstrdup(options);
     step->boot->dials = true;
     add_seat(step, boot);
     alarm_set(step->alarm, 0);
     return step;
 }
 
-bool step_join(struct step *step, const Boot *boot)
+bool step_join(struct step *step, const Boot *boot, const char *options)
 {
     if (step->site->method != METHOD_SLURM || step->begun ||
-        step->boot->host->het_group != boot->host->het_group)
+        step->boot->host->het_group != boot->host->het_group || strcmp(step->options, options) != 0)
         return false;
     add_seat(step, boot);
     return true;

@@ -7,10 +7,10 @@
 
 struct step;
 
-/* The command runs on the loop's next turn. */
-struct step *step_new(const struct site *site, const Boot *boot);
-/* Adds a host to a Slurm step that has not run yet, if both are in one part of the job; else false. */
-bool step_join(struct step *step, const Boot *boot);
+/* The command runs on the loop's next turn. `options` is what grant_options() gives for the host. */
+struct step *step_new(const struct site *site, const Boot *boot, const char *options);
+/* Adds a host to a Slurm step that has not run yet, if one srun can serve both; else false. */
+bool step_join(struct step *step, const Boot *boot, const char *options);
 /* Nothing more is told of the node. With the last one the step is freed, and its command killed. */
 void step_leave(struct step *step, uint32_t node);
 /* NULL until the command runs. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "launch/child.h"
+#include "launch/slurm.h"
 #include "os/loop.h"
 
 enum {
@@ -56,7 +57,7 @@ static void ask(void *ctx)
 {
     static const struct child_ops ops = {.line = on_line, .ended = on_end};
     struct suspension *suspension = ctx;
-    char *job = getenv("SLURM_JOB_ID") ? getenv("SLURM_JOB_ID") : getenv("SLURM_JOBID");
+    char *job = slurm_job_id();
     struct child_spec spec = {.argv = (char *[]){"squeue", "--noheader", "--format=%T", "--jobs", job, NULL},
                               .in = CHILD_NULL,
                               .out = CHILD_LINES,

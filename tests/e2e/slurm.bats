@@ -57,6 +57,16 @@ submit() {
     assert_passes
 }
 
+@test "ranks see all the GPUs that the job has on their host, however it asked for them" {
+    local gpus=(sh -c 'echo "$(hostname) $CUDA_VISIBLE_DEVICES"')
+    capture salloc -Q -N2 --ntasks-per-node=2 --gpus-per-task=1 tutti --gpus-per-rank 1 "${gpus[@]}"
+    assert_lines 'n1 0' 'n1 1' 'n2 0' 'n2 1'
+    capture salloc -Q -N3 --gpus=9 sh -c 'tutti "$@" && tutti -H n2 "$@"' - "${gpus[@]}"
+    assert_lines 'n1 0,1,2,3' 'n2 0,1,2,3' 'n3 0' 'n2 0,1,2,3'
+    capture salloc -Q -N1 --gpus=3 : -N1 -n2 --gpus-per-task=1 : -N1 tutti "${gpus[@]}"
+    assert_lines 'n1 0,1,2' 'n2 0,1' 'n2 0,1' 'n3 '
+}
+
 @test "when srun refuses, its words and the command are shown" {
     capture salloc -Q -N2 env SLURM_JOB_ID=999999 tutti true
     assert_status 125
@@ -155,7 +165,7 @@ END
     cluster_up 0
     cp "$FILE_SANDBOX"/cluster/{munge.key,cgroup.conf} "$CLUSTER_DIR"
     {
-        sed "/^NodeName/d; s|$FILE_SANDBOX/cluster|$CLUSTER_DIR|; s|^SlurmdSpoolDir.*|&.%n|" \
+        sed "/^NodeName/d; /^GresTypes/d; s|$FILE_SANDBOX/cluster|$CLUSTER_DIR|; s|^SlurmdSpoolDir.*|&.%n|" \
             "$FILE_SANDBOX/cluster/slurm.conf"
         echo 'SlurmdPidFile=/run/slurmd.%n.pid'
         echo 'NodeName=s[1-2] NodeHostname=head Port=[7001-7002] CPUs=2'
