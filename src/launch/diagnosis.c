@@ -27,7 +27,8 @@ static const struct {
 
 bool diagnose_is_chatter(const char *line)
 {
-    return starts_with(line, "Warning: Permanently added");
+    return starts_with(line, "Warning: Permanently added") ||
+           strcmp(line, "srun: cluster configuration lacks support for cpu binding") == 0;
 }
 
 bool diagnose_is_crowded(const char *words)

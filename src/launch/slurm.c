@@ -104,6 +104,18 @@ char *slurm_read_loss(const char *line, int *code, struct error *how)
     return NULL;
 }
 
+char *slurm_read_refusal(const char *line, struct error *why)
+{
+    char host[256];
+    int end = 0;
+
+    if (sscanf(line, "srun: error: Task launch for %*s failed on node %255[^: ]: %n", host, &end) != 1 ||
+        !end)
+        return NULL;
+    error_set(why, "srun could not launch its daemon: %s", line + end);
+    return xstrdup(host);
+}
+
 static const Seat *find_seat(const Boot *boot, const char *name)
 {
     const Seat *alike = NULL;

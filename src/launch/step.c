@@ -25,6 +25,7 @@ struct step {
     struct map seats; /* by node: those of the Boot that are still waited for */
     struct alarm *alarm;
     bool begun, telling;
+    bool aborted; /* by srun, for the fault of some hosts; it runs again for the others */
     struct child *child;
     char *command; /* as the user is shown it */
     char *file;    /* holds the Boot */
@@ -84,6 +85,12 @@ static struct error explain_exit(const struct step *step, int code)
     return err;
 }
 
+static void show_command(const struct step *step, struct error *err)
+{
+    error_hint(err, "the command was: %.*s%s", LONGEST_SHOWN_COMMAND, step->command,
+               strlen(step->command) > LONGEST_SHOWN_COMMAND ? "..." : "");
+}
+
 static bool on_line(void *ctx, const char *line)
 {
     struct step *step = ctx;
@@ -92,30 +99,59 @@ static bool on_line(void *ctx, const char *line)
     struct error err;
     int code = -1;
 
-    if (how)
+    if (how) {
         error_set(&err, "%s", how);
-    else if ((host = slurm_read_loss(line, &code, &err)))
+    } else if ((host = slurm_read_refusal(line, &err))) {
+        show_command(step, &err);
         node = node_named(step, host);
+        step->aborted = step->aborted || map_get(&step->seats, node);
+    } else if (!step->aborted && (host = slurm_read_loss(line, &code, &err))) {
+        node = node_named(step, host);
+    }
     if (code >= 0)
         err = explain_exit(step, code);
     free(how);
     free(host);
     if (node != ID_NONE)
         tell_end(step, node, &err);
-    return node != ID_NONE;
+    return node != ID_NONE || diagnose_is_chatter(line);
+}
+
+static void run_again(struct step *step)
+{
+    Boot *boot = step->boot;
+    size_t kept = 0;
+
+    for (size_t i = 0; i < boot->n_seats; i++) {
+        if (map_get(&step->seats, boot->seats[i]->node))
+            boot->seats[kept++] = boot->seats[i];
+        else
+            wire_free(boot->seats[i]);
+    }
+    boot->n_seats = kept;
+    boot->node = boot->seats[0]->node;
+    wire_set(&boot->host->name, boot->seats[0]->host);
+    child_free(step->child);
+    step->child = NULL;
+    step->aborted = false;
+    alarm_set(step->alarm, 0);
 }
 
 static void on_end(void *ctx, int status)
 {
     struct step *step = ctx;
+
+    if (step->aborted) {
+        run_again(step);
+        return;
+    }
     char *words = child_last_words(step->child, 3), *end = child_describe_end(status);
     struct error err;
 
     error_set(&err, "%s %s%s%s", remote_agent_name(step->site->method, step->boot->pool), end,
               words[0] ? ": " : "", words);
     if (WIFEXITED(status) && WEXITSTATUS(status) != 0)
-        error_hint(&err, "the command was: %.*s%s", LONGEST_SHOWN_COMMAND, step->command,
-                   strlen(step->command) > LONGEST_SHOWN_COMMAND ? "..." : "");
+        show_command(step, &err);
     free(words);
     free(end);
     tell_end(step, ID_NONE, &err);
@@ -182,6 +218,7 @@ static bool run(struct step *step, struct error *err)
                               .in = step->file ? CHILD_NULL : input,
                               .out = CHILD_NULL,
                               .fate = CHILD_KILLED};
+    free(step->command);
     step->command = remote_quote(argv.items, argv.count);
     step->child = child_new(step->site->loop, step->site->reaper, &spec, &ops, step, err);
     close(input);

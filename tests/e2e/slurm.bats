@@ -6,7 +6,7 @@ load hosts
 
 setup_file() {
     sandbox_setup_file
-    need ss
+    need nft ss
     slurm_up 3
     : >"$CLUSTER_DIR/home/.ssh/authorized_keys"
 }
@@ -14,6 +14,7 @@ setup_file() {
 queue_is_empty() { [[ -z $(on head squeue -h) ]]; }
 
 teardown() {
+    unwall
     on head scancel --user=root --signal=KILL --full
     eventually queue_is_empty
     sandbox_teardown
@@ -80,6 +81,17 @@ submit() {
     assert_output 125
     assert_says 'matches --interfaces' 'n1, n2: .*must connect to the launcher'
     assert_says_once 'n1, n2: tutti was not found at /missing'
+}
+
+@test "a node whose slurmd does not answer is named, and no other" {
+    background salloc -Q -N3 sh -c 'echo waiting; until [ -e go ]; do sleep 0.05; done; tutti true'
+    await_output waiting
+    wall n1 'tcp dport 6818 reject with tcp reset'
+    touch go
+    finish 40
+    assert_status 125
+    assert_says_once 'cannot start on n1: srun could not launch its daemon: .*[Cc]onnection'
+    refute_says 'cannot start on.*\bn[23]\b'
 }
 
 @test "daemons form a tree, and a lost one does not end the step" {
