@@ -37,7 +37,7 @@ struct dialer {
     bool urgent, knocking;
     struct map calls;
     struct map on_hold; /* overdue calls to the head. New ones in their place would fill its backlog */
-    char *head_address; /* one that has led to the head */
+    char *head_address; /* the last that led to the head, or took the knock on its door */
     bool head_refused, head_may_live; /* in this dial */
     bool head_suspect;                /* it has refused since the last connection */
     struct error err;
@@ -108,16 +108,21 @@ static void fail(struct call *call, int errnum)
     hang_up(call);
 }
 
+static void note_answer(const struct call *call)
+{
+    if (call->node != NODE_HEAD)
+        return;
+    free(call->dialer->head_address);
+    call->dialer->head_address = xstrdup(call->address);
+}
+
 static void on_handshake(void *ctx, struct handshake *handshake, const struct channel *channel)
 {
     struct call *call = ctx;
     struct dialer *dialer = call->dialer;
 
     if (channel) {
-        if (call->node == NODE_HEAD) {
-            free(dialer->head_address);
-            dialer->head_address = xstrdup(call->address);
-        }
+        note_answer(call);
         dialer->head_suspect = false;
         dialer_start(dialer, NULL, 0, false);
         dialer->ops->connected(dialer->ctx, *channel);
@@ -157,6 +162,7 @@ static void on_connect(evutil_socket_t fd, short what, void *arg)
     if (errnum) {
         fail(call, errnum);
     } else if (dialer->knocking) {
+        note_answer(call);
         stop(dialer);
         dialer->ops->knock_heard(dialer->ctx);
     } else {

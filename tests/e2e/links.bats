@@ -208,6 +208,18 @@ ssh_to() { cluster procs "$1" | awk -v h="$2" '$3 == "ssh" && index($0, " " h " 
     assert_clean
 }
 
+@test "a launcher that is killed before any link is on TCP leaves nothing, though one of its addresses is deaf" {
+    on head ip address add 198.19.254.1/32 dev eth0
+    wall head 'ip daddr 198.19.254.1 drop'
+    start -H n1:1 "${IDLE[@]}"
+    await_ready 1
+    kill -KILL "$job"
+    finish
+    within 15 gone "${ready[0]}"
+    on head ip address delete 198.19.254.1/32 dev eth0
+    assert_clean
+}
+
 @test "links find their way among useless addresses, by IPv6 too" {
     local host
     for host in head n1; do
