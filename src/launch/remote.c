@@ -14,7 +14,7 @@ static const char *const commands[] = {
     [METHOD_LSF] = "blaunch", [METHOD_GRID_ENGINE] = "qrsh",
 };
 
-static bool is_installed(const char *command)
+static bool is_on_path(const char *command)
 {
     const char *path = getenv("PATH");
     struct strv folders = {0};
@@ -31,9 +31,32 @@ static bool is_installed(const char *command)
     return found;
 }
 
+/* Adds the command, if there is one. A job's PATH need not hold those of its batch system. */
+static bool find_command(struct strv *argv, enum method method)
+{
+    const char *root = getenv("SGE_ROOT"), *arch = getenv("ARC"), *folder = getenv("LSF_BINDIR");
+
+    if (is_on_path(commands[method])) {
+        strv_add(argv, commands[method]);
+        return true;
+    }
+    char *file = method == METHOD_GRID_ENGINE && root && arch ? xasprintf("%s/bin/%s/qrsh", root, arch)
+                 : method == METHOD_LSF && folder             ? xasprintf("%s/blaunch", folder)
+                                                              : xstrdup("");
+    bool found = access(file, X_OK) == 0;
+    if (found)
+        strv_add(argv, file);
+    free(file);
+    return found;
+}
+
 static enum method if_installed(enum method method, const PoolSpec *pool)
 {
-    return pool->n_agent || is_installed(commands[method]) ? method : METHOD_SSH;
+    struct strv argv = {0};
+    bool installed = pool->n_agent || find_command(&argv, method);
+
+    strv_clear(&argv);
+    return installed ? method : METHOD_SSH;
 }
 
 enum method remote_method(const PoolSpec *pool)
@@ -132,7 +155,7 @@ void remote_add_agent(struct strv *argv, enum method method, const PoolSpec *poo
 {
     if (pool->n_agent)
         strv_extend(argv, pool->agent, pool->n_agent);
-    else
+    else if (method == METHOD_SSH || !find_command(argv, method))
         strv_add(argv, commands[method]);
     strv_extend(argv, pool->agent_args, pool->n_agent_args);
 }

@@ -93,6 +93,17 @@ END
     assert_clean
 }
 
+@test "qrsh and blaunch are found in their system's folder when PATH lacks them" {
+    script sge/bin/lx-amd64/qrsh <<<'echo qrsh >>called; exec "$CLUSTER_DIR/agent" "${@:2}"'
+    script lsf/blaunch <<<'echo blaunch >>called; exec "$CLUSTER_DIR/agent" "$@"'
+    echo 'n1 1 all.q@n1 UNDEFINED' >nodes
+    JOB_ID=1 SGE_ROOT=$PWD/sge ARC=lx-amd64 PE_HOSTFILE=$PWD/nodes launch hostname
+    assert_output n1
+    LSB_JOBID=1 LSF_BINDIR=$PWD/lsf LSB_MCPU_HOSTS='n2 1' launch hostname
+    assert_output n2
+    assert_equal "$(xargs <called)" 'qrsh blaunch'
+}
+
 @test "a daemon refuses orders that are none" {
     capture "$TUTTI" daemon <<<'ffffffff and so on'
     assert_status 125
