@@ -13,6 +13,8 @@
 
 enum {
     LEFTOVER_INTERVAL = 100,
+    SIGTERM_LAG = 1000,         /* between a batch system's hosts */
+    LONGEST_GRACE = 10 * 60000, /* in case its SIGKILL does not follow */
     /* At the end: a thread may be stuck on a file system, and libpmix may be deadlocked. */
     KILL_PATIENCE = 10000,
     PMIX_PATIENCE = 1500,
@@ -310,6 +312,17 @@ void host_receive(struct host *host, const Msg *msg)
         pmi_server_receive(host->pmi, msg);
         pmix_service_receive(host->pmix, msg);
     }
+}
+
+bool host_winds_down(struct host *host, msec_t head_gone_at)
+{
+    msec_t now = clock_now(), until = head_gone_at + (host->terminated ? LONGEST_GRACE : SIGTERM_LAG);
+
+    if (!host->identity.in_allocation || host->worlds.count == 0 || now >= until)
+        return false;
+    node_discard_output(host->node, now);
+    host_rearm(host);
+    return true;
 }
 
 static void kill_everything(struct host *host)

@@ -1,6 +1,7 @@
 /* Runs ranks on this host: joins the node's state machine to processes, pipes, files and libpmix. */
 #pragma once
 
+#include "base/msec.h"
 #include "daemon/uplink.h"
 
 struct host;
@@ -19,6 +20,9 @@ struct host *host_new(struct event_base *loop, struct reaper *reaper, const stru
                       struct error *err);
 /* Takes whatever the head sends, but for Relay and Record. */
 void host_receive(struct host *host, const Msg *msg);
+/* Once the head is gone, and then now and again: whether ranks still have time that a batch system grants.
+ * Slurm kills a launcher as soon as the script around it has died of the SIGTERM that begins that time. */
+bool host_winds_down(struct host *host, msec_t head_gone_at);
 /* Kills every rank and all that ranks left, and removes their files. Spares the children that others
  * have the reaper watch. Nothing is sent afterwards. */
 void host_free(struct host *host);

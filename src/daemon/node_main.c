@@ -6,7 +6,8 @@
 #include "os/loop.h"
 
 enum {
-    LEAST_PATIENCE = 5000
+    LEAST_PATIENCE = 5000,
+    WIND_DOWN_INTERVAL = 100,
 };
 
 struct daemon {
@@ -14,6 +15,9 @@ struct daemon {
     struct uplink *uplink;
     struct host *host;
     struct gate *gate;
+    struct alarm *wind_down;
+    msec_t ended_at; /* when the head ended this node, or was found gone */
+    bool ended, closed;
     char *trouble; /* why it cannot go on */
 };
 
@@ -21,13 +25,14 @@ static void to_head(void *ctx, const ProtobufCMessage *body)
 {
     struct daemon *daemon = ctx;
 
-    uplink_send(daemon->uplink, body);
+    if (!daemon->ended)
+        uplink_send(daemon->uplink, body);
 }
 
 static void on_message(void *ctx, const uint8_t *data, size_t size)
 {
     struct daemon *daemon = ctx;
-    Msg *msg = daemon->host ? msg_unpack(data, size) : NULL;
+    Msg *msg = daemon->host && !daemon->ended ? msg_unpack(data, size) : NULL;
 
     if (msg && (msg->body_case == MSG__BODY_RELAY || msg->body_case == MSG__BODY_RECORD))
         gate_receive(daemon->gate, msg);
@@ -36,26 +41,39 @@ static void on_message(void *ctx, const uint8_t *data, size_t size)
     wire_free(msg);
 }
 
-static void clean_up(struct daemon *daemon, const char *why)
+static void wind_down(void *ctx)
 {
-    if (daemon->host)
-        host_free(daemon->host);
-    gate_free(daemon->gate, why);
+    struct daemon *daemon = ctx;
+
+    if (daemon->host && host_winds_down(daemon->host, daemon->ended_at)) {
+        alarm_set(daemon->wind_down, clock_now() + WIND_DOWN_INTERVAL);
+        return;
+    }
+    host_free(daemon->host);
     daemon->host = NULL;
-    daemon->gate = NULL;
+    if (daemon->closed)
+        event_base_loopbreak(daemon->loop);
 }
 
 static void on_ended(void *ctx, const char *why)
 {
     struct daemon *daemon = ctx;
 
-    clean_up(daemon, why);
+    daemon->ended = true;
+    daemon->ended_at = clock_now();
+    wind_down(daemon);
+    gate_free(daemon->gate, why);
+    daemon->gate = NULL;
     uplink_close(daemon->uplink);
 }
 
 static void on_closed(void *ctx)
 {
-    event_base_loopbreak(((struct daemon *)ctx)->loop);
+    struct daemon *daemon = ctx;
+
+    daemon->closed = true;
+    if (!daemon->host || !daemon->ended)
+        event_base_loopbreak(daemon->loop);
 }
 
 static void on_broken(void *ctx, const char *why)
@@ -85,6 +103,7 @@ static void serve(struct boot *boot, struct keeper *keeper)
     struct sink head = {to_head, &daemon};
     struct error err = {0};
 
+    daemon.wind_down = alarm_new(daemon.loop, wind_down, &daemon);
     daemon.uplink =
         uplink_new(daemon.loop, reaper, boot, &(struct uplink_ops){on_message, on_ended, on_closed}, &daemon);
     daemon.host =
@@ -98,7 +117,9 @@ static void serve(struct boot *boot, struct keeper *keeper)
     } else {
         daemon.trouble = xstrdup(err.text);
     }
-    clean_up(&daemon, NULL);
+    host_free(daemon.host);
+    gate_free(daemon.gate, NULL);
+    alarm_free(daemon.wind_down);
     if (daemon.trouble)
         boot_report_death(boot, daemon.trouble);
     uplink_free(daemon.uplink);

@@ -5,7 +5,8 @@ struct node *node_new(uint32_t id, bool in_allocation, const struct node_ops *op
 {
     struct node *node = xmalloc(sizeof *node);
 
-    *node = (struct node){id, in_allocation, ops, ctx, .deadline = MSEC_NEVER};
+    *node = (struct node){
+        .id = id, .in_allocation = in_allocation, .ops = ops, .ctx = ctx, .deadline = MSEC_NEVER};
     idset_add_range(&node->free_slots, 0, ID_NONE - 1);
     return node;
 }

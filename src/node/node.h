@@ -69,6 +69,8 @@ size_t node_output_room(const struct node *node, uint32_t world, uint32_t rank, 
 /* What one read gave; nothing means the end of the stream. `emptied`: the read found no more. */
 void node_output(struct node *node, uint32_t world, uint32_t rank, int stream, const char *data, size_t size,
                  bool emptied, msec_t now);
+/* No credit can come any more: from now on output is read and dropped. */
+void node_discard_output(struct node *node, msec_t now);
 /* Sends a line in a rank's name. */
 void node_log(struct node *node, uint32_t world, uint32_t rank, int stream, const char *text, msec_t now);
 void node_input_ready(struct node *node, uint32_t world);

@@ -49,6 +49,8 @@ static void emit(void *ctx, const char *data, size_t size, Output__Ending ending
                      .ending = ending,
                      .data = {size, (uint8_t *)data}};
 
+    if (world->node->discarding)
+        return;
     outlet->stream->unpaid += size;
     world->node->ops->send(world->node->ctx, &output.base);
 }
@@ -202,6 +204,21 @@ void node_take_credit(struct node *node, const Credit *credit, msec_t now)
         return;
     outlet.stream->unpaid -= credit->bytes < outlet.stream->unpaid ? credit->bytes : outlet.stream->unpaid;
     review(&outlet, now);
+}
+
+void node_discard_output(struct node *node, msec_t now)
+{
+    node->discarding = true;
+    MAP_EACH (entry, &node->worlds) {
+        struct node_world *world = entry->value;
+
+        for (size_t i = 0; i < 2 * world->count; i++) {
+            struct outlet outlet = outlet_at(world, i);
+
+            outlet.stream->unpaid = 0;
+            review(&outlet, now);
+        }
+    }
 }
 
 void node_keep_errors(struct node_rank *rank, const void *data, size_t size)

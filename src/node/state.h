@@ -52,7 +52,7 @@ struct node_world {
 
 struct node {
     uint32_t id;
-    bool in_allocation;
+    bool in_allocation, discarding;
     const struct node_ops *ops;
     void *ctx;
     struct map worlds;
