@@ -8,8 +8,7 @@ struct blob *blob_new(size_t size)
 {
     struct blob *blob = xmalloc(sizeof *blob + size);
 
-    blob->references = 1;
-    blob->size = size;
+    *blob = (struct blob){.references = 1, .size = size, .data = (uint8_t *)(blob + 1)};
     return blob;
 }
 
@@ -22,6 +21,17 @@ struct blob *blob_of(const void *data, size_t size)
     return blob;
 }
 
+struct blob *blob_part(struct blob *owner, const void *data, size_t size)
+{
+    size_t offset = owner ? (uintptr_t)data - (uintptr_t)owner->data : 0;
+
+    if (!owner || offset > owner->size || size > owner->size - offset)
+        return blob_of(data, size);
+    return xmemdup(
+        &(struct blob){.references = 1, .size = size, .data = owner->data + offset, .whole = blob_ref(owner)},
+        sizeof(struct blob));
+}
+
 struct blob *blob_ref(struct blob *blob)
 {
     blob->references++;
@@ -30,6 +40,10 @@ struct blob *blob_ref(struct blob *blob)
 
 void blob_unref(struct blob *blob)
 {
-    if (blob && --blob->references == 0)
+    while (blob && --blob->references == 0) {
+        struct blob *whole = blob->whole;
+
         free(blob);
+        blob = whole;
+    }
 }

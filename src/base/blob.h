@@ -6,11 +6,14 @@
 
 struct blob {
     size_t references, size;
-    uint8_t data[];
+    uint8_t *data;
+    struct blob *whole; /* of which it is a part; else NULL */
 };
 
 /* The caller fills it, and holds its one reference. */
 struct blob *blob_new(size_t size);
 struct blob *blob_of(const void *data, size_t size);
+/* Shares the bytes if they lie in `owner`, which may be NULL, and copies them otherwise. */
+struct blob *blob_part(struct blob *owner, const void *data, size_t size);
 struct blob *blob_ref(struct blob *blob);
 void blob_unref(struct blob *blob);

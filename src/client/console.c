@@ -226,7 +226,7 @@ static uint64_t speaker(uint32_t world, uint32_t rank)
     return (uint64_t)world << 32 | rank;
 }
 
-static void on_output(struct console *console, const Output *output)
+static void on_output(struct console *console, const Output *output, struct blob *owner)
 {
     struct console_world *world = map_get(&console->worlds, output->world);
     struct console_job *job = world ? map_get(&console->jobs, world->job) : NULL;
@@ -241,7 +241,7 @@ static void on_output(struct console *console, const Output *output)
                                     : NULL,
                                 style->files[stream] && style->files_only ? NULL : console->streams[stream]};
     struct ticket *ticket = xmalloc(sizeof *ticket);
-    struct blob *data = blob_of(output->data.data, output->data.len);
+    struct blob *data = blob_part(owner, output->data.data, output->data.len);
 
     *ticket =
         (struct ticket){.credit = {WIRE(credit), .job = world->job, .world = output->world,
@@ -298,7 +298,8 @@ static void on_launched(struct console *console, const Launched *launched)
         locate_ranks(world, wire);
     for (uint32_t stream = 1; stream <= 2; stream++) /* a rank that says nothing gets its files too */
         for (uint32_t rank = 0; style->files[stream - 1] && rank < wire->size; rank++)
-            on_output(console, &(Output){WIRE(output), .world = wire->id, .rank = rank, .stream = stream});
+            on_output(console, &(Output){WIRE(output), .world = wire->id, .rank = rank, .stream = stream},
+                      NULL);
 }
 
 static void on_drained(struct console *console, uint32_t world)
@@ -308,12 +309,12 @@ static void on_drained(struct console *console, uint32_t world)
         outlet_hush(*outlet, speaker(world, 0), speaker(world, UINT32_MAX));
 }
 
-void console_receive(struct console *console, const Msg *msg)
+void console_receive(struct console *console, const Msg *msg, struct blob *owner)
 {
     struct console_job *job;
 
     if (msg->body_case == MSG__BODY_OUTPUT) {
-        on_output(console, msg->output);
+        on_output(console, msg->output, owner);
     } else if (msg->body_case == MSG__BODY_LAUNCHED) {
         on_launched(console, msg->launched);
     } else if (msg->body_case == MSG__BODY_DRAINED) {

@@ -16,8 +16,8 @@ void console_free(struct console *console);
 /* Borrows `style` until the job is removed. */
 void console_add_job(struct console *console, uint32_t job, const struct output_style *style);
 void console_remove_job(struct console *console, uint32_t job);
-/* Takes Launched, Output, Drained and Flush. */
-void console_receive(struct console *console, const Msg *msg);
+/* Takes Launched, Output, Drained and Flush. `owner` is for blob_part(). */
+void console_receive(struct console *console, const Msg *msg, struct blob *owner);
 
 void console_say(struct console *console, const char *text);
 /* A line that a terminal shows until it is replaced, or removed by an empty one. */

@@ -17,7 +17,7 @@ enum {
     WRITE_SIZE = 256 << 10, /* progress shows after each write */
     COPY_BELOW = 16 << 10,  /* smaller pieces are gathered into one write */
     BATCH_SIZE = 1 << 20,
-    PIPE_SIZE = 1 << 20,
+    PIPE_SIZE = 256 << 10, /* more would not stay in a core's cache */
 };
 
 struct outlet {

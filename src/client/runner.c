@@ -221,7 +221,7 @@ static void on_message(void *ctx, const Msg *msg)
             interrupts_confirmed(runner->interrupts);
         break;
     default:
-        console_receive(runner->console, msg);
+        console_receive(runner->console, msg, session_arriving(runner->session));
         on_job_message(runner, msg);
     }
 }

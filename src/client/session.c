@@ -176,3 +176,8 @@ Answer *session_ask(struct session *session, const Ask *ask, msec_t deadline)
     session->answer = NULL;
     return answer;
 }
+
+struct blob *session_arriving(const struct session *session)
+{
+    return session && session->pool ? pool_arriving(session->pool) : NULL;
+}

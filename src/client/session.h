@@ -26,3 +26,5 @@ const char *session_ended(const struct session *session);
  * called first. The caller frees it with wire_free(). */
 Answer *session_ask(struct session *session, const Ask *ask, msec_t deadline);
 void session_interrupt(struct session *session);
+/* While an Output is being delivered: the owner for blob_part(). */
+struct blob *session_arriving(const struct session *session);

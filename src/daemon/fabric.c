@@ -37,6 +37,7 @@ struct fabric {
     /* The root must not be called back, so what it tells waits here. */
     VEC(struct news) news;
     struct strv story;
+    struct blob *arriving; /* holds the frame that is being received; may be NULL */
     bool closed;
 };
 
@@ -86,7 +87,9 @@ static void on_frame(void *ctx, struct link *link, const struct frame *frame)
 {
     struct fabric *fabric = ctx;
 
+    fabric->arriving = frame ? frame->owner : NULL;
     root_receive(fabric->root, link, frame, clock_now());
+    fabric->arriving = NULL;
     settle(fabric);
 }
 
@@ -146,7 +149,7 @@ static void deliver(void *ctx, uint32_t node, const uint8_t *data, size_t size)
     struct fabric *fabric = ctx;
 
     tell(fabric);
-    fabric->ops->message(fabric->ctx, node, data, size);
+    fabric->ops->message(fabric->ctx, node, data, size, fabric->arriving);
 }
 
 static void note_closed(void *ctx)

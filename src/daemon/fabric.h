@@ -11,7 +11,8 @@ struct fabric;
 
 /* Called from the event loop, never from within a fabric_*() call. They may call any but fabric_free(). */
 struct fabric_ops {
-    void (*message)(void *ctx, uint32_t node, const uint8_t *data, size_t size);
+    /* `owner` is for blob_part(). */
+    void (*message)(void *ctx, uint32_t node, const uint8_t *data, size_t size, struct blob *owner);
     /* `detail` does not name the host, so that equal ones can be grouped. `hint` may be empty. */
     void (*news)(void *ctx, uint32_t node, enum host_news news, const char *detail, const char *hint);
     /* A line for -v. */

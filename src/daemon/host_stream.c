@@ -9,8 +9,8 @@
 enum {
     MAX_TERMINALS = 512, /* a host has about 4,000, for all its users */
     BUSY_READ = 32 << 10,
-    LARGE_PIPE = 512 << 10,
-    MAX_LARGE_PIPES = 32, /* a quarter of what the kernel lets a user have by default */
+    LARGE_PIPE = 256 << 10,
+    MAX_LARGE_PIPES = 64, /* a quarter of what the kernel lets a user have by default */
     PEEK_SIZE = 4096,
 };
 

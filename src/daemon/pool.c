@@ -25,6 +25,7 @@ struct pool {
     struct reaper *reaper;
     struct alarm *alarm, *post;
     VEC(struct blob *) posted; /* by the owner */
+    struct blob *arriving;     /* holds the output that is passing through the head; may be NULL */
     bool closing;
 
     struct state_dir *dir; /* NULL if it cannot be used */
@@ -142,16 +143,32 @@ static void on_relay(struct pool *pool, uint32_t node, const Relay *relay)
         from_client(pool, client, relay->message.data, relay->message.len);
 }
 
-static void on_node_message(void *ctx, uint32_t node, const uint8_t *data, size_t size)
+/* Takes `msg`, which may be NULL. */
+static void take_message(struct pool *pool, uint32_t node, Msg *msg)
 {
-    struct pool *pool = ctx;
-    Msg *msg = pool->closing ? NULL : msg_unpack(data, size);
-
     if (msg && msg->body_case == MSG__BODY_RELAY)
         on_relay(pool, node, msg->relay);
     else if (msg)
         head_node_message(pool->head, node, msg, clock_now());
     wire_free(msg);
+}
+
+static void on_node_message(void *ctx, uint32_t node, const uint8_t *data, size_t size, struct blob *owner)
+{
+    struct pool *pool = ctx;
+    Output output;
+
+    if (pool->closing)
+        return;
+    if (msg_view_output(data, size, &output)) {
+        Msg view = msg_wrap(&output.base);
+
+        pool->arriving = owner;
+        head_node_message(pool->head, node, &view, clock_now());
+        pool->arriving = NULL;
+    } else {
+        take_message(pool, node, msg_unpack(data, size));
+    }
     rearm(pool);
 }
 
@@ -292,4 +309,9 @@ void pool_close(struct pool *pool)
         return;
     pool->closing = true;
     fabric_close(pool->fabric);
+}
+
+struct blob *pool_arriving(const struct pool *pool)
+{
+    return pool->arriving;
 }

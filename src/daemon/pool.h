@@ -29,3 +29,5 @@ void pool_free(struct pool *pool);
 /* From the owner to the head, on the loop's next turn. */
 void pool_send(struct pool *pool, const ProtobufCMessage *body);
 void pool_close(struct pool *pool);
+/* While an Output is being delivered: the owner for blob_part(). */
+struct blob *pool_arriving(const struct pool *pool);

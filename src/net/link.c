@@ -22,8 +22,8 @@ struct link {
     struct evbuffer *output;
     bool writing;
     int write_errno;
-    uint8_t *input;
-    size_t held, capacity;
+    struct blob *input;
+    size_t held;
     size_t needed; /* the size of the frame that `input` begins, if that is known */
     bool reading, freed;
 };
@@ -100,6 +100,23 @@ void link_send(struct link *link, const struct frame *frame)
     link->writing = true;
 }
 
+/* A large frame is read up to the next one's header and no further, so that its bytes are never moved. */
+static size_t next_capacity(const struct link *link)
+{
+    return link->needed < READ_SIZE ? READ_SIZE : link->needed + FRAME_HEADER_SIZE;
+}
+
+/* Moves the held bytes from `start` on to the front of a new buffer. */
+static void renew_input(struct link *link, size_t start, size_t capacity)
+{
+    struct blob *old = link->input;
+
+    link->input = blob_new(capacity);
+    if (link->held)
+        memcpy(link->input->data, old->data + start, link->held);
+    blob_unref(old);
+}
+
 /* False if the bytes are no frame. */
 static bool deliver(struct link *link)
 {
@@ -107,7 +124,7 @@ static bool deliver(struct link *link)
     size_t used = 0;
 
     while (!link->freed) {
-        ssize_t size = frame_parse(link->input + used, link->held - used, &frame);
+        ssize_t size = frame_parse(link->input->data + used, link->held - used, &frame);
 
         if (size < 0)
             return false;
@@ -115,23 +132,24 @@ static bool deliver(struct link *link)
         if (size == 0 || link->needed > link->held - used)
             break;
         used += size;
+        frame.owner =
+            (size_t)size > link->input->size / 2 ? link->input : NULL; /* a small one would pin much */
         link->ops->frame(link->ctx, link, &frame);
     }
     link->held -= used;
-    if (used)
-        memmove(link->input, link->input + used, link->held);
+    if (link->input->references > 1)
+        renew_input(link, used, next_capacity(link));
+    else if (used)
+        memmove(link->input->data, link->input->data + used, link->held);
     return true;
 }
 
-/* A large frame is read up to the next one's header and no further, so that its bytes are never moved. */
 static size_t make_room(struct link *link)
 {
-    size_t size = link->needed < READ_SIZE ? READ_SIZE : link->needed + FRAME_HEADER_SIZE;
+    size_t size = next_capacity(link);
 
-    if (size > link->capacity) {
-        link->input = xreallocarray(link->input, size, 1);
-        link->capacity = size;
-    }
+    if (!link->input || size > link->input->size)
+        renew_input(link, 0, size);
     return size - link->held;
 }
 
@@ -143,7 +161,7 @@ static const char *drain(struct link *link)
 
     while (!link->freed) {
         size_t room = make_room(link);
-        uint8_t *place = link->input + link->held;
+        uint8_t *place = link->input->data + link->held;
         ssize_t got = tls ? tls_read(tls, place, room) : read(link->channel.in, place, room);
 
         if (got == 0)
@@ -196,8 +214,6 @@ struct link *link_new(struct event_base *loop, struct channel channel, const str
                           .writable = event_new(loop, channel.out, EV_WRITE, on_writable, link),
                           .output = evbuffer_new()};
     event_add(link->readable, NULL);
-    if (channel.tls) /* the handshake may have read ahead */
-        event_active(link->readable, EV_READ, 0);
     return link;
 }
 
@@ -214,7 +230,7 @@ void link_free(struct link *link)
     event_free(link->writable);
     evbuffer_free(link->output);
     channel_close(link->channel);
-    free(link->input);
+    blob_unref(link->input);
     free(link);
 }
 

@@ -13,12 +13,12 @@ enum {
 
 /* clang-format off */
 #define OPENSSL_FUNCTIONS(F) \
-    F(BIO_ctrl) F(BIO_f_buffer) F(BIO_int_ctrl) F(BIO_new) F(BIO_new_socket) F(BIO_push) F(ERR_clear_error) \
+    F(BIO_ctrl) F(BIO_f_buffer) F(BIO_new) F(BIO_new_socket) F(BIO_push) F(ERR_clear_error) \
     F(OPENSSL_init_ssl) F(SSL_CTX_ctrl) F(SSL_CTX_free) F(SSL_CTX_new) F(SSL_CTX_set_ciphersuites) \
-    F(SSL_CTX_set_default_read_buffer_len) F(SSL_CTX_set_num_tickets) F(SSL_CTX_set_options) \
+    F(SSL_CTX_set_num_tickets) F(SSL_CTX_set_options) \
     F(SSL_CTX_set_psk_client_callback) F(SSL_CTX_set_psk_server_callback) \
     F(SSL_do_handshake) F(SSL_free) F(SSL_get_error) F(SSL_get_ex_data) F(SSL_get_wbio) F(SSL_has_pending) \
-    F(SSL_new) F(SSL_read) F(SSL_set0_wbio) F(SSL_set_accept_state) F(SSL_set_connect_state) \
+    F(SSL_new) F(SSL_read) F(SSL_set_bio) F(SSL_set_accept_state) F(SSL_set_connect_state) \
     F(SSL_set_ex_data) F(SSL_set_fd) F(SSL_set_verify) F(SSL_write) F(TLS_method)
 /* clang-format on */
 
@@ -99,8 +99,6 @@ static bool prepare(struct tls_context *context, struct error *err)
     openssl.SSL_CTX_set_options(ssl, SSL_OP_IGNORE_UNEXPECTED_EOF);
     openssl.SSL_CTX_ctrl(ssl, SSL_CTRL_MODE,
                          SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER, NULL);
-    openssl.SSL_CTX_ctrl(ssl, SSL_CTRL_SET_READ_AHEAD, 1, NULL);
-    openssl.SSL_CTX_set_default_read_buffer_len(ssl, BUFFER_SIZE);
     context->ssl = ssl;
     return true;
 }
@@ -143,21 +141,23 @@ void tls_free(struct tls *tls)
     free(tls);
 }
 
-static void gather_writes(struct tls *tls)
+/* OpenSSL's own read-ahead would move all that it holds to the front for each record. */
+static void add_buffers(struct tls *tls)
 {
     BIO *buffer = openssl.BIO_new(openssl.BIO_f_buffer());
     BIO *socket = openssl.BIO_new_socket(tls->fd, BIO_NOCLOSE);
 
-    if (!buffer || !socket || openssl.BIO_int_ctrl(buffer, BIO_C_SET_BUFF_SIZE, BUFFER_SIZE, 1) <= 0)
+    if (!buffer || !socket || openssl.BIO_ctrl(buffer, BIO_C_SET_BUFF_SIZE, BUFFER_SIZE, NULL) <= 0)
         abort();
-    openssl.SSL_set0_wbio(tls->ssl, openssl.BIO_push(buffer, socket));
+    openssl.BIO_push(buffer, socket);
+    openssl.SSL_set_bio(tls->ssl, buffer, buffer);
 }
 
 enum tls_progress tls_shake_hands(struct tls *tls)
 {
     switch (openssl.SSL_get_error(tls->ssl, openssl.SSL_do_handshake(tls->ssl))) {
     case SSL_ERROR_NONE:
-        gather_writes(tls);
+        add_buffers(tls);
         return TLS_DONE;
     case SSL_ERROR_WANT_READ:
         return TLS_WANTS_READ;
@@ -205,5 +205,6 @@ int tls_flush(struct tls *tls)
 
 bool tls_has_pending(const struct tls *tls)
 {
-    return openssl.SSL_has_pending(tls->ssl);
+    return openssl.SSL_has_pending(tls->ssl) ||
+           openssl.BIO_ctrl(openssl.SSL_get_wbio(tls->ssl), BIO_CTRL_PENDING, 0, NULL) > 0;
 }

@@ -71,6 +71,44 @@ Msg *msg_unpack(const uint8_t *data, size_t size)
     return msg;
 }
 
+static bool read_varint(const uint8_t **at, const uint8_t *end, uint32_t *value)
+{
+    *value = 0;
+    for (int shift = 0; shift < 32 && *at < end; shift += 7) {
+        uint8_t byte = *(*at)++;
+
+        *value |= (uint32_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return shift < 28 || byte < 0x10;
+    }
+    return false;
+}
+
+bool msg_view_output(const uint8_t *data, size_t size, Output *output)
+{
+    enum {
+        NUMBER = 0,
+        BYTES = 2,
+        DATA_FIELD = 7
+    };
+    const uint8_t *at = data, *end = data + size;
+    uint32_t numbers[DATA_FIELD] = {0}, value;
+
+    if (size == 0 || size > MSG_MAX_SIZE || *at++ != (MSG__BODY_OUTPUT << 3 | BYTES) ||
+        !read_varint(&at, end, &value) || value != (size_t)(end - at))
+        return false;
+    for (int field = 1; field < DATA_FIELD; field++)
+        if (at < end && *at == (field << 3 | NUMBER) && (at++, !read_varint(&at, end, &numbers[field])))
+            return false;
+    if (at == end || *at++ != (DATA_FIELD << 3 | BYTES) || !read_varint(&at, end, &value) ||
+        value != (size_t)(end - at))
+        return false;
+    *output = (Output){
+        WIRE(output),         .job = numbers[1],    .world = numbers[2],   .rank = numbers[3],
+        .stream = numbers[4], .ending = numbers[5], .ordinal = numbers[6], .data = {value, (uint8_t *)at}};
+    return true;
+}
+
 void *wire_new(const ProtobufCMessageDescriptor *type)
 {
     void *message = xmalloc(type->sizeof_message);

@@ -42,6 +42,8 @@ static inline bool msg_is_bulk(const ProtobufCMessage *body)
 struct blob *msg_pack(const ProtobufCMessage *body);
 /* NULL if the bytes are no message. Free it with wire_free(). */
 Msg *msg_unpack(const uint8_t *data, size_t size);
+/* Reads an Output as msg_pack() writes it, without copying its bytes. False for anything else. */
+bool msg_view_output(const uint8_t *data, size_t size, Output *output);
 
 /* A zeroed message of any type on the heap. Whatever it points to must be its own, from malloc. */
 void *wire_new(const ProtobufCMessageDescriptor *type);

@@ -1,4 +1,5 @@
-/* Whatever decodes as a message can be passed on, and decodes again as the same. */
+/* Whatever decodes as a message can be passed on, and decodes again as the same. Output reads the
+ * same with and without a copy. */
 #include <assert.h>
 #include <string.h>
 
@@ -8,7 +9,10 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     Msg *first = msg_unpack(data, size);
+    Output view;
+    bool viewed = msg_view_output(data, size, &view);
 
+    assert(first || !viewed);
     if (!first)
         return 0;
 
@@ -16,7 +20,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     Msg *second = msg_unpack(packed->data, packed->size);
     assert(second && second->body_case == first->body_case);
 
-    struct blob *again = msg_pack(msg_body(second));
+    struct blob *again = msg_pack(viewed ? &view.base : msg_body(second));
     assert(again->size == packed->size && memcmp(again->data, packed->data, packed->size) == 0);
     blob_unref(again);
     blob_unref(packed);
