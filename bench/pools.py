@@ -52,7 +52,7 @@ def rates() -> Iterator[Row]:
     with pool(), prun() as rival:
         clients = {"tutti": [TUTTI, "run", "--pool", "bench", "-n", "1", "true"]} | rival
         loops = {name: sh(" && ".join([shlex.join(argv)] * count)) for name, argv in clients.items()}
-        yield Row("tutti run --pool, one after another", "jobs/s", per_second(count, race(loops, 3)), "prun", at_least=20)
+        yield Row("tutti run --pool, one after another", "jobs/s", per_second(count, race(loops, 9)), "prun", at_least=20)
 
 
 def flatness(work: str, early: list[Usage], late: list[Usage]) -> Iterator[Row]:

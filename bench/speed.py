@@ -29,7 +29,7 @@ def crash() -> Iterator[Row]:
 
 def output_row(title: str, on: list[str] | None, goal: float) -> Row:
     work, size = [program("lines"), "100", "1000000"], 400_000_000
-    fast = race(lines(4, work, on, only=("Hydra",)) | floor(4, work, on), 5, size=size)
+    fast = race(lines(4, work, on, only=("Hydra",)) | floor(4, work, on), 9, size=size)
     slow = {name: argv for name, argv in lines(4, work, on).items() if name not in fast}
     return Row(title, "ms", fast | race(slow, 1, size=size), "Hydra", goal)
 

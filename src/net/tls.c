@@ -141,7 +141,7 @@ void tls_free(struct tls *tls)
     free(tls);
 }
 
-/* OpenSSL's own read-ahead would move all that it holds to the front for each record. */
+/* For both directions. Only now, so that a failed handshake costs no buffers. */
 static void add_buffers(struct tls *tls)
 {
     BIO *buffer = openssl.BIO_new(openssl.BIO_f_buffer());
