@@ -112,7 +112,7 @@ static void renew_input(struct link *link, size_t start, size_t capacity)
     struct blob *old = link->input;
 
     link->input = blob_new(capacity);
-    if (link->held)
+    if (old)
         memcpy(link->input->data, old->data + start, link->held);
     blob_unref(old);
 }
