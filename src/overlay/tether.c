@@ -147,6 +147,9 @@ enum tether_turn tether_dial_failed(struct tether *tether, bool head_refused, co
     set_trouble(tether, why);
     if (!tether->link && (head_refused || !tether->proven) && !tether->ops->on_hold(tether->ctx))
         return TETHER_GIVE_UP;
+    /* An agent's link tells nothing of the network, but a door that once answered and does no more does. */
+    if (tether->silent && tether->proven && tether->link == tether->stdio)
+        tether->give_up_at = msec_min(tether->give_up_at, pace->now + pace->timeout);
     tether->dial_at = pace->now + tether->dial_pause;
     tether->dial_pause = is_urgent(tether) ? msec_min(2 * tether->dial_pause, pace->beat)
                                            : msec_min(4 * tether->dial_pause, LONGEST_PAUSE);

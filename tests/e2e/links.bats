@@ -173,6 +173,15 @@ ssh_to() { cluster procs "$1" | awk -v h="$2" '$3 == "ssh" && index($0, " " h " 
     eventually gone "${ready[0]}"
 }
 
+@test "so does one that is cut off while its link is still ssh's" {
+    start -H n1:1 --host-timeout 2 "${IDLE[@]}"
+    await_ready 1
+    cluster cut n1
+    finish
+    assert_status 125
+    eventually gone "${ready[0]}"
+}
+
 @test "a host whose links all break waits for a stopped launcher" {
     start -H n1:1 --host-timeout 1 "${COUNT[@]}"
     await_ready 1
