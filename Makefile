@@ -59,9 +59,10 @@ deb: all
 clean:
 	rm -rf build
 
-build/build.ninja:
+# Meson finds the sources by their names, so it must look again when one has come or gone.
+build/build.ninja: $(shell find src -type d)
 	@scripts/packages build
-	meson setup build $(MESON_OPTIONS)
+	meson setup $(if $(wildcard $@),--reconfigure) build $(MESON_OPTIONS) $(if $(wildcard $@),>/dev/null)
 
 build/sanitized/build.ninja: | build/build.ninja
 	@scripts/packages mpi test

@@ -33,7 +33,7 @@ libraries += declare_dependency(compile_args: ['-idirafter', dependency('pmix').
 
 schemas = []
 outputs = []
-foreach schema : ['client', 'exchange', 'job', 'msg', 'node', 'tree']
+foreach schema : ['client', 'exchange', 'input', 'job', 'msg', 'node', 'tree']
   schemas += 'src/wire' / schema + '.proto'
   outputs += [schema + '.pb-c.c', schema + '.pb-c.h']
 endforeach
@@ -44,7 +44,8 @@ foreach i : range(schemas.length())
   generated_headers += generated[2 * i + 1]
 endforeach
 
-subdir('src')
+# The Makefile configures again when a directory of sources has changed.
+sources = run_command('sh', '-c', 'find src -name "*.c" ! -path src/cli/main.c | sort', check: true).stdout().split()
 include = include_directories('src', '.')
 core = declare_dependency(
   link_with: static_library('tutti', sources, generated, include_directories: include, dependencies: libraries),

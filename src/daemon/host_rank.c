@@ -133,7 +133,7 @@ void host_report(struct host_rank *rank)
         host_preload_report(rank);
     host_pmi_close(rank);
     pmix_service_rank_ended(host->pmix, exit->world, exit->rank);
-    host_close_event(&rank->input);
+    host_input_close(rank);
     exit->last_errors = host_unread_errors(rank);
     node_rank_ended(host->node, exit, clock_now());
     host_rearm(host);

@@ -6,6 +6,8 @@
 #include "base/buf.h"
 #include "base/map.h"
 #include "daemon/host.h"
+#include "daemon/host_input.h"
+#include "daemon/host_preload.h"
 #include "node/env.h"
 #include "node/node.h"
 #include "os/keeper.h"
@@ -47,7 +49,8 @@ struct host_rank {
     Exit exit;
 
     struct host_stream streams[2];
-    struct event *input, *pmi; /* each owns its descriptor */
+    struct host_input *input; /* NULL unless it is fed through a pipe */
+    struct event *pmi;        /* owns its descriptor */
     struct buf pmi_unsent;
 };
 
@@ -80,14 +83,6 @@ struct host_world {
     bool cancelled, singleton;
 
     bool speaks_pmi;
-};
-
-/* A job's preloaded files. */
-struct host_preload {
-    char *folder, *notes;
-    time_t copied;     /* see os/copies.h */
-    struct map stamps; /* each file's FilePiece.stamp, by name */
-    bool open, reported;
 };
 
 /* Lives from its first message until Clean. */
@@ -173,7 +168,6 @@ bool host_open_streams(struct host_rank *rank, int fds[3]);
 void host_close_streams(struct host_rank *rank);
 void host_watch(void *ctx, uint32_t world, uint32_t rank, int stream, bool on);
 bool host_has_output(void *ctx, uint32_t world, uint32_t rank, int stream);
-ssize_t host_feed(void *ctx, uint32_t world, uint32_t rank_id, const uint8_t *data, size_t size);
 /* Forwards what the rank has written, as far as there is credit. Only before the node knows of its end. */
 void host_pump(struct host_rank *rank);
 /* The end of the standard error that there was no credit for. It lies in the host's scratch. */
@@ -197,17 +191,6 @@ void host_job_remove_later(struct host_job *job, const char *path, bool recursiv
 void host_clean(struct host *host, const Clean *clean);
 /* Goes on with the jobs that are being cleaned. Returns whether any is left. */
 bool host_review_cleaning(struct host *host);
-
-/* host_preload.c */
-void host_store(struct host *host, const FilePiece *piece);
-/* Returns the folder of copies, for ranks. From now on, what is written there outlives the job. */
-const char *host_preload_open(struct host_preload *preload);
-/* Removes the copies. */
-void host_preload_free(struct host_preload *preload);
-/* False if `directory` holds all the originals, as on a shared file system. It may block. */
-bool host_preload_is_needed(const struct host_preload *preload, const char *directory);
-/* Says in the rank's name, once for its job, where the files are that ranks have put among the copies. */
-void host_preload_report(const struct host_rank *rank);
 
 /* host_inspect.c, host_examine.c */
 void host_inspect(struct host *host, const Inspect *inspect);

@@ -1,4 +1,4 @@
-/* The ranks' standard streams. */
+/* The ranks' standard output and error. */
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -32,7 +32,7 @@ void host_close_streams(struct host_rank *rank)
 {
     close_stream(&rank->streams[0]);
     close_stream(&rank->streams[1]);
-    host_close_event(&rank->input);
+    host_input_close(rank);
 }
 
 /* Gives 0 at the end and -1 if nothing is there. A terminal yields only 4 KB at a time. */
@@ -125,29 +125,6 @@ bool host_has_output(void *ctx, uint32_t world, uint32_t rank, int stream)
     return event && pipes_readable(event_get_fd(event));
 }
 
-static void on_input_room(evutil_socket_t fd, short what, void *arg)
-{
-    const struct host_rank *rank = arg;
-
-    node_input_ready(rank->world->host->node, rank->world->id);
-}
-
-ssize_t host_feed(void *ctx, uint32_t world, uint32_t rank_id, const uint8_t *data, size_t size)
-{
-    struct host_rank *rank = host_find(ctx, world, rank_id);
-
-    if (!rank->input)
-        return -1;
-    ssize_t written = size ? write(event_get_fd(rank->input), data, size) : 0;
-    if (!size || (written < 0 && errno != EAGAIN)) {
-        host_close_event(&rank->input);
-        return -1;
-    }
-    if (written < (ssize_t)size)
-        event_add(rank->input, NULL);
-    return written > 0 ? written : 0;
-}
-
 static bool open_output(struct host_rank *rank, int number, int *fd)
 {
     struct host *host = rank->world->host;
@@ -168,27 +145,7 @@ static bool open_output(struct host_rank *rank, int number, int *fd)
     return true;
 }
 
-static bool open_input(struct host_rank *rank, int *fd)
-{
-    const Start *start = rank->world->start;
-    struct host *host = rank->world->host;
-    struct channel channel;
-
-    if (start->spec->stdin_rank != (int32_t)rank->id) {
-        *fd = host->dev_null;
-    } else if (start->inherit_stdin) {
-        *fd = STDIN_FILENO;
-        return !start->restart_count || lseek(STDIN_FILENO, start->spec->stdin_start, SEEK_SET) >= 0;
-    } else {
-        if (!pipes_to_rank(&channel))
-            return false;
-        rank->input = event_new(host->loop, channel.node, EV_WRITE, on_input_room, rank);
-        *fd = channel.rank;
-    }
-    return true;
-}
-
 bool host_open_streams(struct host_rank *rank, int fds[3])
 {
-    return open_input(rank, &fds[0]) && open_output(rank, 1, &fds[1]) && open_output(rank, 2, &fds[2]);
+    return host_input_open(rank, &fds[0]) && open_output(rank, 1, &fds[1]) && open_output(rank, 2, &fds[2]);
 }
