@@ -32,6 +32,12 @@ struct blob *blob_part(struct blob *owner, const void *data, size_t size)
         sizeof(struct blob));
 }
 
+struct blob *blob_held(uint8_t *data, size_t size, atomic_uint *holders)
+{
+    return xmemdup(&(struct blob){.references = 1, .size = size, .data = data, .holders = holders},
+                   sizeof(struct blob));
+}
+
 struct blob *blob_ref(struct blob *blob)
 {
     blob->references++;
@@ -43,6 +49,8 @@ void blob_unref(struct blob *blob)
     while (blob && --blob->references == 0) {
         struct blob *whole = blob->whole;
 
+        if (blob->holders)
+            (*blob->holders)--;
         free(blob);
         blob = whole;
     }

@@ -5,14 +5,13 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/signalfd.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/words.h"
 #include "client/say.h"
 #include "client/session.h"
 #include "os/files.h"
+#include "os/fork.h"
 #include "os/loop.h"
 
 struct server {
@@ -22,7 +21,7 @@ struct server {
     bool ready, shows_progress;
 };
 
-static void on_message(void *ctx, const Msg *msg)
+static void on_message(void *ctx, const Msg *msg, struct blob *packed)
 {
     struct server *server = ctx;
     bool progress = msg->body_case == MSG__BODY_PROGRESS && msg->progress->text && isatty(STDERR_FILENO);
@@ -47,16 +46,8 @@ static void stop(struct server *server, int signo)
 
 static void on_signal(void *ctx, const struct signalfd_siginfo *info)
 {
-    struct sigaction action;
-
-    if (info->ssi_signo != SIGPIPE && sigaction((int)info->ssi_signo, NULL, &action) == 0 &&
-        (info->ssi_signo != SIGHUP || action.sa_handler != SIG_IGN))
+    if (info->ssi_signo != SIGPIPE && (info->ssi_signo != SIGHUP || !signal_is_ignored(SIGHUP)))
         stop(ctx, (int)info->ssi_signo);
-}
-
-static void on_starter_gone(evutil_socket_t fd, short what, void *arg)
-{
-    stop(arg, SIGINT);
 }
 
 static int report_uri(const struct command *command)
@@ -80,7 +71,7 @@ static int await_hosts(struct server *server)
     int status = answer ? (int)answer->status : server->signo ? STATUS_SIGNAL + server->signo : STATUS_TUTTI;
     unsigned long long slots = 0;
 
-    on_message(server, &(Msg)MSG__INIT);
+    on_message(server, &(Msg)MSG__INIT, NULL);
     if (answer && status)
         say("%s", answer->error);
     if (!status && command->report_uri)
@@ -98,71 +89,36 @@ static int await_hosts(struct server *server)
     return status;
 }
 
-static void point_at_null(int fd)
+/* In the foreground: returns the exit status once the pool has stopped. */
+static int await_stop(struct event_base *loop, struct session *session)
 {
-    int null = open("/dev/null", O_RDWR);
-
-    dup2(null, fd);
-    close(null);
+    while (!session_ended(session))
+        event_base_loop(loop, EVLOOP_ONCE);
+    if (!*session_ended(session))
+        return 0;
+    say("lost the pool: %s", session_ended(session));
+    return STATUS_TUTTI;
 }
 
-/* `starter` is a socket to the command that waits for the pool to be ready, or -1. */
-static int serve(const struct command *command, int starter)
+int serve_pool(const struct command *command)
 {
     struct event_base *loop = loop_new();
     struct server server = {.command = command};
     struct signals *signals =
         signals_new(loop, (const int[]){SIGINT, SIGTERM, SIGHUP, SIGPIPE, 0}, on_signal, &server);
-    struct event *starter_gone = event_new(loop, starter, EV_READ, on_starter_gone, &server);
-    struct error err = {0};
 
-    point_at_null(STDIN_FILENO);
-    if (starter >= 0)
-        event_add(starter_gone, NULL);
-    server.session =
-        session_own(loop, &(struct pool_config){.spec = command->pool, .verbose = command->verbose}, &err);
-    if (server.session)
-        session_listen(server.session, on_message, &server);
-    int status = server.session ? await_hosts(&server) : say_error(&err, STATUS_USAGE);
-    event_free(starter_gone);
+    server.session = session_start(loop, &(struct pool_config){.spec = command->pool,
+                                                               .verbose = command->verbose,
+                                                               .detaches = !command->foreground});
+    session_listen(server.session, on_message, &server);
+    int status = await_hosts(&server);
     server.ready = status == 0;
-    if (server.ready && starter >= 0) {
-        point_at_null(STDOUT_FILENO);
-        point_at_null(STDERR_FILENO);
-        write_all(starter, "", 1);
-        close(starter);
-    }
-    while (server.ready && !session_ended(server.session))
-        event_base_loop(loop, EVLOOP_ONCE);
+    if (server.ready && command->foreground)
+        status = await_stop(loop, server.session);
+    else if (server.ready)
+        session_detach(server.session);
     session_free(server.session);
     signals_free(signals);
     event_base_free(loop);
     return status;
-}
-
-int serve_pool(const struct command *command)
-{
-    int ends[2], status;
-    char ready;
-
-    if (command->foreground)
-        return serve(command, -1);
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        die_of_errno("make a socket");
-    signal(SIGCHLD, SIG_DFL);
-    pid_t pid = fork();
-    if (pid < 0)
-        die_of_errno("start the pool");
-    if (pid == 0) { /* it must hold nothing that the caller waits on */
-        setsid();
-        dup2(ends[1], STDERR_FILENO + 1);
-        fcntl(STDERR_FILENO + 1, F_SETFD, FD_CLOEXEC);
-        close_range(STDERR_FILENO + 2, ~0U, 0);
-        return serve(command, STDERR_FILENO + 1);
-    }
-    close(ends[1]);
-    if (read(ends[0], &ready, 1) == 1)
-        return 0;
-    waitpid(pid, &status, 0);
-    return WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_TUTTI;
 }

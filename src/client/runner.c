@@ -197,7 +197,7 @@ static void on_job_message(struct runner *runner, const Msg *msg)
     }
 }
 
-static void on_message(void *ctx, const Msg *msg)
+static void on_message(void *ctx, const Msg *msg, struct blob *packed)
 {
     struct runner *runner = ctx;
 
@@ -221,7 +221,7 @@ static void on_message(void *ctx, const Msg *msg)
             interrupts_confirmed(runner->interrupts);
         break;
     default:
-        console_receive(runner->console, msg, session_arriving(runner->session));
+        console_receive(runner->console, msg, packed);
         on_job_message(runner, msg);
     }
 }
@@ -232,7 +232,7 @@ struct runner *runner_new(const struct runner_config *config, struct error *err)
 
     *runner = (struct runner){.loop = loop_new(), .own = config->own.spec, .quiet = config->quiet};
     runner->interrupts = interrupts_new(runner->loop, &(struct interrupt_ops){on_stop, on_forward}, runner);
-    runner->session = runner->own ? session_own(runner->loop, &config->own, err)
+    runner->session = runner->own ? session_start(runner->loop, &config->own)
                                   : session_join_pool(runner->loop, config->pool_name, err);
     runner->console = console_new(runner->loop, head_of(runner));
     runner->impatience = alarm_new(runner->loop, on_impatience, runner);

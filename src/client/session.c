@@ -2,68 +2,86 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
-#include "control/channel.h"
+#include "launch/child.h"
+#include "net/msg_link.h"
 #include "os/loop.h"
 
 struct session {
     struct event_base *loop;
-    struct pool *pool;
-    struct channel *channel;
-    void (*receive)(void *ctx, const Msg *msg);
+    struct msg_link *link;
+    pid_t head; /* of the command's own, until it has ended or is detached; else 0 */
+    session_receive_fn *receive;
     void *ctx;
     Answer *answer;
     char *farewell;
     bool ended, interrupted;
 };
 
-static void on_message(void *ctx, const Msg *msg)
+static void take(struct session *session, const Msg *msg, struct blob *packed)
 {
-    struct session *session = ctx;
-
     if (msg->body_case == MSG__BODY_ANSWER) {
         wire_free(session->answer);
         session->answer = wire_copy(msg->answer);
     } else if (msg->body_case == MSG__BODY_FAREWELL && !session->farewell) {
         session->farewell = xstrdup(msg->farewell->why);
     } else if (session->receive) {
-        session->receive(session->ctx, msg);
+        session->receive(session->ctx, msg, packed);
     }
 }
 
-static void on_bytes(void *ctx, const uint8_t *data, size_t size)
+static void on_message(void *ctx, struct blob *packed, uint8_t flags)
 {
-    Msg *msg = msg_unpack(data, size);
+    Output output;
 
+    if (msg_view_output(packed->data, packed->size, &output)) {
+        Msg view = msg_wrap(&output.base);
+
+        take(ctx, &view, packed);
+        return;
+    }
+    Msg *msg = msg_unpack(packed->data, packed->size);
     if (msg)
-        on_message(ctx, msg);
+        take(ctx, msg, packed);
     wire_free(msg);
 }
 
 static void on_closed(void *ctx)
 {
-    ((struct session *)ctx)->ended = true;
+    struct session *session = ctx;
+    int status;
+
+    session->ended = true;
+    if (session->head && waitpid(session->head, &status, 0) > 0 && status && !session->farewell) {
+        char *how = child_describe_end(status);
+
+        session->farewell = xasprintf("its head %s", how);
+        free(how);
+    }
+    session->head = 0;
 }
 
-struct session *session_own(struct event_base *loop, const struct pool_config *config, struct error *err)
+static struct session *session_new(struct event_base *loop, int fd, pid_t head)
 {
     struct session *session = xmalloc(sizeof *session);
 
-    *session = (struct session){.loop = loop};
-    session->pool = pool_new(loop, config, &(struct pool_ops){on_message, on_closed}, session, err);
-    if (session->pool)
-        return session;
-    free(session);
-    return NULL;
+    *session = (struct session){.loop = loop, .head = head};
+    session->link = msg_link_new(loop, fd, false, &(struct msg_link_ops){on_message, on_closed}, session);
+    return session;
+}
+
+struct session *session_start(struct event_base *loop, const struct pool_config *config)
+{
+    int fd;
+    pid_t head = pool_fork(config, &fd);
+
+    return session_new(loop, fd, head);
 }
 
 struct session *session_join(struct event_base *loop, int fd)
 {
-    struct session *session = xmalloc(sizeof *session);
-
-    *session = (struct session){.loop = loop};
-    session->channel = channel_new(loop, fd, &(struct channel_ops){on_bytes, on_closed}, session);
-    return session;
+    return session_new(loop, fd, 0);
 }
 
 static int64_t made_at(const struct state_dir *dir, const char *name)
@@ -111,23 +129,27 @@ struct session *session_join_pool(struct event_base *loop, const char *name, str
     return NULL;
 }
 
+void session_detach(struct session *session)
+{
+    session_send(session, &(Leave){WIRE(leave), .pool_stays = true}.base);
+    session->head = 0;
+}
+
 void session_free(struct session *session)
 {
     if (!session)
         return;
-    if (session->pool) {
-        pool_close(session->pool);
-        while (!session->ended)
-            event_base_loop(session->loop, EVLOOP_ONCE);
-    }
-    pool_free(session->pool);
-    channel_free(session->channel);
+    if (session->head)
+        session_send(session, &(Leave){WIRE(leave)}.base);
+    while (session->head)
+        event_base_loop(session->loop, EVLOOP_ONCE);
+    msg_link_free(session->link);
     wire_free(session->answer);
     free(session->farewell);
     free(session);
 }
 
-void session_listen(struct session *session, void (*receive)(void *ctx, const Msg *msg), void *ctx)
+void session_listen(struct session *session, session_receive_fn *receive, void *ctx)
 {
     session->receive = receive;
     session->ctx = ctx;
@@ -135,14 +157,10 @@ void session_listen(struct session *session, void (*receive)(void *ctx, const Ms
 
 void session_send(struct session *session, const ProtobufCMessage *body)
 {
-    if (session->pool) {
-        pool_send(session->pool, body);
-    } else if (!session->ended) {
-        struct blob *packed = msg_pack(body);
+    struct blob *packed = msg_pack(body);
 
-        channel_send(session->channel, packed->data, packed->size);
-        blob_unref(packed);
-    }
+    msg_link_send(session->link, packed, 0);
+    blob_unref(packed);
 }
 
 const char *session_ended(const struct session *session)
@@ -175,9 +193,4 @@ Answer *session_ask(struct session *session, const Ask *ask, msec_t deadline)
     Answer *answer = session->answer;
     session->answer = NULL;
     return answer;
-}
-
-struct blob *session_arriving(const struct session *session)
-{
-    return session && session->pool ? pool_arriving(session->pool) : NULL;
 }

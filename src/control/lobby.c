@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "control/channel.h"
+#include "net/msg_link.h"
 #include "os/loop.h"
 
 enum {
@@ -18,10 +18,11 @@ enum {
 struct visitor {
     struct lobby *lobby;
     uint32_t id;
-    struct channel *channel;
+    struct msg_link *link;
 };
 
 struct lobby {
+    struct event_base *loop;
     const struct state_dir *dir;
     char *socket_name, *link_name;
     struct evconnlistener *listener;
@@ -36,15 +37,15 @@ static void visitor_free(void *value)
 {
     struct visitor *visitor = value;
 
-    channel_free(visitor->channel);
+    msg_link_free(visitor->link);
     free(visitor);
 }
 
-static void on_message(void *ctx, const uint8_t *data, size_t size)
+static void on_message(void *ctx, struct blob *message, uint8_t flags)
 {
     struct visitor *visitor = ctx;
 
-    visitor->lobby->ops.message(visitor->lobby->ctx, visitor->id, data, size);
+    visitor->lobby->ops.message(visitor->lobby->ctx, visitor->id, message);
 }
 
 static void on_closed(void *ctx)
@@ -54,7 +55,8 @@ static void on_closed(void *ctx)
     uint32_t id = visitor->id;
 
     visitor_free(map_remove(&lobby->visitors, id));
-    evconnlistener_enable(lobby->listener);
+    if (lobby->listener)
+        evconnlistener_enable(lobby->listener);
     lobby->ops.gone(lobby->ctx, id);
 }
 
@@ -71,6 +73,17 @@ static void make_room(struct lobby *lobby, int newest)
         evconnlistener_disable(lobby->listener);
 }
 
+uint32_t lobby_adopt(struct lobby *lobby, int fd, bool shares_arena)
+{
+    struct visitor *visitor = xmalloc(sizeof *visitor);
+
+    *visitor = (struct visitor){.lobby = lobby, .id = ++lobby->last_visitor};
+    visitor->link =
+        msg_link_new(lobby->loop, fd, shares_arena, &(struct msg_link_ops){on_message, on_closed}, visitor);
+    map_put(&lobby->visitors, visitor->id, visitor);
+    return visitor->id;
+}
+
 static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *address, int size,
                       void *arg)
 {
@@ -82,11 +95,7 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struc
         close(fd);
         return;
     }
-    struct visitor *visitor = xmalloc(sizeof *visitor);
-    *visitor = (struct visitor){.lobby = lobby, .id = ++lobby->last_visitor};
-    visitor->channel = channel_new(evconnlistener_get_base(listener), fd,
-                                   &(struct channel_ops){on_message, on_closed}, visitor);
-    map_put(&lobby->visitors, visitor->id, visitor);
+    lobby_adopt(lobby, fd, false);
     make_room(lobby, fd);
 }
 
@@ -106,26 +115,27 @@ static void on_retry(void *ctx)
     evconnlistener_enable(lobby->listener);
 }
 
-struct lobby *lobby_open(struct event_base *loop, const struct state_dir *dir, const char *id, uint32_t node,
-                         const struct lobby_ops *ops, void *ctx, struct error *err)
+struct lobby *lobby_new(struct event_base *loop, const struct lobby_ops *ops, void *ctx)
 {
     struct lobby *lobby = xmalloc(sizeof *lobby);
 
-    *lobby = (struct lobby){.dir = dir, .ops = *ops, .ctx = ctx};
+    *lobby = (struct lobby){.loop = loop, .ops = *ops, .ctx = ctx, .retry = alarm_new(loop, on_retry, lobby)};
+    return lobby;
+}
+
+bool lobby_listen(struct lobby *lobby, const struct state_dir *dir, const char *id, uint32_t node,
+                  struct error *err)
+{
+    lobby->dir = dir;
     lobby->socket_name = node == ID_NONE ? xasprintf("%s.sock", id) : xasprintf("%s-%u.sock", id, node);
     struct sockaddr_un address = state_dir_address(dir, lobby->socket_name);
     lobby->listener =
-        evconnlistener_new_bind(loop, on_accept, lobby, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC,
+        evconnlistener_new_bind(lobby->loop, on_accept, lobby, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC,
                                 SOMAXCONN, (struct sockaddr *)&address, sizeof address);
-    if (!lobby->listener) {
-        error_set(err, "cannot listen on %s/%s: %s", dir->path, lobby->socket_name, strerror(errno));
-        free(lobby->socket_name);
-        free(lobby);
-        return NULL;
-    }
+    if (!lobby->listener)
+        return error_set(err, "cannot listen on %s/%s: %s", dir->path, lobby->socket_name, strerror(errno));
     evconnlistener_set_error_cb(lobby->listener, on_accept_error);
-    lobby->retry = alarm_new(loop, on_retry, lobby);
-    return lobby;
+    return true;
 }
 
 void lobby_close(struct lobby *lobby)
@@ -134,8 +144,10 @@ void lobby_close(struct lobby *lobby)
         return;
     if (lobby->link_name)
         unlinkat(lobby->dir->fd, lobby->link_name, 0);
-    unlinkat(lobby->dir->fd, lobby->socket_name, 0);
-    evconnlistener_free(lobby->listener);
+    if (lobby->listener) {
+        unlinkat(lobby->dir->fd, lobby->socket_name, 0);
+        evconnlistener_free(lobby->listener);
+    }
     alarm_free(lobby->retry);
     map_clear(&lobby->visitors, visitor_free);
     free(lobby->socket_name);
@@ -161,16 +173,16 @@ bool lobby_take_name(struct lobby *lobby, const char *pool_name)
     return lobby->link_name != NULL;
 }
 
-void lobby_send(struct lobby *lobby, uint32_t client, const uint8_t *data, size_t size)
+void lobby_send(struct lobby *lobby, uint32_t client, struct blob *message)
 {
     struct visitor *visitor = map_get(&lobby->visitors, client);
 
     if (visitor)
-        channel_send(visitor->channel, data, size);
+        msg_link_send(visitor->link, message, 0);
 }
 
-void lobby_send_all(struct lobby *lobby, const uint8_t *data, size_t size)
+void lobby_send_all(struct lobby *lobby, struct blob *message)
 {
     MAP_EACH (entry, &lobby->visitors)
-        lobby_send(lobby, entry->id, data, size);
+        lobby_send(lobby, entry->id, message);
 }

@@ -3,6 +3,7 @@
 
 #include <event2/event.h>
 
+#include "base/blob.h"
 #include "base/idset.h"
 #include "control/state_dir.h"
 
@@ -10,16 +11,19 @@ struct lobby;
 
 /* Called from the event loop. Clients are numbered from 1. */
 struct lobby_ops {
-    void (*message)(void *ctx, uint32_t client, const uint8_t *data, size_t size);
+    void (*message)(void *ctx, uint32_t client, struct blob *message);
     void (*gone)(void *ctx, uint32_t client);
 };
 
-/* `node` is ID_NONE for the head's. Borrows `dir` for the lobby's life. NULL on failure. */
-struct lobby *lobby_open(struct event_base *loop, const struct state_dir *dir, const char *id, uint32_t node,
-                         const struct lobby_ops *ops, void *ctx, struct error *err);
+struct lobby *lobby_new(struct event_base *loop, const struct lobby_ops *ops, void *ctx);
+/* Takes a socket that is connected already, and returns the client's number. */
+uint32_t lobby_adopt(struct lobby *lobby, int fd, bool shares_arena);
+/* `node` is ID_NONE for the head's. Borrows `dir` for the lobby's life. */
+bool lobby_listen(struct lobby *lobby, const struct state_dir *dir, const char *id, uint32_t node,
+                  struct error *err);
 void lobby_close(struct lobby *lobby);
 /* Lets clients find the lobby by a pool's name. False if a live pool has that name. */
 bool lobby_take_name(struct lobby *lobby, const char *pool_name);
 /* Passes over a client that has gone. */
-void lobby_send(struct lobby *lobby, uint32_t client, const uint8_t *data, size_t size);
-void lobby_send_all(struct lobby *lobby, const uint8_t *data, size_t size);
+void lobby_send(struct lobby *lobby, uint32_t client, struct blob *message);
+void lobby_send_all(struct lobby *lobby, struct blob *message);

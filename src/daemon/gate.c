@@ -13,16 +13,17 @@ struct gate {
     struct map running; /* job id -> JobStatus */
 };
 
-static void on_message(void *ctx, uint32_t client, const uint8_t *data, size_t size)
+static void on_message(void *ctx, uint32_t client, struct blob *message)
 {
     struct gate *gate = ctx;
 
-    sink_send(gate->head, &(Relay){WIRE(relay), .client = client, .message = {size, (uint8_t *)data}}.base);
+    sink_send(gate->head,
+              &(Relay){WIRE(relay), .client = client, .message = {message->size, message->data}}.base);
 }
 
 static void on_gone(void *ctx, uint32_t client)
 {
-    on_message(ctx, client, NULL, 0);
+    sink_send(((struct gate *)ctx)->head, &(Relay){WIRE(relay), .client = client}.base);
 }
 
 struct gate *gate_new(struct event_base *loop, const struct boot *boot, struct sink head)
@@ -33,10 +34,8 @@ struct gate *gate_new(struct event_base *loop, const struct boot *boot, struct s
         return NULL;
     struct gate *gate = xmalloc(sizeof *gate);
     *gate = (struct gate){.id = boot->id, .dir = state_dir_open(&ignored), .head = head};
-    if (gate->dir)
-        gate->lobby = lobby_open(loop, gate->dir, boot->id, boot->node,
-                                 &(struct lobby_ops){on_message, on_gone}, gate, &ignored);
-    if (!gate->lobby) {
+    gate->lobby = lobby_new(loop, &(struct lobby_ops){on_message, on_gone}, gate);
+    if (!gate->dir || !lobby_listen(gate->lobby, gate->dir, boot->id, boot->node, &ignored)) {
         gate_free(gate, NULL);
         return NULL;
     }
@@ -48,7 +47,10 @@ struct gate *gate_new(struct event_base *loop, const struct boot *boot, struct s
 void gate_receive(struct gate *gate, const Msg *msg)
 {
     if (gate && msg->body_case == MSG__BODY_RELAY) {
-        lobby_send(gate->lobby, msg->relay->client, msg->relay->message.data, msg->relay->message.len);
+        struct blob *message = blob_of(msg->relay->message.data, msg->relay->message.len);
+
+        lobby_send(gate->lobby, msg->relay->client, message);
+        blob_unref(message);
     } else if (gate && msg->record->status) {
         const JobStatus *status = msg->record->status;
 
@@ -72,7 +74,7 @@ static void say_farewell(struct gate *gate, const char *why)
     if (head >= 0)
         close(head);
     free(head_socket);
-    lobby_send_all(gate->lobby, packed->data, packed->size);
+    lobby_send_all(gate->lobby, packed);
     blob_unref(packed);
 }
 

@@ -1,7 +1,10 @@
 #include "daemon/pool.h"
 
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "control/lobby.h"
@@ -9,41 +12,31 @@
 #include "daemon/fabric.h"
 #include "daemon/node_main.h"
 #include "head/head.h"
+#include "os/arena.h"
+#include "os/fork.h"
 #include "os/loop.h"
 #include "plan/spawn.h"
 
-#define OWNER head_client_at(ID_NONE, UINT32_MAX) /* the lobby counts from 1 */
-
 struct pool {
     struct pool_config config;
-    struct pool_ops ops;
-    void *ctx;
+    struct event_base *loop;
+    uint32_t owner; /* the client that has started this head; 0 once it has left */
     char id[9], secret[25], host[HOST_NAME_MAX + 1];
 
     struct head *head;
     struct fabric *fabric;
     struct reaper *reaper;
-    struct alarm *alarm, *post;
-    VEC(struct blob *) posted; /* by the owner */
-    struct blob *arriving;     /* holds the output that is passing through the head; may be NULL */
+    struct alarm *alarm;
+    struct blob *arriving; /* holds the output that is passing through the head; may be NULL */
     bool closing;
 
     struct state_dir *dir; /* NULL if it cannot be used */
     struct lobby *lobby;
-    struct error no_lobby;
 };
 
 static void rearm(struct pool *pool)
 {
     alarm_set(pool->alarm, pool->closing ? MSEC_NEVER : head_deadline(pool->head));
-}
-
-static void tell_owner(struct pool *pool, const char *text)
-{
-    Notice notice = {WIRE(notice), .text = (char *)text};
-    Msg msg = msg_wrap(&notice.base);
-
-    pool->ops.message(pool->ctx, &msg);
 }
 
 static void to_nodes(void *ctx, const struct idset *nodes, const ProtobufCMessage *body)
@@ -60,20 +53,20 @@ static void to_client(void *ctx, uint64_t client, const ProtobufCMessage *body)
 {
     struct pool *pool = ctx;
     uint32_t node = head_node_of_client(client), number = (uint32_t)client;
+    struct blob *packed =
+        pool->arriving && body->descriptor == &output__descriptor ? blob_ref(pool->arriving) : msg_pack(body);
 
-    if (client == OWNER) {
-        Msg msg = msg_wrap(body);
-
-        pool->ops.message(pool->ctx, &msg);
-        return;
-    }
-    struct blob *packed = msg_pack(body);
     if (node == ID_NONE)
-        lobby_send(pool->lobby, number, packed->data, packed->size);
+        lobby_send(pool->lobby, number, packed);
     else
         to_nodes(pool, IDSET_OF(node),
                  &(Relay){WIRE(relay), .client = number, .message = {packed->size, packed->data}}.base);
     blob_unref(packed);
+}
+
+static void tell_owner(struct pool *pool, const char *text)
+{
+    to_client(pool, head_client_at(ID_NONE, pool->owner), &(Notice){WIRE(notice), .text = (char *)text}.base);
 }
 
 static void add_hosts(void *ctx, HostSpec *const *hosts, size_t count)
@@ -94,9 +87,14 @@ static void record(void *ctx, const JobStatus *status)
         records_keep(pool->dir, status);
 }
 
-static void stopped(void *ctx)
+static void close_pool(void *ctx)
 {
-    pool_close(ctx);
+    struct pool *pool = ctx;
+
+    if (pool->closing)
+        return;
+    pool->closing = true;
+    fabric_close(pool->fabric);
 }
 
 static const struct head_ops head_ops = {.to_nodes = to_nodes,
@@ -105,13 +103,26 @@ static const struct head_ops head_ops = {.to_nodes = to_nodes,
                                          .dismiss = dismiss,
                                          .translate_spawn = spawn_translate,
                                          .record = record,
-                                         .stopped = stopped};
+                                         .stopped = close_pool};
+
+static void on_owner_leaves(struct pool *pool, const Leave *leave)
+{
+    pool->owner = 0;
+    if (!leave->pool_stays) {
+        close_pool(pool);
+        return;
+    }
+    point_at_null(STDOUT_FILENO);
+    point_at_null(STDERR_FILENO);
+}
 
 static void from_client(struct pool *pool, uint64_t client, const uint8_t *data, size_t size)
 {
     Msg *msg = pool->closing ? NULL : msg_unpack(data, size);
 
-    if (msg)
+    if (msg && msg->body_case == MSG__BODY_LEAVE && client == head_client_at(ID_NONE, pool->owner))
+        on_owner_leaves(pool, msg->leave);
+    else if (msg)
         head_client_message(pool->head, client, msg, clock_now());
     wire_free(msg);
     rearm(pool);
@@ -123,14 +134,22 @@ static void client_gone(struct pool *pool, uint64_t client)
     rearm(pool);
 }
 
-static void on_lobby_message(void *ctx, uint32_t client, const uint8_t *data, size_t size)
+static void on_lobby_message(void *ctx, uint32_t client, struct blob *message)
 {
-    from_client(ctx, head_client_at(ID_NONE, client), data, size);
+    from_client(ctx, head_client_at(ID_NONE, client), message->data, message->size);
 }
 
+/* An owner that goes without a Leave was killed. The nodes know best what to do when they lose the head, such
+ * as to leave ranks the time that a batch system grants. */
 static void on_lobby_gone(void *ctx, uint32_t client)
 {
-    client_gone(ctx, head_client_at(ID_NONE, client));
+    struct pool *pool = ctx;
+
+    if (client == pool->owner && !pool->config.detaches)
+        _exit(STATUS_TUTTI);
+    if (client == pool->owner)
+        close_pool(pool);
+    client_gone(pool, head_client_at(ID_NONE, client));
 }
 
 static void on_relay(struct pool *pool, uint32_t node, const Relay *relay)
@@ -163,8 +182,9 @@ static void on_node_message(void *ctx, uint32_t node, const uint8_t *data, size_
     if (msg_view_output(data, size, &output)) {
         Msg view = msg_wrap(&output.base);
 
-        pool->arriving = owner;
+        pool->arriving = blob_part(owner, data, size);
         head_node_message(pool->head, node, &view, clock_now());
+        blob_unref(pool->arriving);
         pool->arriving = NULL;
     } else {
         take_message(pool, node, msg_unpack(data, size));
@@ -199,7 +219,7 @@ static void on_closed(void *ctx)
 {
     struct pool *pool = ctx;
 
-    pool->ops.closed(pool->ctx);
+    event_base_loopbreak(pool->loop);
 }
 
 static const struct fabric_ops fabric_ops = {.message = on_node_message,
@@ -216,102 +236,109 @@ static void on_alarm(void *ctx)
     rearm(pool);
 }
 
-static void on_post(void *ctx)
+static void on_signal(void *ctx, const struct signalfd_siginfo *info)
 {
     struct pool *pool = ctx;
+    Ask stop = {WIRE(ask), .what = ASK__WHAT__STOP};
+    Msg msg = msg_wrap(&stop.base);
 
-    if (*pool->no_lobby.text) {
-        error_prefix(&pool->no_lobby, "tutti ps, wait and kill will not find this launch: ");
-        tell_owner(pool, pool->no_lobby.text);
-        pool->no_lobby = (struct error){0};
-    }
-    for (size_t i = 0; i < pool->posted.count; i++) {
-        struct blob *packed = pool->posted.items[i];
-
-        from_client(pool, OWNER, packed->data, packed->size);
-        blob_unref(packed);
-    }
-    pool->posted.count = 0;
+    if (pool->closing || (info->ssi_signo == SIGHUP && signal_is_ignored(SIGHUP)))
+        return;
+    head_client_message(pool->head, 0, &msg, clock_now());
+    rearm(pool);
 }
 
-static bool open_lobby(struct pool *pool, struct event_base *loop, struct error *err)
+static bool listen_for_clients(struct pool *pool, struct error *err)
 {
     const char *name = pool->config.spec->name;
 
     pool->dir = state_dir_open(err);
-    if (pool->dir)
-        pool->lobby = lobby_open(loop, pool->dir, pool->id, ID_NONE,
-                                 &(struct lobby_ops){on_lobby_message, on_lobby_gone}, pool, err);
-    if (!pool->lobby || !*name || lobby_take_name(pool->lobby, name))
-        return pool->lobby != NULL;
+    if (!pool->dir || !lobby_listen(pool->lobby, pool->dir, pool->id, ID_NONE, err))
+        return false;
+    if (!*name || lobby_take_name(pool->lobby, name))
+        return true;
     error_set(err, "a pool named %s is running already", name);
     return error_hint(err, "choose another name, or stop it: tutti pool stop %s", name);
 }
 
-struct pool *pool_new(struct event_base *loop, const struct pool_config *config, const struct pool_ops *ops,
-                      void *ctx, struct error *err)
+static void serve(struct pool *pool)
 {
-    struct pool *pool = xmalloc(sizeof *pool);
-    bool named = *config->spec->name;
+    const PoolSpec *spec = pool->config.spec;
+    struct signals *signals =
+        pool->config.detaches
+            ? signals_new(pool->loop, (const int[]){SIGINT, SIGTERM, SIGHUP, 0}, on_signal, pool)
+            : NULL;
+    struct error err = {0};
 
-    *pool = (struct pool){.config = *config, .ops = *ops, .ctx = ctx};
-    snprintf(pool->id, sizeof pool->id, "%08x", arc4random());
-    snprintf(pool->secret, sizeof pool->secret, "%08x%08x%08x", arc4random(), arc4random(), arc4random());
-    gethostname(pool->host, sizeof pool->host);
-    if (named && !open_lobby(pool, loop, err)) {
-        pool_free(pool);
-        return NULL;
-    }
-    pool->alarm = alarm_new(loop, on_alarm, pool);
-    pool->post = alarm_new(loop, on_post, pool);
-    pool->reaper = reaper_new(loop);
-    pool->fabric = fabric_new(loop, pool->reaper, config->spec, pool->id, node_main, &fabric_ops, pool);
-    pool->head = head_new(&(struct head_config){.pool = config->spec,
+    pool->alarm = alarm_new(pool->loop, on_alarm, pool);
+    pool->reaper = reaper_new(pool->loop);
+    pool->fabric = fabric_new(pool->loop, pool->reaper, spec, pool->id, node_main, &fabric_ops, pool);
+    pool->head = head_new(&(struct head_config){.pool = spec,
                                                 .id = pool->id,
                                                 .secret = pool->secret,
                                                 .host = pool->host,
-                                                .shared = config->spec->shared,
+                                                .shared = spec->shared,
                                                 .wall_offset = clock_wall() - clock_now()},
                           &head_ops, pool, clock_now());
-    if (!named) /* while the nodes start */
-        open_lobby(pool, loop, &pool->no_lobby);
+    /* A pool without a name can do without its socket, and opens it while the nodes start. */
+    if (!*spec->name && !listen_for_clients(pool, &err)) {
+        error_prefix(&err, "tutti ps, wait and kill will not find this launch: ");
+        tell_owner(pool, err.text);
+    }
     rearm(pool);
-    return pool;
-}
-
-void pool_free(struct pool *pool)
-{
-    if (!pool)
-        return;
-    lobby_close(pool->lobby);
-    state_dir_free(pool->dir);
+    event_base_dispatch(pool->loop);
     head_free(pool->head);
-    if (pool->fabric)
-        fabric_free(pool->fabric);
+    fabric_free(pool->fabric);
     reaper_free(pool->reaper);
     alarm_free(pool->alarm);
-    alarm_free(pool->post);
-    VEC_EACH (packed, &pool->posted)
-        blob_unref(*packed);
-    VEC_CLEAR(&pool->posted);
-    free(pool);
+    signals_free(signals);
 }
 
-void pool_send(struct pool *pool, const ProtobufCMessage *body)
+static void refuse_to_start(struct pool *pool, const struct error *err)
 {
-    VEC_PUSH(&pool->posted, msg_pack(body));
-    alarm_set(pool->post, 0);
+    char *text = xasprintf("%s\n%s", err->text, err->hint);
+
+    to_client(pool, head_client_at(ID_NONE, pool->owner),
+              &(Answer){WIRE(answer), .status = STATUS_USAGE, .error = text}.base);
+    free(text);
 }
 
-void pool_close(struct pool *pool)
+static void head_main(const struct pool_config *config, int owner)
 {
-    if (pool->closing)
-        return;
-    pool->closing = true;
-    fabric_close(pool->fabric);
+    struct pool pool = {.config = *config, .loop = loop_new()};
+    struct error err = {0};
+
+    snprintf(pool.id, sizeof pool.id, "%08x", arc4random());
+    snprintf(pool.secret, sizeof pool.secret, "%08x%08x%08x", arc4random(), arc4random(), arc4random());
+    gethostname(pool.host, sizeof pool.host);
+    pool.lobby = lobby_new(pool.loop, &(struct lobby_ops){on_lobby_message, on_lobby_gone}, &pool);
+    pool.owner = lobby_adopt(pool.lobby, owner, true);
+    if (*config->spec->name && !listen_for_clients(&pool, &err))
+        refuse_to_start(&pool, &err);
+    else
+        serve(&pool);
+    lobby_close(pool.lobby);
+    state_dir_free(pool.dir);
+    event_base_free(pool.loop);
 }
 
-struct blob *pool_arriving(const struct pool *pool)
+pid_t pool_fork(const struct pool_config *config, int *fd)
 {
-    return pool->arriving;
+    pid_t owner = getpid();
+
+    arena_open();
+    signal(SIGCHLD, SIG_DFL); /* if it came ignored, the kernel would discard the head's status */
+    pid_t pid = fork_with_socket(fd);
+    if (pid < 0)
+        die_of_errno("start the head");
+    if (pid > 0)
+        return pid;
+    if (config->detaches)
+        setsid();
+    else if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != owner)
+        _exit(STATUS_TUTTI);
+    if (*config->spec->name)
+        point_at_null(STDIN_FILENO);
+    head_main(config, *fd);
+    exit(0);
 }

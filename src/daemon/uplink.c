@@ -172,6 +172,8 @@ struct uplink *uplink_new(struct event_base *loop, struct reaper *reaper, struct
     uplink->alarm = alarm_new(loop, on_alarm, uplink);
     if (first->in >= 0)
         link = relay_adopt(&uplink->relay, (struct channel){first->in, first->out, NULL});
+    if (boot->forked)
+        link_share_arena(link);
     first->in = first->out = -1;
     uplink->branch = branch_new(first->orders, link, &branch_ops, uplink, clock_now());
     settle(uplink);

@@ -1,9 +1,11 @@
 #include "net/link.h"
+#include "os/arena.h"
 
 #include <errno.h>
 #include <event2/buffer.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <unistd.h>
 
 enum {
@@ -20,7 +22,7 @@ struct link {
     void *ctx;
     struct event *readable, *writable;
     struct evbuffer *output;
-    bool writing;
+    bool writing, shares_arena;
     int write_errno;
     struct blob *input;
     size_t held;
@@ -36,6 +38,21 @@ void channel_close(struct channel channel)
         close(channel.out);
 }
 
+/* As evbuffer_write(), but a socket whose peer has gone raises no SIGPIPE. */
+static int write_plain(struct link *link)
+{
+    struct iovec parts[64];
+
+    if (link->channel.out != link->channel.in)
+        return evbuffer_write(link->output, link->channel.out);
+    size_t count = evbuffer_peek(link->output, -1, NULL, parts, COUNT_OF(parts));
+    struct msghdr message = {.msg_iov = parts,
+                             .msg_iovlen = count < COUNT_OF(parts) ? count : COUNT_OF(parts)};
+    ssize_t sent = sendmsg(link->channel.out, &message, MSG_NOSIGNAL);
+
+    return sent < 0 ? -1 : evbuffer_drain(link->output, sent);
+}
+
 /* 0, or the errno that stopped it. */
 static int flush(struct link *link)
 {
@@ -44,7 +61,7 @@ static int flush(struct link *link)
 
     while (evbuffer_get_length(link->output)) {
         if (!tls) {
-            if (evbuffer_write(link->output, link->channel.out) < 0)
+            if (write_plain(link) < 0)
                 return errno;
             continue;
         }
@@ -76,14 +93,12 @@ static void release(const void *data, size_t size, void *blob)
     blob_unref(blob);
 }
 
-void link_send(struct link *link, const struct frame *frame)
+static void enqueue(struct link *link, const struct frame *frame)
 {
     size_t ranges_size = (size_t)frame->range_count * FRAME_RANGE_SIZE;
     bool shared = frame->owner && frame->size >= WORTH_SHARING;
     uint8_t header[FRAME_HEADER_SIZE];
 
-    if (link->write_errno || (frame->type == FRAME_BEAT && link->writing))
-        return;
     frame_write_header(frame, header);
     if (evbuffer_expand(link->output, sizeof header + ranges_size + (shared ? 0 : frame->size)) < 0)
         abort();
@@ -98,6 +113,33 @@ void link_send(struct link *link, const struct frame *frame)
     if (!link->writing)
         event_active(link->writable, EV_WRITE, 0);
     link->writing = true;
+}
+
+void link_send(struct link *link, const struct frame *frame)
+{
+    struct frame lent = *frame;
+    struct arena_span span;
+
+    if (link->write_errno || (frame->type == FRAME_BEAT && link->writing))
+        return;
+    if (link->shares_arena && arena_lend(frame->data, frame->size, &span)) {
+        lent.flags |= FRAME_ARENA;
+        lent.data = (const uint8_t *)&span;
+        lent.size = sizeof span;
+    }
+    enqueue(link, &lent);
+}
+
+void link_share_arena(struct link *link)
+{
+    link->shares_arena = true;
+}
+
+void link_flush(struct link *link, int timeout_ms)
+{
+    while (link->writing && !link->write_errno && flush(link) == EAGAIN &&
+           poll(&(struct pollfd){.fd = link->channel.out, .events = POLLOUT}, 1, timeout_ms) > 0)
+        continue;
 }
 
 /* A large frame is read up to the next one's header and no further, so that its bytes are never moved. */
@@ -117,6 +159,25 @@ static void renew_input(struct link *link, size_t start, size_t capacity)
     blob_unref(old);
 }
 
+/* False if the frame holds no span of the arena. */
+static bool deliver_from_arena(struct link *link, struct frame frame)
+{
+    struct arena_span span;
+
+    if (frame.size != sizeof span)
+        return false;
+    memcpy(&span, frame.data, sizeof span);
+    struct blob *bytes = frame.owner = arena_accept(span);
+    if (!bytes)
+        return false;
+    frame.flags &= ~FRAME_ARENA;
+    frame.data = bytes->data;
+    frame.size = bytes->size;
+    link->ops->frame(link->ctx, link, &frame);
+    blob_unref(bytes);
+    return true;
+}
+
 /* False if the bytes are no frame. */
 static bool deliver(struct link *link)
 {
@@ -134,7 +195,10 @@ static bool deliver(struct link *link)
         used += size;
         frame.owner =
             (size_t)size > link->input->size / 2 ? link->input : NULL; /* a small one would pin much */
-        link->ops->frame(link->ctx, link, &frame);
+        if (!(frame.flags & FRAME_ARENA))
+            link->ops->frame(link->ctx, link, &frame);
+        else if (!deliver_from_arena(link, frame))
+            return false;
     }
     link->held -= used;
     if (link->input->references > 1)

@@ -1,4 +1,4 @@
-/* Frames over a pair of pipes, a socket, or TLS. SIGPIPE must be ignored. */
+/* Frames over a pair of pipes, a socket, or TLS. For pipes and TLS, SIGPIPE must be ignored. */
 #pragma once
 
 #include <event2/event.h>
@@ -31,5 +31,9 @@ struct link *link_new(struct event_base *loop, struct channel channel, const str
 void link_free(struct link *link);
 /* Queues a frame, to be written when the current callback is over. */
 void link_send(struct link *link, const struct frame *frame);
+/* The peer has this process's arena (os/arena.h), so data that lies there need not be copied. */
+void link_share_arena(struct link *link);
+/* Writes what is queued, for as long as the peer takes some of it within `timeout_ms`. */
+void link_flush(struct link *link, int timeout_ms);
 /* Whether TCP has been asking the other host in vain. One whose process is merely stopped still answers. */
 bool link_is_unreachable(const struct link *link);

@@ -36,6 +36,9 @@ enum {
     FRAME_CONTROL = 2,  /* the message is the tree's own */
     FRAME_PROVEN = 4,   /* the node that sends it can dial */
     FRAME_PRESSING = 8, /* its sender waits for the acknowledgement */
+    /* These two pass only between the processes of one host. */
+    FRAME_BULK = 64,   /* the message is one of which msg_is_bulk() holds */
+    FRAME_ARENA = 128, /* the data is a struct arena_span, which the link replaces by its bytes */
 };
 
 struct frame {

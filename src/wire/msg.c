@@ -24,13 +24,18 @@ ProtobufCMessage *msg_body(const Msg *msg)
     return &msg->output->base;
 }
 
-struct blob *msg_pack(const ProtobufCMessage *body)
+struct blob *msg_pack_with(const ProtobufCMessage *body, struct blob *(*allocate)(size_t size))
 {
     Msg msg = msg_wrap(body);
-    struct blob *blob = blob_new(msg__get_packed_size(&msg));
+    struct blob *blob = allocate(msg__get_packed_size(&msg));
 
     msg__pack(&msg, blob->data);
     return blob;
+}
+
+struct blob *msg_pack(const ProtobufCMessage *body)
+{
+    return msg_pack_with(body, blob_new);
 }
 
 /* protobuf-c lets an unknown field with the number 0 in, and then packs what it cannot unpack again. */

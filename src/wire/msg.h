@@ -40,6 +40,8 @@ static inline bool msg_is_bulk(const ProtobufCMessage *body)
 }
 
 struct blob *msg_pack(const ProtobufCMessage *body);
+/* The same, with `allocate` in the place of blob_new(). */
+struct blob *msg_pack_with(const ProtobufCMessage *body, struct blob *(*allocate)(size_t size));
 /* NULL if the bytes are no message. Free it with wire_free(). */
 Msg *msg_unpack(const uint8_t *data, size_t size);
 /* Reads an Output as msg_pack() writes it, without copying its bytes. False for anything else. */
