@@ -33,7 +33,7 @@ libraries += declare_dependency(compile_args: ['-idirafter', dependency('pmix').
 
 schemas = []
 outputs = []
-foreach schema : ['client', 'exchange', 'input', 'job', 'msg', 'node', 'tree']
+foreach schema : ['client', 'exchange', 'input', 'job', 'msg', 'node', 'supervisor', 'tree']
   schemas += 'src/wire' / schema + '.proto'
   outputs += [schema + '.pb-c.c', schema + '.pb-c.h']
 endforeach

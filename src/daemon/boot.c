@@ -111,7 +111,7 @@ struct boot *boot_receive(struct error *err)
     return boot;
 }
 
-void boot_leave_to_node(struct boot *boot)
+static void close_first_link(struct boot *boot)
 {
     struct boot_link *link = boot->link;
 
@@ -124,7 +124,7 @@ void boot_free(struct boot *boot)
 {
     if (!boot)
         return;
-    boot_leave_to_node(boot);
+    close_first_link(boot);
     close(boot->link->notes);
     wire_free(boot->link->orders);
     free(boot->link);
@@ -163,8 +163,12 @@ static void on_failed(void *ctx, bool head_refused, const char *why)
 }
 
 /* The agent that carries standard error may be gone with a lost relay. */
-static void call_ancestor(const Boot *orders, const char *how)
+void boot_call_ancestor(const struct boot *boot, const char *how)
 {
+    const Boot *orders = boot->link->orders;
+
+    if (!orders->n_doors)
+        return;
     static const struct dialer_ops ops = {.connected = on_connected, .failed = on_failed};
     struct last_call call = {.loop = loop_new(),
                              .frame = {.type = FRAME_DIED,
@@ -187,6 +191,5 @@ static void call_ancestor(const Boot *orders, const char *how)
 void boot_report_death(struct boot *boot, const char *how)
 {
     briefing_write_death(boot->link->notes, boot->node, how);
-    if (boot->link->orders->n_doors)
-        call_ancestor(boot->link->orders, how);
+    boot_call_ancestor(boot, how);
 }

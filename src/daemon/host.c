@@ -1,18 +1,14 @@
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/signalfd.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/words.h"
 #include "daemon/host_state.h"
 #include "os/oom.h"
-#include "os/orphans.h"
 #include "os/pipes.h"
-#include "plan/gpus.h"
-#include "plan/names.h"
 
 enum {
-    LEFTOVER_INTERVAL = 100,
     SIGTERM_LAG = 1000,         /* between a batch system's hosts */
     LONGEST_GRACE = 10 * 60000, /* in case its SIGKILL does not follow */
     /* At the end: a thread may be stuck on a file system, and libpmix may be deadlocked. */
@@ -23,16 +19,17 @@ enum {
 void host_send(struct host *host, const ProtobufCMessage *body)
 {
     if (!host->closing)
-        sink_send(host->config.head, body);
+        host->ops.to_head(host->ctx, body);
 }
 
 const char *host_topology_xml(void *ctx)
 {
     struct host *host = ctx;
+    struct host_facts *facts = host->config->facts;
 
-    if (!host->topology_xml && !topology_is_described())
-        host->topology_xml = topology_export_whole();
-    return host->topology_xml;
+    if (!facts->topology_xml && !topology_is_described() && (facts->topology_xml = topology_export_whole()))
+        host->ops.explored(host->ctx, facts->topology_xml);
+    return facts->topology_xml;
 }
 
 void host_rearm(struct host *host)
@@ -67,7 +64,7 @@ static void quit(void *ctx, int signo)
     struct host *host = ctx;
     char *why = xasprintf("its daemon was told to end by %s", words_signal(signo).text);
 
-    host->config.broken(host->config.ctx, why);
+    host->ops.broken(host->ctx, why);
     free(why);
 }
 
@@ -100,48 +97,30 @@ static void on_oom_alarm(void *ctx)
     alarm_set(host->oom_alarm, clock_now() + OOM_REFRESH_INTERVAL);
 }
 
-/* A process whose parent lives tells nobody here when it ends, so this looks again now and then. */
-static void on_leftover_alarm(void *ctx)
+static void on_scan_expiry(void *ctx)
 {
-    struct host *host = ctx;
-    bool outlived = host_review_outlived(host);
-
-    if (host_review_cleaning(host) || outlived)
-        alarm_set(host->leftover_alarm, clock_now() + LEFTOVER_INTERVAL);
+    ((struct host *)ctx)->scanned = false;
 }
 
 static void on_stray(void *ctx, pid_t pid, int status, const struct rusage *usage)
 {
     struct host *host = ctx;
 
-    if (!host_claim(host, pid, status, usage) && (host->cleaning.count || !LIST_EMPTY(&host->outlived)))
-        alarm_set(host->leftover_alarm, 0);
+    if (host_claim(host, pid, status, usage))
+        return;
+    host_orphan_reaped(host, pid, usage);
+    if (!LIST_EMPTY(&host->outlived))
+        alarm_set(host->outlived_alarm, 0);
+    leftovers_orphan_reaped(host->leftovers);
 }
 
-static void note_signal(struct host *host, int signo, bool at_keeper)
+void host_signalled(struct host *host, int signo, bool at_node)
 {
     host->terminated |= signo == SIGTERM;
-    node_signalled(host->node, signo, at_keeper, clock_now());
+    if (signo == SIGTERM) /* a batch system may be about to kill the wrappers by which programs are known */
+        host_scan_members(host);
+    node_signalled(host->node, signo, at_node, clock_now());
     host_rearm(host);
-}
-
-static void on_signal(void *ctx, const struct signalfd_siginfo *info)
-{
-    note_signal(ctx, (int)info->ssi_signo, false);
-}
-
-static void on_bond(evutil_socket_t fd, short what, void *arg)
-{
-    struct host *host = arg;
-    uint8_t signo;
-    ssize_t size = read(fd, &signo, 1);
-
-    if (size > 0) {
-        note_signal(host, signo, true);
-    } else if (size == 0) {
-        event_del(host->bond);
-        host->config.broken(host->config.ctx, "its daemon's keeper was killed, most likely by SIGKILL");
-    }
 }
 
 static void send_for_pmix(void *ctx, const ProtobufCMessage *body)
@@ -153,7 +132,7 @@ static bool make_folders(void *ctx, uint32_t world_id, struct error *err)
 {
     struct host *host = ctx;
     struct host_world *world = map_get(&host->worlds, world_id);
-    struct folder *temp = keeper_temp_folder(host->config.keeper);
+    struct folder *temp = &host->config->temp;
 
     return world ? host_job_make_folders(world->job, err) : folder_make(temp, temp->path, err);
 }
@@ -180,20 +159,20 @@ static void pmix_broken(void *ctx, const struct error *err)
     struct host *host = ctx;
     char *why = xasprintf("%s%s%s", err->text, *err->hint ? "; " : "", err->hint);
 
-    host->config.broken(host->config.ctx, why);
+    host->ops.broken(host->ctx, why);
     free(why);
 }
 
 static struct pmix_service *serve_pmix(struct host *host)
 {
-    const struct boot *boot = host->config.boot;
+    const struct boot *boot = host->config->facts->boot;
     struct pmix_service_config config = {
         .node = boot->node,
         .host = boot->host,
         .pool = boot->pool,
         .topology = host->topology,
         .topology_xml = host_topology_xml,
-        .folder = keeper_temp_folder(host->config.keeper)->path,
+        .folder = host->config->temp.path,
         .head = {send_for_pmix, host},
         .make_folders = make_folders,
         .log = log_for_rank,
@@ -205,79 +184,32 @@ static struct pmix_service *serve_pmix(struct host *host)
     return pmix_service_new(host->loop, &config);
 }
 
-static void take_identity(struct host *host)
-{
-    const struct boot *boot = host->config.boot;
-
-    for (char **entry = environ; *entry; entry++)
-        strv_add(&host->own_env, *entry);
-    host->identity = (struct env_host){
-        .name = boot->host,
-        .node = boot->node,
-        .own = &host->own_env,
-        .forked = boot->forked,
-        .in_allocation = boot->pool->in_allocation,
-    };
-    host->emulated = boot->pool->launcher == LAUNCHER__LAUNCHER_LOCAL;
-}
-
-static uint32_t count_gpus(const struct host *host)
-{
-    struct strv env = {0};
-    struct gpus gpus = {0};
-    struct error ignored;
-
-    env_inherit(&host->identity, &(JobSpec){WIRE(job_spec)}, &env);
-    gpus_find(&env, &gpus, &ignored);
-    uint32_t count = gpus.list.count;
-    gpus_clear(&gpus);
-    strv_clear(&env);
-    return count;
-}
-
-static void say_hello(struct host *host)
-{
-    const struct boot *boot = host->config.boot;
-    struct host_name own = this_host_name();
-    char *names[] = {boot->host, own.text};
-    Hello hello = {WIRE(hello),     .n_names = host->emulated || strcmp(boot->host, own.text) == 0 ? 1 : 2,
-                   .names = names,  .shape = topology_shape(host->topology),
-                   .pid = getpid(), .shares_stdin = boot->forked};
-
-    hello.gpus = boot->pool->shared ? count_gpus(host) : 0;
-    hello.keeps_gpus = boot->pool->in_allocation && !boot->forked;
-    host_send(host, &hello.base);
-    wire_free(hello.shape);
-}
-
-struct host *host_new(struct event_base *loop, struct reaper *reaper, const struct host_config *config,
-                      struct error *err)
+struct host *host_new(struct event_base *loop, struct reaper *reaper, struct supervisor_config *config,
+                      const struct host_ops *ops, void *ctx)
 {
     struct host *host = xmalloc(sizeof *host);
 
-    *host = (struct host){.loop = loop, .reaper = reaper, .config = *config};
-    host->topology = topology_load(err);
-    if (!host->topology) {
-        free(host);
-        return NULL;
-    }
-    take_identity(host);
-    say_hello(host);
-    host->rank_file_limit = pipes_prepare();
+    *host = (struct host){.loop = loop,
+                          .reaper = reaper,
+                          .config = config,
+                          .ops = *ops,
+                          .ctx = ctx,
+                          .identity = config->facts->identity,
+                          .topology = config->facts->topology};
+    pipes_prepare();
     host->dev_null = open("/dev/null", O_RDWR | O_CLOEXEC);
     host->scratch = xmalloc(HOST_READ_SIZE);
-    host->node = node_new(config->boot->node, config->boot->pool->in_allocation, &node_ops, host);
+    host->node = node_new(host->identity.node, host->identity.in_allocation, &node_ops, host);
     host->pmi = host_pmi_new(host);
     host->pmix = serve_pmix(host);
     host->spawners[0] = worker_new(loop);
     host->oom = oom_new("");
+    host->leftovers = leftovers_new(host);
     host->node_alarm = alarm_new(loop, on_node_alarm, host);
-    host->leftover_alarm = alarm_new(loop, on_leftover_alarm, host);
+    host->outlived_alarm = alarm_new(loop, host_review_outlived, host);
+    host->scan_expiry = alarm_new(loop, on_scan_expiry, host);
     host->oom_alarm = alarm_new(loop, on_oom_alarm, host);
     alarm_set(host->oom_alarm, clock_now() + OOM_REFRESH_INTERVAL);
-    host->signals = signals_new(loop, keeper_signals, on_signal, host);
-    host->bond = event_new(loop, keeper_fd(config->keeper), EV_READ | EV_PERSIST, on_bond, host);
-    event_add(host->bond, NULL);
     reaper_on_stray(reaper, on_stray, host);
     return host;
 }
@@ -285,9 +217,8 @@ struct host *host_new(struct event_base *loop, struct reaper *reaper, const stru
 void host_receive(struct host *host, const Msg *msg)
 {
     switch (msg->body_case) {
-    case MSG__BODY_WELCOME:
-        host->slots = msg->welcome->slots;
-        host->emulated |= msg->welcome->shares_machine;
+    case MSG__BODY_LINGER:
+        leftovers_linger(host->leftovers, msg->linger);
         break;
     case MSG__BODY_START:
     case MSG__BODY_SIGNAL:
@@ -341,38 +272,44 @@ static void kill_everything(struct host *host)
     for (int i = 0; i < HOST_SPAWNERS; i++)
         worker_free(host->spawners[i]);
     reaper_on_stray(host->reaper, NULL, NULL);
-    orphans_kill_all();
+    leftovers_kill(host->leftovers);
+}
+
+/* Has this process killed, so that the node cleans up in its place, unless it is called again within
+ * `timeout`. */
+static void set_kill_timer(timer_t timer, msec_t timeout)
+{
+    timer_settime(timer, 0, &(struct itimerspec){.it_value = {timeout / 1000, timeout % 1000 * 1000000L}},
+                  NULL);
 }
 
 void host_free(struct host *host)
 {
-    if (!host)
-        return;
+    timer_t timer;
+
+    if (timer_create(CLOCK_MONOTONIC,
+                     &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL}, &timer) < 0)
+        die_of_errno("make a timer");
     host->closing = true;
-    keeper_arm(host->config.keeper, KILL_PATIENCE);
+    set_kill_timer(timer, KILL_PATIENCE);
     kill_everything(host);
-    keeper_arm(host->config.keeper, PMIX_PATIENCE);
+    set_kill_timer(timer, PMIX_PATIENCE);
     pmix_service_free(host->pmix);
-    keeper_disarm(host->config.keeper);
+    timer_delete(timer);
     MAP_EACH (entry, &host->worlds)
         host_release(host, entry->id);
     map_clear(&host->worlds, NULL);
-    map_clear(&host->cleaning, NULL);
-    map_clear(&host->jobs, host_job_free);
+    host_job_free(host->job);
     pmi_server_free(host->pmi);
     node_free(host->node);
-    event_free(host->bond);
-    signals_free(host->signals);
     alarm_free(host->node_alarm);
     alarm_free(host->oom_alarm);
-    alarm_free(host->leftover_alarm);
+    alarm_free(host->outlived_alarm);
+    alarm_free(host->scan_expiry);
+    leftovers_free(host->leftovers);
     oom_free(host->oom);
     free(host->scratch);
-    free(host->topology_xml);
     free(host->topology_file);
     close(host->dev_null);
-    hwloc_topology_destroy(host->topology);
-    free(host->identity.temp_folder);
-    strv_clear(&host->own_env);
     free(host);
 }

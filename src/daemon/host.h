@@ -1,28 +1,32 @@
-/* Runs ranks on this host: joins the node's state machine to processes, pipes, files and libpmix. */
+/* Runs one job's ranks on this host: joins the state machine to processes, pipes, files and libpmix. */
 #pragma once
 
 #include "base/msec.h"
-#include "daemon/uplink.h"
+#include "daemon/supervisor_main.h"
 
 struct host;
 
-struct host_config {
-    struct boot *boot;
-    struct keeper *keeper;
-    struct sink head;
-    /* The node cannot go on, for this reason: its keeper is dead, or it was told by a signal to end. */
+/* Called from the event loop. */
+struct host_ops {
+    void (*to_head)(void *ctx, const ProtobufCMessage *body);
+    /* The job is over here, and its files are removed. With `reusable` nothing of it is left in this process,
+     * which may then take another job; otherwise it must end. */
+    void (*cleaned)(void *ctx, bool reusable);
+    /* The whole host has been explored, which takes a while; the text may serve later supervisors. */
+    void (*explored)(void *ctx, const char *topology_xml);
+    /* The job cannot go on here, for this reason. */
     void (*broken)(void *ctx, const char *why);
-    void *ctx;
 };
 
-/* Sends Hello. Call it before the process has threads. NULL on failure. */
-struct host *host_new(struct event_base *loop, struct reaper *reaper, const struct host_config *config,
-                      struct error *err);
-/* Takes whatever the head sends, but for Relay and Record. */
+/* Borrows `config`. Call it before the process has threads. */
+struct host *host_new(struct event_base *loop, struct reaper *reaper, struct supervisor_config *config,
+                      const struct host_ops *ops, void *ctx);
+/* Takes what the head sends for the job. */
 void host_receive(struct host *host, const Msg *msg);
+/* A signal from outside has reached this process, or with `at_node` the node. */
+void host_signalled(struct host *host, int signo, bool at_node);
 /* Once the head is gone, and then now and again: whether ranks still have time that a batch system grants.
  * Slurm kills a launcher as soon as the script around it has died of the SIGTERM that begins that time. */
 bool host_winds_down(struct host *host, msec_t head_gone_at);
-/* Kills every rank and all that ranks left, and removes their files. Spares the children that others
- * have the reaper watch. Nothing is sent afterwards. */
+/* Kills every rank and all that ranks left, and removes their files. Nothing is sent afterwards. */
 void host_free(struct host *host);

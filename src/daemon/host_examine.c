@@ -88,11 +88,11 @@ void host_examine(struct host *host, const Examine *examine)
     struct strv env = {0};
 
     add_fact(examined, "tutti", "%s", TUTTI_VERSION);
-    add_fact(examined, "link", "%s", host->config.boot->way);
+    add_fact(examined, "link", "%s", host->config->facts->boot->way);
     add_fact(examined, "cores", "%u", shape->cores);
     examine_limits(examined);
-    examine_folder(examined, "free tmp", keeper_temp_folder(host->config.keeper));
-    examine_folder(examined, "free shm", keeper_shm_folder(host->config.keeper));
+    examine_folder(examined, "free tmp", &host->config->temp);
+    examine_folder(examined, "free shm", &host->config->shm);
     env_inherit(&host->identity, examine->spec, &env);
     char *program = examine_apps(examined, examine->spec, &env);
     pmix_service_examine(host->pmix, program, &env, examined);

@@ -67,8 +67,7 @@ void host_inspect(struct host *host, const Inspect *inspect)
     *inspection = (struct inspection){host, wire_new(&inspected__descriptor), .stacks = inspect->stacks};
     inspection->answer->id = inspect->id;
     MAP_EACH (entry, &host->worlds)
-        if (((const struct host_world *)entry->value)->job->id == inspect->job)
-            add_world(inspection, entry->value);
+        add_world(inspection, entry->value);
     if (!host->inspector)
         host->inspector = worker_new(host->loop);
     worker_run(host->inspector, take_samples, answer, inspection);

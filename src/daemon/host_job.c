@@ -1,15 +1,11 @@
-/* What a job has on this host beside its ranks: folders and leftover processes. */
+/* What a job has on this host beside its ranks: its folders. */
 #include "daemon/host_state.h"
 #include "os/orphans.h"
 
-enum {
-    CLEAN_PATIENCE = 5000 /* for a killed process that is stuck in the kernel */
-};
-
 struct host_job *host_job_get(struct host *host, uint32_t id)
 {
-    struct host_job *job = map_get(&host->jobs, id);
-    const char *temp = keeper_temp_folder(host->config.keeper)->path;
+    struct host_job *job = host->job;
+    const char *temp = host->config->temp.path;
 
     if (job)
         return job;
@@ -17,11 +13,10 @@ struct host_job *host_job_get(struct host *host, uint32_t id)
     *job = (struct host_job){
         .host = host,
         .id = id,
-        .mark = id, /* until a Start tells that no other job is here */
         .temp = xasprintf("%s/%u", temp, id),
-        .shm = xasprintf("%s/%u.shm", keeper_shm_folder(host->config.keeper)->path, id),
+        .shm = xasprintf("%s/%u.shm", host->config->shm.path, id),
     };
-    map_put(&host->jobs, id, job);
+    host->job = job;
     return job;
 }
 
@@ -34,10 +29,11 @@ static void remove_folders(struct host_job *job)
     job->has_folders = false;
 }
 
-void host_job_free(void *arg)
+void host_job_free(struct host_job *job)
 {
-    struct host_job *job = arg;
-
+    if (!job)
+        return;
+    job->host->job = NULL;
     remove_folders(job);
     free(job->temp);
     free(job->shm);
@@ -52,7 +48,7 @@ static bool make_shm_folder(struct host_job *job, struct error *err)
     bool first = !job->has_folders;
 
     job->has_folders = true;
-    if (!folder_make(keeper_shm_folder(job->host->config.keeper), job->shm, err))
+    if (!folder_make(&job->host->config->shm, job->shm, err))
         return false;
     for (size_t i = 0; first && i < COUNT_OF(fleeting); i++)
         folder_remove_unused_later(job->shm, fleeting[i]);
@@ -61,8 +57,7 @@ static bool make_shm_folder(struct host_job *job, struct error *err)
 
 bool host_job_make_folders(struct host_job *job, struct error *err)
 {
-    return make_shm_folder(job, err) &&
-           folder_make(keeper_temp_folder(job->host->config.keeper), job->temp, err);
+    return make_shm_folder(job, err) && folder_make(&job->host->config->temp, job->temp, err);
 }
 
 void host_job_remove_later(struct host_job *job, const char *path, bool recursive)
@@ -74,38 +69,15 @@ void host_job_remove_later(struct host_job *job, const char *path, bool recursiv
         folder_remove_later(job->shm, path, recursive);
 }
 
-/* Returns whether it is done. */
-static bool go_on_cleaning(struct host_job *job)
-{
-    struct host *host = job->host;
-    uint32_t id = job->id;
-
-    if (orphans_kill(job->mark) && clock_now() < job->cleaning_until)
-        return false;
-    map_remove(&host->cleaning, id);
-    if (job->restarting)
-        remove_folders(job);
-    else
-        host_job_free(map_remove(&host->jobs, id));
-    host_send(host, &(Cleaned){WIRE(cleaned), .job = id}.base);
-    return true;
-}
-
 void host_clean(struct host *host, const Clean *clean)
 {
-    struct host_job *job = host_job_get(host, clean->job);
-
-    job->restarting = clean->restarting;
-    job->cleaning_until = clock_now() + CLEAN_PATIENCE;
-    if (go_on_cleaning(job))
+    leftovers_reset(host->leftovers);
+    if (clean->restarting) {
+        remove_folders(host_job_get(host, clean->job));
+        host_send(host, &(Cleaned){WIRE(cleaned), .job = clean->job}.base);
         return;
-    map_put(&host->cleaning, job->id, job);
-    alarm_set(host->leftover_alarm, 0);
-}
-
-bool host_review_cleaning(struct host *host)
-{
-    MAP_EACH (entry, &host->cleaning)
-        go_on_cleaning(entry->value);
-    return host->cleaning.count;
+    }
+    host_job_free(host->job);
+    host->ops.cleaned(host->ctx,
+                      !host->worlds.count && !orphans_exist() && pmix_service_is_unused(host->pmix));
 }

@@ -163,7 +163,7 @@ static void signal_rank(void *ctx, uint32_t world, uint32_t id, int signo)
 static const char *topology_file(void *ctx)
 {
     struct host *host = ctx;
-    struct folder *temp = keeper_temp_folder(host->config.keeper);
+    struct folder *temp = &host->config->temp;
     const char *xml = host_topology_xml(host);
     struct error ignored = {0};
 

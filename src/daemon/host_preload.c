@@ -36,7 +36,7 @@ static bool write_piece(const char *path, const FilePiece *piece, time_t copied)
 
 static struct host_preload *preload_new(const struct host_job *job, struct error *err)
 {
-    struct folder *temp = keeper_temp_folder(job->host->config.keeper);
+    struct folder *temp = &job->host->config->temp;
     struct host_preload *preload = xmalloc(sizeof *preload);
     int parent = (int)(strrchr(temp->path, '/') - temp->path);
 

@@ -1,4 +1,4 @@
-/* Signals a rank's processes, and finds out how it has ended. */
+/* Finds out how a rank has ended. */
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -7,21 +7,9 @@
 #include "os/procfs.h"
 
 enum {
+    REVIEW_INTERVAL_MS = 100, /* a process whose parent lives tells nobody here when it ends */
     BATCH_SIGNAL_SPREAD = 250 /* a batch system signals one process after the other */
 };
-
-void host_signal(void *ctx, uint32_t world, uint32_t rank_id, int signo, bool stop)
-{
-    struct host_rank *rank = host_find(ctx, world, rank_id);
-
-    if (!rank || !rank->pid || (rank->reaped && rank->state != HOST_RANK_OUTLIVED))
-        return;
-    rank->killed |= signo == SIGKILL;
-    if (rank->world->singleton || (kill(-rank->pid, signo) != 0 && !rank->reaped))
-        kill(rank->pid, signo);
-    if (stop && signo != SIGKILL) /* a paused process would never act on it */
-        kill(rank->world->singleton ? rank->pid : -rank->pid, SIGCONT);
-}
 
 bool host_is_ending(void *ctx, uint32_t world, uint32_t rank_id)
 {
@@ -53,15 +41,33 @@ void host_note_death(struct host_rank *rank, int status, const struct rusage *us
                                            &exit->memory_limit);
 }
 
-/* A wrapper script dies of the signal at once, while the program under it may be writing a checkpoint. */
-static bool is_outlived(const struct host_rank *rank)
+void host_orphan_reaped(struct host *host, pid_t pid, const struct rusage *usage)
+{
+    MAP_EACH (entry, &host->worlds) {
+        struct host_world *world = entry->value;
+
+        for (struct host_rank *rank = world->ranks; rank < world->ranks + world->count; rank++) {
+            if (!idset_remove(&rank->members, pid))
+                continue;
+            if ((uint64_t)usage->ru_maxrss > rank->orphans_rss_kb)
+                rank->orphans_rss_kb = usage->ru_maxrss;
+            rank->orphans_cpu_ms += milliseconds(usage->ru_utime) + milliseconds(usage->ru_stime);
+        }
+    }
+}
+
+/* A wrapper script dies of the signal at once, or leaves through its trap, while the program under it may be
+ * writing a checkpoint. */
+static bool is_outlived(struct host_rank *rank)
 {
     const struct host *host = rank->world->host;
     int signo = (int)rank->exit.signal, stop = node_stop_signal(host->node, rank->world->id, rank->id);
+    bool by_tutti = signo == stop || rank->killed || (!signo && stop == SIGTERM);
     bool by_batch = signo == SIGTERM && host->identity.in_allocation &&
                     (host->terminated || clock_now() - rank->died < BATCH_SIGNAL_SPREAD);
 
-    return (stop ? signo == stop : by_batch) && !rank->killed && !rank->unheeded && kill(-rank->pid, 0) == 0;
+    return (stop ? by_tutti : by_batch) && !rank->unheeded && !rank->world->singleton &&
+           host_rank_has_members(rank);
 }
 
 void host_rank_died(struct host_rank *rank)
@@ -71,7 +77,7 @@ void host_rank_died(struct host_rank *rank)
     if (is_outlived(rank)) {
         rank->state = HOST_RANK_OUTLIVED;
         LIST_INSERT_HEAD(&host->outlived, rank, link);
-        alarm_set(host->leftover_alarm, 0);
+        alarm_set(host->outlived_alarm, 0);
         return;
     }
     rank->state = HOST_RANK_DEAD;
@@ -85,39 +91,37 @@ void host_rank_reaped(void *rank, pid_t pid, int status, const struct rusage *us
     host_rank_died(rank);
 }
 
-static void note_heed(void *arg, const struct procfs_stat *stat)
-{
-    struct host_rank *rank = arg;
-
-    rank->unheeded &= stat->ending || procfs_has_signal(stat->ignored, (int)rank->exit.signal);
-}
-
 /* A script's background commands ignore the keyboard's signals, and would only sit out the grace period. */
-static void find_unheeded(struct host *host)
+static bool is_unheeded(const struct host_rank *rank)
 {
-    struct map groups = {0};
+    int signo = (int)rank->exit.signal;
+    struct procfs_stat process;
 
-    for (struct host_rank *rank = LIST_FIRST(&host->outlived); rank; rank = LIST_NEXT(rank, link))
-        if (rank->exit.signal != SIGTERM) {
-            rank->unheeded = true;
-            map_put(&groups, rank->pid, rank);
-        }
-    if (groups.count)
-        procfs_each_below(&groups, note_heed);
-    map_clear(&groups, NULL);
+    if (signo != SIGINT && signo != SIGHUP && signo != SIGQUIT)
+        return false;
+    host_scan_members(rank->world->host);
+    IDSET_EACH (pid, &rank->members)
+        if (procfs_stat((pid_t)pid, &process) && !procfs_has_signal(process.ignored, signo))
+            return false;
+    return true;
 }
 
-bool host_review_outlived(struct host *host)
+void host_review_outlived(void *ctx)
 {
-    find_unheeded(host);
+    struct host *host = ctx;
+
     for (struct host_rank *rank = LIST_FIRST(&host->outlived), *next; rank; rank = next) {
         next = LIST_NEXT(rank, link);
+        rank->unheeded = is_unheeded(rank);
         if (!is_outlived(rank)) {
             LIST_REMOVE(rank, link);
-            host_rank_died(rank);
+            rank->state = HOST_RANK_DEAD;
+            if (!rank->world->unanswered)
+                host_report(rank);
         }
     }
-    return !LIST_EMPTY(&host->outlived);
+    if (!LIST_EMPTY(&host->outlived))
+        alarm_set(host->outlived_alarm, clock_now() + REVIEW_INTERVAL_MS);
 }
 
 void host_report(struct host_rank *rank)
@@ -128,6 +132,11 @@ void host_report(struct host_rank *rank)
     rank->state = HOST_RANK_REPORTED;
     exit->world = rank->world->id;
     exit->rank = rank->id;
+    exit->cpu_ms += rank->orphans_cpu_ms;
+    if (rank->orphans_rss_kb > exit->max_rss_kb)
+        exit->max_rss_kb = rank->orphans_rss_kb;
+    leftovers_rank_ended(host->leftovers, rank->pid && exit->signal != SIGKILL &&
+                                              !node_stop_signal(host->node, exit->world, exit->rank));
     host_pump(rank);
     if (--rank->world->unreported == 0)
         host_preload_report(rank);

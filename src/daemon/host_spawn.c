@@ -58,7 +58,8 @@ static void describe_process(struct host_spawn *request)
 
     strv_extend(&request->argv, app->argv, app->n_argv);
     build_env(request->rank, app, found, &request->env);
-    VEC_PUSH(&request->limits, (struct spawn_limit){RLIMIT_NOFILE, world->host->rank_file_limit});
+    VEC_PUSH(&request->limits,
+             (struct spawn_limit){RLIMIT_NOFILE, world->host->config->facts->rank_file_limit});
     for (size_t i = 0; i < spec->n_limits; i++)
         VEC_PUSH(&request->limits,
                  (struct spawn_limit){(int)spec->limits[i]->resource, spec->limits[i]->soft});
@@ -69,7 +70,6 @@ static void describe_process(struct host_spawn *request)
     spawn->umask = spec->umask;
     spawn->limits = request->limits.items;
     spawn->limit_count = request->limits.count;
-    spawn->mark = world->job->mark;
     if (!hwloc_topology_is_thissystem(world->host->topology))
         return; /* its processors are not this host's */
     if (binding->cpus)

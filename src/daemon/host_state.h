@@ -8,9 +8,9 @@
 #include "daemon/host.h"
 #include "daemon/host_input.h"
 #include "daemon/host_preload.h"
+#include "daemon/leftovers.h"
 #include "node/env.h"
 #include "node/node.h"
-#include "os/keeper.h"
 #include "os/loop.h"
 #include "os/spawner.h"
 #include "pmi/server.h"
@@ -46,6 +46,8 @@ struct host_rank {
     bool reaped, killed; /* killed: tutti has sent it SIGKILL */
     bool unheeded;       /* all that is left of it ignores the signal of which it died */
     msec_t died;
+    struct idset members, groups;            /* its processes and their groups, when it was last signalled */
+    uint64_t orphans_rss_kb, orphans_cpu_ms; /* of its processes that have outlived their parents */
     Exit exit;
 
     struct host_stream streams[2];
@@ -89,26 +91,22 @@ struct host_world {
 struct host_job {
     struct host *host;
     uint32_t id;
-    uint32_t mark;                /* see os/orphans.h */
     char *temp, *shm;             /* its folders, made on demand */
     struct host_preload *preload; /* NULL if it has none */
     bool has_folders;
-    bool restarting;
-    msec_t cleaning_until;
 };
 
 struct host {
     struct event_base *loop;
     struct reaper *reaper;
-    struct host_config config;
+    struct supervisor_config *config;
+    struct host_ops ops;
+    void *ctx;
     struct env_host identity;
-    struct strv own_env;
     hwloc_topology_t topology;
-    char *topology_xml, *topology_file; /* NULL until a rank needs them */
-    uint32_t slots;
-    size_t rank_file_limit;
+    char *topology_file; /* NULL until a rank needs it */
     int dev_null;
-    bool emulated, closing;
+    bool closing;
     bool terminated; /* a SIGTERM from outside has been seen */
 
     struct node *node;
@@ -116,11 +114,12 @@ struct host {
     struct pmix_service *pmix;
     struct worker *spawners[HOST_SPAWNERS], *inspector; /* all but the first are made on demand */
     struct oom *oom;
-    struct alarm *node_alarm, *oom_alarm, *leftover_alarm;
-    struct signals *signals;
-    struct event *bond;
-
-    struct map jobs, worlds, cleaning;
+    struct alarm *node_alarm, *oom_alarm, *outlived_alarm;
+    struct alarm *scan_expiry; /* pending while the ranks' members are fresh from a scan */
+    bool scanned;
+    struct host_job *job; /* NULL while it has none */
+    struct leftovers *leftovers;
+    struct map worlds;
     LIST_HEAD(, host_rank) spawning, outlived;
     size_t rank_count, terminals, enlarged_pipes;
     char *scratch; /* HOST_READ_SIZE bytes */
@@ -152,15 +151,23 @@ void host_cancel(void *ctx, uint32_t world);
 bool host_claim(struct host *host, pid_t pid, int status, const struct rusage *usage);
 
 /* host_rank.c */
-void host_signal(void *ctx, uint32_t world, uint32_t rank_id, int signo, bool stop);
 bool host_is_ending(void *ctx, uint32_t world, uint32_t rank_id);
 void host_note_death(struct host_rank *rank, int status, const struct rusage *usage);
 /* Each may free the world. */
 void host_rank_reaped(void *rank, pid_t pid, int status, const struct rusage *usage);
 void host_rank_died(struct host_rank *rank);
 void host_report(struct host_rank *rank);
-/* Ends the outlived ranks whose groups are gone. Returns whether any is left. */
-bool host_review_outlived(struct host *host);
+/* Ends the outlived ranks whose processes are gone. */
+void host_review_outlived(void *ctx);
+/* Counts what an orphan has used toward its rank, if that is known. */
+void host_orphan_reaped(struct host *host, pid_t pid, const struct rusage *usage);
+
+/* host_members.c */
+/* Finds out which processes and groups each rank has, unless that has been done in this turn of the loop. */
+void host_scan_members(struct host *host);
+void host_signal(void *ctx, uint32_t world, uint32_t rank_id, int signo, bool stop);
+/* Whether any process of the rank's groups is left. */
+bool host_rank_has_members(struct host_rank *rank);
 
 /* host_stream.c */
 /* Fills in the rank's ends of its standard streams. Sets errno when it fails. */
@@ -185,12 +192,10 @@ bool host_pmi_join_singleton(struct host_rank *rank, struct error *err);
 
 /* host_job.c */
 struct host_job *host_job_get(struct host *host, uint32_t id);
-void host_job_free(void *arg);
+void host_job_free(struct host_job *job);
 bool host_job_make_folders(struct host_job *job, struct error *err);
 void host_job_remove_later(struct host_job *job, const char *path, bool recursive);
 void host_clean(struct host *host, const Clean *clean);
-/* Goes on with the jobs that are being cleaned. Returns whether any is left. */
-bool host_review_cleaning(struct host *host);
 
 /* host_inspect.c, host_examine.c */
 void host_inspect(struct host *host, const Inspect *inspect);

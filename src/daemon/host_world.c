@@ -128,44 +128,29 @@ static void on_located(void *arg)
         pmix_service_add_world(world->host->pmix, &world->pmix, on_ready, world);
 }
 
-static void list_other_bindings(const struct host *host, struct bind_request *request)
-{
-    MAP_EACH (entry, &host->worlds) {
-        const struct host_world *other = entry->value;
-
-        for (size_t i = 0; &other->request != request && i < other->count; i++)
-            if (other->ranks[i].state < HOST_RANK_DEAD)
-                VEC_PUSH(&request->others, &other->bindings[i]);
-    }
-}
-
-static void bind_world(struct host_world *world)
+static void take_allotment(struct host_world *world)
 {
     const Start *start = world->start;
-    uint32_t *apps = xcalloc(world->count, sizeof *apps);
-    struct error err;
+    const Allotment *allotment = start->allotment;
+    uint32_t *apps = xcalloc(world->count, sizeof *apps), *slots = xcalloc(world->count, sizeof *slots);
 
-    for (size_t i = 0; i < world->count; i++)
+    for (size_t i = 0; i < world->count; i++) {
         apps[i] = layout_app_of(start->world, world->here.ranks[i]);
-    world->request = (struct bind_request){
-        .spec = start->spec,
-        .count = world->count,
-        .ranks = world->here.ranks,
-        .apps = apps,
-        .slots = world->here.slots,
-        .host_slots = world->host->slots,
-        .shared = start->shared,
-        .spawned = start->world->parent != NULL,
-        .env = &world->env,
-    };
-    if (start->shared)
-        list_other_bindings(world->host, &world->request);
-    world->pmix = (struct pmix_world){start,           &world->request,  world->bindings, false,
-                                      world->programs, world->job->temp, world->job->shm};
-    if (!world->singleton && !bind_ranks(world->host->topology, &world->request, world->bindings,
-                                         &world->pmix.oversubscribed, &err))
-        refuse_world(world, STATUS_USAGE, &err);
-    VEC_CLEAR(&world->request.others);
+        slots[i] = allotment->ranks[i]->slot;
+        binding_unpack(allotment->ranks[i], &world->bindings[i]);
+    }
+    world->here.slots = slots;
+    world->request = (struct bind_request){.spec = start->spec,
+                                           .count = world->count,
+                                           .ranks = world->here.ranks,
+                                           .apps = apps,
+                                           .slots = slots,
+                                           .env = &world->env};
+    world->pmix =
+        (struct pmix_world){start,           &world->request,  world->bindings, allotment->oversubscribed,
+                            world->programs, world->job->temp, world->job->shm};
+    if (allotment->refusal)
+        world->refusal = wire_copy(allotment->refusal);
 }
 
 static void check_descriptors(struct host_world *world)
@@ -179,19 +164,6 @@ static void check_descriptors(struct host_world *world)
               world->host->rank_count, needed, limit);
     error_hint(&err, "have the limit raised (ulimit -Hn), or run fewer ranks on each host");
     refuse_world(world, STATUS_TUTTI, &err);
-}
-
-/* An emulated host has a TMPDIR of its own. */
-static void emulate(struct host_world *world)
-{
-    struct host *host = world->host;
-    struct folder *temp = keeper_temp_folder(host->config.keeper);
-    struct error err;
-
-    if (!host->identity.temp_folder)
-        host->identity.temp_folder = xasprintf("%s/tmp", temp->path);
-    if (!folder_make(temp, host->identity.temp_folder, &err))
-        refuse_world(world, STATUS_TUTTI, &err);
 }
 
 void host_launch(void *ctx, const struct node_launch *launch)
@@ -220,21 +192,19 @@ void host_launch(void *ctx, const struct node_launch *launch)
         world->ranks[i] = (struct host_rank){.world = world, .id = launch->ranks[i], .exit = EXIT__INIT};
     map_put(&host->worlds, world->id, world);
     host->rank_count += world->count;
-    job->mark = start->shared ? job->id : 0;
 
     world->here = (struct env_world){
         .start = world->start,
         .count = world->count,
         .ranks = xmemdup(launch->ranks, world->count * sizeof(uint32_t)),
-        .slots = xmemdup(launch->slots, world->count * sizeof(uint32_t)),
         .folder = job->temp,
         .preloaded = job->preload ? host_preload_open(job->preload) : NULL,
     };
-    if (host->emulated)
-        emulate(world);
-    env_for_world(&host->identity, &world->here, &world->env);
+    take_allotment(world);
+    struct env_host identity = host->identity;
+    identity.temp_folder = *start->allotment->temp_dir ? start->allotment->temp_dir : NULL;
+    env_for_world(&identity, &world->here, &world->env);
     check_descriptors(world);
-    bind_world(world);
     pmi_server_add_world(host->pmi, world->start);
     worker_run(host->spawners[0], locate_apps, on_located, world);
 }
@@ -250,6 +220,8 @@ void host_release(void *ctx, uint32_t world_id)
         host_close_streams(&world->ranks[i]);
         host_close_event(&world->ranks[i].pmi);
         buf_clear(&world->ranks[i].pmi_unsent);
+        idset_clear(&world->ranks[i].members);
+        idset_clear(&world->ranks[i].groups);
         binding_clear(&world->bindings[i]);
     }
     for (size_t i = 0; i < world->start->spec->n_apps; i++)

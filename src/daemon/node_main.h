@@ -1,7 +1,7 @@
-/* The life of a host's two processes, the keeper and the node. */
+/* The node's process, one on each host: its place in the tree, its control socket and its supervisors. */
 #pragma once
 
 #include "daemon/uplink.h"
 
-/* Takes `boot`. Returns the node's exit status. */
+/* Takes `boot`. Returns the exit status. */
 int node_main(struct boot *boot);

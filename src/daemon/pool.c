@@ -328,7 +328,7 @@ pid_t pool_fork(const struct pool_config *config, int *fd)
 
     arena_open();
     signal(SIGCHLD, SIG_DFL); /* if it came ignored, the kernel would discard the head's status */
-    pid_t pid = fork_with_socket(fd);
+    pid_t pid = fork_with_socket(STDERR_FILENO, fd);
     if (pid < 0)
         die_of_errno("start the head");
     if (pid > 0)

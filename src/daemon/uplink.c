@@ -192,12 +192,9 @@ void uplink_free(struct uplink *uplink)
     free(uplink);
 }
 
-void uplink_send(struct uplink *uplink, const ProtobufCMessage *body)
+void uplink_send(struct uplink *uplink, struct blob *message, bool bulk)
 {
-    struct blob *message = msg_pack(body);
-
-    branch_send(uplink->branch, message, msg_is_bulk(body));
-    blob_unref(message);
+    branch_send(uplink->branch, message, bulk);
     settle(uplink);
 }
 

@@ -20,10 +20,10 @@ struct boot {
 /* For `tutti daemon`: reads what the parent sends on standard input. NULL on failure. */
 struct boot *boot_receive(struct error *err);
 void boot_free(struct boot *boot);
-/* In the keeper, after the fork: lets go of what is the node's. */
-void boot_leave_to_node(struct boot *boot);
-/* In the keeper once the node has died, or in a node that cannot go on: tells the parent why, if it can. */
+/* In a node that cannot go on: tells the parent why, if it can. */
 void boot_report_death(struct boot *boot, const char *how);
+/* The same in a supervisor whose node has died, and which has none of its descriptors. */
+void boot_call_ancestor(const struct boot *boot, const char *how);
 
 struct uplink;
 
@@ -39,6 +39,7 @@ struct uplink_ops {
 struct uplink *uplink_new(struct event_base *loop, struct reaper *reaper, struct boot *boot,
                           const struct uplink_ops *ops, void *ctx);
 void uplink_free(struct uplink *uplink);
-void uplink_send(struct uplink *uplink, const ProtobufCMessage *body);
+/* Takes a reference. `bulk` is as msg_is_bulk() gives it. */
+void uplink_send(struct uplink *uplink, struct blob *message, bool bulk);
 /* `closed` follows once the nodes below have ended, or have had their time. */
 void uplink_close(struct uplink *uplink);

@@ -3,6 +3,7 @@
 #include "head/absence.h"
 #include "head/children.h"
 #include "head/job.h"
+#include "head/linger.h"
 #include "head/queue.h"
 #include "head/roster.h"
 #include "head/traffic.h"
@@ -147,6 +148,12 @@ static void take_node_message(struct head *head, uint32_t node, const Msg *msg)
     case MSG__BODY_INTERRUPTED:
     case MSG__BODY_CLEANED:
         job_from_node(head, node, msg);
+        break;
+    case MSG__BODY_LEFTOVERS:
+        linger_news(head, node, msg->leftovers);
+        break;
+    case MSG__BODY_SUPERVISOR_LOST:
+        job_supervisor_lost(head, node, msg->supervisor_lost);
         break;
     case MSG__BODY_INSPECTED:
     case MSG__BODY_EXAMINED:

@@ -8,6 +8,7 @@
 #include "head/cause.h"
 #include "head/children.h"
 #include "head/lineup.h"
+#include "head/linger.h"
 #include "head/queue.h"
 #include "head/roster.h"
 #include "head/status.h"
@@ -108,6 +109,7 @@ static void clear_attempt(struct attempt *attempt)
     VEC_CLEAR(&attempt->past);
     VEC_CLEAR(&attempt->spawns);
     announce_clear(attempt);
+    linger_clear(&attempt->linger);
     free(attempt->cause.detail);
     free(attempt->first_loss.detail);
     free(attempt->desertion.detail);
@@ -240,9 +242,9 @@ void job_client_gone(struct job *job, uint64_t client)
     traffic_discard_output(job);
 }
 
-void job_host_lost(struct job *job, uint32_t node)
+/* Returns whether the job had ranks or output there. `supervisor` is as for verdict_host_lost(). */
+static bool lose_ranks_on(struct job *job, uint32_t node, const char *supervisor)
 {
-    struct head *head = job->head;
     bool mattered = false;
 
     VEC_EACH (world, &job->now.live) {
@@ -250,20 +252,39 @@ void job_host_lost(struct job *job, uint32_t node)
         bool undrained = idset_has(&(*world)->undrained, node);
 
         world_host_lost(*world, node, &ranks);
-        verdict_host_lost(*world, node, &ranks, undrained);
+        verdict_host_lost(*world, node, &ranks, undrained, supervisor);
         mattered |= undrained || !idset_is_empty(&ranks);
         idset_clear(&ranks);
     }
+    idset_remove(&job->staging, node);
+    idset_remove(&job->signalled, node);
+    if (job->phase == PHASE_STAGING && idset_remove(&job->awaited, node))
+        traffic_piece_stored(job);
+    return mattered;
+}
+
+void job_supervisor_lost(struct head *head, uint32_t node, const SupervisorLost *lost)
+{
+    struct job *job = map_get(&head->jobs, lost->job);
+
+    if (!job)
+        return;
+    lose_ranks_on(job, node, lost->why);
+    job_touch(job);
+}
+
+void job_host_lost(struct job *job, uint32_t node)
+{
+    struct head *head = job->head;
+    bool mattered = lose_ranks_on(job, node, NULL);
+
     if (!idset_remove(&job->nodes, node))
         return;
     if (!mattered && !head->config.shared)
         timeline_say(job, "host-lost", "lost %s, where no rank runs: %s", roster_name(head, node),
                      head->members.items[node].detail);
     idset_remove(&job->unclean, node);
-    idset_remove(&job->staging, node);
-    idset_remove(&job->signalled, node);
-    if (idset_remove(&job->awaited, node) && job->phase == PHASE_STAGING)
-        traffic_piece_stored(job);
+    idset_remove(&job->awaited, node);
     lineup_replace(job, node);
     job_touch(job);
 }
@@ -276,6 +297,7 @@ static void conclude(struct job *job)
     map_remove(&head->queue, job->id);
     verdict_conclude(job);
     announce_end(job);
+    linger_conclude(job);
     exchange_job_ended(head->exchange, job->id, head->now);
     job->phase = PHASE_CLEANING;
     job->restarting = cause_deserves_restart(job);
@@ -355,6 +377,7 @@ static void advance_running(struct job *job)
     }
     children_advance(job);
     stop_advance(job);
+    linger_advance(job);
     if (attempt->running == 0)
         queue_release_slots(job);
     if (attempt->live.count == 0)
@@ -396,9 +419,14 @@ static void check_time_limit(struct job *job)
 {
     bool unfinished = job->phase < PHASE_RUNNING || job->now.running || job->restarting;
 
-    if (!unfinished || !head_due(job->head, job->deadline))
+    bool lingers = job->phase == PHASE_RUNNING && !idset_is_empty(&job->now.linger.nodes);
+
+    if (!(unfinished || lingers) || !head_due(job->head, job->deadline))
         return;
     job->deadline = MSEC_NEVER;
+    job->timed_out = true;
+    if (!unfinished && !job->now.linger.working)
+        return;
     verdict_timeout(job);
     if (job->now.stop == STOP_DUE && job->phase == PHASE_RUNNING)
         watch_take_last_stacks(job);

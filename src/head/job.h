@@ -23,3 +23,4 @@ void job_from_client(struct head *head, uint64_t client, const Msg *msg);
 struct job *job_of_client(const struct head *head, uint32_t id, uint64_t client);
 void job_client_gone(struct job *job, uint64_t client);
 void job_host_lost(struct job *job, uint32_t node);
+void job_supervisor_lost(struct head *head, uint32_t node, const SupervisorLost *lost);

@@ -52,6 +52,7 @@ struct world {
     uint32_t running;
     struct idset nodes, unstarted, undrained;
     bool launched;
+    msec_t last_exit; /* of its ranks so far */
     msec_t start_deadline;
     bool seemed_slow;
 
@@ -102,6 +103,15 @@ enum stop_step {
     STOP_KILL, /* hosts whose ranks still run are given up at `stop_deadline` */
 };
 
+/* What the head knows of the processes that ranks have left running. */
+struct linger {
+    struct idset nodes, told_nodes; /* that have some, and that have been sent Linger */
+    uint64_t told_linger_ms, told_grace_ms;
+    bool working; /* some have been waited for because they still work */
+    struct map untold[LEFTOVERS__NEWS__UNKILLABLE + 1]; /* for each kind of news: command -> nodes */
+    msec_t tell_at;                                     /* 0: nothing is untold */
+};
+
 /* One run of a job, from a start or a restart to the end of its ranks. */
 struct attempt {
     VEC(struct world *) live, past;
@@ -117,6 +127,7 @@ struct attempt {
     bool announced, corrected;
     msec_t hosts_deadline, burst_end;
     uint32_t burst; /* ranks lost in the time up to `burst_end` */
+    struct linger linger;
     enum stop_step stop;
     msec_t stop_deadline;
 };
@@ -150,6 +161,8 @@ struct job {
 
     int interrupt; /* the signal from outside */
     msec_t interrupted_at;
+    bool impatient; /* a second Ctrl-C, or SIGKILL, has come from outside */
+    bool timed_out;
     bool final; /* it must not restart */
     VEC(JobEvent *) events;
     VEC(uint64_t) waiters;

@@ -185,6 +185,8 @@ static char *word_wait(const struct job *job)
         return xstrdup("SIGCONT: it is suspended");
     if (job->phase == PHASE_WAITING || job->phase == PHASE_STAGING)
         return xstrdup(job->phase == PHASE_WAITING ? "free slots" : "its files to be preloaded");
+    if (job->now.running == 0 && job->phase == PHASE_RUNNING && !idset_is_empty(&job->now.linger.nodes))
+        return xstrdup("processes that its ranks left running");
     if (job->now.running == 0)
         return xstrdup(job->phase == PHASE_CLEANING ? "its hosts to clean up" : "its output to be read");
     char *text = collective_wait(job);

@@ -71,6 +71,11 @@ static msec_t grace(const struct job *job, msec_t usual)
     return job->spec->grace_ms >= 0 ? job->spec->grace_ms : usual;
 }
 
+msec_t stop_leftover_grace(const struct job *job)
+{
+    return job->impatient ? 0 : grace(job, FAILURE_GRACE);
+}
+
 void stop_after(struct job *job, msec_t delay)
 {
     if (job->now.stop <= STOP_DUE)
@@ -97,6 +102,7 @@ void stop_interrupt(struct job *job, int signo, bool impatient, const char *by)
     job->interrupted_at = head->now;
     verdict_interrupt(job, signo, by);
     if (impatient || signo == SIGKILL) {
+        job->impatient = true;
         send_stop(job, SIGKILL, false);
         enter(job, STOP_KILL, head->config.shared ? KILL_PATIENCE : IMPATIENT_PATIENCE);
     } else if (job->now.stop != STOP_KILL) {

@@ -14,6 +14,8 @@ void stop_forward(struct job *job, int signo, bool outside, bool confirm);
 void stop_confirm(struct job *job);
 /* A host that was silent gets time to catch up. */
 void stop_host_back(struct job *job, uint32_t node);
+/* The time that leftover processes get between SIGTERM and SIGKILL. */
+msec_t stop_leftover_grace(const struct job *job);
 void stop_advance(struct job *job);
 /* Whether a signal that is sent to a job asks it to end. */
 bool stop_is_meant_by(int signo);

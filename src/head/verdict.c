@@ -151,7 +151,8 @@ void verdict_abort(struct world *world, const Abort *abort)
     stop_now(job);
 }
 
-void verdict_host_lost(struct world *world, uint32_t node, const struct idset *ranks, bool undrained)
+void verdict_host_lost(struct world *world, uint32_t node, const struct idset *ranks, bool undrained,
+                       const char *supervisor)
 {
     struct job *job = world->job;
     struct buf text = {0};
@@ -160,8 +161,14 @@ void verdict_host_lost(struct world *world, uint32_t node, const struct idset *r
         exchange_ranks_ended(job->head->exchange, world->wire->id, ranks, true, job->head->now);
     if (world->doomed || (idset_is_empty(ranks) && !undrained))
         return;
-    announce_add_host(job, node);
-    buf_printf(&text, "lost %s: %s", roster_name(job->head, node), job->head->members.items[node].detail);
+    if (supervisor) {
+        buf_printf(&text, "lost the job's ranks on %s: %s", roster_name(job->head, node), supervisor);
+    } else {
+        announce_add_host(job, node);
+        buf_printf(&text, "lost %s: %s", roster_name(job->head, node), job->head->members.items[node].detail);
+    }
+    if (supervisor && job->spec->recoverable && world->launched)
+        timeline_say(job, "host-lost", "%s", text.data);
     struct cause cause = cause_plain(job, CAUSE__KIND__HOST_LOST, STATUS_TUTTI, buf_take(&text));
     cause.node = node;
     if (job->spec->recoverable && world->launched) {
@@ -248,9 +255,11 @@ void verdict_interrupt(struct job *job, int signo, const char *by)
     char *text =
         xasprintf("interrupted by %s%s%s", words_signal(signo).text, by ? " from " : "", by ? by : "");
 
-    if (job->now.cause.kind == CAUSE__KIND__NONE && (before_run || job->now.running))
-        cause_blame(job,
-                    cause_plain(job, CAUSE__KIND__INTERRUPTED, before_run ? STATUS_SIGNAL + signo : 0, text));
+    bool cuts_work_short = before_run || (job->now.linger.working && job->phase == PHASE_RUNNING);
+
+    if (job->now.cause.kind == CAUSE__KIND__NONE && (cuts_work_short || job->now.running))
+        cause_blame(job, cause_plain(job, CAUSE__KIND__INTERRUPTED,
+                                     cuts_work_short ? STATUS_SIGNAL + signo : 0, text));
     else
         free(text);
 }

@@ -6,8 +6,10 @@
 /* The rank's new state is set. Tells the exchange. */
 void verdict_exit(struct world *world, const Exit *exit);
 void verdict_abort(struct world *world, const Abort *abort);
-/* These ranks, if any, went with their host; `undrained` says that output did. Tells the exchange. */
-void verdict_host_lost(struct world *world, uint32_t node, const struct idset *ranks, bool undrained);
+/* These ranks, if any, went with their host; `undrained` says that output did. Tells the exchange. If only
+ * the job's supervisor there has died, `supervisor` says how; otherwise it is NULL. */
+void verdict_host_lost(struct world *world, uint32_t node, const struct idset *ranks, bool undrained,
+                       const char *supervisor);
 void verdict_slow_start(struct world *world, const struct idset *nodes);
 /* Looks at the world's deadlines. */
 void verdict_advance(struct world *world);

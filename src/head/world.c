@@ -18,6 +18,8 @@ enum {
     OUTPUT_BUDGET = 8 << 20, /* for all of a world's standard output, and as much for its errors */
     MIN_WINDOW = 256,
     MAX_WINDOW = 1 << 20,
+    DRAIN_TIMEOUT_MS =
+        1000, /* after its last exit, other worlds hear of its end even if leftovers hold its streams */
     MAX_LAST_ERRORS = 64, /* ranks of a job whose last words are kept */
     FIRST_MASTER_PORT = 20000,
     MASTER_PORTS = 10000,
@@ -200,6 +202,7 @@ static void vacate(struct world *world, struct rank *rank, RankStatus__State sta
     rank->state = state;
     rank->rss_kb = 0;
     rank->waiting = rank->paused = false;
+    world->last_exit = head->now;
     world->running--;
     world->job->now.running--;
     head->members.items[rank->node].busy -= rank->slots;
@@ -368,18 +371,19 @@ bool world_advance(struct world *world)
     if (!idset_is_empty(&world->unstarted) && head_due(head, world->start_deadline))
         check_slow_starts(world);
     bool ended = world->running == 0 && idset_is_empty(&world->undrained);
+    bool over = ended || (world->running == 0 && head_due(head, world->last_exit + DRAIN_TIMEOUT_MS));
     verdict_advance(world);
     announce_losses(world, world->running == 0);
-    if (world->spawn && idset_is_empty(&world->unstarted) && (ended || !world->doomed))
+    if (world->spawn && idset_is_empty(&world->unstarted) && (over || !world->doomed))
         children_answer(world);
+    if (over && world->launched && idset_is_empty(&world->doubtful))
+        exchange_world_ended(head->exchange, world->wire->id, head->now);
     if (!ended || !idset_is_empty(&world->doubtful))
         return true;
     map_remove(&head->worlds, world->wire->id);
     drop_spec(world);
-    if (world->launched) {
-        exchange_world_ended(head->exchange, world->wire->id, head->now);
+    if (world->launched)
         head_to_client(head, world->job->client, &(Drained){WIRE(drained), .world = world->wire->id}.base);
-    }
     return false;
 }
 

@@ -7,7 +7,6 @@ struct node *node_new(uint32_t id, bool in_allocation, const struct node_ops *op
 
     *node = (struct node){
         .id = id, .in_allocation = in_allocation, .ops = ops, .ctx = ctx, .deadline = MSEC_NEVER};
-    idset_add_range(&node->free_slots, 0, ID_NONE - 1);
     return node;
 }
 
@@ -34,7 +33,6 @@ void node_free(struct node *node)
     if (!node)
         return;
     map_clear(&node->worlds, world_free);
-    idset_clear(&node->free_slots);
     VEC_CLEAR(&node->outside.occasions);
     free(node);
 }
@@ -80,12 +78,8 @@ static struct node_world *world_new(struct node *node, const Start *start, const
         .fed_rank = !start->inherit_stdin && idset_has(ranks, input_rank) ? input_rank : ID_NONE,
     };
     struct node_rank *rank = world->ranks;
-    IDSET_EACH (id, ranks) {
-        rank->id = id;
-        rank->slot = idset_next(&node->free_slots, 0);
-        idset_remove(&node->free_slots, rank->slot);
-        rank++;
-    }
+    IDSET_EACH (id, ranks)
+        (rank++)->id = id;
     return world;
 }
 
@@ -98,12 +92,10 @@ static void start_world(struct node *node, const Start *start, msec_t now)
     idset_clear(&mine);
     map_put(&node->worlds, world->id, world);
 
-    uint32_t *ranks = xcalloc(2 * world->count, sizeof *ranks), *slots = ranks + world->count;
-    for (size_t i = 0; i < world->count; i++) {
+    uint32_t *ranks = xcalloc(world->count, sizeof *ranks);
+    for (size_t i = 0; i < world->count; i++)
         ranks[i] = world->ranks[i].id;
-        slots[i] = world->ranks[i].slot;
-    }
-    node->ops->launch(node->ctx, &(struct node_launch){start, world->count, ranks, slots});
+    node->ops->launch(node->ctx, &(struct node_launch){start, world->count, ranks});
     free(ranks);
     node_settle(world, now);
 }
@@ -142,7 +134,6 @@ static void report_exit(struct node_world *world, struct node_rank *rank, msec_t
     node->ops->send(node->ctx, &rank->exit->base);
     wire_free(rank->exit);
     rank->exit = NULL;
-    idset_add(&node->free_slots, rank->slot);
     if (--world->unreported == 0) {
         world->last_exit = now;
         node_linger(world, rank->stop_signal, now);
@@ -166,7 +157,7 @@ void node_settle(struct node_world *world, msec_t now)
         node_watch_streams(world, now);
         report_exits(world, now);
     }
-    if (world->unreported || world->open_streams)
+    if (world->unreported || world->open_streams || (node->has_leftovers && node->worlds.count == 1))
         return;
     node->ops->send(node->ctx, &(Drained){WIRE(drained), .world = world->id}.base);
     map_remove(&node->worlds, world->id);
@@ -212,6 +203,23 @@ void node_rank_ended(struct node *node, const Exit *exit, msec_t now)
         node_drop_input(world);
     report_exit(world, rank, now);
     node_settle(world, now);
+}
+
+void node_set_leftovers(struct node *node, bool present, msec_t now)
+{
+    if (present == node->has_leftovers)
+        return;
+    node->has_leftovers = present;
+    if (present)
+        return;
+    MAP_EACH (entry, &node->worlds) {
+        struct node_world *world = entry->value;
+
+        if (world->last_exit != MSEC_NEVER) {
+            node_linger(world, true, now);
+            node_settle(world, now);
+        }
+    }
 }
 
 void node_receive(struct node *node, const Msg *msg, msec_t now)

@@ -13,7 +13,6 @@ struct node_launch {
     const Start *start;
     size_t count;
     const uint32_t *ranks; /* ascending */
-    const uint32_t *slots; /* each one's number among the ranks that run on this host */
 };
 
 /* None may call back into the node. Streams are numbered 1 and 2. */
@@ -61,6 +60,11 @@ void node_rank_started(struct node *node, uint32_t world, uint32_t rank, const s
 /* The node fills in `stopped`, and puts the standard error that it has seen before `last_errors`, which is
  * the end of what is still unread. A rank that never started has a `refusal`, unless it was cancelled. */
 void node_rank_ended(struct node *node, const Exit *exit, msec_t now);
+/* Whether ranks have left processes running. While they have, streams stay open for them, and the last world
+ * is not drained. */
+void node_set_leftovers(struct node *node, bool present, msec_t now);
+/* Whether output waits for credit, so that its writer may be blocked. */
+bool node_holds_output_back(const struct node *node);
 /* Whether the rank has been sent a signal that was meant to end it. 0 if not, else the last such signal. */
 int node_stop_signal(const struct node *node, uint32_t world, uint32_t rank);
 

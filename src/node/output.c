@@ -3,7 +3,7 @@
 
 enum {
     MIN_LINE_LIMIT = 32768,
-    LINGER = 1000, /* for what a rank's children still write */
+    LINGER = 1000, /* for a process outside the job that was handed a rank's stream, as ssh's master is */
     LINGER_STOPPED = 100,
     LINGER_AGAIN = 10,
     /* Far more than a pipe holds. A child that never stops writing would keep a slow reader busy for ever. */
@@ -57,8 +57,9 @@ static void emit(void *ctx, const char *data, size_t size, Output__Ending ending
 
 static msec_t linger_deadline(const struct outlet *outlet)
 {
-    return outlet->world->last_exit == MSEC_NEVER ? MSEC_NEVER
-                                                  : outlet->stream->watched_since + outlet->stream->linger;
+    return outlet->world->last_exit == MSEC_NEVER || outlet->world->node->has_leftovers
+               ? MSEC_NEVER
+               : outlet->stream->watched_since + outlet->stream->linger;
 }
 
 /* Reads while there is credit, and lets the clocks run only then. */
@@ -160,6 +161,18 @@ size_t node_output_room(const struct node *node, uint32_t world, uint32_t rank, 
                : 0;
 }
 
+bool node_holds_output_back(const struct node *node)
+{
+    MAP_EACH (entry, &node->worlds) {
+        struct node_world *world = entry->value;
+
+        for (size_t i = 0; i < 2 * world->count; i++)
+            if (outlet_at(world, i).stream->open && !outlet_at(world, i).stream->watched)
+                return true;
+    }
+    return false;
+}
+
 void node_output(struct node *node, uint32_t world, uint32_t rank, int stream, const char *data, size_t size,
                  bool emptied, msec_t now)
 {
@@ -171,7 +184,7 @@ void node_output(struct node *node, uint32_t world, uint32_t rank, int stream, c
         lines_add(&outlet.stream->lines, data, size, emptied, now, (struct line_sink){emit, &outlet});
     if (stream == 2 && outlet.rank->state == NODE_RANK_RUNNING)
         node_keep_errors(outlet.rank, data, size);
-    if (outlet.world->last_exit != MSEC_NEVER)
+    if (outlet.world->last_exit != MSEC_NEVER && !node->has_leftovers)
         outlet.stream->lingered += size;
     if (!size || (outlet.stream->lingered > LINGER_BYTES && now - outlet.world->last_exit >= LINGER))
         close_stream(&outlet);

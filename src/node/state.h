@@ -24,7 +24,7 @@ enum node_rank_state {
 };
 
 struct node_rank {
-    uint32_t id, slot, pid;
+    uint32_t id, pid;
     enum node_rank_state state;
     int stop_signal;
     bool stopped;
@@ -52,11 +52,10 @@ struct node_world {
 
 struct node {
     uint32_t id;
-    bool in_allocation, discarding;
+    bool in_allocation, discarding, has_leftovers;
     const struct node_ops *ops;
     void *ctx;
     struct map worlds;
-    struct idset free_slots;
     struct outside outside;
     msec_t deadline;
 };

@@ -131,6 +131,8 @@ const struct option options[] = {
     OPTION("timeout", "TIME", JOBS, SECONDS(JOB, timeout_ms, 0), "Stop the job after TIME, with status 124"),
     OPTION("grace", "TIME", JOBS, SECONDS(JOB, grace_ms, 0),
            "Wait so long between SIGTERM and SIGKILL (10 s after a failure, 60 s after a signal)"),
+    OPTION("linger", "TIME", JOBS, SECONDS(JOB, linger_ms, 0),
+           "Wait up to TIME for processes that ranks have left running and that still work (10 min)"),
     OPTION("host-timeout", "TIME", DAEMONS, SECONDS(POOL, host_timeout_ms, 1),
            "Give up on a host that is silent for TIME (60 s)"),
     OPTION("keep-going", "", JOBS, FLAG(JOB, keep_going),

@@ -1,6 +1,10 @@
 #include "options/request.h"
 
 enum {
+    DEFAULT_LINGER_MS = 10 * 60 * 1000
+};
+
+enum {
     DEFAULT_FANOUT = 32,
     DEFAULT_PATIENCE_MS = 60000,
 };
@@ -40,6 +44,7 @@ void request_init(struct request *request, struct command *command, const struct
         command->job = wire_new(&job_spec__descriptor);
         command->job->placement = wire_new(&placement__descriptor);
         command->job->grace_ms = -1;
+        command->job->linger_ms = DEFAULT_LINGER_MS;
     }
     request_add_segment(request);
 }

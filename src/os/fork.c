@@ -11,7 +11,7 @@ enum {
     CHILD_FD = STDERR_FILENO + 1
 };
 
-pid_t fork_with_socket(int *fd)
+pid_t fork_with_socket(int errors, int *fd)
 {
     int ends[2];
 
@@ -22,6 +22,7 @@ pid_t fork_with_socket(int *fd)
     int errnum = errno;
 
     if (pid == 0) {
+        dup2(errors, STDERR_FILENO);
         dup3(ends[1], CHILD_FD, O_CLOEXEC); /* ends[1] is the higher of two new numbers, so not this one */
         closefrom(CHILD_FD + 1);
         *fd = CHILD_FD;

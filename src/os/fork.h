@@ -5,8 +5,9 @@
 #include <sys/types.h>
 
 /* As fork(2), for a process without threads. Each of the two gets in `*fd` its end of a new socket. The child
- * keeps no other descriptor but the three standard ones, so its parent's event loop is of no use to it. */
-pid_t fork_with_socket(int *fd);
+ * keeps no other descriptor but the three standard ones, so its parent's event loop is of no use to it.
+ * `errors` becomes its standard error. */
+pid_t fork_with_socket(int errors, int *fd);
 /* Makes the descriptor lead to /dev/null. */
 void point_at_null(int fd);
 /* As nohup leaves SIGHUP. */

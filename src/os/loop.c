@@ -125,16 +125,22 @@ static void on_signal(evutil_socket_t fd, short what, void *arg)
         signals->caught(signals->ctx, &info);
 }
 
-struct signals *signals_new(struct event_base *loop, const int *numbers,
-                            void (*caught)(void *ctx, const struct signalfd_siginfo *info), void *ctx)
+sigset_t signals_block(const int *numbers)
 {
-    struct signals *signals = xmalloc(sizeof *signals);
     sigset_t set;
 
     sigemptyset(&set);
     for (; *numbers; numbers++)
         sigaddset(&set, *numbers);
     pthread_sigmask(SIG_BLOCK, &set, NULL);
+    return set;
+}
+
+struct signals *signals_new(struct event_base *loop, const int *numbers,
+                            void (*caught)(void *ctx, const struct signalfd_siginfo *info), void *ctx)
+{
+    struct signals *signals = xmalloc(sizeof *signals);
+    sigset_t set = signals_block(numbers);
     int fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
     if (fd < 0)
         die_of_errno("watch signals");

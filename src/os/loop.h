@@ -2,6 +2,7 @@
 #pragma once
 
 #include <event2/event.h>
+#include <signal.h>
 
 #include "base/msec.h"
 
@@ -23,7 +24,8 @@ void alarm_set(struct alarm *alarm, msec_t deadline);
 struct signals;
 struct signalfd_siginfo;
 
-/* `numbers` ends with 0. */
+/* `numbers` ends with 0. This only blocks them, so that they wait for signals_new(). */
+sigset_t signals_block(const int *numbers);
 struct signals *signals_new(struct event_base *loop, const int *numbers,
                             void (*caught)(void *ctx, const struct signalfd_siginfo *info), void *ctx);
 void signals_free(struct signals *signals);

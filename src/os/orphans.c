@@ -1,119 +1,114 @@
 #include "os/orphans.h"
 
 #include <signal.h>
-#include <string.h>
-#include <sys/resource.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "os/daemons.h"
 #include "os/loop.h"
 #include "os/procfs.h"
 
 enum {
-    MAX_SPARED = 1 << 30,
-    PATIENCE = 5000,
+    KILL_TIMEOUT_MS = 5000 /* for a killed process that is stuck in the kernel */
 };
 
-struct hunt {
-    uint32_t job;
-    bool reap;
-    size_t found;
-};
-
-/* Half of the numbers under the hard limit, which a site may have set low, are left for the jobs' marks. */
-static rlim_t spared_mark(void)
-{
-    struct rlimit limit;
-
-    getrlimit(RLIMIT_LOCKS, &limit);
-    return limit.rlim_max / 2 < MAX_SPARED ? limit.rlim_max / 2 : MAX_SPARED;
-}
-
-static rlim_t job_mark(uint32_t job)
-{
-    rlim_t spared = spared_mark();
-
-    return spared + 1 + (spared ? job % spared : 0);
-}
-
-/* prlimit() would refuse to tell of a set-group-id program, such as ssh-agent. */
-static rlim_t mark_of(pid_t pid)
-{
-    static const char label[] = "\nMax file locks";
-    char text[4096];
-
-    procfs_read(text, sizeof text, "/proc/%d/limits", pid);
-    const char *line = strstr(text, label);
-    return line ? strtoull(line + strlen(label), NULL, 10) : 0;
-}
-
-static void set_mark(rlim_t mark)
-{
-    struct rlimit limit;
-
-    getrlimit(RLIMIT_LOCKS, &limit);
-    limit.rlim_cur = mark < limit.rlim_max ? mark : limit.rlim_max;
-    setrlimit(RLIMIT_LOCKS, &limit);
-}
-
-void orphans_spare_self(void)
-{
-    set_mark(spared_mark());
-}
-
-void orphans_mark_self(uint32_t job)
-{
-    set_mark(job ? job_mark(job) : RLIM_INFINITY);
-}
-
-static bool has_child(idtype_t type, pid_t pid, int flags)
+static bool has_child(int flags)
 {
     siginfo_t info;
 
-    return waitid(type, pid, &info, WEXITED | WNOHANG | WNOWAIT | flags) == 0;
+    return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | flags) == 0;
 }
 
-static void visit(void *ctx, pid_t pid)
+bool orphans_exist(void)
 {
-    struct hunt *hunt = ctx;
-
-    if (!has_child(P_PID, pid, 0))
-        return;
-    rlim_t mark = mark_of(pid);
-    if (hunt->job ? mark != job_mark(hunt->job) : mark && mark == spared_mark())
-        return;
-    /* The whole group at once, or a process that keeps forking and exiting would stay a step ahead. */
-    pid_t group = getpgid(pid);
-    if (group > 1 && group != getpgrp())
-        kill(-group, SIGKILL);
-    if (kill(pid, SIGKILL) == 0)
-        hunt->found++;
-    if (hunt->reap)
-        waitpid(pid, NULL, WNOHANG);
+    return has_child(__WNOTHREAD);
 }
 
-static size_t hunt_once(uint32_t job, bool last)
+static bool is_below(const struct map *table, const struct procfs_stat *process,
+                     const struct idset *ancestors)
 {
-    struct hunt hunt = {job, last, 0};
-
-    /* Orphans come to the main thread, and ranks are another's children: this spares most jobs the scan. */
-    if (has_child(P_ALL, 0, last ? 0 : __WNOTHREAD))
-        procfs_each_pid(visit, &hunt);
-    return hunt.found;
+    for (size_t steps = 0; process && steps <= table->count;
+         steps++, process = map_get(table, process->parent))
+        if (idset_has(ancestors, process->pid))
+            return true;
+    return false;
 }
 
-size_t orphans_kill(uint32_t job)
+static void leave_out(struct map *table, const struct idset *spared)
 {
-    return hunt_once(job, false);
+    struct idset out = {0};
+
+    MAP_EACH (entry, table)
+        if (((const struct procfs_stat *)entry->value)->dead || is_below(table, entry->value, spared))
+            idset_add(&out, entry->id);
+    IDSET_EACH (pid, &out)
+        free(map_remove(table, pid));
+    idset_clear(&out);
 }
 
-void orphans_kill_all(void)
+void orphans_list(struct idset *spared, struct idset *shared, struct map *table)
 {
-    msec_t deadline = clock_now() + PATIENCE;
-    useconds_t pause = 250;
+    struct daemons daemons = {0};
 
-    while (hunt_once(0, true) && clock_now() < deadline) {
-        usleep(pause);
-        pause += pause < 20000 ? pause / 2 : 0;
+    procfs_descendants(table);
+    leave_out(table, spared);
+    daemons_find(table, &daemons);
+    idset_add_all(spared, &daemons.spared);
+    if (shared)
+        idset_add_all(shared, &daemons.shared);
+    leave_out(table, spared);
+    daemons_clear(&daemons);
+}
+
+size_t orphans_signal(const struct map *table, int signo)
+{
+    size_t count = 0;
+
+    MAP_EACH (entry, table)
+        count += kill((pid_t)entry->id, signo) == 0;
+    return count;
+}
+
+static bool has_member(pid_t group, const struct idset *pids)
+{
+    IDSET_EACH (pid, pids)
+        if (getpgid((pid_t)pid) == group)
+            return true;
+    return false;
+}
+
+size_t orphans_kill(struct idset *spared)
+{
+    struct map table = {0};
+    struct idset groups = {0};
+
+    orphans_list(spared, NULL, &table);
+    size_t count = orphans_signal(&table, SIGKILL);
+    /* Whole groups too, or a process that keeps forking and exiting would stay a step ahead. */
+    MAP_EACH (entry, &table)
+        idset_add(&groups, ((const struct procfs_stat *)entry->value)->group);
+    IDSET_EACH (group, &groups)
+        if (group > 1 && (pid_t)group != getpgrp() && !has_member((pid_t)group, spared))
+            kill(-(pid_t)group, SIGKILL);
+    idset_clear(&groups);
+    map_clear(&table, free);
+    return count;
+}
+
+void orphans_kill_all(struct idset *spared)
+{
+    msec_t deadline = clock_now() + KILL_TIMEOUT_MS;
+
+    for (useconds_t pause = 250; has_child(0) && clock_now() < deadline;
+         pause += pause < 20000 ? pause / 2 : 0) {
+        size_t killed = orphans_kill(spared);
+
+        if (killed)
+            usleep(pause);
+        while (waitpid(-1, NULL, WNOHANG) > 0)
+            killed++;
+        if (!killed)
+            return;
     }
 }

@@ -1,20 +1,19 @@
-/* Finds and kills the processes that ranks have left to this one, their subreaper.
- *
- * Whose an orphan is shows in its soft RLIMIT_LOCKS: Linux has not enforced that limit since 2.4, and a
- * process keeps it through setsid(), exec and a cleared environment. */
+/* The processes that have been left to this one, their subreaper. */
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
+#include "base/idset.h"
+#include "base/map.h"
 
-/* Makes this process, and those that it starts, safe from orphans_kill(). */
-void orphans_spare_self(void);
-/* For a rank, between vfork and exec. A `job` of 0 leaves no trace in its limits. */
-void orphans_mark_self(uint32_t job);
-
-/* Sends SIGKILL to the children that are marked with `job`, or for 0 to all that are not spared, and returns
- * their number. Their own children follow once they have been waited for, so repeat it until it gives 0.
- * Call it on the main thread, when the job has no rank left. */
-size_t orphans_kill(uint32_t job);
-/* Repeats orphans_kill(0) and waits for the children itself, for a few seconds at most. */
-void orphans_kill_all(void);
+/* Whether the main thread, on which it must be called, has a child. Ranks are the children of other threads,
+ * so in a supervisor this tells cheaply whether they have left anything behind. */
+bool orphans_exist(void);
+/* Fills a process table (os/procfs.h) with the live descendants, but for those in `spared` and theirs.
+ * Daemons that processes outside the job use (os/daemons.h) are left out too: they are added to `spared` with
+ * all that they need, and to `shared` unless that is NULL. */
+void orphans_list(struct idset *spared, struct idset *shared, struct map *table);
+/* Signals a table's processes, and returns how many could be. Another user's cannot. */
+size_t orphans_signal(const struct map *table, int signo);
+/* Sends SIGKILL to those that orphans_list() gives. Repeat it until it returns 0. */
+size_t orphans_kill(struct idset *spared);
+/* Does that, and waits for the children itself, for a few seconds at most. */
+void orphans_kill_all(struct idset *spared);

@@ -16,20 +16,23 @@ enum {
     TABLE_SIZE = 8192,
 };
 
-size_t pipes_prepare(void)
+size_t pipes_raise_limit(void)
 {
     struct rlimit limit;
 
     getrlimit(RLIMIT_NOFILE, &limit);
-    size_t before = limit.rlim_cur;
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
-    /* Once there are threads, each doubling of the descriptor table waits out an RCU grace period. */
-    int high = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC,
-                     (int)(limit.rlim_cur < TABLE_SIZE ? limit.rlim_cur : TABLE_SIZE) - 1);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    return limit.rlim_cur;
+}
+
+/* Once there are threads, each doubling of the descriptor table waits out an RCU grace period. */
+void pipes_prepare(void)
+{
+    size_t limit = pipes_limit();
+    int high = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, (int)(limit < TABLE_SIZE ? limit : TABLE_SIZE) - 1);
+
     if (high >= 0)
         close(high);
-    return before;
 }
 
 size_t pipes_limit(void)

@@ -8,9 +8,10 @@ struct channel {
     int node, rank;
 };
 
-/* Raises the soft limit on descriptors as far as it goes, and returns what it was. Call it before the process
- * has threads. */
-size_t pipes_prepare(void);
+/* Raises the soft limit on descriptors as far as it goes, and returns what it was. */
+size_t pipes_raise_limit(void);
+/* Makes room for many descriptors. Call it before the process has threads. */
+void pipes_prepare(void);
 size_t pipes_limit(void);
 
 /* Each sets errno when it fails. */

@@ -11,6 +11,7 @@
 enum {
     FIELD_PARENT = 4,
     FIELD_GROUP = 5,
+    FIELD_SESSION = 6,
     FIELD_FLAGS = 9,
     FIELD_TIMES = 14,
     FIELD_THREADS = 20,
@@ -18,6 +19,10 @@ enum {
     FIELD_PENDING = 31,
     FIELD_IGNORED = 33,
     FIELD_CAUGHT = 34,
+};
+
+enum {
+    COMMAND_LENGTH = 60
 };
 
 enum {
@@ -61,6 +66,9 @@ bool procfs_stat(pid_t pid, struct procfs_stat *stat)
         .pid = pid,
         .parent = (pid_t)field[FIELD_PARENT],
         .group = (pid_t)field[FIELD_GROUP],
+        .session = (pid_t)field[FIELD_SESSION],
+        .runnable = state == 'R',
+        .dead = state == 'Z' && field[FIELD_THREADS] <= 1,
         .paused = state == 'T',
         .uninterruptible = state == 'D',
         /* A first thread may exit and leave the others running. */
@@ -95,7 +103,7 @@ static void record(void *table, pid_t pid)
         map_put(table, pid, xmemdup(&stat, sizeof stat));
 }
 
-static void *root_of(const struct map *table, const struct map *roots, const struct procfs_stat *stat)
+void *procfs_root_of(const struct map *table, const struct map *roots, const struct procfs_stat *stat)
 {
     /* The table is not of one moment, so it may hold a cycle. */
     for (size_t steps = 0; stat && steps < table->count; steps++, stat = map_get(table, stat->parent)) {
@@ -113,10 +121,44 @@ void procfs_each_below(const struct map *roots, void (*visit)(void *value, const
 
     procfs_each_pid(record, &table);
     MAP_EACH (entry, &table) {
-        void *value = root_of(&table, roots, entry->value);
+        void *value = procfs_root_of(&table, roots, entry->value);
 
         if (value)
             visit(value, entry->value);
     }
     map_clear(&table, free);
+}
+
+void procfs_descendants(struct map *table)
+{
+    struct map all = {0};
+
+    procfs_each_pid(record, &all);
+    pid_t self = getpid();
+    MAP_EACH (entry, &all) {
+        const struct procfs_stat *stat = entry->value;
+
+        for (size_t steps = 0; stat && stat->parent != self && steps < all.count; steps++)
+            stat = map_get(&all, stat->parent);
+        if (stat && stat->parent == self)
+            map_put(table, entry->id, xmemdup(entry->value, sizeof *stat));
+    }
+    map_clear(&all, free);
+}
+
+char *procfs_command(pid_t pid)
+{
+    char text[COMMAND_LENGTH + 1] = "";
+
+    if (!procfs_read(text, sizeof text, "/proc/%d/cmdline", pid))
+        procfs_read(text, sizeof text, "/proc/%d/comm", pid);
+    size_t length = COMMAND_LENGTH;
+    bool cut = text[length - 1];
+
+    while (length && (unsigned char)text[length - 1] <= ' ')
+        length--;
+    for (size_t i = 0; i < length; i++)
+        if ((unsigned char)text[i] < ' ')
+            text[i] = ' ';
+    return xasprintf("%.*s%s", (int)length, text, cut ? "..." : "");
 }

@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 
 #include "os/loop.h"
-#include "os/procfs.h"
 
 enum {
     LONGEST_INTERVAL = 5000
@@ -55,14 +54,13 @@ struct event *pulse_drive(struct pulse *pulse, struct event_base *loop)
     return timer;
 }
 
-bool pulse_has_failed(struct pulse *pulse, pid_t child, msec_t now)
+bool pulse_has_failed(struct pulse *pulse, msec_t now)
 {
     msec_t step = msec_min(now - pulse->checked, pulse_interval(pulse));
     unsigned beats = pulse->beats;
-    struct procfs_stat stat;
 
     pulse->checked = now;
-    if (beats != pulse->beats_seen || !procfs_stat(child, &stat) || stat.paused)
+    if (beats != pulse->beats_seen)
         pulse->still = 0;
     else
         pulse->still += step;

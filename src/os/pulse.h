@@ -17,6 +17,6 @@ void pulse_free(struct pulse *pulse);
 struct event *pulse_drive(struct pulse *pulse, struct event_base *loop);
 
 /* In the parent, at least every pulse_interval(): whether the loop has stood still for the whole patience.
- * Time in which either process was stopped does not count. */
-bool pulse_has_failed(struct pulse *pulse, pid_t child, msec_t now);
+ * Time in which the parent was stopped does not count. */
+bool pulse_has_failed(struct pulse *pulse, msec_t now);
 msec_t pulse_interval(const struct pulse *pulse);

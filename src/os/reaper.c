@@ -20,7 +20,7 @@ struct watch {
 struct reaper {
     struct signals *signals;
     struct map watches;
-    struct watch stray;
+    struct watch stray, stopped;
 };
 
 /* One child's end may start the next, so the rest of the loop gets its turn before all have ended. */
@@ -32,13 +32,15 @@ static void on_child(void *ctx, const struct signalfd_siginfo *info)
     int status;
     pid_t pid;
 
-    while ((pid = wait4(-1, &status, WNOHANG, &usage)) > 0) {
-        if (WIFSTOPPED(status)) /* its stack is being taken */
-            continue;
+    while ((pid = wait4(-1, &status, reaper->stopped.ended ? WNOHANG | WUNTRACED : WNOHANG, &usage)) > 0) {
+        struct watch watch = reaper->stopped; /* a stop also comes unasked, while a stack is being taken */
 
-        struct watch *found = map_remove(&reaper->watches, pid), watch = found ? *found : reaper->stray;
+        if (!WIFSTOPPED(status)) {
+            struct watch *found = map_remove(&reaper->watches, pid);
 
-        free(found);
+            watch = found ? *found : reaper->stray;
+            free(found);
+        }
         if (watch.ended)
             watch.ended(watch.ctx, pid, status, &usage);
         if (clock_now() >= until) {
@@ -79,4 +81,15 @@ void reaper_forget(struct reaper *reaper, pid_t pid)
 void reaper_on_stray(struct reaper *reaper, reaper_fn *ended, void *ctx)
 {
     reaper->stray = (struct watch){ended, ctx};
+}
+
+void reaper_on_stop(struct reaper *reaper, reaper_fn *stopped, void *ctx)
+{
+    reaper->stopped = (struct watch){stopped, ctx};
+}
+
+void reaper_list(const struct reaper *reaper, struct idset *pids)
+{
+    MAP_EACH (entry, &reaper->watches)
+        idset_add(pids, entry->id);
 }

@@ -1,6 +1,7 @@
 /* The one place where a process with an event loop waits for its children. */
 #pragma once
 
+#include "base/idset.h"
 #include <event2/event.h>
 #include <stdbool.h>
 #include <sys/resource.h>
@@ -19,3 +20,7 @@ void reaper_watch(struct reaper *reaper, pid_t pid, reaper_fn *ended, void *ctx)
 void reaper_forget(struct reaper *reaper, pid_t pid);
 /* Who hears of children that nobody watches: orphans, and those that another thread has just started. */
 void reaper_on_stray(struct reaper *reaper, reaper_fn *ended, void *ctx);
+/* Who hears of children that a signal has stopped. */
+void reaper_on_stop(struct reaper *reaper, reaper_fn *stopped, void *ctx);
+/* Adds the children that are watched. */
+void reaper_list(const struct reaper *reaper, struct idset *pids);

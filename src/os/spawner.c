@@ -11,8 +11,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "os/orphans.h"
-
 enum {
     CHILD_STACK = 32 << 10
 };
@@ -69,7 +67,6 @@ static void set_limits(const struct spawn *spawn)
         limit.rlim_cur = wanted->soft < limit.rlim_max ? wanted->soft : limit.rlim_max;
         setrlimit(wanted->resource, &limit);
     }
-    orphans_mark_self(spawn->mark);
 }
 
 /* sigaction() refuses the C library's own signals, which posix_spawn() leaves ignored in what make starts. */

@@ -33,7 +33,6 @@ struct spawn {
     mode_t umask;
     const struct spawn_limit *limits;
     size_t limit_count;
-    uint32_t mark; /* see orphans_mark_self() */
 
     /* 0 until the child exists, which may be well before `done`. It stays 0 if it was cancelled in time. */
     _Atomic pid_t pid;

@@ -242,6 +242,27 @@ bool bind_ranks(hwloc_topology_t topology, const struct bind_request *request, s
     return ok;
 }
 
+void binding_pack(const struct binding *binding, Allotment__Rank *packed)
+{
+    if (binding->cpus)
+        hwloc_bitmap_asprintf(&packed->cpus, binding->cpus);
+    if (binding->memory)
+        hwloc_bitmap_asprintf(&packed->memory, binding->memory);
+    packed->memory_policy = binding->memory_policy;
+    for (size_t i = 0; i < binding->env.count; i++)
+        WIRE_APPEND(packed, env, xstrdup(binding->env.items[i]));
+}
+
+void binding_unpack(const Allotment__Rank *packed, struct binding *binding)
+{
+    if (*packed->cpus)
+        hwloc_bitmap_sscanf(binding->cpus = hwloc_bitmap_alloc(), packed->cpus);
+    if (*packed->memory)
+        hwloc_bitmap_sscanf(binding->memory = hwloc_bitmap_alloc(), packed->memory);
+    binding->memory_policy = (int)packed->memory_policy;
+    strv_extend(&binding->env, packed->env, packed->n_env);
+}
+
 void binding_clear(struct binding *binding)
 {
     hwloc_bitmap_free(binding->cpus);

@@ -30,6 +30,9 @@ struct bind_request {
 bool bind_ranks(hwloc_topology_t topology, const struct bind_request *request, struct binding *bindings,
                 bool *oversubscribed, struct error *err);
 void binding_clear(struct binding *binding);
+/* To and from the form in which a node hands it to a supervisor. `packed` is on the heap. */
+void binding_pack(const struct binding *binding, Allotment__Rank *packed);
+void binding_unpack(const Allotment__Rank *packed, struct binding *binding);
 /* For --report-bindings. The caller frees it. */
 char *binding_describe(hwloc_topology_t topology, const struct binding *binding);
 /* The host's cores by socket, with '#' for each hardware thread in `cpus`: "[##/../..][../../..]". */

@@ -47,6 +47,12 @@ void pmix_service_free(struct pmix_service *service)
     free(service);
 }
 
+bool pmix_service_is_unused(const struct pmix_service *service)
+{
+    return service->state == SERVER_ABSENT && service->worlds.count == 0 &&
+           strcmp(service->library, service->config.pool->libpmix) == 0;
+}
+
 void service_send(struct pmix_service *service, const ProtobufCMessage *body)
 {
     if (!service->closing)

@@ -47,6 +47,8 @@ typedef void pmix_ready_fn(void *ctx, uint32_t world, const Refusal *refusal);
 /* Edits the process's PMIX_* variables, so call it before there are threads. A process has at most one. */
 struct pmix_service *pmix_service_new(struct event_base *loop, const struct pmix_service_config *config);
 void pmix_service_free(struct pmix_service *service);
+/* Whether it is still as it was when new: it knows no world, and has neither chosen nor loaded a libpmix. */
+bool pmix_service_is_unused(const struct pmix_service *service);
 
 void pmix_service_add_world(struct pmix_service *service, const struct pmix_world *here, pmix_ready_fn *ready,
                             void *ctx);

@@ -89,6 +89,14 @@ static bool read_varint(const uint8_t **at, const uint8_t *end, uint32_t *value)
     return false;
 }
 
+Msg__BodyCase msg_type(const struct blob *packed)
+{
+    const uint8_t *at = packed->data;
+    uint32_t tag;
+
+    return read_varint(&at, packed->data + packed->size, &tag) ? tag >> 3 : MSG__BODY__NOT_SET;
+}
+
 bool msg_view_output(const uint8_t *data, size_t size, Output *output)
 {
     enum {
@@ -120,6 +128,14 @@ void *wire_new(const ProtobufCMessageDescriptor *type)
 
     protobuf_c_message_init(type, message);
     return message;
+}
+
+struct blob *wire_pack(const void *message)
+{
+    struct blob *blob = blob_new(protobuf_c_message_get_packed_size(message));
+
+    protobuf_c_message_pack(message, blob->data);
+    return blob;
 }
 
 void *wire_copy(const void *message)

@@ -42,6 +42,8 @@ static inline bool msg_is_bulk(const ProtobufCMessage *body)
 struct blob *msg_pack(const ProtobufCMessage *body);
 /* The same, with `allocate` in the place of blob_new(). */
 struct blob *msg_pack_with(const ProtobufCMessage *body, struct blob *(*allocate)(size_t size));
+/* The kind of a packed message, without unpacking it. */
+Msg__BodyCase msg_type(const struct blob *packed);
 /* NULL if the bytes are no message. Free it with wire_free(). */
 Msg *msg_unpack(const uint8_t *data, size_t size);
 /* Reads an Output as msg_pack() writes it, without copying its bytes. False for anything else. */
@@ -49,6 +51,8 @@ bool msg_view_output(const uint8_t *data, size_t size, Output *output);
 
 /* A zeroed message of any type on the heap. Whatever it points to must be its own, from malloc. */
 void *wire_new(const ProtobufCMessageDescriptor *type);
+/* The bytes of a message of any type, with no envelope. */
+struct blob *wire_pack(const void *message);
 /* A deep copy of a message of any type. */
 void *wire_copy(const void *message);
 void wire_free(void *message);

@@ -46,7 +46,7 @@ static void on_send(void *ctx, const ProtobufCMessage *body)
 static void on_launch(void *ctx, const struct node_launch *launch)
 {
     for (size_t i = 0; i < launch->count; i++)
-        buf_printf(&((struct bench *)ctx)->log, "slot(%u) ", launch->slots[i]);
+        buf_printf(&((struct bench *)ctx)->log, "slot(%u) ", launch->ranks[i]);
 }
 
 static void on_cancel(void *ctx, uint32_t world)
@@ -217,16 +217,6 @@ static void started_comes_before_any_exit_or_output(void **state)
     EXPECT(bench, "slot(0) slot(1) ");
     start(bench, 1);
     EXPECT(bench, "Started Output(6) Exit(0,0) ");
-}
-
-static void slots_are_the_lowest_free(void **state)
-{
-    struct bench *bench = *state;
-
-    run(bench, 3);
-    end(bench, 1, 0);
-    launch(bench, 2, 2, -1);
-    EXPECT(bench, "Exit(1,0) slot(1) slot(3) ");
 }
 
 static void a_rank_that_was_dying_is_not_called_stopped(void **state)
@@ -449,7 +439,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(started_comes_before_any_exit_or_output),
-        TEST(slots_are_the_lowest_free),
         TEST(a_rank_that_was_dying_is_not_called_stopped),
         TEST(a_stop_reaches_ranks_that_are_starting),
         TEST(a_signal_may_be_for_some_ranks),
