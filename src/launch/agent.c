@@ -143,7 +143,7 @@ static int run_forked(void *ctx)
 static struct child *spawn(struct agent *agent, int fd)
 {
     static const struct child_ops ops = {on_line, on_end, on_binary};
-    struct child_spec spec = {.in = fd, .out = fd, .fate = agent->boot->here ? CHILD_KEEPER : CHILD_BOUND};
+    struct child_spec spec = {.in = fd, .out = fd, .fate = agent->boot->here ? CHILD_NODE : CHILD_BOUND};
     struct strv argv = {0};
 
     if (agent->entry.run) {

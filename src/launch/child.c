@@ -223,17 +223,20 @@ static void kill_if_below(void *ctx, const struct procfs_stat *stat)
 {
     struct child *child = ctx;
 
-    if (stat->parent == child->pid && kill(stat->pid, SIGKILL) == 0)
+    if (stat->parent == child->pid && stat->session == child->pid && kill(stat->pid, SIGKILL) == 0)
         child->sweeping = true;
 }
 
-static void let_keeper_sweep(struct child *child)
+/* A node cleans up after its supervisors. One that has none has nothing to clean up. */
+static void let_node_sweep(struct child *child)
 {
     struct map roots = {0};
 
     map_put(&roots, child->pid, child);
     procfs_each_below(&roots, kill_if_below);
     map_clear(&roots, NULL);
+    kill(child->pid, child->sweeping ? SIGCONT : SIGKILL);
+    child->sweeping = true;
     for (msec_t until = clock_now() + SWEEP_TIME; child->sweeping && clock_now() < until; usleep(SWEEP_POLL))
         child->sweeping = waitpid(child->pid, NULL, WNOHANG) == 0;
 }
@@ -241,8 +244,8 @@ static void let_keeper_sweep(struct child *child)
 static void dispose_of_process(struct child *child)
 {
     reaper_forget(child->reaper, child->pid);
-    if (child->fate == CHILD_KEEPER) {
-        let_keeper_sweep(child);
+    if (child->fate == CHILD_NODE) {
+        let_node_sweep(child);
     } else {
         kill(child->pid, SIGKILL);
         if (child->fate == CHILD_BOUND)

@@ -20,7 +20,7 @@ struct child_ops {
 
 /* What child_free() does to one that still runs. */
 enum child_fate {
-    CHILD_KEEPER, /* kills its node, and gives it a moment to clean up */
+    CHILD_NODE, /* kills its supervisors, and gives it a moment to clean up */
     CHILD_KILLED,
     CHILD_BOUND, /* kills its whole group; it also dies with this process */
 };

@@ -233,7 +233,7 @@ leaves_without_finalize() {
 }
 
 @test "background and daemonized children neither hold the job nor outlive it" {
-    start -n 2 sh -c 'sleep 60 & setsid sh -c "trap \"\" TERM HUP; sleep 60 &"; echo done'
+    start -n 2 --grace 1 sh -c 'sleep 60 & setsid sh -c "trap \"\" TERM HUP; sleep 60 &"; echo done'
     finish 8
     assert_status 0
     assert_lines "done" "done"

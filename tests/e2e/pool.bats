@@ -136,7 +136,7 @@ pool_says() { [[ $(on head tutti pool status p --json | jq -c "$1") == "$2" ]]; 
     await_ready 1
     hold unlucky 1
     await_ready 1
-    kill -KILL "$(parent "${ready[0]}")"
+    kill -KILL "$(parent "$(parent "${ready[0]}")")"
     finish
     assert_status 125
     assert_says 'lost n2'
