@@ -3,11 +3,31 @@
 
 #include "node/env.h"
 
-/* Each list holds names, or with a final '*' their beginnings. */
+/* Each list holds names, or with a final '*' their beginnings. A beginning must cover nothing that users set
+ * for their programs: NVIDIA_* would take NVIDIA_TF32_OVERRIDE, which changes results, from remote ranks. */
 
 static const char *const of_the_host[] = {
-    "HOSTNAME",      "DISPLAY", "XAUTHORITY", "SSH_*",    "XDG_RUNTIME_DIR",
-    "XDG_SESSION_*", "DBUS_*",  "KRB5CCNAME", "NVIDIA_*", NULL,
+    "HOSTNAME",
+    "DISPLAY",
+    "XAUTHORITY",
+    "SSH_AGENT_PID",
+    "SSH_AUTH_SOCK",
+    "SSH_CLIENT",
+    "SSH_CONNECTION",
+    "SSH_ORIGINAL_COMMAND",
+    "SSH_TTY",
+    "SSH_TUNNEL",
+    "SSH_USER_AUTH",
+    "XDG_RUNTIME_DIR",
+    "XDG_SESSION_*",
+    "DBUS_SESSION_BUS_*",
+    "DBUS_STARTER_*",
+    "DBUS_SYSTEM_BUS_ADDRESS",
+    "KRB5CCNAME",
+    "NVIDIA_VISIBLE_DEVICES",
+    "NVIDIA_DRIVER_CAPABILITIES",
+    "NVIDIA_REQUIRE_*",
+    NULL,
 };
 
 static const char *const of_the_batch_host[] = {
@@ -44,7 +64,10 @@ static const char *const of_any_outer_job[] = {
     NULL,
 };
 
-static const char *const pmix_settings[] = {"PMIX_MCA_*", "PMIX_INSTALL_PREFIX", "PMIX_PREFIX", NULL};
+/* The exceptions to that list. */
+static const char *const pmi_settings[] = {
+    "PMIX_MCA_*", "PMIX_INSTALL_PREFIX", "PMIX_PREFIX", "PMIX_DEBUG", "PMI_DEBUG", "PMI2_DEBUG", NULL,
+};
 
 /* Users may set these too, so they go only where a launcher has been at work. */
 static const char *const of_an_outer_launcher[] = {
@@ -101,7 +124,7 @@ void env_inherit(const struct env_host *host, const JobSpec *spec, struct strv *
 
     for (size_t i = 0; i < spec->n_env; i++) {
         const char *entry = spec->env[i];
-        bool outer = (is_listed(entry, of_any_outer_job) && !is_listed(entry, pmix_settings)) ||
+        bool outer = (is_listed(entry, of_any_outer_job) && !is_listed(entry, pmi_settings)) ||
                      (in_job && is_listed(entry, of_an_outer_launcher)) ||
                      (in_torch_job && is_listed(entry, of_an_outer_torch_job));
 
