@@ -95,9 +95,12 @@ static void submit(struct batch *batch, const struct batch_line *line)
     defaults.quiet = true; /* the line's warnings were given when it was checked */
     *entry = (struct entry){.batch = batch, .line = line, .prefix = xasprintf("line %zu: ", line->number)};
     if (!command_parse_batch_line(&defaults, line->text, &entry->command, &err)) {
+        msec_t now = clock_wall();
+
         runner_say(batch->runner, "%s%s", entry->prefix, err.text); /* a file that it names has changed */
         count_result(batch, line,
                      &(JobStatus){WIRE(job_status), .state = JOB_STATUS__STATE__ENDED, .status = STATUS_USAGE,
+                                  .started_ms = now, .ended_ms = now,
                                   .cause = &(Cause){WIRE(cause), .kind = CAUSE__KIND__NOT_STARTED,
                                                     .detail = err.text}});
         entry_free(entry);
@@ -198,9 +201,16 @@ static int run(struct batch *batch, struct command *command)
 {
     struct error err = {0};
 
-    if (!batch_file_read(&batch->file, command, &err) ||
-        (command->log && !(batch->log = batch_log_open(command->log, command->resume, &batch->file, &err))))
+    if (command->log && !(batch->log = batch_log_open(command->log, command->resume, &err)))
         return say_error(&err, STATUS_USAGE);
+    if (!batch_file_read(&batch->file, command, &err)) {
+        say_error(&err, STATUS_USAGE);
+        if (batch->file.advice)
+            say("%s", batch->file.advice);
+        return STATUS_USAGE;
+    }
+    if (batch->log)
+        batch_log_skip_succeeded(batch->log, &batch->file);
     VEC_EACH (line, &batch->file.lines)
         batch->skipped += line->skipped;
     batch->total = batch->file.lines.count - batch->skipped;

@@ -4,7 +4,9 @@
 #include <stdio.h>
 
 #include "base/map.h"
+#include "cli/destinations.h"
 #include "client/preload.h"
+#include "options/shell_syntax.h"
 #include "plan/text.h"
 #include "pmix/linkage.h"
 
@@ -37,6 +39,9 @@ static bool take_line(void *ctx, size_t number, char *text, struct error *err)
     struct command line = {0};
     bool ok = command_parse_batch_line(reader->batch, text, &line, err);
 
+    if (ok && line.job)
+        ok = shell_syntax_check(text, line.job, &reader->file->advice, err) &&
+             output_files_check(&line.output, err);
     for (size_t i = 0; ok && line.job && i < line.job->n_apps; i++)
         note_libpmix(reader, line.job, line.job->apps[i]);
     if (ok && line.job)
@@ -61,4 +66,5 @@ void batch_file_clear(struct batch_file *file)
         free(line->text);
     VEC_CLEAR(&file->lines);
     free(file->libpmix);
+    free(file->advice);
 }

@@ -20,13 +20,14 @@ struct load {
 
 static void print_heading(const JobStatus *job)
 {
+    bool queued = job->state == JOB_STATUS__STATE__WAITING && !job->restarts;
     struct table table = {0};
 
     table_row(&table);
-    table_cell(&table, "job %s%s%s%s: %s, %s since its start, from %s: %s", job->id, *job->name ? " (" : "",
+    table_cell(&table, "job %s%s%s%s: %s, %s since its %s, from %s: %s", job->id, *job->name ? " (" : "",
                job->name, *job->name ? ")" : "", report_word(&job_status__state__descriptor, job->state).text,
                words_time(clock_wall() > job->started_ms ? clock_wall() - job->started_ms : 0).text,
-               job->launcher, job->command);
+               queued ? "submission" : "start", job->launcher, job->command);
     table_print(&table, "");
     if (job->restarts)
         printf("  restarted %u time%s\n", job->restarts, plural(job->restarts));

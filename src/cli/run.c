@@ -1,11 +1,14 @@
 /* tutti run: one job, on daemons of its own or in a pool. */
+#include "cli/run.h"
+
 #include <stdio.h>
 
+#include "cli/destinations.h"
 #include "cli/map.h"
 #include "cli/survey.h"
 #include "cli/verbs.h"
 #include "client/say.h"
-#include "control/report.h"
+#include "control/records.h"
 #include "os/loop.h"
 
 static void on_finished(void *ctx, const JobStatus *status)
@@ -32,19 +35,47 @@ static void show_map(struct runner *runner, const struct command *command)
     wire_free(answer);
 }
 
-/* A report of an earlier run must not pass for this one's. */
-static int refuse(const struct command *command, struct error *err)
+static void save_report(const JobStatus *status, const char *path)
 {
-    Cause cause = {WIRE(cause), .kind = CAUSE__KIND__NOT_STARTED, .detail = err->text};
-    json_t *report = report_of_job(&(JobStatus){
-        WIRE(job_status), .name = command->job->name, .state = JOB_STATUS__STATE__ENDED,
-        .status = STATUS_USAGE, .cause = &cause, .started_ms = clock_wall(), .ended_ms = clock_wall()});
+    json_t *report = report_of_job(status);
     struct error ignored = {0};
 
-    if (command->report)
-        report_save(report, command->report, &ignored);
+    report_save(report, path, &ignored);
     json_decref(report);
-    return say_error(err, STATUS_USAGE);
+}
+
+/* If the launcher is killed, an earlier report must not pass for this job's. Where there is none, nothing is
+ * written yet, since scripts wait for the file to appear. */
+static void supersede_report(const struct command *command)
+{
+    if (command->report && report_exists(command->report))
+        save_report(&(JobStatus){WIRE(job_status), .name = command->job->name,
+                                 .state = JOB_STATUS__STATE__RUNNING, .started_ms = clock_wall()},
+                    command->report);
+}
+
+int run_refuse(const struct command *command, const struct error *err)
+{
+    say_error(err, STATUS_USAGE);
+    if (command->verb != VERB_RUN)
+        return STATUS_USAGE;
+    struct error ignored = {0};
+    struct state_dir *dir = *command->job->name ? state_dir_open(&ignored) : NULL;
+    char *id = xasprintf("%08x", arc4random());
+    msec_t now = clock_wall();
+    Cause cause = {WIRE(cause), .kind = CAUSE__KIND__NOT_STARTED, .detail = (char *)err->text};
+    JobStatus status = {WIRE(job_status),           .id = id,
+                        .name = command->job->name, .state = JOB_STATUS__STATE__ENDED,
+                        .status = STATUS_USAGE,     .cause = &cause,
+                        .started_ms = now,          .ended_ms = now};
+
+    if (dir)
+        records_keep(dir, &status);
+    if (command->report)
+        save_report(&status, command->report);
+    state_dir_free(dir);
+    free(id);
+    return STATUS_USAGE;
 }
 
 int verb_run(struct command *command)
@@ -57,10 +88,13 @@ int verb_run(struct command *command)
                              .finished = on_finished,
                              .ctx = &status};
     struct error err = {0};
-    struct runner *runner = runner_check(&job, &err) ? survey_begin(command, &err) : NULL;
 
+    supersede_report(command);
+    struct runner *runner = output_files_check(&command->output, &err) && runner_check(&job, &err)
+                                ? survey_begin(command, &err)
+                                : NULL;
     if (!runner)
-        return refuse(command, &err);
+        return run_refuse(command, &err);
     if (command->show_map)
         show_map(runner, command);
     runner_submit(runner, &job);

@@ -42,12 +42,12 @@ static bool may_have(const json_t *records, const char *launch, const char *job)
     return true;
 }
 
-static int by_start(const void *left, const void *right)
+static int by_submission(const void *left, const void *right)
 {
     const JobStatus *a = *(JobStatus *const *)left, *b = *(JobStatus *const *)right;
+    int64_t later = report_submitted_ms(a) - report_submitted_ms(b);
 
-    return a->started_ms != b->started_ms ? (a->started_ms < b->started_ms ? -1 : 1)
-                                          : strverscmp(a->id, b->id);
+    return later ? (later < 0 ? -1 : 1) : strverscmp(a->id, b->id);
 }
 
 static void ask_launch(const struct visit *visit, const char *id, const Ask *ask, struct visit_jobs *found)
@@ -78,7 +78,7 @@ struct visit_jobs visit_jobs(const struct visit *visit, const Ask *ask)
         if (may_have(records, ids.items[i], ask->job))
             ask_launch(visit, ids.items[i], ask, &found);
     if (found.jobs.count)
-        qsort(found.jobs.items, found.jobs.count, sizeof(JobStatus *), by_start);
+        qsort(found.jobs.items, found.jobs.count, sizeof(JobStatus *), by_submission);
     strv_clear(&ids);
     json_decref(records);
     return found;

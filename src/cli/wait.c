@@ -14,23 +14,20 @@
 enum {
     LOOK_AGAIN = 1000, /* where the folder's changes are not reported, as on a shared file system */
     MENTION_AFTER = 2000,
+    NEW_JOB_GRACE = 1000, /* `tutti --name N ... & tutti wait N` may look before the new job has its record */
     CLOSE_SECONDS = 3,
 };
 
 struct waiter {
     struct visit visit;
     const char *job; /* NULL: any */
-    bool next;
+    bool next, quiet;
     msec_t deadline;
-    json_t *old; /* an object whose keys are the jobs that were over before the wait began */
+    json_t *old;  /* an object whose keys are the jobs that were over before the wait began */
+    json_t *last; /* the last of those, which is the answer unless a new job starts at once; or NULL */
 };
 
-static double started(const json_t *record)
-{
-    return json_number_value(json_object_get(record, "started"));
-}
-
-/* The first look: the newest job that runs; or else, if it counts, the last that is over. */
+/* The first look: the newest job that runs, or the one with that id. */
 static json_t *choose_present(struct waiter *waiter, json_t *records)
 {
     json_t *record, *running = NULL, *over = NULL;
@@ -48,10 +45,15 @@ static json_t *choose_present(struct waiter *waiter, json_t *records)
             json_object_set_new(waiter->old, id, json_true());
         }
     }
-    return running ? running : waiter->job && !waiter->next ? over : NULL;
+    if (running || !over || !waiter->job || waiter->next)
+        return running;
+    if (strcmp(record_text(over, "job"), waiter->job) == 0)
+        return over;
+    waiter->last = json_incref(over);
+    return NULL;
 }
 
-/* Later looks: the first job to have started since, even if it is over already. */
+/* Later looks: the first job to have come since, even if it is over already. */
 static json_t *choose_next(const struct waiter *waiter, json_t *records)
 {
     json_t *record, *first = NULL;
@@ -59,7 +61,7 @@ static json_t *choose_next(const struct waiter *waiter, json_t *records)
 
     json_array_foreach (records, i, record)
         if (record_is_of(record, waiter->job) && !json_object_get(waiter->old, record_text(record, "job")) &&
-            (!first || started(record) < started(first)))
+            (!first || record_time_ms(record, "submitted") < record_time_ms(first, "submitted")))
             first = record;
     return first;
 }
@@ -70,34 +72,54 @@ static json_t *choose(struct waiter *waiter, bool first_look)
     json_t *chosen = json_incref(first_look ? choose_present(waiter, records) : choose_next(waiter, records));
 
     json_decref(records);
-    if (!chosen && waiter->job &&
+    if (!chosen && !waiter->last && waiter->job &&
         state_dir_answers(waiter->visit.dir, waiter->job)) /* a line of a batch has no record */
         chosen = json_pack("{ss}", "job", waiter->job);
     return chosen;
+}
+
+static void say_awaited(const struct waiter *waiter)
+{
+    if (!waiter->job)
+        say("no job of yours is running on this host; waiting for one to start");
+    else
+        say("no job %s of yours is running on this host; waiting for it to start", waiter->job);
+}
+
+static void say_which_run(const json_t *record)
+{
+    bool ended = record_has_ended(record);
+    msec_t age = clock_wall() - record_time_ms(record, ended ? "ended" : "started");
+
+    say("no job %s is running; answering for its last run, job %s, which %s %s ago",
+        record_text(record, "name"), record_text(record, "job"), ended ? "ended" : "started",
+        words_time(age > 0 ? age : 0).text);
 }
 
 /* The record of the job that is meant, or NULL when the time is up. */
 static json_t *await_record(struct waiter *waiter)
 {
     struct pollfd changes = {.fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC), .events = POLLIN};
-    msec_t mention = isatty(STDERR_FILENO) ? clock_now() + MENTION_AFTER : MSEC_NEVER;
+    msec_t mention = waiter->quiet ? MSEC_NEVER : clock_now() + MENTION_AFTER;
     char events[4096];
 
     inotify_add_watch(changes.fd, waiter->visit.dir->path, IN_MOVED_TO);
     json_t *record = choose(waiter, true);
-    for (msec_t now = clock_now(); !record && now < waiter->deadline; now = clock_now()) {
+    msec_t deadline = msec_min(waiter->deadline, waiter->last ? clock_now() + NEW_JOB_GRACE : MSEC_NEVER);
+    for (msec_t now = clock_now(); !record && now < deadline; now = clock_now()) {
         if (now >= mention) {
-            say("waiting for %s%s to start", waiter->job ? "the job " : "a job",
-                waiter->job ? waiter->job : "");
+            say_awaited(waiter);
             mention = MSEC_NEVER;
         }
-        poll(&changes, 1, (int)msec_min(waiter->deadline - now, LOOK_AGAIN));
+        poll(&changes, 1, (int)msec_min(msec_min(deadline, mention) - now, LOOK_AGAIN));
         while (read(changes.fd, events, sizeof events) > 0)
             continue;
         record = choose(waiter, false);
     }
     close(changes.fd);
-    return record;
+    if (!record && waiter->last && !waiter->quiet)
+        say_which_run(waiter->last);
+    return record ? record : json_incref(waiter->last);
 }
 
 static json_t *final_record(const struct waiter *waiter, const char *id)
@@ -121,7 +143,8 @@ static json_t *lost_record(const json_t *record, const char *detail)
     JobStatus *status = wire_copy(&(JobStatus){
         WIRE(job_status), .id = (char *)record_text(record, "job"),
         .name = (char *)record_text(record, "name"), .command = (char *)record_text(record, "command"),
-        .launcher = (char *)host, .started_ms = (int64_t)(started(record) * 1000)});
+        .launcher = (char *)host, .submitted_ms = record_time_ms(record, "submitted"),
+        .started_ms = record_time_ms(record, "started")});
 
     report_launcher_lost(status, why);
     json_t *lost = report_of_job(status);
@@ -176,6 +199,7 @@ int verb_wait(struct command *command)
 {
     struct waiter waiter = {.job = command->target,
                             .next = command->next,
+                            .quiet = command->quiet,
                             .deadline = command->timeout ? clock_now() + command->timeout : MSEC_NEVER};
     struct error err = {0};
 
@@ -194,6 +218,7 @@ int verb_wait(struct command *command)
     json_decref(end);
     json_decref(record);
     json_decref(waiter.old);
+    json_decref(waiter.last);
     visit_end(&waiter.visit);
     return status;
 }

@@ -57,7 +57,7 @@ static void prune(const struct state_dir *dir)
 void records_keep(const struct state_dir *dir, const JobStatus *status)
 {
     bool ended = status->state == JOB_STATUS__STATE__ENDED;
-    char *running = record_name(status->started_ms, status->id, RUNNING);
+    char *running = record_name(report_submitted_ms(status), status->id, RUNNING);
     char *name = ended ? record_name(status->ended_ms, status->id, ENDED) : xstrdup(running);
     json_t *report = report_of_job(status);
     char *text = report_format(report);
@@ -88,6 +88,15 @@ bool record_is_of(const json_t *record, const char *job)
 bool record_has_ended(const json_t *record)
 {
     return json_is_integer(json_object_get(record, "status"));
+}
+
+int64_t record_time_ms(const json_t *record, const char *key)
+{
+    const json_t *time = json_object_get(record, key);
+
+    if (!time) /* older records have no "submitted" */
+        time = json_object_get(record, "started");
+    return (int64_t)(json_number_value(time) * 1000 + 0.5);
 }
 
 static json_t *load(const struct state_dir *dir, const char *name)

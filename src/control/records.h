@@ -19,3 +19,5 @@ bool record_is_of(const json_t *record, const char *job);
 bool record_has_ended(const json_t *record);
 /* A text field of a record, or "". */
 const char *record_text(const json_t *record, const char *key);
+/* "submitted", "started" or "ended", in milliseconds since 1970; 0 where it is null. */
+int64_t record_time_ms(const json_t *record, const char *key);

@@ -2,10 +2,9 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <libgen.h>
+#include <signal.h>
+#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/buf.h"
@@ -135,19 +134,24 @@ static void add_lists(json_t *report, const JobStatus *status)
     json_decref(stacks);
 }
 
+int64_t report_submitted_ms(const JobStatus *status)
+{
+    return status->submitted_ms ? status->submitted_ms : status->started_ms;
+}
+
 json_t *report_of_job(const JobStatus *status)
 {
     bool ended = status->state == JOB_STATUS__STATE__ENDED;
-    json_t *report =
-        json_pack("{si so so so so ss so so sI sI so so so}", "format", REPORT_FORMAT, "job",
-                  text_or_null(status->id), "name", text_or_null(status->name), "command",
-                  text_or_null(status->command), "launcher", text_or_null(status->launcher), "state",
-                  report_word(&job_status__state__descriptor, status->state).text, "status",
-                  number_if(ended, status->status), "cause",
-                  report_of_cause(status->cause ? status->cause : &(Cause)CAUSE__INIT), "size",
-                  (json_int_t)status->size, "restarts", (json_int_t)status->restarts, "started",
-                  seconds(status->started_ms), "ended", ended ? seconds(status->ended_ms) : json_null(),
-                  "waits_for", text_or_null(status->waits_for));
+    json_t *report = json_pack(
+        "{si so so so so ss so so sI sI so so so so}", "format", REPORT_FORMAT, "job",
+        text_or_null(status->id), "name", text_or_null(status->name), "command",
+        text_or_null(status->command), "launcher", text_or_null(status->launcher), "state",
+        report_word(&job_status__state__descriptor, status->state).text, "status",
+        number_if(ended, status->status), "cause",
+        report_of_cause(status->cause ? status->cause : &(Cause)CAUSE__INIT), "size",
+        (json_int_t)status->size, "restarts", (json_int_t)status->restarts, "submitted",
+        seconds(report_submitted_ms(status)), "started", seconds(status->started_ms), "ended",
+        ended ? seconds(status->ended_ms) : json_null(), "waits_for", text_or_null(status->waits_for));
 
     add_lists(report, status);
     return report;
@@ -172,42 +176,43 @@ char *report_format(const json_t *report)
     return text;
 }
 
-/* The regular file to replace, behind any links; NULL for what must be written into. The caller frees it. */
-static char *replaceable(const char *path)
+/* Every report begins with these two fields, however it is indented. */
+static bool is_report(const char *beginning)
 {
-    struct stat about;
+    int length = 0;
 
-    if (lstat(path, &about) < 0)
-        return xstrdup(path);
-    return stat(path, &about) == 0 && S_ISREG(about.st_mode) ? realpath(path, NULL) : NULL;
+    sscanf(beginning, " { \"format\" : %*[0-9] , \"job\" :%n", &length);
+    return length > 0;
+}
+
+static bool explain_failure(const char *path, struct error *err)
+{
+    if (errno != EEXIST)
+        return error_set(err, "cannot write the report %s: %s", path, strerror(errno));
+    error_set(err, "cannot write the report %s: the file exists and is not a report", path);
+    return error_hint(err,
+                      "--report takes a file's name before the program; name another, or remove this one");
 }
 
 bool report_can_save(const char *path, struct error *err)
 {
-    if (file_as_stream(path) >= 0)
-        return true;
-    char *file = replaceable(path);
-    struct stat about;
-    int errnum = 0;
-    if (stat(path, &about) == 0 && S_ISDIR(about.st_mode))
-        errnum = EISDIR;
-    else if (file ? access(dirname(file), W_OK | X_OK) < 0 : access(path, W_OK) < 0 && errno != ENOENT)
-        errnum = errno;
-    free(file);
-    return !errnum || error_set(err, "cannot write the report %s: %s", path, strerror(errnum));
+    return file_can_save(path, is_report) || explain_failure(path, err);
 }
 
 bool report_save(const json_t *report, const char *path, struct error *err)
 {
-    char *text = report_format(report), *file = replaceable(path);
-    int stream = file_as_stream(path);
-    bool saved = stream >= 0 ? write_all(stream, text, strlen(text))
-                 : file      ? file_replace(AT_FDCWD, file, text, strlen(text))
-                             : file_write(AT_FDCWD, path, O_CREAT | O_TRUNC, text, strlen(text));
+    char *text = report_format(report);
+    sighandler_t before = signal(SIGXFSZ, SIG_IGN); /* `ulimit -f` then fails the write as a full disk does */
+    bool saved = file_save(path, is_report, text) || explain_failure(path, err);
 
-    if (!saved)
-        error_set(err, "cannot write the report %s: %s", path, strerror(errno));
-    free(file);
+    signal(SIGXFSZ, before);
+    if (!saved && report_exists(path) && truncate(path, 0) < 0)
+        unlink(path);
     free(text);
     return saved;
+}
+
+bool report_exists(const char *path)
+{
+    return file_is(path, is_report);
 }

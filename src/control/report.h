@@ -14,6 +14,7 @@ enum {
 
 json_t *report_of_job(const JobStatus *status);
 json_t *report_of_host(const HostStatus *host);
+int64_t report_submitted_ms(const JobStatus *status);
 /* Makes the state of a job whose launcher is gone the end of that job. */
 void report_launcher_lost(JobStatus *status, const char *why);
 
@@ -26,5 +27,7 @@ char *report_format(const json_t *report);
 
 /* Whether report_save() could write there. */
 bool report_can_save(const char *path, struct error *err);
-/* Replaces the file at once, or writes into what is not a regular file. */
+/* Replaces an empty file or an earlier report at once, or writes into what is not a regular file. Any other
+ * file is left alone. On failure an earlier report is emptied, so that it cannot pass for this one. */
 bool report_save(const json_t *report, const char *path, struct error *err);
+bool report_exists(const char *path);

@@ -132,6 +132,7 @@ struct job {
     enum job_phase phase;
     bool touched;
     msec_t submitted, queued, deadline;
+    msec_t queue_time;    /* how long it waited in a pool before its first start */
     msec_t echo_deadline; /* for the client to answer Hurry */
     struct attempt now;
     uint32_t restarts;

@@ -212,6 +212,15 @@ static JobStatus__State state_of(const struct job *job)
     return job->phase == PHASE_WAITING ? JOB_STATUS__STATE__WAITING : JOB_STATUS__STATE__RUNNING;
 }
 
+/* A job that has ended without leaving a pool's queue has run for no time. */
+static msec_t start_time(const struct job *job)
+{
+    bool never_ran =
+        job->head->config.shared && job->phase == PHASE_ENDED && !job->restarts && !world_first(job);
+
+    return never_ran ? job->head->now : job->submitted + job->queue_time;
+}
+
 static JobStatus *summary(const struct job *job)
 {
     const struct head *head = job->head;
@@ -226,7 +235,8 @@ static JobStatus *summary(const struct job *job)
         &(JobStatus){WIRE(job_status), .id = job->label, .name = job->spec->name,
                      .launcher = (char *)head->config.host, .state = state_of(job), .status = cause->status,
                      .cause = &wire, .size = first ? first->wire->size : 0, .restarts = job->restarts,
-                     .started_ms = job->submitted + head->config.wall_offset,
+                     .submitted_ms = job->submitted + head->config.wall_offset,
+                     .started_ms = start_time(job) + head->config.wall_offset,
                      .ended_ms = job->phase == PHASE_ENDED ? head->now + head->config.wall_offset : 0});
     status->command = word_command(job->spec);
     return status;

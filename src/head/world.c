@@ -72,6 +72,8 @@ struct world *world_new(struct job *job, const struct placed *placed, struct spa
     *world = (struct world){.job = job, .ordinal = ++job->now.ordinals, .spawn = spawn, .absentee = ID_NONE};
     world->start_deadline = world->absentee_deadline = world->doubt_deadline = MSEC_NEVER;
     world->spec = job->spec;
+    if (job->head->config.shared && !spawn && !job->restarts)
+        job->queue_time = job->head->now - job->submitted;
     if (spawn) {
         world->spec = spawn->spec;
         spawn->spec = NULL;

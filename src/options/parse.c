@@ -7,6 +7,7 @@
 #include "options/exports.h"
 #include "options/finish.h"
 #include "options/option_calls.h"
+#include "os/program.h"
 #include "plan/limits.h"
 #include "plan/text.h"
 
@@ -135,6 +136,33 @@ static bool check_program(const char *word, struct error *err)
     return *word || error_set(err, "the program's name is empty");
 }
 
+static bool is_program(const struct request *request, const char *word)
+{
+    char *folders = program_folders("", request_variable(request, "PATH"));
+    struct failure ignored;
+    char *file = program_find(word, folders, request->command->job->cwd, &ignored);
+    bool found = file != NULL;
+
+    free(file);
+    free(folders);
+    return found;
+}
+
+/* Reads the options that follow a mistake, since even a refused job needs its --report and --name. An unknown
+ * option may have operands, so they end only at a word that names a program. Returns false. */
+static bool read_past_mistake(struct request *request, char *const *next)
+{
+    struct error ignored = {0};
+
+    while (*next && strcmp(*next, "--") != 0) {
+        if (is_option(*next))
+            read_option(request, &next, &ignored);
+        else if (is_program(request, *next++))
+            break;
+    }
+    return false;
+}
+
 static bool read_segments(struct request *request, char *const *next, struct error *err)
 {
     bool options_ended = false;
@@ -152,13 +180,13 @@ static bool read_segments(struct request *request, char *const *next, struct err
                 return false;
         } else if (app->n_argv > 0 || options_ended || !is_option(*next)) {
             if (app->n_argv == 0 && !check_program(*next, err))
-                return false;
+                return read_past_mistake(request, next + 1);
             WIRE_APPEND(app, argv, xstrdup(*next++));
         } else if (strcmp(*next, "--") == 0) {
             options_ended = true;
             next++;
         } else if (!read_option(request, &next, err)) {
-            return false;
+            return read_past_mistake(request, next);
         }
     }
     return true;

@@ -13,9 +13,9 @@ load harness
     assert_clean
 }
 
-@test "lines are split as a shell would, never expanded, and read as Windows saves them" {
+@test "lines are split as a shell would, quoted syntax stays text, and read as Windows saves them" {
     cluster_up 0
-    printf '\xef\xbb\xbf%s\r\n\r\n%s' 'printf "[%s]\n" "a b" $HOME * `id`;' '-n 2 -x A=1 printenv A # comment' >tasks
+    printf '\xef\xbb\xbf%s\r\n\r\n%s' 'printf "[%s]\n" "a b" \$HOME "*" \`id\`\;' '-n 2 -x A=1 printenv A # comment' >tasks
     launch batch -H localhost:2 tasks
     assert_status 0
     assert_lines '[a b]' '[$HOME]' '[*]' '[`id`;]' 1 1
@@ -27,6 +27,81 @@ load harness
     assert_status 2
     assert_says 'tasks:2:'
     [[ ! -e ran ]]
+}
+
+@test "shell syntax is refused before anything runs" {
+    touch a.dat
+    for line in 'echo a > out' 'echo a>out' 'echo a 2>&1' 'cat <a.dat' 'true && false' 'false || true' 'echo a | wc' \
+        'echo a; false' 'sleep 1 &' 'X=1 env' '-n 2 X="a b" env' 'echo $HOME' 'echo ${X}y' 'echo $(id)' 'echo `id`' \
+        'echo ~' 'echo ~/x' 'echo *.dat' 'echo "a".d?t' 'echo {1..3}' 'true : echo a >out'; do
+        printf '%s\n' 'touch ran' "$line" >tasks
+        launch batch tasks
+        assert_status 2
+        assert_says 'tasks:2: .* is shell syntax' "sh -c '"
+        [[ ! -e ran ]]
+    done
+    echo '-x PATH=/opt/bin:$PATH true' >tasks
+    launch batch tasks
+    assert_status 2
+    assert_says 'PATH.* is shell syntax' 'write out the value'
+}
+
+@test "the line that is offered for shell syntax does what was meant, at any length" {
+    long=$(printf 'x%.0s' {1..3000})
+    echo "-x A=1 --timeout 30 B=2 sh -c 'echo \$A \$B \"it'\\''s\" $long' &> 'the out' & # comment" >tasks
+    launch batch tasks
+    assert_status 2
+    sed -n 's/^tutti:   //p' "$err" >mended
+    assert_matches "$(<mended)" "^-x A=1 --timeout 30 bash -c 'B=2 "
+    launch batch mended
+    assert_status 0
+    assert_equal "$(<'the out')" "1 2 it's $long"
+}
+
+@test "what a shell would leave alone is not taken for its syntax" {
+    touch a.dat
+    cat >tasks <<'END'
+-x B=1 printf '%s\n' A=1 '>' "a && b" \| '$X' "$X" 5$ '*.dat' \*.dat sizes=[1,2] http://x/?q a~ {} # > comment
+END
+    launch batch tasks
+    assert_status 0
+    assert_lines A=1 '>' 'a && b' '|' '$X' '$X' '5$' '*.dat' '*.dat' 'sizes=[1,2]' 'http://x/?q' 'a~' '{}'
+}
+
+@test "the log and the records tell a line's time in the queue from its run" {
+    cluster_up 0
+    seq -f '--name job%g sleep 0.2' 3 >tasks
+    launch batch -H localhost:1 --log log tasks
+    assert_status 0
+    assert_equal "$(jq -s '.[1].started >= .[0].started + 0.2 and .[2].started >= .[1].started + 0.2' log)" true
+    assert_equal "$(jq -s 'all(.submitted <= .started and .ended - .started >= 0.199)' log)" true
+    launch ps job3 --json
+    assert_json "$out" '.jobs[0] | [.submitted, .started]' "$(jq -c 'select(.line == 3) | [.submitted, .started]' log)"
+    assert_equal "$(find "$TUTTI_STATE_DIR" -name '*.running')" ''
+}
+
+@test "--resume does not trust the run before one that left no result" {
+    echo 'sh -c "echo ready $$; test -e quick || exec sleep 60"' >tasks
+    echo 'echo "open' >wrong
+    touch quick
+    launch batch --log log tasks
+    rm quick
+    for options in '' --resume; do
+        start batch --log log ${options:+"$options"} tasks
+        await_ready 1
+        kill -KILL "$job"
+        finish
+    done
+    assert_equal "$(jq -sc 'map(.status)' log)" '[0]'
+    touch quick
+    launch batch --log log --resume tasks
+    assert_prints ready
+    launch batch --log log --resume tasks
+    assert_output ''
+    launch batch --log log wrong
+    launch batch --log log --resume tasks
+    assert_prints ready
+    assert_equal "$(echo log*)" log
 }
 
 @test "jobs never share a slot, and their lines stay whole" {
@@ -97,6 +172,12 @@ load harness
     launch batch --log tasks tasks
     assert_status 2
     assert_equal "$(<tasks)" true
+    for data in '{"rate": 0.1}' '\0\0\0data' '\0\0\0' '\0data\n'; do
+        printf '%b' "$data" | tee other >copy
+        launch batch --log other tasks
+        assert_status 2
+        cmp other copy
+    done
 }
 
 @test "an interrupt ends the batch, and what it cut short is resumed" {

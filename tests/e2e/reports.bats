@@ -124,3 +124,110 @@ report() { launch --report report.json "$@"; }
         assert_json report.json '[.status, .cause.kind]' '[2,"not-started"]'
     done
 }
+
+@test "a wrong command line leaves no earlier report standing, wherever the mistake is" {
+    for options in '--report report.json --bad' '--bad --report report.json' '--bad 3 --report=report.json' \
+        '-n many --report report.json' '--hostfile missing --report report.json'; do
+        report -n 1 true
+        read -ra options <<<"$options"
+        launch "${options[@]}" true
+        assert_report 2 not-started
+    done
+    report -n 1 true
+    launch --bad echo --report report.json # the program's own option
+    assert_json report.json .status 0
+}
+
+@test "an earlier report does not outlast a killed launcher, and no report appears before the end" {
+    start --report report.json -n 1 sh -c 'echo "ready $$"; until [ -e finish ]; do sleep 0.05; done'
+    await_ready 1
+    [[ ! -e report.json ]]
+    touch finish
+    finish
+    assert_report 0 none
+    start --report report.json -n 1 sh -c 'echo "ready $$"; exec sleep 60'
+    await_ready 1
+    kill -KILL "$job"
+    finish
+    assert_json report.json '[.state, .status]' '["running",null]'
+}
+
+@test "an earlier report does not outlast a full disk" {
+    need root
+    mkdir small
+    unshare -m mount -t tmpfs none small || skip 'cannot mount'
+    capture unshare -m sh -c 'mount -t tmpfs -o size=16k none small && tutti -n 1 --report small/r true
+        cat /dev/zero >small/filler; tutti -n 1 --report small/r false; cat small/r'
+    refute_prints '"status": 0'
+}
+
+@test "an earlier report does not outlast a limit on the size of files" {
+    report -n 1 true
+    capture bash -c '(ulimit -f 0; tutti -n 1 --report report.json false) 2>&1 | cat'
+    refute_matches "$(<report.json)" '"status": 0'
+}
+
+@test "a report replaces only an empty file or a report, and keeps its mode" {
+    printf '#!/bin/sh\ntouch ran\n' >solver
+    echo '{"format": 1, "mesh": "fine"}' >input.json
+    ln -s input.json link
+    chmod +x solver
+    before=$(cksum solver input.json)
+    for arguments in './solver input.json' ./solver 'input.json ./solver' 'link ./solver'; do
+        read -ra arguments <<<"$arguments"
+        launch -n 1 --report "${arguments[@]}"
+        assert_status 2
+    done
+    assert_says 'link: .*is not a report'
+    assert_equal "$(cksum solver input.json)" "$before"
+    [[ ! -e ran ]]
+    launch -n 1 --report result sh -c 'echo 42 >result'
+    assert_status 125
+    assert_equal "$(<result)" 42
+    touch report.json
+    for mode in 600 664; do
+        chmod "$mode" report.json
+        report -n 1 true
+        assert_report 0 none
+        assert_equal "$(stat -c %a report.json)" "$mode"
+    done
+}
+
+@test "neither output nor a pool's address is written over a program" {
+    printf '#!/bin/sh\n' >solver
+    chmod +x solver
+    echo '--errfile-pattern solver ls missing' >tasks
+    for arguments in '-n 1 --outfile-pattern solver echo a' 'batch tasks' 'pool start p --report-uri solver'; do
+        read -ra arguments <<<"$arguments"
+        launch "${arguments[@]}"
+        assert_status 2
+        assert_equal "$(<solver)" '#!/bin/sh'
+    done
+    echo 'prte-n1-77@0.0;tcp://10.0.0.1:4000' >address
+    ln -s address uri
+    for name in p q; do
+        launch pool start "$name" --report-uri uri
+        assert_equal "$(<address)" "tutti://$name"
+        launch pool stop "$name"
+    done
+}
+
+@test "a job in a pool starts when it leaves the queue, and one that never does has run for no time" {
+    cluster_up 0
+    launch pool start p -H localhost:1
+    start --pool p -n 1 sh -c 'echo "ready $$"; exec sleep 60'
+    first=$job
+    await_ready 1
+    is_queued() { on head tutti ps "$1" 2>&1 | grep -q 'waiting, .* since its submission'; }
+    start --pool p -n 1 --name never --report never.json true
+    eventually is_queued never
+    kill -TERM "$job"
+    finish
+    assert_json never.json '.submitted < .started and .started == .ended' true
+    start --pool p -n 1 --name later --report report.json true
+    eventually is_queued later
+    now=$(date +%s.%2N)
+    kill -TERM "$first"
+    finish
+    assert_json report.json ".started >= $now - 0.002 and .submitted < .started" true
+}

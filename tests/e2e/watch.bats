@@ -48,6 +48,30 @@ is_watching() { find "/proc/$1/fd" -lname '*inotify*' | grep -q .; }
     assert_status 5
 }
 
+@test "wait is not answered by the last run when a new one is about to start, or is refused" {
+    for _ in 1 2 3; do
+        launch --name train -n 1 true
+        capture sh -c 'tutti --name train -n 1 sh -c "exit 3" & tutti wait train'
+        assert_status 3
+    done
+    launch --name train -n 1 true
+    capture sh -c 'tutti --bad --name train true & tutti wait train'
+    assert_status 2
+}
+
+@test "wait says which run it answers for, and what it waits for" {
+    launch --name train -n 1 printenv TUTTI_JOB
+    id=$output
+    launch wait train
+    assert_status 0
+    assert_says "last run, job $id, which ended .* ago"
+    launch wait "$id"
+    assert_status 0
+    assert_silent
+    start wait trian
+    await_says 'no job trian .* waiting for it to start'
+}
+
 @test "a wait that times out leaves the job alone" {
     start --name slow -n 1 sh -c "$UNTIL_TOLD"
     slow=$job
