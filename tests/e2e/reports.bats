@@ -158,6 +158,7 @@ report() { launch --report report.json "$@"; }
     unshare -m mount -t tmpfs none small || skip 'cannot mount'
     capture unshare -m sh -c 'mount -t tmpfs -o size=16k none small && tutti -n 1 --report small/r true
         cat /dev/zero >small/filler; tutti -n 1 --report small/r false; cat small/r'
+    assert_says "rank 0 .* status 1"
     refute_prints '"status": 0'
 }
 
