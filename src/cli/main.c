@@ -4,6 +4,7 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+#include "cli/run.h"
 #include "cli/verbs.h"
 #include "client/say.h"
 #include "options/help.h"
@@ -81,7 +82,7 @@ int main(int argc, char **argv)
     }
     request_init(&request, &command, NULL);
     if (!parse_command(&request, &invocation, &err))
-        status = say_error(&err, STATUS_USAGE);
+        status = run_refuse(&command, &err);
     else if (request.errand)
         status = run_errand(&request, argv);
     for (size_t i = 0; status < 0 && !command.quiet && i < request.warnings.count; i++)

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/words.h"
+#include "cli/destinations.h"
 #include "client/say.h"
 #include "client/session.h"
 #include "os/files.h"
@@ -50,18 +51,6 @@ static void on_signal(void *ctx, const struct signalfd_siginfo *info)
         stop(ctx, (int)info->ssi_signo);
 }
 
-static int report_uri(const struct command *command)
-{
-    char *line = xasprintf("tutti://%s\n", command->pool->name);
-    const char *path = command->report_uri;
-    int fd = strcmp(path, "-") == 0 ? STDOUT_FILENO : strcmp(path, "+") == 0 ? STDERR_FILENO : -1;
-    bool written =
-        fd < 0 ? file_replace(AT_FDCWD, path, line, strlen(line)) : write_all(fd, line, strlen(line));
-
-    if (!written)
-        say("cannot write %s: %s", path, strerror(errno));
-    free(line);
-    return written ? 0 : STATUS_USAGE;
 }
 
 static int await_hosts(struct server *server)
@@ -70,12 +59,13 @@ static int await_hosts(struct server *server)
     Answer *answer = session_ask(server->session, &(Ask){WIRE(ask), .what = ASK__WHAT__READY}, MSEC_NEVER);
     int status = answer ? (int)answer->status : server->signo ? STATUS_SIGNAL + server->signo : STATUS_TUTTI;
     unsigned long long slots = 0;
+    struct error err = {0};
 
     on_message(server, &(Msg)MSG__INIT, NULL);
     if (answer && status)
         say("%s", answer->error);
-    if (!status && command->report_uri)
-        status = report_uri(command);
+    if (!status && command->report_uri && !uri_file_save(command->report_uri, command->pool->name, &err))
+        status = say_error(&err, STATUS_USAGE);
     for (size_t i = 0; answer && i < answer->n_hosts; i++)
         slots += answer->hosts[i]->slots;
     bool tells = answer && !status && !command->quiet;
@@ -102,6 +92,10 @@ static int await_stop(struct event_base *loop, struct session *session)
 
 int serve_pool(const struct command *command)
 {
+    struct error err = {0};
+
+    if (command->report_uri && !uri_file_check(command->report_uri, &err))
+        return say_error(&err, STATUS_USAGE);
     struct event_base *loop = loop_new();
     struct server server = {.command = command};
     struct signals *signals =

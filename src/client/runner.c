@@ -21,7 +21,7 @@ struct task {
     struct runner_job job;
     uint32_t tag, id; /* the id is 0 until the head has accepted it */
     char *label;
-    msec_t submitted;
+    msec_t submitted, started; /* the start is 0 until it has come */
     struct feeder *feeder;
     struct preload *preload;
 };
@@ -192,6 +192,7 @@ static void on_job_message(struct runner *runner, const Msg *msg)
         feeder_credit(task->feeder, msg->input_credit);
     } else if (msg->body_case == MSG__BODY_LAUNCHED && msg->launched->ordinal == 1 &&
                (task = map_get(&runner->accepted, msg->launched->world->job))) {
+        task->started = task->started ? task->started : clock_wall();
         if (!task->job.prefix)
             console_status(runner->console, "");
     }
@@ -320,9 +321,10 @@ static void abandon_tasks(struct runner *runner, const char *why, int status)
         struct task *task = runner->tasks.first->value;
         JobStatus *lost =
             wire_copy(&(JobStatus){WIRE(job_status), .id = task->label, .name = task->job.spec->name,
-                                   .started_ms = task->submitted});
+                                   .submitted_ms = task->submitted});
 
         report_launcher_lost(lost, why);
+        lost->started_ms = task->started ? task->started : lost->ended_ms;
         lost->status = status;
         finish(runner, task, lost);
         wire_free(lost);

@@ -170,7 +170,7 @@ void job_begin(struct job *job, const struct placed *placed)
         start_clock(job);
     if (!head->config.shared && !job->restarts && !job->submit->quiet)
         advise(job, placed);
-    record(job, false);
+    record(job, job->queue_time > 0); /* the record here has the wrong start if the job has waited */
     if (!preloads || !traffic_stage(job))
         job_staged(job);
 }
@@ -332,7 +332,7 @@ static void finish(struct job *job)
     announce_cause(job);
     job->phase = PHASE_ENDED;
     timeline_note(job, "end", "the job has ended with status %d after %s", job->now.cause.status,
-                  words_time(head->now - job->submitted).text);
+                  words_time(head->now - job->submitted - job->queue_time).text);
     record(job, true);
     JobStatus *status = status_of_job(job, STATUS_FULL);
     status->pool_slots = roster_slots(head);
