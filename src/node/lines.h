@@ -5,19 +5,20 @@
 #include "base/msec.h"
 #include "wire/msg.h"
 
-/* Zero it and set the first three fields. */
+/* Zero it and set the first two fields. */
 struct lines {
     size_t limit; /* an unfinished line of this size goes out as OVERLONG */
     bool terminal;
-    bool without_input; /* nobody could answer a prompt */
 
     struct buf held;
     bool open;         /* the beginning of the current line has gone out */
-    bool shown;        /* and it went out as PAUSED */
+    bool shown;        /* and its last piece went out as PAUSED */
+    bool overlong;     /* or as OVERLONG */
     uint64_t position; /* bytes so far */
     uint64_t marks[4]; /* the last positions at which a write is known to have ended, newest first */
     size_t burst;      /* bytes since the stream was last quiet */
-    msec_t last_read, held_since, patience;
+    msec_t held_since; /* when the unfinished line began, or last grew by a block */
+    msec_t last_read, patience;
 };
 
 struct line_sink {
@@ -32,6 +33,7 @@ void lines_add(struct lines *lines, const char *data, size_t size, bool emptied,
 void lines_resume(struct lines *lines, msec_t now);
 /* When to call lines_pause(). */
 msec_t lines_deadline(const struct lines *lines);
+/* Sends what is held as PAUSED. After an OVERLONG piece that may be nothing. */
 void lines_pause(struct lines *lines, struct line_sink sink);
 /* Sends the rest and frees what was held. */
 void lines_close(struct lines *lines, struct line_sink sink);

@@ -93,8 +93,7 @@ void node_open_streams(struct node_world *world, struct node_rank *rank, const b
     size_t limit = world->window > MIN_LINE_LIMIT ? world->window : MIN_LINE_LIMIT;
 
     for (int i = 0; i < 2; i++) {
-        rank->streams[i].lines = (struct lines){
-            .limit = limit, .terminal = terminal[i], .without_input = rank->id != world->input_rank};
+        rank->streams[i].lines = (struct lines){.limit = limit, .terminal = terminal[i]};
         rank->streams[i].open = true;
     }
     world->open_streams += 2;

@@ -101,51 +101,70 @@ static void the_end_of_a_block_waits_however_it_was_read(void **state)
     assert_true(lines_deadline(&bench->lines) == MSEC_NEVER);
 }
 
-static void a_heading_read_with_its_block_does_not_hide_the_block(void **state)
+static void any_other_end_of_much_output_is_shown_within_seconds(void **state)
+{
+    static const char *const ends[] = {"Enter name ", "name? ", "step 12", "\r12 of 99"};
+    struct bench *bench = *state;
+
+    for (int before = 4100; before < 20000; before += 100)
+        for (size_t i = 0; i < COUNT_OF(ends); i++) {
+            char *text = xasprintf("%.*s%s", before, bulk(), ends[i]);
+
+            bench->lines = (struct lines){.limit = 32768};
+            add(bench, text, 1000);
+            assert_in_range(lines_deadline(&bench->lines), 3000, 5000);
+            lines_close(&bench->lines, sink(bench));
+            free(text);
+        }
+}
+
+static void a_heading_read_with_its_block_does_not_hide_the_next_block(void **state)
 {
     struct bench *bench = *state;
     char *text = xasprintf("flushed\n%.4096s", bulk());
 
     add(bench, text, 1000);
-    assert_true(lines_deadline(&bench->lines) > 4000);
+    assert_true(lines_deadline(&bench->lines) >= 4000);
+    lines_add(&bench->lines, bulk() + 4096, 4096, true, 2000, sink(bench));
+    assert_true(lines_deadline(&bench->lines) == MSEC_NEVER);
     free(text);
 }
 
-static void a_prompt_after_much_output_is_shown(void **state)
+static void a_short_prompt_is_immediate_wherever_it_ends(void **state)
 {
     struct bench *bench = *state;
-    char *text = xasprintf("%.10000sname? ", bulk());
+    char *text = xasprintf("%.4089s\n", bulk());
 
     add(bench, text, 1000);
-    assert_in_range(lines_deadline(&bench->lines), 1001, 2000);
+    add(bench, "name? ", 2000);
+    assert_int_equal(bench->lines.position, 4096);
+    assert_in_range(lines_deadline(&bench->lines), 2001, 2200);
     free(text);
 }
 
-static void the_end_of_a_text_buffer_waits_unless_it_may_be_a_prompt(void **state)
+static void a_bar_right_after_much_output_is_shown(void **state)
 {
-    static const struct {
-        const char *end;
-        int before;
-        bool without_input, waits;
-    } cases[] = {
-        {"step 12", 8100, false, true},    {"step 12", 16300, false, true},
-        {"loss: ", 8100, true, true},      {"step 12", 6000, true, true},
-        {"name? ", 8100, false, false},    {"press enter", 6000, false, false},
-        {"loading...", 6000, true, false}, {"\r12 of 99", 8100, true, false},
-        {"step 12", 200, true, false},
-    };
     struct bench *bench = *state;
+    msec_t now = 1000;
 
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        char *text = xasprintf("%.*s%s", cases[i].before, bulk(), cases[i].end);
+    lines_add(&bench->lines, bulk(), 5001, true, now, sink(bench));
+    for (; now < lines_deadline(&bench->lines) && now < 9000; now += 10)
+        add(bench, "\r42%", now);
+    assert_in_range(now, 1001, 5000);
+}
 
-        bench->lines = (struct lines){.limit = 32768, .without_input = cases[i].without_input};
-        add(bench, text, 1000);
-        if ((lines_deadline(&bench->lines) == MSEC_NEVER) != cases[i].waits)
-            fail_msg("case %zu", i);
-        lines_close(&bench->lines, sink(bench));
-        free(text);
-    }
+static void the_client_hears_when_an_overlong_line_stops(void **state)
+{
+    struct bench *bench = *state;
+    char *text = xasprintf("%032768d", 0);
+
+    add(bench, text, 1000);
+    assert_int_equal(bench->ending, OUTPUT__ENDING__OVERLONG);
+    assert_in_range(lines_deadline(&bench->lines), 3000, 5000);
+    lines_pause(&bench->lines, sink(bench));
+    assert_int_equal(bench->ending, OUTPUT__ENDING__PAUSED);
+    assert_true(lines_deadline(&bench->lines) == MSEC_NEVER);
+    free(text);
 }
 
 static void a_full_line_buffer_on_a_terminal_waits(void **state)
@@ -206,9 +225,11 @@ int main(void)
         TEST(a_prompt_is_shown_after_a_short_quiet),
         TEST(a_bar_that_never_rests_is_shown_too),
         TEST(the_end_of_a_block_waits_however_it_was_read),
-        TEST(a_heading_read_with_its_block_does_not_hide_the_block),
-        TEST(a_prompt_after_much_output_is_shown),
-        TEST(the_end_of_a_text_buffer_waits_unless_it_may_be_a_prompt),
+        TEST(any_other_end_of_much_output_is_shown_within_seconds),
+        TEST(a_heading_read_with_its_block_does_not_hide_the_next_block),
+        TEST(a_short_prompt_is_immediate_wherever_it_ends),
+        TEST(a_bar_right_after_much_output_is_shown),
+        TEST(the_client_hears_when_an_overlong_line_stops),
         TEST(a_full_line_buffer_on_a_terminal_waits),
         TEST(an_overlong_line_goes_out_and_its_end_is_told),
         TEST(any_cuts_give_the_same_bytes),
