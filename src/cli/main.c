@@ -8,11 +8,14 @@
 #include "client/say.h"
 #include "options/help.h"
 
-/* Otherwise a socket or a file would take a closed one's number, and get what is written there. */
+/* Otherwise a socket or a file would take a closed one's number, and get what is written there. A closed
+ * input is empty. A closed output gets a descriptor that can neither be written nor opened anew for writing
+ * (as /dev/stdout), so that what is lost there counts as a failure. */
 static void open_standard_descriptors(void)
 {
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+        if (fcntl(fd, F_GETFD) < 0 &&
+            (fd == STDIN_FILENO ? open("/dev/null", O_RDWR) : open("/", O_PATH)) < 0)
             exit(STATUS_TUTTI);
 }
 
@@ -57,10 +60,9 @@ static int run_errand(const struct request *request, char **argv)
 
 static int check_output(int status)
 {
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return status;
-    say("cannot write to standard output: %s", strerror(errno));
-    return status ? status : STATUS_TUTTI;
+    if (fflush(stdout) != 0 || ferror(stdout))
+        say("cannot write to standard output: %s", strerror(errno));
+    return status == 0 && (ferror(stdout) || ferror(stderr)) ? STATUS_TUTTI : status;
 }
 
 int main(int argc, char **argv)
@@ -77,7 +79,7 @@ int main(int argc, char **argv)
         return run_verb(&command);
     if (argc > 3 && strcmp(argv[1], "--complete") == 0) {
         help_complete(&(struct invocation){argv + 2, argv[2], environ});
-        return 0;
+        return check_output(0);
     }
     request_init(&request, &command, NULL);
     if (!parse_command(&request, &invocation, &err))

@@ -1,12 +1,14 @@
 #include "client/console.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/strv.h"
 #include "base/words.h"
 #include "client/outlet.h"
+#include "client/say.h"
 #include "os/loop.h"
 #include "wire/layout.h"
 
@@ -23,6 +25,7 @@ struct console_job {
 
 struct console_world {
     uint32_t job, ordinal, size, window;
+    msec_t host_timeout;
     uint32_t *owed;       /* two for each rank: bytes written but not yet credited */
     uint32_t *host_index; /* these two only where output is labelled or goes to files */
     struct strv hosts;
@@ -255,7 +258,8 @@ static void on_output(struct console *console, const Output *output, struct blob
                               .ending = output->ending,
                               .data = blob_ref(data),
                               .tag = tag ? expand(tag, world, output) : NULL,
-                              .ticket = ticket};
+                              .ticket = ticket,
+                              .host_timeout = world->host_timeout};
         ticket->pending++;
         outlet_put(outlets[i], xmemdup(&piece, sizeof piece));
     }
@@ -292,6 +296,7 @@ static void on_launched(struct console *console, const Launched *launched)
                                     .ordinal = launched->ordinal,
                                     .size = wire->size,
                                     .window = launched->output_window,
+                                    .host_timeout = (msec_t)launched->host_timeout_ms,
                                     .owed = xcalloc(wire->size, 2 * sizeof(uint32_t))};
     map_put(&console->worlds, wire->id, world);
     if (style->tag || style->spawned_tag || style->files[0] || style->files[1])
@@ -329,6 +334,10 @@ void console_say(struct console *console, const char *text)
 {
     struct buf lines = {0};
 
+    if ((fcntl(STDERR_FILENO, F_GETFL) & O_ACCMODE) == O_RDONLY) {
+        say("%s", text); /* standard error was closed: this fails at once, and main() learns of it */
+        return;
+    }
     words_message(&lines, text);
     struct piece piece = {.data = blob_of(lines.data, lines.size)};
     outlet_put(console->streams[1], xmemdup(&piece, sizeof piece));

@@ -79,6 +79,10 @@ static void follow(struct floor *floor, const struct piece *piece, msec_t now)
     floor->patience = floor->overlong           ? OVERLONG_PATIENCE
                       : is_redrawn(piece->data) ? REDRAW_PATIENCE
                                                 : PROMPT_PATIENCE;
+    /* After this piece the node sends more, or says that the rank has paused. If neither comes, the node is
+     * out of reach, and may yet come back. */
+    if (piece->ending == OUTPUT__ENDING__OVERLONG)
+        floor->patience += piece->host_timeout;
 }
 
 static struct piece *holders_next(const struct floor *floor)

@@ -1,7 +1,8 @@
 /* Decides whose output goes next to one destination, so that lines stay whole. No I/O and no clock.
  *
  * Whoever leaves a line unfinished has the floor, and the others' pieces wait. A prompt or a progress bar
- * keeps it for a moment only. A line that was cut for its length keeps it as long as its rest is coming. */
+ * keeps it for a moment only. A line that was cut for its length keeps it as long as its rest is coming,
+ * also through an outage of its host. */
 #pragma once
 
 #include <sys/queue.h>
@@ -16,8 +17,9 @@ struct piece {
     uint32_t stream;
     Output__Ending ending;
     struct blob *data;
-    char *tag;    /* goes before each line; may be NULL */
-    void *ticket; /* the owner's */
+    char *tag;           /* goes before each line; may be NULL */
+    void *ticket;        /* the owner's */
+    msec_t host_timeout; /* how long an outage can keep the speaker's next piece away */
     msec_t arrived;
     bool hushed; /* its speaker has nothing more to come */
 };

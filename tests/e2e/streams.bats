@@ -27,6 +27,38 @@ assert_whole() {
     assert_whole "$out" 100 2000 2
 }
 
+@test "an outage in the middle of a long line does not tear it" {
+    cluster_up 1
+    cat >rank <<'END'
+part() { head -c "$2" /dev/zero | tr '\0' "$1"; }
+if [ "$TUTTI_RANK" = 0 ]; then
+    part a 1999999; touch begun
+    until [ -e cut ]; do sleep 0.05; done
+    echo
+else
+    until [ -e cut ]; do sleep 0.05; done
+    part b 1999999; echo
+fi
+END
+    start -H n1:1,head:1 sh rank
+    eventually test -e begun -a -s "$out"
+    cluster cut n1
+    touch cut
+    sleep 6
+    cluster heal n1
+    finish 40
+    assert_status 0
+    assert_whole "$out" 2000000 1 2
+}
+
+@test "a long line that is never finished does not silence the others for good" {
+    start -n 2 sh -c 'if [ "$TUTTI_RANK" = 0 ]; then head -c 1M /dev/zero | tr "\0" a; else
+        until [ -e go ]; do sleep 0.02; done; echo news; fi; exec sleep 60'
+    eventually test -s "$out"
+    touch go
+    within 30 grep -q news "$out"
+}
+
 @test "lines stay whole where output and errors share a pipe" {
     capture sh -c 'tutti -n 4 sh -c "exec $0 3000 1000 >&\$((TUTTI_RANK % 2 + 1))" 2>&1 | cat' "$(program lines)"
     assert_whole "$out" 3000 1000 4
@@ -84,6 +116,12 @@ assert_whole() {
     echo yes >&"$keys"
     finish
     assert_prints '\[0:yes\]' '\[1:\]'
+}
+
+@test "a prompt after much output appears, whatever it looks like" {
+    { yes x | head -n 4000 && printf 'Enter name '; } >text
+    start -n 1 sh -c 'cat text; exec sleep 60'
+    await_output 'Enter name'
 }
 
 @test "a progress bar moves, and is not broken by itself" {
@@ -178,6 +216,22 @@ assert_whole() {
     assert_status 125
     assert_says_once '^tutti: .*No space left'
     capture sh -c 'tutti -n 2 sh -c "echo result >&2" 2>/dev/full'
+    assert_status 125
+    assert_clean
+}
+
+@test "what is written to a closed stream is a failure, for every command" {
+    local command
+    for command in '-n 2 echo result' '-n 1 --report /dev/stdout true' 'map -n 1 true' --version --help \
+        'batch lines' 'pool start closed'; do
+        echo 'echo result' >lines
+        capture sh -c "tutti $command >&-"
+        assert_status 125
+        assert_says '^tutti: .*cannot write'
+    done
+    capture sh -c 'tutti -n 2 sh -c "echo result >&2" 2>&-'
+    assert_status 125
+    capture sh -c 'tutti -n 1 --report-bindings true 2>&-'
     assert_status 125
     assert_clean
 }

@@ -22,8 +22,11 @@ enum {
 
 static void add(struct floor *floor, msec_t now, uint64_t speaker, Output__Ending ending, const char *text)
 {
-    struct piece piece = {
-        .speaker = speaker, .stream = 1, .ending = ending, .data = blob_of(text, strlen(text))};
+    struct piece piece = {.speaker = speaker,
+                          .stream = 1,
+                          .ending = ending,
+                          .data = blob_of(text, strlen(text)),
+                          .host_timeout = 30000};
 
     floor_add(floor, xmemdup(&piece, sizeof piece), now);
 }
@@ -98,6 +101,22 @@ static void a_long_line_keeps_the_floor_while_it_flows_or_the_reader_is_slow(voi
     expect_written(&floor, 60001, "\nb\nnews\n");
 }
 
+static void a_long_line_keeps_the_floor_through_an_outage_but_not_through_a_pause(void **state)
+{
+    struct floor floor;
+
+    floor_init(&floor);
+    add(&floor, 0, A, OVERLONG, "a");
+    add(&floor, 0, B, WHOLE, "b\n");
+    expect_written(&floor, 0, "a");
+    expect_written(&floor, 30000, "");
+    assert_in_range(floor_deadline(&floor), 30001, 40000);
+    add(&floor, 30000, A, OVERLONG, "a");
+    add(&floor, 30000, A, PAUSED, "");
+    expect_written(&floor, 30000, "a");
+    expect_written(&floor, 35000, "b\n");
+}
+
 static void neither_a_message_nor_the_end_waits_for_a_prompt(void **state)
 {
     struct floor floor;
@@ -121,6 +140,7 @@ int main(void)
         cmocka_unit_test(waits_for_many_prompts_do_not_add_up),
         cmocka_unit_test(a_line_that_keeps_growing_does_not_silence_the_others),
         cmocka_unit_test(a_long_line_keeps_the_floor_while_it_flows_or_the_reader_is_slow),
+        cmocka_unit_test(a_long_line_keeps_the_floor_through_an_outage_but_not_through_a_pause),
         cmocka_unit_test(neither_a_message_nor_the_end_waits_for_a_prompt),
     };
 
