@@ -42,6 +42,8 @@ static void build_env(const struct host_rank *rank, const App *app, const struct
         env_put(env, app->env[i]);
     for (size_t i = 0; i < bound->count; i++)
         env_put(env, bound->items[i]);
+    if (!rank->streams[0].terminal)
+        buffering_put_env(&found->buffering, env);
     pmi_server_rank_env(world->host->pmi, world->id, rank->id, SPAWN_EXTRA_FD, env);
     pmix_service_rank_env(world->host->pmix, world->id, rank->id, env);
 }

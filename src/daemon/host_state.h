@@ -5,6 +5,7 @@
 
 #include "base/buf.h"
 #include "base/map.h"
+#include "daemon/buffering.h"
 #include "daemon/host.h"
 #include "daemon/host_input.h"
 #include "daemon/host_preload.h"
@@ -58,6 +59,7 @@ struct host_app {
     char *directory, *program; /* the program is NULL if the app cannot run */
     struct failure *failure;
     bool wants_ompi_env;
+    struct buffering buffering;
 };
 
 /* Lives from Start until it is drained. */

@@ -127,13 +127,16 @@ bool host_has_output(void *ctx, uint32_t world, uint32_t rank, int stream)
 
 static bool open_output(struct host_rank *rank, int number, int *fd)
 {
-    struct host *host = rank->world->host;
-    const JobSpec *spec = rank->world->start->spec;
+    const struct host_world *world = rank->world;
+    struct host *host = world->host;
+    const JobSpec *spec = world->start->spec;
+    bool by_lines =
+        spec->stdout_terminal || world->apps[world->request.apps[rank - world->ranks]].buffering.terminal;
     struct host_stream *stream = &rank->streams[number - 1];
     struct channel channel;
 
     /* Standard error is unbuffered anyway, so it leaves the last terminals to standard output. */
-    stream->terminal = (number == 1 ? spec->stdout_terminal && host->terminals < MAX_TERMINALS
+    stream->terminal = (number == 1 ? by_lines && host->terminals < MAX_TERMINALS
                                     : spec->stderr_terminal && host->terminals < MAX_TERMINALS / 4) &&
                        pipes_terminal(&channel, spec->terminal_rows, spec->terminal_columns);
     if (!stream->terminal && !pipes_from_rank(&channel))

@@ -78,13 +78,21 @@ static void refuse_world(struct host_world *world, int status, const struct erro
                                               .hint = (char *)err->hint});
 }
 
-static bool is_open_mpi(const char *program, const struct strv *env)
+static void examine_program(const struct host_world *world, const App *app, struct host_app *found)
 {
-    struct linkage linkage = linkage_find(program, env->items, env->count);
-    bool open_mpi = linkage.open_mpi;
+    const JobSpec *spec = world->start->spec;
+    struct strv env = {0};
 
+    strv_extend(&env, world->env.items, world->env.count);
+    for (size_t i = 0; i < app->n_env; i++)
+        env_put(&env, app->env[i]);
+    struct linkage linkage = linkage_find(found->program, env.items, env.count);
+    struct script_command command = {found->program, app->argv, app->n_argv, found->directory, &env};
+
+    found->wants_ompi_env = !spec->omit_ompi_env || linkage.open_mpi;
+    found->buffering = buffering_choose(&command, linkage.mpi || linkage.open_mpi, spec->torch_env);
     linkage_clear(&linkage);
-    return open_mpi;
+    strv_clear(&env);
 }
 
 /* On the spawner's thread. */
@@ -101,8 +109,8 @@ static void locate_apps(void *arg)
             continue;
         host_locate(spec, spec->apps[app], &world->env, world->job->preload, found);
         world->programs[app] = found->program;
-        found->wants_ompi_env =
-            !spec->omit_ompi_env || (found->program && is_open_mpi(found->program, &world->env));
+        if (found->program)
+            examine_program(world, spec->apps[app], found);
     }
 }
 
