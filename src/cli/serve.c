@@ -74,7 +74,11 @@ static int await_hosts(struct server *server)
     else if (tells)
         printf("pool %s is ready: %llu slot%s on %zu host%s\n", command->pool->name, slots, plural(slots),
                answer->n_hosts, plural(answer->n_hosts));
-    fflush(stdout);
+    if (fflush(stdout) != 0) {
+        say("cannot write to standard output: %s", strerror(errno));
+        clearerr(stdout); /* or main() would say it again */
+        status = STATUS_TUTTI;
+    }
     wire_free(answer);
     return status;
 }

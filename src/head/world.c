@@ -187,7 +187,8 @@ void world_start(struct world *world)
     head_to_nodes(head, &world->nodes, &start.base);
     head_to_client(head, job->client,
                    &(Launched){WIRE(launched), .world = world->wire, .ordinal = world->ordinal,
-                               .output_window = start.output_window}
+                               .output_window = start.output_window,
+                               .host_timeout_ms = head->config.pool->host_timeout_ms}
                         .base);
 
     char *hosts = roster_names(head, &world->nodes);

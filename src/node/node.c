@@ -74,7 +74,6 @@ static struct node_world *world_new(struct node *node, const Start *start, const
         .ranks = xcalloc(count, sizeof(struct node_rank)),
         .report_bindings = start->spec->report_bindings,
         .last_exit = MSEC_NEVER,
-        .input_rank = input_rank,
         .fed_rank = !start->inherit_stdin && idset_has(ranks, input_rank) ? input_rank : ID_NONE,
     };
     struct node_rank *rank = world->ranks;

@@ -42,10 +42,9 @@ struct node_world {
     struct node_rank *ranks; /* ascending */
     bool announced;          /* Started is sent */
     bool report_bindings;
-    int pause_signal;    /* for ranks that start while the others are paused */
-    msec_t last_exit;    /* MSEC_NEVER until then */
-    uint32_t input_rank; /* ID_NONE: no rank has input */
-    uint32_t fed_rank;   /* ID_NONE: no rank takes Input */
+    int pause_signal;  /* for ranks that start while the others are paused */
+    msec_t last_exit;  /* MSEC_NEVER until then */
+    uint32_t fed_rank; /* ID_NONE: no rank takes Input */
     struct buf input;
     bool input_ended;
 };

@@ -60,8 +60,8 @@ setup() {
 }
 
 @test "a closed standard descriptor is not taken for something else" {
-    capture sh -c 'exec tutti -n 1 sh -c "cat; echo lost >&2; echo kept" <&- 2>&-'
-    assert_status 0
+    capture sh -c 'exec tutti -n 1 sh -c "cat; echo kept; echo lost >&2" <&- 2>&-'
+    assert_status 125
     assert_output kept
 }
 
