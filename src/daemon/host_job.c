@@ -29,8 +29,8 @@ static void remove_folders(struct host_job *job)
 {
     if (!job->has_folders)
         return;
-    folder_remove(job->temp);
-    folder_remove(job->shm);
+    folder_release(keeper_temp_folder(job->host->config.keeper), job->temp);
+    folder_release(keeper_shm_folder(job->host->config.keeper), job->shm);
     job->has_folders = false;
 }
 
@@ -47,16 +47,8 @@ void host_job_free(void *arg)
 
 static bool make_shm_folder(struct host_job *job, struct error *err)
 {
-    /* These have random names and are unlinked within moments, unless their maker is killed first. */
-    static const char *const fleeting[] = {"/dev/shm/mpich_shar_tmp*", "/dev/shm/ucx_shm_posix_*"};
-    bool first = !job->has_folders;
-
     job->has_folders = true;
-    if (!folder_make(keeper_shm_folder(job->host->config.keeper), job->shm, err))
-        return false;
-    for (size_t i = 0; first && i < COUNT_OF(fleeting); i++)
-        folder_remove_unused_later(job->shm, fleeting[i]);
-    return true;
+    return folder_make(keeper_shm_folder(job->host->config.keeper), job->shm, err);
 }
 
 bool host_job_make_folders(struct host_job *job, struct error *err)
@@ -71,7 +63,7 @@ void host_job_remove_later(struct host_job *job, const char *path, bool recursiv
 
     /* The notes lie in /dev/shm, where the next launch's sweep finds them whatever its TMPDIR. */
     if (path[0] == '/' && make_shm_folder(job, &err))
-        folder_remove_later(job->shm, path, recursive);
+        folder_remove_later(keeper_shm_folder(job->host->config.keeper), job->shm, path, recursive);
 }
 
 /* Returns whether it is done. */

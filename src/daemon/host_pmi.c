@@ -10,6 +10,7 @@
 #include "daemon/host_state.h"
 #include "os/files.h"
 #include "os/procfs.h"
+#include "os/segments.h"
 
 enum {
     READ_SIZE = 8192,
@@ -78,6 +79,10 @@ static ssize_t serve(struct host_rank *rank)
     if (!world->speaks_pmi)
         host_pmi_note_files(world);
     world->speaks_pmi = true;
+    char *segment = segments_find_announced(data, size);
+    if (segment)
+        host_job_remove_later(world->job, segment, false);
+    free(segment);
     pmi_server_input(world->host->pmi, world->id, rank->id, data, size);
     return size;
 }
@@ -109,6 +114,8 @@ void host_pmi_close(struct host_rank *rank)
         i++;
     host_close_event(&rank->pmi);
     buf_clear(&rank->pmi_unsent);
+    if (rank->exit.signal || rank->exit.code > STATUS_SIGNAL) /* a shell gives a signal as a status */
+        segments_remove_unfinished();
 }
 
 bool host_pmi_join_singleton(struct host_rank *rank, struct error *err)
@@ -167,14 +174,13 @@ static const char *topology_file(void *ctx)
     const char *xml = host_topology_xml(host);
     struct error ignored = {0};
 
-    if (host->topology_file || !xml || !folder_make(temp, temp->path, &ignored))
-        return host->topology_file;
-    char *path = xasprintf("%s/topology.xml", temp->path);
-    if (file_replace(AT_FDCWD, path, xml, strlen(xml)))
-        host->topology_file = path;
-    else
-        free(path);
-    return host->topology_file;
+    if (!xml || !folder_make(temp, temp->path, &ignored))
+        return NULL;
+    if (!host->topology_file)
+        host->topology_file = xasprintf("%s/topology.xml", temp->path);
+    bool exists = access(host->topology_file, F_OK) == 0 || /* a cleaner may have taken it */
+                  file_replace(AT_FDCWD, host->topology_file, xml, strlen(xml));
+    return exists ? host->topology_file : NULL;
 }
 
 struct pmi_server *host_pmi_new(struct host *host)

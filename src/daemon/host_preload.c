@@ -2,6 +2,7 @@
  * lie beside the node's temporary folder, and only the note that has them removed lies in it. */
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "base/words.h"
@@ -18,9 +19,9 @@ static bool is_plain_name(const char *name)
     return plain;
 }
 
-static bool write_piece(const char *path, const FilePiece *piece, time_t copied)
+static bool write_piece(const char *path, const FilePiece *piece)
 {
-    int fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC | (piece->offset ? 0 : O_TRUNC), 0600);
+    int fd = open(path, O_WRONLY | O_NOFOLLOW | O_CLOEXEC | (piece->offset ? 0 : O_CREAT | O_TRUNC), 0600);
     size_t done = 0;
 
     if (fd < 0)
@@ -29,8 +30,7 @@ static bool write_piece(const char *path, const FilePiece *piece, time_t copied)
         if ((size = pwrite(fd, piece->data.data + done, piece->data.len - done,
                            (off_t)(piece->offset + done))) <= 0)
             break;
-    bool written =
-        done == piece->data.len && fchmod(fd, (piece->mode & 0777) | 0600) == 0 && copies_mark(fd, copied);
+    bool written = done == piece->data.len && fchmod(fd, (piece->mode & 0777) | 0600) == 0;
     return close(fd) == 0 && written;
 }
 
@@ -42,25 +42,18 @@ static struct host_preload *preload_new(const struct host_job *job, struct error
 
     *preload = (struct host_preload){.notes = xasprintf("%s.files", job->temp),
                                      .folder = xasprintf("%.*s/tutti-files.XXXXXX", parent, temp->path),
-                                     .copied = copies_choose_time()};
+                                     .lock = -1,
+                                     .temp = temp};
     if (folder_make(temp, preload->notes, err) &&
         (mkdtemp(preload->folder) ||
          error_set(err, "cannot make a folder in %.*s: %s", parent, temp->path, strerror(errno)))) {
-        folder_remove_later(preload->notes, preload->folder, true);
+        folder_remove_later(temp, preload->notes, preload->folder, true);
+        preload->lock = open(preload->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        flock(preload->lock, LOCK_SH | LOCK_NB);
         return preload;
     }
     host_preload_free(preload);
     return NULL;
-}
-
-/* Makes the folders that lead to `path`. A failure shows in what follows. */
-static void make_parents(char *path, size_t existing)
-{
-    for (char *slash = path + existing; (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        mkdir(path, 0700);
-        *slash = '/';
-    }
 }
 
 static bool store(struct host_job *job, const FilePiece *piece, struct error *err)
@@ -73,10 +66,9 @@ static bool store(struct host_job *job, const FilePiece *piece, struct error *er
     free(map_put_name(&preload->stamps, piece->name, xmemdup(&piece->stamp, sizeof piece->stamp)));
 
     char *path = xasprintf("%s/%s", preload->folder, piece->name);
-    if (piece->offset == 0)
-        make_parents(path, strlen(preload->folder));
-    bool stored =
-        (ends_with(path, "/") ? access(path, F_OK) == 0 : write_piece(path, piece, preload->copied)) ||
+    bool stored = access(preload->folder, F_OK) == 0 && (piece->offset || file_make_parents(path)) &&
+                  (ends_with(path, "/") || write_piece(path, piece));
+    if (!stored)
         error_set(err, "cannot preload '%s' into %s: %s", piece->name, preload->folder, strerror(errno));
     free(path);
     return stored;
@@ -94,7 +86,10 @@ void host_preload_free(struct host_preload *preload)
 {
     if (!preload)
         return;
-    folder_remove(preload->notes);
+    folder_release(preload->temp, preload->notes);
+    if (preload->lock >= 0)
+        close(preload->lock);
+    free(preload->manifest);
     map_clear(&preload->stamps, free);
     free(preload->notes);
     free(preload->folder);
@@ -103,9 +98,10 @@ void host_preload_free(struct host_preload *preload)
 
 const char *host_preload_open(struct host_preload *preload)
 {
-    if (!preload->open)
-        folder_prune_later(preload->notes, preload->folder, preload->copied);
-    preload->open = true;
+    if (!preload->manifest) {
+        preload->manifest = copies_describe(preload->folder);
+        folder_prune_later(preload->temp, preload->notes, preload->folder, preload->manifest);
+    }
     return preload->folder;
 }
 
@@ -136,8 +132,9 @@ void host_preload_report(const struct host_rank *rank)
     const struct host *host = rank->world->host;
     struct host_preload *preload = rank->world->job->preload;
     char *first = NULL;
-    size_t count =
-        preload && !preload->reported ? copies_count_results(preload->folder, preload->copied, &first) : 0;
+    size_t count = preload && preload->manifest && !preload->reported
+                       ? copies_count_results(preload->folder, preload->manifest, &first)
+                       : 0;
     struct buf message = {0};
 
     if (!count)

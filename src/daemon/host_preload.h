@@ -1,20 +1,22 @@
 /* The copies of the files that a job has brought to this host. */
 #pragma once
 
-#include <time.h>
-
 #include "base/map.h"
 #include "wire/msg.h"
 
+struct folder;
 struct host;
 struct host_rank;
 
 /* A job's preloaded files. */
 struct host_preload {
-    char *folder, *notes;
-    time_t copied;     /* see os/copies.h */
+    char *folder;
+    int lock;            /* on `folder`, so that systemd-tmpfiles spares it */
+    struct folder *temp; /* holds `notes` */
+    char *notes;
+    char *manifest;    /* see os/copies.h; NULL until ranks may use the folder */
     struct map stamps; /* each file's FilePiece.stamp, by name */
-    bool open, reported;
+    bool reported;
 };
 
 void host_store(struct host *host, const FilePiece *piece);

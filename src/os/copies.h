@@ -1,15 +1,13 @@
-/* Tells the files that were copied into a tree from the results that programs then wrote there. A copy bears
- * an agreed second in the past as its time of last change, which any write replaces. Programs such as gzip
- * hand that time on to what they write, so its fraction stands for the copy's inode and size. */
+/* Tells the files that were copied into a tree from the results that programs then made there. A manifest,
+ * taken before the programs start, describes each copy. A file is still a copy if it has the same name,
+ * inode, times and contents, and no symbolic link in the tree leads to it. Every other file is a result. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
-#include <time.h>
 
-time_t copies_choose_time(void);
-bool copies_mark(int fd, time_t copied);
+/* Returns the manifest of what is in `tree` now, as hexadecimal digits. The caller frees it. */
+char *copies_describe(const char *tree);
 /* Returns how many results there are. If any, `first` names one, relative to `tree`; the caller frees it. */
-size_t copies_count_results(const char *tree, time_t copied, char **first);
+size_t copies_count_results(const char *tree, const char *manifest, char **first);
 /* Removes the copies, Python's caches, and the folders that are then empty, `tree` included. */
-void copies_remove(const char *tree, time_t copied);
+void copies_remove(const char *tree, const char *manifest);

@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <signal.h>
@@ -14,14 +13,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/buf.h"
 #include "os/copies.h"
+#include "os/dir_watch.h"
+#include "os/files.h"
 
-/* Holds the paths that go with a directory, each ended by a NUL: after 'r' (recursive), 'n' (a folder with
- * notes of its own) or 'f', after 'c' (copies) and a time, or as a pattern after 'u' (unused) and a time. */
+/* Holds the paths that go with a directory, each ended by a NUL: after 'f' (a file), 'r' (recursive), 'n' (a
+ * folder with notes of its own), or 'p' (preloaded copies) and their manifest. */
 #define NOTES ".remove"
 
 enum {
-    NOTE_LEVELS = 2
+    NOTE_LEVELS = 2,
+    RESTORE_DELAY_MS = 100, /* sooner would make the cleaner's `rm -r` fail */
 };
 
 /* Locks do not reach other hosts that share the file system, so names tell the host. */
@@ -60,120 +63,168 @@ static int open_own(int parent, const char *name, struct stat *status)
 
     if (fd >= 0 && (fstat(fd, status) != 0 || status->st_uid != geteuid())) {
         close(fd);
+        errno = EACCES;
         return -1;
     }
     return fd;
 }
 
+static bool is_locked(const struct folder *folder)
+{
+    struct stat held, named;
+
+    return folder->lock >= 0 && fstat(folder->lock, &held) == 0 && lstat(folder->path, &named) == 0 &&
+           held.st_dev == named.st_dev && held.st_ino == named.st_ino;
+}
+
+/* A library that finds its directory gone may have made the folder again, so it may exist. */
 static bool make_locked(struct folder *folder)
 {
     struct stat status;
 
-    while (folder->lock < 0) { /* another launch's sweep may come between mkdir and flock */
-        if (mkdir(folder->path, 0700) != 0)
-            break;
-        chmod(folder->path, 0700); /* whatever the umask */
-        folder->lock = open(folder->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        if (folder->lock < 0 && errno != ENOENT)
-            break;
-        if (folder->lock >= 0 && flock(folder->lock, LOCK_SH) == 0 && lstat(folder->path, &status) != 0) {
+    while (!is_locked(folder)) { /* another launch's sweep may come between mkdir and flock */
+        if (folder->lock >= 0) {
             close(folder->lock);
             folder->lock = -1;
         }
+        if (file_make_parents(folder->path) && mkdir(folder->path, 0700) == 0)
+            chmod(folder->path, 0700); /* whatever the umask */
+        else if (errno != EEXIST)
+            return false;
+        folder->lock = open_own(AT_FDCWD, folder->path, &status);
+        if (folder->lock < 0 && errno == ENOENT)
+            continue;
+        if (folder->lock < 0)
+            return false;
+        if (status.st_mode & 077)
+            fchmod(folder->lock, 0700);
+        flock(folder->lock, LOCK_SH);
+        if (folder->watch)
+            dir_watch_add(folder->watch, folder->lock);
     }
-    return folder->lock >= 0;
+    return true;
 }
 
-static void write_note(const char *directory, const char *mode, const char *kind, const char *path)
+static struct buf *notes_of(struct folder *folder, const char *directory)
+{
+    struct buf *notes = map_get_name(&folder->directories, directory);
+
+    if (!notes)
+        map_put_name(&folder->directories, directory, notes = xcalloc(1, sizeof *notes));
+    return notes;
+}
+
+/* Notes only grow, so the file lacks what lies beyond its size. */
+static void save_notes(const char *directory, const struct buf *notes)
 {
     char *file = xasprintf("%s/" NOTES, directory);
-    FILE *notes = fopen(file, mode);
+    struct stat status;
+    size_t saved = notes->size && lstat(file, &status) == 0 ? status.st_size : 0;
 
+    if (saved < notes->size)
+        file_write(AT_FDCWD, file, O_CREAT | O_APPEND | O_NOFOLLOW, notes->data + saved, notes->size - saved);
     free(file);
-    if (!notes)
-        return;
-    fprintf(notes, "%s%s%c", kind, path, '\0');
-    fclose(notes);
+}
+
+static bool make_directory(struct folder *folder, const char *directory)
+{
+    char *inside = xasprintf("%s/", directory);
+    bool made = make_locked(folder) && (access(inside, F_OK) == 0 || file_make_parents(inside));
+
+    free(inside);
+    if (made)
+        save_notes(directory, notes_of(folder, directory));
+    return made;
+}
+
+/* The note counts even if it cannot be saved, as long as the owner lives. */
+static void add_note(struct folder *folder, const char *directory, const char *kind, const char *path)
+{
+    struct buf *notes = notes_of(folder, directory);
+
+    buf_puts(notes, kind);
+    buf_add(notes, path, strlen(path) + 1);
+    make_directory(folder, directory);
 }
 
 bool folder_make(struct folder *folder, const char *directory, struct error *err)
 {
-    if (folder->lock < 0 && folder->index && make_locked(folder->index))
-        write_note(folder->index->path, "ae", "n", folder->path);
-    bool made = make_locked(folder);
-
-    for (size_t length = strlen(folder->path); made && directory[length];) {
-        length += 1 + strcspn(directory + length + 1, "/");
-        char *path = xstrndup(directory, length);
-        made = mkdir(path, 0700) == 0 || errno == EEXIST;
-        free(path);
-    }
-    if (made)
+    if (folder->index && !folder->directories.count)
+        add_note(folder->index, folder->index->path, "n", folder->path);
+    else if (folder->index)
+        make_directory(folder->index, folder->index->path);
+    notes_of(folder, folder->path);
+    if (make_directory(folder, directory))
         return true;
     error_set(err, "cannot make a folder in %.*s: %s", (int)(strrchr(folder->path, '/') - folder->path),
               folder->path, strerror(errno));
     return error_hint(err, "free some space there, or point TMPDIR to a folder that can be written");
 }
 
-void folder_remove_later(const char *directory, const char *path, bool recursive)
+void folder_restore(struct folder *folder)
 {
-    write_note(directory, "ae", recursive ? "r" : "f", path);
+    for (; folder; folder = folder->index)
+        MAP_EACH (entry, &folder->directories)
+            make_directory(folder, entry->name);
 }
 
-void folder_remove_unused_later(const char *directory, const char *pattern)
+static void on_removal(void *folder)
 {
-    char *kind = xasprintf("u%lld", (long long)time(NULL));
+    folder_restore(folder);
+}
 
-    write_note(directory, "ae", kind, pattern);
+void folder_watch(struct folder *folder, struct event_base *loop)
+{
+    struct dir_watch *watch = dir_watch_new(loop, SIGWINCH, RESTORE_DELAY_MS, on_removal, folder);
+
+    for (; folder; folder = folder->index)
+        folder->watch = watch;
+}
+
+void folder_unwatch(struct folder *folder)
+{
+    dir_watch_free(folder->watch);
+    for (; folder; folder = folder->index)
+        folder->watch = NULL;
+}
+
+void folder_remove_later(struct folder *folder, const char *directory, const char *path, bool recursive)
+{
+    add_note(folder, directory, recursive ? "r" : "f", path);
+}
+
+void folder_prune_later(struct folder *folder, const char *directory, const char *path, const char *manifest)
+{
+    char *file = xasprintf("%s/" NOTES, directory), *kind = xasprintf("p%s", manifest);
+
+    unlink(file);
+    buf_clear(notes_of(folder, directory));
+    add_note(folder, directory, kind, path);
     free(kind);
-}
-
-void folder_prune_later(const char *directory, const char *path, time_t copied)
-{
-    char *kind = xasprintf("c%lld", (long long)copied);
-
-    write_note(directory, "we", kind, path);
-    free(kind);
-}
-
-/* The kernel grants a write lease only on a file that no other process has open or mapped. */
-static void remove_if_unused(const char *path, time_t since)
-{
-    int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    struct stat status;
-
-    if (fd < 0)
-        return;
-    if (fstat(fd, &status) == 0 && status.st_uid == geteuid() && status.st_mtime >= since &&
-        fcntl(fd, F_SETSIG, SIGWINCH) == 0 && /* for whoever breaks the lease: SIGIO would kill */
-        fcntl(fd, F_SETLEASE, F_WRLCK) == 0)
-        unlink(path);
-    close(fd);
-}
-
-static void remove_unused(const char *note)
-{
-    char *pattern;
-    time_t since = strtoll(note, &pattern, 10);
-    glob_t files = {0};
-
-    glob(pattern, GLOB_NOSORT, NULL, &files);
-    for (size_t i = 0; i < files.gl_pathc; i++)
-        remove_if_unused(files.gl_pathv[i], since);
-    globfree(&files);
-}
-
-static void remove_copies(const char *note)
-{
-    char *path;
-    time_t copied = strtoll(note, &path, 10);
-
-    copies_remove(path, copied);
+    free(file);
 }
 
 static void remove_tree(int parent, const char *name, dev_t device, int note_levels);
 
-static void follow_notes(int directory)
+static void follow_note(const char *note)
+{
+    const char *path = strchr(note, '/');
+
+    if (!path)
+        return;
+    if (note[0] == 'r' || note[0] == 'n') {
+        remove_tree(AT_FDCWD, path, 0, note[0] == 'n' ? NOTE_LEVELS : 0);
+    } else if (note[0] == 'p') {
+        char *manifest = xstrndup(note + 1, path - note - 1);
+
+        copies_remove(path, manifest);
+        free(manifest);
+    } else if (note[0] == 'f') {
+        remove(path);
+    }
+}
+
+static void follow_saved_notes(int directory)
 {
     int fd = openat(directory, NOTES, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     FILE *notes = fd >= 0 ? fdopen(fd, "r") : NULL;
@@ -183,16 +234,8 @@ static void follow_notes(int directory)
     if (!notes)
         return;
     /* A note that a full disk or a kill has cut short would name some other path. */
-    for (ssize_t size; (size = getdelim(&note, &capacity, '\0', notes)) > 2 && note[size - 1] == '\0';) {
-        if (note[0] == 'r' || note[0] == 'n')
-            remove_tree(AT_FDCWD, note + 1, 0, note[0] == 'n' ? NOTE_LEVELS : 0);
-        else if (note[0] == 'u')
-            remove_unused(note + 1);
-        else if (note[0] == 'c')
-            remove_copies(note + 1);
-        else
-            remove(note + 1);
-    }
+    for (ssize_t size; (size = getdelim(&note, &capacity, '\0', notes)) > 2 && note[size - 1] == '\0';)
+        follow_note(note);
     free(note);
     fclose(notes);
 }
@@ -213,7 +256,7 @@ static void remove_tree(int parent, const char *name, dev_t device, int note_lev
     if (!directory)
         return;
     if (note_levels > 0)
-        follow_notes(fd);
+        follow_saved_notes(fd);
     for (const struct dirent *entry; (entry = readdir(directory));)
         if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
             remove_tree(fd, entry->d_name, status.st_dev, note_levels - 1);
@@ -223,11 +266,31 @@ static void remove_tree(int parent, const char *name, dev_t device, int note_lev
 
 void folder_remove(const char *directory)
 {
-    remove_tree(AT_FDCWD, directory, 0, 1);
+    remove_tree(AT_FDCWD, directory, 0, 0);
+}
+
+/* Takes the notes, which may be NULL. The owner goes by these, since a cleaner may have taken the file. */
+static void follow_own_notes(void *value)
+{
+    struct buf *notes = value;
+
+    if (!notes)
+        return;
+    for (size_t at = 0; at < notes->size; at += strlen(buf_text(notes) + at) + 1)
+        follow_note(buf_text(notes) + at);
+    buf_clear(notes);
+    free(notes);
+}
+
+void folder_release(struct folder *folder, const char *directory)
+{
+    follow_own_notes(map_remove_name(&folder->directories, directory));
+    remove_tree(AT_FDCWD, directory, 0, 0);
 }
 
 void folder_clear(struct folder *folder)
 {
+    map_clear(&folder->directories, follow_own_notes);
     remove_tree(AT_FDCWD, folder->path, 0, NOTE_LEVELS);
     if (folder->lock >= 0)
         close(folder->lock);

@@ -5,10 +5,8 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -52,12 +50,24 @@ static char *make_job(struct folder *folder, const char *parent)
     return job;
 }
 
-static void note(const char *job, const char *parent, const char *name, bool recursive)
+static void note(struct folder *folder, const char *job, const char *parent, const char *name, bool recursive)
 {
     char *path = xasprintf("%s/%s", parent, name);
 
-    folder_remove_later(job, path, recursive);
+    folder_remove_later(folder, job, path, recursive);
     free(path);
+}
+
+/* Only what is on disk counts then. */
+static void sweep_as_if_dead(const struct folder *dead, const char *parent)
+{
+    struct folder sweeper;
+
+    assert_int_equal(flock(dead->lock, LOCK_UN), 0);
+    folder_init(&sweeper, parent);
+    folder_sweep(&sweeper);
+    folder_clear(&sweeper);
+    assert_int_equal(access(dead->path, F_OK), -1);
 }
 
 static void removal_takes_what_was_noted_and_follows_no_link(void **state)
@@ -68,8 +78,8 @@ static void removal_takes_what_was_noted_and_follows_no_link(void **state)
     assert_int_equal(mkdir("kept", 0700) | mkdir("noted", 0700), 0);
     touch("kept/file");
     touch("noted/file");
-    note(job, *state, "noted", true);
-    note(job, *state, "kept", false);
+    note(&folder, job, *state, "noted", true);
+    note(&folder, job, *state, "kept", false);
     assert_int_equal(chdir(job), 0);
     assert_int_equal(symlink("../../kept", "link") | mkdir("locked", 0700), 0);
     touch("locked/file");
@@ -86,30 +96,47 @@ static void a_note_that_was_cut_short_is_not_followed(void **state)
     struct stat status;
 
     touch("data");
-    note(job, *state, "data.tmp", true);
+    note(&folder, job, *state, "data.tmp", true);
     assert_int_equal(stat(notes, &status), 0);
     assert_int_equal(truncate(notes, status.st_size - (off_t)sizeof ".tmp"), 0);
-    folder_clear(&folder);
+    sweep_as_if_dead(&folder, *state);
     assert_int_equal(unlink("data"), 0);
+    folder_clear(&folder);
     free(notes);
     free(job);
 }
 
-static void a_pattern_takes_only_new_files_that_nobody_uses(void **state)
+static void what_a_cleaner_has_removed_is_put_back(void **state)
+{
+    struct folder folder, sweeper;
+    char *job = make_job(&folder, *state);
+
+    touch("segment");
+    note(&folder, job, *state, "segment", false);
+    folder_remove(folder.path);
+    folder_restore(&folder);
+    folder_init(&sweeper, *state);
+    folder_sweep(&sweeper);
+    assert_int_equal(access(job, F_OK) | access("segment", F_OK), 0);
+    sweep_as_if_dead(&folder, *state);
+    assert_int_equal(access("segment", F_OK), -1);
+    folder_clear(&folder);
+    folder_clear(&sweeper);
+    free(job);
+}
+
+static void the_owner_follows_notes_that_a_cleaner_has_removed(void **state)
 {
     struct folder folder;
-    char *job = make_job(&folder, *state), *pattern = xasprintf("%s/segment_*", (char *)*state);
+    char *job = make_job(&folder, *state);
 
-    touch("segment_old");
-    assert_int_equal(utimes("segment_old", (struct timeval[2]){0}), 0);
-    folder_remove_unused_later(job, pattern);
-    touch("segment_unused");
-    int fd = open("segment_mapped", O_RDWR | O_CREAT, 0600);
-    void *mapping = mmap(NULL, 1, PROT_WRITE, MAP_SHARED, fd, 0);
-    close(fd);
+    touch("segment");
+    note(&folder, job, *state, "segment", false);
+    folder_remove(folder.path);
+    folder_release(&folder, job);
+    folder_restore(&folder);
+    assert_int_equal(access("segment", F_OK) & access(job, F_OK), -1);
     folder_clear(&folder);
-    assert_int_equal(munmap(mapping, 1) | unlink("segment_old") | unlink("segment_mapped"), 0);
-    free(pattern);
     free(job);
 }
 
@@ -119,7 +146,7 @@ static void a_sweep_takes_only_abandoned_folders(void **state)
     char *living_job = make_job(&living, *state), *dead_job = make_job(&dead, *state);
 
     touch("segment");
-    note(dead_job, *state, "segment", false);
+    note(&dead, dead_job, *state, "segment", false);
     close(dead.lock);
     dead.lock = -1;
     folder_init(&sweeper, *state);
@@ -187,7 +214,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(removal_takes_what_was_noted_and_follows_no_link),
         TEST(a_note_that_was_cut_short_is_not_followed),
-        TEST(a_pattern_takes_only_new_files_that_nobody_uses),
+        TEST(what_a_cleaner_has_removed_is_put_back),
+        TEST(the_owner_follows_notes_that_a_cleaner_has_removed),
         TEST(a_sweep_takes_only_abandoned_folders),
         TEST(a_sweep_finds_a_folder_elsewhere_through_its_index),
         TEST(a_folder_is_made_although_others_sweep),
