@@ -2,12 +2,15 @@
 
 #include <errno.h>
 #include <event2/listener.h>
+#include <signal.h>
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "control/channel.h"
+#include "control/records.h"
+#include "os/dir_watch.h"
 #include "os/loop.h"
 
 enum {
@@ -26,6 +29,9 @@ struct lobby {
     char *socket_name, *link_name;
     struct evconnlistener *listener;
     struct alarm *retry;
+    struct event_base *loop;
+    struct dir_watch *watch;
+    struct map running; /* job id -> JobStatus */
     struct map visitors;
     uint32_t last_visitor;
     struct lobby_ops ops;
@@ -106,25 +112,110 @@ static void on_retry(void *ctx)
     evconnlistener_enable(lobby->listener);
 }
 
+static bool start_listening(struct lobby *lobby)
+{
+    struct sockaddr_un address = state_dir_address(lobby->dir, lobby->socket_name);
+    struct evconnlistener *listener =
+        evconnlistener_new_bind(lobby->loop, on_accept, lobby, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC,
+                                SOMAXCONN, (struct sockaddr *)&address, sizeof address);
+
+    if (!listener)
+        return false;
+    if (lobby->listener)
+        evconnlistener_free(lobby->listener);
+    lobby->listener = listener;
+    evconnlistener_set_error_cb(listener, on_accept_error);
+    return true;
+}
+
+static bool has_link(const struct lobby *lobby)
+{
+    char target[64] = "";
+
+    return readlinkat(lobby->dir->fd, lobby->link_name, target, sizeof target - 1) > 0 &&
+           strcmp(target, lobby->socket_name) == 0;
+}
+
+/* False if a live pool has the name. */
+static bool make_link(const struct lobby *lobby)
+{
+    int lock = openat(lobby->dir->fd, ".lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+
+    flock(lock, LOCK_EX);
+    int rival = state_dir_connect(lobby->dir, lobby->link_name);
+    if (rival >= 0)
+        close(rival);
+    else
+        unlinkat(lobby->dir->fd, lobby->link_name, 0);
+    bool made = symlinkat(lobby->socket_name, lobby->dir->fd, lobby->link_name) == 0;
+    if (lock >= 0)
+        close(lock);
+    return made;
+}
+
+static void restore_records(const struct lobby *lobby)
+{
+    struct strv names = {0};
+    struct map recorded = {0};
+
+    state_dir_list(lobby->dir, "", &names);
+    for (size_t i = 0; i < names.count; i++) {
+        char *job = strchr(names.items[i], '-'), *suffix = strrchr(names.items[i], '.');
+
+        if (job && suffix && job < suffix && strcmp(suffix, ".sock") != 0 && strcmp(suffix, ".pool") != 0) {
+            *suffix = '\0';
+            map_put_name(&recorded, job + 1, job);
+        }
+    }
+    MAP_EACH (job, &lobby->running)
+        if (!map_get_name(&recorded, job->name))
+            records_keep(lobby->dir, job->value);
+    map_clear(&recorded, NULL);
+    strv_clear(&names);
+}
+
+/* False if it must be tried again. */
+static bool protect(const struct lobby *lobby)
+{
+    dir_watch_add(lobby->watch, lobby->dir->fd);
+    return flock(lobby->dir->fd, LOCK_SH | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
+/* The socket comes last, since commands take it as the sign that the rest is there. */
+static void restore(void *ctx)
+{
+    struct lobby *lobby = ctx;
+
+    if (!state_dir_restore(lobby->dir)) {
+        dir_watch_retry(lobby->watch);
+        return;
+    }
+    bool protected = protect(lobby);
+    if (lobby->running.count)
+        restore_records(lobby);
+    if (lobby->link_name && !has_link(lobby))
+        make_link(lobby);
+    bool listens = faccessat(lobby->dir->fd, lobby->socket_name, F_OK, 0) == 0 || start_listening(lobby);
+    if (!listens || !protected)
+        dir_watch_retry(lobby->watch);
+}
+
 struct lobby *lobby_open(struct event_base *loop, const struct state_dir *dir, const char *id, uint32_t node,
                          const struct lobby_ops *ops, void *ctx, struct error *err)
 {
     struct lobby *lobby = xmalloc(sizeof *lobby);
 
-    *lobby = (struct lobby){.dir = dir, .ops = *ops, .ctx = ctx};
+    *lobby = (struct lobby){.dir = dir, .loop = loop, .ops = *ops, .ctx = ctx};
     lobby->socket_name = node == ID_NONE ? xasprintf("%s.sock", id) : xasprintf("%s-%u.sock", id, node);
-    struct sockaddr_un address = state_dir_address(dir, lobby->socket_name);
-    lobby->listener =
-        evconnlistener_new_bind(loop, on_accept, lobby, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC,
-                                SOMAXCONN, (struct sockaddr *)&address, sizeof address);
-    if (!lobby->listener) {
+    if (!start_listening(lobby)) {
         error_set(err, "cannot listen on %s/%s: %s", dir->path, lobby->socket_name, strerror(errno));
         free(lobby->socket_name);
         free(lobby);
         return NULL;
     }
-    evconnlistener_set_error_cb(lobby->listener, on_accept_error);
     lobby->retry = alarm_new(loop, on_retry, lobby);
+    lobby->watch = dir_watch_new(loop, SIGIO, STATE_DIR_RESTORE_DELAY_MS, restore, lobby);
+    restore(lobby);
     return lobby;
 }
 
@@ -132,12 +223,14 @@ void lobby_close(struct lobby *lobby)
 {
     if (!lobby)
         return;
-    if (lobby->link_name)
+    dir_watch_free(lobby->watch);
+    if (lobby->link_name && has_link(lobby))
         unlinkat(lobby->dir->fd, lobby->link_name, 0);
     unlinkat(lobby->dir->fd, lobby->socket_name, 0);
     evconnlistener_free(lobby->listener);
     alarm_free(lobby->retry);
     map_clear(&lobby->visitors, visitor_free);
+    map_clear(&lobby->running, wire_free);
     free(lobby->socket_name);
     free(lobby->link_name);
     free(lobby);
@@ -145,20 +238,29 @@ void lobby_close(struct lobby *lobby)
 
 bool lobby_take_name(struct lobby *lobby, const char *pool_name)
 {
-    char *link_name = xasprintf("%s.pool", pool_name);
+    lobby->link_name = xasprintf("%s.pool", pool_name);
+    if (make_link(lobby))
+        return true;
+    free(lobby->link_name);
+    lobby->link_name = NULL;
+    return false;
+}
 
-    flock(lobby->dir->fd, LOCK_EX);
-    int rival = state_dir_connect(lobby->dir, link_name);
-    if (rival >= 0)
-        close(rival);
-    else
-        unlinkat(lobby->dir->fd, link_name, 0);
-    if (symlinkat(lobby->socket_name, lobby->dir->fd, link_name) == 0)
-        lobby->link_name = link_name;
-    else
-        free(link_name);
-    flock(lobby->dir->fd, LOCK_UN);
-    return lobby->link_name != NULL;
+void lobby_record(struct lobby *lobby, const JobStatus *status)
+{
+    state_dir_restore(lobby->dir);
+    records_keep(lobby->dir, status);
+    wire_free(status->state == JOB_STATUS__STATE__ENDED
+                  ? map_remove_name(&lobby->running, status->id)
+                  : map_put_name(&lobby->running, status->id, wire_copy(status)));
+}
+
+void lobby_record_loss(struct lobby *lobby, const char *why)
+{
+    MAP_EACH (job, &lobby->running) {
+        report_launcher_lost(job->value, why);
+        lobby_record(lobby, job->value);
+    }
 }
 
 void lobby_send(struct lobby *lobby, uint32_t client, const uint8_t *data, size_t size)

@@ -1,10 +1,13 @@
-/* A control socket, and the user's commands that have connected to it. Nobody else gets in. */
+/* A control socket, and the user's commands that have connected to it. Nobody else gets in.
+ * It also guards the launch's entries in the state folder: the socket, a pool's name, and the records of
+ * running jobs. It locks the folder against systemd-tmpfiles, and puts back what other cleaners remove. */
 #pragma once
 
 #include <event2/event.h>
 
 #include "base/idset.h"
 #include "control/state_dir.h"
+#include "wire/msg.h"
 
 struct lobby;
 
@@ -20,6 +23,10 @@ struct lobby *lobby_open(struct event_base *loop, const struct state_dir *dir, c
 void lobby_close(struct lobby *lobby);
 /* Lets clients find the lobby by a pool's name. False if a live pool has that name. */
 bool lobby_take_name(struct lobby *lobby, const char *pool_name);
+/* Keeps a job's record (control/records.h). */
+void lobby_record(struct lobby *lobby, const JobStatus *status);
+/* Records that the jobs which have not ended have lost their launcher. */
+void lobby_record_loss(struct lobby *lobby, const char *why);
 /* Passes over a client that has gone. */
 void lobby_send(struct lobby *lobby, uint32_t client, const uint8_t *data, size_t size);
 void lobby_send_all(struct lobby *lobby, const uint8_t *data, size_t size);

@@ -10,9 +10,14 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "os/files.h"
+#include "os/loop.h"
+
 enum {
-    BIND_TO_LISTEN_SECONDS = 5
-}; /* a younger socket that refuses may be about to listen */
+    BIND_TO_LISTEN_SECONDS = 5, /* a younger socket that refuses may be about to listen */
+    RESTORE_TIMEOUT_MS = 4 * STATE_DIR_RESTORE_DELAY_MS,
+    RESTORE_POLL_MS = 10,
+};
 
 static int open_private(const char *path, struct error *err)
 {
@@ -36,7 +41,7 @@ static int open_private(const char *path, struct error *err)
     return -1;
 }
 
-struct state_dir *state_dir_open(struct error *err)
+struct state_dir *state_dir_make(struct error *err)
 {
     const char *parent = getenv("TUTTI_STATE_DIR");
     struct state_dir dir = {.path = xasprintf("%s/tutti-%u", parent && *parent ? parent : "/tmp", geteuid())};
@@ -48,6 +53,45 @@ struct state_dir *state_dir_open(struct error *err)
                access(dir.path, F_OK) == 0 ? "remove it" : "make the folder above it writable");
     free(dir.path);
     return NULL;
+}
+
+static bool has_sockets(const struct state_dir *dir)
+{
+    struct strv names = {0};
+
+    state_dir_list(dir, ".sock", &names);
+    bool found = names.count > 0;
+    strv_clear(&names);
+    return found;
+}
+
+struct state_dir *state_dir_open(struct error *err)
+{
+    struct state_dir *dir = state_dir_make(err);
+    struct stat about;
+
+    if (!dir || fstat(dir->fd, &about) < 0)
+        return dir;
+    msec_t age = clock_wall() - (about.st_mtim.tv_sec * 1000 + about.st_mtim.tv_nsec / 1000000);
+    for (age = msec_max(age, 0); age < RESTORE_TIMEOUT_MS && !has_sockets(dir); age += RESTORE_POLL_MS)
+        usleep(RESTORE_POLL_MS * 1000);
+    return dir;
+}
+
+bool state_dir_restore(const struct state_dir *dir)
+{
+    struct stat held, named;
+    struct error ignored;
+
+    if (fstat(dir->fd, &held) == 0 && lstat(dir->path, &named) == 0 && held.st_dev == named.st_dev &&
+        held.st_ino == named.st_ino)
+        return true;
+    int fd = file_make_parents(dir->path) ? open_private(dir->path, &ignored) : -1;
+    if (fd < 0)
+        return false;
+    bool restored = dup3(fd, dir->fd, O_CLOEXEC) >= 0;
+    close(fd);
+    return restored;
 }
 
 void state_dir_free(struct state_dir *dir)
@@ -67,6 +111,8 @@ static int by_name(const void *left, const void *right)
 void state_dir_list(const struct state_dir *dir, const char *suffix, struct strv *names)
 {
     struct dirent **entries;
+
+    state_dir_restore(dir);
     int count = scandirat(dir->fd, ".", &entries, NULL, NULL);
 
     for (int i = 0; i < count; i++) {

@@ -3,14 +3,12 @@
 #include <unistd.h>
 
 #include "control/lobby.h"
-#include "control/records.h"
 
 struct gate {
     const char *id;
     struct state_dir *dir;
     struct lobby *lobby;
     struct sink head;
-    struct map running; /* job id -> JobStatus */
 };
 
 static void on_message(void *ctx, uint32_t client, const uint8_t *data, size_t size)
@@ -32,7 +30,7 @@ struct gate *gate_new(struct event_base *loop, const struct boot *boot, struct s
     if (boot->forked || boot->pool->launcher == LAUNCHER__LAUNCHER_LOCAL)
         return NULL;
     struct gate *gate = xmalloc(sizeof *gate);
-    *gate = (struct gate){.id = boot->id, .dir = state_dir_open(&ignored), .head = head};
+    *gate = (struct gate){.id = boot->id, .dir = state_dir_make(&ignored), .head = head};
     if (gate->dir)
         gate->lobby = lobby_open(loop, gate->dir, boot->id, boot->node,
                                  &(struct lobby_ops){on_message, on_gone}, gate, &ignored);
@@ -47,16 +45,10 @@ struct gate *gate_new(struct event_base *loop, const struct boot *boot, struct s
 
 void gate_receive(struct gate *gate, const Msg *msg)
 {
-    if (gate && msg->body_case == MSG__BODY_RELAY) {
+    if (gate && msg->body_case == MSG__BODY_RELAY)
         lobby_send(gate->lobby, msg->relay->client, msg->relay->message.data, msg->relay->message.len);
-    } else if (gate && msg->record->status) {
-        const JobStatus *status = msg->record->status;
-
-        records_keep(gate->dir, status);
-        wire_free(status->state == JOB_STATUS__STATE__ENDED
-                      ? map_remove_name(&gate->running, status->id)
-                      : map_put_name(&gate->running, status->id, wire_copy(status)));
-    }
+    else if (gate && msg->record->status)
+        lobby_record(gate->lobby, msg->record->status);
 }
 
 static void say_farewell(struct gate *gate, const char *why)
@@ -65,12 +57,10 @@ static void say_farewell(struct gate *gate, const char *why)
     char *head_socket = xasprintf("%s.sock", gate->id);
     int head = state_dir_connect(gate->dir, head_socket); /* if it shares this folder, it knows better */
 
-    for (struct map_entry *job = gate->running.first; head < 0 && job; job = job->next) {
-        report_launcher_lost(job->value, why);
-        records_keep(gate->dir, job->value);
-    }
     if (head >= 0)
         close(head);
+    else
+        lobby_record_loss(gate->lobby, why);
     free(head_socket);
     lobby_send_all(gate->lobby, packed->data, packed->size);
     blob_unref(packed);
@@ -84,6 +74,5 @@ void gate_free(struct gate *gate, const char *why)
         say_farewell(gate, why);
     lobby_close(gate->lobby);
     state_dir_free(gate->dir);
-    map_clear(&gate->running, wire_free);
     free(gate);
 }

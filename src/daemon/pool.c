@@ -90,7 +90,9 @@ static void record(void *ctx, const JobStatus *status)
 {
     struct pool *pool = ctx;
 
-    if (pool->dir)
+    if (pool->lobby)
+        lobby_record(pool->lobby, status);
+    else if (pool->dir)
         records_keep(pool->dir, status);
 }
 
@@ -238,7 +240,7 @@ static bool open_lobby(struct pool *pool, struct event_base *loop, struct error 
 {
     const char *name = pool->config.spec->name;
 
-    pool->dir = state_dir_open(err);
+    pool->dir = state_dir_make(err);
     if (pool->dir)
         pool->lobby = lobby_open(loop, pool->dir, pool->id, ID_NONE,
                                  &(struct lobby_ops){on_lobby_message, on_lobby_gone}, pool, err);
