@@ -15,6 +15,8 @@
 #define MPICH_PREFIX "/dev/shm/mpich_shar_tmp"
 #define MPICH_PREFIX_HEX "2F6465762F73686D2F6D706963685F736861725F746D70"
 #define UCX_PREFIX "/dev/shm/ucx_shm_posix_"
+/* A glob for the names as the libraries form them, with GLOB_BRACE. */
+#define ANY_SEGMENT "{" MPICH_PREFIX "??????," UCX_PREFIX "[0-9a-f]*}"
 
 enum {
     MPICH_RANDOM_SIZE = 6,
@@ -113,7 +115,7 @@ void segments_find_held(pid_t pid, struct strv *paths)
     struct map roots = {0};
     glob_t files = {0};
 
-    glob("{" MPICH_PREFIX "," UCX_PREFIX "}*", GLOB_NOSORT | GLOB_BRACE, NULL, &files);
+    glob(ANY_SEGMENT, GLOB_NOSORT | GLOB_BRACE, NULL, &files);
     for (size_t i = 0; i < files.gl_pathc; i++) {
         int fd = open_own(files.gl_pathv[i], &(struct stat){0});
 
@@ -155,15 +157,14 @@ void segments_remove_unfinished(void)
     glob_t files = {0};
     struct stat about;
 
-    glob(UCX_PREFIX "*", GLOB_NOSORT, NULL, &files);
+    glob(ANY_SEGMENT, GLOB_NOSORT | GLOB_BRACE, NULL, &files);
     for (size_t i = 0; i < files.gl_pathc; i++) {
-        const char *path = files.gl_pathv[i], *id = path + strlen(UCX_PREFIX);
-        int fd = id[strspn(id, "0123456789abcdef")] ? -1 : open_own(path, &about);
+        int fd = open_own(files.gl_pathv[i], &about);
 
         if (fd < 0)
             continue;
         if (was_just_filled(&about) && is_unused(fd) && holds_only_zeros(fd))
-            unlink(path);
+            unlink(files.gl_pathv[i]);
         close(fd);
     }
     globfree(&files);

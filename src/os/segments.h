@@ -14,6 +14,7 @@
 char *segments_find_announced(const char *request, size_t size);
 /* Adds the paths of those that the rank `pid`, or a process below it, has open or mapped. */
 void segments_find_held(pid_t pid, struct strv *paths);
-/* For when a rank has just been killed. UCX fills a new file with zeros before it unlinks it. This removes a
- * file that was being filled within the last second, holds nothing else, and is open in no process. */
+/* For when a rank has died before it could be searched. Both libraries write zeros to a new file, and keep it
+ * open or mapped while they need it. This removes a file that was written so within the last second, holds
+ * nothing else, and is now open in no process. */
 void segments_remove_unfinished(void);

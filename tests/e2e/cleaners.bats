@@ -55,12 +55,12 @@ UNTIL_FINISH='echo "ready $$"; until [ -e finish ]; do sleep 0.05; done'
     cluster_up 1
     launch pool start p -H head:2,n1:2
     assert_status 0
-    local round library
+    local round
     for round in fresh wiped; do
-        for library in ompi4 mpich4; do
-            launch --pool p -n 4 "$(program mpi_hello "$library")" 4 2
-            assert_passes
-        done
+        launch --pool p -n 4 "$(program mpi_hello ompi4)" 4 2
+        assert_passes
+        launch --pool p -n 2 "$(program mpi_hello mpich4)" 2 1
+        assert_passes
         [[ $round == fresh ]] || break
         wipe head
         wipe n1
@@ -118,5 +118,13 @@ UNTIL_FINISH='echo "ready $$"; until [ -e finish ]; do sleep 0.05; done'
     await_ready 1
     kill -TERM "$job"
     finish
+    assert_clean
+}
+
+@test "a file that a rank had just begun goes when its daemon is killed" {
+    need_own_shm
+    launch -n 1 sh -c 'umask 077; exec 8>/dev/shm/mpich_shar_tmpNewOne; head -c 100 /dev/zero >&8
+        kill -KILL $PPID; exec sleep 60'
+    assert_status 125
     assert_clean
 }
