@@ -51,8 +51,6 @@ static void on_signal(void *ctx, const struct signalfd_siginfo *info)
         stop(ctx, (int)info->ssi_signo);
 }
 
-}
-
 static int await_hosts(struct server *server)
 {
     const struct command *command = server->command;

@@ -1,4 +1,6 @@
-/* A control socket, and the user's commands that have connected to it. Nobody else gets in. */
+/* A control socket, and the user's commands that have connected to it. Nobody else gets in.
+ * It also guards the launch's entries in the state folder: the socket, a pool's name, and the records of
+ * running jobs. It locks the folder against systemd-tmpfiles, and puts back what other cleaners remove. */
 #pragma once
 
 #include <event2/event.h>
@@ -6,6 +8,7 @@
 #include "base/blob.h"
 #include "base/idset.h"
 #include "control/state_dir.h"
+#include "wire/msg.h"
 
 struct lobby;
 
@@ -24,6 +27,10 @@ bool lobby_listen(struct lobby *lobby, const struct state_dir *dir, const char *
 void lobby_close(struct lobby *lobby);
 /* Lets clients find the lobby by a pool's name. False if a live pool has that name. */
 bool lobby_take_name(struct lobby *lobby, const char *pool_name);
+/* Keeps a job's record (control/records.h). */
+void lobby_record(struct lobby *lobby, const JobStatus *status);
+/* Records that the jobs which have not ended have lost their launcher. */
+void lobby_record_loss(struct lobby *lobby, const char *why);
 /* Passes over a client that has gone. */
 void lobby_send(struct lobby *lobby, uint32_t client, struct blob *message);
 void lobby_send_all(struct lobby *lobby, struct blob *message);

@@ -7,6 +7,7 @@
 #include "daemon/host_state.h"
 #include "os/daemons.h"
 #include "os/procfs.h"
+#include "os/segments.h"
 
 /* Maps each live rank's groups to the rank, and has the ranks forget them. */
 static void take_groups(struct host *host, struct map *roots)
@@ -26,16 +27,28 @@ static void take_groups(struct host *host, struct map *roots)
     }
 }
 
+/* Once the job's processes are dead, nothing shows that these files were theirs. */
+static void note_segments(struct host_job *job)
+{
+    struct strv paths = {0};
+
+    segments_find_held(getpid(), &paths);
+    for (size_t i = 0; i < paths.count; i++)
+        host_job_remove_later(job, paths.items[i], false);
+    strv_clear(&paths);
+}
+
 /* Daemons are nobody's members: a helper must outlive its clients, and a shared one the job. */
 void host_scan_members(struct host *host)
 {
     struct map table = {0}, roots = {0};
     struct daemons daemons = {0};
 
-    if (host->scanned)
+    if (host->scanned || !host->job)
         return;
     host->scanned = true;
     alarm_set(host->scan_expiry, 0);
+    note_segments(host->job);
     take_groups(host, &roots);
     procfs_descendants(&table);
     daemons_find(&table, &daemons);

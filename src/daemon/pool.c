@@ -83,7 +83,9 @@ static void record(void *ctx, const JobStatus *status)
 {
     struct pool *pool = ctx;
 
-    if (pool->dir)
+    if (pool->lobby)
+        lobby_record(pool->lobby, status);
+    else if (pool->dir)
         records_keep(pool->dir, status);
 }
 
@@ -252,7 +254,7 @@ static bool listen_for_clients(struct pool *pool, struct error *err)
 {
     const char *name = pool->config.spec->name;
 
-    pool->dir = state_dir_open(err);
+    pool->dir = state_dir_make(err);
     if (!pool->dir || !lobby_listen(pool->lobby, pool->dir, pool->id, ID_NONE, err))
         return false;
     if (!*name || lobby_take_name(pool->lobby, name))

@@ -132,10 +132,12 @@ void supervisor_main(struct supervisor_config *config, int fd)
     supervisor.node = msg_link_new(supervisor.loop, fd, true,
                                    &(struct msg_link_ops){on_message, on_node_died}, &supervisor);
     supervisor.wind_down = alarm_new(supervisor.loop, wind_down, &supervisor);
+    folder_watch(&config->temp, supervisor.loop);
     supervisor.host = host_new(supervisor.loop, reaper, config, &host_ops, &supervisor);
     event_base_dispatch(supervisor.loop);
 
     host_free(supervisor.host);
+    folder_unwatch(&config->temp);
     folder_clear(&config->temp);
     folder_clear(&config->shm);
     if (supervisor.node_died) {

@@ -15,6 +15,7 @@
 #include "os/loop.h"
 #include "os/oom.h"
 #include "os/orphans.h"
+#include "os/segments.h"
 
 enum {
     LEAST_HANG_TIMEOUT_MS = 5000,
@@ -113,6 +114,8 @@ static void conclude(struct watchdog *watchdog)
         return;
     }
     char *how = watchdog->status ? describe_death(watchdog) : NULL;
+    if (how)
+        segments_remove_unfinished();
     folder_clear(&watchdog->config.temp);
     folder_clear(&watchdog->config.shm);
     watchdog->ops.ended(watchdog->ctx, how);

@@ -1,0 +1,107 @@
+# Each job has a supervisor of its own on each host, so that its trouble stays its own.
+# shellcheck disable=SC2016 # The ranks' shells expand their scripts.
+
+load harness
+
+setup_file() {
+    sandbox_setup_file
+    cluster_up 2
+}
+
+# Starts a pool, and in it a job that runs until outlives_trouble.
+start_bystander() {
+    launch pool start p "$@"
+    assert_status 0
+    start --pool p -n 1 sh -c 'echo "ready $$"; until [ -e finish ]; do sleep 0.05; done; echo PASS'
+    await_ready 1
+    bystander=$job
+}
+
+outlives_trouble() {
+    touch finish
+    select_job "$bystander"
+    finish
+    assert_passes
+    launch --pool p -n 2 echo fine
+    assert_lines fine fine
+    launch pool stop p
+    assert_clean
+}
+
+@test "a crash in libpmix's process costs one job" {
+    need ompi4
+    start_bystander -H n1:4
+    start --pool p -n 2 sh -c 'setsid -f sleep 60; exec "$0" never' "$(program mpi_endings ompi4)"
+    await_ready 2
+    kill -BUS "$(parent "${ready[0]}")"
+    finish
+    assert_status 125
+    assert_says_once "lost the job's ranks on n1: its supervisor "
+    refute_matches "$(processes)" 'sleep 60' mpi_endings
+    outlives_trouble
+}
+
+@test "a supervisor that stands still costs one job" {
+    start_bystander -H n1:4 --host-timeout 2
+    start --pool p -n 1 sh -c 'echo "ready $$"; exec sleep 60'
+    await_ready 1
+    kill -STOP "$(parent "${ready[0]}")"
+    finish
+    assert_status 125
+    assert_says 'its supervisor hung'
+    outlives_trouble
+}
+
+@test "a job that has lost its supervisor restarts" {
+    start_bystander -H n1:4
+    start --pool p -n 1 --restarts 1 sh -c 'echo "ready $$"; [ "$TUTTI_RESTART_COUNT" = 1 ] || exec sleep 60'
+    await_ready 1
+    kill -KILL "$(parent "${ready[0]}")"
+    finish
+    assert_status 0
+    outlives_trouble
+}
+
+@test "jobs do not share a limit on open files" {
+    capture sh -c 'ulimit -n 200; exec tutti pool start p -H head:90'
+    start --pool p -n 40 sh -c 'echo "ready $$"; until [ -e finish ]; do sleep 0.5; done'
+    await_ready 40
+    local first=$job
+    launch --pool p -n 40 true
+    assert_status 0
+    launch --pool p -n 50 true
+    assert_status 125
+    assert_says 'too many open files'
+    touch finish
+    select_job "$first"
+    finish
+    assert_status 0
+}
+
+@test "a job's processes are known whatever their limits, and those stay as they were" {
+    printf '%s\n' 'sh -c "sleep 1; echo survived"' >lines
+    yes "bash -c 'ulimit -Sx; ulimit -Sx 7; setsid sleep 60 >/dev/null 2>&1 &'" | head -n 60 >>lines
+    capture bash -c 'ulimit -x 100; exec tutti batch -H head:8 --linger 0 lines'
+    assert_status 0
+    assert_equal "$(sort -u "$out" | xargs)" '100 survived'
+    assert_clean
+}
+
+@test "jobs that share a host get different slots, and the lowest that are free" {
+    start_bystander -H n1:4
+    launch --pool p -n 2 printenv OMPI_COMM_WORLD_NODE_RANK
+    assert_lines 1 2
+    launch --pool p -n 1 printenv OMPI_COMM_WORLD_NODE_RANK
+    assert_lines 1
+    outlives_trouble
+}
+
+@test "a head that is killed is named, and takes the job with it" {
+    start -n 1 sh -c 'echo "ready $$"; exec sleep 60'
+    await_ready 1
+    kill -KILL "$(parent "$(parent "$(parent "${ready[0]}")")")"
+    finish
+    assert_status 125
+    assert_says 'head was killed by SIGKILL'
+    assert_clean
+}
