@@ -250,6 +250,8 @@ static void say_hello(struct host *host)
     wire_free(hello.shape);
 }
 
+static void obey(void *ctx, const Msg *msg);
+
 struct host *host_new(struct event_base *loop, struct reaper *reaper, const struct host_config *config,
                       struct error *err)
 {
@@ -267,6 +269,7 @@ struct host *host_new(struct event_base *loop, struct reaper *reaper, const stru
     host->dev_null = open("/dev/null", O_RDWR | O_CLOEXEC);
     host->scratch = xmalloc(HOST_READ_SIZE);
     host->node = node_new(config->boot->node, config->boot->pool->in_allocation, &node_ops, host);
+    host->lease = host_lease_new(loop, host->node, obey, host);
     host->pmi = host_pmi_new(host);
     host->pmix = serve_pmix(host);
     host->spawners[0] = worker_new(loop);
@@ -282,8 +285,10 @@ struct host *host_new(struct event_base *loop, struct reaper *reaper, const stru
     return host;
 }
 
-void host_receive(struct host *host, const Msg *msg)
+static void obey(void *ctx, const Msg *msg)
 {
+    struct host *host = ctx;
+
     switch (msg->body_case) {
     case MSG__BODY_WELCOME:
         host->slots = msg->welcome->slots;
@@ -314,12 +319,23 @@ void host_receive(struct host *host, const Msg *msg)
     }
 }
 
+void host_receive(struct host *host, const Msg *msg)
+{
+    host_lease_receive(host->lease, msg);
+}
+
+void host_set_lease(struct host *host, msec_t until)
+{
+    host_lease_set(host->lease, until);
+}
+
 bool host_winds_down(struct host *host, msec_t head_gone_at)
 {
     msec_t now = clock_now(), until = head_gone_at + (host->terminated ? LONGEST_GRACE : SIGTERM_LAG);
 
     if (!host->identity.in_allocation || host->worlds.count == 0 || now >= until)
         return false;
+    host_set_lease(host, host->terminated ? MSEC_NEVER : 0); /* no new try follows a batch system's SIGTERM */
     node_discard_output(host->node, now);
     host_rearm(host);
     return true;
@@ -360,6 +376,7 @@ void host_free(struct host *host)
     map_clear(&host->cleaning, NULL);
     map_clear(&host->jobs, host_job_free);
     pmi_server_free(host->pmi);
+    host_lease_free(host->lease);
     node_free(host->node);
     event_free(host->bond);
     signals_free(host->signals);

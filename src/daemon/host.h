@@ -20,6 +20,8 @@ struct host *host_new(struct event_base *loop, struct reaper *reaper, const stru
                       struct error *err);
 /* Takes whatever the head sends, but for Relay and Record. */
 void host_receive(struct host *host, const Msg *msg);
+/* Ranks of jobs that can restart run only `until` then, by boot_clock_now(). At first none may. */
+void host_set_lease(struct host *host, msec_t until);
 /* Once the head is gone, and then now and again: whether ranks still have time that a batch system grants.
  * Slurm kills a launcher as soon as the script around it has died of the SIGTERM that begins that time. */
 bool host_winds_down(struct host *host, msec_t head_gone_at);

@@ -2,6 +2,7 @@
 
 #include "daemon/gate.h"
 #include "daemon/host.h"
+#include "node/pause.h"
 #include "os/keeper.h"
 #include "os/loop.h"
 
@@ -34,11 +35,21 @@ static void on_message(void *ctx, const uint8_t *data, size_t size)
     struct daemon *daemon = ctx;
     Msg *msg = daemon->host && !daemon->ended ? msg_unpack(data, size) : NULL;
 
+    if (msg && pause_needs_lease(msg))
+        uplink_want_lease(daemon->uplink);
     if (msg && (msg->body_case == MSG__BODY_RELAY || msg->body_case == MSG__BODY_RECORD))
         gate_receive(daemon->gate, msg);
     else if (msg)
         host_receive(daemon->host, msg);
     wire_free(msg);
+}
+
+static void on_lease(void *ctx, msec_t until)
+{
+    struct daemon *daemon = ctx;
+
+    if (daemon->host)
+        host_set_lease(daemon->host, until);
 }
 
 static void wind_down(void *ctx)
@@ -104,8 +115,8 @@ static void serve(struct boot *boot, struct keeper *keeper)
     struct error err = {0};
 
     daemon.wind_down = alarm_new(daemon.loop, wind_down, &daemon);
-    daemon.uplink =
-        uplink_new(daemon.loop, reaper, boot, &(struct uplink_ops){on_message, on_ended, on_closed}, &daemon);
+    daemon.uplink = uplink_new(daemon.loop, reaper, boot,
+                               &(struct uplink_ops){on_message, on_ended, on_closed, on_lease}, &daemon);
     daemon.host =
         host_new(daemon.loop, reaper,
                  &(struct host_config){

@@ -4,7 +4,7 @@
 #include "daemon/relay.h"
 #include "launch/briefing.h"
 #include "net/dialer.h"
-#include "os/loop.h"
+#include "os/boot_clock.h"
 #include "overlay/branch.h"
 
 struct uplink {
@@ -15,6 +15,7 @@ struct uplink {
     struct branch *branch;
     struct dialer *dialer;
     struct alarm *alarm;
+    msec_t lease; /* 0 once it has been told */
     /* Told on the loop's next turn, when the nodes below have been sent their part. */
     bool ended, closed;
     char *why;
@@ -22,7 +23,11 @@ struct uplink {
 
 static void settle(struct uplink *uplink)
 {
-    alarm_set(uplink->alarm, uplink->ended || uplink->closed ? 0 : branch_deadline(uplink->branch));
+    msec_t deadline = uplink->ended || uplink->closed || uplink->lease ? 0 : branch_deadline(uplink->branch);
+
+    if (deadline && deadline != MSEC_NEVER)
+        deadline += clock_now() - boot_clock_now();
+    alarm_set(uplink->alarm, deadline);
 }
 
 static void end_link_if_cut_off(struct uplink *uplink)
@@ -30,7 +35,7 @@ static void end_link_if_cut_off(struct uplink *uplink)
     struct link *link = branch_doubted_link(uplink->branch);
 
     if (link && link_is_unreachable(link)) {
-        branch_link_ended(uplink->branch, link, "the network does not answer", clock_now());
+        branch_link_ended(uplink->branch, link, "the network does not answer", boot_clock_now());
         relay_drop(&uplink->relay, link);
     }
 }
@@ -39,11 +44,17 @@ static void on_alarm(void *ctx)
 {
     struct uplink *uplink = ctx;
 
+    if (uplink->lease) {
+        msec_t until = uplink->lease;
+
+        uplink->lease = 0;
+        uplink->ops->lease(uplink->ctx, until);
+    }
     if (uplink->ended) {
         uplink->ended = false;
         uplink->ops->ended(uplink->ctx, uplink->why);
     }
-    branch_tick(uplink->branch, clock_now());
+    branch_tick(uplink->branch, boot_clock_now());
     end_link_if_cut_off(uplink);
     bool closed = uplink->closed;
     uplink->closed = false;
@@ -56,7 +67,7 @@ static void on_frame(void *ctx, struct link *link, const struct frame *frame)
 {
     struct uplink *uplink = ctx;
 
-    branch_receive(uplink->branch, link, frame, clock_now());
+    branch_receive(uplink->branch, link, frame, boot_clock_now());
     settle(uplink);
 }
 
@@ -64,7 +75,7 @@ static void on_link_end(void *ctx, struct link *link, const char *why)
 {
     struct uplink *uplink = ctx;
 
-    branch_link_ended(uplink->branch, link, why, clock_now());
+    branch_link_ended(uplink->branch, link, why, boot_clock_now());
     settle(uplink);
 }
 
@@ -72,7 +83,7 @@ static void on_agent_end(void *ctx, const struct agent_end *end)
 {
     struct uplink *uplink = ctx;
 
-    branch_agent_ended(uplink->branch, end, clock_now());
+    branch_agent_ended(uplink->branch, end, boot_clock_now());
     settle(uplink);
 }
 
@@ -81,7 +92,7 @@ static void on_connected(void *ctx, struct channel channel)
     struct uplink *uplink = ctx;
 
     uplink->boot->way = "TCP";
-    branch_dialed(uplink->branch, relay_adopt(&uplink->relay, channel), clock_now());
+    branch_dialed(uplink->branch, relay_adopt(&uplink->relay, channel), boot_clock_now());
     settle(uplink);
 }
 
@@ -89,7 +100,7 @@ static void on_dial_failed(void *ctx, bool head_refused, const char *why)
 {
     struct uplink *uplink = ctx;
 
-    branch_dial_failed(uplink->branch, head_refused, why, clock_now());
+    branch_dial_failed(uplink->branch, head_refused, why, boot_clock_now());
     settle(uplink);
 }
 
@@ -98,7 +109,7 @@ static void on_knock_heard(void *ctx)
     struct uplink *uplink = ctx;
 
     uplink->boot->way = "TCP";
-    branch_knock_heard(uplink->branch, clock_now());
+    branch_knock_heard(uplink->branch, boot_clock_now());
     settle(uplink);
 }
 
@@ -144,9 +155,20 @@ static void note_ended(void *ctx, const char *why)
     const struct boot_link *link = uplink->boot->link;
 
     uplink->ended = true;
+    uplink->lease = 0;
     uplink->why = why ? xstrdup(why) : NULL;
     if (why && link->orders->dials) /* a batch system's streams may reach a head that links do not */
         briefing_write_death(link->notes, uplink->boot->node, why);
+}
+
+static msec_t hold_confirmed(void *ctx, msec_t least)
+{
+    return dialer_hold_confirmed(((struct uplink *)ctx)->dialer, least);
+}
+
+static void note_lease(void *ctx, msec_t until)
+{
+    ((struct uplink *)ctx)->lease = until;
 }
 
 struct uplink *uplink_new(struct event_base *loop, struct reaper *reaper, struct boot *boot,
@@ -159,7 +181,9 @@ struct uplink *uplink_new(struct event_base *loop, struct reaper *reaper, struct
         dial,
         knock,
         on_hold,
-        note_ended};
+        note_ended,
+        hold_confirmed,
+        note_lease};
     struct uplink *uplink = xcalloc(1, sizeof *uplink);
     struct boot_link *first = boot->link;
     struct link *link = NULL;
@@ -173,7 +197,7 @@ struct uplink *uplink_new(struct event_base *loop, struct reaper *reaper, struct
     if (first->in >= 0)
         link = relay_adopt(&uplink->relay, (struct channel){first->in, first->out, NULL});
     first->in = first->out = -1;
-    uplink->branch = branch_new(first->orders, link, &branch_ops, uplink, clock_now());
+    uplink->branch = branch_new(first->orders, link, &branch_ops, uplink, boot_clock_now());
     settle(uplink);
     return uplink;
 }
@@ -199,9 +223,15 @@ void uplink_send(struct uplink *uplink, const ProtobufCMessage *body)
     settle(uplink);
 }
 
+void uplink_want_lease(struct uplink *uplink)
+{
+    branch_want_lease(uplink->branch);
+    settle(uplink);
+}
+
 void uplink_close(struct uplink *uplink)
 {
     uplink->ended = false;
-    branch_close(uplink->branch, clock_now());
+    branch_close(uplink->branch, boot_clock_now());
     settle(uplink);
 }

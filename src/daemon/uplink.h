@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/msec.h"
 #include "os/reaper.h"
 #include "wire/msg.h"
 
@@ -34,11 +35,15 @@ struct uplink_ops {
      * the launch; otherwise it tells how the head was lost, and names the head's host. */
     void (*ended)(void *ctx, const char *why);
     void (*closed)(void *ctx);
+    /* The head starts no new try in place of this host's ranks `until` then, by boot_clock_now(). */
+    void (*lease)(void *ctx, msec_t until);
 };
 
 struct uplink *uplink_new(struct event_base *loop, struct reaper *reaper, struct boot *boot,
                           const struct uplink_ops *ops, void *ctx);
 void uplink_free(struct uplink *uplink);
 void uplink_send(struct uplink *uplink, const ProtobufCMessage *body);
+/* From now on `lease` is called, for as long as the head wants this host. */
+void uplink_want_lease(struct uplink *uplink);
 /* `closed` follows once the nodes below have ended, or have had their time. */
 void uplink_close(struct uplink *uplink);

@@ -129,6 +129,7 @@ void job_free(struct job *job)
     idset_clear(&job->stocked);
     idset_clear(&job->awaited);
     idset_clear(&job->signalled);
+    idset_clear(&job->unfenced);
     wire_free(job->submit);
     free(job->label);
     free(job);
@@ -254,6 +255,8 @@ void job_host_lost(struct job *job, uint32_t node)
         mattered |= undrained || !idset_is_empty(&ranks);
         idset_clear(&ranks);
     }
+    if (mattered && job->phase == PHASE_RUNNING && job->spec->restarts && !head->members.items[node].fenced)
+        idset_add(&job->unfenced, node);
     if (!idset_remove(&job->nodes, node))
         return;
     if (!mattered && !head->config.shared)
@@ -296,6 +299,7 @@ static void restart(struct job *job)
 
     for (size_t app = 0; app < job->spec->n_apps; app++)
         job->spec->apps[app]->count = first->app_sizes[app];
+    lineup_limit(job, world_first(job));
     clear_attempt(&job->now);
     job->restarts++;
     timeline_say(job, "restart", "restarting the job (%u of %u)", job->restarts, job->spec->restarts);
@@ -380,7 +384,7 @@ static void advance_waiting(struct job *job)
 
 static void advance_cleaning(struct job *job)
 {
-    if (!idset_is_empty(&job->awaited))
+    if (!idset_is_empty(&job->awaited) || stop_awaits_leases(job))
         return;
     if (job->restarting && !job->final) {
         restart(job);

@@ -3,6 +3,7 @@
 #include "head/roster.h"
 #include "head/timeline.h"
 #include "head/verdict.h"
+#include "plan/policy.h"
 
 void lineup_adopt(struct job *job, uint32_t node)
 {
@@ -62,6 +63,19 @@ static bool take_hosts(struct job *job)
 static size_t count_failed(const struct head *head)
 {
     return head->members.count - idset_count(&head->usable) - idset_count(&head->starting);
+}
+
+void lineup_limit(struct job *job, const struct world *first)
+{
+    if (job->max_per_host || !policy_of(job->spec)->per_host)
+        return;
+    uint32_t *counts = xcalloc(job->head->members.count, sizeof *counts);
+
+    job->max_per_host = policy_of(job->spec)->per_host;
+    for (const struct rank *rank = first->ranks; rank < first->ranks + first->wire->size; rank++)
+        if (++counts[rank->node] > job->max_per_host)
+            job->max_per_host++;
+    free(counts);
 }
 
 void lineup_revive(struct job *job)

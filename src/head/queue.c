@@ -157,6 +157,8 @@ enum place_result queue_place(const struct job *job, const JobSpec *spec, bool s
     struct offer offer = offer_for(job);
 
     offer_gpus(&offer, job, false);
+    VEC_EACH (host, &offer.hosts)
+        host->max_ranks = spawned ? 0 : job->max_per_host;
     enum place_result result = place_on(&offer, spec, mode, placed, err);
 
     if (result == PLACE_NEVER && mode == PLACE_SPAWN) {

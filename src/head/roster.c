@@ -230,11 +230,21 @@ static void note_silence(struct head *head, uint32_t node, bool silent)
     head->gossip_deadline = msec_min(head->gossip_deadline, head->now + GOSSIP_DELAY);
 }
 
+static void note_fenced(struct head *head, uint32_t node)
+{
+    member_at(head, node)->fenced = true;
+    MAP_EACH (entry, &head->jobs)
+        if (idset_remove(&((struct job *)entry->value)->unfenced, node))
+            job_touch(entry->value);
+}
+
 void roster_news(struct head *head, uint32_t node, enum host_news news, const char *detail, const char *hint)
 {
     bool final = news == HOST_FAILED || news == HOST_LOST;
 
-    if (final && idset_remove(&head->starting, node)) {
+    if (news == HOST_FENCED) {
+        note_fenced(head, node);
+    } else if (final && idset_remove(&head->starting, node)) {
         set_reason(member_at(head, node), detail, hint);
         member_at(head, node)->state = HOST_STATUS__STATE__FAILED;
         drop_clients(head, node);

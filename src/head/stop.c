@@ -157,3 +157,23 @@ void stop_advance(struct job *job)
         give_up_on_hosts(job);
     }
 }
+
+bool stop_awaits_leases(struct job *job)
+{
+    bool impatient = job->interrupt && job->now.stop == STOP_KILL;
+
+    if (idset_is_empty(&job->unfenced) || impatient) {
+        job->told_unfenced = false;
+        return false;
+    }
+    if (!job->told_unfenced) {
+        char *names = roster_names(job->head, &job->unfenced);
+
+        timeline_say(job, "host-silent",
+                     "waiting until the ranks on %s can no longer be running (at most --host-timeout)",
+                     names);
+        job->told_unfenced = true;
+        free(names);
+    }
+    return true;
+}

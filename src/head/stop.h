@@ -17,3 +17,6 @@ void stop_host_back(struct job *job, uint32_t node);
 void stop_advance(struct job *job);
 /* Whether a signal that is sent to a job asks it to end. */
 bool stop_is_meant_by(int signo);
+/* Whether a restart, or the job's end, must wait for the leases of lost hosts to run out. Tells the user so.
+ */
+bool stop_awaits_leases(struct job *job);

@@ -44,7 +44,7 @@ static void tell_end(struct agent *agent, bool died, struct error err)
 {
     const struct site *site = agent->site;
 
-    site->ops->ended(site->ctx, &(struct agent_end){agent->boot->node, died, err.text, err.hint});
+    site->ops->ended(site->ctx, &(struct agent_end){agent->boot->node, died, err.text, err.hint, false});
 }
 
 /* The first frame has no data, so it begins with a NUL. Text before it may tell why none will come. */

@@ -7,6 +7,7 @@
 #include "launch/remote.h"
 #include "wire/msg.h"
 
+#define NODE_FAILURE "srun: error: Node failure on "
 #define EXITED "Exited with exit code "
 
 /* srun reads these, and they describe the ranks' step rather than the daemons'. */
@@ -85,6 +86,11 @@ void slurm_command(struct strv *argv, struct strv *env, const Boot *boot, const 
             strv_add(env, *entry);
 }
 
+bool slurm_is_node_failure(const char *line)
+{
+    return starts_with(line, NODE_FAILURE);
+}
+
 char *slurm_read_loss(const char *line, int *code, struct error *how)
 {
     char host[256];
@@ -97,7 +103,7 @@ char *slurm_read_loss(const char *line, int *code, struct error *how)
             *code = (int)strtol(line + end + strlen(EXITED), NULL, 10);
         return xstrdup(host);
     }
-    if (sscanf(line, "srun: error: Node failure on %255s", host) == 1) {
+    if (sscanf(line, NODE_FAILURE "%255s", host) == 1) {
         error_set(how, "Slurm reports that the node has failed");
         return xstrdup(host);
     }

@@ -53,14 +53,15 @@ void step_leave(struct step *step, uint32_t node)
 }
 
 /* For one node, or for all with ID_NONE. The step may be gone afterwards. */
-static void tell_end(struct step *step, uint32_t node, const struct error *err)
+static void tell_end(struct step *step, uint32_t node, bool presumed, const struct error *err)
 {
     step->telling = true;
     while (node == ID_NONE ? step->seats.count > 0 : map_get(&step->seats, node) != NULL) {
         uint32_t ended = node == ID_NONE ? step->seats.first->id : node;
 
         map_remove(&step->seats, ended);
-        step->site->ops->ended(step->site->ctx, &(struct agent_end){ended, true, err->text, err->hint});
+        step->site->ops->ended(step->site->ctx,
+                               &(struct agent_end){ended, true, err->text, err->hint, presumed});
     }
     step->telling = false;
     step_leave(step, ID_NONE);
@@ -113,7 +114,7 @@ static bool on_line(void *ctx, const char *line)
     free(how);
     free(host);
     if (node != ID_NONE)
-        tell_end(step, node, &err);
+        tell_end(step, node, slurm_is_node_failure(line), &err);
     return node != ID_NONE || diagnose_is_chatter(line);
 }
 
@@ -154,7 +155,7 @@ static void on_end(void *ctx, int status)
         show_command(step, &err);
     free(words);
     free(end);
-    tell_end(step, ID_NONE, &err);
+    tell_end(step, ID_NONE, true, &err);
 }
 
 /* pbs_tmrsh passes no standard input on, so there the Boot waits in a private file in the home folder. */
@@ -234,7 +235,7 @@ static void begin(void *ctx)
 
     step->begun = true;
     if (!run(step, &err))
-        tell_end(step, ID_NONE, &err);
+        tell_end(step, ID_NONE, true, &err);
 }
 
 static void add_seat(struct step *step, const Boot *boot)

@@ -15,7 +15,9 @@
 enum {
     CONNECT_SECONDS = 3,
     LEAD = 300,
-    PROBE_SECONDS = 3, /* between keepalive probes, which end a call on hold whose host is gone */
+    /* Keepalive probes show that the host of a call on hold is still there, and end the call if it is not. */
+    PROBE_SECONDS = 1,
+    PROBES = 30,
 };
 
 struct call {
@@ -24,6 +26,7 @@ struct call {
     char *address;
     struct event *connecting;
     struct handshake *handshake;
+    msec_t greeted; /* when the handshake began */
 };
 
 struct dialer {
@@ -143,10 +146,12 @@ static void shake_hands(struct call *call, int fd)
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){PROBE_SECONDS}, sizeof(int));
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){PROBE_SECONDS}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){PROBES}, sizeof(int));
     event_free(call->connecting);
     call->connecting = NULL;
     call->handshake =
         handshake_new(dialer->loop, dialer->tls, fd, call->node, false, on_handshake, call, &dialer->err);
+    call->greeted = clock_now();
     if (!call->handshake)
         hang_up(call);
 }
@@ -295,4 +300,29 @@ bool dialer_is_on_hold(const struct dialer *dialer)
         held = held || (call->handshake && is_to_head(call));
     }
     return held && !dialer->head_suspect;
+}
+
+static msec_t last_confirmed(const struct map *calls, msec_t least)
+{
+    msec_t ago = MSEC_NEVER, now = clock_now();
+
+    MAP_EACH (entry, calls) {
+        const struct call *call = entry->value;
+        struct tcp_info info;
+
+        if (!call->handshake || !is_to_head(call) ||
+            getsockopt(handshake_socket(call->handshake), IPPROTO_TCP, TCP_INFO, &info,
+                       &(socklen_t){sizeof info}) < 0)
+            continue;
+        bool only_acks = info.tcpi_state == TCP_ESTABLISHED && !info.tcpi_unacked &&
+                         info.tcpi_last_data_recv > info.tcpi_last_ack_recv + least;
+        if (only_acks && now - info.tcpi_last_ack_recv - call->greeted > least)
+            ago = msec_min(ago, info.tcpi_last_ack_recv);
+    }
+    return ago;
+}
+
+msec_t dialer_hold_confirmed(const struct dialer *dialer, msec_t least)
+{
+    return msec_min(last_confirmed(&dialer->calls, least), last_confirmed(&dialer->on_hold, least));
 }

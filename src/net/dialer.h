@@ -26,3 +26,6 @@ void dialer_start(struct dialer *dialer, Door *const *doors, size_t count, bool 
 void dialer_knock(struct dialer *dialer, Door *door);
 /* Whether the head's host has taken a call that the head has yet to answer, as when it is stopped. */
 bool dialer_is_on_hold(const struct dialer *dialer);
+/* How long ago the head's host last confirmed a call that had by then been on hold for more than `least`.
+ * MSEC_NEVER if there is no such call. */
+msec_t dialer_hold_confirmed(const struct dialer *dialer, msec_t least);

@@ -85,3 +85,8 @@ bool handshake_is_overdue(const struct handshake *handshake)
 {
     return handshake->overdue;
 }
+
+int handshake_socket(const struct handshake *handshake)
+{
+    return handshake->channel.in;
+}

@@ -12,27 +12,78 @@ static bool is_addressed(const struct node_world *world, uint32_t job, uint32_t 
     return world->job == job && (!world_id || world->id == world_id);
 }
 
+static bool is_held(const struct node_world *world)
+{
+    return world->leased && world->node->lapsed;
+}
+
+/* Without a lease nothing may continue a rank, as a signal to end it does too. */
+static void signal_rank(const struct node_world *world, struct node_rank *rank, int signo, bool stop)
+{
+    if (stop || signo == SIGTSTP || signo == SIGSTOP || signo == SIGCONT)
+        rank->suspended = !stop && signo != SIGCONT;
+    if (!is_held(world) || signo == SIGKILL || (!stop && signo != SIGCONT))
+        world->node->ops->signal(world->node->ctx, world->id, rank->id, signo, stop);
+    else if (stop)
+        rank->owed_stop = signo;
+}
+
+bool node_pause_leased(struct node *node)
+{
+    bool any = false;
+
+    node->lapsed = true;
+    MAP_EACH (entry, &node->worlds) {
+        const struct node_world *world = entry->value;
+
+        any |= world->leased;
+        for (size_t i = 0; world->leased && i < world->count; i++)
+            node->ops->signal(node->ctx, world->id, world->ranks[i].id, SIGSTOP, false);
+    }
+    return any;
+}
+
+static void continue_rank(const struct node_world *world, struct node_rank *rank)
+{
+    if (rank->owed_stop)
+        signal_rank(world, rank, rank->owed_stop, true);
+    else if (!rank->suspended)
+        signal_rank(world, rank, SIGCONT, false);
+    rank->owed_stop = 0;
+}
+
+void node_continue_leased(struct node *node)
+{
+    if (!node->lapsed)
+        return;
+    node->lapsed = false;
+    MAP_EACH (entry, &node->worlds) {
+        struct node_world *world = entry->value;
+
+        for (size_t i = 0; world->leased && i < world->count; i++)
+            continue_rank(world, &world->ranks[i]);
+    }
+}
+
 static void signal_chosen(struct node_world *world, const Signal *signal)
 {
     const struct node *node = world->node;
 
     for (size_t i = 0; i < signal->n_ranks; i++) {
-        const struct node_rank *rank = node_find(node, world->id, signal->ranks[i], &world);
+        struct node_rank *rank = node_find(node, world->id, signal->ranks[i], &world);
 
         if (rank && rank->state == NODE_RANK_RUNNING)
-            node->ops->signal(node->ctx, world->id, rank->id, (int)signal->signal, false);
+            signal_rank(world, rank, (int)signal->signal, false);
     }
 }
 
 static void signal_ranks(struct node_world *world, int signo, bool stop)
 {
-    const struct node *node = world->node;
-
     if (signo == SIGTSTP || signo == SIGSTOP || signo == SIGCONT)
         world->pause_signal = signo == SIGCONT ? 0 : signo;
-    for (const struct node_rank *rank = world->ranks; rank < world->ranks + world->count; rank++)
+    for (struct node_rank *rank = world->ranks; rank < world->ranks + world->count; rank++)
         if (rank->state == NODE_RANK_RUNNING)
-            node->ops->signal(node->ctx, world->id, rank->id, signo, stop);
+            signal_rank(world, rank, signo, stop);
 }
 
 /* Every rank is looked at before any is signalled, since one's death may bring down the next. */
@@ -57,8 +108,10 @@ void node_catch_up(struct node_world *world, struct node_rank *rank)
 {
     int signo = rank->stop_signal ? rank->stop_signal : world->pause_signal;
 
+    if (is_held(world))
+        world->node->ops->signal(world->node->ctx, world->id, rank->id, SIGSTOP, false);
     if (signo)
-        world->node->ops->signal(world->node->ctx, world->id, rank->id, signo, rank->stop_signal);
+        signal_rank(world, rank, signo, rank->stop_signal);
 }
 
 int node_stop_signal(const struct node *node, uint32_t world_id, uint32_t rank_id)

@@ -1,6 +1,7 @@
 #include "overlay/branch.h"
 
 #include "overlay/fan.h"
+#include "overlay/lease.h"
 #include "overlay/stream.h"
 #include "overlay/tether.h"
 #include "overlay/throttle.h"
@@ -13,6 +14,8 @@ struct branch {
     struct pace pace;
     struct tether tether;
     struct fan *fan;
+    struct lease lease;
+    bool here; /* on the head's machine */
 
     uint64_t epoch;
     bool resumed; /* the head has answered this epoch, so that what comes down has no gaps */
@@ -21,6 +24,7 @@ struct branch {
     struct replay up;
     uint64_t up_seq;
     msec_t ack_at, beat_at;
+    msec_t looked_at; /* for a stopped head */
 
     enum {
         BRANCH_RUNNING,
@@ -79,6 +83,11 @@ void branch_send(struct branch *branch, struct blob *message, bool bulk)
     }
 }
 
+void branch_want_lease(struct branch *branch)
+{
+    branch->lease.wanted = true;
+}
+
 static void take_ack(struct branch *branch, uint64_t seq)
 {
     size_t before = branch->up.bytes;
@@ -105,6 +114,7 @@ static void on_sighting(void *owner, const Sighting *sighting)
 static void attach(struct branch *branch)
 {
     branch->resumed = false;
+    branch->lease.ask_at = 0;
     transmit_own(branch,
                  (struct frame){.type = FRAME_ATTACH, .parent = branch->node, .seq = ++branch->epoch});
     for (size_t i = branch->up.first; i < branch->up.pieces.count; i++)
@@ -117,6 +127,7 @@ struct branch *branch_new(const Boot *boot, void *link, const struct branch_ops 
     struct branch *branch = xcalloc(1, sizeof *branch);
 
     branch->node = boot->node;
+    branch->here = boot->here;
     branch->ops = ops;
     branch->ctx = ctx;
     branch->pace = pace_new((msec_t)boot->pool->host_timeout_ms, now);
@@ -256,6 +267,9 @@ static void receive_addressed(struct branch *branch, const struct frame *frame)
     } else if (frame->type == FRAME_ACK) {
         if (branch->resumed)
             take_ack(branch, frame->ack);
+    } else if (frame->type == FRAME_LEASE) {
+        if (branch->state == BRANCH_RUNNING && lease_take(&branch->lease, &branch->pace, frame))
+            branch->ops->lease(branch->ctx, branch->lease.until);
     } else if (frame->type == FRAME_RESUME) {
         if (frame->seq == branch->epoch) {
             branch->resumed = true;
@@ -278,6 +292,7 @@ static void receive_from_above(struct branch *branch, const struct frame *frame)
     case FRAME_ACK:
     case FRAME_RESUME:
     case FRAME_EXPEL:
+    case FRAME_LEASE:
         receive_addressed(branch, frame);
         break;
     case FRAME_RESET:
@@ -289,6 +304,17 @@ static void receive_from_above(struct branch *branch, const struct frame *frame)
     default:
         break;
     }
+}
+
+static void receive_from_below(struct branch *branch, void *link, struct frame frame)
+{
+    struct frame answer;
+
+    if (!fan_receive(branch->fan, link, &frame))
+        return;
+    transmit(branch, &frame);
+    if (lease_answer_for_head(&branch->lease, &branch->pace, &frame, &answer))
+        fan_unicast(branch->fan, &answer);
 }
 
 static bool is_from_above(const struct branch *branch, const void *link)
@@ -306,10 +332,7 @@ void branch_receive(struct branch *branch, void *link, const struct frame *frame
     } else if (is_from_above(branch, link)) {
         return; /* what comes on the spare link is stale */
     } else if (frame) {
-        struct frame onward = *frame;
-
-        if (fan_receive(branch->fan, link, &onward))
-            transmit(branch, &onward);
+        receive_from_below(branch, link, *frame);
     } else {
         fan_heard(branch->fan, link);
     }
@@ -356,12 +379,38 @@ void *branch_doubted_link(const struct branch *branch)
     return tether->silent && tether->link != tether->stdio ? tether->link : NULL;
 }
 
+static bool is_unheard(const struct branch *branch)
+{
+    return branch->state == BRANCH_RUNNING &&
+           branch->pace.now - branch->tether.heard >= branch->pace.patience;
+}
+
+/* A head whose host answers while it does not is stopped. On its own host no network can be at fault. */
+static void keep_lease(struct branch *branch)
+{
+    const struct pace *pace = &branch->pace;
+    struct frame request;
+
+    branch->looked_at = pace->now;
+    if (is_unheard(branch)) {
+        msec_t ago = branch->here ? 0 : branch->ops->hold_confirmed(branch->ctx, pace->step);
+
+        if (ago != MSEC_NEVER && lease_head_stopped(&branch->lease, pace, pace->outside - ago))
+            branch->ops->lease(branch->ctx, branch->lease.until);
+    }
+    if (lease_ask(&branch->lease, pace, branch->node, &request))
+        transmit(branch, &request);
+}
+
 msec_t branch_deadline(const struct branch *branch)
 {
     msec_t own = msec_min(branch->ack_at, branch->beat_at);
 
     own = msec_min(own, tether_deadline(&branch->tether));
-    return pace_outside(&branch->pace, msec_min(own, fan_deadline(branch->fan)));
+    if (is_unheard(branch)) /* little of a lease is left by the time that a stopped head shows */
+        own = msec_min(own, branch->looked_at + branch->pace.beat / 4);
+    own = pace_outside(&branch->pace, msec_min(own, fan_deadline(branch->fan)));
+    return msec_min(own, lease_deadline(&branch->lease));
 }
 
 void branch_tick(struct branch *branch, msec_t now)
@@ -378,6 +427,7 @@ void branch_tick(struct branch *branch, msec_t now)
             (branch->state == BRANCH_RUNNING ? pace->beat : msec_min(pace->beat, PACE_CLOSING_BEAT));
         transmit(branch, &(struct frame){.type = FRAME_BEAT});
     }
+    keep_lease(branch);
     fan_tick(branch->fan);
 }
 

@@ -20,6 +20,11 @@ struct branch_ops {
     bool (*on_hold)(void *ctx);
     /* Once: the node must clean up and call branch_close(). `why` is NULL if the head asked for it. */
     void (*ended)(void *ctx, const char *why);
+    /* How long ago the head's host last confirmed a call that had by then been on hold for more than `least`.
+     * MSEC_NEVER if there is no such call. */
+    msec_t (*hold_confirmed)(void *ctx, msec_t least);
+    /* The node's lease now lasts `until` then. The times given to a branch must go on while it is frozen. */
+    void (*lease)(void *ctx, msec_t until);
 };
 
 /* Needs what `start` was given, with head_host and pool added. `link` is the agent's; NULL to dial. */
@@ -28,6 +33,8 @@ void branch_free(struct branch *branch);
 
 /* Takes a reference. `bulk` messages keep their order, but later ones of the other kind may overtake them. */
 void branch_send(struct branch *branch, struct blob *message, bool bulk);
+/* From now on the node asks the head for a lease, and keeps renewing it. */
+void branch_want_lease(struct branch *branch);
 /* `closed` follows. If the node has not been told to end, those below are left to find another parent. */
 void branch_close(struct branch *branch, msec_t now);
 

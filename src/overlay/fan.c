@@ -185,6 +185,7 @@ bool fan_receive(struct fan *fan, void *link, struct frame *frame)
         return attach(fan, child, frame);
     case FRAME_UP:
     case FRAME_ACK:
+    case FRAME_LEASE:
         return idset_has(&child->routed, frame->node);
     case FRAME_DIED:
         drop(fan, child);
@@ -299,10 +300,10 @@ void fan_agent_ended(struct fan *fan, const struct agent_end *end)
     uint32_t *attempt = map_remove(&fan->agents, end->node);
 
     if (attempt && fan->state == FAN_OPEN)
-        tell(fan, &(Sighting){WIRE(sighting),
-                              .kind = end->died ? SIGHTING__KIND__DIED : SIGHTING__KIND__AGENT_ENDED,
-                              .node = end->node, .epoch = epoch_first(*attempt),
-                              .detail = (char *)end->detail, .hint = (char *)end->hint});
+        tell(fan, &(Sighting){
+                      WIRE(sighting), .kind = end->died ? SIGHTING__KIND__DIED : SIGHTING__KIND__AGENT_ENDED,
+                      .node = end->node, .epoch = epoch_first(*attempt), .detail = (char *)end->detail,
+                      .hint = (char *)end->hint, .presumed = end->presumed});
     free(attempt);
 }
 
@@ -311,7 +312,7 @@ void fan_withdraw(struct fan *fan, uint32_t node)
     if (!map_get(&fan->agents, node) || fan->config.ops->booted(fan->config.ctx, node))
         return;
     fan->config.ops->cancel(fan->config.ctx, node);
-    fan_agent_ended(fan, &(struct agent_end){node, false, "it did not answer", ""});
+    fan_agent_ended(fan, &(struct agent_end){node, false, "it did not answer", "", false});
 }
 
 void fan_cancel(struct fan *fan, uint32_t node)

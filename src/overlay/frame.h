@@ -29,13 +29,15 @@ enum frame_type {
     FRAME_EXPEL,
     FRAME_END,
     FRAME_DIED,
+    FRAME_LEASE,
 };
 
 enum {
-    FRAME_MORE = 1,     /* the message goes on in the next piece */
-    FRAME_CONTROL = 2,  /* the message is the tree's own */
-    FRAME_PROVEN = 4,   /* the node that sends it can dial */
-    FRAME_PRESSING = 8, /* its sender waits for the acknowledgement */
+    FRAME_MORE = 1,      /* the message goes on in the next piece */
+    FRAME_CONTROL = 2,   /* the message is the tree's own */
+    FRAME_PROVEN = 4,    /* the node that sends it can dial */
+    FRAME_PRESSING = 8,  /* its sender waits for the acknowledgement */
+    FRAME_BY_RELAY = 16, /* a relay has answered for the head, which is stopped */
 };
 
 struct frame {

@@ -1,5 +1,6 @@
 /* The root's state, shared by its parts: root.c takes the calls, post.c keeps the streams, muster.c
- * starts the nodes, rehome.c moves them to their parents, and vigil.c judges their silence. */
+ * starts the nodes, rehome.c moves them to their parents, vigil.c judges their silence, and fence.c grants
+ * their leases. */
 #pragma once
 
 #include "overlay/fan.h"
@@ -34,6 +35,9 @@ struct member {
     char *trouble;                 /* why it is missing, unless it only fell silent */
     char *agent_words;             /* how its agent ended */
 
+    msec_t granted; /* when its lease was last renewed, if it is `leased` */
+    bool leased, fenced;
+
     bool here;
     bool barren; /* it failed to start a node that the head could */
     bool door_asked;
@@ -65,6 +69,9 @@ struct root {
 
     struct idset missing, dismissed;
     msec_t vigil_at, excused_until;
+
+    struct idset fencing; /* lost or dismissed, with a lease that has yet to run out */
+    msec_t fence_at;
 };
 
 static inline struct member *member_of(const struct root *root, uint32_t node)
@@ -107,3 +114,10 @@ void vigil_sighted(struct root *root, const Sighting *sighting);
 /* Takes the member out of the tree for good. No news is given if `detail` is NULL. */
 void vigil_retire(struct root *root, struct member *member, const char *detail, const char *hint);
 void vigil_tick(struct root *root);
+
+/* fence.c */
+/* Answers a FRAME_LEASE. */
+void fence_grant(struct root *root, struct member *member, const struct frame *request);
+/* The member gets no more leases. HOST_FENCED is told once its last has run out, or now if it is `dead`. */
+void fence_begin(struct root *root, struct member *member, bool dead);
+void fence_tick(struct root *root);

@@ -29,6 +29,7 @@ struct agent_end {
     uint32_t node;
     bool died; /* the node is known to be dead; otherwise only the way to it may be gone */
     const char *detail, *hint;
+    bool presumed; /* with `died`: a batch system has given the node up, but did not see it end */
 };
 
 /* Each time that a node attaches it has a higher epoch. The upper half counts the attempts to start it. */

@@ -14,8 +14,12 @@ struct pace {
     msec_t patience; /* the silence after which a link is in doubt */
     msec_t mention;  /* the silence that the user is told of */
     msec_t timeout;  /* the silence after which a host is lost */
-    msec_t now;      /* the steady time, on which all of the tree's deadlines lie */
-    msec_t outside;  /* the caller's time at the last step */
+    msec_t lease;    /* how long a lease lasts for its node, from the request */
+    msec_t fence; /* how long for the head, from the grant: the rest is the node's time to pause its ranks */
+    msec_t step;  /* a longer time between two steps is a pause */
+    msec_t woke;  /* when the last pause ended */
+    msec_t now;   /* the steady time, on which all of the tree's deadlines lie */
+    msec_t outside; /* the caller's time at the last step */
 };
 
 struct pace pace_new(msec_t host_timeout, msec_t now);

@@ -31,7 +31,7 @@ struct root *root_new(const struct root_config *config, const struct root_ops *o
     root->ctx = ctx;
     root->pace = pace_new(config->host_timeout, now);
     root->fan = fan_new(&(struct fan_config){NODE_HEAD, &root->pace, &ops->tree, ctx, on_sighting, root});
-    root->ack_at = root->muster_at = root->rehome_at = root->vigil_at = MSEC_NEVER;
+    root->ack_at = root->muster_at = root->rehome_at = root->vigil_at = root->fence_at = MSEC_NEVER;
     return root;
 }
 
@@ -50,8 +50,9 @@ void root_free(struct root *root)
 {
     if (!root)
         return;
-    struct idset *sets[] = {&root->resuming, &root->owed_acks, &root->queued,  &root->window,
-                            &root->starting, &root->strays,    &root->missing, &root->dismissed};
+    struct idset *sets[] = {&root->resuming, &root->owed_acks, &root->queued,
+                            &root->window,   &root->starting,  &root->strays,
+                            &root->missing,  &root->dismissed, &root->fencing};
 
     for (size_t i = 0; i < COUNT_OF(sets); i++)
         idset_clear(sets[i]);
@@ -96,6 +97,7 @@ void root_dismiss(struct root *root, uint32_t node, msec_t now)
         return;
     member->dismissed = true;
     if (member->state == MEMBER_UP) {
+        fence_begin(root, member, false);
         idset_add(&root->dismissed, node);
         root->vigil_at = root->pace.now;
     } else {
@@ -175,6 +177,10 @@ static void receive(struct root *root, const struct frame *frame)
     }
     if (!member || member->state != MEMBER_UP)
         return;
+    if (frame->type == FRAME_LEASE) {
+        fence_grant(root, member, frame);
+        return;
+    }
     member->proven = member->proven || frame->flags & FRAME_PROVEN;
     if (!post_receive(root, member, frame, &whole))
         return;
@@ -216,7 +222,7 @@ msec_t root_deadline(const struct root *root)
     msec_t deadline = msec_min(fan_deadline(root->fan), post_deadline(root));
 
     deadline = msec_min(deadline, msec_min(root->muster_at, msec_min(root->rehome_at, root->vigil_at)));
-    return pace_outside(&root->pace, deadline);
+    return pace_outside(&root->pace, msec_min(deadline, root->fence_at));
 }
 
 void root_tick(struct root *root, msec_t now)
@@ -226,6 +232,7 @@ void root_tick(struct root *root, msec_t now)
     muster_tick(root);
     rehome_tick(root);
     vigil_tick(root);
+    fence_tick(root);
     fan_tick(root->fan);
 }
 

@@ -107,6 +107,7 @@ void vigil_retire(struct root *root, struct member *member, const char *detail, 
     fan_unicast(
         root->fan,
         &(struct frame){.type = FRAME_EXPEL, .node = member->node, .seq = epoch_first(member->attempt)});
+    fence_begin(root, member, false);
     if (detail)
         tell(root, member, member->spoke ? HOST_LOST : HOST_FAILED, detail, hint);
     if (member->child_count)
@@ -141,6 +142,8 @@ void vigil_sighted(struct root *root, const Sighting *sighting)
 
     if (!member || epoch_attempt(sighting->epoch) != member->attempt)
         return;
+    if (died && !sighting->presumed)
+        fence_begin(root, member, true);
     if (member->state == MEMBER_STARTING && of_agent)
         muster_failed(root, member, sighting->detail, sighting->hint);
     else if (member->state != MEMBER_UP)

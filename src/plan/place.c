@@ -126,7 +126,7 @@ static uint32_t room_on(const struct attempt *attempt, uint32_t index)
                                placement->gpus_per_rank);
     if (quota && (!placement->per_host || placement->per_host_is_limit || attempt->deal.mode != PLACE_ALONE))
         most = least(most, quota);
-    return most;
+    return host->max_ranks ? least(most, host->max_ranks) : most;
 }
 
 /* `listed` is the job's own entry for the host, or NULL. */

@@ -11,6 +11,7 @@ struct place_host {
     char *const *names;     /* what the host calls itself */
     size_t name_count;
     uint32_t busy;            /* slots that are taken now */
+    uint32_t max_ranks;       /* that this world may have there; 0: no such limit */
     uint32_t gpus, busy_gpus; /* PLACE_SHARED only: those that the job sees, and those that ranks have now */
 };
 

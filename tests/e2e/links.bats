@@ -34,6 +34,12 @@ stop_counting() {
 
 ssh_to() { cluster procs "$1" | awk -v h="$2" '$3 == "ssh" && index($0, " " h " ") { print $1 }'; }
 
+# Each try notes its number in a file. The first goes on for ever, and ignores SIGTERM.
+WRITER='trap "" TERM; echo "ready $$ $TUTTI_RANK"; i=0
+    while [ "$TUTTI_RESTART_COUNT" = 0 ] || [ $((i += 1)) -le 20 ]; do echo "$TUTTI_RESTART_COUNT" >>writes; sleep 0.05; done'
+
+assert_tries_apart() { assert_equal "$(uniq writes | xargs)" '0 1'; }
+
 @test "resets lose nothing, even once ssh is gone" {
     start_tree "${COUNT[@]}"
     local host
@@ -277,4 +283,94 @@ ssh_to() { cluster procs "$1" | awk -v h="$2" '$3 == "ssh" && index($0, " " h " 
     stop_counting n2
     select_job "$first"
     stop_counting n1
+}
+
+@test "old ranks on a cut-off host below a relay never run beside the new try" {
+    start -H 'n[1-4]:1' --fanout 2 --spares 2 --restarts 1 --host-timeout 3 --grace 0 sh -c "$WRITER"
+    await_ready 2
+    eventually linked n2 n1
+    local rank
+    rank=$(awk '$1 == "ready" && $3 == 1 { print $2 }' "$out")
+    cluster cut n2
+    finish
+    assert_status 0
+    cluster heal n2
+    within 30 gone "$rank"
+    assert_tries_apart
+}
+
+@test "old ranks on a host that is lost early are paused before the new try starts" {
+    only_ssh n1
+    start -H n1:1,n2:1 --spares 1 --restarts 1 --host-timeout 10 sh -c "$WRITER"
+    await_ready 1
+    cluster cut n1
+    kill -KILL "$(ssh_to head n1)"
+    finish
+    assert_status 0
+    assert_tries_apart
+    assert_says_once 'waiting until the ranks on n1 can no longer be running'
+    stopped "${ready[0]}"
+}
+
+@test "old ranks on a cut-off host are paused before the last try's failure is reported" {
+    start -H n1:1 --restarts 1 --host-timeout 2 sh -c '[ "$TUTTI_RESTART_COUNT" = 1 ] && exec "$@"' sh "${IDLE[@]}"
+    await_ready 1
+    cluster cut n1
+    finish
+    assert_status 125
+    ! running "${ready[0]}" || fail "the rank still runs"
+}
+
+@test "old ranks on a frozen host are paused when it wakes, even if it is still cut off" {
+    start -H n1:1,n2:1 --spares 1 --restarts 1 --host-timeout 2 sh -c "$WRITER"
+    await_ready 1
+    local all
+    mapfile -t all < <(cluster procs n1 | awk '{ print $1 }')
+    cluster cut n1
+    cluster freeze n1
+    finish
+    assert_status 0
+    kill -CONT "${all[@]}" || true
+    eventually stopped "${ready[0]}"
+    kill -KILL "${ready[0]}"
+    cluster thaw n1
+}
+
+@test "a new lease continues the ranks, but not those that the user has paused" {
+    only_ssh n1 # so that the node cannot tell a stopped launcher from an outage
+    start -H n1:1 --name leased --restarts 1 --host-timeout 2 "${IDLE[@]}"
+    await_ready 1
+    local launcher=$job rank=${ready[0]}
+    kill -STOP "$launcher"
+    eventually stopped "$rank"
+    kill -CONT "$launcher"
+    eventually running "$rank"
+    on head "$TUTTI" kill --signal STOP leased
+    eventually stopped "$rank"
+    kill -STOP "$launcher"
+    sleep 2
+    kill -CONT "$launcher"
+    sleep 1
+    stopped "$rank"
+    on head "$TUTTI" kill --signal CONT leased
+    eventually running "$rank"
+    kill -TERM "$launcher"
+    finish
+    assert_status 143
+    refute_says restart
+}
+
+@test "a launcher that is only stopped pauses no rank that has a lease" {
+    start -H head:1,n1:1,n2:1 --fanout 1 --restarts 1 --host-timeout 6 sh -c \
+        'trap "echo continued" CONT; echo "ready $$"; until [ -e stop ]; do sleep 0.05; done'
+    await_ready 3
+    eventually linked n2 n1
+    kill -STOP "$job"
+    sleep 9
+    kill -CONT "$job"
+    sleep 1
+    touch stop
+    finish
+    assert_status 0
+    refute_prints continued
 }

@@ -208,6 +208,31 @@ pid_of_rank() { awk -v rank="$1" '$1 == "ready" && $3 == rank { print $2 }' "$ou
     assert_equal "$(grep @ "$out" | xargs)" '2@a 2@a'
 }
 
+@test "a restart puts no more ranks on a host than --ppn and its kin allow" {
+    cluster_up 0
+    printf '%s slots=1 max_slots=1\n' a b c >limited
+    local asked
+    for asked in '-H a,b,c --ppn 1' '-H a,b,c -ppn 1 -n 3' '-H a,b,c -ppn 1 -n 6' '-H a,b,c -N 1' \
+        '-H a,b,c --map-by ppr:1:node -n 3' '--hostfile limited' '--hostfile limited -n 3'; do
+        # shellcheck disable=SC2086 # It holds several words.
+        launch --launcher local $asked --restarts 1 --host-timeout 1 --grace 0 sh -c '
+            [ "$TUTTI_RESTART_COUNT" = 0 ] || exec echo crowded
+            [ "$TUTTI_HOST" = c ] && kill -STOP $PPID; exec sleep 60'
+        assert_status 125
+        assert_says 'too few hosts are left'
+        assert_output ''
+    done
+}
+
+@test "a restart under --ppn uses a host that had room" {
+    cluster_up 0
+    launch --launcher local -H a,b,c --ppn 2 -n 4 --restarts 1 --host-timeout 2 sh -c '
+        [ "$TUTTI_RESTART_COUNT" = 0 ] || exec echo "$TUTTI_RANK@$TUTTI_HOST"
+        [ "$TUTTI_RANK" = 0 ] && kill -STOP $PPID; exec sleep 60'
+    assert_status 0
+    assert_lines 0@b 1@b 2@c 3@c
+}
+
 @test "a spare makes up for a host that does not start" {
     cluster_up 2
     launch -H nowhere:1,n1:1,n2:1 --spares 1 --restarts 1 sh -c 'echo "$TUTTI_RANK@$(hostname)"'

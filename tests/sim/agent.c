@@ -37,7 +37,7 @@ void agent_end(struct agent *agent, bool died, const char *detail)
     if (agent->over)
         return;
     agent->over = true;
-    agent->end = (struct agent_end){agent->boot->node, died, detail, ""};
+    agent->end = (struct agent_end){agent->boot->node, died, detail, "", false};
     after(&agent->starter->actor, agent->starter->network->max_latency + 1, tell_end, agent);
 }
 

@@ -46,8 +46,9 @@ static void keep_books(struct daemon *daemon, const Msg *msg)
         idset_remove(&daemon->worlds, msg->forget->world);
 }
 
-static void serve(struct daemon *daemon, Msg *msg)
+static void serve(void *ctx, const Msg *msg)
 {
+    struct daemon *daemon = ctx;
     const struct sim *sim = daemon->station.sim;
 
     switch (msg->body_case) {
@@ -80,7 +81,9 @@ static void on_message(void *ctx, uint32_t from, const uint8_t *data, size_t siz
 
     Msg *msg = ledger_arrived(&daemon->host->down, actor, data, size);
     keep_books(daemon, msg);
-    serve(daemon, msg);
+    if (pause_needs_lease(msg))
+        branch_want_lease(daemon->branch);
+    pause_receive(&daemon->pause, msg, daemon_now(daemon));
     wire_free(msg);
 }
 
@@ -129,6 +132,23 @@ static void on_closed(void *daemon)
     after(daemon, 0, leave, daemon);
 }
 
+static void take_lease(void *arg)
+{
+    struct daemon *daemon = arg;
+
+    if (daemon->serving)
+        pause_set_lease(&daemon->pause, daemon->lease, daemon_now(daemon));
+}
+
+static void on_lease(void *ctx, msec_t until)
+{
+    struct daemon *daemon = ctx;
+
+    trace(&daemon->station.actor, "has a lease until %lld", (long long)until);
+    daemon->lease = until;
+    after(&daemon->station.actor, 0, take_lease, daemon);
+}
+
 static const struct branch_ops branch_ops = {
     .tree = {link_send, link_drop, station_door, agent_start, agent_booted, agent_cancel, on_message,
              on_closed},
@@ -136,6 +156,8 @@ static const struct branch_ops branch_ops = {
     .knock = dial_knock,
     .on_hold = dial_is_on_hold,
     .ended = on_ended,
+    .hold_confirmed = dial_hold_confirmed,
+    .lease = on_lease,
 };
 
 static void on_frame(void *self, void *link, const struct frame *frame)
@@ -161,15 +183,17 @@ static const struct station_ops station_ops = {on_frame, on_link_end, on_agent_e
 static msec_t deadline(void *self)
 {
     const struct daemon *daemon = self;
+    msec_t for_ranks = msec_min(node_deadline(daemon->node), pause_deadline(&daemon->pause));
 
-    return msec_min(branch_deadline(daemon->branch),
-                    daemon->serving ? node_deadline(daemon->node) : MSEC_NEVER);
+    return msec_min(branch_deadline(daemon->branch), daemon->serving ? for_ranks : MSEC_NEVER);
 }
 
 static void tick(void *self)
 {
     struct daemon *daemon = self;
 
+    if (daemon->serving)
+        pause_tick(&daemon->pause, daemon_now(daemon));
     if (branch_deadline(daemon->branch) <= daemon_now(daemon))
         branch_tick(daemon->branch, daemon_now(daemon));
     if (daemon->serving)
@@ -181,6 +205,7 @@ static void daemon_free(void *arg)
     struct daemon *daemon = arg;
 
     branch_free(daemon->branch);
+    pause_clear(&daemon->pause);
     node_free(daemon->node);
     pmi_server_free(daemon->pmi);
     station_clear(&daemon->station);
@@ -222,6 +247,7 @@ void daemon_start(struct agent *agent)
         .serving = true,
         .has_lost_link = boot->dials,
     };
+    daemon->pause = (struct pause){.node = daemon->node, .deliver = serve, .ctx = daemon};
     daemon->station.actor.deadline = deadline;
     daemon->station.actor.tick = tick;
     station_join(&daemon->station, boot->node);
@@ -248,6 +274,7 @@ void daemon_audit(const struct daemon *daemon)
            ledger_is_settled(&daemon->up) && ledger_is_settled(&daemon->bulk) &&
                ledger_is_settled(&daemon->host->down),
            "a message never arrived");
+    EXPECT(actor, daemon->pause.waiting.count == 0, "a Start still waits for a lease");
     EXPECT(actor, branch_backlog(daemon->branch) == 0, "it keeps old messages for replay");
     EXPECT(actor, daemon->requests.count == 0, "a Request was never answered");
     EXPECT(actor, daemon->arrivals == 0, "an Arrive was never answered");

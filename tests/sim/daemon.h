@@ -3,7 +3,7 @@
 
 #include "agent.h"
 #include "base/idset.h"
-#include "node/node.h"
+#include "node/pause.h"
 #include "overlay/branch.h"
 #include "pmi/server.h"
 
@@ -13,9 +13,12 @@ struct daemon {
     struct agent *agent;
     struct branch *branch;
     struct node *node;
+    struct pause pause;
+    msec_t lease; /* the branch's last word on it */
     struct pmi_server *pmi;
     bool serving;      /* until it is told to end */
     struct dial *dial; /* in progress */
+    msec_t held_since; /* when its call to the head went on hold */
     bool can_dial, has_lost_link, on_hold;
     struct ledger up, bulk;
     VEC(struct rank *) ranks;

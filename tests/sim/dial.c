@@ -6,6 +6,7 @@
 enum {
     URGENT_STAGGER = 250,
     PATIENT_STAGGER = 2000,
+    PROBE_INTERVAL = 1000,
 };
 
 struct dial {
@@ -54,6 +55,8 @@ static void call(void *arg)
     struct station *other = self->network->stations.items[dial->ports[dial->tried++]];
     bool reached = can_reach(self, other);
     dial->refused = reached && other->actor.dead;
+    if (!daemon->on_hold)
+        daemon->held_since = daemon_now(daemon);
     daemon->on_hold |= reached && other == &self->sim->launcher->station;
     if (!reached || other->actor.dead || other->actor.paused_until > daemon_now(daemon)) {
         after(&self->actor, dial->refused ? 1 : dial->stagger, call, dial);
@@ -108,4 +111,14 @@ bool dial_is_on_hold(void *ctx)
 
     daemon->on_hold &= can_reach(&daemon->station, head) && !head->actor.dead;
     return daemon->on_hold;
+}
+
+/* A head that runs would have answered the call. */
+msec_t dial_hold_confirmed(void *ctx, msec_t least)
+{
+    struct daemon *daemon = ctx;
+    msec_t now = daemon_now(daemon), held = now - daemon->held_since, ago = held % PROBE_INTERVAL;
+    bool stopped = daemon->station.sim->launcher->station.actor.paused_until > now;
+
+    return dial_is_on_hold(daemon) && stopped && held - ago > least ? ago : MSEC_NEVER;
 }

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "launcher.h"
+#include "oracle.h"
 #include "process.h"
 
 enum {
@@ -199,6 +200,8 @@ void faults_strike(struct sim *sim, struct host *host)
     } else if (choice < 53) {
         harm(sim, host);
         suspend(sim, &host->daemon->station.actor, outage_time(sim));
+        after(&sim->fate, host->daemon->station.actor.paused_until + 1 - sim->agenda.now, oracle_daemon_woke,
+              host->daemon);
     } else if (choice < 60) {
         suspend(sim, &sim->launcher->station.actor, roughly(&sim->agenda, 0, 5 * sim->pool->host_timeout_ms));
     } else if (choice < 80) {

@@ -252,7 +252,10 @@ static void on_news(void *ctx, uint32_t node, enum host_news news, const char *d
 {
     struct launcher *launcher = ctx;
 
-    trace(&launcher->station.actor, "news of n%u: %s", node, news == HOST_BACK ? "it is back" : detail);
+    trace(&launcher->station.actor, "news of n%u: %s", node,
+          news == HOST_BACK     ? "it is back"
+          : news == HOST_FENCED ? "it is fenced"
+                                : detail);
     if (news == HOST_FAILED || news == HOST_LOST)
         oracle_host_lost(launcher->station.sim, launcher->station.sim->hosts.items[node], detail);
     call_later((struct call){.launcher = launcher, .node = node, .news = news, .detail = xstrdup(detail)}, 0,

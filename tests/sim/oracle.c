@@ -93,15 +93,57 @@ static void expect_ended(const struct world *world, const char *when)
                "rank %u of world %u has not ended %s", rank->number, world->id, when);
 }
 
+/* A frozen host's ranks are frozen with its daemon, and have the millisecond in which it wakes. */
+static bool is_running(const struct rank *rank)
+{
+    const struct actor *daemon = rank->life == RANK_ALIVE ? &rank->daemon->station.actor : NULL;
+
+    return daemon && !rank->paused && !rank->stuck && daemon->paused_until < daemon->agenda->now;
+}
+
+static void expect_still(const struct world *world, const char *when)
+{
+    for (const struct rank *rank = world->ranks; rank < world->ranks + world->size; rank++)
+        EXPECT(&world->job->sim->fate, !is_running(rank), "rank %u of world %u runs %s", rank->number,
+               world->id, when);
+}
+
+/* Only a user who insists is not kept waiting for the leases. */
+static bool ends_fenced(const struct job *job)
+{
+    return job->spec->restarts &&
+           !((job->interrupted || job->client_gone || job->sim->stopping) && job->sim->has_killed);
+}
+
+void oracle_rank_may_run(const struct rank *rank)
+{
+    const struct job *job = rank->world->job;
+    bool replaced = job->worlds.items[job->worlds.count - 1]->attempt > rank->world->attempt;
+
+    EXPECT(&job->sim->fate, !is_running(rank) || !(replaced || (job->ended && ends_fenced(job))),
+           "rank %u of world %u runs again after its try", rank->number, rank->world->id);
+}
+
+void oracle_daemon_woke(void *arg)
+{
+    const struct daemon *daemon = arg;
+
+    VEC_EACH (rank, &daemon->ranks)
+        oracle_rank_may_run(*rank);
+}
+
 void oracle_rank_started(const struct rank *rank)
 {
     const struct job *job = rank->world->job;
 
     EXPECT(&job->sim->fate, !job->sim->shared || rank->host->running <= rank->host->spec->slots,
            "ranks share a slot on %s", rank->host->spec->name);
-    VEC_EACH (world, &job->worlds)
-        if ((*world)->attempt < rank->world->attempt)
+    VEC_EACH (world, &job->worlds) {
+        if ((*world)->attempt < rank->world->attempt) {
             expect_ended(*world, "at the restart");
+            expect_still(*world, "beside the new try");
+        }
+    }
 }
 
 void oracle_world_drained(struct world *world)
@@ -145,8 +187,11 @@ void oracle_job_ended(struct job *job)
 {
     EXPECT(&job->sim->fate, !job->ended, "job %u ends twice", job->id);
     job->ended = true;
-    VEC_EACH (world, &job->worlds)
+    VEC_EACH (world, &job->worlds) {
         expect_ended(*world, "at the end of its job");
+        if (ends_fenced(job))
+            expect_still(*world, "after the end of its job");
+    }
 }
 
 void oracle_run_ended(const struct sim *sim, bool quiet)

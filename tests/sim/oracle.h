@@ -11,3 +11,7 @@ void oracle_host_lost(struct sim *sim, struct host *host, const char *detail);
 void oracle_job_ended(struct job *job);
 /* `quiet`: no event is left. */
 void oracle_run_ended(const struct sim *sim, bool quiet);
+/* It has been started or signalled. */
+void oracle_rank_may_run(const struct rank *rank);
+/* A millisecond after the end of a daemon's pause. */
+void oracle_daemon_woke(void *arg);

@@ -162,6 +162,8 @@ void process_end(struct rank *rank, uint32_t code, uint32_t signal)
         return;
     trace(process_actor(rank), "rank %u of world %u ends at step %zu with code %u, signal %u", rank->number,
           rank->world->id, rank->step, code, signal);
+    /* A signal to end it may have been waiting for the lease. */
+    rank->stopped |= rank->paused && node_stop_signal(rank->daemon->node, rank->world->id, rank->number);
     process_vanish(rank);
     rank->code = code;
     rank->signal = signal;
@@ -191,6 +193,7 @@ static void exec(void *arg)
     oracle_rank_started(rank);
     node_rank_started(daemon->node, rank->world->id, rank->number,
                       &(struct node_process){.pid = ++sim->last_pid}, daemon_now(daemon));
+    oracle_rank_may_run(rank);
     program_wake(rank);
 }
 
@@ -232,9 +235,11 @@ static void on_signal(void *ctx, uint32_t world, uint32_t number, int signo, boo
     if (rank->life != RANK_ALIVE)
         return;
     rank->stopped |= stop;
+    rank->paused = signo == SIGSTOP || (rank->paused && signo != SIGCONT && (!stop || signo == SIGKILL));
+    if (signo != SIGKILL)
+        oracle_rank_may_run(rank);
     if (rank->stuck)
         return;
-    rank->paused = signo == SIGSTOP;
     if (signo == SIGCONT)
         program_wake(rank);
     else if (signo == SIGKILL || (signo != SIGSTOP && percent(actor->agenda, 90)))

@@ -34,6 +34,7 @@ struct host {
     struct host *dialled;
     bool stuck, frozen, ended;
     struct buf got;
+    msec_t lease;
     unsigned news; /* a bit for each kind */
 };
 
@@ -134,12 +135,23 @@ static void on_ended(void *ctx, const char *why)
     ((struct host *)ctx)->ended = true;
 }
 
+static msec_t hold_confirmed(void *ctx, msec_t least)
+{
+    return ((struct host *)ctx)->world->hosts[HEAD].frozen ? 0 : MSEC_NEVER;
+}
+
+static void on_lease(void *ctx, msec_t until)
+{
+    ((struct host *)ctx)->lease = until;
+}
+
 #define TREE_OPS                                                                         \
     {                                                                                    \
         on_send, on_drop, on_door, on_start, on_booted, on_cancel, on_message, on_closed \
     }
 static const struct root_ops root_ops = {TREE_OPS, on_news, on_story};
-static const struct branch_ops branch_ops = {TREE_OPS, on_dial, on_knock, on_hold, on_ended};
+static const struct branch_ops branch_ops = {TREE_OPS, on_dial,        on_knock, on_hold,
+                                             on_ended, hold_confirmed, on_lease};
 
 static struct end *connect_up(struct host *child, struct host *parent)
 {
@@ -357,7 +369,7 @@ static void a_frozen_relay_alone_is_lost(void **state)
     assert_news_only_of(world, 0, 1U << HOST_SILENT);
     assert_string_equal(buf_text(&world->hosts[2].got), "a");
     run(world, (msec_t)2 * TIMEOUT);
-    assert_news_only_of(world, 0, 1U << HOST_SILENT | 1U << HOST_LOST);
+    assert_news_only_of(world, 0, 1U << HOST_SILENT | 1U << HOST_FENCED | 1U << HOST_LOST);
     assert_int_equal(root_backlog(world->root, 0), 0);
     world->hosts[0].frozen = false;
     run(world, 10000);
@@ -390,10 +402,72 @@ static void a_dismissed_relay_stays_for_those_below(void **state)
     root_dismiss(world->root, 2, world->now);
     run(world, 500);
     assert_true(world->hosts[2].ended);
-    branch_agent_ended(world->hosts[1].branch, &(struct agent_end){2, true, "ended", ""}, world->now);
+    branch_agent_ended(world->hosts[1].branch, &(struct agent_end){2, true, "ended", "", false}, world->now);
     run(world, 500);
     assert_true(world->hosts[1].ended);
+    for (uint32_t i = 0; i < HOSTS; i++)
+        assert_int_equal(world->hosts[i].news, i == 1 || i == 2 ? 1U << HOST_FENCED : 0);
+}
+
+static void launch_with_lease(struct world *world, uint32_t node)
+{
+    launch(world);
+    branch_want_lease(world->hosts[node].branch);
+    run(world, 2 * (msec_t)TIMEOUT);
+    for (uint32_t i = 0; i < HOSTS; i++)
+        assert_true(i == node ? world->hosts[i].lease > world->now : world->hosts[i].lease == 0);
+}
+
+static void a_host_that_is_only_presumed_dead_is_fenced_after_its_lease(void **state)
+{
+    struct world *world = *state;
+
+    launch_with_lease(world, 2);
+    world->hosts[2].frozen = true;
+    branch_agent_ended(world->hosts[1].branch, &(struct agent_end){2, true, "failed", "", true}, world->now);
+    run(world, world->hosts[2].lease - world->now);
+    assert_news_only_of(world, 2, 1U << HOST_LOST);
+    run(world, TIMEOUT / 10);
+    assert_news_only_of(world, 2, 1U << HOST_LOST | 1U << HOST_FENCED);
+}
+
+static void a_host_that_is_seen_to_die_is_fenced_at_once(void **state)
+{
+    struct world *world = *state;
+
+    launch_with_lease(world, 2);
+    branch_agent_ended(world->hosts[1].branch, &(struct agent_end){2, true, "killed", "", false}, world->now);
+    run(world, 100);
+    assert_news_only_of(world, 2, 1U << HOST_LOST | 1U << HOST_FENCED);
+}
+
+static void a_stopped_head_prolongs_a_lease_and_honours_it_when_it_wakes(void **state)
+{
+    struct world *world = *state;
+
+    launch_with_lease(world, 2);
+    world->hosts[HEAD].frozen = true;
+    for (int i = 0; i < 30; i++) {
+        run(world, TIMEOUT / 10);
+        assert_true(world->hosts[2].lease > world->now);
+    }
+    world->hosts[HEAD].frozen = false;
+    root_dismiss(world->root, 2, world->now);
+    run(world, world->hosts[2].lease - world->now);
     assert_news_only_of(world, ID_NONE, 0);
+}
+
+static void a_stopped_head_brings_back_no_lease_that_has_run_out(void **state)
+{
+    struct world *world = *state;
+
+    launch_with_lease(world, 1);
+    root_dismiss(world->root, 1, world->now);
+    run(world, TIMEOUT);
+    assert_news_only_of(world, 1, 1U << HOST_FENCED);
+    world->hosts[HEAD].frozen = true;
+    run(world, TIMEOUT / 2);
+    assert_true(world->hosts[1].lease < world->now - TIMEOUT / 2);
 }
 
 int main(void)
@@ -407,6 +481,10 @@ int main(void)
         TEST(a_frozen_relay_alone_is_lost),
         TEST(a_pause_of_the_head_ends_nothing),
         TEST(a_dismissed_relay_stays_for_those_below),
+        TEST(a_host_that_is_only_presumed_dead_is_fenced_after_its_lease),
+        TEST(a_host_that_is_seen_to_die_is_fenced_at_once),
+        TEST(a_stopped_head_prolongs_a_lease_and_honours_it_when_it_wakes),
+        TEST(a_stopped_head_brings_back_no_lease_that_has_run_out),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

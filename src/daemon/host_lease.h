@@ -1,0 +1,14 @@
+/* Runs node/pause.h on a timer of its own. Times are those of boot_clock_now(). */
+#pragma once
+
+#include "node/pause.h"
+#include "os/loop.h"
+
+struct host_lease;
+
+/* `deliver` gets what host_lease_receive() does, now or later. */
+struct host_lease *host_lease_new(struct event_base *loop, struct node *node,
+                                  void (*deliver)(void *ctx, const Msg *msg), void *ctx);
+void host_lease_free(struct host_lease *lease);
+void host_lease_receive(struct host_lease *lease, const Msg *msg);
+void host_lease_set(struct host_lease *lease, msec_t until);
