@@ -184,6 +184,8 @@ static struct pmix_service *serve_pmix(struct host *host)
     return pmix_service_new(host->loop, &config);
 }
 
+static void obey(void *ctx, const Msg *msg);
+
 struct host *host_new(struct event_base *loop, struct reaper *reaper, struct supervisor_config *config,
                       const struct host_ops *ops, void *ctx)
 {
@@ -205,6 +207,7 @@ struct host *host_new(struct event_base *loop, struct reaper *reaper, struct sup
     host->spawners[0] = worker_new(loop);
     host->oom = oom_new("");
     host->leftovers = leftovers_new(host);
+    host->lease = host_lease_new(loop, host->node, host->leftovers, obey, host);
     host->node_alarm = alarm_new(loop, on_node_alarm, host);
     host->outlived_alarm = alarm_new(loop, host_review_outlived, host);
     host->scan_expiry = alarm_new(loop, on_scan_expiry, host);
@@ -214,8 +217,10 @@ struct host *host_new(struct event_base *loop, struct reaper *reaper, struct sup
     return host;
 }
 
-void host_receive(struct host *host, const Msg *msg)
+static void obey(void *ctx, const Msg *msg)
 {
+    struct host *host = ctx;
+
     switch (msg->body_case) {
     case MSG__BODY_LINGER:
         leftovers_linger(host->leftovers, msg->linger);
@@ -245,12 +250,23 @@ void host_receive(struct host *host, const Msg *msg)
     }
 }
 
+void host_receive(struct host *host, const Msg *msg)
+{
+    host_lease_receive(host->lease, msg);
+}
+
+void host_set_lease(struct host *host, msec_t until)
+{
+    host_lease_set(host->lease, until);
+}
+
 bool host_winds_down(struct host *host, msec_t head_gone_at)
 {
     msec_t now = clock_now(), until = head_gone_at + (host->terminated ? LONGEST_GRACE : SIGTERM_LAG);
 
     if (!host->identity.in_allocation || host->worlds.count == 0 || now >= until)
         return false;
+    host_set_lease(host, host->terminated ? MSEC_NEVER : 0); /* no new try follows a batch system's SIGTERM */
     node_discard_output(host->node, now);
     host_rearm(host);
     return true;
@@ -301,6 +317,7 @@ void host_free(struct host *host)
     map_clear(&host->worlds, NULL);
     host_job_free(host->job);
     pmi_server_free(host->pmi);
+    host_lease_free(host->lease);
     node_free(host->node);
     alarm_free(host->node_alarm);
     alarm_free(host->oom_alarm);

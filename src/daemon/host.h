@@ -23,6 +23,8 @@ struct host *host_new(struct event_base *loop, struct reaper *reaper, struct sup
                       const struct host_ops *ops, void *ctx);
 /* Takes what the head sends for the job. */
 void host_receive(struct host *host, const Msg *msg);
+/* Ranks of a job that can restart run only `until` then, by boot_clock_now(). At first none may. */
+void host_set_lease(struct host *host, msec_t until);
 /* A signal from outside has reached this process, or with `at_node` the node. */
 void host_signalled(struct host *host, int signo, bool at_node);
 /* Once the head is gone, and then now and again: whether ranks still have time that a batch system grants.

@@ -95,15 +95,16 @@ static void signal_catchers(const struct host_rank *rank, int signo)
             kill(process.pid, signo);
 }
 
+/* The nested groups come first: the kernel would continue a paused one whose parent it had just killed. */
 static void signal_groups(const struct host_rank *rank, int signo)
 {
-    if (rank->world->singleton || (kill(-rank->pid, signo) != 0 && !rank->reaped))
-        kill(rank->pid, signo);
     if (is_for_every_process(signo))
         IDSET_EACH (group, &rank->groups)
             kill(-(pid_t)group, signo);
     else if (!idset_is_empty(&rank->groups))
         signal_catchers(rank, signo);
+    if (rank->world->singleton || (kill(-rank->pid, signo) != 0 && !rank->reaped))
+        kill(rank->pid, signo);
 }
 
 void host_signal(void *ctx, uint32_t world, uint32_t rank_id, int signo, bool stop)
@@ -112,7 +113,9 @@ void host_signal(void *ctx, uint32_t world, uint32_t rank_id, int signo, bool st
 
     if (!rank || !rank->pid || (rank->reaped && rank->state != HOST_RANK_OUTLIVED))
         return;
-    host_scan_members(ctx); /* first, since the signal may kill the parents by which they are known */
+    if (signo == SIGSTOP && !rank->world->singleton) /* when a lease has run out, every moment counts */
+        kill(-rank->pid, SIGSTOP);
+    host_scan_members(ctx); /* before any other signal kills the parents by which they are known */
     rank->killed |= signo == SIGKILL;
     signal_groups(rank, signo);
     if (stop && signo != SIGKILL) /* a paused process would never act on it */

@@ -8,6 +8,7 @@
 #include "daemon/buffering.h"
 #include "daemon/host.h"
 #include "daemon/host_input.h"
+#include "daemon/host_lease.h"
 #include "daemon/host_preload.h"
 #include "daemon/leftovers.h"
 #include "node/env.h"
@@ -112,6 +113,7 @@ struct host {
     bool terminated; /* a SIGTERM from outside has been seen */
 
     struct node *node;
+    struct host_lease *lease;
     struct pmi_server *pmi;
     struct pmix_service *pmix;
     struct worker *spawners[HOST_SPAWNERS], *inspector; /* all but the first are made on demand */

@@ -33,6 +33,7 @@ struct leftovers {
     msec_t linger, grace; /* how long the phases AWAITED and TERMINATED may last */
     struct workload workload;
     struct idset spared;
+    struct map paused; /* a process table */
 };
 
 static void tell(const struct leftovers *leftovers, Leftovers__News news, const struct idset *pids)
@@ -133,6 +134,10 @@ static void look(void *ctx)
     struct idset shared = {0};
     struct map table = {0};
 
+    if (leftovers->paused.count) { /* SIGTERM would continue them */
+        alarm_set(leftovers->alarm, clock_now() + LOOK_INTERVAL_MS);
+        return;
+    }
     orphans_list(&leftovers->spared, &shared, &table);
     tell(leftovers, LEFTOVERS__NEWS__SHARED, &shared);
     /* A process that forks and exits during a scan hides its child from it. */
@@ -157,6 +162,7 @@ struct leftovers *leftovers_new(struct host *host)
 void leftovers_reset(struct leftovers *leftovers)
 {
     workload_clear(&leftovers->workload);
+    map_clear(&leftovers->paused, free);
     alarm_set(leftovers->alarm, MSEC_NEVER);
     *leftovers =
         (struct leftovers){.host = leftovers->host, .alarm = leftovers->alarm, .spared = leftovers->spared};
@@ -165,6 +171,7 @@ void leftovers_reset(struct leftovers *leftovers)
 void leftovers_free(struct leftovers *leftovers)
 {
     workload_clear(&leftovers->workload);
+    map_clear(&leftovers->paused, free);
     idset_clear(&leftovers->spared);
     alarm_free(leftovers->alarm);
     free(leftovers);
@@ -202,6 +209,33 @@ void leftovers_linger(struct leftovers *leftovers, const Linger *linger)
     if (leftovers->has_helpers && leftovers->grace)
         leftovers->linger = msec_max(leftovers->linger, PERIOD_MS);
     alarm_set(leftovers->alarm, 0);
+}
+
+void leftovers_set_paused(struct leftovers *leftovers, bool paused)
+{
+    struct idset spared = {0}, members = {0};
+    struct map table = {0};
+
+    if (!paused) {
+        orphans_signal(&leftovers->paused, SIGCONT);
+        map_clear(&leftovers->paused, free);
+        return;
+    }
+    host_scan_members(leftovers->host);
+    MAP_EACH (entry, &leftovers->host->worlds) {
+        const struct host_world *world = entry->value;
+
+        for (size_t i = 0; i < world->count; i++)
+            if (world->ranks[i].state < HOST_RANK_DEAD)
+                idset_add_all(&members, &world->ranks[i].members);
+    }
+    orphans_list(&spared, NULL, &table);
+    MAP_EACH (entry, &table)
+        if (!idset_has(&members, entry->id) && kill((pid_t)entry->id, SIGSTOP) == 0)
+            free(map_put(&leftovers->paused, entry->id, xmemdup(entry->value, sizeof(struct procfs_stat))));
+    map_clear(&table, free);
+    idset_clear(&members);
+    idset_clear(&spared);
 }
 
 void leftovers_kill(struct leftovers *leftovers)

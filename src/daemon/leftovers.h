@@ -19,5 +19,7 @@ void leftovers_rank_ended(struct leftovers *leftovers, bool by_itself);
 void leftovers_expect_helpers(struct leftovers *leftovers);
 void leftovers_orphan_reaped(struct leftovers *leftovers);
 void leftovers_linger(struct leftovers *leftovers, const Linger *linger);
+/* Pauses the processes that no signal to a rank reaches, or continues them. */
+void leftovers_set_paused(struct leftovers *leftovers, bool paused);
 /* Kills them now, and waits for them. Daemons that are used from outside the job are spared. */
 void leftovers_kill(struct leftovers *leftovers);

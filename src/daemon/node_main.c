@@ -15,6 +15,7 @@
 #include "plan/gpus.h"
 #include "plan/names.h"
 #include "plan/topology.h"
+#include "node/pause.h"
 
 struct daemon {
     struct event_base *loop;
@@ -48,11 +49,18 @@ static void on_message(void *ctx, const uint8_t *data, size_t size)
     struct daemon *daemon = ctx;
     Msg *msg = daemon->ended ? NULL : msg_unpack(data, size);
 
+    if (msg && pause_needs_lease(msg))
+        uplink_want_lease(daemon->uplink);
     if (msg && (msg->body_case == MSG__BODY_RELAY || msg->body_case == MSG__BODY_RECORD))
         gate_receive(daemon->gate, msg);
     else if (msg)
         supervisors_receive(daemon->supervisors, msg, data, size);
     wire_free(msg);
+}
+
+static void on_lease(void *ctx, msec_t until)
+{
+    supervisors_set_lease(((struct daemon *)ctx)->supervisors, until);
 }
 
 static void leave_if_done(struct daemon *daemon)
@@ -150,7 +158,7 @@ static void serve(struct daemon *daemon)
     struct alarm *first_sweep = alarm_new(loop, sweep, daemon);
 
     daemon->uplink =
-        uplink_new(loop, reaper, boot, &(struct uplink_ops){on_message, on_ended, on_tree_closed}, daemon);
+        uplink_new(loop, reaper, boot, &(struct uplink_ops){on_message, on_ended, on_tree_closed, on_lease}, daemon);
     say_hello(daemon);
     daemon->supervisors =
         supervisors_new(loop, reaper, &daemon->facts,

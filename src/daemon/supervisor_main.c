@@ -83,6 +83,8 @@ static void obey_node(struct supervisor *supervisor, const SupervisorMsg *msg)
 {
     if (msg->body_case == SUPERVISOR_MSG__BODY_SIGNAL) {
         host_signalled(supervisor->host, (int)msg->signal, true);
+    } else if (msg->body_case == SUPERVISOR_MSG__BODY_LEASE) {
+        host_set_lease(supervisor->host, msg->lease);
     } else if (msg->close == SUPERVISOR_MSG__CLOSE__HEAD_GONE) {
         supervisor->head_gone_at = clock_now();
         wind_down(supervisor);

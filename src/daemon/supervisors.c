@@ -29,6 +29,7 @@ struct supervised {
     struct watchdog *watchdog;
     enum supervisor_state state;
     uint32_t job; /* while it is busy or cleaning */
+    bool needs_lease;
     char *failure;
 };
 
@@ -44,6 +45,7 @@ struct supervisors {
     struct allotments allotments;
     struct alarm *review;
     msec_t signalled_at;
+    msec_t lease; /* 0: none */
     bool emulated, closing;
 };
 
@@ -255,8 +257,22 @@ static struct supervised *assign(struct supervisors *all, uint32_t job)
     }
     supervisor->state = SUPERVISOR_BUSY;
     supervisor->job = job;
+    supervisor->needs_lease = false;
     map_put(&all->busy, job, supervisor);
     return supervisor;
+}
+
+static void send_lease(const struct supervised *supervisor)
+{
+    if (supervisor->needs_lease && supervisor->all->lease)
+        watchdog_order(supervisor->watchdog, &(SupervisorMsg){WIRE(supervisor_msg), .body_case = SUPERVISOR_MSG__BODY_LEASE, .lease = supervisor->all->lease});
+}
+
+void supervisors_set_lease(struct supervisors *all, msec_t until)
+{
+    all->lease = until;
+    MAP_EACH (entry, &all->busy)
+        send_lease(entry->value);
 }
 
 static void start_world(struct supervisors *all, Start start)
@@ -267,6 +283,8 @@ static void start_world(struct supervisors *all, Start start)
 
     if (!supervisor)
         return;
+    supervisor->needs_lease = start.spec->restarts;
+    send_lease(supervisor);
     start.allotment = allotments_give(&all->allotments, all->facts, &start);
     if (all->emulated && folder_make(temp, temp->path, &err))
         start.allotment->temp_dir = xstrdup(temp->path);

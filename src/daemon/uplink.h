@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/msec.h"
 #include "os/reaper.h"
 #include "wire/msg.h"
 
@@ -34,6 +35,8 @@ struct uplink_ops {
      * the launch; otherwise it tells how the head was lost, and names the head's host. */
     void (*ended)(void *ctx, const char *why);
     void (*closed)(void *ctx);
+    /* The head starts no new try in place of this host's ranks `until` then, by boot_clock_now(). */
+    void (*lease)(void *ctx, msec_t until);
 };
 
 struct uplink *uplink_new(struct event_base *loop, struct reaper *reaper, struct boot *boot,
@@ -41,5 +44,7 @@ struct uplink *uplink_new(struct event_base *loop, struct reaper *reaper, struct
 void uplink_free(struct uplink *uplink);
 /* Takes a reference. `bulk` is as msg_is_bulk() gives it. */
 void uplink_send(struct uplink *uplink, struct blob *message, bool bulk);
+/* From now on `lease` is called, for as long as the head wants this host. */
+void uplink_want_lease(struct uplink *uplink);
 /* `closed` follows once the nodes below have ended, or have had their time. */
 void uplink_close(struct uplink *uplink);

@@ -131,6 +131,7 @@ void job_free(struct job *job)
     idset_clear(&job->stocked);
     idset_clear(&job->awaited);
     idset_clear(&job->signalled);
+    idset_clear(&job->unfenced);
     wire_free(job->submit);
     free(job->label);
     free(job);
@@ -278,6 +279,8 @@ void job_host_lost(struct job *job, uint32_t node)
     struct head *head = job->head;
     bool mattered = lose_ranks_on(job, node, NULL);
 
+    if (mattered && job->phase == PHASE_RUNNING && job->spec->restarts && !head->members.items[node].fenced)
+        idset_add(&job->unfenced, node);
     if (!idset_remove(&job->nodes, node))
         return;
     if (!mattered && !head->config.shared)
@@ -318,6 +321,7 @@ static void restart(struct job *job)
 
     for (size_t app = 0; app < job->spec->n_apps; app++)
         job->spec->apps[app]->count = first->app_sizes[app];
+    lineup_limit(job, world_first(job));
     clear_attempt(&job->now);
     job->restarts++;
     timeline_say(job, "restart", "restarting the job (%u of %u)", job->restarts, job->spec->restarts);
@@ -403,7 +407,7 @@ static void advance_waiting(struct job *job)
 
 static void advance_cleaning(struct job *job)
 {
-    if (!idset_is_empty(&job->awaited))
+    if (!idset_is_empty(&job->awaited) || stop_awaits_leases(job))
         return;
     if (job->restarting && !job->final) {
         restart(job);

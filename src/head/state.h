@@ -13,6 +13,7 @@ struct member { /* a host of the pool */
     HostStatus__State state; /* never SILENT or SPARE, which only reports use */
     bool silent;             /* or it was when it was lost */
     bool stuck;              /* it answered, but was given up because a rank outlasted SIGKILL */
+    bool fenced;             /* no rank with a lease runs there, or ever will */
     struct idset clients;    /* that are connected to its node, by their numbers there */
     char *detail, *hint;     /* why it is silent, failed or lost */
     uint32_t slots, busy, busy_gpus;
@@ -148,6 +149,7 @@ struct job {
     struct attempt now;
     uint32_t restarts;
     bool restarting;
+    uint32_t max_per_host; /* ranks, in a restart; 0: no such limit */
 
     VEC(uint32_t) hosts, spares;   /* in a pool for one job: the nodes that it may use, in order */
     struct idset revived;          /* of its hosts, those that are being started for a restart */
@@ -156,9 +158,10 @@ struct job {
     struct idset staging, stocked; /* that are getting the preloaded files, and that have them */
     struct idset awaited;          /* for Stored or Cleaned */
     struct idset signalled;        /* for Signalled */
+    struct idset unfenced;         /* lost with its ranks, which may still be running */
     uint64_t vetted;               /* 1 + the head's losses when it was last found to fit the pool */
     bool fitted;                   /* it did once */
-    bool wrote, hurried, flushed, paused, confirming, told_waiting;
+    bool wrote, hurried, flushed, paused, confirming, told_waiting, told_unfenced;
 
     int interrupt; /* the signal from outside */
     msec_t interrupted_at;

@@ -19,3 +19,6 @@ msec_t stop_leftover_grace(const struct job *job);
 void stop_advance(struct job *job);
 /* Whether a signal that is sent to a job asks it to end. */
 bool stop_is_meant_by(int signo);
+/* Whether a restart, or the job's end, must wait for the leases of lost hosts to run out. Tells the user so.
+ */
+bool stop_awaits_leases(struct job *job);

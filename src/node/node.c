@@ -73,6 +73,7 @@ static struct node_world *world_new(struct node *node, const Start *start, const
         .unreported = count,
         .ranks = xcalloc(count, sizeof(struct node_rank)),
         .report_bindings = start->spec->report_bindings,
+        .leased = start->spec->restarts > 0,
         .last_exit = MSEC_NEVER,
         .fed_rank = !start->inherit_stdin && idset_has(ranks, input_rank) ? input_rank : ID_NONE,
     };

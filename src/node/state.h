@@ -28,6 +28,8 @@ struct node_rank {
     enum node_rank_state state;
     int stop_signal;
     bool stopped;
+    bool suspended; /* by a signal that was passed on to it, such as Ctrl-Z's */
+    int owed_stop;  /* a signal to end it, which waits for the lease */
     char *cpus;
     Exit *exit; /* until it is sent */
     msec_t exit_due;
@@ -42,6 +44,7 @@ struct node_world {
     struct node_rank *ranks; /* ascending */
     bool announced;          /* Started is sent */
     bool report_bindings;
+    bool leased; /* its job can restart */
     int pause_signal;  /* for ranks that start while the others are paused */
     msec_t last_exit;  /* MSEC_NEVER until then */
     uint32_t fed_rank; /* ID_NONE: no rank takes Input */
@@ -52,6 +55,7 @@ struct node_world {
 struct node {
     uint32_t id;
     bool in_allocation, discarding, has_leftovers;
+    bool lapsed; /* its lease, so that the ranks of leased worlds are paused */
     const struct node_ops *ops;
     void *ctx;
     struct map worlds;
@@ -85,6 +89,10 @@ void node_drop_input(struct node_world *world);
 
 /* signals.c */
 void node_take_signal(struct node *node, const Signal *signal, msec_t now);
+/* Pauses the ranks that need a lease, and keeps them so. Returns whether there is any. */
+bool node_pause_leased(struct node *node);
+/* Undoes that, but not a pause that someone asked for. */
+void node_continue_leased(struct node *node);
 /* Gives a rank that has just started what it missed. */
 void node_catch_up(struct node_world *world, struct node_rank *rank);
 /* How long an Exit should wait for the news of a batch system's signal that may have caused it. */

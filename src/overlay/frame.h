@@ -29,6 +29,7 @@ enum frame_type {
     FRAME_EXPEL,
     FRAME_END,
     FRAME_DIED,
+    FRAME_LEASE,
 };
 
 enum {
@@ -36,6 +37,7 @@ enum {
     FRAME_CONTROL = 2,  /* the message is the tree's own */
     FRAME_PROVEN = 4,   /* the node that sends it can dial */
     FRAME_PRESSING = 8, /* its sender waits for the acknowledgement */
+    FRAME_BY_RELAY = 16, /* a relay has answered for the head, which is stopped */
     /* These two pass only between the processes of one host. */
     FRAME_BULK = 64,   /* the message is one of which msg_is_bulk() holds */
     FRAME_ARENA = 128, /* the data is a struct arena_span, which the link replaces by its bytes */

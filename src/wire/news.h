@@ -6,4 +6,7 @@ enum host_news {
     HOST_SILENT, /* nothing has come from it for a while */
     HOST_BACK,   /* it is heard again */
     HOST_LOST,   /* final: nothing more will come from it, and it is told to die if it returns */
+    /* Its lease has run out for good, or it is known to be dead. It comes for each host that is lost or
+     * dismissed, and ahead of HOST_LOST if it is true by then. */
+    HOST_FENCED,
 };

@@ -41,9 +41,9 @@ static void a_bad_header_is_refused_before_its_data_comes(void **state)
 {
     const struct frame bad[] = {
         {.type = 0},
-        {.type = FRAME_DIED + 1},
+        {.type = FRAME_LEASE + 1},
         {.type = FRAME_UP, .size = FRAME_MAX_DATA + 1},
-        {.type = FRAME_UP, .flags = 16},
+        {.type = FRAME_UP, .flags = 32},
         {.type = FRAME_UP, .range_count = 1},
         {.type = FRAME_UP, .node = FRAME_MAX_NODES},
         {.type = FRAME_DOWN, .range_count = FRAME_MAX_RANGES + 1},

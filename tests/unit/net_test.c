@@ -168,7 +168,7 @@ static void frames_cross_a_socket_pair_until_one_is_malformed(void **state)
     on_entered(bench, (struct channel){ends[0], ends[0], NULL});
     on_connected(bench, (struct channel){ends[1], ends[1], NULL});
     carry_frames(bench);
-    link_send(bench->outer, &(struct frame){.type = FRAME_DIED + 1});
+    link_send(bench->outer, &(struct frame){.type = FRAME_LEASE + 1});
     while (!bench->end)
         event_base_loop(bench->loop, EVLOOP_ONCE);
     assert_string_equal(bench->end, "a malformed frame came");
