@@ -8,30 +8,40 @@
 
 #include "base/buf.h"
 #include "base/mem.h"
+#include "client/peek.h"
+#include "client/typeahead.h"
 #include "os/loop.h"
 #include "os/worker.h"
 
 enum {
     READ_SIZE = 256 << 10,
     MAX_KEPT_MIB = 16,
-    BACKGROUND_POLL = 200
+    RETRY_MS = 200
 };
 
-/* The reading is a thread's, since even a descriptor that was readable may block: a file server may hang, and
- * another process may take a terminal's line first. */
+/* Input is sent ahead of the rank, but is taken from the descriptor only once the rank has read it. So a file
+ * is read with pread(), and a pipe or a socket through `peek`. Anything else can only be taken at once.
+ *
+ * All but `peek` is a thread's, since even a descriptor that was readable may block: a file server may hang,
+ * and another process may take a terminal's line first. */
 struct feeder {
     struct sink head;
     uint32_t job, world;
+    struct peek *peek;
     struct worker *worker;
     struct event *readable; /* without a descriptor for what is always readable */
     struct alarm *retry;
     size_t credit;
-    bool reading, at_end, told_end, orphaned;
+    bool is_terminal, reading, at_end, told_end, orphaned;
 
-    struct buf held;        /* what has been read, but for the first `dropped` bytes */
-    uint64_t dropped, sent; /* counted from the input's start */
-    off_t start;            /* in a file that may be read again; else -1 */
-    bool keeps;             /* what has been sent stays held */
+    off_t start;     /* in a file that may be read again; else -1 */
+    struct buf held; /* what has been seen, but for the first `dropped` bytes */
+    bool keeps;      /* all of it stays held, for a restart */
+    /* Counted from the input's start: */
+    uint64_t dropped;
+    uint64_t sent, read; /* to this run's rank, and by it */
+    uint64_t taken;      /* from a file or from `peek` */
+    bool read_is_final;
 
     size_t wanted;
     off_t offset; /* -1: wherever the descriptor stands */
@@ -47,9 +57,14 @@ static void send_input(struct feeder *feeder, const char *data, size_t size)
                                  .base);
 }
 
+static uint64_t seen(const struct feeder *feeder)
+{
+    return feeder->dropped + feeder->held.size;
+}
+
 static void send_held(struct feeder *feeder)
 {
-    size_t unsent = feeder->dropped + feeder->held.size - feeder->sent;
+    size_t unsent = seen(feeder) - feeder->sent;
     size_t size = unsent < feeder->credit ? unsent : feeder->credit;
 
     if (size == 0)
@@ -57,11 +72,18 @@ static void send_held(struct feeder *feeder)
     send_input(feeder, feeder->held.data + (feeder->sent - feeder->dropped), size);
     feeder->sent += size;
     feeder->credit -= size;
-    feeder->keeps &= feeder->sent <= MAX_KEPT_MIB << 20;
-    if (!feeder->keeps) {
-        buf_drop(&feeder->held, feeder->sent - feeder->dropped);
-        feeder->dropped = feeder->sent;
-    }
+}
+
+/* What was typed is held until the rank has read it, so that the terminal can have the rest back. */
+static void drop_held(struct feeder *feeder)
+{
+    uint64_t needless = feeder->is_terminal ? feeder->read : feeder->sent;
+
+    feeder->keeps &= feeder->read <= MAX_KEPT_MIB << 20;
+    if (feeder->keeps || needless <= feeder->dropped)
+        return;
+    buf_drop(&feeder->held, needless - feeder->dropped);
+    feeder->dropped = needless;
 }
 
 static void advance(void *ctx)
@@ -71,29 +93,36 @@ static void advance(void *ctx)
     if (feeder->told_end)
         return;
     send_held(feeder);
+    drop_held(feeder);
     if (feeder->reading || feeder->credit == 0)
         return;
     if (feeder->at_end) {
         feeder->told_end = true;
         send_input(feeder, NULL, 0);
-    } else if (event_get_fd(feeder->readable) < 0) {
+    } else if (event_get_fd(feeder->readable) < 0 || (feeder->peek && feeder->taken < seen(feeder))) {
+        /* A pipe that still holds what has been seen is always readable too. */
         event_active(feeder->readable, EV_READ, 0);
     } else {
+        event_del(feeder->readable); /* adding does nothing to an event that is active */
         event_add(feeder->readable, NULL);
     }
 }
 
 static off_t next_offset(const struct feeder *feeder)
 {
-    return feeder->start < 0 ? -1 : feeder->start + (off_t)(feeder->dropped + feeder->held.size);
+    return feeder->start < 0 ? -1 : feeder->start + (off_t)seen(feeder);
 }
 
 static void read_some(void *arg)
 {
     struct feeder *feeder = arg;
 
-    feeder->size = feeder->offset < 0 ? read(STDIN_FILENO, feeder->data, feeder->wanted)
-                                      : pread(STDIN_FILENO, feeder->data, feeder->wanted, feeder->offset);
+    if (feeder->peek)
+        feeder->size = peek_read(feeder->peek, seen(feeder) - feeder->taken, feeder->data, feeder->wanted);
+    else if (feeder->offset >= 0)
+        feeder->size = pread(STDIN_FILENO, feeder->data, feeder->wanted, feeder->offset);
+    else
+        feeder->size = read(STDIN_FILENO, feeder->data, feeder->wanted);
     feeder->errnum = errno;
 }
 
@@ -137,7 +166,7 @@ static void on_read(void *arg)
     } else if (feeder->size > 0) {
         buf_add(&feeder->held, feeder->data, feeder->size);
     } else if (feeder->size < 0 && (feeder->errnum == EAGAIN || in_background())) {
-        alarm_set(feeder->retry, clock_now() + BACKGROUND_POLL);
+        alarm_set(feeder->retry, clock_now() + RETRY_MS);
         return;
     } else if (feeder->size < 0 && feeder->errnum != EBADF && fstat(STDIN_FILENO, &about) == 0 &&
                S_ISREG(about.st_mode)) {
@@ -153,12 +182,17 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
     struct feeder *feeder = arg;
 
     if (in_background() || has_pager()) {
-        alarm_set(feeder->retry, clock_now() + BACKGROUND_POLL);
+        alarm_set(feeder->retry, clock_now() + RETRY_MS);
     } else if (feeder->credit && !feeder->reading) {
         feeder->reading = true;
         feeder->wanted = feeder->credit < READ_SIZE ? feeder->credit : READ_SIZE;
         feeder->offset = next_offset(feeder);
-        worker_run(feeder->worker, read_some, on_read, feeder);
+        if (feeder->peek) {
+            read_some(feeder);
+            on_read(feeder);
+        } else {
+            worker_run(feeder->worker, read_some, on_read, feeder);
+        }
     }
 }
 
@@ -176,17 +210,29 @@ struct feeder *feeder_new(struct event_base *loop, struct sink head, uint32_t jo
 {
     struct feeder *feeder = xcalloc(1, sizeof *feeder);
     struct stat about;
-    bool waits = fstat(STDIN_FILENO, &about) == 0 &&
-                 (S_ISFIFO(about.st_mode) || S_ISSOCK(about.st_mode) || isatty(STDIN_FILENO));
+    mode_t mode = fstat(STDIN_FILENO, &about) == 0 ? about.st_mode : 0;
+    bool waits = S_ISFIFO(mode) || S_ISSOCK(mode) || isatty(STDIN_FILENO);
 
     feeder->head = head;
     feeder->job = job;
-    feeder->start = spec->restarts ? spec->stdin_start : -1;
+    feeder->peek = peek_new(STDIN_FILENO);
+    feeder->is_terminal = isatty(STDIN_FILENO);
+    feeder->start = S_ISREG(mode) || S_ISBLK(mode) || spec->restarts ? spec->stdin_start : -1;
     feeder->keeps = must_keep(spec);
     feeder->worker = worker_new(loop);
     feeder->readable = event_new(loop, waits ? STDIN_FILENO : -1, waits ? EV_READ : 0, on_readable, feeder);
     feeder->retry = alarm_new(loop, advance, feeder);
     return feeder;
+}
+
+bool feeder_restore_typeahead(struct feeder *feeder)
+{
+    if (!feeder || !feeder->is_terminal || feeder->read < feeder->dropped || feeder->read == seen(feeder))
+        return true;
+    /* Without the final count, the shell might get a line that was the rank's. */
+    return feeder->read_is_final && !feeder->reading && tcgetpgrp(STDIN_FILENO) == getpgrp() &&
+           typeahead_restore(STDIN_FILENO, feeder->held.data + (feeder->read - feeder->dropped),
+                             seen(feeder) - feeder->read);
 }
 
 void feeder_free(struct feeder *feeder)
@@ -199,6 +245,7 @@ void feeder_free(struct feeder *feeder)
     feeder->orphaned = true;
     if (feeder->reading) /* the thread may stay in its read until the process ends */
         return;
+    peek_free(feeder->peek);
     worker_free(feeder->worker);
     free(feeder);
 }
@@ -219,10 +266,27 @@ static void begin(struct feeder *feeder, uint32_t world)
     }
 }
 
+/* A file is left where the last run stands. Of a pipe, what any run has read is gone. */
+static void take_what_was_read(struct feeder *feeder)
+{
+    if (feeder->start >= 0 && feeder->read != feeder->taken)
+        lseek(STDIN_FILENO, feeder->start + (off_t)feeder->read, SEEK_SET);
+    else if (feeder->peek && feeder->read > feeder->taken)
+        peek_consume(feeder->peek, feeder->read - feeder->taken);
+    else
+        return;
+    feeder->taken = feeder->read;
+}
+
 void feeder_credit(struct feeder *feeder, const InputCredit *credit)
 {
     if (credit->world != feeder->world)
         begin(feeder, credit->world);
     feeder->credit += credit->bytes;
+    feeder->read = credit->read < feeder->sent ? credit->read : feeder->sent;
+    feeder->read_is_final = credit->last;
+    if (credit->last)
+        feeder->credit = 0;
+    take_what_was_read(feeder);
     advance(feeder);
 }

@@ -154,6 +154,9 @@ static void finish(struct runner *runner, struct task *task, const JobStatus *st
         }
         json_decref(report);
     }
+    /* Ctrl-C discards what was typed ahead, as it does for any command. */
+    if (!runner->interrupt && !feeder_restore_typeahead(task->feeder))
+        runner_say(runner, "dropped typed input that no rank read; --stdin none leaves it to the shell");
     map_remove(&runner->tasks, task->tag);
     map_remove(&runner->accepted, task->id);
     console_remove_job(runner->console, task->id);

@@ -1,64 +1,82 @@
-/* Standard input on its way from the head to the rank that reads it. */
+/* Standard input on its way from the head to the rank that reads it, and the count of what it has read. A
+ * process that the rank leaves behind may go on reading until the world is drained. */
 #include "node/state.h"
 
 enum {
     INPUT_WINDOW = 256 << 10
 };
 
-static void give_credit(const struct node_world *world, size_t bytes)
+static void report(struct node_world *world, size_t credit, bool last)
 {
-    world->node->ops->send(
-        world->node->ctx,
-        &(InputCredit){WIRE(input_credit), .job = world->job, .world = world->id, .bytes = bytes}.base);
+    const struct node *node = world->node;
+    struct node_input *input = &world->input;
+    size_t unread = node->ops->unread(node->ctx, world->id, world->fed_rank);
+    /* A rank can write into its own input, through /dev/stdin. */
+    uint64_t read = unread < input->written - input->read ? input->written - unread : input->read;
+
+    if (!credit && !last && read == input->read)
+        return;
+    input->read = read;
+    node->ops->send(node->ctx, &(InputCredit){WIRE(input_credit), .job = world->job, .world = world->id,
+                                              .bytes = credit, .read = read, .last = last}
+                                    .base);
 }
 
-void node_drop_input(struct node_world *world)
+/* Returns how much of the waiting input went into the rank's pipe. */
+static size_t write_waiting(struct node_world *world)
 {
-    world->fed_rank = ID_NONE;
-    buf_clear(&world->input);
+    const struct node *node = world->node;
+    struct node_input *input = &world->input;
+    ssize_t written = 0;
+
+    if (input->waiting.size)
+        written = node->ops->feed(node->ctx, world->id, world->fed_rank, (const uint8_t *)input->waiting.data,
+                                  input->waiting.size);
+    if (written < 0) {
+        buf_clear(&input->waiting);
+        input->ended = input->closed = true;
+        return 0;
+    }
+    buf_drop(&input->waiting, written);
+    input->written += written;
+    if (input->ended && !input->waiting.size && !input->closed) {
+        node->ops->feed(node->ctx, world->id, world->fed_rank, NULL, 0);
+        input->closed = true;
+    }
+    return written;
 }
 
 static void feed(struct node_world *world)
 {
-    const struct node *node = world->node;
-
     if (world->fed_rank == ID_NONE || !world->announced)
         return;
-    if (world->input.size) {
-        ssize_t written = node->ops->feed(node->ctx, world->id, world->fed_rank,
-                                          (const uint8_t *)world->input.data, world->input.size);
-
-        if (written < 0) {
-            node_drop_input(world);
-            return;
-        }
-        buf_drop(&world->input, written);
-        if (written > 0 && !world->input_ended)
-            give_credit(world, written);
-    }
-    if (world->input_ended && !world->input.size) {
-        node->ops->feed(node->ctx, world->id, world->fed_rank, NULL, 0);
-        node_drop_input(world);
-    }
+    size_t written = write_waiting(world);
+    report(world, world->input.ended ? 0 : written, false);
 }
 
 void node_invite_input(struct node_world *world)
 {
     if (world->fed_rank != ID_NONE)
-        give_credit(world, INPUT_WINDOW);
+        report(world, INPUT_WINDOW, false);
     feed(world);
+}
+
+void node_finish_input(struct node_world *world)
+{
+    if (world->fed_rank != ID_NONE)
+        report(world, 0, true);
 }
 
 void node_take_input(struct node *node, const Input *input)
 {
     struct node_world *world = map_get(&node->worlds, input->world);
 
-    if (!world || world->job != input->job || world->fed_rank == ID_NONE || world->input_ended)
+    if (!world || world->job != input->job || world->fed_rank == ID_NONE || world->input.ended)
         return;
     if (input->data.len)
-        buf_add(&world->input, input->data.data, input->data.len);
+        buf_add(&world->input.waiting, input->data.data, input->data.len);
     else
-        world->input_ended = true;
+        world->input.ended = true;
     feed(world);
 }
 

@@ -24,7 +24,7 @@ static void world_free(void *arg)
             buf_clear(&rank->streams[i].early_log);
         }
     }
-    buf_clear(&world->input);
+    buf_clear(&world->input.waiting);
     free(world->ranks);
     free(world);
 }
@@ -168,6 +168,7 @@ void node_settle(struct node_world *world, msec_t now)
     }
     if (world->unreported || world->open_streams)
         return;
+    node_finish_input(world);
     node->ops->send(node->ctx, &(Drained){WIRE(drained), .world = world->id}.base);
     map_remove(&node->worlds, world->id);
     node->ops->release(node->ctx, world->id);
@@ -208,8 +209,6 @@ void node_rank_ended(struct node *node, const Exit *exit, msec_t now)
     rank->exit = wire_copy(&full);
     rank->exit_due = now + node_exit_delay(node, &full);
     buf_clear(&rank->errors);
-    if (rank->id == world->fed_rank)
-        node_drop_input(world);
     report_exit(world, rank, now);
     node_settle(world, now);
 }

@@ -34,6 +34,9 @@ struct node_ops {
     /* Writes to the input rank and returns how much went, or -1 if it reads no more. After a short write
      * node_input_ready() must follow once there is room. A size of 0 closes the input. */
     ssize_t (*feed)(void *ctx, uint32_t world, uint32_t rank, const uint8_t *data, size_t size);
+    /* How much of what was written still waits in the input rank's pipe, closed or not. Unless it is 0,
+     * node_input_ready() must follow soon after the rank has read more. */
+    size_t (*unread)(void *ctx, uint32_t world, uint32_t rank);
     /* The world is drained and the node has forgotten it: close the streams that are still open. */
     void (*release)(void *ctx, uint32_t world);
     /* Somebody has told this node to end. Follows only from node_signalled(). */

@@ -35,6 +35,12 @@ struct node_rank {
     struct node_stream streams[2];
 };
 
+struct node_input {
+    struct buf waiting;     /* for room in the rank's pipe */
+    uint64_t written, read; /* into that pipe, and out of it as last reported */
+    bool ended, closed;     /* no more Input is taken; the pipe has had all of it */
+};
+
 struct node_world {
     struct node *node;
     uint32_t id, job, window;
@@ -46,8 +52,7 @@ struct node_world {
     msec_t last_exit;    /* MSEC_NEVER until then */
     uint32_t input_rank; /* ID_NONE: no rank has input */
     uint32_t fed_rank;   /* ID_NONE: no rank takes Input */
-    struct buf input;
-    bool input_ended;
+    struct node_input input;
 };
 
 struct node {
@@ -83,7 +88,8 @@ ProtobufCBinaryData node_last_errors(const struct node_rank *rank);
 /* input.c */
 void node_invite_input(struct node_world *world);
 void node_take_input(struct node *node, const Input *input);
-void node_drop_input(struct node_world *world);
+/* Reports the final count of what was read. */
+void node_finish_input(struct node_world *world);
 
 /* signals.c */
 void node_take_signal(struct node *node, const Signal *signal, msec_t now);

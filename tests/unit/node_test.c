@@ -22,7 +22,7 @@ struct bench {
     struct buf log, last_errors;
     uint32_t ending_rank;
     bool has_output;
-    size_t input_room;
+    size_t input_room, unread;
 };
 
 static void on_send(void *ctx, const ProtobufCMessage *body)
@@ -38,7 +38,8 @@ static void on_send(void *ctx, const ProtobufCMessage *body)
     } else if (msg.body_case == MSG__BODY_OUTPUT) {
         buf_printf(&bench->log, "(%zu)", msg.output->data.len);
     } else if (msg.body_case == MSG__BODY_INPUT_CREDIT && msg.input_credit->bytes < 100) {
-        buf_printf(&bench->log, "(%u)", msg.input_credit->bytes);
+        buf_printf(&bench->log, "(%u,%u%s)", msg.input_credit->bytes, (unsigned)msg.input_credit->read,
+                   msg.input_credit->last ? ",last" : "");
     }
     buf_puts(&bench->log, " ");
 }
@@ -79,9 +80,15 @@ static ssize_t on_feed(void *ctx, uint32_t world, uint32_t rank, const uint8_t *
     size_t taken = size < bench->input_room ? size : bench->input_room;
 
     bench->input_room -= taken;
+    bench->unread += taken;
     if (taken || !size)
         buf_printf(&bench->log, "feed(%.*s) ", (int)taken, size ? (const char *)data : "");
     return (ssize_t)taken;
+}
+
+static size_t unread(void *ctx, uint32_t world, uint32_t rank)
+{
+    return ((struct bench *)ctx)->unread;
 }
 
 static void on_release(void *ctx, uint32_t world)
@@ -95,8 +102,8 @@ static void on_quit(void *ctx, int signo)
 
 static struct bench *bench_new(bool in_allocation)
 {
-    static const struct node_ops ops = {on_send,  on_launch,  on_cancel, on_signal,  is_ending,
-                                        on_watch, has_output, on_feed,   on_release, on_quit};
+    static const struct node_ops ops = {on_send,    on_launch, on_cancel, on_signal,  is_ending, on_watch,
+                                        has_output, on_feed,   unread,    on_release, on_quit};
     struct bench *bench = xcalloc(1, sizeof *bench);
 
     bench->node = node_new(0, in_allocation, &ops, bench);
@@ -352,10 +359,31 @@ static void input_is_credited_as_it_is_written_and_then_closed(void **state)
     bench->input_room = 2;
     tell(bench, &(Input){WIRE(input), .job = 1, .world = 1, .data = {5, (uint8_t *)"hello"}}.base);
     tell(bench, &(Input){WIRE(input), .job = 1, .world = 1}.base);
-    EXPECT(bench, "feed(he) InputCredit(2) ");
+    EXPECT(bench, "feed(he) InputCredit(2,0) ");
     bench->input_room = 100;
     node_input_ready(bench->node, 1);
     EXPECT(bench, "feed(llo) feed() ");
+}
+
+static void what_is_read_of_the_input_is_reported_until_the_world_is_drained(void **state)
+{
+    struct bench *bench = *state;
+
+    launch(bench, 1, 1, 0);
+    start(bench, 0);
+    bench->input_room = 100;
+    tell(bench, &(Input){WIRE(input), .job = 1, .world = 1, .data = {5, (uint8_t *)"hello"}}.base);
+    tell(bench, &(Input){WIRE(input), .job = 1, .world = 1}.base);
+    node_input_ready(bench->node, 1);
+    EXPECT(bench, "slot(0) Started InputCredit feed(hello) InputCredit(5,0) feed() ");
+    bench->unread = 3;
+    node_input_ready(bench->node, 1);
+    EXPECT(bench, "InputCredit(0,2) ");
+    end(bench, 0, 0);
+    bench->unread = 1;
+    output(bench, 1, "");
+    output(bench, 2, "");
+    EXPECT(bench, "Exit(0,0) InputCredit(0,4,last) Drained ");
 }
 
 static void a_node_ends_on_sigterm_unless_the_launcher_got_it_too(void **state)
@@ -459,6 +487,7 @@ int main(void)
         TEST(an_endless_child_is_cut_off_behind_a_slow_reader),
         TEST(last_errors_join_what_was_read_and_what_was_not),
         TEST(input_is_credited_as_it_is_written_and_then_closed),
+        TEST(what_is_read_of_the_input_is_reported_until_the_world_is_drained),
         TEST(a_node_ends_on_sigterm_unless_the_launcher_got_it_too),
         TEST_IN_ALLOCATION(a_batch_signal_reaches_ranks_once),
         TEST_IN_ALLOCATION(a_time_limits_two_sigterms_are_one),
