@@ -10,6 +10,7 @@ load "$ROOT"/tests/e2e/harness/assert
 load "$ROOT"/tests/e2e/harness/cluster
 load "$ROOT"/tests/e2e/harness/jobs
 load "$ROOT"/tests/e2e/harness/sandbox
+load "$ROOT"/tests/e2e/harness/skip
 load "$ROOT"/tests/e2e/harness/terminal
 
 # A file that defines one of these four calls the sandbox's function from it.
@@ -31,8 +32,8 @@ need() {
     done
 }
 
-# program NAME [LIBRARY]: prints the path of tests/programs/NAME.c, built against LIBRARY.
-program() { "$ROOT/tests/libraries" build "$1" "${2:-plain}"; }
+# program NAME [LIBRARY]: prints the path of tests/programs/NAME.c, built against LIBRARY, or skips without it.
+program() { need "${2:-plain}" && "$ROOT/tests/libraries" build "$1" "${2:-plain}"; }
 
-# prefix LIBRARY: prints the folder that holds the bin and lib of ompi5, mpich5, pmix5 or pmix6.
-prefix() { "$ROOT/tests/libraries" prefix "$1"; }
+# prefix LIBRARY: prints the folder that holds the bin and lib of ompi5, mpich5, pmix5 or pmix6, or skips.
+prefix() { need "$1" && "$ROOT/tests/libraries" prefix "$1"; }

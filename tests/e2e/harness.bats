@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The harness must notice what the other tests rely on it to notice.
+# shellcheck disable=SC2016 # The inner test files expand their own lines.
 
 load harness
 
@@ -48,4 +49,32 @@ load harness
     assert_status 130
     hang_up
     assert_clean
+}
+
+# run_file LINE...: runs a test file with these lines, on a machine where no library has been fetched.
+run_file() {
+    mkdir -p tests/e2e
+    ln -sf "$ROOT"/tests/{cluster,leaks.supp,libraries} tests
+    ln -sf "$ROOT"/tests/e2e/harness{,.bash} tests/e2e
+    printf '%s\n' 'load harness' "$@" >tests/e2e/inner.bats
+    capture env -i "PATH=${PATH//"$BATS_LIBEXEC:"/}" "TUTTI_TEST_CACHE=$PWD/empty" bats --tap tests/e2e/inner.bats
+}
+
+@test "what setup_file lacks skips each test of the file, and the rest of the set-up and teardown" {
+    local lack
+    for lack in 'need ompi5' 'need no-such-command' 'false || skip because' 'app=$(program mpi_hello mpich5)'; do
+        run_file "setup_file() { sandbox_setup_file; $lack; touch $PWD/went-on; false; }" 'teardown() { false; }' \
+            '@test one { false; }' '@test two { false; }'
+        assert_status 0
+        assert_prints '^ok 1 one # skip .*(absent|not installed|because)' '^ok 2 two # skip .'
+        [[ ! -e went-on ]]
+    done
+}
+
+@test "a test that uses an absent library is skipped without asking, and other failures still count" {
+    run_file '@test one { capture echo "$(program mpi_hello ompi5)"; false; }' '@test two { "$(prefix mpich5)/bin/mpicc"; }' \
+        '@test three { app=$(program pmix_fence pmix6); false; }' '@test four { false; }'
+    assert_prints '^ok 1 one # skip Open MPI 5 is absent' '^ok 2 two # skip MPICH 5' '^ok 3 three # skip libpmix 6' '^not ok 4'
+    run_file 'setup_file() { sandbox_setup_file; false; }' '@test one { true; }'
+    assert_status 1
 }

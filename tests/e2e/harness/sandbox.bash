@@ -20,6 +20,7 @@ sandbox_teardown_file() {
 }
 
 sandbox_setup() {
+    skip_with_file
     SANDBOX=$FILE_SANDBOX/$BATS_TEST_NUMBER
     export TMPDIR=$SANDBOX/tmp TUTTI_STATE_DIR=$SANDBOX/state TEST_MARK=$SANDBOX
     mkdir -p "$SANDBOX/jobs"
