@@ -77,6 +77,7 @@ static const struct node_ops node_ops = {
     .watch = host_watch,
     .has_output = host_has_output,
     .feed = host_feed,
+    .unread = host_unread_input,
     .release = host_release,
     .quit = quit,
 };

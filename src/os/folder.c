@@ -175,7 +175,7 @@ static void on_removal(void *folder)
 
 void folder_watch(struct folder *folder, struct event_base *loop)
 {
-    struct dir_watch *watch = dir_watch_new(loop, SIGWINCH, RESTORE_DELAY_MS, on_removal, folder);
+    struct dir_watch *watch = dir_watch_new(loop, SIGIO, RESTORE_DELAY_MS, on_removal, folder);
 
     for (; folder; folder = folder->index)
         folder->watch = watch;

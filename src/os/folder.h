@@ -25,7 +25,7 @@ bool folder_make(struct folder *folder, const char *directory, struct error *err
  * missing, it costs a stat or two for each directory. */
 void folder_restore(struct folder *folder);
 /* Has that done whenever a cleaner strikes, until folder_unwatch(), which must come before `loop` is freed.
- * Call it before the folder and its index are made, and for one folder in a process. It takes SIGWINCH. */
+ * Call it before the folder and its index are made, and for one folder in a process. It takes SIGIO. */
 void folder_watch(struct folder *folder, struct event_base *loop);
 void folder_unwatch(struct folder *folder);
 /* Removes a directory that folder_make() was asked for, with all that was noted for it. */

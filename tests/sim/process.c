@@ -135,6 +135,13 @@ static ssize_t feed(void *ctx, uint32_t world, uint32_t number, const uint8_t *d
     return (ssize_t)taken;
 }
 
+static size_t unread(void *ctx, uint32_t world, uint32_t number)
+{
+    const struct rank *rank = find_rank(ctx, world, number);
+
+    return rank->input_fed - rank->input_read;
+}
+
 static void report_end(void *arg)
 {
     struct rank *rank = arg;
@@ -271,6 +278,7 @@ const struct node_ops process_node_ops = {
     .watch = on_watch,
     .has_output = has_output,
     .feed = feed,
+    .unread = unread,
     .release = release,
     .quit = quit,
 };
