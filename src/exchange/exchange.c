@@ -11,7 +11,7 @@ struct exchange *exchange_new(const struct exchange_ops *ops, void *ctx)
 {
     struct exchange *exchange = xmalloc(sizeof *exchange);
 
-    *exchange = (struct exchange){.ops = *ops, .ctx = ctx, .deadline = MSEC_NEVER};
+    *exchange = (struct exchange){.ops = *ops, .ctx = ctx};
     return exchange;
 }
 
@@ -42,9 +42,11 @@ void exchange_free(struct exchange *exchange)
 {
     if (!exchange)
         return;
-    rounds_clear(exchange);
-    registry_clear(exchange);
+    collectives_clear(exchange);
+    pubsub_clear(exchange);
     map_clear(&exchange->fetches, free);
+    VEC_CLEAR(&exchange->timeouts.heap);
+    map_clear(&exchange->hosts_by_name, NULL);
     map_clear(&exchange->groups, wire_free);
     map_clear(&exchange->named, NULL);
     map_clear(&exchange->worlds, world_free);
@@ -58,11 +60,18 @@ void exchange_add_node(struct exchange *exchange, uint32_t node, const char *nam
 {
     struct host *host = xcalloc(1, sizeof *host);
 
+    host->node = node;
     strv_add(&host->names, name);
     for (size_t i = 0; i < alias_count; i++)
         if (*aliases[i] && strcmp(aliases[i], name) != 0)
             strv_add(&host->names, aliases[i]);
-    host_free(map_put(&exchange->hosts, node, host));
+
+    struct host *old = map_put(&exchange->hosts, node, host);
+    if (old)
+        map_remove_name(&exchange->hosts_by_name, old->names.items[0]);
+    host_free(old);
+    if (!map_get_name(&exchange->hosts_by_name, name))
+        map_put_name(&exchange->hosts_by_name, name, host);
 }
 
 void exchange_node_lost(struct exchange *exchange, uint32_t node, msec_t now)
@@ -73,8 +82,8 @@ void exchange_node_lost(struct exchange *exchange, uint32_t node, msec_t now)
         host->lost = true;
     MAP_EACH (entry, &exchange->worlds)
         idset_remove(&((struct world *)entry->value)->known, node);
-    rounds_node_lost(exchange, node);
-    fetches_fail(exchange, node, ID_NONE);
+    collectives_node_lost(exchange, node);
+    dmodex_fail(exchange, node, ID_NONE);
 }
 
 char *exchange_aliases(const struct exchange *exchange, const World *world)
@@ -122,9 +131,9 @@ void exchange_ranks_ended(struct exchange *exchange, uint32_t id, const struct i
     idset_add_all(&world->ended, ranks);
     world->failed |= lost;
     if (lost && world->spec->recoverable)
-        notices_loss(exchange, world, ranks);
-    registry_ranks_ended(exchange, world, ranks);
-    rounds_ranks_ended(exchange, world, ranks);
+        events_loss(exchange, world, ranks);
+    pubsub_ranks_ended(exchange, world, ranks);
+    collectives_ranks_ended(exchange, world, ranks);
 }
 
 static void drop_groups_of(struct exchange *exchange, const struct world *world)
@@ -147,7 +156,7 @@ static void forget(struct exchange *exchange, struct world *world)
 {
     uint32_t id = world->spec->id;
 
-    fetches_fail(exchange, ID_NONE, id);
+    dmodex_fail(exchange, ID_NONE, id);
     if (!idset_is_empty(&world->known))
         exchange->ops.send(exchange->ctx, &world->known, &(Forget){WIRE(forget), .world = id}.base);
     map_remove_name(&exchange->named, world->spec->name);
@@ -198,7 +207,7 @@ void exchange_world_ended(struct exchange *exchange, uint32_t id, msec_t now)
 
 void exchange_job_ended(struct exchange *exchange, uint32_t job, msec_t now)
 {
-    registry_job_ended(exchange, job);
+    pubsub_job_ended(exchange, job);
 }
 
 static void await_end(struct exchange *exchange, const struct asker *asker, const AwaitEnd *asked)
@@ -213,26 +222,25 @@ static void await_end(struct exchange *exchange, const struct asker *asker, cons
 
 static void serve(struct exchange *exchange, uint32_t node, const Request *request, msec_t now)
 {
-    struct asker asker = {request->id,   request->protocol,
-                          node,          request->world,
-                          request->rank, expire_after(exchange, request->timeout_ms, now)};
+    struct asker asker = {request->id,    request->protocol, node,
+                          request->world, request->rank,     deadline_after(request->timeout_ms, now)};
 
     if (request->what_case == REQUEST__WHAT_GET)
-        fetches_get(exchange, &asker, request->get, request->timeout_ms);
+        dmodex_get(exchange, &asker, request->get, request->timeout_ms);
     else if (request->what_case == REQUEST__WHAT_QUERY)
         queries_answer(exchange, &asker, request->query);
     else if (request->what_case == REQUEST__WHAT_SIGNAL_RANKS)
-        notices_signal(exchange, &asker, request->signal_ranks);
+        events_signal(exchange, &asker, request->signal_ranks);
     else if (request->what_case == REQUEST__WHAT_AWAIT_END)
         await_end(exchange, &asker, request->await_end);
     else if (!map_get(&exchange->worlds, request->world))
         send_outcome(exchange, &asker, OUTCOME__OUTCOME_MEMBER_GONE);
     else if (request->what_case == REQUEST__WHAT_PUBLISH)
-        registry_publish(exchange, &asker, request->publish);
+        pubsub_publish(exchange, &asker, request->publish);
     else if (request->what_case == REQUEST__WHAT_LOOKUP)
-        registry_lookup(exchange, &asker, request->lookup);
+        pubsub_lookup(exchange, &asker, request->lookup);
     else if (request->what_case == REQUEST__WHAT_UNPUBLISH)
-        registry_unpublish(exchange, &asker, request->unpublish);
+        pubsub_unpublish(exchange, &asker, request->unpublish);
     else
         send_outcome(exchange, &asker, OUTCOME__OUTCOME_UNSUPPORTED);
 }
@@ -240,35 +248,30 @@ static void serve(struct exchange *exchange, uint32_t node, const Request *reque
 void exchange_receive(struct exchange *exchange, uint32_t node, const Msg *msg, msec_t now)
 {
     if (msg->body_case == MSG__BODY_ARRIVE)
-        rounds_arrive(exchange, node, msg->arrive, now);
+        collectives_arrive(exchange, node, msg->arrive, now);
     else if (msg->body_case == MSG__BODY_REQUEST)
         serve(exchange, node, msg->request, now);
     else if (msg->body_case == MSG__BODY_FETCHED)
-        fetches_fetched(exchange, msg->fetched);
+        dmodex_fetched(exchange, msg->fetched);
     else if (msg->body_case == MSG__BODY_EVENT)
-        notices_route(exchange, node, msg->event);
+        events_route(exchange, node, msg->event);
 }
 
 void exchange_tick(struct exchange *exchange, msec_t now)
 {
-    if (now < exchange->deadline)
-        return;
-    exchange->deadline = MSEC_NEVER;
-    rounds_tick(exchange, now);
-    registry_tick(exchange, now);
-    fetches_tick(exchange, now);
+    timeouts_run(&exchange->timeouts, exchange, now);
 }
 
 msec_t exchange_deadline(const struct exchange *exchange)
 {
-    return exchange->deadline;
+    return timeouts_next(&exchange->timeouts);
 }
 
 char *exchange_describe_wait(const struct exchange *exchange, uint32_t job, const struct map *arrived)
 {
-    char *text = registry_describe(exchange, job);
+    char *text = pubsub_describe(exchange, job);
 
     if (!text)
-        text = fetches_describe(exchange, job);
-    return text ? text : rounds_describe(exchange, job, arrived);
+        text = dmodex_describe(exchange, job);
+    return text ? text : collectives_describe(exchange, job, arrived);
 }

@@ -8,12 +8,14 @@
 
 struct exchange;
 
-/* Neither may call back into the exchange. */
+/* None may call back into the exchange. */
 struct exchange_ops {
     void (*send)(void *ctx, const struct idset *nodes, const ProtobufCMessage *body);
     /* Others have entered a collective that needs this rank, and it has ended. The round fails, or in a
      * recoverable job goes on without it; the head decides what becomes of the job. */
     void (*missed)(void *ctx, uint32_t world, uint32_t rank);
+    /* Tells the job's user why a collective has failed through no fault of a rank. May be NULL. */
+    void (*explain)(void *ctx, uint32_t job, const char *text);
 };
 
 struct exchange *exchange_new(const struct exchange_ops *ops, void *ctx);

@@ -10,9 +10,12 @@
 /* The name that the user gave counts before the host's own: emulated hosts share one of those. */
 static uint32_t find_node(const struct exchange *exchange, const char *name, uint32_t asking)
 {
+    const struct host *exact = map_get_name(&exchange->hosts_by_name, name);
     uint32_t best = ID_NONE;
     int best_score = 0;
 
+    if (exact && !exact->lost)
+        return exact->node;
     MAP_EACH (entry, &exchange->hosts) {
         const struct host *host = entry->value;
 

@@ -20,19 +20,9 @@ void send_outcome(struct exchange *exchange, const struct asker *asker, Outcome 
     send_reply(exchange, asker, &(Reply){WIRE(reply), .outcome = outcome});
 }
 
-msec_t expire_after(struct exchange *exchange, uint64_t timeout_ms, msec_t now)
+msec_t deadline_after(uint64_t timeout_ms, msec_t now)
 {
-    msec_t deadline = timeout_ms && timeout_ms < MSEC_NEVER / 2 ? now + (msec_t)timeout_ms : MSEC_NEVER;
-
-    exchange->deadline = msec_min(exchange->deadline, deadline);
-    return deadline;
-}
-
-bool has_expired(struct exchange *exchange, msec_t deadline, msec_t now)
-{
-    if (deadline > now)
-        exchange->deadline = msec_min(exchange->deadline, deadline);
-    return deadline <= now;
+    return timeout_ms && timeout_ms < MSEC_NEVER / 2 ? now + (msec_t)timeout_ms : MSEC_NEVER;
 }
 
 const char *host_name(const struct exchange *exchange, uint32_t node)

@@ -68,6 +68,10 @@ void call_arrive(struct pmix_service *service, struct call *call)
     Arrive *arrive = call->message;
 
     call->key = collective_key(arrive->kind, arrive->group, arrive->members, arrive->n_members);
+    if (arrive->data.len > COLLECTIVE_MAX_DATA) {
+        arrive->failure = OUTCOME__OUTCOME_NO_ROOM;
+        arrive->data.len = 0;
+    }
     gates_passed_on(service, call->key, arrive);
     VEC_PUSH(&service->arrivals, call);
     service_send(service, &arrive->base);

@@ -11,6 +11,7 @@ struct entry {
 
 enum gate_state {
     GATE_HOLDING,
+    GATE_EXPIRED, /* while holding; the head has yet to hear of it */
     GATE_GIVEN,   /* to libpmix, which has neither passed it on nor answered */
     GATE_WAITING, /* for a Release of its own */
     GATE_PASSED,  /* on, by libpmix */
@@ -117,8 +118,8 @@ static void gate_free(struct gate *gate)
 static struct gate *find_under_way(const struct pmix_service *service, const char *key)
 {
     VEC_EACH (gate, &service->gates)
-        if ((*gate)->state != GATE_HOLDING && (*gate)->state != GATE_DECIDED &&
-            strcmp((*gate)->key, key) == 0)
+        if ((*gate)->state != GATE_HOLDING && (*gate)->state != GATE_EXPIRED &&
+            (*gate)->state != GATE_DECIDED && strcmp((*gate)->key, key) == 0)
             return *gate;
     return NULL;
 }
@@ -196,9 +197,11 @@ static void advance(struct pmix_service *service)
     for (size_t i = 0; i < service->gates.count;) {
         struct gate *gate = service->gates.items[i];
 
-        if (gate->state == GATE_DECIDED)
+        if (gate->state == GATE_DECIDED || gate->state == GATE_EXPIRED)
             answer_entries(gate);
-        if (!gate->entries.count && gate->state != GATE_WAITING) {
+        if (gate->state == GATE_EXPIRED && !service->closing && !find_under_way(service, gate->key))
+            ask_head(service, gate);
+        if (!gate->entries.count && gate->state != GATE_WAITING && gate->state != GATE_EXPIRED) {
             VEC_REMOVE(&service->gates, i);
             gate_free(gate);
             continue;
@@ -261,6 +264,22 @@ static bool may_leave_caller_out(const struct pmix_service *service, const Arriv
            !has_known_member(service, arrive);
 }
 
+/* Whether this call is for a round that has timed out already. A call without a timeout cannot time out: the
+ * rank has skipped those rounds. */
+static bool is_too_late(struct rank *rank, const Arrive *arrive)
+{
+    if (!rank->missed.count)
+        return false;
+    char *key = collective_key(arrive->kind, arrive->group, arrive->members, arrive->n_members);
+    size_t *rounds = map_get_name(&rank->missed, key);
+    bool late = rounds && arrive->timeout_ms;
+
+    if (!late || --*rounds == 0)
+        free(map_remove_name(&rank->missed, key));
+    free(key);
+    return late;
+}
+
 bool gates_request(struct link *link, enum command command, struct frame *frame)
 {
     struct entry entry = {.link = link, .tag = frame->tag};
@@ -274,6 +293,12 @@ bool gates_request(struct link *link, enum command command, struct frame *frame)
         wire_free(arrive);
         buf_clear(&entry.request);
         return refused;
+    }
+    if (is_too_late(world_rank(link->world, link->rank), arrive)) {
+        link_refuse(link, frame->tag, PMIX_ERR_TIMEOUT);
+        wire_free(arrive);
+        buf_clear(&entry.request);
+        return true;
     }
     msec_t deadline = arrive->timeout_ms ? clock_now() + (msec_t)arrive->timeout_ms : MSEC_NEVER;
     struct gate *gate = find_or_add(link, arrive);
@@ -368,17 +393,36 @@ bool gates_hold(const struct pmix_service *service, const struct world *world, u
     return false;
 }
 
+/* The round fails for the members that are late too: here, and through the head on the other nodes. */
+static void expire(struct pmix_service *service, struct gate *gate)
+{
+    struct members members = local_members(service, gate->arrive);
+
+    gate->state = GATE_EXPIRED;
+    gate->status = PMIX_ERR_TIMEOUT;
+    gate->arrive->failure = OUTCOME__OUTCOME_TIMED_OUT;
+    VEC_EACH (member, &members) {
+        size_t *rounds = map_get_name(&member->rank->missed, gate->key);
+
+        if (member->rank->ended || has_rank(gate, member->world, member->rank->id))
+            continue;
+        if (!rounds) {
+            rounds = xcalloc(1, sizeof *rounds);
+            map_put_name(&member->rank->missed, gate->key, rounds);
+        }
+        ++*rounds;
+    }
+    VEC_CLEAR(&members);
+}
+
 void gates_tick(void *arg)
 {
     struct pmix_service *service = arg;
     msec_t now = clock_now();
 
-    VEC_EACH (gate, &service->gates) {
-        if ((*gate)->state == GATE_HOLDING && (*gate)->deadline <= now) {
-            (*gate)->state = GATE_DECIDED;
-            (*gate)->status = PMIX_ERR_TIMEOUT;
-        }
-    }
+    VEC_EACH (gate, &service->gates)
+        if ((*gate)->state == GATE_HOLDING && (*gate)->deadline <= now)
+            expire(service, *gate);
     advance(service);
 }
 

@@ -16,6 +16,7 @@ struct fetch {
 
 static void got(struct call *call, const Reply *reply)
 {
+    map_remove(&server_service()->gets, (uintptr_t)call->done_arg);
     call_give_data(call, reply->outcome, reply->data);
 }
 
@@ -24,12 +25,11 @@ static void start_get(struct pmix_service *service, struct call *call)
     struct world *world = map_get_name(&service->named, ((Request *)call->message)->get->proc->world);
 
     /* When it learns of a world, libpmix asks again for all that it has asked about it. */
-    MAP_EACH (entry, &service->requests) {
-        if (((struct call *)entry->value)->done_arg == call->done_arg) {
-            call_free(call);
-            return;
-        }
+    if (map_get(&service->gets, (uintptr_t)call->done_arg)) {
+        call_free(call);
+        return;
     }
+    map_put(&service->gets, (uintptr_t)call->done_arg, call);
     call_request(service, call);
     if (world)
         world_register(service, world);
@@ -108,7 +108,9 @@ static void upcall_looked(pmix_status_t status, char *data, size_t size, void *a
 {
     Fetched *seen = arg;
 
-    if (status == PMIX_SUCCESS && size)
+    if (size > COLLECTIVE_MAX_DATA)
+        seen->outcome = OUTCOME__OUTCOME_NO_ROOM;
+    else if (status == PMIX_SUCCESS && size)
         seen->data = (ProtobufCBinaryData){size, xmemdup(data, size)};
     else
         seen->outcome = OUTCOME__OUTCOME_NOT_FOUND;
@@ -182,4 +184,5 @@ void modex_forget(struct pmix_service *service, uint32_t world)
 void modex_clear(struct pmix_service *service)
 {
     map_clear(&service->fetches, fetch_free);
+    map_clear(&service->gets, NULL);
 }

@@ -26,6 +26,7 @@ struct rank {
     uint32_t id;
     struct link *link; /* the newest */
     uint64_t commits;
+    struct map missed; /* by collective_key(): a size_t, the rounds that timed out before it entered them */
     char *children, *children_port; /* of its latest spawn, if that was Open MPI's */
     bool ended;
 };
@@ -130,6 +131,7 @@ struct pmix_service {
 
     uint64_t last_request;
     struct map requests;         /* calls, by Request.id */
+    struct map gets;             /* those of them that fetch values, by `done_arg` */
     VEC(struct call *) arrivals; /* oldest first */
     struct map fetches;          /* by Fetch.id */
     struct alarm *fetch_alarm;

@@ -173,6 +173,7 @@ void world_remove(struct pmix_service *service, struct world *world)
     buf_clear(&world->layout);
     free(world->folder);
     for (size_t i = 0; i < world->rank_count; i++) {
+        map_clear(&world->ranks[i].missed, free);
         free(world->ranks[i].children);
         free(world->ranks[i].children_port);
     }

@@ -7,6 +7,11 @@
 /* Proc.rank for all of a world. */
 #define RANK_ALL UINT32_MAX
 
+/* The most that one collective may gather. */
+enum {
+    COLLECTIVE_MAX_DATA = MSG_MAX_SIZE / 2
+};
+
 /* Sorted by world and rank, with consecutive ranks in one Proc. A zeroed list is empty. */
 struct procs {
     Proc **items;

@@ -49,6 +49,23 @@ times_out() {
 @test "libpmix 4: collectives time out, and the next ones work" { times_out pmix4; }
 @test "libpmix 5: collectives time out, and the next ones work" { times_out pmix5; }
 
+fails_the_late() {
+    need "$1"
+    launch --launcher local -H "$2" "$(program pmix_collectives "$1")" late 4
+    assert_passes
+    assert_silent
+}
+@test "a collective that has timed out fails for a late host too" { fails_the_late pmix4 a:3,b:1; }
+@test "a collective that has timed out fails for a late rank beside a timely one" { fails_the_late pmix5 a:2,b:2; }
+
+@test "a fence that collects too much fails on every host, says why, and the next one works" {
+    need pmix4
+    time_limit 120
+    launch --launcher local -H a:1,b:1,c:1 "$(program pmix_huge_fence pmix4)" 3
+    assert_passes
+    assert_says_once 'fence fails on all ranks.*512'
+}
+
 outlives_a_member() {
     need "$1"
     start --name lossy --recoverable "${HOSTS[@]}" "$(program pmix_collectives "$1")" dies 4
@@ -76,8 +93,10 @@ outlives_a_member() {
 @test "no collective succeeds, or hangs, without a rank that has finalized and left" {
     need pmix4
     launch -n 3 "$(program pmix_collectives pmix4)" leaves 3
+    assert_passes
     refute_says FAIL
     launch "${HOSTS[@]}" "$(program pmix_collectives pmix4)" leaves 4
+    assert_passes
     refute_says FAIL
 }
 

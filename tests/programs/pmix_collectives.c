@@ -1,5 +1,5 @@
 /* A fence, a connect and a group construct that the last rank does not join.
- * Usage: pmix_collectives timeout|dies|never-starts|leaves SIZE */
+ * Usage: pmix_collectives timeout|late|dies|never-starts|leaves SIZE */
 #include <signal.h>
 
 #include "pmix_probe.h"
@@ -87,6 +87,22 @@ static void time_out(void)
     REQUIRE(successes == 4);
 }
 
+/* The last rank makes the same calls as the others, but only after theirs have timed out. */
+static void come_late(void)
+{
+    pmix_info_t second = info_of(PMIX_TIMEOUT, &(int){1}, PMIX_INT);
+    pmix_info_t minute = info_of(PMIX_TIMEOUT, &(int){60}, PMIX_INT);
+    bool is_last = self.rank == job_size - 1;
+
+    if (is_last)
+        await_others();
+    try_all("again", is_last ? &minute : &second, 1);
+    REQUIRE(timeouts == 4);
+    tell_last();
+    try_all("again", &minute, 1);
+    REQUIRE(successes == 4);
+}
+
 static void outlive(bool during)
 {
     pmix_status_t code = PMIX_ERR_PROC_ABORTED_BY_SIG;
@@ -124,6 +140,8 @@ int main(int argc, char **argv)
     REQUIRE(job_size == size);
     if (strcmp(argv[1], "timeout") == 0) {
         time_out();
+    } else if (strcmp(argv[1], "late") == 0) {
+        come_late();
     } else if (strcmp(argv[1], "leaves") != 0) {
         outlive(strcmp(argv[1], "dies") == 0);
     } else if (!is_last) {

@@ -2,6 +2,7 @@
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <time.h>
 
 #include <cmocka.h>
 
@@ -19,7 +20,7 @@ struct sent {
 struct bench {
     struct exchange *exchange;
     VEC(struct sent) sent;
-    size_t taken, misses;
+    size_t taken, misses, explanations;
     uint32_t missed_rank;
     msec_t now;
 };
@@ -40,9 +41,15 @@ static void on_missed(void *ctx, uint32_t world, uint32_t rank)
     bench->missed_rank = rank;
 }
 
+static void on_explain(void *ctx, uint32_t job, const char *text)
+{
+    assert_non_null(strstr(text, "512"));
+    ((struct bench *)ctx)->explanations++;
+}
+
 static int set_up(void **state)
 {
-    static const struct exchange_ops ops = {on_send, on_missed};
+    static const struct exchange_ops ops = {on_send, on_missed, on_explain};
     struct bench *bench = *state = xcalloc(1, sizeof *bench);
 
     bench->exchange = exchange_new(&ops, bench);
@@ -240,6 +247,58 @@ static void a_time_out_ends_one_round_only(void **state)
     take_release(bench, "0-1", OUTCOME__OUTCOME_OK);
 }
 
+static void a_time_out_fails_the_late_nodes_too(void **state)
+{
+    struct bench *bench = *state;
+
+    add_world(bench, WORLD(.id = 1, .job = 1), "012");
+    ARRIVE(bench, 0, MEMBERS(ALL("w1")), .timeout_ms = 500);
+    pass_deadline(bench, 500);
+    take_release(bench, "0", OUTCOME__OUTCOME_TIMED_OUT);
+    assert_null(exchange_describe_wait(bench->exchange, 1, NULL));
+    ARRIVE(bench, 0, MEMBERS(ALL("w1")), .timeout_ms = 500, .data = BYTES("a"));
+    ARRIVE(bench, 1, MEMBERS(ALL("w1")), .timeout_ms = 500, .data = BYTES("x"));
+    take_release(bench, "1", OUTCOME__OUTCOME_TIMED_OUT);
+    ARRIVE(bench, 2, MEMBERS(ALL("w1")), .timeout_ms = 1, .failure = OUTCOME__OUTCOME_TIMED_OUT);
+    take_release(bench, "2", OUTCOME__OUTCOME_TIMED_OUT);
+    ARRIVE(bench, 1, MEMBERS(ALL("w1")), .timeout_ms = 500, .data = BYTES("b"));
+    ARRIVE(bench, 2, MEMBERS(ALL("w1")), .timeout_ms = 500, .data = BYTES("c"));
+    assert_memory_equal(take_release(bench, "0-2", OUTCOME__OUTCOME_OK)->data.data, "abc", 3);
+}
+
+static void too_much_data_fails_every_node_and_is_explained_once(void **state)
+{
+    struct bench *bench = *state;
+    Arrive huge = {WIRE(arrive), .group = "", MEMBERS(ALL("w1")), .data = {COLLECTIVE_MAX_DATA, NULL}};
+    Msg msg = msg_wrap(&huge.base);
+
+    add_world(bench, WORLD(.id = 1, .job = 1), "012");
+    ARRIVE(bench, 0, MEMBERS(ALL("w1")), .data = BYTES("a"));
+    exchange_receive(bench->exchange, 1, &msg, 0);
+    take_release(bench, "0-1", OUTCOME__OUTCOME_NO_ROOM);
+    ARRIVE(bench, 0, MEMBERS(ALL("w1")));
+    ARRIVE(bench, 1, MEMBERS(ALL("w1")));
+    ARRIVE(bench, 2, MEMBERS(ALL("w1")));
+    take_release(bench, "2", OUTCOME__OUTCOME_NO_ROOM);
+    ARRIVE(bench, 2, MEMBERS(ALL("w1")));
+    take_release(bench, "0-2", OUTCOME__OUTCOME_OK);
+    assert_int_equal(bench->explanations, 1);
+}
+
+static void a_failed_round_blames_nobody_who_leaves_after_it(void **state)
+{
+    struct bench *bench = *state;
+
+    add_world(bench, WORLD(.id = 1, .job = 1), "012");
+    ARRIVE(bench, 0, MEMBERS(ALL("w1")), .failure = OUTCOME__OUTCOME_NO_ROOM);
+    take_release(bench, "0", OUTCOME__OUTCOME_NO_ROOM);
+    end_rank(bench, 1, 0, false);
+    end_rank(bench, 1, 1, false);
+    ARRIVE(bench, 2, MEMBERS(ALL("w1")));
+    take_release(bench, "2", OUTCOME__OUTCOME_NO_ROOM);
+    assert_int_equal(bench->misses, 0);
+}
+
 static void jobs_that_meet_are_described_first_and_forgotten_last(void **state)
 {
     struct bench *bench = *state;
@@ -387,6 +446,77 @@ static void every_waiting_lookup_gets_its_answer(void **state)
     take_reply(bench, "2", OUTCOME__OUTCOME_NOT_FOUND);
 }
 
+static void a_name_that_is_read_once_wakes_one_lookup(void **state)
+{
+    struct bench *bench = *state;
+
+    add_world(bench, WORLD(.id = 1, .job = 1), "012");
+    ASK(bench, 1, 1, LOOKUP, LOOKUP(.wait_for = 1));
+    ASK(bench, 1, 2, LOOKUP, .lookup = &(Lookup){WIRE(lookup), LIST(char *, keys, "k", "k"), .wait_for = 2});
+    for (size_t i = 0; i < 2; i++) {
+        ASK(bench, 1, 0, PUBLISH, PUBLISH(.until = PUBLISH__UNTIL__FIRST_READ));
+        take_reply(bench, "0", OUTCOME__OUTCOME_OK);
+        take_reply(bench, i ? "2" : "1", OUTCOME__OUTCOME_OK);
+        assert_quiet(bench);
+    }
+}
+
+static void waits_expire_in_the_order_of_their_deadlines(void **state)
+{
+    struct bench *bench = *state;
+
+    add_world(bench, WORLD(.id = 1, .job = 1), "01");
+    for (uint64_t i = 0; i < 100; i++) {
+        uint64_t ms = 1 + i * 37 % 100;
+
+        ASK(bench, 1, ms % 2, LOOKUP, LOOKUP(.wait_for = 1), .id = ms, .timeout_ms = ms);
+    }
+    end_rank(bench, 1, 1, false);
+    bench->taken += 50;
+    for (msec_t ms = 2; ms <= 100; ms += 2) {
+        pass_deadline(bench, ms);
+        assert_int_equal(take_reply(bench, "0", OUTCOME__OUTCOME_TIMED_OUT)->id, ms);
+    }
+}
+
+/* Has `count` lookups, names and groups outstanding at once. Returns the CPU time. */
+static clock_t cost_of(struct bench *bench, size_t count)
+{
+    clock_t started = clock();
+    char key[32];
+
+    for (unsigned step = 0; step < 4; step++) {
+        for (size_t i = 0; i < count; i++) {
+            Pair pair = {WIRE(pair), .key = key, .value = "v"};
+            Lookup lookup = {WIRE(lookup), LIST(char *, keys, key), .wait_for = 1};
+
+            snprintf(key, sizeof key, "%zu", i);
+            if (step == 0 || step == 2)
+                ASK(bench, 1, 1, LOOKUP, .lookup = &lookup, .timeout_ms = 1 + i);
+            else if (step == 1)
+                ASK(bench, 1, 0, PUBLISH, .publish = &(Publish){WIRE(publish), LIST(Pair *, names, &pair)});
+            else
+                ASK(bench, 1, 0, UNPUBLISH,
+                    .unpublish = &(Unpublish){WIRE(unpublish), LIST(char *, keys, key)});
+            if (step < 2)
+                ARRIVE(bench, step, MEMBERS(ALL("w1")), .kind = ARRIVE__KIND__CONSTRUCT, .group = key);
+        }
+    }
+    assert_int_equal(bench->sent.count - bench->taken, 5 * count);
+    bench->taken = bench->sent.count;
+    return clock() - started;
+}
+
+/* A cost that grew with the square would be 900 times as high. */
+static void the_cost_of_names_and_groups_grows_with_their_number(void **state)
+{
+    struct bench *bench = *state;
+
+    add_world(bench, WORLD(.id = 1, .job = 1), "01");
+    clock_t few = cost_of(bench, 1000);
+    assert_in_range(cost_of(bench, 30000), 0, 150 * few);
+}
+
 static void values_come_from_their_node_or_fail_with_it(void **state)
 {
     struct bench *bench = *state;
@@ -463,6 +593,9 @@ int main(void)
         TEST(an_absent_member_is_blamed_only_after_its_exit),
         TEST(survivors_hear_of_a_loss_and_go_on),
         TEST(a_time_out_ends_one_round_only),
+        TEST(a_time_out_fails_the_late_nodes_too),
+        TEST(too_much_data_fails_every_node_and_is_explained_once),
+        TEST(a_failed_round_blames_nobody_who_leaves_after_it),
         TEST(jobs_that_meet_are_described_first_and_forgotten_last),
         TEST(a_loop_of_spawns_keeps_only_the_latest_children),
         TEST(ten_thousand_nodes_get_one_release),
@@ -470,6 +603,9 @@ int main(void)
         TEST(names_cross_jobs_and_protocols_within_their_range),
         TEST(names_last_as_long_as_they_were_meant_to),
         TEST(every_waiting_lookup_gets_its_answer),
+        TEST(a_name_that_is_read_once_wakes_one_lookup),
+        TEST(waits_expire_in_the_order_of_their_deadlines),
+        TEST(the_cost_of_names_and_groups_grows_with_their_number),
         TEST(values_come_from_their_node_or_fail_with_it),
         TEST(events_go_to_the_other_nodes_of_their_range),
         TEST(hosts_resolve_under_any_name),

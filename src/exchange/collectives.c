@@ -1,4 +1,8 @@
-/* A round is one use of a collective. It waits for every node that has a running member. */
+/* A round is one use of a collective. It waits for every node that has a running member.
+ *
+ * Rounds are numbered by counting: a node sends one Arrive for each, even for one that it has given up on, so
+ * its nth Arrive belongs to the nth round. A round that fails early therefore stays until the late nodes have
+ * arrived and have been told the same. */
 #include "base/buf.h"
 #include "base/words.h"
 #include "exchange/state.h"
@@ -16,9 +20,10 @@ struct round {
     char *key;
     Arrive *first; /* without its data */
     VEC(struct part) parts;
-    struct idset missing, arrived; /* nodes */
+    struct idset missing, arrived; /* nodes; those that have their Release are in neither */
     struct buf data;
-    msec_t deadline;
+    struct timeout timeout;
+    bool released;
     Outcome outcome; /* any but OK and PARTIAL ends the round at once */
 };
 
@@ -26,8 +31,18 @@ enum {
     MAX_MISSING_NAMED = 4
 };
 
-static void round_free(struct round *round)
+static const char *kind_name(Arrive__Kind kind)
 {
+    static const char *const names[] = {"fence",      "barrier",         "connect",
+                                        "disconnect", "group construct", "group destruct"};
+
+    return (size_t)kind < COUNT_OF(names) ? names[kind] : "?";
+}
+
+static void round_free(struct exchange *exchange, struct round *round)
+{
+    index_remove(&exchange->rounds, round->key, round);
+    timeouts_set(&exchange->timeouts, &round->timeout, MSEC_NEVER);
     VEC_EACH (part, &round->parts) {
         idset_clear(&part->ranks);
         idset_clear(&part->absent);
@@ -92,23 +107,6 @@ static void expect_nodes(struct exchange *exchange, struct round *round, const s
         round->outcome = OUTCOME__OUTCOME_MEMBER_GONE;
 }
 
-/* Takes `key`. */
-static struct round *round_open(struct exchange *exchange, char *key, const Arrive *arrive)
-{
-    struct round *round = xcalloc(1, sizeof *round);
-    Arrive bare = *arrive;
-
-    bare.data.len = 0;
-    round->key = key;
-    round->first = wire_copy(&bare);
-    round->deadline = MSEC_NEVER;
-    add_members(exchange, round);
-    VEC_EACH (part, &round->parts)
-        expect_nodes(exchange, round, part);
-    VEC_PUSH(&exchange->rounds, round);
-    return round;
-}
-
 /* Every node learns of every world, and each world stays known while the others' jobs run. */
 static void introduce_worlds(struct exchange *exchange, const struct round *round)
 {
@@ -146,15 +144,24 @@ static void release(struct exchange *exchange, struct round *round)
             wire_free(map_put_name(&exchange->groups, first->group, wire_copy(first)));
         }
     }
-    if (first->kind == ARRIVE__KIND__DESTRUCT)
+    if (first->kind == ARRIVE__KIND__DESTRUCT && !round->released)
         wire_free(map_remove_name(&exchange->groups, first->group));
     if (!idset_is_empty(&round->arrived))
         exchange->ops.send(exchange->ctx, &round->arrived, &message.base);
+    round->released = true;
+    idset_clear(&round->arrived);
+    buf_clear(&round->data);
+    timeouts_set(&exchange->timeouts, &round->timeout, MSEC_NEVER);
+}
+
+static bool has_failed(const struct round *round)
+{
+    return round->outcome != OUTCOME__OUTCOME_OK && round->outcome != OUTCOME__OUTCOME_PARTIAL;
 }
 
 static bool is_decided(const struct round *round)
 {
-    if (round->outcome != OUTCOME__OUTCOME_OK && round->outcome != OUTCOME__OUTCOME_PARTIAL)
+    if (has_failed(round))
         return true;
     VEC_EACH (part, &round->parts)
         if (!idset_is_empty(&part->absent))
@@ -162,19 +169,40 @@ static bool is_decided(const struct round *round)
     return idset_is_empty(&round->missing);
 }
 
-static void release_decided(struct exchange *exchange)
+/* Releases the round if it is decided, and may free it. One that lacks a member need not wait for late nodes:
+ * every later round fails in the same way. */
+static void settle(struct exchange *exchange, struct round *round)
 {
-    for (size_t i = 0; i < exchange->rounds.count;) {
-        struct round *round = exchange->rounds.items[i];
+    if (!is_decided(round))
+        return;
+    release(exchange, round);
+    if (idset_is_empty(&round->missing) || round->outcome == OUTCOME__OUTCOME_MEMBER_GONE ||
+        round->outcome == OUTCOME__OUTCOME_NOT_FOUND)
+        round_free(exchange, round);
+}
 
-        if (is_decided(round)) {
-            release(exchange, round);
-            VEC_REMOVE(&exchange->rounds, i);
-            round_free(round);
-        } else {
-            i++;
-        }
-    }
+static void expire_round(struct exchange *exchange, void *owner)
+{
+    struct round *round = owner;
+
+    round->outcome = OUTCOME__OUTCOME_TIMED_OUT;
+    settle(exchange, round);
+}
+
+static struct round *round_open(struct exchange *exchange, const char *key, const Arrive *arrive)
+{
+    struct round *round = xcalloc(1, sizeof *round);
+    Arrive bare = *arrive;
+
+    bare.data.len = 0;
+    round->key = xstrdup(key);
+    round->first = wire_copy(&bare);
+    round->timeout = (struct timeout){.expire = expire_round, .owner = round, .deadline = MSEC_NEVER};
+    add_members(exchange, round);
+    VEC_EACH (part, &round->parts)
+        expect_nodes(exchange, round, part);
+    index_add(&exchange->rounds, key, round);
+    return round;
 }
 
 static void mark_partial(struct round *round)
@@ -193,32 +221,76 @@ static void note_absent(struct exchange *exchange, struct round *round, const Pr
         idset_add(&part->absent, absent->rank);
 }
 
-void rounds_arrive(struct exchange *exchange, uint32_t node, const Arrive *arrive, msec_t now)
+static void explain_no_room(struct exchange *exchange, const struct round *round)
+{
+    char *text = xasprintf("a %s fails on all ranks: the values that it collects exceed %s\n"
+                           "put less before it or, with PMIx, leave out PMIX_COLLECT_DATA: values are then "
+                           "fetched on demand",
+                           kind_name(round->first->kind), words_size(COLLECTIVE_MAX_DATA).text);
+    struct idset jobs = {0};
+
+    VEC_EACH (part, &round->parts) {
+        const struct world *world = map_get(&exchange->worlds, part->world);
+
+        if (world && exchange->ops.explain)
+            idset_add(&jobs, world->spec->job);
+    }
+    IDSET_EACH (job, &jobs)
+        exchange->ops.explain(exchange->ctx, job, text);
+    idset_clear(&jobs);
+    free(text);
+}
+
+static void contribute(struct exchange *exchange, struct round *round, const Arrive *arrive, msec_t now)
+{
+    msec_t deadline = deadline_after(arrive->timeout_ms, now);
+
+    if (deadline < round->timeout.deadline)
+        timeouts_set(&exchange->timeouts, &round->timeout, deadline);
+    if (arrive->absent)
+        note_absent(exchange, round, arrive->absent);
+    if (arrive->failure)
+        round->outcome = arrive->failure;
+    else if (round->data.size + arrive->data.len > COLLECTIVE_MAX_DATA)
+        round->outcome = OUTCOME__OUTCOME_NO_ROOM;
+    else if (arrive->data.len)
+        buf_add(&round->data, arrive->data.data, arrive->data.len);
+    if (round->outcome == OUTCOME__OUTCOME_NO_ROOM)
+        explain_no_room(exchange, round);
+}
+
+/* The oldest that lacks the node, or NULL. A call without a timeout cannot time out: its ranks have skipped
+ * the rounds that did. */
+static struct round *find_round(struct exchange *exchange, const char *key, uint32_t node, bool has_timeout)
+{
+    MAP_EACH (entry, index_get(&exchange->rounds, key)) {
+        struct round *round = entry->value;
+
+        if (!idset_has(&round->missing, node))
+            continue;
+        if (has_timeout || round->outcome != OUTCOME__OUTCOME_TIMED_OUT)
+            return round;
+        idset_remove(&round->missing, node);
+        settle(exchange, round);
+    }
+    return NULL;
+}
+
+void collectives_arrive(struct exchange *exchange, uint32_t node, const Arrive *arrive, msec_t now)
 {
     char *key = collective_key(arrive->kind, arrive->group, arrive->members, arrive->n_members);
-    struct round *round = NULL;
+    struct round *round = find_round(exchange, key, node, arrive->timeout_ms > 0);
 
-    VEC_EACH (open, &exchange->rounds)
-        if (!round && idset_has(&(*open)->missing, node) && strcmp((*open)->key, key) == 0)
-            round = *open;
-    if (round)
-        free(key);
-    else
+    if (!round)
         round = round_open(exchange, key, arrive);
-
+    free(key);
     /* A node whose members have all ended since they entered must not count toward the next round. */
     if (!idset_remove(&round->missing, node) && round->outcome == OUTCOME__OUTCOME_OK)
         round->outcome = OUTCOME__OUTCOME_MEMBER_GONE;
     idset_add(&round->arrived, node);
-    round->deadline = msec_min(round->deadline, expire_after(exchange, arrive->timeout_ms, now));
-    if (arrive->absent)
-        note_absent(exchange, round, arrive->absent);
-    if (round->data.size + arrive->data.len > MSG_MAX_SIZE / 2)
-        round->outcome = OUTCOME__OUTCOME_NO_ROOM;
-    else if (arrive->data.len)
-        buf_add(&round->data, arrive->data.data, arrive->data.len);
-    if (is_decided(round))
-        release_decided(exchange);
+    if (!has_failed(round))
+        contribute(exchange, round, arrive, now);
+    settle(exchange, round);
 }
 
 static bool has_running_member(const struct exchange *exchange, const struct round *round, uint32_t node)
@@ -247,6 +319,11 @@ static void member_ended(struct exchange *exchange, struct round *round, const s
 
     if (!part || !idset_has(&part->ranks, rank) || round->outcome == OUTCOME__OUTCOME_MEMBER_GONE)
         return;
+    if (round->released) {
+        if (idset_has(&round->missing, node) && !has_running_member(exchange, round, node))
+            idset_remove(&round->missing, node);
+        return;
+    }
     if (!idset_remove(&part->absent, rank) && !idset_has(&round->missing, node))
         return; /* it had entered */
     exchange->ops.missed(exchange->ctx, world->spec->id, rank);
@@ -259,33 +336,30 @@ static void member_ended(struct exchange *exchange, struct round *round, const s
         idset_remove(&round->missing, node);
 }
 
-void rounds_ranks_ended(struct exchange *exchange, const struct world *world, const struct idset *ranks)
+void collectives_ranks_ended(struct exchange *exchange, const struct world *world, const struct idset *ranks)
 {
-    VEC_EACH (round, &exchange->rounds)
-        IDSET_EACH (rank, ranks)
-            member_ended(exchange, *round, world, rank);
-    release_decided(exchange);
+    MAP_EACH (collective, &exchange->rounds) {
+        MAP_EACH (entry, (struct map *)collective->value) {
+            IDSET_EACH (rank, ranks)
+                member_ended(exchange, entry->value, world, rank);
+            settle(exchange, entry->value);
+        }
+    }
 }
 
-void rounds_node_lost(struct exchange *exchange, uint32_t node)
+void collectives_node_lost(struct exchange *exchange, uint32_t node)
 {
-    VEC_EACH (round, &exchange->rounds)
-        idset_remove(&(*round)->arrived, node);
+    MAP_EACH (collective, &exchange->rounds)
+        MAP_EACH (entry, (struct map *)collective->value)
+            idset_remove(&((struct round *)entry->value)->arrived, node);
 }
 
-void rounds_tick(struct exchange *exchange, msec_t now)
+void collectives_clear(struct exchange *exchange)
 {
-    VEC_EACH (round, &exchange->rounds)
-        if (has_expired(exchange, (*round)->deadline, now))
-            (*round)->outcome = OUTCOME__OUTCOME_TIMED_OUT;
-    release_decided(exchange);
-}
-
-void rounds_clear(struct exchange *exchange)
-{
-    VEC_EACH (round, &exchange->rounds)
-        round_free(*round);
-    VEC_CLEAR(&exchange->rounds);
+    MAP_EACH (collective, &exchange->rounds)
+        MAP_EACH (entry, (struct map *)collective->value)
+            round_free(exchange, entry->value);
+    map_clear(&exchange->rounds, NULL);
 }
 
 struct tally {
@@ -316,16 +390,14 @@ static void count_missing(const struct exchange *exchange, const struct part *pa
 /* NULL if nobody is missing. */
 static char *describe_tally(Arrive__Kind kind, struct tally *tally)
 {
-    static const char *const kinds[] = {"fence",      "barrier",         "connect",
-                                        "disconnect", "group construct", "group destruct"};
     char *text = NULL;
 
     if (tally->missing > MAX_MISSING_NAMED)
         buf_printf(&tally->names, " and %zu more", tally->missing - MAX_MISSING_NAMED);
     if (tally->missing)
-        text = xasprintf("%s: %zu of %zu rank%s; missing %s",
-                         (size_t)kind < COUNT_OF(kinds) ? kinds[kind] : "?", tally->members - tally->missing,
-                         tally->members, plural(tally->members), buf_text(&tally->names));
+        text =
+            xasprintf("%s: %zu of %zu rank%s; missing %s", kind_name(kind), tally->members - tally->missing,
+                      tally->members, plural(tally->members), buf_text(&tally->names));
     buf_clear(&tally->names);
     return text;
 }
@@ -341,16 +413,20 @@ static bool involves_job(const struct exchange *exchange, const struct round *ro
     return false;
 }
 
-char *rounds_describe(const struct exchange *exchange, uint32_t job, const struct map *arrived)
+char *collectives_describe(const struct exchange *exchange, uint32_t job, const struct map *arrived)
 {
     struct tally tally = {0};
 
-    VEC_EACH (round, &exchange->rounds) {
-        if (!involves_job(exchange, *round, job))
-            continue;
-        VEC_EACH (part, &(*round)->parts)
-            count_missing(exchange, part, &(*round)->missing, arrived, &tally);
-        return describe_tally((*round)->first->kind, &tally);
+    MAP_EACH (collective, &exchange->rounds) {
+        MAP_EACH (entry, (struct map *)collective->value) {
+            const struct round *round = entry->value;
+
+            if (round->released || !involves_job(exchange, round, job))
+                continue;
+            VEC_EACH (part, &round->parts)
+                count_missing(exchange, part, &round->missing, arrived, &tally);
+            return describe_tally(round->first->kind, &tally);
+        }
     }
     /* No node is complete yet, so the head knows only who waits. */
     MAP_EACH (entry, &exchange->worlds) {

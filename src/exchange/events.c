@@ -22,7 +22,7 @@ static void add_nodes_of(const struct exchange *exchange, const Proc *proc, stru
 }
 
 /* The node that raised it has told its own ranks already. */
-void notices_route(struct exchange *exchange, uint32_t origin, const Event *event)
+void events_route(struct exchange *exchange, uint32_t origin, const Event *event)
 {
     struct idset nodes = {0};
 
@@ -42,7 +42,7 @@ void notices_route(struct exchange *exchange, uint32_t origin, const Event *even
     idset_clear(&nodes);
 }
 
-void notices_loss(struct exchange *exchange, struct world *world, const struct idset *ranks)
+void events_loss(struct exchange *exchange, struct world *world, const struct idset *ranks)
 {
     Gone *gone = wire_new(&gone__descriptor);
 
@@ -81,7 +81,7 @@ static void signal_proc(struct exchange *exchange, const Proc *target, uint32_t 
     wire_free(message);
 }
 
-void notices_signal(struct exchange *exchange, const struct asker *asker, const SignalRanks *asked)
+void events_signal(struct exchange *exchange, const struct asker *asker, const SignalRanks *asked)
 {
     bool all_exist = true;
 
