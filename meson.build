@@ -28,8 +28,6 @@ libraries = [
 foreach name, version : {'pmix': '>=4.2', 'openssl': '>=3.0', 'libdw': '>=0.170'}
   libraries += dependency(name, version: version, include_type: 'system').partial_dependency(compile_args: true, includes: true)
 endforeach
-# libpmix's private headers name its public ones as "include/pmix_server.h".
-libraries += declare_dependency(compile_args: ['-idirafter', dependency('pmix').get_variable('includedir') / '..'])
 
 schemas = []
 outputs = []
@@ -51,7 +49,9 @@ core = declare_dependency(
   link_with: static_library('tutti', sources, generated, include_directories: include, dependencies: libraries),
   sources: generated_headers, dependencies: libraries, include_directories: include)
 
-product = [executable('tutti', 'src/cli/main.c', dependencies: core, export_dynamic: true, install: true)]
+exported = 'src/pmix/exported.list'
+product = [executable('tutti', 'src/cli/main.c', dependencies: core, install: true, link_depends: exported,
+  link_args: '-Wl,--dynamic-list=' + meson.current_source_dir() / exported)]
 
 # A folder of commands for each dialect, for users to put on PATH. tutti takes its dialect from the names in the chain
 # of links, so Hydra's mpirun and mpiexec lead through mpiexec.hydra.

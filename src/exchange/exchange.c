@@ -52,6 +52,7 @@ void exchange_free(struct exchange *exchange)
     map_clear(&exchange->worlds, world_free);
     map_clear(&exchange->hosts, host_free);
     VEC_CLEAR(&exchange->kept);
+    idset_clear(&exchange->warned);
     free(exchange);
 }
 
@@ -208,6 +209,7 @@ void exchange_world_ended(struct exchange *exchange, uint32_t id, msec_t now)
 void exchange_job_ended(struct exchange *exchange, uint32_t job, msec_t now)
 {
     pubsub_job_ended(exchange, job);
+    idset_remove(&exchange->warned, job);
 }
 
 static void await_end(struct exchange *exchange, const struct asker *asker, const AwaitEnd *asked)
@@ -218,6 +220,17 @@ static void await_end(struct exchange *exchange, const struct asker *asker, cons
         VEC_PUSH(&world->awaiting, *asker);
     else
         send_end(exchange, asker, world);
+}
+
+/* Every host of a job may have the same to say. */
+static void warn_once(struct exchange *exchange, const struct asker *asker, const char *text)
+{
+    uint32_t job = ((struct world *)map_get(&exchange->worlds, asker->world))->spec->job;
+
+    if (!idset_has(&exchange->warned, job) && exchange->ops.explain)
+        exchange->ops.explain(exchange->ctx, job, text);
+    idset_add(&exchange->warned, job);
+    send_outcome(exchange, asker, OUTCOME__OUTCOME_OK);
 }
 
 static void serve(struct exchange *exchange, uint32_t node, const Request *request, msec_t now)
@@ -241,6 +254,8 @@ static void serve(struct exchange *exchange, uint32_t node, const Request *reque
         pubsub_lookup(exchange, &asker, request->lookup);
     else if (request->what_case == REQUEST__WHAT_UNPUBLISH)
         pubsub_unpublish(exchange, &asker, request->unpublish);
+    else if (request->what_case == REQUEST__WHAT_WARNING)
+        warn_once(exchange, &asker, request->warning);
     else
         send_outcome(exchange, &asker, OUTCOME__OUTCOME_UNSUPPORTED);
 }

@@ -14,7 +14,7 @@ struct exchange_ops {
     /* Others have entered a collective that needs this rank, and it has ended. The round fails, or in a
      * recoverable job goes on without it; the head decides what becomes of the job. */
     void (*missed)(void *ctx, uint32_t world, uint32_t rank);
-    /* Tells the job's user why a collective has failed through no fault of a rank. May be NULL. */
+    /* Tells the job's user something, such as why a collective has failed. May be NULL. */
     void (*explain)(void *ctx, uint32_t job, const char *text);
 };
 

@@ -53,6 +53,8 @@ struct exchange {
 
     struct map fetches; /* by id */
     uint64_t last_fetch;
+
+    struct idset warned; /* jobs */
 };
 
 /* state.c */

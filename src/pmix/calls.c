@@ -1,5 +1,4 @@
-/* Carries upcalls from libpmix's thread to the head, and the answers back. */
-#include "pmix/state.h"
+#include "pmix/service_state.h"
 
 struct call *call_new(void (*start)(struct pmix_service *, struct call *), const pmix_proc_t *caller,
                       void *message, void *done_arg)
@@ -41,26 +40,27 @@ pmix_status_t call_post(struct call *call)
 
 void call_request(struct pmix_service *service, struct call *call)
 {
-    const struct world *world = map_get_name(&service->named, call->caller.nspace);
+    const struct served_world *world = map_get_name(&service->named, call->caller.nspace);
     Request *request = call->message;
 
-    request->id = ++service->last_request;
+    request->id = ++service->calls.last_request;
     request->protocol = PROTOCOL__PROTOCOL_PMIX;
     request->world = world ? world->spec->id : 0;
     request->rank = call->caller.rank;
-    map_put(&service->requests, request->id, call);
+    map_put(&service->calls.requests, request->id, call);
     service_send(service, &request->base);
 }
 
 void calls_reply(struct pmix_service *service, const Reply *reply)
 {
     struct call *call =
-        reply->protocol == PROTOCOL__PROTOCOL_PMIX ? map_remove(&service->requests, reply->id) : NULL;
+        reply->protocol == PROTOCOL__PROTOCOL_PMIX ? map_remove(&service->calls.requests, reply->id) : NULL;
 
-    if (call) {
+    if (!call)
+        return;
+    if (call->replied)
         call->replied(call, reply);
-        call_free(call);
-    }
+    call_free(call);
 }
 
 void call_arrive(struct pmix_service *service, struct call *call)
@@ -72,8 +72,8 @@ void call_arrive(struct pmix_service *service, struct call *call)
         arrive->failure = OUTCOME__OUTCOME_NO_ROOM;
         arrive->data.len = 0;
     }
-    gates_passed_on(service, call->key, arrive);
-    VEC_PUSH(&service->arrivals, call);
+    local_collectives_passed_on(service, call->key, arrive);
+    VEC_PUSH(&service->calls.arrivals, call);
     service_send(service, &arrive->base);
 }
 
@@ -81,14 +81,14 @@ void calls_release(struct pmix_service *service, const Release *release)
 {
     char *key = collective_key(release->kind, release->group, release->members, release->n_members);
 
-    for (size_t i = 0; i < service->arrivals.count; i++) {
-        struct call *call = service->arrivals.items[i];
+    for (size_t i = 0; i < service->calls.arrivals.count; i++) {
+        struct call *call = service->calls.arrivals.items[i];
 
         if (strcmp(call->key, key) == 0) {
-            VEC_REMOVE(&service->arrivals, i);
+            VEC_REMOVE(&service->calls.arrivals, i);
             if (call->released)
                 call->released(call, release);
-            gates_released(service, key, release);
+            local_collectives_released(service, key, release);
             call_free(call);
             break;
         }
@@ -123,8 +123,8 @@ void call_give_infos(struct call *call, pmix_status_t status, struct infos *resu
 
 void calls_clear(struct pmix_service *service)
 {
-    map_clear(&service->requests, call_free);
-    VEC_EACH (call, &service->arrivals)
+    map_clear(&service->calls.requests, call_free);
+    VEC_EACH (call, &service->calls.arrivals)
         call_free(*call);
-    VEC_CLEAR(&service->arrivals);
+    VEC_CLEAR(&service->calls.arrivals);
 }

@@ -1,12 +1,10 @@
-/* Fences, connections and groups: from a rank's request or libpmix's upcall to an Arrive, and back. */
-#include "pmix/state.h"
+#include "pmix/service_state.h"
 
 /* Newer than the oldest headers. Such a group has members that its other members do not name. */
 #define GROUP_BOOTSTRAP "pmix.grp.btstrp"
 
-/* Takes `members`. */
-static Arrive *arrive_new(Arrive__Kind kind, const char *group, struct procs members, const pmix_info_t *info,
-                          size_t info_count)
+Arrive *arrive_new(Arrive__Kind kind, const char *group, struct procs members, const pmix_info_t *info,
+                   size_t info_count)
 {
     Arrive *arrive = wire_new(&arrive__descriptor);
 
@@ -23,144 +21,35 @@ static bool has_open_membership(const pmix_info_t *info, size_t count)
     return info_find(info, count, GROUP_BOOTSTRAP) || info_find(info, count, PMIX_GROUP_ADD_MEMBERS);
 }
 
-static bool kind_of(enum command command, Arrive__Kind *kind)
-{
-    static const struct {
-        enum command command;
-        Arrive__Kind kind;
-    } kinds[] = {{COMMAND_FENCE, ARRIVE__KIND__FENCE},
-                 {COMMAND_CONNECT, ARRIVE__KIND__CONNECT},
-                 {COMMAND_DISCONNECT, ARRIVE__KIND__DISCONNECT},
-                 {COMMAND_CONSTRUCT, ARRIVE__KIND__CONSTRUCT},
-                 {COMMAND_DESTRUCT, ARRIVE__KIND__DESTRUCT}};
-
-    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        if (kinds[i].command == command) {
-            *kind = kinds[i].kind;
-            return true;
-        }
-    }
-    return false;
-}
-
-/* Writes the request anew, with these members in place of what has been read after the first `prefix` bytes.
- */
-static void rewrite(const struct frame *frame, size_t prefix, const pmix_proc_t *procs, size_t count,
-                    struct buf *request)
-{
-    const pmix_data_buffer_t *body = &frame->body;
-    struct buf anew = {0};
-
-    buf_add(&anew, body->base_ptr, prefix);
-    write_values(&anew, &count, 1, PMIX_SIZE);
-    write_values(&anew, procs, count, PMIX_PROC);
-    buf_add(&anew, body->unpack_ptr, body->pack_ptr - body->unpack_ptr);
-    buf_clear(request);
-    frame_wrap(request, frame->tag, &anew);
-}
-
-/* A client before version 5 names no members in a destruct, and a newer server wants them. */
-static void add_members(const struct frame *frame, const Arrive *group, struct buf *request)
-{
-    size_t count;
-    pmix_proc_t *procs = to_pmix_procs(group->members, group->n_members, &count);
-
-    rewrite(frame, frame->body.unpack_ptr - frame->body.base_ptr, procs, count, request);
-    free(procs);
-}
-
-/* Reads the members, and writes the request anew if it names a group, or a member twice. libpmix
- * would wait without end in either case. Open MPI names each twice to disconnect a merged communicator. */
-static bool read_members(const struct pmix_service *service, enum command command, struct frame *frame,
-                         struct procs *members, struct buf *request)
-{
-    pmix_data_buffer_t *body = &frame->body, ahead = *body;
-    size_t prefix = body->unpack_ptr - body->base_ptr, listed, count;
-
-    if (!read_count(&ahead, &listed) || !read_procs(body, members))
-        return false;
-    bool expanded = command < COMMAND_CONSTRUCT && groups_expand(service, members);
-    pmix_proc_t *procs = to_pmix_procs(members->items, members->count, &count);
-
-    if (expanded || count != listed)
-        rewrite(frame, prefix, procs, count, request);
-    free(procs);
-    return true;
-}
-
 static bool spans_worlds(const Arrive *arrive)
 {
     return arrive->n_members &&
            strcmp(arrive->members[0]->world, arrive->members[arrive->n_members - 1]->world) != 0;
 }
 
-static bool is_all_here(const struct pmix_service *service, const Arrive *arrive)
+bool collective_is_one_local_world(const struct pmix_service *service, const Arrive *arrive)
 {
-    const struct world *world =
-        arrive->n_members ? map_get_name(&service->named, arrive->members[0]->world) : NULL;
+    const struct served_world *world = arrive->n_members ? collective_world_at(service, arrive, 0) : NULL;
 
-    return world && world->rank_count == world->spec->size;
+    return world && !spans_worlds(arrive) && world->rank_count == world->spec->size;
 }
 
-static void hide_key(struct buf *request, const char *key)
+struct served_world *collective_world_at(const struct pmix_service *service, const Arrive *arrive,
+                                         size_t index)
 {
-    char *found = memmem(request->data, request->size, key, strlen(key) + 1);
+    const char *name = arrive->members[index]->world;
+    bool is_first = index == 0 || strcmp(name, arrive->members[index - 1]->world) != 0;
 
-    if (found)
-        *found = '_';
+    return is_first ? map_get_name(&service->named, name) : NULL;
 }
 
-/* libpmix's own timers go on after it has passed a collective on, and then end it twice. And it loses memory
- * when it collects values, which a world on one node has no use for. */
-static void hide_keys(const struct pmix_service *service, const Arrive *arrive, struct buf *request)
-{
-    if (arrive->timeout_ms)
-        hide_key(request, PMIX_TIMEOUT);
-    if (arrive->kind == ARRIVE__KIND__FENCE && !spans_worlds(arrive) && is_all_here(service, arrive))
-        hide_key(request, PMIX_COLLECT_DATA);
-}
-
-Arrive *collective_read(const struct link *link, enum command command, struct frame *frame,
-                        struct buf *request)
-{
-    struct procs members = {0};
-    struct infos info = {0};
-    Arrive *arrive = NULL;
-    char *group = NULL;
-    Arrive__Kind kind;
-
-    if (!kind_of(command, &kind) ||
-        (command >= COMMAND_CONSTRUCT && (!read_value(&frame->body, &group, PMIX_STRING) || !group)))
-        return NULL;
-    buf_add(request, frame->data, frame->size);
-    if (command == COMMAND_DESTRUCT && link->major < 5) { /* it names only the group */
-        const Arrive *constructed = map_get_name(&link->service->groups, group);
-
-        if (constructed && groups_need_translating(link))
-            add_members(frame, constructed, request);
-        if (constructed && read_infos(&frame->body, &info)) {
-            arrive = wire_copy(constructed);
-            arrive->kind = kind;
-            arrive->timeout_ms = info_timeout_ms(info.items, info.count);
-        }
-    } else if (read_members(link->service, command, frame, &members, request)) {
-        read_infos(&frame->body, &info);
-        arrive = arrive_new(kind, group, members, info.items, info.count);
-    }
-    if (arrive)
-        hide_keys(link->service, arrive, request);
-    infos_clear(&info);
-    free(group);
-    return arrive;
-}
-
-/* Values in a fence over several worlds would be filed under the wrong ranks, so they are fetched on demand.
- * Those of a world on one node need not travel. */
+/* libpmix 4.2 and 5.0 file the values of a fence over several worlds under the wrong ranks, so they are
+ * fetched on demand. Those of a world on one node need not travel. */
 static void start_fence(struct pmix_service *service, struct call *call)
 {
     Arrive *arrive = call->message;
 
-    if (spans_worlds(arrive) || is_all_here(service, arrive))
+    if (spans_worlds(arrive) || collective_is_one_local_world(service, arrive))
         arrive->data.len = 0;
     call_arrive(service, call);
 }
@@ -300,7 +189,8 @@ static pmix_status_t upcall_group(pmix_group_operation_t operation, char group[]
         done(PMIX_ERR_NOT_SUPPORTED, NULL, 0, arg, NULL, NULL); /* returning it would answer one rank only */
         return PMIX_SUCCESS;
     }
-    /* Version 5 would pass this on a second time, and then end it twice. The gate tells the head. */
+    /* Version 5 would pass this on a second time, and then end it twice. local_collective.c tells the head.
+     */
     if (kind == ARRIVE__KIND__DESTRUCT && info_find(info, info_count, PMIX_GROUP_LOCAL_ONLY))
         return PMIX_OPERATION_SUCCEEDED;
     Arrive *arrive = arrive_new(kind, group, from_pmix_procs(procs, count), info, info_count);

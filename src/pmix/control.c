@@ -1,12 +1,12 @@
-/* What a rank asks of its launcher for itself: to finalize, abort, log, clean up, or signal other ranks. */
+/* What a rank asks of its launcher for itself: to finalize, abort, log, or signal other ranks. */
 #include <signal.h>
 
-#include "pmix/state.h"
+#include "pmix/service_state.h"
 
 static void start_finalize(struct pmix_service *service, struct call *call)
 {
-    const struct world *world = map_get_name(&service->named, call->caller.nspace);
-    const struct rank *rank = world ? world_rank(world, call->caller.rank) : NULL;
+    const struct served_world *world = map_get_name(&service->named, call->caller.nspace);
+    const struct served_rank *rank = world ? world_rank(world, call->caller.rank) : NULL;
 
     if (rank && !rank->ended)
         service_send(service, &(Phase){WIRE(phase), .world = world->spec->id, .rank = rank->id,
@@ -27,7 +27,7 @@ static pmix_status_t upcall_finalize(const pmix_proc_t *caller, void *object, pm
 
 static void start_abort(struct pmix_service *service, struct call *call)
 {
-    const struct world *world = map_get_name(&service->named, call->caller.nspace);
+    const struct served_world *world = map_get_name(&service->named, call->caller.nspace);
     Abort *message = call->message;
 
     if (world) {
@@ -51,8 +51,8 @@ static pmix_status_t upcall_abort(const pmix_proc_t *caller, void *object, int c
 
 static void write_log(struct pmix_service *service, const pmix_proc_t *caller, int stream, const char *text)
 {
-    const struct world *world = map_get_name(&service->named, caller->nspace);
-    const struct rank *rank = world ? world_rank(world, caller->rank) : NULL;
+    const struct served_world *world = map_get_name(&service->named, caller->nspace);
+    const struct served_rank *rank = world ? world_rank(world, caller->rank) : NULL;
 
     if (rank && !rank->ended)
         service->config.log(service->config.ctx, world->spec->id, rank->id, stream, text);
@@ -79,35 +79,6 @@ static void upcall_log(const pmix_proc_t *caller, const pmix_info_t data[], size
             infos_add_copy(&call->kept, &data[i]);
     call->done.op = done;
     call_post(call);
-}
-
-/* libpmix removes these itself and keeps them from its host, so they would outlive a node that is killed. */
-void control_note_cleanup(struct link *link, pmix_data_buffer_t *request)
-{
-    const struct pmix_service_config *config = &link->service->config;
-    struct procs targets = {0};
-    struct infos asked = {0};
-
-    if (read_procs(request, &targets) && read_infos(request, &asked) &&
-        !info_find(asked.items, asked.count, PMIX_CLEANUP_IGNORE) &&
-        !info_find(asked.items, asked.count, PMIX_CLEANUP_LEAVE_TOPDIR) && link->world->running) {
-        bool recursive = info_number(info_find(asked.items, asked.count, PMIX_CLEANUP_RECURSIVE), 0);
-
-        VEC_EACH (info, &asked) {
-            bool is_folder = info_is(info, PMIX_REGISTER_CLEANUP_DIR);
-            struct strv paths = {0};
-
-            if ((is_folder || info_is(info, PMIX_REGISTER_CLEANUP)) && info_text(info))
-                strv_split(&paths, info_text(info), ",");
-            for (size_t i = 0; i < paths.count; i++)
-                if (*paths.items[i] == '/' && !starts_with(paths.items[i], link->world->here.shm_folder))
-                    config->remove_later(config->ctx, link->world->spec->id, paths.items[i],
-                                         is_folder && recursive);
-            strv_clear(&paths);
-        }
-    }
-    procs_clear(&targets);
-    infos_clear(&asked);
 }
 
 /* 0 if the directive asks for none. */

@@ -2,20 +2,20 @@
 #include <inttypes.h>
 #include <pmix_version.h>
 
-#include "pmix/state.h"
+#include "pmix/service_state.h"
 
 /* Names the parameters that tutti has set and the user has not, so that a job which a rank starts or spawns
  * gets its own. Open MPI hands a spawned job only the variables that begin like this one. */
 #define OUR_PARAMETERS "OMPI_MCA_tutti_defaults"
 
-static void add_pmix(const struct pmix_service *service, const struct world *world, uint32_t rank,
+static void add_pmix(const struct pmix_service *service, const struct served_world *world, uint32_t rank,
                      struct strv *env)
 {
     static const char *const generations[] = {"41", "4", "3", "21", "2"};
     uint32_t built_for = LIBPMIX_VERSION(PMIX_VERSION_MAJOR, PMIX_VERSION_MINOR, PMIX_VERSION_RELEASE);
 
     env_put(env, "PMIX_GDS_MODULE=hash");
-    if (service->shared_store) {
+    if (service->server.shared_store) {
         pmix_proc_t proc = to_pmix_proc(world->spec->name, rank);
         struct strv made = server_fork_env(&proc);
 
@@ -27,12 +27,12 @@ static void add_pmix(const struct pmix_service *service, const struct world *wor
     env_putf(env, "PMIX_RANK=%u", rank);
     for (size_t i = 0; i < COUNT_OF(generations); i++)
         env_putf(env, "PMIX_SERVER_URI%s=" SERVER_NAME ".%u;tcp4://127.0.0.1:%u", generations[i],
-                 service->config.node, service->port);
+                 service->config.node, service->proxy.port);
     env_put(env, "PMIX_SECURITY_MODE=native");
     env_put(env, "PMIX_BFROP_BUFFER_TYPE=PMIX_BFROP_BUFFER_NON_DESC");
     env_putf(env, "PMIX_HOSTNAME=%s", service->config.host);
     env_putf(env, "PMIX_VERSION=%s",
-             libpmix_version_words(service->version ? service->version : built_for).text);
+             libpmix_version_words(service->library.version ? service->library.version : built_for).text);
     env_putf(env, "PMIX_SERVER_TMPDIR=%s", service->config.folder);
     env_putf(env, "PMIX_SYSTEM_TMPDIR=%s", service->config.folder);
 }
@@ -68,7 +68,7 @@ static char *fabric_key(const char *world_name)
                      hash_bytes(world_name + 1, pool ? pool - 1 : 0));
 }
 
-static void add_open_mpi(const struct world *world, struct strv *env)
+static void add_open_mpi(const struct served_world *world, struct strv *env)
 {
     static const char *const shared_files[] = {"btl_vader_backing_directory", "btl_sm_backing_directory",
                                                "osc_sm_backing_directory", "osc_rdma_backing_directory"};
@@ -92,7 +92,7 @@ static void add_open_mpi(const struct world *world, struct strv *env)
 
 void pmix_service_rank_env(struct pmix_service *service, uint32_t id, uint32_t rank, struct strv *env)
 {
-    const struct world *world = map_get(&service->worlds, id);
+    const struct served_world *world = map_get(&service->worlds, id);
 
     add_pmix(service, world, rank, env);
     add_open_mpi(world, env);

@@ -1,17 +1,17 @@
-/* What a PMIx program can get about its job before anybody has put anything. */
+#include "pmix/jobdata.h"
 #include "plan/names.h"
-#include "pmix/state.h"
+#include "pmix/service_state.h"
 #include "wire/layout.h"
 
-struct site {
+struct host_layout {
     uint32_t node, size, leader;
     const char *name, *aliases;
     struct buf peers;
 };
 
 /* The world's hosts, in ascending order of node. */
-struct sites {
-    struct site *items;
+struct world_layout {
+    struct host_layout *items;
     size_t count;
     struct map by_node;
     char *names, *aliases;
@@ -26,46 +26,46 @@ static const char *next_field(char **rest, const char *separator)
     return field ? field : "";
 }
 
-static struct sites sites_of(const World *spec)
+static struct world_layout world_layout_of(const World *spec)
 {
-    struct sites sites = {.names = xstrdup(spec->hosts), .aliases = xstrdup(spec->aliases)};
-    char *names = sites.names, *aliases = sites.aliases;
+    struct world_layout hosts = {.names = xstrdup(spec->hosts), .aliases = xstrdup(spec->aliases)};
+    char *names = hosts.names, *aliases = hosts.aliases;
     struct idset nodes = {0};
 
     layout_nodes(spec, &nodes);
-    sites.items = xcalloc(idset_count(&nodes), sizeof *sites.items);
+    hosts.items = xcalloc(idset_count(&nodes), sizeof *hosts.items);
     IDSET_EACH (node, &nodes) {
-        struct site *site = &sites.items[sites.count++];
+        struct host_layout *host = &hosts.items[hosts.count++];
 
-        *site = (struct site){
+        *host = (struct host_layout){
             .node = node, .name = next_field(&names, ","), .aliases = next_field(&aliases, ";")};
-        map_put(&sites.by_node, node, site);
+        map_put(&hosts.by_node, node, host);
     }
     idset_clear(&nodes);
 
-    sites.node_of = layout_expand(spec);
-    sites.local_rank = xcalloc(spec->size, sizeof *sites.local_rank);
+    hosts.node_of = layout_expand(spec);
+    hosts.local_rank = xcalloc(spec->size, sizeof *hosts.local_rank);
     for (uint32_t rank = 0; rank < spec->size; rank++) {
-        struct site *site = map_get(&sites.by_node, sites.node_of[rank]);
+        struct host_layout *host = map_get(&hosts.by_node, hosts.node_of[rank]);
 
-        if (site->size == 0)
-            site->leader = rank;
-        buf_printf(&site->peers, "%s%u", site->size ? "," : "", rank);
-        sites.local_rank[rank] = site->size++;
+        if (host->size == 0)
+            host->leader = rank;
+        buf_printf(&host->peers, "%s%u", host->size ? "," : "", rank);
+        hosts.local_rank[rank] = host->size++;
     }
-    return sites;
+    return hosts;
 }
 
-static void sites_clear(struct sites *sites)
+static void world_layout_clear(struct world_layout *hosts)
 {
-    VEC_EACH (site, sites)
-        buf_clear(&site->peers);
-    map_clear(&sites->by_node, NULL);
-    free(sites->items);
-    free(sites->names);
-    free(sites->aliases);
-    free(sites->node_of);
-    free(sites->local_rank);
+    VEC_EACH (host, hosts)
+        buf_clear(&host->peers);
+    map_clear(&hosts->by_node, NULL);
+    free(hosts->items);
+    free(hosts->names);
+    free(hosts->aliases);
+    free(hosts->node_of);
+    free(hosts->local_rank);
 }
 
 /* Takes `text`, which may be NULL. */
@@ -76,13 +76,13 @@ static void add_taken(struct infos *data, const char *key, char *text, pmix_data
     free(text);
 }
 
-static void add_maps(struct infos *data, const World *spec, const struct sites *sites)
+static void add_maps(struct infos *data, const World *spec, const struct world_layout *hosts)
 {
     struct buf peers = {0};
     char *nodes = NULL, *procs = NULL;
 
-    VEC_EACH (site, sites)
-        buf_printf(&peers, "%s%s", peers.size ? ";" : "", buf_text(&site->peers));
+    VEC_EACH (host, hosts)
+        buf_printf(&peers, "%s%s", peers.size ? ";" : "", buf_text(&host->peers));
     libpmix.generate_regex(spec->hosts, &nodes);
     libpmix.generate_ppn(buf_text(&peers), &procs);
     add_taken(data, PMIX_NODE_MAP, nodes, PMIX_REGEX);
@@ -102,13 +102,14 @@ static void add_parent(struct infos *data, const World *spec)
 }
 
 /* Without it libpmix explores the host in every rank. Finding the devices is most of that cost. */
-static void add_topology(struct infos *data, const struct pmix_service *service, const struct world *world)
+static void add_topology(struct infos *data, const struct pmix_service *service,
+                         const struct served_world *world)
 {
-    const char *whole = world->blind ? NULL : service->config.topology_xml(service->config.ctx);
+    const char *whole = world->skip_io_topology ? NULL : service->config.topology_xml(service->config.ctx);
 
     if (whole)
         infos_add(data, PMIX_HWLOC_XML_V2, whole, PMIX_STRING);
-    else if (world->blind)
+    else if (world->skip_io_topology)
         add_taken(data, PMIX_HWLOC_XML_V2, topology_export(service->config.topology), PMIX_STRING);
 }
 
@@ -120,8 +121,8 @@ static void add_sizes(struct infos *data, const World *spec)
     infos_add_u32(data, PMIX_JOB_SIZE, spec->size);
 }
 
-static void add_job(struct infos *data, const struct pmix_service *service, const struct world *world,
-                    const struct sites *sites)
+static void add_job(struct infos *data, const struct pmix_service *service, const struct served_world *world,
+                    const struct world_layout *hosts)
 {
     const World *spec = world->spec;
 
@@ -134,40 +135,40 @@ static void add_job(struct infos *data, const struct pmix_service *service, cons
     infos_add(data, PMIX_JOBID, spec->name, PMIX_STRING);
     infos_add_u32(data, PMIX_MAX_PROCS, spec->universe_size > spec->size ? spec->universe_size : spec->size);
     infos_add_u32(data, PMIX_JOB_NUM_APPS, spec->n_app_sizes);
-    infos_add_u32(data, PMIX_NUM_NODES, sites->count);
+    infos_add_u32(data, PMIX_NUM_NODES, hosts->count);
     infos_add_rank(data, PMIX_NPROC_OFFSET, 0);
-    add_maps(data, spec, sites);
+    add_maps(data, spec, hosts);
     add_parent(data, spec);
     if (world->running)
         add_topology(data, service, world);
-    if (world->folder) {
+    if (world->dir) {
         infos_add(data, PMIX_TMPDIR, service->config.folder, PMIX_STRING);
-        infos_add(data, PMIX_NSDIR, world->folder, PMIX_STRING);
+        infos_add(data, PMIX_NSDIR, world->dir, PMIX_STRING);
         infos_add(data, PMIX_TDIR_RMCLEAN, &(bool){true}, PMIX_BOOL);
     }
 }
 
 /* The caller clears the list. */
-static struct strv names_of(const struct site *site)
+static struct strv names_of(const struct host_layout *host)
 {
     struct strv names = {0};
 
-    strv_add(&names, site->name);
-    strv_split(&names, site->aliases, ",");
+    strv_add(&names, host->name);
+    strv_split(&names, host->aliases, ",");
     return names;
 }
 
 /* An exact match counts before one of a short name with a full one. */
-static const struct site *find_site(const struct sites *sites, const char *name)
+static const struct host_layout *find_host(const struct world_layout *hosts, const char *name)
 {
-    const struct site *found = NULL;
+    const struct host_layout *found = NULL;
 
-    VEC_EACH (site, sites) {
-        struct strv names = names_of(site);
+    VEC_EACH (host, hosts) {
+        struct strv names = names_of(host);
 
         for (size_t i = 0; i < names.count; i++)
             if (found ? strcmp(names.items[i], name) == 0 : same_host_name(names.items[i], name))
-                found = site;
+                found = host;
         strv_clear(&names);
     }
     return found;
@@ -179,7 +180,7 @@ static uint32_t add_local_procs(struct infos *node, const struct pmix_service *s
     VEC(pmix_proc_t) procs = {0};
 
     MAP_EACH (entry, &service->worlds) {
-        const struct world *world = entry->value;
+        const struct served_world *world = entry->value;
 
         for (size_t i = 0; i < world->rank_count; i++)
             if (!world->ranks[i].ended)
@@ -190,23 +191,23 @@ static uint32_t add_local_procs(struct infos *node, const struct pmix_service *s
 }
 
 /* `spelling` is one more name for it, or NULL. */
-static void add_site(struct infos *data, const struct pmix_service *service, const struct world *world,
-                     const struct site *site, const char *spelling)
+static void add_host(struct infos *data, const struct pmix_service *service, const struct served_world *world,
+                     const struct host_layout *host, const char *spelling)
 {
-    bool is_here = site->node == service->config.node && world->running;
-    struct strv names = names_of(site);
+    bool is_here = host->node == service->config.node && world->running;
+    struct strv names = names_of(host);
     struct infos node = {0};
 
     if (spelling)
         strv_add(&names, spelling);
-    infos_add(&node, PMIX_HOSTNAME, site->name, PMIX_STRING);
-    infos_add_u32(&node, PMIX_NODEID, site->node);
+    infos_add(&node, PMIX_HOSTNAME, host->name, PMIX_STRING);
+    infos_add_u32(&node, PMIX_NODEID, host->node);
     add_taken(&node, PMIX_HOSTNAME_ALIASES, strv_join(names.items, names.count, ","), PMIX_STRING);
     strv_clear(&names);
-    infos_add(&node, PMIX_LOCAL_PEERS, buf_text(&site->peers), PMIX_STRING);
-    infos_add_u32(&node, PMIX_LOCAL_SIZE, site->size);
-    infos_add_u32(&node, PMIX_NODE_SIZE, is_here ? add_local_procs(&node, service) : site->size);
-    infos_add_rank(&node, PMIX_LOCALLDR, site->leader);
+    infos_add(&node, PMIX_LOCAL_PEERS, buf_text(&host->peers), PMIX_STRING);
+    infos_add_u32(&node, PMIX_LOCAL_SIZE, host->size);
+    infos_add_u32(&node, PMIX_NODE_SIZE, is_here ? add_local_procs(&node, service) : host->size);
+    infos_add_rank(&node, PMIX_LOCALLDR, host->leader);
     if (is_here)
         infos_add(&node, PMIX_AVAIL_PHYS_MEMORY, &hwloc_get_root_obj(service->config.topology)->total_memory,
                   PMIX_UINT64);
@@ -215,16 +216,16 @@ static void add_site(struct infos *data, const struct pmix_service *service, con
     infos_nest(data, PMIX_NODE_INFO_ARRAY, &node);
 }
 
-bool jobdata_add_host(const struct pmix_service *service, const struct world *world, const char *name,
+bool jobdata_add_host(const struct pmix_service *service, const struct served_world *world, const char *name,
                       struct infos *data)
 {
-    struct sites sites = sites_of(world->spec);
-    const struct site *site =
-        names_loopback(name) ? map_get(&sites.by_node, service->config.node) : find_site(&sites, name);
+    struct world_layout hosts = world_layout_of(world->spec);
+    const struct host_layout *host =
+        names_loopback(name) ? map_get(&hosts.by_node, service->config.node) : find_host(&hosts, name);
 
-    if (site)
-        add_site(data, service, world, site, name);
-    sites_clear(&sites);
+    if (host)
+        add_host(data, service, world, host, name);
+    world_layout_clear(&hosts);
     return data->count > 0;
 }
 
@@ -263,7 +264,7 @@ void jobdata_add_pset(const World *spec, const char *name, struct infos *data)
     infos_add_array(data, PMIX_PSET_MEMBERS, PMIX_PROC, members.items, members.count);
 }
 
-static void add_apps(struct infos *data, const struct world *world)
+static void add_apps(struct infos *data, const struct served_world *world)
 {
     const World *spec = world->spec;
     struct buf sizes = {0}, leaders = {0};
@@ -301,7 +302,7 @@ static void add_binding(struct infos *proc, hwloc_bitmap_t cpus)
 }
 
 /* What only a rank's own node knows, or needs to. */
-static void add_own(struct infos *proc, const struct world *world, size_t index, uint32_t app)
+static void add_own(struct infos *proc, const struct served_world *world, size_t index, uint32_t app)
 {
     struct strv psets = psets_of(world->spec, app);
 
@@ -309,23 +310,24 @@ static void add_own(struct infos *proc, const struct world *world, size_t index,
     add_parent(proc, world->spec);
     if (psets.count)
         infos_add_array(proc, PMIX_PSET_NAMES, PMIX_STRING, psets.items, psets.count);
-    if (world->folder)
-        add_taken(proc, PMIX_PROCDIR, rank_folder(world, world->ranks[index].id), PMIX_STRING);
+    if (world->dir)
+        add_taken(proc, PMIX_PROCDIR, rank_dir(world, world->ranks[index].id), PMIX_STRING);
     if (world->here.bindings[index].cpus)
         add_binding(proc, world->here.bindings[index].cpus);
 }
 
 /* The caller clears the list. */
-static struct infos describe_rank(const struct world *world, const struct sites *sites, uint32_t rank)
+static struct infos describe_rank(const struct served_world *world, const struct world_layout *hosts,
+                                  uint32_t rank)
 {
-    uint32_t app = layout_app_of(world->spec, rank), app_rank = rank, local_rank = sites->local_rank[rank];
+    uint32_t app = layout_app_of(world->spec, rank), app_rank = rank, local_rank = hosts->local_rank[rank];
     bool is_here = world->running && world_rank(world, rank);
     struct infos proc = {0};
 
     for (uint32_t before = 0; before < app; before++)
         app_rank -= world->spec->app_sizes[before];
     infos_add_rank(&proc, PMIX_RANK, rank);
-    infos_add_u32(&proc, PMIX_NODEID, sites->node_of[rank]);
+    infos_add_u32(&proc, PMIX_NODEID, hosts->node_of[rank]);
     infos_add_u32(&proc, PMIX_APPNUM, app);
     if (is_here || !world_is_large(world)) {
         uint16_t node_rank = is_here ? world->here.ranks->slots[local_rank] : local_rank;
@@ -340,36 +342,37 @@ static struct infos describe_rank(const struct world *world, const struct sites 
     return proc;
 }
 
-void jobdata_build(const struct pmix_service *service, const struct world *world, struct infos *data)
+void jobdata_build(const struct pmix_service *service, const struct served_world *world, struct infos *data)
 {
-    struct sites sites = sites_of(world->spec);
+    struct world_layout hosts = world_layout_of(world->spec);
 
-    add_job(data, service, world, &sites);
-    VEC_EACH (site, &sites)
-        add_site(data, service, world, site, NULL);
+    add_job(data, service, world, &hosts);
+    VEC_EACH (host, &hosts)
+        add_host(data, service, world, host, NULL);
     add_apps(data, world);
     for (uint32_t rank = 0; rank < world->spec->size; rank++) {
-        struct infos proc = describe_rank(world, &sites, rank);
+        struct infos proc = describe_rank(world, &hosts, rank);
 
         infos_nest(data, PMIX_PROC_DATA, &proc);
     }
-    sites_clear(&sites);
+    world_layout_clear(&hosts);
 }
 
-void jobdata_build_layout(const struct pmix_service *service, const struct world *world, struct infos *data)
+void jobdata_build_layout(const struct pmix_service *service, const struct served_world *world,
+                          struct infos *data)
 {
-    struct sites sites = sites_of(world->spec);
+    struct world_layout hosts = world_layout_of(world->spec);
 
     add_sizes(data, world->spec);
-    VEC_EACH (site, &sites)
-        add_site(data, service, world, site, NULL);
+    VEC_EACH (host, &hosts)
+        add_host(data, service, world, host, NULL);
     add_apps(data, world);
     for (uint32_t rank = 0; rank < world->spec->size; rank++) {
-        const struct site *site = map_get(&sites.by_node, sites.node_of[rank]);
-        struct infos proc = describe_rank(world, &sites, rank);
+        const struct host_layout *host = map_get(&hosts.by_node, hosts.node_of[rank]);
+        struct infos proc = describe_rank(world, &hosts, rank);
 
-        infos_add(&proc, PMIX_HOSTNAME, site->name, PMIX_STRING);
+        infos_add(&proc, PMIX_HOSTNAME, host->name, PMIX_STRING);
         infos_nest(data, PMIX_PROC_DATA, &proc);
     }
-    sites_clear(&sites);
+    world_layout_clear(&hosts);
 }

@@ -188,9 +188,9 @@ struct linkage linkage_find(const char *program, char *const *env, size_t count)
     struct object object = {.path = xstrdup(program)};
 
     elf_read(program, &object.dynamic);
-    bool blind = needs_libpmix_alone(&object.dynamic) && !may_see_topology(program);
+    bool skip_io_topology = needs_libpmix_alone(&object.dynamic) && !may_see_topology(program);
     struct linkage linkage = walk_from(object, env_get(env, count, "LD_LIBRARY_PATH"));
-    linkage.blind = blind;
+    linkage.skip_io_topology = skip_io_topology;
     return linkage;
 }
 
@@ -211,8 +211,7 @@ char *libpmix_default(void)
     return walk_from(self, getenv("LD_LIBRARY_PATH")).libpmix;
 }
 
-/* Reads "5.0.8" and the like. */
-static uint32_t parse_version(const char *text, const char *end)
+uint32_t libpmix_version_parse(const char *text, const char *end)
 {
     uint32_t numbers[3] = {0};
 
@@ -236,7 +235,7 @@ uint32_t libpmix_version_in(const char *data, size_t size)
     /* The mark's first byte is rare in machine code, so this is several times as fast as memmem(). */
     for (; !version && (at = memchr(at, *mark, end - at)); at++)
         if ((size_t)(end - at) > strlen(mark) && memcmp(at, mark, strlen(mark)) == 0)
-            version = parse_version(at + strlen(mark), end);
+            version = libpmix_version_parse(at + strlen(mark), end);
     return version;
 }
 

@@ -10,7 +10,8 @@
 struct linkage {
     char *mpi, *libpmix;
     bool open_mpi;
-    bool blind; /* it needs libpmix alone, and has no way to look at the topology that libpmix loads */
+    bool skip_io_topology; /* it needs libpmix alone, and has no way to look at the topology that libpmix
+                              loads */
 };
 
 /* `program` is a path, and `env` the environment that it will run in. A program that needs only libc costs
@@ -22,6 +23,8 @@ void linkage_clear(struct linkage *linkage);
 char *libpmix_default(void);
 /* A libpmix that some descendant of this process has loaded, or NULL. The caller frees it. */
 char *libpmix_in_use(void);
+/* Reads "5.0.8" and the like, up to `end`. */
+uint32_t libpmix_version_parse(const char *text, const char *end);
 /* As LIBPMIX_VERSION() gives it, or 0 if the file is no libpmix. */
 uint32_t libpmix_version(const char *path);
 /* The same, from bytes that hold the text of PMIx_Get_version(). */

@@ -1,5 +1,5 @@
 /* PMIx_Query_info(), and from libpmix 5.0.7 on PMIx_Resolve_peers() and PMIx_Resolve_nodes(). */
-#include "pmix/state.h"
+#include "pmix/service_state.h"
 
 enum form {
     FORM_PROCS,

@@ -1,8 +1,7 @@
-/* Loads, starts and stops libpmix's server. */
 #include <stdio.h>
 #include <unistd.h>
 
-#include "pmix/state.h"
+#include "pmix/service_state.h"
 
 /* Upcalls carry no context. */
 static struct pmix_service *the_service;
@@ -47,7 +46,7 @@ void server_prepare(struct pmix_service *service)
     strv_clear(&inherited);
 
     const char *store = getenv("PMIX_MCA_gds");
-    service->store_is_ours = !store || strcmp(store, "hash") != 0;
+    service->server.store_is_ours = !store || strcmp(store, "hash") != 0;
     setenv("PMIX_MCA_gds", "hash", 1);
     setenv("PMIX_MCA_psec", "native", 1);
     setenv("PMIX_MCA_pmix_server_fence_localonly_opt", "0", 1);
@@ -65,11 +64,11 @@ static pmix_status_t initialize(struct loading *loading)
     struct infos settings = {0};
 
     collectives_serve(&padded.module);
-    names_serve(&padded.module);
+    pubsub_serve(&padded.module);
     spawn_serve(&padded.module);
     queries_serve(&padded.module);
     control_serve(&padded.module);
-    modex_serve(&padded.module);
+    dmodex_serve(&padded.module);
     events_serve(&padded.module);
 
     infos_add(&settings, PMIX_SERVER_NSPACE, SERVER_NAME, PMIX_STRING);
@@ -142,7 +141,7 @@ static void load(void *arg)
         error_hint(&loading->err, "check the PMIX_MCA_* variables, and that the loopback interface is up");
         return;
     }
-    loading->service->server_port = find_port(loading->service->config.node);
+    loading->service->server.port = find_port(loading->service->config.node);
     loading->serving = true;
 }
 
@@ -157,11 +156,11 @@ static void loaded(void *arg)
     struct loading *loading = arg;
     struct pmix_service *service = loading->service;
 
-    service->state = loading->serving ? SERVER_SERVING : SERVER_BROKEN;
+    service->server.state = loading->serving ? SERVER_SERVING : SERVER_BROKEN;
     if (!loading->serving) {
         server_fail(service, &loading->err);
     } else if (!service->closing) {
-        service->version = libpmix.version;
+        service->library.version = libpmix.version;
         service_on_serving(service);
     }
     free(loading->name);
@@ -172,26 +171,26 @@ void server_load(struct pmix_service *service)
 {
     struct error err = {0};
 
-    if (service->state != SERVER_ABSENT)
+    if (service->server.state != SERVER_ABSENT)
         return;
     if (!service->config.make_folders(service->config.ctx, 0, &err)) {
-        service->state = SERVER_BROKEN;
+        service->server.state = SERVER_BROKEN;
         server_fail(service, &err);
         return;
     }
-    service->shared_store &= service->store_is_ours;
-    if (service->shared_store)
+    service->server.shared_store &= service->server.store_is_ours;
+    if (service->server.shared_store)
         unsetenv("PMIX_MCA_gds");
-    service->state = SERVER_LOADING;
+    service->server.state = SERVER_LOADING;
 
     struct loading *loading = xcalloc(1, sizeof *loading);
     loading->service = service;
-    loading->name = xstrdup(service->library);
+    loading->name = xstrdup(service->library.path);
     worker_run(service->worker, load, loaded, loading);
 }
 
 void server_stop(struct pmix_service *service)
 {
-    if (service->state == SERVER_SERVING)
+    if (service->server.state == SERVER_SERVING)
         libpmix.server_finalize();
 }

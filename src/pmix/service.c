@@ -1,4 +1,5 @@
-#include "pmix/state.h"
+#include "pmix/events.h"
+#include "pmix/service_state.h"
 
 struct pmix_service *pmix_service_new(struct event_base *loop, const struct pmix_service_config *config)
 {
@@ -8,11 +9,11 @@ struct pmix_service *pmix_service_new(struct event_base *loop, const struct pmix
     service->loop = loop;
     service->inbox = inbox_new(loop);
     service->worker = worker_new(loop);
-    service->gate_alarm = alarm_new(loop, gates_tick, service);
-    service->fetch_alarm = alarm_new(loop, modex_review, service);
-    service->library = xstrdup(config->pool->libpmix);
+    local_collectives_init(service);
+    service->dmodex.timer = alarm_new(loop, dmodex_review, service);
+    service->library.path = xstrdup(config->pool->libpmix);
     server_prepare(service);
-    links_listen(service);
+    proxy_listen(service);
     return service;
 }
 
@@ -24,14 +25,14 @@ void pmix_service_free(struct pmix_service *service)
     worker_free(service->worker);
     MAP_EACH (entry, &service->worlds)
         world_remove(service, entry->value);
-    links_close(service, NULL);
+    proxy_close(service);
     server_stop(service);
     inbox_drain(service->inbox);
     inbox_free(service->inbox);
 
-    gates_clear(service);
+    local_collectives_clear(service);
     calls_clear(service);
-    modex_clear(service);
+    dmodex_clear(service);
     VEC_EACH (msg, &service->backlog)
         wire_free(*msg);
     VEC_CLEAR(&service->backlog);
@@ -40,10 +41,8 @@ void pmix_service_free(struct pmix_service *service)
     VEC_CLEAR(&service->early_events);
     map_clear(&service->worlds, NULL);
     map_clear(&service->named, NULL);
-    alarm_free(service->gate_alarm);
-    alarm_free(service->fetch_alarm);
-    buf_clear(&service->greeting);
-    free(service->library);
+    alarm_free(service->dmodex.timer);
+    free(service->library.path);
     free(service);
 }
 
@@ -53,16 +52,15 @@ void service_send(struct pmix_service *service, const ProtobufCMessage *body)
         sink_send(service->config.head, body);
 }
 
-void service_check_ready(struct pmix_service *service, struct world *world)
+void service_check_ready(struct pmix_service *service, struct served_world *world)
 {
     if (!world->ready || !world->examined || service->closing)
         return;
     /* Ranks must be told where the shared store is, and worlds that meet must use the same one. */
-    if (world_is_large(world) || service->shared_store) {
-        service->shared_store |= service->state == SERVER_ABSENT;
+    if (world_is_large(world) || service->server.shared_store) {
+        service->server.shared_store |= service->server.state == SERVER_ABSENT;
         server_load(service);
-        world_register(service, world);
-        if (!world->registered || service->learning)
+        if (!world->registered || service->registering)
             return;
     }
     pmix_ready_fn *ready = world->ready;
@@ -78,44 +76,46 @@ static void check_all_ready(struct pmix_service *service)
 
 void service_on_serving(struct pmix_service *service)
 {
+    MAP_EACH (entry, &service->worlds)
+        world_register(service, entry->value);
     events_deliver_early(service);
-    links_resume(service);
+    proxy_resume(service);
     check_all_ready(service);
 }
 
 void pmix_service_add_world(struct pmix_service *service, const struct pmix_world *here, pmix_ready_fn *ready,
                             void *ctx)
 {
-    struct world *world = world_add(service, here->start->world, here);
+    struct served_world *world = world_add(service, here->start->world, here);
 
     world->ready = ready;
     world->ready_ctx = ctx;
-    if (world->spec->parent)
-        world_register(service, world);
+    world_register(service, world);
     events_deliver_early(service);
-    choice_examine(service, world);
+    select_library(service, world);
 }
 
 void pmix_service_rank_ended(struct pmix_service *service, uint32_t id, uint32_t rank_id)
 {
-    struct world *world = map_get(&service->worlds, id);
-    struct rank *rank = world ? world_rank(world, rank_id) : NULL;
+    struct served_world *world = map_get(&service->worlds, id);
+    struct served_rank *rank = world ? world_rank(world, rank_id) : NULL;
 
     if (!rank || rank->ended)
         return;
     if (world->registered)
         inbox_drain(service->inbox); /* it frees no world while a rank of that world runs */
     rank->ended = true;
-    links_rank_ended(service, world, rank);
+    proxy_rank_ended(rank);
     if (--world->running == 0)
         world->here = (struct pmix_world){0};
-    gates_review(service, world, rank);
-    modex_review(service);
+    uncommitted_rank_ended(service, world, rank);
+    local_collectives_review(service, world, rank);
+    dmodex_review(service);
 }
 
 static void handle(struct pmix_service *service, const Msg *msg)
 {
-    struct world *world;
+    struct served_world *world;
 
     switch (msg->body_case) {
     case MSG__BODY_RELEASE:
@@ -125,7 +125,7 @@ static void handle(struct pmix_service *service, const Msg *msg)
         calls_reply(service, msg->reply);
         break;
     case MSG__BODY_FETCH:
-        modex_fetch(service, msg->fetch);
+        dmodex_fetch(service, msg->fetch);
         break;
     case MSG__BODY_EVENT:
     case MSG__BODY_GONE:
@@ -138,7 +138,7 @@ static void handle(struct pmix_service *service, const Msg *msg)
     case MSG__BODY_FORGET:
         if ((world = map_get(&service->worlds, msg->forget->world)))
             world_remove(service, world);
-        modex_forget(service, msg->forget->world);
+        dmodex_forget(service, msg->forget->world);
         break;
     default:
         break;
@@ -147,7 +147,7 @@ static void handle(struct pmix_service *service, const Msg *msg)
 
 void pmix_service_receive(struct pmix_service *service, const Msg *msg)
 {
-    if (service->learning || service->backlog.count)
+    if (service->registering || service->backlog.count)
         VEC_PUSH(&service->backlog, wire_copy(msg));
     else
         handle(service, msg);
@@ -157,7 +157,7 @@ static void catch_up(void *arg)
 {
     struct pmix_service *service = arg;
 
-    while (!service->learning && service->backlog.count && !service->closing) {
+    while (!service->registering && service->backlog.count && !service->closing) {
         Msg *msg = service->backlog.items[0];
 
         VEC_REMOVE(&service->backlog, 0);
@@ -167,13 +167,13 @@ static void catch_up(void *arg)
     check_all_ready(service);
 }
 
-void service_learned(struct pmix_service *service)
+void service_registered(struct pmix_service *service)
 {
-    if (--service->learning == 0)
+    if (--service->registering == 0)
         inbox_post(service->inbox, catch_up, service);
 }
 
 bool pmix_service_is_waiting(const struct pmix_service *service, uint32_t world, uint32_t rank)
 {
-    return gates_hold(service, map_get(&service->worlds, world), rank);
+    return local_collectives_hold(service, map_get(&service->worlds, world), rank);
 }

@@ -44,7 +44,8 @@ struct pmix_world {
 /* `refusal` is NULL when the ranks may start. It may be called before pmix_service_add_world() returns. */
 typedef void pmix_ready_fn(void *ctx, uint32_t world, const Refusal *refusal);
 
-/* Edits the process's PMIX_* variables, so call it before there are threads. A process has at most one. */
+/* Edits the process's PMIX_* variables, so call it before there are threads. A process has at most one,
+ * and must ignore SIGPIPE. */
 struct pmix_service *pmix_service_new(struct event_base *loop, const struct pmix_service_config *config);
 void pmix_service_free(struct pmix_service *service);
 

@@ -1,5 +1,6 @@
 /* Translates PMIx_Spawn() into a Spawn, whose info keys are MPI's. */
-#include "pmix/state.h"
+#include "pmix/events.h"
+#include "pmix/service_state.h"
 
 static const struct {
     const char *pmix, *mpi;
@@ -129,7 +130,7 @@ static void remember_port(const struct call *call, const char *children)
     const Spawn *spawn = ((Request *)call->message)->spawn;
     const char *port =
         spawn->n_apps ? env_get(spawn->apps[0]->env, spawn->apps[0]->n_env, "OMPI_PARENT_PORT") : NULL;
-    struct rank *parent = rank_find(server_service(), &call->caller);
+    struct served_rank *parent = rank_find(server_service(), &call->caller);
 
     if (!port || !parent)
         return;
@@ -155,7 +156,7 @@ static void spawned(struct call *call, const Reply *reply)
 static void translate(struct pmix_service *service, const struct spawning *asked)
 {
     struct call *call = asked->call;
-    const struct world *parent = map_get_name(&service->named, call->caller.nspace);
+    const struct served_world *parent = map_get_name(&service->named, call->caller.nspace);
     Request *request = call->message = wire_new(&request__descriptor);
     Outcome refusal = parent && parent->running ? OUTCOME__OUTCOME_OK : OUTCOME__OUTCOME_MEMBER_GONE;
 

@@ -162,20 +162,6 @@ bool read_infos(pmix_data_buffer_t *reader, struct infos *list)
     return count == 0 || read_values(reader, list->items + first, count, PMIX_INFO);
 }
 
-bool read_procs(pmix_data_buffer_t *reader, struct procs *list)
-{
-    size_t count;
-
-    if (!read_count(reader, &count))
-        return false;
-    pmix_proc_t *procs = xcalloc(count, sizeof *procs);
-    bool whole = read_values(reader, procs, count, PMIX_PROC);
-    if (whole)
-        *list = from_pmix_procs(procs, count);
-    free(procs);
-    return whole;
-}
-
 bool write_values(struct buf *out, const void *values, size_t count, pmix_data_type_t type)
 {
     pmix_data_buffer_t writer = {0};
@@ -186,6 +172,11 @@ bool write_values(struct buf *out, const void *values, size_t count, pmix_data_t
         buf_add(out, writer.base_ptr, writer.bytes_used);
     free(writer.base_ptr);
     return packed;
+}
+
+void write_bytes(struct buf *out, const struct buf *bytes)
+{
+    write_values(out, &(pmix_byte_object_t){bytes->data, bytes->size}, 1, PMIX_BYTE_OBJECT);
 }
 
 /* libpmix's type for a pair is private. Packed, it is a text and a value with one count before both. */

@@ -41,9 +41,9 @@ bool read_values(pmix_data_buffer_t *reader, void *values, size_t count, pmix_da
 bool read_count(pmix_data_buffer_t *reader, size_t *count);
 /* A count and then as many infos, which it adds to `list`. */
 bool read_infos(pmix_data_buffer_t *reader, struct infos *list);
-/* A count and then as many processes, which it puts into the empty `list`. */
-bool read_procs(pmix_data_buffer_t *reader, struct procs *list);
 bool write_values(struct buf *out, const void *values, size_t count, pmix_data_type_t type);
+/* As one byte object. */
+void write_bytes(struct buf *out, const struct buf *bytes);
 /* Keys and values one by one, as a client stores them. */
 void write_pairs(struct buf *out, const struct infos *list);
 /* As read_infos() reads them. Returns bytes from malloc, or none if a value cannot travel. */

@@ -1,18 +1,18 @@
-/* The worlds that this node knows. libpmix hears of one only when a rank may need it. */
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "os/folder.h"
-#include "pmix/peers.h"
-#include "pmix/state.h"
+#include "pmix/events.h"
+#include "pmix/jobdata.h"
+#include "pmix/service_state.h"
 
 enum {
     MAX_SMALL_WORLD = 4096 /* about 8 MB in each rank */
 };
 
-struct world *world_add(struct pmix_service *service, const World *spec, const struct pmix_world *here)
+struct served_world *world_add(struct pmix_service *service, const World *spec, const struct pmix_world *here)
 {
-    struct world *world = xcalloc(1, sizeof *world);
+    struct served_world *world = xcalloc(1, sizeof *world);
 
     world->spec = wire_copy(spec);
     if (here) {
@@ -29,30 +29,30 @@ struct world *world_add(struct pmix_service *service, const World *spec, const s
 
 static int compare_rank(const void *key, const void *item)
 {
-    uint32_t id = *(const uint32_t *)key, other = ((const struct rank *)item)->id;
+    uint32_t id = *(const uint32_t *)key, other = ((const struct served_rank *)item)->id;
 
     return (id > other) - (id < other);
 }
 
-struct rank *world_rank(const struct world *world, uint32_t rank)
+struct served_rank *world_rank(const struct served_world *world, uint32_t rank)
 {
     return world->ranks ? bsearch(&rank, world->ranks, world->rank_count, sizeof *world->ranks, compare_rank)
                         : NULL;
 }
 
-struct rank *rank_find(const struct pmix_service *service, const pmix_proc_t *proc)
+struct served_rank *rank_find(const struct pmix_service *service, const pmix_proc_t *proc)
 {
-    const struct world *world = map_get_name(&service->named, proc->nspace);
+    const struct served_world *world = map_get_name(&service->named, proc->nspace);
 
     return world ? world_rank(world, proc->rank) : NULL;
 }
 
-char *rank_folder(const struct world *world, uint32_t rank)
+char *rank_dir(const struct served_world *world, uint32_t rank)
 {
-    return xasprintf("%s/%u", world->folder, rank);
+    return xasprintf("%s/%u", world->dir, rank);
 }
 
-bool world_is_large(const struct world *world)
+bool world_is_large(const struct served_world *world)
 {
     return world->spec->size > MAX_SMALL_WORLD;
 }
@@ -73,7 +73,7 @@ static void registered(void *arg)
     }
     infos_clear(&registration->data);
     free(registration);
-    service_learned(server_service());
+    service_registered(server_service());
 }
 
 static void upcall_registered(pmix_status_t status, void *arg)
@@ -82,14 +82,14 @@ static void upcall_registered(pmix_status_t status, void *arg)
     server_post(registered, arg);
 }
 
-static void register_client(const struct world *world, uint32_t rank)
+static void register_client(const struct served_world *world, uint32_t rank)
 {
     pmix_proc_t proc = to_pmix_proc(world->spec->name, rank);
 
     libpmix.server_register_client(&proc, geteuid(), getegid(), NULL, server_ignore, NULL);
 }
 
-static void make_folder(struct pmix_service *service, struct world *world)
+static void make_dirs(struct pmix_service *service, struct served_world *world)
 {
     struct error err = {0};
 
@@ -97,36 +97,36 @@ static void make_folder(struct pmix_service *service, struct world *world)
         server_fail(service, &err);
         return;
     }
-    world->folder = xasprintf("%s/pmix.%u", world->here.folder, world->spec->id);
-    mkdir(world->folder, 0700);
+    world->dir = xasprintf("%s/pmix.%u", world->here.folder, world->spec->id);
+    mkdir(world->dir, 0700);
     for (size_t i = 0; i < world->rank_count; i++) {
-        char *folder = rank_folder(world, world->ranks[i].id);
+        char *dir = rank_dir(world, world->ranks[i].id);
 
-        mkdir(folder, 0700);
-        free(folder);
+        mkdir(dir, 0700);
+        free(dir);
     }
 }
 
 /* Takes what is in `data`. */
-static void register_data(struct pmix_service *service, const struct world *world, struct infos *data)
+static void register_data(struct pmix_service *service, const struct served_world *world, struct infos *data)
 {
     struct registration *registration = xmemdup(&(struct registration){.data = *data}, sizeof *registration);
     pmix_proc_t all = to_pmix_proc(world->spec->name, RANK_ALL);
 
-    service->learning++;
+    service->registering++;
     libpmix.server_register_nspace(all.nspace, (int)world->rank_count, data->items, data->count,
                                    upcall_registered, registration);
 }
 
-void world_register(struct pmix_service *service, struct world *world)
+void world_register(struct pmix_service *service, struct served_world *world)
 {
     struct infos data = {0};
 
-    if (service->state != SERVER_SERVING || world->registered)
+    if (service->server.state != SERVER_SERVING)
         return;
     world->registered = true;
     if (world->running)
-        make_folder(service, world);
+        make_dirs(service, world);
     jobdata_build(service, world, &data);
     register_data(service, world, &data);
     for (size_t i = 0; i < world->rank_count; i++)
@@ -135,17 +135,7 @@ void world_register(struct pmix_service *service, struct world *world)
         events_announce_psets(world->spec);
 }
 
-void world_register_kin(struct pmix_service *service, const struct world *world)
-{
-    MAP_EACH (entry, &service->worlds) {
-        struct world *other = entry->value;
-
-        if (other->spec->job == world->spec->job || !other->rank_count)
-            world_register(service, other);
-    }
-}
-
-static void deregister(const struct world *world)
+static void deregister(const struct served_world *world)
 {
     pmix_proc_t proc = to_pmix_proc(world->spec->name, RANK_ALL);
 
@@ -154,24 +144,24 @@ static void deregister(const struct world *world)
         proc.rank = world->ranks[i].id;
         libpmix.server_deregister_client(&proc, server_ignore, NULL);
     }
-    libpmix.server_deregister_nspace(proc.nspace, upcall_free_peers, NULL);
+    libpmix.server_deregister_nspace(proc.nspace, server_ignore, NULL);
 }
 
-void world_remove(struct pmix_service *service, struct world *world)
+void world_remove(struct pmix_service *service, struct served_world *world)
 {
     map_remove(&service->worlds, world->spec->id);
     map_remove_name(&service->named, world->spec->name);
-    links_close(service, world);
-    gates_review(service, world, NULL);
+    proxy_close_world(service, world);
+    local_collectives_review(service, world, NULL);
     if (world->registered)
         deregister(world);
-    if (world->folder)
-        folder_remove(world->folder);
+    if (world->dir)
+        folder_remove(world->dir);
     wire_free(world->spec);
-    buf_clear(&world->greeting);
+    buf_clear(&world->handshake);
     buf_clear(&world->job_data);
     buf_clear(&world->layout);
-    free(world->folder);
+    free(world->dir);
     for (size_t i = 0; i < world->rank_count; i++) {
         map_clear(&world->ranks[i].missed, free);
         free(world->ranks[i].children);

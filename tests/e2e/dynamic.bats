@@ -111,6 +111,21 @@ across_hosts() {
     assert_clean
 }
 
+# libpmix alone would leak about eight copies of the job data in each round.
+@test "a loop of spawns costs the server little memory" {
+    need ompi4
+    ! grep -qa __asan_init "$TUTTI" || skip "the sanitizers keep freed memory"
+    local round sizes=()
+    # shellcheck disable=SC2016 # The rank's shell expands these.
+    start -n 1 sh -c 'echo "ready $$"; exec "$0" 20 60' "$(program mpi_spawn_rounds ompi4)"
+    await_ready 1
+    for round in 20 60; do
+        within 50 grep -q "resting after $round" "$out"
+        sizes+=("$(awk '/^RssAnon/ { print $2 }' "/proc/$(parent "${ready[0]}")/status")")
+    done
+    ((sizes[1] - sizes[0] < 40 * 15)) || fail "it grew from ${sizes[0]} to ${sizes[1]} KiB in 40 rounds"
+}
+
 @test "a ULFM job shrinks, and replaces the rank, on one host and on two" {
     need ompi5
     launch --with-ft ulfm -n 4 "$(program mpi_ulfm_shrink ompi5)" 0

@@ -112,6 +112,25 @@ outlives_a_member() {
     assert_prints "5\.[0-9.]+ \($library\)"
 }
 
+@test "an untested libpmix runs with its bytes unread, and the job is told once what it lacks" {
+    need pmix6
+    local lib version
+    lib=$(prefix pmix6)/lib
+    version=$(grep -aoE -m1 'OpenPMIx 6\.[0-9]\.[0-9]' "$lib/libpmix.so.2" | head -n 1)
+    version=${version#* }
+    LC_ALL=C sed "s/${version//./\\.}/6.9.9/g" "$lib/libpmix.so.2" >libpmix.so.2
+    LD_LIBRARY_PATH=$PWD:$lib launch "${HOSTS[@]}" "$(program pmix_fence pmix6)"
+    assert_passes
+    assert_says_once 'is served by libpmix 6\.9\.9.*not tested'
+    assert_says 'cannot name the rank'
+}
+
+@test "the executable exports no function but accept" {
+    need nm
+    ! grep -qa __asan_init "$TUTTI" || skip "the sanitizers export their own"
+    assert_equal "$(nm -D --defined-only "$TUTTI" | awk '$2 == "T" { print $3 }')" accept
+}
+
 @test "a --libpmix that is no libpmix is refused by name" {
     echo text >fake.so
     launch --libpmix "$PWD/fake.so" -n 2 true

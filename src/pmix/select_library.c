@@ -1,8 +1,7 @@
-/* A server that is older than its client gives wrong answers, so the programs choose the library. */
-#include "pmix/state.h"
+#include "pmix/service_state.h"
 
 /* What the worker thread may touch. */
-struct survey {
+struct library_scan {
     struct pmix_service *service;
     uint32_t world;
     struct strv programs, library_paths; /* for each: LD_LIBRARY_PATH=... */
@@ -10,27 +9,27 @@ struct survey {
     uint32_t version;
     char *newest, *newest_user;
     uint32_t newest_version;
-    size_t blind, raw; /* programs */
+    size_t skip_io_topology, pmix_only; /* programs */
 };
 
-static void survey_run(void *arg)
+static void scan_run(void *arg)
 {
-    struct survey *survey = arg;
+    struct library_scan *scan = arg;
 
-    if (*survey->library && !survey->version)
-        survey->version = libpmix_version(survey->library);
-    for (size_t i = 0; i < survey->programs.count; i++) {
-        struct linkage linkage = linkage_find(survey->programs.items[i], &survey->library_paths.items[i], 1);
+    if (*scan->library && !scan->version)
+        scan->version = libpmix_version(scan->library);
+    for (size_t i = 0; i < scan->programs.count; i++) {
+        struct linkage linkage = linkage_find(scan->programs.items[i], &scan->library_paths.items[i], 1);
 
         if (linkage.libpmix &&
-            libpmix_is_newer(linkage.libpmix, survey->newest ? survey->newest : survey->library)) {
-            free(survey->newest);
-            survey->newest = xstrdup(linkage.libpmix);
-            survey->newest_user = survey->programs.items[i];
-            survey->newest_version = libpmix_version(linkage.libpmix);
+            libpmix_is_newer(linkage.libpmix, scan->newest ? scan->newest : scan->library)) {
+            free(scan->newest);
+            scan->newest = xstrdup(linkage.libpmix);
+            scan->newest_user = scan->programs.items[i];
+            scan->newest_version = libpmix_version(linkage.libpmix);
         }
-        survey->blind += linkage.blind;
-        survey->raw += linkage.libpmix && !linkage.mpi && !linkage.open_mpi;
+        scan->skip_io_topology += linkage.skip_io_topology;
+        scan->pmix_only += linkage.libpmix && !linkage.mpi && !linkage.open_mpi;
         linkage_clear(&linkage);
     }
 }
@@ -46,87 +45,89 @@ static bool check_asked_for(const char *library, uint32_t version, struct error 
     return error_hint(err, "give the path of a %s of version 4.2 or newer", LIBPMIX_SONAME);
 }
 
-static bool choose(struct pmix_service *service, const struct survey *survey, struct error *err)
+static bool choose(struct pmix_service *service, const struct library_scan *scan, struct error *err)
 {
     const PoolSpec *pool = service->config.pool;
 
-    if (!service->version && strcmp(service->library, survey->library) == 0)
-        service->version = survey->version;
-    if (!check_asked_for(pool->libpmix, service->version, err))
+    if (!service->library.version && strcmp(service->library.path, scan->library) == 0)
+        service->library.version = scan->version;
+    if (!check_asked_for(pool->libpmix, service->library.version, err))
         return false;
-    if (survey->newest_version <= service->version)
+    if (scan->newest_version <= service->library.version)
         return true;
     if (*pool->name) {
         error_set(err, "'%s' needs libpmix %s, which is newer than the one that pool '%s' serves",
-                  survey->newest_user, libpmix_version_words(survey->newest_version).text, pool->name);
-        return error_hint(err, "start a pool for it: tutti pool start NAME --libpmix %s", survey->newest);
+                  scan->newest_user, libpmix_version_words(scan->newest_version).text, pool->name);
+        return error_hint(err, "start a pool for it: tutti pool start NAME --libpmix %s", scan->newest);
     }
-    if (!*pool->libpmix && service->state == SERVER_ABSENT) {
-        free(service->library);
-        service->library = xstrdup(survey->newest);
-        service->version = survey->newest_version;
+    if (!*pool->libpmix && service->server.state == SERVER_ABSENT) {
+        free(service->library.path);
+        service->library.path = xstrdup(scan->newest);
+        service->library.version = scan->newest_version;
     }
     return true;
 }
 
 /* A process can hold only one libpmix, and a spawned program may come after the choice. */
-static void warn_if_outgrown(struct pmix_service *service, const struct world *world,
-                             const struct survey *survey)
+static void warn_if_outgrown(struct pmix_service *service, const struct served_world *world,
+                             const struct library_scan *scan)
 {
     struct buf message = {0};
 
-    if (survey->newest_version <= service->version || *service->config.pool->libpmix || service->warned)
+    if (scan->newest_version <= service->library.version || *service->config.pool->libpmix ||
+        service->library.warned)
         return;
     char *text =
         xasprintf("'%s' uses libpmix %s, but its host already serves with %s, which may answer it wrongly\n"
                   "start the job with --libpmix %s",
-                  survey->newest_user, libpmix_version_words(survey->newest_version).text,
-                  libpmix_version_words(service->version).text, survey->newest);
+                  scan->newest_user, libpmix_version_words(scan->newest_version).text,
+                  libpmix_version_words(service->library.version).text, scan->newest);
     words_message(&message, text);
     service->config.log(service->config.ctx, world->spec->id, world->here.ranks->ranks[0], 2,
                         buf_text(&message));
-    service->warned = true;
+    service->library.warned = true;
     buf_clear(&message);
     free(text);
 }
 
-static void survey_done(void *arg)
+static void scan_done(void *arg)
 {
-    struct survey *survey = arg;
-    struct pmix_service *service = survey->service;
-    struct world *world = service->closing ? NULL : map_get(&service->worlds, survey->world);
+    struct library_scan *scan = arg;
+    struct pmix_service *service = scan->service;
+    struct served_world *world = service->closing ? NULL : map_get(&service->worlds, scan->world);
     struct error err = {0};
 
-    if (world && choose(service, survey, &err)) {
-        warn_if_outgrown(service, world, survey);
+    if (world && choose(service, scan, &err)) {
+        warn_if_outgrown(service, world, scan);
         world->examined = true;
-        world->blind = survey->blind && survey->blind == survey->programs.count;
-        world->raw = survey->raw && survey->raw == survey->programs.count;
+        world->skip_io_topology = scan->skip_io_topology && scan->skip_io_topology == scan->programs.count;
+        world->pmix_only = scan->pmix_only && scan->pmix_only == scan->programs.count;
         service_check_ready(service, world);
     } else if (world) {
-        bool outgrown = survey->newest && service->version >= (*service->library ? LIBPMIX_OLDEST : 0);
+        bool outgrown =
+            scan->newest && service->library.version >= (*service->library.path ? LIBPMIX_OLDEST : 0);
 
-        world->ready(world->ready_ctx, survey->world,
+        world->ready(world->ready_ctx, scan->world,
                      &(Refusal){WIRE(refusal), .status = STATUS_TUTTI, .text = err.text, .hint = err.hint,
-                                .libpmix = outgrown ? survey->newest : ""});
+                                .libpmix = outgrown ? scan->newest : ""});
     }
-    strv_clear(&survey->programs);
-    strv_clear(&survey->library_paths);
-    free(survey->library);
-    free(survey->newest);
-    free(survey);
+    strv_clear(&scan->programs);
+    strv_clear(&scan->library_paths);
+    free(scan->library);
+    free(scan->newest);
+    free(scan);
 }
 
-void choice_examine(struct pmix_service *service, struct world *world)
+void select_library(struct pmix_service *service, struct served_world *world)
 {
     const JobSpec *spec = world->here.start->spec;
     const struct strv *env = world->here.ranks->env;
-    struct survey *survey = xmalloc(sizeof *survey);
+    struct library_scan *scan = xmalloc(sizeof *scan);
 
-    *survey = (struct survey){.service = service,
-                              .world = world->spec->id,
-                              .library = xstrdup(service->library),
-                              .version = service->version};
+    *scan = (struct library_scan){.service = service,
+                                  .world = world->spec->id,
+                                  .library = xstrdup(service->library.path),
+                                  .version = service->library.version};
     for (size_t i = 0; i < spec->n_apps; i++) {
         const char *path = env_get(spec->apps[i]->env, spec->apps[i]->n_env, "LD_LIBRARY_PATH");
 
@@ -134,10 +135,10 @@ void choice_examine(struct pmix_service *service, struct world *world)
             continue;
         if (!path)
             path = env_get(env->items, env->count, "LD_LIBRARY_PATH");
-        strv_add(&survey->programs, world->here.programs[i]);
-        strv_addf(&survey->library_paths, "LD_LIBRARY_PATH=%s", path ? path : "");
+        strv_add(&scan->programs, world->here.programs[i]);
+        strv_addf(&scan->library_paths, "LD_LIBRARY_PATH=%s", path ? path : "");
     }
-    worker_run(service->worker, survey_run, survey_done, survey);
+    worker_run(service->worker, scan_run, scan_done, scan);
 }
 
 /* Takes `value`. */

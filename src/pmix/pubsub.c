@@ -1,5 +1,5 @@
 /* Publish, lookup and unpublish. Text travels as text, so that PMI's clients can read it. */
-#include "pmix/state.h"
+#include "pmix/service_state.h"
 
 static Request *request_new(Request__WhatCase what, const pmix_info_t *info, size_t count)
 {
@@ -93,7 +93,7 @@ static void looked_up(struct call *call, const Reply *reply)
 /* After a spawn, Open MPI waits ten minutes for the first child to publish a key that begins with a port. */
 static void start_lookup(struct pmix_service *service, struct call *call)
 {
-    const struct rank *rank = rank_find(service, &call->caller);
+    const struct served_rank *rank = rank_find(service, &call->caller);
     Lookup *lookup = ((Request *)call->message)->lookup;
 
     if (rank && rank->children && lookup->n_keys == 1 && starts_with(lookup->keys[0], rank->children_port))
@@ -134,7 +134,7 @@ static pmix_status_t upcall_unpublish(const pmix_proc_t *caller, char **keys, co
     return post_op(caller, request, done, arg);
 }
 
-void names_serve(pmix_server_module_t *module)
+void pubsub_serve(pmix_server_module_t *module)
 {
     module->publish = upcall_publish;
     module->lookup = upcall_lookup;

@@ -1,4 +1,4 @@
-#include "pmix/port.h"
+#include "pmix/proxy/port.h"
 
 #include <errno.h>
 #include <linux/inet_diag.h>
@@ -94,8 +94,9 @@ int port_accept(int listener)
     return accept_own(listener, (struct sockaddr *)NULL, NULL, SOCK_NONBLOCK);
 }
 
-/* Replaces the C library's for libpmix, which would believe whatever user id a client claims, let a silent
- * stranger block its only thread, and leak its sockets into ranks. tutti itself uses accept4(). */
+/* Replaces the C library's for libpmix, and is therefore in exported.list. libpmix 4.2 to 6.1 believes
+ * whatever user id a client claims, lets a silent stranger block its only thread, and leaks its sockets into
+ * ranks. tutti itself uses accept4(). */
 int accept(int fd, __SOCKADDR_ARG addr, socklen_t *restrict addr_len)
 {
     return accept_own(fd, addr, addr_len, 0);

@@ -1,10 +1,9 @@
-/* Values on demand: asks the head for those of remote ranks, and gives it those of this node's. */
-#include "pmix/state.h"
+#include "pmix/service_state.h"
 
 /* For a key that a rank has left out of what it committed. libpmix waits as long for a rank on its own node.
  */
 enum {
-    PATIENCE_MS = 2000
+    KEY_TIMEOUT_MS = 2000
 };
 
 struct fetch {
@@ -16,23 +15,19 @@ struct fetch {
 
 static void got(struct call *call, const Reply *reply)
 {
-    map_remove(&server_service()->gets, (uintptr_t)call->done_arg);
+    map_remove(&server_service()->dmodex.gets, (uintptr_t)call->done_arg);
     call_give_data(call, reply->outcome, reply->data);
 }
 
 static void start_get(struct pmix_service *service, struct call *call)
 {
-    struct world *world = map_get_name(&service->named, ((Request *)call->message)->get->proc->world);
-
     /* When it learns of a world, libpmix asks again for all that it has asked about it. */
-    if (map_get(&service->gets, (uintptr_t)call->done_arg)) {
+    if (map_get(&service->dmodex.gets, (uintptr_t)call->done_arg)) {
         call_free(call);
         return;
     }
-    map_put(&service->gets, (uintptr_t)call->done_arg, call);
+    map_put(&service->dmodex.gets, (uintptr_t)call->done_arg, call);
     call_request(service, call);
-    if (world)
-        world_register(service, world);
 }
 
 static pmix_status_t upcall_get(const pmix_proc_t *proc, const pmix_info_t info[], size_t count,
@@ -53,7 +48,7 @@ static pmix_status_t upcall_get(const pmix_proc_t *proc, const pmix_info_t info[
     return call_post(call);
 }
 
-void modex_serve(pmix_server_module_t *module)
+void dmodex_serve(pmix_server_module_t *module)
 {
     module->direct_modex = upcall_get;
 }
@@ -69,12 +64,12 @@ static void fetch_free(void *arg)
 static void answer(struct pmix_service *service, const Fetched *fetched)
 {
     service_send(service, &fetched->base);
-    fetch_free(map_remove(&service->fetches, fetched->id));
+    fetch_free(map_remove(&service->dmodex.fetches, fetched->id));
 }
 
-static struct rank *rank_of(const struct pmix_service *service, const struct fetch *fetch)
+static struct served_rank *rank_of(const struct pmix_service *service, const struct fetch *fetch)
 {
-    const struct world *world = map_get(&service->worlds, fetch->asked->world);
+    const struct served_world *world = map_get(&service->worlds, fetch->asked->world);
 
     return world ? world_rank(world, fetch->asked->rank) : NULL;
 }
@@ -82,7 +77,7 @@ static struct rank *rank_of(const struct pmix_service *service, const struct fet
 static bool is_worth_waiting(const struct pmix_service *service, const struct fetch *fetch,
                              const Fetched *seen)
 {
-    const struct rank *rank = rank_of(service, fetch);
+    const struct served_rank *rank = rank_of(service, fetch);
     const char *key = fetch->asked->key;
 
     return *key && !(seen->data.len && memmem(seen->data.data, seen->data.len, key, strlen(key) + 1)) &&
@@ -93,11 +88,11 @@ static void looked(void *arg)
 {
     struct pmix_service *service = server_service();
     Fetched *seen = arg;
-    struct fetch *fetch = service->closing ? NULL : map_get(&service->fetches, seen->id);
+    struct fetch *fetch = service->closing ? NULL : map_get(&service->dmodex.fetches, seen->id);
 
     if (fetch && is_worth_waiting(service, fetch, seen)) {
         fetch->looking = false;
-        modex_review(service);
+        dmodex_review(service);
     } else if (fetch) {
         answer(service, seen);
     }
@@ -117,14 +112,14 @@ static void upcall_looked(pmix_status_t status, char *data, size_t size, void *a
     server_post(looked, seen);
 }
 
-static void look(struct fetch *fetch, const struct world *world, const struct rank *rank)
+static void look(struct fetch *fetch, const struct served_world *world, const struct served_rank *rank)
 {
     pmix_proc_t proc = to_pmix_proc(world->spec->name, rank->id);
     Fetched *seen = wire_new(&fetched__descriptor);
 
     if (fetch->deadline == MSEC_NEVER)
         fetch->deadline =
-            clock_now() + (fetch->asked->timeout_ms ? (msec_t)fetch->asked->timeout_ms : PATIENCE_MS);
+            clock_now() + (fetch->asked->timeout_ms ? (msec_t)fetch->asked->timeout_ms : KEY_TIMEOUT_MS);
     fetch->looking = true;
     fetch->commits = rank->commits;
     seen->id = fetch->asked->id;
@@ -134,9 +129,9 @@ static void look(struct fetch *fetch, const struct world *world, const struct ra
 /* libpmix is asked only about ranks that have committed: about others it might never answer. */
 static void review(struct pmix_service *service, struct fetch *fetch, msec_t now)
 {
-    const struct world *world = map_get(&service->worlds, fetch->asked->world);
-    const struct rank *rank = rank_of(service, fetch);
-    bool may_have_committed = rank && (rank->commits || world->opaque);
+    const struct served_world *world = map_get(&service->worlds, fetch->asked->world);
+    const struct served_rank *rank = rank_of(service, fetch);
+    bool may_have_committed = rank && (rank->commits || world->passthrough);
 
     if (!world) /* its Start has come, and the node is still looking for its programs */
         return;
@@ -149,40 +144,40 @@ static void review(struct pmix_service *service, struct fetch *fetch, msec_t now
         look(fetch, world, rank);
 }
 
-void modex_fetch(struct pmix_service *service, const Fetch *asked)
+void dmodex_fetch(struct pmix_service *service, const Fetch *asked)
 {
     struct fetch fetch = {.asked = wire_copy(asked), .deadline = MSEC_NEVER};
     struct fetch *kept = xmemdup(&fetch, sizeof fetch);
 
-    map_put(&service->fetches, asked->id, kept);
+    map_put(&service->dmodex.fetches, asked->id, kept);
     review(service, kept, clock_now());
 }
 
-void modex_review(void *arg)
+void dmodex_review(void *arg)
 {
     struct pmix_service *service = arg;
     msec_t now = clock_now(), deadline = MSEC_NEVER;
 
-    MAP_EACH (entry, &service->fetches)
+    MAP_EACH (entry, &service->dmodex.fetches)
         review(service, entry->value, now);
-    MAP_EACH (entry, &service->fetches) {
+    MAP_EACH (entry, &service->dmodex.fetches) {
         const struct fetch *fetch = entry->value;
 
         if (!fetch->looking)
             deadline = msec_min(deadline, fetch->deadline);
     }
-    alarm_set(service->fetch_alarm, deadline);
+    alarm_set(service->dmodex.timer, deadline);
 }
 
-void modex_forget(struct pmix_service *service, uint32_t world)
+void dmodex_forget(struct pmix_service *service, uint32_t world)
 {
-    MAP_EACH (entry, &service->fetches)
+    MAP_EACH (entry, &service->dmodex.fetches)
         if (((struct fetch *)entry->value)->asked->world == world)
-            fetch_free(map_remove(&service->fetches, entry->id));
+            fetch_free(map_remove(&service->dmodex.fetches, entry->id));
 }
 
-void modex_clear(struct pmix_service *service)
+void dmodex_clear(struct pmix_service *service)
 {
-    map_clear(&service->fetches, fetch_free);
-    map_clear(&service->gets, NULL);
+    map_clear(&service->dmodex.fetches, fetch_free);
+    map_clear(&service->dmodex.gets, NULL);
 }

@@ -1,13 +1,14 @@
-/* What libpmix leaves undone for groups. A collective may name one in place of a world, which libpmix
- * understands only in part. And a server of version 5 answers a client of version 4 in its own form. */
-#include "pmix/state.h"
+/* libpmix 4.2 to 6.1 counts a collective's local members from the list as it is given. It waits for ever if
+ * the list names a member twice, as Open MPI's does to disconnect a merged communicator, or if it names a
+ * group in place of a world. The proxy gives it a list of distinct ranks. */
+#include "pmix/service_state.h"
 
-struct list {
+struct proc_list {
     pmix_proc_t *items;
     size_t count, capacity;
 };
 
-static void add_procs(struct list *list, Proc *const *procs, size_t count)
+static void add_procs(struct proc_list *list, Proc *const *procs, size_t count)
 {
     size_t total;
     pmix_proc_t *each = to_pmix_procs(procs, count, &total);
@@ -24,7 +25,7 @@ static pmix_proc_t member_at(const struct pmix_service *service, const Arrive *g
 
     for (size_t i = 0; i < group->n_members; i++) {
         const Proc *proc = group->members[i];
-        const struct world *world = map_get_name(&service->named, proc->world);
+        const struct served_world *world = map_get_name(&service->named, proc->world);
         bool whole = proc->rank == RANK_ALL;
 
         if (whole && !world)
@@ -40,20 +41,21 @@ static pmix_proc_t member_at(const struct pmix_service *service, const Arrive *g
 static bool names_group(const struct pmix_service *service, const struct procs *members)
 {
     for (size_t i = 0; i < members->count; i++)
-        if (map_get_name(&service->groups, members->items[i]->world))
+        if (map_get_name(&service->collectives.groups, members->items[i]->world))
             return true;
     return false;
 }
 
-bool groups_expand(const struct pmix_service *service, struct procs *members)
+/* Replaces the groups in the list by their members. False if it names none. */
+static bool expand_groups(const struct pmix_service *service, struct procs *members)
 {
-    struct list list = {0};
+    struct proc_list list = {0};
 
     if (!names_group(service, members))
         return false;
     for (size_t i = 0; i < members->count; i++) {
         const Proc *proc = members->items[i];
-        const Arrive *group = map_get_name(&service->groups, proc->world);
+        const Arrive *group = map_get_name(&service->collectives.groups, proc->world);
 
         if (!group)
             add_procs(&list, &members->items[i], 1);
@@ -69,18 +71,16 @@ bool groups_expand(const struct pmix_service *service, struct procs *members)
     return true;
 }
 
-bool groups_need_translating(const struct link *link)
+void member_list_normalize(const struct pmix_service *service, struct client_request *request,
+                           struct buf *body)
 {
-    return link->major < 5 && libpmix.version >= LIBPMIX_VERSION(5, 0, 0);
-}
+    bool expanded = !request->name && expand_groups(service, &request->procs);
+    size_t distinct = 0;
 
-void groups_constructed(struct link *link, uint32_t tag, size_t context_id)
-{
-    struct buf body = {0}, frame = {0};
-
-    write_values(&body, &(pmix_status_t){PMIX_SUCCESS}, 1, PMIX_STATUS);
-    write_values(&body, &context_id, 1, PMIX_SIZE);
-    frame_wrap(&frame, tag, &body);
-    link_to_client(link, &frame);
-    buf_clear(&frame);
+    for (size_t i = 0; i < request->procs.count; i++)
+        distinct += (size_t)request->procs.items[i]->more + 1;
+    if (expanded || distinct != request->listed)
+        client_request_with_members(request, &request->procs, body);
+    else
+        buf_add(body, request->frame.body, request->frame.size);
 }
