@@ -53,14 +53,8 @@ static bool choose(struct pmix_service *service, const struct library_scan *scan
         service->library.version = scan->version;
     if (!check_asked_for(pool->libpmix, service->library.version, err))
         return false;
-    if (scan->newest_version <= service->library.version)
-        return true;
-    if (*pool->name) {
-        error_set(err, "'%s' needs libpmix %s, which is newer than the one that pool '%s' serves",
-                  scan->newest_user, libpmix_version_words(scan->newest_version).text, pool->name);
-        return error_hint(err, "start a pool for it: tutti pool start NAME --libpmix %s", scan->newest);
-    }
-    if (!*pool->libpmix && service->server.state == SERVER_ABSENT) {
+    if (scan->newest_version > service->library.version && !*pool->libpmix &&
+        service->server.state == SERVER_ABSENT) {
         free(service->library.path);
         service->library.path = xstrdup(scan->newest);
         service->library.version = scan->newest_version;
@@ -104,12 +98,8 @@ static void scan_done(void *arg)
         world->pmix_only = scan->pmix_only && scan->pmix_only == scan->programs.count;
         service_check_ready(service, world);
     } else if (world) {
-        bool outgrown =
-            scan->newest && service->library.version >= (*service->library.path ? LIBPMIX_OLDEST : 0);
-
         world->ready(world->ready_ctx, scan->world,
-                     &(Refusal){WIRE(refusal), .status = STATUS_TUTTI, .text = err.text, .hint = err.hint,
-                                .libpmix = outgrown ? scan->newest : ""});
+                     &(Refusal){WIRE(refusal), .status = STATUS_TUTTI, .text = err.text, .hint = err.hint});
     }
     strv_clear(&scan->programs);
     strv_clear(&scan->library_paths);

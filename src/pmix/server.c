@@ -130,7 +130,7 @@ static void load(void *arg)
 {
     struct loading *loading = arg;
 
-    if (!*loading->name && !*loading->service->config.pool->name)
+    if (!*loading->name)
         follow_ranks(loading);
     if (!libpmix_open(loading->name, &loading->err))
         return;
