@@ -1,8 +1,9 @@
-/* A round is one use of a collective. It waits for every node that has a running member.
+/* A round is one use of a collective. It waits for every server, one for each job on a node, that has a
+ * running member.
  *
- * Rounds are numbered by counting: a node sends one Arrive for each, even for one that it has given up on, so
- * its nth Arrive belongs to the nth round. A round that fails early therefore stays until the late nodes have
- * arrived and have been told the same. */
+ * Rounds are numbered by counting: a server sends one Arrive for each, even for one that it has given up on,
+ * so its nth Arrive belongs to the nth round. A round that fails early therefore stays until the late servers
+ * have arrived and have been told the same. */
 #include "base/buf.h"
 #include "base/words.h"
 #include "exchange/state.h"
@@ -11,7 +12,7 @@
 
 /* The members that belong to one world. */
 struct part {
-    uint32_t world;
+    uint32_t world, job;
     struct idset ranks;
     struct idset absent; /* ended, their nodes say; the head has yet to hear of it */
 };
@@ -20,7 +21,7 @@ struct round {
     char *key;
     Arrive *first; /* without its data */
     VEC(struct part) parts;
-    struct idset missing, arrived; /* nodes; those that have their Release are in neither */
+    struct map missing, arrived; /* by job, sets of nodes; those that have their Release are in neither */
     struct buf data;
     struct timeout timeout;
     bool released;
@@ -48,8 +49,8 @@ static void round_free(struct exchange *exchange, struct round *round)
         idset_clear(&part->absent);
     }
     VEC_CLEAR(&round->parts);
-    idset_clear(&round->missing);
-    idset_clear(&round->arrived);
+    map_clear(&round->missing, idset_free);
+    map_clear(&round->arrived, idset_free);
     buf_clear(&round->data);
     wire_free(round->first);
     free(round->key);
@@ -62,6 +63,20 @@ static struct part *find_part(const struct round *round, uint32_t world)
         if (part->world == world)
             return part;
     return NULL;
+}
+
+static bool is_anyone_missing(const struct round *round)
+{
+    MAP_EACH (entry, &round->missing)
+        if (!idset_is_empty(entry->value))
+            return true;
+    return false;
+}
+
+/* The job whose server has sent `arrive`. */
+static uint32_t job_of(const struct round *round, const Arrive *arrive)
+{
+    return round->parts.count && !arrive->job ? round->parts.items[0].job : arrive->job;
 }
 
 static void add_members(struct exchange *exchange, struct round *round)
@@ -77,7 +92,7 @@ static void add_members(struct exchange *exchange, struct round *round)
             continue;
         recoverable |= world->spec->recoverable;
         if (!find_part(round, world->spec->id))
-            VEC_PUSH(&round->parts, (struct part){.world = world->spec->id});
+            VEC_PUSH(&round->parts, (struct part){.world = world->spec->id, .job = world->spec->job});
         if (!proc_ranks(member, world->spec->size, &find_part(round, world->spec->id)->ranks))
             round->outcome = OUTCOME__OUTCOME_NOT_FOUND;
     }
@@ -88,15 +103,16 @@ static void add_members(struct exchange *exchange, struct round *round)
 static void expect_nodes(struct exchange *exchange, struct round *round, const struct part *part)
 {
     const struct world *world = map_get(&exchange->worlds, part->world);
+    struct idset *missing = nodes_of_job(&round->missing, part->job);
     uint32_t ended = ID_NONE;
 
     if (idset_is_empty(&world->ended) && idset_count(&part->ranks) == world->spec->size) {
-        idset_add_all(&round->missing, &world->nodes);
+        idset_add_all(missing, &world->nodes);
         return;
     }
     IDSET_EACH (rank, &part->ranks) {
         if (!idset_has(&world->ended, rank))
-            idset_add(&round->missing, world->node_of[rank]);
+            idset_add(missing, world->node_of[rank]);
         else if (ended == ID_NONE)
             ended = rank;
     }
@@ -107,7 +123,7 @@ static void expect_nodes(struct exchange *exchange, struct round *round, const s
         round->outcome = OUTCOME__OUTCOME_MEMBER_GONE;
 }
 
-/* Every node learns of every world, and each world stays known while the others' jobs run. */
+/* Every server learns of every world, and each world stays known while the others' jobs run. */
 static void introduce_worlds(struct exchange *exchange, const struct round *round)
 {
     VEC_EACH (part, &round->parts) {
@@ -115,7 +131,8 @@ static void introduce_worlds(struct exchange *exchange, const struct round *roun
 
         if (!world)
             continue;
-        world_describe(exchange, world, &round->arrived);
+        MAP_EACH (entry, &round->arrived)
+            world_describe(exchange, world, entry->id, entry->value);
         VEC_EACH (other, &round->parts) {
             const struct world *met = map_get(&exchange->worlds, other->world);
 
@@ -146,10 +163,13 @@ static void release(struct exchange *exchange, struct round *round)
     }
     if (first->kind == ARRIVE__KIND__DESTRUCT && !round->released)
         wire_free(map_remove_name(&exchange->groups, first->group));
-    if (!idset_is_empty(&round->arrived))
-        exchange->ops.send(exchange->ctx, &round->arrived, &message.base);
+    MAP_EACH (entry, &round->arrived) {
+        message.job = entry->id;
+        if (!idset_is_empty(entry->value))
+            exchange->ops.send(exchange->ctx, entry->value, &message.base);
+    }
     round->released = true;
-    idset_clear(&round->arrived);
+    map_clear(&round->arrived, idset_free);
     buf_clear(&round->data);
     timeouts_set(&exchange->timeouts, &round->timeout, MSEC_NEVER);
 }
@@ -166,7 +186,7 @@ static bool is_decided(const struct round *round)
     VEC_EACH (part, &round->parts)
         if (!idset_is_empty(&part->absent))
             return false;
-    return idset_is_empty(&round->missing);
+    return !is_anyone_missing(round);
 }
 
 /* Releases the round if it is decided, and may free it. One that lacks a member need not wait for late nodes:
@@ -176,7 +196,7 @@ static void settle(struct exchange *exchange, struct round *round)
     if (!is_decided(round))
         return;
     release(exchange, round);
-    if (idset_is_empty(&round->missing) || round->outcome == OUTCOME__OUTCOME_MEMBER_GONE ||
+    if (!is_anyone_missing(round) || round->outcome == OUTCOME__OUTCOME_MEMBER_GONE ||
         round->outcome == OUTCOME__OUTCOME_NOT_FOUND)
         round_free(exchange, round);
 }
@@ -259,18 +279,20 @@ static void contribute(struct exchange *exchange, struct round *round, const Arr
         explain_no_room(exchange, round);
 }
 
-/* The oldest that lacks the node, or NULL. A call without a timeout cannot time out: its ranks have skipped
- * the rounds that did. */
-static struct round *find_round(struct exchange *exchange, const char *key, uint32_t node, bool has_timeout)
+/* The oldest that lacks this server, or NULL. A call without a timeout cannot time out: its ranks have
+ * skipped the rounds that did. */
+static struct round *find_round(struct exchange *exchange, const char *key, uint32_t node,
+                                const Arrive *arrive)
 {
     MAP_EACH (entry, index_get(&exchange->rounds, key)) {
         struct round *round = entry->value;
+        struct idset *missing = nodes_of_job(&round->missing, job_of(round, arrive));
 
-        if (!idset_has(&round->missing, node))
+        if (!idset_has(missing, node))
             continue;
-        if (has_timeout || round->outcome != OUTCOME__OUTCOME_TIMED_OUT)
+        if (arrive->timeout_ms || round->outcome != OUTCOME__OUTCOME_TIMED_OUT)
             return round;
-        idset_remove(&round->missing, node);
+        idset_remove(missing, node);
         settle(exchange, round);
     }
     return NULL;
@@ -279,21 +301,23 @@ static struct round *find_round(struct exchange *exchange, const char *key, uint
 void collectives_arrive(struct exchange *exchange, uint32_t node, const Arrive *arrive, msec_t now)
 {
     char *key = collective_key(arrive->kind, arrive->group, arrive->members, arrive->n_members);
-    struct round *round = find_round(exchange, key, node, arrive->timeout_ms > 0);
+    struct round *round = find_round(exchange, key, node, arrive);
 
     if (!round)
         round = round_open(exchange, key, arrive);
     free(key);
     /* A node whose members have all ended since they entered must not count toward the next round. */
-    if (!idset_remove(&round->missing, node) && round->outcome == OUTCOME__OUTCOME_OK)
+    if (!idset_remove(nodes_of_job(&round->missing, job_of(round, arrive)), node) &&
+        round->outcome == OUTCOME__OUTCOME_OK)
         round->outcome = OUTCOME__OUTCOME_MEMBER_GONE;
-    idset_add(&round->arrived, node);
+    idset_add(nodes_of_job(&round->arrived, job_of(round, arrive)), node);
     if (!has_failed(round))
         contribute(exchange, round, arrive, now);
     settle(exchange, round);
 }
 
-static bool has_running_member(const struct exchange *exchange, const struct round *round, uint32_t node)
+static bool has_running_member(const struct exchange *exchange, const struct round *round, uint32_t job,
+                               uint32_t node)
 {
     bool found = false;
 
@@ -301,7 +325,7 @@ static bool has_running_member(const struct exchange *exchange, const struct rou
         const struct world *world = map_get(&exchange->worlds, part->world);
         struct idset ranks = {0};
 
-        if (!world)
+        if (!world || part->job != job)
             continue;
         layout_ranks_on(world->spec, node, &ranks);
         IDSET_EACH (rank, &ranks)
@@ -319,12 +343,14 @@ static void member_ended(struct exchange *exchange, struct round *round, const s
 
     if (!part || !idset_has(&part->ranks, rank) || round->outcome == OUTCOME__OUTCOME_MEMBER_GONE)
         return;
+    struct idset *missing = nodes_of_job(&round->missing, part->job);
+
     if (round->released) {
-        if (idset_has(&round->missing, node) && !has_running_member(exchange, round, node))
-            idset_remove(&round->missing, node);
+        if (idset_has(missing, node) && !has_running_member(exchange, round, part->job, node))
+            idset_remove(missing, node);
         return;
     }
-    if (!idset_remove(&part->absent, rank) && !idset_has(&round->missing, node))
+    if (!idset_remove(&part->absent, rank) && !idset_has(missing, node))
         return; /* it had entered */
     exchange->ops.missed(exchange->ctx, world->spec->id, rank);
     if (!world->spec->recoverable) {
@@ -332,8 +358,8 @@ static void member_ended(struct exchange *exchange, struct round *round, const s
         return;
     }
     mark_partial(round);
-    if (!has_running_member(exchange, round, node))
-        idset_remove(&round->missing, node);
+    if (!has_running_member(exchange, round, part->job, node))
+        idset_remove(missing, node);
 }
 
 void collectives_ranks_ended(struct exchange *exchange, const struct world *world, const struct idset *ranks)
@@ -351,7 +377,8 @@ void collectives_node_lost(struct exchange *exchange, uint32_t node)
 {
     MAP_EACH (collective, &exchange->rounds)
         MAP_EACH (entry, (struct map *)collective->value)
-            idset_remove(&((struct round *)entry->value)->arrived, node);
+            MAP_EACH (job, &((struct round *)entry->value)->arrived)
+                idset_remove(job->value, node);
 }
 
 void collectives_clear(struct exchange *exchange)
@@ -424,7 +451,7 @@ char *collectives_describe(const struct exchange *exchange, uint32_t job, const 
             if (round->released || !involves_job(exchange, round, job))
                 continue;
             VEC_EACH (part, &round->parts)
-                count_missing(exchange, part, &round->missing, arrived, &tally);
+                count_missing(exchange, part, map_get(&round->missing, part->job), arrived, &tally);
             return describe_tally(round->first->kind, &tally);
         }
     }

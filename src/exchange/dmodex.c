@@ -4,7 +4,7 @@
 
 struct fetch {
     struct asker asker;
-    uint32_t node, world, rank;
+    uint32_t node, job, world, rank;
     uint64_t id;
     struct timeout timeout;
 };
@@ -33,20 +33,21 @@ void dmodex_get(struct exchange *exchange, const struct asker *asker, const Get 
         send_outcome(exchange, asker, OUTCOME__OUTCOME_NOT_FOUND);
         return;
     }
-    world_describe(exchange, world, IDSET_OF(asker->node));
+    world_describe(exchange, world, asker->job, IDSET_OF(asker->node));
     if (get->proc->rank == RANK_ALL) {
         send_outcome(exchange, asker, OUTCOME__OUTCOME_OK);
         return;
     }
 
     uint32_t node = world->node_of[get->proc->rank];
-    if (!idset_has(&world->known, node)) {
+    if (!idset_has(&world->known, node) || !idset_has(&exchange->running, world->spec->job)) {
         send_outcome(exchange, asker, OUTCOME__OUTCOME_NOT_FOUND);
         return;
     }
     struct fetch *fetch = xmalloc(sizeof *fetch);
     *fetch = (struct fetch){.asker = *asker,
                             .node = node,
+                            .job = world->spec->job,
                             .world = world->spec->id,
                             .rank = get->proc->rank,
                             .id = ++exchange->last_fetch,
@@ -54,8 +55,8 @@ void dmodex_get(struct exchange *exchange, const struct asker *asker, const Get 
     map_put(&exchange->fetches, fetch->id, fetch);
     timeouts_set(&exchange->timeouts, &fetch->timeout, asker->deadline);
     send_to_node(exchange, node,
-                 &(Fetch){WIRE(fetch), .id = fetch->id, .world = fetch->world, .rank = fetch->rank,
-                          .key = get->key, .timeout_ms = timeout_ms}
+                 &(Fetch){WIRE(fetch), .id = fetch->id, .job = fetch->job, .world = fetch->world,
+                          .rank = fetch->rank, .key = get->key, .timeout_ms = timeout_ms}
                       .base);
 }
 
@@ -64,12 +65,12 @@ void dmodex_fetched(struct exchange *exchange, const Fetched *fetched)
     finish(exchange, fetched->id, fetched->outcome, fetched->data);
 }
 
-void dmodex_fail(struct exchange *exchange, uint32_t node, uint32_t world)
+void dmodex_fail(struct exchange *exchange, uint32_t node, uint32_t job, uint32_t world)
 {
     MAP_EACH (entry, &exchange->fetches) {
         const struct fetch *fetch = entry->value;
 
-        if (fetch->node == node || fetch->world == world)
+        if (fetch->node == node || fetch->job == job || fetch->world == world)
             finish(exchange, entry->id, OUTCOME__OUTCOME_NOT_FOUND, (ProtobufCBinaryData){0});
     }
 }

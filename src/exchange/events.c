@@ -21,25 +21,38 @@ static void add_nodes_of(const struct exchange *exchange, const Proc *proc, stru
     idset_clear(&ranks);
 }
 
-/* The node that raised it has told its own ranks already. */
+static void add_servers_of(const struct exchange *exchange, const Proc *proc, struct map *servers)
+{
+    const struct world *world = map_get_name(&exchange->named, proc->world);
+
+    if (world)
+        add_nodes_of(exchange, proc, nodes_of_job(servers, world->spec->job));
+}
+
+/* The server that raised it has told its own ranks already. */
 void events_route(struct exchange *exchange, uint32_t origin, const Event *event)
 {
-    struct idset nodes = {0};
+    struct map servers = {0};
+    Event copy = *event;
 
     if (event->range == RANGE__RANGE_CUSTOM) {
         for (size_t i = 0; i < event->n_targets; i++)
-            add_nodes_of(exchange, event->targets[i], &nodes);
+            add_servers_of(exchange, event->targets[i], &servers);
     } else if (event->range == RANGE__RANGE_WORLD && event->source) {
-        add_nodes_of(exchange, &(Proc){.world = event->source->world, .rank = RANK_ALL}, &nodes);
+        add_servers_of(exchange, &(Proc){.world = event->source->world, .rank = RANK_ALL}, &servers);
     } else if (event->range == RANGE__RANGE_DEFAULT || event->range == RANGE__RANGE_SESSION ||
                event->range == RANGE__RANGE_GLOBAL) {
         MAP_EACH (entry, &exchange->named)
-            add_nodes_of(exchange, &(Proc){.world = entry->name, .rank = RANK_ALL}, &nodes);
+            add_servers_of(exchange, &(Proc){.world = entry->name, .rank = RANK_ALL}, &servers);
     }
-    idset_remove(&nodes, origin);
-    if (!idset_is_empty(&nodes))
-        exchange->ops.send(exchange->ctx, &nodes, &event->base);
-    idset_clear(&nodes);
+    MAP_EACH (entry, &servers) {
+        copy.job = entry->id;
+        if (copy.job == event->job)
+            idset_remove(entry->value, origin);
+        if (!idset_is_empty(entry->value))
+            exchange->ops.send(exchange->ctx, entry->value, &copy.base);
+    }
+    map_clear(&servers, idset_free);
 }
 
 void events_loss(struct exchange *exchange, struct world *world, const struct idset *ranks)
@@ -55,7 +68,7 @@ void events_loss(struct exchange *exchange, struct world *world, const struct id
 
         if (world_is_acquainted(world, other)) {
             WIRE_APPEND(gone, audience, xstrdup(other->spec->name));
-            world_describe(exchange, world, &other->nodes);
+            world_describe(exchange, world, other->spec->job, &other->nodes);
         }
     }
     if (!idset_is_empty(&world->known))

@@ -32,6 +32,7 @@ static void world_free(void *value)
     free(world->node_of);
     idset_clear(&world->nodes);
     idset_clear(&world->known);
+    map_clear(&world->told, idset_free);
     idset_clear(&world->ended);
     idset_clear(&world->jobs);
     VEC_CLEAR(&world->awaiting);
@@ -52,6 +53,7 @@ void exchange_free(struct exchange *exchange)
     map_clear(&exchange->worlds, world_free);
     map_clear(&exchange->hosts, host_free);
     VEC_CLEAR(&exchange->kept);
+    idset_clear(&exchange->running);
     idset_clear(&exchange->warned);
     free(exchange);
 }
@@ -84,7 +86,7 @@ void exchange_node_lost(struct exchange *exchange, uint32_t node, msec_t now)
     MAP_EACH (entry, &exchange->worlds)
         idset_remove(&((struct world *)entry->value)->known, node);
     collectives_node_lost(exchange, node);
-    dmodex_fail(exchange, node, ID_NONE);
+    dmodex_fail(exchange, node, ID_NONE, ID_NONE);
 }
 
 char *exchange_aliases(const struct exchange *exchange, const World *world)
@@ -113,12 +115,14 @@ void exchange_add_world(struct exchange *exchange, const World *spec)
     world->node_of = layout_expand(spec);
     layout_nodes(spec, &world->nodes);
     idset_add_all(&world->known, &world->nodes);
+    idset_add_all(nodes_of_job(&world->told, spec->job), &world->nodes);
     idset_add(&world->jobs, spec->job);
+    idset_add(&exchange->running, spec->job);
     map_put(&exchange->worlds, spec->id, world);
     map_put_name(&exchange->named, spec->name, world);
     if (parent) {
-        world_describe(exchange, parent, &world->nodes);
-        world_describe(exchange, world, &parent->nodes);
+        world_describe(exchange, parent, spec->job, &world->nodes);
+        world_describe(exchange, world, spec->job, &parent->nodes);
     }
 }
 
@@ -157,7 +161,7 @@ static void forget(struct exchange *exchange, struct world *world)
 {
     uint32_t id = world->spec->id;
 
-    dmodex_fail(exchange, ID_NONE, id);
+    dmodex_fail(exchange, ID_NONE, ID_NONE, id);
     if (!idset_is_empty(&world->known))
         exchange->ops.send(exchange->ctx, &world->known, &(Forget){WIRE(forget), .world = id}.base);
     map_remove_name(&exchange->named, world->spec->name);
@@ -209,7 +213,15 @@ void exchange_world_ended(struct exchange *exchange, uint32_t id, msec_t now)
 void exchange_job_ended(struct exchange *exchange, uint32_t job, msec_t now)
 {
     pubsub_job_ended(exchange, job);
+    dmodex_fail(exchange, ID_NONE, job, ID_NONE);
+    idset_remove(&exchange->running, job);
     idset_remove(&exchange->warned, job);
+    MAP_EACH (entry, &exchange->worlds) {
+        struct idset *told = map_remove(&((struct world *)entry->value)->told, job);
+
+        if (told)
+            idset_free(told);
+    }
 }
 
 static void await_end(struct exchange *exchange, const struct asker *asker, const AwaitEnd *asked)
@@ -225,18 +237,22 @@ static void await_end(struct exchange *exchange, const struct asker *asker, cons
 /* Every host of a job may have the same to say. */
 static void warn_once(struct exchange *exchange, const struct asker *asker, const char *text)
 {
-    uint32_t job = ((struct world *)map_get(&exchange->worlds, asker->world))->spec->job;
-
-    if (!idset_has(&exchange->warned, job) && exchange->ops.explain)
-        exchange->ops.explain(exchange->ctx, job, text);
-    idset_add(&exchange->warned, job);
+    if (!idset_has(&exchange->warned, asker->job) && exchange->ops.explain)
+        exchange->ops.explain(exchange->ctx, asker->job, text);
+    idset_add(&exchange->warned, asker->job);
     send_outcome(exchange, asker, OUTCOME__OUTCOME_OK);
 }
 
 static void serve(struct exchange *exchange, uint32_t node, const Request *request, msec_t now)
 {
-    struct asker asker = {request->id,    request->protocol, node,
-                          request->world, request->rank,     deadline_after(request->timeout_ms, now)};
+    const struct world *world = map_get(&exchange->worlds, request->world);
+    struct asker asker = {.id = request->id,
+                          .protocol = request->protocol,
+                          .node = node,
+                          .job = world ? world->spec->job : request->job,
+                          .world = request->world,
+                          .rank = request->rank,
+                          .deadline = deadline_after(request->timeout_ms, now)};
 
     if (request->what_case == REQUEST__WHAT_GET)
         dmodex_get(exchange, &asker, request->get, request->timeout_ms);
@@ -246,7 +262,7 @@ static void serve(struct exchange *exchange, uint32_t node, const Request *reque
         events_signal(exchange, &asker, request->signal_ranks);
     else if (request->what_case == REQUEST__WHAT_AWAIT_END)
         await_end(exchange, &asker, request->await_end);
-    else if (!map_get(&exchange->worlds, request->world))
+    else if (!world)
         send_outcome(exchange, &asker, OUTCOME__OUTCOME_MEMBER_GONE);
     else if (request->what_case == REQUEST__WHAT_PUBLISH)
         pubsub_publish(exchange, &asker, request->publish);

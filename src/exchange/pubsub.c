@@ -23,7 +23,6 @@ struct name {
     struct buf packed;
     Proc *publisher;
     struct asker owner;
-    uint32_t job;
     enum reach reach;
     Publish__Until until;
 };
@@ -88,7 +87,7 @@ static void remove_name(struct exchange *exchange, struct name *name)
 {
     index_remove(&exchange->names_by_scope, name->scope, name);
     index_remove(&exchange->names_by_rank, rank_key(name->owner.world, name->owner.rank).text, name);
-    index_remove(&exchange->names_by_job, job_key(name->job).text, name);
+    index_remove(&exchange->names_by_job, job_key(name->owner.job).text, name);
     free(name->key);
     free(name->text);
     free(name->scope);
@@ -275,14 +274,13 @@ static void add_name(struct exchange *exchange, const struct asker *asker, const
                           .scope = scope_of(reach_of(publish->range), asker, pair->key),
                           .publisher = proc_new(world->name, asker->rank),
                           .owner = *asker,
-                          .job = world->job,
                           .reach = reach_of(publish->range),
                           .until = publish->until};
     if (index < publish->n_packed && publish->packed[index].len)
         buf_add(&name->packed, publish->packed[index].data, publish->packed[index].len);
     index_add(&exchange->names_by_scope, name->scope, name);
     index_add(&exchange->names_by_rank, rank_key(asker->world, asker->rank).text, name);
-    index_add(&exchange->names_by_job, job_key(name->job).text, name);
+    index_add(&exchange->names_by_job, job_key(name->owner.job).text, name);
 }
 
 void pubsub_publish(struct exchange *exchange, const struct asker *asker, const Publish *publish)

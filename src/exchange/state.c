@@ -32,18 +32,29 @@ const char *host_name(const struct exchange *exchange, uint32_t node)
     return host ? host->names.items[0] : "an unknown host";
 }
 
-void world_describe(struct exchange *exchange, struct world *world, const struct idset *nodes)
+struct idset *nodes_of_job(struct map *map, uint32_t job)
 {
-    struct idset strangers = {0};
+    if (!map_get(map, job))
+        map_put(map, job, xcalloc(1, sizeof(struct idset)));
+    return map_get(map, job);
+}
+
+void world_describe(struct exchange *exchange, struct world *world, uint32_t job, const struct idset *nodes)
+{
+    if (!idset_has(&exchange->running, job))
+        return;
+    struct idset *told = nodes_of_job(&world->told, job), strangers = {0};
 
     IDSET_EACH (node, nodes) {
         const struct host *host = map_get(&exchange->hosts, node);
 
-        if (!idset_has(&world->known, node) && !(host && host->lost))
+        if (!idset_has(told, node) && !(host && host->lost))
             idset_add(&strangers, node);
     }
     if (!idset_is_empty(&strangers))
-        exchange->ops.send(exchange->ctx, &strangers, &(Describe){WIRE(describe), .world = world->spec}.base);
+        exchange->ops.send(exchange->ctx, &strangers,
+                           &(Describe){WIRE(describe), .world = world->spec, .job = job}.base);
+    idset_add_all(told, &strangers);
     idset_add_all(&world->known, &strangers);
     idset_clear(&strangers);
 }

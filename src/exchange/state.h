@@ -17,7 +17,7 @@ struct host {
 struct asker {
     uint64_t id;
     Protocol protocol;
-    uint32_t node, world, rank;
+    uint32_t node, job, world, rank;
     msec_t deadline;
 };
 
@@ -26,6 +26,7 @@ struct world {
     uint32_t *node_of;
     struct idset nodes;
     struct idset known; /* nodes that have been told of it, and not lost */
+    struct map told;    /* by job: the struct idset of nodes where that job's server knows it */
     struct idset ended; /* ranks */
     struct idset jobs;  /* its own, and those that it has met in a collective */
     bool over;
@@ -54,7 +55,7 @@ struct exchange {
     struct map fetches; /* by id */
     uint64_t last_fetch;
 
-    struct idset warned; /* jobs */
+    struct idset running, warned; /* jobs */
 };
 
 /* state.c */
@@ -67,8 +68,10 @@ msec_t deadline_after(uint64_t timeout_ms, msec_t now);
 const char *host_name(const struct exchange *exchange, uint32_t node);
 /* Whether `other` runs, and belongs to a job that `world` knows. */
 bool world_is_acquainted(const struct world *world, const struct world *other);
-/* Sends Describe to those of `nodes` that do not know the world yet. */
-void world_describe(struct exchange *exchange, struct world *world, const struct idset *nodes);
+/* The set that `map` holds for the job, made on first use. */
+struct idset *nodes_of_job(struct map *map, uint32_t job);
+/* Sends Describe to those of the job's servers on `nodes` that do not know the world yet. */
+void world_describe(struct exchange *exchange, struct world *world, uint32_t job, const struct idset *nodes);
 
 /* collectives.c: collectives */
 void collectives_arrive(struct exchange *exchange, uint32_t node, const Arrive *arrive, msec_t now);
@@ -90,8 +93,8 @@ void pubsub_clear(struct exchange *exchange);
 /* dmodex.c: values on demand */
 void dmodex_get(struct exchange *exchange, const struct asker *asker, const Get *get, uint64_t timeout_ms);
 void dmodex_fetched(struct exchange *exchange, const Fetched *fetched);
-/* Fails those that `node` or `world` was to answer. ID_NONE matches none. */
-void dmodex_fail(struct exchange *exchange, uint32_t node, uint32_t world);
+/* Fails those that `node`, `job` or `world` was to answer. ID_NONE matches none. */
+void dmodex_fail(struct exchange *exchange, uint32_t node, uint32_t job, uint32_t world);
 char *dmodex_describe(const struct exchange *exchange, uint32_t job);
 
 /* events.c: events, losses and signals */

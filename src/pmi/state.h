@@ -12,7 +12,7 @@ struct pmi_server {
     void *ctx;
     struct map worlds;   /* by id */
     struct map requests; /* by id: the struct pmi_client that awaits the Reply */
-    uint64_t last_request;
+    uint32_t last_request;
 };
 
 struct pmi_world {

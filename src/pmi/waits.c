@@ -138,7 +138,7 @@ void pmi_waits_ask(struct pmi_client *client, const struct pmi_envelope *envelop
 {
     struct pmi_server *server = client->world->server;
 
-    request->id = client->request = ++server->last_request;
+    request->id = client->request = request_id_new(client->world->world->job, &server->last_request);
     request->protocol = PROTOCOL__PROTOCOL_PMI;
     request->world = client->world->world->id;
     request->rank = client->rank;

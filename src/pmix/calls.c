@@ -43,7 +43,8 @@ void call_request(struct pmix_service *service, struct call *call)
     const struct served_world *world = map_get_name(&service->named, call->caller.nspace);
     Request *request = call->message;
 
-    request->id = ++service->calls.last_request;
+    request->id = request_id_new(service->job, &service->calls.last_request);
+    request->job = service->job;
     request->protocol = PROTOCOL__PROTOCOL_PMIX;
     request->world = world ? world->spec->id : 0;
     request->rank = call->caller.rank;
@@ -67,6 +68,7 @@ void call_arrive(struct pmix_service *service, struct call *call)
 {
     Arrive *arrive = call->message;
 
+    arrive->job = service->job;
     call->key = collective_key(arrive->kind, arrive->group, arrive->members, arrive->n_members);
     if (arrive->data.len > COLLECTIVE_MAX_DATA) {
         arrive->failure = OUTCOME__OUTCOME_NO_ROOM;

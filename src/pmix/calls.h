@@ -26,7 +26,7 @@ struct call {
 };
 
 struct calls {
-    uint64_t last_request;
+    uint32_t last_request;
     struct map requests;         /* by Request.id */
     VEC(struct call *) arrivals; /* oldest first */
 };

@@ -4,6 +4,7 @@
 
 static void start_event(struct pmix_service *service, struct call *call)
 {
+    ((Event *)call->message)->job = service->job;
     service_send(service, call->message);
     call_free(call);
 }

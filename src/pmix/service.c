@@ -46,6 +46,13 @@ void pmix_service_free(struct pmix_service *service)
     free(service);
 }
 
+bool pmix_service_is_unused(const struct pmix_service *service)
+{
+    return service->server.state == SERVER_ABSENT && service->worlds.count == 0 &&
+           service->early_events.count == 0 &&
+           strcmp(service->library.path, service->config.pool->libpmix) == 0;
+}
+
 void service_send(struct pmix_service *service, const ProtobufCMessage *body)
 {
     if (!service->closing)
@@ -88,6 +95,7 @@ void pmix_service_add_world(struct pmix_service *service, const struct pmix_worl
 {
     struct served_world *world = world_add(service, here->start->world, here);
 
+    service->job = world->spec->job;
     world->ready = ready;
     world->ready_ctx = ctx;
     world_register(service, world);

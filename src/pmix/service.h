@@ -1,5 +1,5 @@
-/* Serves PMIx to one node's ranks. The only user of libpmix. Every call, and every callback, is on the
- * event loop's thread, and none blocks. */
+/* Serves PMIx to one job's ranks on a node. The only user of libpmix. Every call, and every callback, is on
+ * the event loop's thread, and none blocks. */
 #pragma once
 
 #include <event2/event.h>
@@ -48,6 +48,8 @@ typedef void pmix_ready_fn(void *ctx, uint32_t world, const Refusal *refusal);
  * and must ignore SIGPIPE. */
 struct pmix_service *pmix_service_new(struct event_base *loop, const struct pmix_service_config *config);
 void pmix_service_free(struct pmix_service *service);
+/* Whether it is still as it was when new: it knows no world, and has neither chosen nor loaded a libpmix. */
+bool pmix_service_is_unused(const struct pmix_service *service);
 
 void pmix_service_add_world(struct pmix_service *service, const struct pmix_world *here, pmix_ready_fn *ready,
                             void *ctx);

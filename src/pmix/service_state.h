@@ -20,6 +20,7 @@ struct pmix_service {
     struct inbox *inbox;
     struct worker *worker;
     bool closing;
+    uint32_t job; /* 0 until its first world comes */
 
     struct map worlds, named; /* by id, by name */
     struct selected_library library;

@@ -32,3 +32,14 @@ void procs_clear(struct procs *list);
 
 /* What tells one collective from another. The caller frees it. */
 char *collective_key(Arrive__Kind kind, const char *group, Proc *const *members, size_t count);
+
+/* A Request.id that no other job's server on the node uses, and that leads the Reply back. */
+static inline uint64_t request_id_new(uint32_t job, uint32_t *counter)
+{
+    return (uint64_t)job << 32 | ++*counter;
+}
+
+static inline uint32_t request_id_job(uint64_t id)
+{
+    return id >> 32;
+}

@@ -101,6 +101,24 @@ across_hosts() {
 @test "MPICH 5 publishes, connects and accepts across hosts" { across_hosts mpi_connect_accept mpich5; }
 @test "Open MPI 5 builds a communicator from a session" { across_hosts mpi_sessions ompi5 4; }
 
+meets_on_one_host() {
+    need "$1"
+    local app server
+    app=$(program mpi_rendezvous "$1")
+    launch pool start p --agent "$CLUSTER_DIR/agent" -H n1:2
+    assert_status 0
+    start --pool p -n 1 "$app" accept
+    await_ready 1
+    server=$job
+    launch --pool p -n 1 "$app" connect
+    assert_passes
+    select_job "$server"
+    finish
+    assert_passes
+}
+@test "two Open MPI 4 jobs of a pool connect on one host" { meets_on_one_host ompi4; }
+@test "two Open MPI 5 jobs of a pool connect on one host" { meets_on_one_host ompi5; }
+
 @test "spawns reuse their slots, and one that cannot start is only an error code" {
     need ompi5
     echo 'head slots=3 max_slots=3' >hosts

@@ -306,15 +306,31 @@ static void jobs_that_meet_are_described_first_and_forgotten_last(void **state)
     add_world(bench, WORLD(.id = 1, .job = 1), "0");
     add_world(bench, WORLD(.id = 2, .job = 2), "1");
     for (uint32_t node = 0; node < 2; node++)
-        ARRIVE(bench, node, MEMBERS(ALL("w1"), ALL("w2")), .kind = ARRIVE__KIND__CONNECT);
+        ARRIVE(bench, node, MEMBERS(ALL("w1"), ALL("w2")), .kind = ARRIVE__KIND__CONNECT, .job = node + 1);
     assert_int_equal(take(bench, MSG__BODY_DESCRIBE, "1")->describe->world->id, 1);
     assert_int_equal(take(bench, MSG__BODY_DESCRIBE, "0")->describe->world->id, 2);
-    take_release(bench, "0-1", OUTCOME__OUTCOME_OK);
+    take_release(bench, "0", OUTCOME__OUTCOME_OK);
+    take_release(bench, "1", OUTCOME__OUTCOME_OK);
     exchange_world_ended(bench->exchange, 1, 0);
     assert_quiet(bench);
     exchange_world_ended(bench->exchange, 2, 0);
     take(bench, MSG__BODY_FORGET, "0-1");
     take(bench, MSG__BODY_FORGET, "0-1");
+}
+
+static void two_jobs_on_one_node_are_two_servers(void **state)
+{
+    struct bench *bench = *state;
+
+    add_world(bench, WORLD(.id = 1, .job = 1), "0");
+    add_world(bench, WORLD(.id = 2, .job = 2), "0");
+    ARRIVE(bench, 0, MEMBERS(ALL("w1"), ALL("w2")), .job = 1);
+    assert_quiet(bench);
+    ARRIVE(bench, 0, MEMBERS(ALL("w1"), ALL("w2")), .job = 2);
+    assert_int_equal(take(bench, MSG__BODY_DESCRIBE, "0")->describe->job, 2);
+    assert_int_equal(take(bench, MSG__BODY_DESCRIBE, "0")->describe->job, 1);
+    assert_int_equal(take_release(bench, "0", OUTCOME__OUTCOME_OK)->job, 1);
+    assert_int_equal(take_release(bench, "0", OUTCOME__OUTCOME_OK)->job, 2);
 }
 
 static void a_loop_of_spawns_keeps_only_the_latest_children(void **state)
@@ -542,14 +558,14 @@ static void values_come_from_their_node_or_fail_with_it(void **state)
 static void events_go_to_the_other_nodes_of_their_range(void **state)
 {
     struct bench *bench = *state;
-    Event event = {WIRE(event), .source = PROC("w1", 0), LIST(Proc *, targets, PROC("w2", 0))};
+    Event event = {WIRE(event), .job = 1, .source = PROC("w1", 0), LIST(Proc *, targets, PROC("w2", 0))};
     static const struct {
         Range range;
-        const char *nodes;
-    } cases[] = {{RANGE__RANGE_WORLD, "1"},
-                 {RANGE__RANGE_CUSTOM, "2"},
-                 {RANGE__RANGE_SESSION, "1-2"},
-                 {RANGE__RANGE_NODE, NULL}};
+        const char *nodes, *others; /* of the source's job, and of the other */
+    } cases[] = {{RANGE__RANGE_WORLD, "1", NULL},
+                 {RANGE__RANGE_CUSTOM, NULL, "2"},
+                 {RANGE__RANGE_SESSION, "1", "0,2"},
+                 {RANGE__RANGE_NODE, NULL, NULL}};
 
     add_world(bench, WORLD(.id = 1, .job = 1), "01");
     add_world(bench, WORLD(.id = 2, .job = 2), "20");
@@ -557,7 +573,9 @@ static void events_go_to_the_other_nodes_of_their_range(void **state)
         event.range = cases[i].range;
         receive(bench, 0, &event.base);
         if (cases[i].nodes)
-            take(bench, MSG__BODY_EVENT, cases[i].nodes);
+            assert_int_equal(take(bench, MSG__BODY_EVENT, cases[i].nodes)->event->job, 1);
+        if (cases[i].others)
+            assert_int_equal(take(bench, MSG__BODY_EVENT, cases[i].others)->event->job, 2);
         assert_quiet(bench);
     }
 }
@@ -597,6 +615,7 @@ int main(void)
         TEST(too_much_data_fails_every_node_and_is_explained_once),
         TEST(a_failed_round_blames_nobody_who_leaves_after_it),
         TEST(jobs_that_meet_are_described_first_and_forgotten_last),
+        TEST(two_jobs_on_one_node_are_two_servers),
         TEST(a_loop_of_spawns_keeps_only_the_latest_children),
         TEST(ten_thousand_nodes_get_one_release),
         TEST(a_stalled_job_names_who_is_missing),
