@@ -83,7 +83,7 @@ void collectives_clear(struct exchange *exchange);
 
 /* pubsub.c: publish, lookup and unpublish */
 void pubsub_publish(struct exchange *exchange, const struct asker *asker, const Publish *publish);
-void pubsub_lookup(struct exchange *exchange, const struct asker *asker, const Lookup *lookup);
+void pubsub_lookup(struct exchange *exchange, const struct asker *asker, const Lookup *what);
 void pubsub_unpublish(struct exchange *exchange, const struct asker *asker, const Unpublish *unpublish);
 void pubsub_ranks_ended(struct exchange *exchange, const struct world *world, const struct idset *ranks);
 void pubsub_job_ended(struct exchange *exchange, uint32_t job);

@@ -142,7 +142,8 @@ static void deregister(const struct served_world *world)
     /* This is when libpmix removes the files that each rank has asked it to. */
     for (size_t i = 0; i < world->rank_count; i++) {
         proc.rank = world->ranks[i].id;
-        libpmix.server_deregister_client(&proc, server_ignore, NULL);
+        if (!stale_socket_forbids_deregistering(&world->ranks[i]))
+            libpmix.server_deregister_client(&proc, server_ignore, NULL);
     }
     libpmix.server_deregister_nspace(proc.nspace, server_ignore, NULL);
 }

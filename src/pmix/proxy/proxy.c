@@ -179,6 +179,7 @@ static bool connect_server(struct connection *conn, struct served_world *world, 
     conn->world = world;
     conn->rank = rank->id;
     rank->conn = conn;
+    rank->unfinalized = true;
     return true;
 }
 

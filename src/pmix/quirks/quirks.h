@@ -68,6 +68,9 @@ void remote_layout_add(struct connection *conn, const Arrive *arrive, struct buf
 bool resolve_peers_answer(struct connection *conn, const struct client_request *get,
                           const struct served_world *world);
 
+/* stale_socket.c */
+bool stale_socket_forbids_deregistering(const struct served_rank *rank);
+
 /* uncommitted_rank.c */
 void uncommitted_rank_ended(struct pmix_service *service, struct served_world *world,
                             const struct served_rank *rank);
