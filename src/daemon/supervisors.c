@@ -9,6 +9,7 @@
 #include "daemon/watchdog.h"
 #include "os/loop.h"
 #include "overlay/frame.h"
+#include "wire/procs.h"
 
 enum {
     IDLE_TIMEOUT_MS = 1000, /* after which idle supervisors end, but for the last */
@@ -265,7 +266,9 @@ static struct supervised *assign(struct supervisors *all, uint32_t job)
 static void send_lease(const struct supervised *supervisor)
 {
     if (supervisor->needs_lease && supervisor->all->lease)
-        watchdog_order(supervisor->watchdog, &(SupervisorMsg){WIRE(supervisor_msg), .body_case = SUPERVISOR_MSG__BODY_LEASE, .lease = supervisor->all->lease});
+        watchdog_order(supervisor->watchdog,
+                       &(SupervisorMsg){WIRE(supervisor_msg), .body_case = SUPERVISOR_MSG__BODY_LEASE,
+                                        .lease = supervisor->all->lease});
 }
 
 void supervisors_set_lease(struct supervisors *all, msec_t until)
@@ -297,6 +300,7 @@ static void start_world(struct supervisors *all, Start start)
     wire_free(start.allotment);
 }
 
+/* 0 for news of a world, which any job may know. */
 static uint32_t job_of(const Msg *msg)
 {
     switch (msg->body_case) {
@@ -312,6 +316,18 @@ static uint32_t job_of(const Msg *msg)
         return msg->clean->job;
     case MSG__BODY_INSPECT:
         return msg->inspect->job;
+    case MSG__BODY_FILE_PIECE:
+        return msg->file_piece->job;
+    case MSG__BODY_DESCRIBE:
+        return msg->describe->job;
+    case MSG__BODY_RELEASE:
+        return msg->release->job;
+    case MSG__BODY_REPLY:
+        return request_id_job(msg->reply->id);
+    case MSG__BODY_FETCH:
+        return msg->fetch->job;
+    case MSG__BODY_EVENT:
+        return msg->event->job;
     default:
         return 0;
     }
@@ -327,21 +343,27 @@ static void answer_for_nobody(struct supervisors *all, const Msg *msg)
         send_to_head(all, &(Signalled){WIRE(signalled), .job = msg->signal->job}.base);
     } else if (msg->body_case == MSG__BODY_INSPECT) {
         send_to_head(all, &(Inspected){WIRE(inspected), .id = msg->inspect->id}.base);
+    } else if (msg->body_case == MSG__BODY_FETCH) {
+        send_to_head(
+            all,
+            &(Fetched){WIRE(fetched), .id = msg->fetch->id, .outcome = OUTCOME__OUTCOME_MEMBER_GONE}.base);
     }
 }
 
 static void pass_on(struct supervisors *all, const Msg *msg, struct blob *packed)
 {
+    uint32_t job = job_of(msg);
+    bool may_be_first = msg->body_case == MSG__BODY_FILE_PIECE || msg->body_case == MSG__BODY_DESCRIBE;
     struct error ignored;
-    struct supervised *supervisor = msg->body_case == MSG__BODY_FILE_PIECE ? assign(all, msg->file_piece->job)
-                                    : msg->body_case == MSG__BODY_EXAMINE  ? find_idle(all, &ignored)
-                                                                           : map_get(&all->busy, job_of(msg));
+    struct supervised *supervisor = may_be_first                          ? assign(all, job)
+                                    : msg->body_case == MSG__BODY_EXAMINE ? find_idle(all, &ignored)
+                                                                          : map_get(&all->busy, job);
 
     if (supervisor)
         watchdog_send(supervisor->watchdog, packed);
-    else if (job_of(msg))
+    else if (job)
         answer_for_nobody(all, msg);
-    else if (msg->body_case != MSG__BODY_FILE_PIECE)
+    else
         MAP_EACH (entry, &all->busy)
             watchdog_send(((struct supervised *)entry->value)->watchdog, packed);
     if (supervisor && msg->body_case == MSG__BODY_CLEAN && !msg->clean->restarting) {

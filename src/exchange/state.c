@@ -20,19 +20,9 @@ void send_outcome(struct exchange *exchange, const struct asker *asker, Outcome 
     send_reply(exchange, asker, &(Reply){WIRE(reply), .outcome = outcome});
 }
 
-msec_t expire_after(struct exchange *exchange, uint64_t timeout_ms, msec_t now)
+msec_t deadline_after(uint64_t timeout_ms, msec_t now)
 {
-    msec_t deadline = timeout_ms && timeout_ms < MSEC_NEVER / 2 ? now + (msec_t)timeout_ms : MSEC_NEVER;
-
-    exchange->deadline = msec_min(exchange->deadline, deadline);
-    return deadline;
-}
-
-bool has_expired(struct exchange *exchange, msec_t deadline, msec_t now)
-{
-    if (deadline > now)
-        exchange->deadline = msec_min(exchange->deadline, deadline);
-    return deadline <= now;
+    return timeout_ms && timeout_ms < MSEC_NEVER / 2 ? now + (msec_t)timeout_ms : MSEC_NEVER;
 }
 
 const char *host_name(const struct exchange *exchange, uint32_t node)
@@ -42,18 +32,29 @@ const char *host_name(const struct exchange *exchange, uint32_t node)
     return host ? host->names.items[0] : "an unknown host";
 }
 
-void world_describe(struct exchange *exchange, struct world *world, const struct idset *nodes)
+struct idset *nodes_of_job(struct map *map, uint32_t job)
 {
-    struct idset strangers = {0};
+    if (!map_get(map, job))
+        map_put(map, job, xcalloc(1, sizeof(struct idset)));
+    return map_get(map, job);
+}
+
+void world_describe(struct exchange *exchange, struct world *world, uint32_t job, const struct idset *nodes)
+{
+    if (!idset_has(&exchange->running, job))
+        return;
+    struct idset *told = nodes_of_job(&world->told, job), strangers = {0};
 
     IDSET_EACH (node, nodes) {
         const struct host *host = map_get(&exchange->hosts, node);
 
-        if (!idset_has(&world->known, node) && !(host && host->lost))
+        if (!idset_has(told, node) && !(host && host->lost))
             idset_add(&strangers, node);
     }
     if (!idset_is_empty(&strangers))
-        exchange->ops.send(exchange->ctx, &strangers, &(Describe){WIRE(describe), .world = world->spec}.base);
+        exchange->ops.send(exchange->ctx, &strangers,
+                           &(Describe){WIRE(describe), .world = world->spec, .job = job}.base);
+    idset_add_all(told, &strangers);
     idset_add_all(&world->known, &strangers);
     idset_clear(&strangers);
 }

@@ -6,6 +6,7 @@
 #include "head/linger.h"
 #include "head/queue.h"
 #include "head/roster.h"
+#include "head/timeline.h"
 #include "head/traffic.h"
 #include "head/watch.h"
 #include "head/world.h"
@@ -70,14 +71,22 @@ static void on_missed(void *ctx, uint32_t world_id, uint32_t rank)
         absence_missed(world, rank);
 }
 
+static void on_explain(void *ctx, uint32_t job_id, const char *text)
+{
+    struct job *job = map_get(&((struct head *)ctx)->jobs, job_id);
+
+    if (job)
+        timeline_say(job, "advice", "%s", text);
+}
+
 struct head *head_new(const struct head_config *config, const struct head_ops *ops, void *ctx, msec_t now)
 {
     struct head *head = xmalloc(sizeof *head);
 
     *head = (struct head){.config = *config, .ops = *ops, .ctx = ctx, .now = now};
     head->wake = head->first_failure = head->gossip_deadline = head->progress_deadline = MSEC_NEVER;
-    head->exchange =
-        exchange_new(&(struct exchange_ops){.send = send_for_exchange, .missed = on_missed}, head);
+    head->exchange = exchange_new(
+        &(struct exchange_ops){.send = send_for_exchange, .missed = on_missed, .explain = on_explain}, head);
     roster_add(head, config->pool->hosts, config->pool->n_hosts);
     return head;
 }

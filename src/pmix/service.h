@@ -1,5 +1,5 @@
-/* Serves PMIx to one node's ranks. The only user of libpmix. Every call, and every callback, is on the
- * event loop's thread, and none blocks. */
+/* Serves PMIx to one job's ranks on a node. The only user of libpmix. Every call, and every callback, is on
+ * the event loop's thread, and none blocks. */
 #pragma once
 
 #include <event2/event.h>
@@ -44,7 +44,8 @@ struct pmix_world {
 /* `refusal` is NULL when the ranks may start. It may be called before pmix_service_add_world() returns. */
 typedef void pmix_ready_fn(void *ctx, uint32_t world, const Refusal *refusal);
 
-/* Edits the process's PMIX_* variables, so call it before there are threads. A process has at most one. */
+/* Edits the process's PMIX_* variables, so call it before there are threads. A process has at most one,
+ * and must ignore SIGPIPE. */
 struct pmix_service *pmix_service_new(struct event_base *loop, const struct pmix_service_config *config);
 void pmix_service_free(struct pmix_service *service);
 /* Whether it is still as it was when new: it knows no world, and has neither chosen nor loaded a libpmix. */

@@ -101,6 +101,24 @@ across_hosts() {
 @test "MPICH 5 publishes, connects and accepts across hosts" { across_hosts mpi_connect_accept mpich5; }
 @test "Open MPI 5 builds a communicator from a session" { across_hosts mpi_sessions ompi5 4; }
 
+meets_on_one_host() {
+    need "$1"
+    local app server
+    app=$(program mpi_rendezvous "$1")
+    launch pool start p --agent "$CLUSTER_DIR/agent" -H n1:2
+    assert_status 0
+    start --pool p -n 1 "$app" accept
+    await_ready 1
+    server=$job
+    launch --pool p -n 1 "$app" connect
+    assert_passes
+    select_job "$server"
+    finish
+    assert_passes
+}
+@test "two Open MPI 4 jobs of a pool connect on one host" { meets_on_one_host ompi4; }
+@test "two Open MPI 5 jobs of a pool connect on one host" { meets_on_one_host ompi5; }
+
 @test "spawns reuse their slots, and one that cannot start is only an error code" {
     need ompi5
     echo 'head slots=3 max_slots=3' >hosts
@@ -109,6 +127,21 @@ across_hosts() {
     launch -n 1 "$(program mpi_spawn_loop ompi5)" 1 missing
     assert_passes
     assert_clean
+}
+
+# libpmix alone would leak about eight copies of the job data in each round.
+@test "a loop of spawns costs the server little memory" {
+    need ompi4
+    ! grep -qa __asan_init "$TUTTI" || skip "the sanitizers keep freed memory"
+    local round sizes=()
+    # shellcheck disable=SC2016 # The rank's shell expands these.
+    start -n 1 sh -c 'echo "ready $$"; exec "$0" 20 60' "$(program mpi_spawn_rounds ompi4)"
+    await_ready 1
+    for round in 20 60; do
+        within 50 grep -q "resting after $round" "$out"
+        sizes+=("$(awk '/^RssAnon/ { print $2 }' "/proc/$(parent "${ready[0]}")/status")")
+    done
+    ((sizes[1] - sizes[0] < 40 * 15)) || fail "it grew from ${sizes[0]} to ${sizes[1]} KiB in 40 rounds"
 }
 
 @test "a ULFM job shrinks, and replaces the rank, on one host and on two" {

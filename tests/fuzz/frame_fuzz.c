@@ -100,9 +100,19 @@ static struct root *start_root(struct end *end)
     return root;
 }
 
+static msec_t never_confirmed(void *ctx, msec_t least)
+{
+    return 0;
+}
+
+static void ignore_lease(void *ctx, msec_t until)
+{
+}
+
 static struct branch *start_relay(struct end *end)
 {
-    static const struct branch_ops ops = {TREE_OPS, ignore_dial, ignore_knock, never_on_hold, ignore_text};
+    static const struct branch_ops ops = {TREE_OPS,    ignore_dial,     ignore_knock, never_on_hold,
+                                          ignore_text, never_confirmed, ignore_lease};
     PoolSpec pool = {WIRE(pool_spec), .host_timeout_ms = TIMEOUT};
     Boot boot = {WIRE(boot), .attempt = 1, .head_host = "head", .pool = &pool};
 
