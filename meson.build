@@ -32,11 +32,11 @@ endforeach
 schemas = []
 outputs = []
 foreach schema : ['client', 'exchange', 'input', 'job', 'msg', 'node', 'supervisor', 'tree']
-  schemas += 'src/wire' / schema + '.proto'
+  schemas += 'src/lib/wire' / schema + '.proto'
   outputs += [schema + '.pb-c.c', schema + '.pb-c.h']
 endforeach
 generated = custom_target('schema', input: schemas, output: outputs,
-  command: [find_program('protoc-c'), '--c_out=@OUTDIR@', '--proto_path=@CURRENT_SOURCE_DIR@/src/wire', '@INPUT@'])
+  command: [find_program('protoc-c'), '--c_out=@OUTDIR@', '--proto_path=@CURRENT_SOURCE_DIR@/src/lib/wire', '@INPUT@'])
 generated_headers = []
 foreach i : range(schemas.length())
   generated_headers += generated[2 * i + 1]
@@ -49,7 +49,7 @@ core = declare_dependency(
   link_with: static_library('tutti', sources, generated, include_directories: include, dependencies: libraries),
   sources: generated_headers, dependencies: libraries, include_directories: include)
 
-exported = 'src/pmix/exported.list'
+exported = 'src/supervisor/pmix/exported.list'
 product = [executable('tutti', 'src/cli/main.c', dependencies: core, install: true, link_depends: exported,
   link_args: '-Wl,--dynamic-list=' + meson.current_source_dir() / exported)]
 
@@ -85,7 +85,7 @@ alias_target('product', product)
 # Tests are found by their names, so that none can be forgotten; `make test` looks again each time.
 cmocka = dependency('cmocka', required: get_option('unit_tests'), disabler: true)
 support = run_command('sh', '-c', 'ls tests/unit/*.c | grep -v _test.c', check: true).stdout().split()
-unit_support = static_library('unit_support', support, 'src/base/mem.c', dependencies: [core, cmocka], build_by_default: false)
+unit_support = static_library('unit_support', support, 'src/lib/base/mem.c', dependencies: [core, cmocka], build_by_default: false)
 foreach source : run_command('sh', '-c', 'ls tests/unit/*_test.c', check: true).stdout().split()
   name = fs.stem(source)
   test(name, executable(name, source, link_with: unit_support, dependencies: [core, cmocka], build_by_default: false))

@@ -1,13 +1,13 @@
 /* tutti batch: one job for each line of a file, as many at once as the slots allow. */
 #include <signal.h>
 
-#include "base/idset.h"
-#include "base/words.h"
 #include "cli/batch_log.h"
-#include "cli/survey.h"
-#include "cli/verbs.h"
+#include "cli/commands.h"
+#include "cli/query_hosts.h"
 #include "client/say.h"
-#include "os/loop.h"
+#include "lib/base/idset.h"
+#include "lib/base/words.h"
+#include "lib/os/loop.h"
 
 enum {
     LOOKAHEAD = 16, /* jobs in the pool beyond one for each slot, so that none idles and gaps are filled */

@@ -3,12 +3,12 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "base/map.h"
 #include "cli/destinations.h"
+#include "cli/options/shell_syntax.h"
 #include "client/preload.h"
-#include "options/shell_syntax.h"
-#include "plan/text.h"
-#include "pmix/linkage.h"
+#include "lib/base/map.h"
+#include "lib/placement/text.h"
+#include "supervisor/pmix/elf_deps.h"
 
 struct reader {
     struct batch_file *file;

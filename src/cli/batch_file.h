@@ -1,8 +1,8 @@
 /* The lines of a batch file. */
 #pragma once
 
-#include "base/vec.h"
-#include "options/command.h"
+#include "cli/options/command.h"
+#include "lib/base/vec.h"
 
 struct batch_line {
     size_t number;

@@ -7,10 +7,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/idset.h"
-#include "control/records.h"
-#include "os/files.h"
-#include "plan/text.h"
+#include "lib/base/idset.h"
+#include "lib/control/records.h"
+#include "lib/os/files.h"
+#include "lib/placement/text.h"
 
 #define ENTRY_BEGINNING "{\"format\":1,\"line\":"
 #define MARKER_SUFFIX ".tutti-new-run"

@@ -1,7 +1,7 @@
 /* tutti daemon: what ssh or a batch system starts on each host. */
-#include "cli/verbs.h"
+#include "cli/commands.h"
 #include "client/say.h"
-#include "daemon/node_main.h"
+#include "node/main.h"
 
 int verb_daemon(struct command *command)
 {

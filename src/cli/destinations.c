@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "base/strv.h"
-#include "os/files.h"
+#include "lib/base/strv.h"
+#include "lib/os/files.h"
 
 static bool is_program(const char *beginning)
 {

@@ -2,8 +2,8 @@
  * next word, which is often the program. */
 #pragma once
 
-#include "base/error.h"
-#include "client/style.h"
+#include "client/output_style.h"
+#include "lib/base/error.h"
 
 /* False if the ranks' output would be written over a program. */
 bool output_files_check(const struct output_style *style, struct error *err);

@@ -1,12 +1,12 @@
 /* tutti doctor: starts the daemons as a job would, and shows what each host says of itself and of the job. */
 #include <stdio.h>
 
-#include "base/idset.h"
-#include "base/words.h"
-#include "cli/survey.h"
+#include "cli/commands.h"
+#include "cli/query_hosts.h"
 #include "cli/table.h"
-#include "cli/verbs.h"
 #include "client/say.h"
+#include "lib/base/idset.h"
+#include "lib/base/words.h"
 
 static bool is_up(const HostStatus *host)
 {

@@ -1,9 +1,9 @@
 /* tutti kill: stops a job, or signals its ranks. */
-#include "base/buf.h"
-#include "cli/verbs.h"
-#include "cli/visit.h"
+#include "cli/commands.h"
+#include "cli/find_jobs.h"
 #include "client/say.h"
-#include "os/loop.h"
+#include "lib/base/buf.h"
+#include "lib/os/loop.h"
 
 static int signal_job(const struct visit *visit, char *id, int signo)
 {

@@ -4,10 +4,10 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+#include "cli/commands.h"
+#include "cli/options/help.h"
 #include "cli/run.h"
-#include "cli/verbs.h"
 #include "client/say.h"
-#include "options/help.h"
 
 /* Otherwise a socket or a file would take a closed one's number, and get what is written there. A closed
  * input is empty. A closed output gets a descriptor that can neither be written nor opened anew for writing

@@ -2,12 +2,12 @@
 
 #include <jansson.h>
 
-#include "base/words.h"
-#include "cli/survey.h"
-#include "cli/verbs.h"
+#include "cli/commands.h"
+#include "cli/query_hosts.h"
 #include "client/say.h"
-#include "plan/bind.h"
-#include "plan/names.h"
+#include "lib/base/words.h"
+#include "lib/placement/bind.h"
+#include "lib/placement/names.h"
 
 struct map_view {
     const struct command *command;

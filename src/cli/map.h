@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "options/command.h"
-#include "plan/place.h"
+#include "cli/options/command.h"
+#include "lib/placement/place.h"
 
 /* A rank's processors are shown where
  * the topology is known here: on this host, on emulated ones, and wherever hwloc's variables describe one.

@@ -1,13 +1,13 @@
 /* tutti pool: starts, shows, grows, drains and stops a pool. */
 #include <stdio.h>
 
-#include "cli/serve.h"
+#include "cli/commands.h"
+#include "cli/find_jobs.h"
+#include "cli/pool_start.h"
 #include "cli/table.h"
-#include "cli/verbs.h"
-#include "cli/visit.h"
 #include "client/say.h"
-#include "control/report.h"
-#include "os/loop.h"
+#include "lib/control/report.h"
+#include "lib/os/loop.h"
 
 struct tally {
     size_t slots, busy, running, waiting;

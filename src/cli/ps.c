@@ -1,13 +1,13 @@
 /* tutti ps: the user's jobs, with their hosts, ranks and stacks. */
 #include <stdio.h>
 
-#include "base/map.h"
+#include "cli/commands.h"
+#include "cli/find_jobs.h"
 #include "cli/table.h"
-#include "cli/verbs.h"
-#include "cli/visit.h"
 #include "client/say.h"
-#include "control/records.h"
-#include "os/loop.h"
+#include "lib/base/map.h"
+#include "lib/control/records.h"
+#include "lib/os/loop.h"
 
 enum {
     LISTED_ROWS = 32

@@ -3,13 +3,13 @@
 
 #include <stdio.h>
 
+#include "cli/commands.h"
 #include "cli/destinations.h"
 #include "cli/map.h"
-#include "cli/survey.h"
-#include "cli/verbs.h"
+#include "cli/query_hosts.h"
 #include "client/say.h"
-#include "control/records.h"
-#include "os/loop.h"
+#include "lib/control/records.h"
+#include "lib/os/loop.h"
 
 static void on_finished(void *ctx, const JobStatus *status)
 {

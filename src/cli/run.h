@@ -1,7 +1,7 @@
 /* What other commands need of `tutti run`. */
 #pragma once
 
-#include "options/command.h"
+#include "cli/options/command.h"
 
 /* Says why the command is refused, and returns its status. If it was to run a job, that job gets its report
  * and, if it has a name, its record: those of an earlier run must not pass for them. `command` may be half

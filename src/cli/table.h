@@ -1,8 +1,8 @@
 /* Columns of text, aligned for people. A zeroed table is empty. */
 #pragma once
 
-#include "base/strv.h"
-#include "base/vec.h"
+#include "lib/base/strv.h"
+#include "lib/base/vec.h"
 
 struct table {
     VEC(struct strv) rows;

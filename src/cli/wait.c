@@ -5,11 +5,11 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
-#include "cli/verbs.h"
-#include "cli/visit.h"
+#include "cli/commands.h"
+#include "cli/find_jobs.h"
 #include "client/say.h"
-#include "control/records.h"
-#include "os/loop.h"
+#include "lib/control/records.h"
+#include "lib/os/loop.h"
 
 enum {
     LOOK_AGAIN = 1000, /* where the folder's changes are not reported, as on a shared file system */

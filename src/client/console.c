@@ -5,12 +5,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/strv.h"
-#include "base/words.h"
-#include "client/outlet.h"
+#include "client/output_sink.h"
 #include "client/say.h"
-#include "os/loop.h"
-#include "wire/layout.h"
+#include "lib/base/strv.h"
+#include "lib/base/words.h"
+#include "lib/os/loop.h"
+#include "lib/wire/layout.h"
 
 enum {
     READER_PATIENCE = 3000,

@@ -3,8 +3,8 @@
 
 #include <event2/event.h>
 
-#include "client/style.h"
-#include "wire/msg.h"
+#include "client/output_style.h"
+#include "lib/wire/msg.h"
 
 struct console;
 

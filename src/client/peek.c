@@ -10,8 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/buf.h"
-#include "base/mem.h"
+#include "lib/base/buf.h"
+#include "lib/base/mem.h"
 
 enum {
     BULK_SIZE = 64 << 10,

@@ -7,10 +7,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/map.h"
-#include "base/strv.h"
-#include "os/files.h"
-#include "os/program.h"
+#include "lib/base/map.h"
+#include "lib/base/strv.h"
+#include "lib/os/files.h"
+#include "lib/os/program.h"
 
 enum {
     PIECE_SIZE = 2 << 20

@@ -1,8 +1,8 @@
 /* Reads the files that a job takes with it, a piece at a time. */
 #pragma once
 
-#include "base/error.h"
-#include "wire/msg.h"
+#include "lib/base/error.h"
+#include "lib/wire/msg.h"
 
 struct preload;
 

@@ -4,14 +4,14 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "base/buf.h"
-#include "base/map.h"
 #include "client/console.h"
-#include "client/feeder.h"
-#include "client/interrupts.h"
 #include "client/preload.h"
-#include "control/report.h"
-#include "os/loop.h"
+#include "client/signals.h"
+#include "client/stdin_forward.h"
+#include "lib/base/buf.h"
+#include "lib/base/map.h"
+#include "lib/control/report.h"
+#include "lib/os/loop.h"
 
 enum {
     IMPATIENT_POOL_PATIENCE = 2000

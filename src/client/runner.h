@@ -1,8 +1,8 @@
 /* Sees jobs through on behalf of a command: their streams, files, signals, messages and reports. */
 #pragma once
 
-#include "client/session.h"
-#include "client/style.h"
+#include "client/head_link.h"
+#include "client/output_style.h"
 
 struct runner;
 

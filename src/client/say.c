@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "base/words.h"
+#include "lib/base/words.h"
 
 void say(const char *format, ...)
 {

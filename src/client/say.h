@@ -1,7 +1,7 @@
 /* tutti's own messages, on standard error. */
 #pragma once
 
-#include "base/error.h"
+#include "lib/base/error.h"
 
 void say(const char *format, ...) PRINTF_LIKE(1);
 /* Says the text and the hint, and returns `status`. */

@@ -3,9 +3,9 @@
 #include <assert.h>
 
 #include "fuzz.h"
-#include "overlay/branch.h"
-#include "overlay/root.h"
-#include "wire/msg.h"
+#include "lib/wire/msg.h"
+#include "tree/core/tree_head.h"
+#include "tree/core/tree_node.h"
 
 enum {
     LINKS = 4, /* the first leads up from the relay */

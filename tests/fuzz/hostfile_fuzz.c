@@ -4,8 +4,8 @@
 
 #include "fuzz.h"
 #include "hosts.h"
-#include "plan/hostfile.h"
-#include "plan/rankfile.h"
+#include "lib/placement/hostfile.h"
+#include "lib/placement/rankfile.h"
 
 static void check_and_clear(struct hostlist *list, bool accepted, const struct error *err)
 {

@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-#include "plan/hostlist.h"
+#include "lib/placement/hostlist.h"
 
 /* Names go to ssh, and through it to a shell. */
 static inline void check_word(const char *word)

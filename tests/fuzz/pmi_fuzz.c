@@ -2,8 +2,8 @@
 #include <assert.h>
 
 #include "fuzz.h"
-#include "pmi/codec.h"
-#include "pmi/server.h"
+#include "supervisor/pmi/codec.h"
+#include "supervisor/pmi/server.h"
 
 enum {
     WORLD = 1,

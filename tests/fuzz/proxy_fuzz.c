@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "fuzz.h"
-#include "pmix/proxy/messages.h"
+#include "supervisor/pmix/proxy/messages.h"
 
 static bool take_number(pmix_data_buffer_t *reader, void *value, size_t size)
 {

@@ -3,8 +3,8 @@
 
 #include <stdbool.h>
 
-#include "base/msec.h"
-#include "base/vec.h"
+#include "lib/base/msec.h"
+#include "lib/base/vec.h"
 
 typedef void event_fn(void *arg);
 

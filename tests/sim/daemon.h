@@ -2,10 +2,10 @@
 #pragma once
 
 #include "agent.h"
-#include "base/idset.h"
-#include "node/pause.h"
-#include "overlay/branch.h"
-#include "pmi/server.h"
+#include "lib/base/idset.h"
+#include "supervisor/core/lease.h"
+#include "supervisor/pmi/server.h"
+#include "tree/core/tree_node.h"
 
 struct daemon {
     struct station station;

@@ -1,7 +1,7 @@
 /* A daemon's attempt to reach one of its ancestors. */
 #pragma once
 
-#include "base/msec.h"
+#include "lib/base/msec.h"
 #include "tree.pb-c.h"
 
 #include <stdbool.h>

@@ -3,8 +3,8 @@
 #include "client.h"
 #include "daemon.h"
 #include "faults.h"
+#include "lib/placement/spawn_spec.h"
 #include "oracle.h"
-#include "plan/spawn.h"
 #include "scenario.h"
 
 enum {

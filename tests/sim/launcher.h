@@ -1,7 +1,7 @@
 /* The launching process: the real head and root, joined as src/daemon joins them. */
 #pragma once
 
-#include "head/head.h"
+#include "head/core/head.h"
 #include "model.h"
 
 struct launcher {

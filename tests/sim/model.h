@@ -1,11 +1,11 @@
 /* One run: the scenario that its seed chose, and the truth that the real code is judged against. */
 #pragma once
 
-#include "base/buf.h"
-#include "base/error.h"
+#include "lib/base/buf.h"
+#include "lib/base/error.h"
+#include "lib/wire/msg.h"
 #include "network.h"
-#include "overlay/root.h"
-#include "wire/msg.h"
+#include "tree/core/tree_head.h"
 
 enum weather {
     WEATHER_CALM,

@@ -1,6 +1,6 @@
 #include "network.h"
 
-#include "wire/msg.h"
+#include "lib/wire/msg.h"
 
 enum {
     BYTES_PER_US = 125, /* 1 Gbit/s */

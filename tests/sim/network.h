@@ -2,8 +2,8 @@
 #pragma once
 
 #include "agenda.h"
-#include "base/map.h"
-#include "overlay/ops.h"
+#include "lib/base/map.h"
+#include "tree/core/ops.h"
 
 struct network {
     msec_t max_latency;

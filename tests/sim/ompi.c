@@ -1,8 +1,8 @@
 #include "ompi.h"
 
+#include "lib/wire/procs.h"
 #include "process.h"
 #include "program.h"
-#include "wire/procs.h"
 
 enum {
     MAX_TIMEOUT = 3000,

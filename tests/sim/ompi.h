@@ -1,4 +1,5 @@
-/* Stands in for libpmix and src/pmix, which need threads and sockets: it sends the head what they would. */
+/* Stands in for libpmix and src/supervisor/pmix, which need threads and sockets: it sends the head what they
+ * would. */
 #pragma once
 
 #include "daemon.h"

@@ -3,7 +3,7 @@
 #include <signal.h>
 
 #include "daemon.h"
-#include "wire/layout.h"
+#include "lib/wire/layout.h"
 
 static void world_free(void *arg)
 {

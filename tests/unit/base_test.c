@@ -6,10 +6,10 @@
 
 #include <cmocka.h>
 
-#include "base/idset.h"
-#include "base/strv.h"
-#include "base/words.h"
-#include "wire/layout.h"
+#include "lib/base/idset.h"
+#include "lib/base/strv.h"
+#include "lib/base/words.h"
+#include "lib/wire/layout.h"
 
 enum {
     IDS = 48

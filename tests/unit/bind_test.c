@@ -1,8 +1,8 @@
 #include "command_line.h"
 
-#include "base/buf.h"
-#include "plan/advice.h"
-#include "plan/bind.h"
+#include "lib/base/buf.h"
+#include "lib/placement/advice.h"
+#include "lib/placement/bind.h"
 
 static void cores_are_split_evenly_by_default(void **state)
 {

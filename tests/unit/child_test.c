@@ -9,8 +9,8 @@
 
 #include <cmocka.h>
 
-#include "launch/child.h"
-#include "os/loop.h"
+#include "lib/os/loop.h"
+#include "tree/launch/child.h"
 
 static bool ignore_line(void *ctx, const char *line)
 {

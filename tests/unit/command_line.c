@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/buf.h"
-#include "options/parse.h"
-#include "plan/bind.h"
-#include "plan/text.h"
+#include "cli/options/parse.h"
+#include "lib/base/buf.h"
+#include "lib/placement/bind.h"
+#include "lib/placement/text.h"
 
 int enter_scratch_folder(void **state)
 {

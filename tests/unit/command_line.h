@@ -8,8 +8,8 @@
 
 #include <cmocka.h>
 
-#include "options/command.h"
-#include "plan/place.h"
+#include "cli/options/command.h"
+#include "lib/placement/place.h"
 
 /* The topology of every host: 2 sockets, 4 NUMA domains, 16 cores, and CPUs 2N and 2N+1 on core N. */
 #define TEST_TOPOLOGY "package:2 numa:2 l3:1 l2:4 core:1 pu:2"

@@ -5,8 +5,8 @@
 
 #include <cmocka.h>
 
-#include "node/env.h"
-#include "wire/layout.h"
+#include "lib/wire/layout.h"
+#include "supervisor/core/env.h"
 
 /* Rank 3 of 5, the second on the second of three hosts. */
 struct bench {

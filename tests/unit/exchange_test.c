@@ -6,10 +6,10 @@
 
 #include <cmocka.h>
 
-#include "base/map.h"
-#include "exchange/exchange.h"
-#include "wire/layout.h"
-#include "wire/procs.h"
+#include "head/exchange/exchange.h"
+#include "lib/base/map.h"
+#include "lib/wire/layout.h"
+#include "lib/wire/procs.h"
 
 struct sent {
     char *nodes;

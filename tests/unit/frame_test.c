@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "overlay/stream.h"
+#include "tree/core/stream.h"
 
 static struct blob *pack_down(struct idrange first, struct idrange second)
 {

@@ -6,9 +6,9 @@
 
 #include <cmocka.h>
 
-#include "base/buf.h"
-#include "head/head.h"
-#include "plan/spawn.h"
+#include "head/core/head.h"
+#include "lib/base/buf.h"
+#include "lib/placement/spawn_spec.h"
 
 enum {
     CLIENT = 1,

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "node/lines.h"
+#include "supervisor/core/lines.h"
 
 struct bench {
     struct lines lines;

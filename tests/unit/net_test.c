@@ -8,11 +8,11 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "net/address.h"
-#include "net/dialer.h"
-#include "net/door.h"
-#include "os/loop.h"
-#include "wire/msg.h"
+#include "lib/os/loop.h"
+#include "lib/wire/msg.h"
+#include "tree/net/address.h"
+#include "tree/net/dialer.h"
+#include "tree/net/listener.h"
 
 struct bench {
     struct event_base *loop;

@@ -9,10 +9,10 @@
 
 #include <cmocka.h>
 
-#include "base/mem.h"
-#include "os/files.h"
-#include "os/folder.h"
-#include "os/oom.h"
+#include "lib/base/mem.h"
+#include "lib/os/files.h"
+#include "lib/os/oom.h"
+#include "lib/os/private_dir.h"
 
 #define JOB "sys/fs/cgroup/job_7"
 

@@ -2,8 +2,8 @@
 
 #include <signal.h>
 
-#include "base/buf.h"
-#include "options/option.h"
+#include "cli/options/option.h"
+#include "lib/base/buf.h"
 
 static void names_are_unique_and_aliases_lead_somewhere(void **state)
 {

@@ -1,6 +1,6 @@
 #include "command_line.h"
 
-#include "plan/spawn.h"
+#include "lib/placement/spawn_spec.h"
 
 static void counted_slots_fill_and_others_share(void **state)
 {

@@ -6,11 +6,11 @@
 
 #include <cmocka.h>
 
-#include "pmi/codec.h"
-#include "pmi/mapping.h"
-#include "pmi/server.h"
-#include "pmi/space.h"
-#include "wire/layout.h"
+#include "lib/wire/layout.h"
+#include "supervisor/pmi/codec.h"
+#include "supervisor/pmi/mapping.h"
+#include "supervisor/pmi/server.h"
+#include "supervisor/pmi/space.h"
 
 enum {
     WORLD = 7,

@@ -6,9 +6,9 @@
 
 #include <cmocka.h>
 
-#include "os/folder.h"
-#include "pmix/proxy/messages.h"
-#include "pmix/proxy/versions.h"
+#include "lib/os/private_dir.h"
+#include "supervisor/pmix/proxy/messages.h"
+#include "supervisor/pmix/proxy/versions.h"
 
 #define V(major, minor, release) LIBPMIX_VERSION(major, minor, release)
 #define PACK(body, type, pmix_type, ...) write_values(body, &(type){__VA_ARGS__}, 1, pmix_type)

@@ -12,9 +12,9 @@
 
 #include <cmocka.h>
 
-#include "base/strv.h"
-#include "base/vec.h"
-#include "os/stack.h"
+#include "lib/base/strv.h"
+#include "lib/base/vec.h"
+#include "supervisor/stacks.h"
 
 #define FRAME __attribute__((noinline, used))
 

@@ -6,10 +6,10 @@
 
 #include <cmocka.h>
 
-#include "base/buf.h"
-#include "overlay/branch.h"
-#include "overlay/root.h"
-#include "wire/msg.h"
+#include "lib/base/buf.h"
+#include "lib/wire/msg.h"
+#include "tree/core/tree_head.h"
+#include "tree/core/tree_node.h"
 
 enum {
     HOSTS = 7,

@@ -1,0 +1,14 @@
+/* The commands. Each returns the exit status. */
+#pragma once
+
+#include "cli/options/command.h"
+
+int verb_run(struct command *command);
+int verb_map(struct command *command);
+int verb_doctor(struct command *command);
+int verb_ps(struct command *command);
+int verb_wait(struct command *command);
+int verb_kill(struct command *command);
+int verb_pool(struct command *command);
+int verb_batch(struct command *command);
+int verb_daemon(struct command *command);

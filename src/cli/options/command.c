@@ -1,0 +1,17 @@
+#include "cli/options/command.h"
+
+void command_clear(struct command *command)
+{
+    wire_free(command->job);
+    wire_free(command->pool);
+    free(command->pool_name);
+    free(command->target);
+    free(command->output.tag);
+    free(command->output.spawned_tag);
+    free(command->output.files[0]);
+    free(command->output.files[1]);
+    free(command->report);
+    free(command->log);
+    free(command->report_uri);
+    *command = (struct command){0};
+}

@@ -1,0 +1,47 @@
+/* A command line, once it is understood. Nothing past this knows of dialects. */
+#pragma once
+
+#include "client/output_style.h"
+#include "lib/base/error.h"
+#include "lib/base/msec.h"
+#include "lib/base/strv.h"
+#include "lib/wire/msg.h"
+
+enum verb {
+    VERB_RUN,
+    VERB_MAP,
+    VERB_DOCTOR,
+    VERB_PS,
+    VERB_WAIT,
+    VERB_KILL,
+    VERB_POOL_START,
+    VERB_POOL_STOP,
+    VERB_POOL_STATUS,
+    VERB_POOL_ADD,
+    VERB_POOL_DRAIN,
+    VERB_BATCH,
+    VERB_DAEMON,
+};
+
+struct command {
+    enum verb verb;
+    /* For run, map and doctor, whole but for the terminal fields. For batch, without apps. */
+    JobSpec *job;
+    /* For a command that starts daemons, and the hosts of `pool add` and `pool drain`. Else NULL. */
+    PoolSpec *pool;
+    char *pool_name; /* --pool, or the operand of `tutti pool` */
+    char *target;    /* JOB of ps, wait and kill; FILE of batch */
+    struct output_style output;
+    char *report, *log;
+    char *report_uri; /* prte: a file, or "-", that gets the line tutti://NAME */
+    msec_t timeout;   /* of wait; 0: none */
+    int signal;       /* of kill; 0: stop the job */
+    bool verbose, quiet, json, stacks, next, resume, show_map;
+    bool foreground; /* prte: the pool stays in the foreground, and prints "DVM ready" */
+};
+
+/* Reads one line of a batch file: run options, then a command. `batch` supplies the defaults. False on
+ * failure; true with `out->job` NULL for a blank line or a comment. */
+bool command_parse_batch_line(const struct command *batch, const char *line, struct command *out,
+                              struct error *err);
+void command_clear(struct command *command);

@@ -1,0 +1,8 @@
+/* Each dialect's tags and output files, as the patterns of a struct output_style. */
+#pragma once
+
+#include "cli/options/option.h"
+
+option_fn set_tag_pattern, set_output_pattern, set_error_pattern, set_output_folder, set_output, set_display;
+
+void labels_finish(struct request *request);

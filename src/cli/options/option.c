@@ -1,0 +1,228 @@
+#include "cli/options/option.h"
+
+#include "lib/base/buf.h"
+#include "lib/placement/number.h"
+#include "lib/placement/text.h"
+
+enum {
+    MAX_SECONDS = 1000000000,
+    MAX_NAME = 64,
+};
+
+bool option_is_in(const struct option *option, enum dialect dialect)
+{
+    return option->names && (!option->dialects || option->dialects & dialect);
+}
+
+size_t option_operand_count(const struct option *option)
+{
+    return !*option->operands ? 0 : strchr(option->operands, ' ') ? 2 : 1;
+}
+
+const char *option_dashes(size_t name_length)
+{
+    return name_length == 1 ? "-" : "--";
+}
+
+static bool has_name(const struct option *option, const char *name)
+{
+    size_t length = strlen(name);
+
+    for (const char *at = option->names; length > 0 && (at = strstr(at, name)); at++)
+        if ((at == option->names || at[-1] == '|') && (!at[length] || at[length] == '|'))
+            return !strchr(name, '|');
+    return false;
+}
+
+const struct option *option_find(const char *name, enum dialect dialect, unsigned use)
+{
+    const struct option *found = NULL;
+
+    for (const struct option *option = options; option->help && !(found && found->uses & use); option++)
+        if (option_is_in(option, dialect) && has_name(option, name))
+            found = option;
+    for (const struct option *option = options; !found && dialect == DIALECT_HYDRA && option->help; option++)
+        if (option_is_in(option, dialect) && text_is_one_of(name, option->names))
+            found = option;
+    return found;
+}
+
+const struct option *option_named(const char *name)
+{
+    return option_find(name, DIALECT_TUTTI, USE_OF(VERB_RUN));
+}
+
+static size_t smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+/* The edits, swaps among them, that turn one name into the other. Both are shorter than MAX_NAME. */
+static size_t distance(const char *a, const char *b)
+{
+    size_t cost[MAX_NAME][MAX_NAME] = {0}, rows = strlen(a), columns = strlen(b);
+
+    for (size_t i = 0; i < MAX_NAME; i++)
+        cost[i][0] = cost[0][i] = i;
+    for (size_t i = 1; i <= rows; i++) {
+        for (size_t k = 1; k <= columns; k++) {
+            bool swapped = i > 1 && k > 1 && a[i - 1] == b[k - 2] && a[i - 2] == b[k - 1];
+            size_t changed = cost[i - 1][k - 1] + (strncasecmp(a + i - 1, b + k - 1, 1) != 0);
+
+            cost[i][k] = smaller(changed, smaller(cost[i - 1][k], cost[i][k - 1]) + 1);
+            if (swapped)
+                cost[i][k] = smaller(cost[i][k], cost[i - 2][k - 2] + 1);
+        }
+    }
+    return cost[rows][columns];
+}
+
+bool option_unknown(const struct request *request, const char *typed, struct error *err)
+{
+    const char *bare = typed + strspn(typed, "-");
+    size_t length = strcspn(bare, "=");
+    char *name = xstrndup(bare, length < MAX_NAME ? length : MAX_NAME - 1);
+    size_t best = length / 3 + 1 + (length == 2);
+    struct strv known = {0};
+
+    error_set(err, "unknown option '%.*s'", (int)strcspn(typed, "="), typed);
+    error_hint(err, "'%s --help' lists the options", request->persona.name);
+    for (const struct option *option = options; option->help; option++)
+        if (option_is_in(option, request->persona.dialect) && option->uses & request->use)
+            strv_split(&known, option->names, "|");
+    for (size_t i = 0; i < known.count; i++) {
+        size_t edits = length >= 3 && starts_with(known.items[i], name) ? 1 : distance(name, known.items[i]);
+
+        if (edits < best) {
+            best = edits;
+            error_hint(err, "did you mean %s%s?", option_dashes(strlen(known.items[i])), known.items[i]);
+        }
+    }
+    strv_clear(&known);
+    free(name);
+    return false;
+}
+
+bool option_parse_truth(const char *value, bool *truth, struct error *err)
+{
+    *truth = !*value || text_is_one_of(value, "1|true|t|yes|y|on|enabled");
+    return *truth || text_is_one_of(value, "0|false|f|no|n|off|disabled") ||
+           error_set(err, "'%.80s' is neither true nor false", value);
+}
+
+/* "90", "1.5", "10m", "1:30:00" */
+static bool parse_seconds(const char *text, uint32_t least_ms, int64_t *ms, struct error *err)
+{
+    static const struct {
+        const char *suffix;
+        double seconds;
+    } units[] = {{"", 1}, {"ms", 0.001}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}};
+    double seconds = 0, unit = 0;
+    char *end = NULL;
+
+    for (const char *at = text;; at = end + 1) {
+        seconds = seconds * 60 + strtod(at, &end);
+        if (end == at || end > at + strspn(at, "0123456789."))
+            return error_set(err, "'%.80s' is not a time such as 90, 1.5, 10m or 1:30:00", text);
+        if (*end != ':')
+            break;
+    }
+    for (size_t i = 0; i < COUNT_OF(units); i++)
+        if (strcmp(end, units[i].suffix) == 0)
+            unit = units[i].seconds;
+    if (unit == 0)
+        return error_set(err, "'%.80s' is not a unit of time: use ms, s, m, h or d", end);
+    if (seconds * unit > MAX_SECONDS)
+        return error_set(err, "%.80s is past the limit of %d seconds", text, MAX_SECONDS);
+    *ms = (int64_t)(seconds * unit * 1000 + 0.5);
+    *ms += *ms == 0 && seconds > 0;
+    return *ms >= least_ms || error_set(err, "it must be more than 0");
+}
+
+static void *field_of(struct request *request, const struct option *option)
+{
+    void *holders[] = {
+        [IN_REQUEST] = request,
+        [IN_COMMAND] = request->command,
+        [IN_JOB] = request->command->job,
+        [IN_PLACEMENT] = request->command->job->placement,
+        [IN_POOL] = request->pool,
+        [IN_SEGMENT] = request_segment(request),
+        [IN_APP] = request_segment(request)->app,
+    };
+
+    return (char *)holders[option->holder] + option->offset;
+}
+
+static bool take_effect(struct request *request, const struct option *option, const char *value,
+                        struct error *err)
+{
+    void *field = field_of(request, option);
+
+    switch (option->effect) {
+    case EFFECT_FLAG:
+        if (option->size == sizeof(bool))
+            *(bool *)field = true;
+        else
+            *(protobuf_c_boolean *)field = true;
+        return true;
+    case EFFECT_NUMBER:
+        return number_parse(value, option->least, option->most, field, err);
+    case EFFECT_SECONDS:
+        return parse_seconds(value, option->least, field, err);
+    case EFFECT_TEXT:
+        wire_set(field, value);
+        return *value || error_set(err, "the value is empty");
+    case EFFECT_LIST:
+        strv_add(field, value);
+        return true;
+    case EFFECT_CALL:
+        return option->call(request, value, err);
+    case EFFECT_MEANS:
+        return option_apply_as(request, option->means, option->pattern, value, err);
+    case EFFECT_REFUSED:
+        error_set(err, "this is not supported");
+        return error_hint(err, "%s", option->help);
+    default:
+        return true;
+    }
+}
+
+bool option_apply(struct request *request, const struct option *option, const char *value, struct error *err)
+{
+    char *before = map_put(&request->given, (uintptr_t)option, xstrdup(value));
+    int length = (int)strcspn(option->names, "|");
+
+    if (before && *before && strcmp(before, value) != 0 && !option->repeats && option->holder != IN_APP &&
+        option->effect != EFFECT_LIST && option->effect != EFFECT_MEANS && option->effect != EFFECT_NONE)
+        request_warn(request, "%s%.*s is given twice: '%s' holds for the whole job, not '%s'",
+                     option_dashes(length), length, option->names, value, before);
+    free(before);
+    return take_effect(request, option, value, err);
+}
+
+bool option_apply_as(struct request *request, const char *name, const char *pattern, const char *value,
+                     struct error *err)
+{
+    struct buf text = {0};
+
+    for (; *pattern; pattern++)
+        buf_add(&text, *pattern == '%' ? value : pattern, *pattern == '%' ? strlen(value) : 1);
+    bool ok = option_apply(request, option_named(name), buf_text(&text), err);
+
+    buf_clear(&text);
+    return ok;
+}
+
+bool option_was_given(const struct request *request, const struct option *option)
+{
+    return map_get(&request->given, (uintptr_t)option) != NULL;
+}
+
+bool option_claim(struct request *request, const struct option *option)
+{
+    if (option_was_given(request, option))
+        return false;
+    map_put(&request->given, (uintptr_t)option, xstrdup(""));
+    return true;
+}

@@ -1,0 +1,382 @@
+#include "cli/options/option_calls.h"
+
+#include <signal.h>
+
+#include "lib/placement/limits.h"
+#include "lib/placement/number.h"
+#include "lib/placement/text.h"
+
+#define URI_SCHEME "tutti://"
+
+enum {
+    MAX_NAME = 64,
+    JOB_ID_DIGITS = 8,
+};
+
+static Placement *placement_of(struct request *request)
+{
+    return request->command->job->placement;
+}
+
+bool for_each_item(struct request *request, const char *list, const char *separators, option_fn *each,
+                   struct error *err)
+{
+    struct strv items = {0};
+    bool ok = true;
+
+    strv_split(&items, list, separators);
+    for (size_t i = 0; ok && i < items.count; i++)
+        ok = each(request, items.items[i], err);
+    strv_clear(&items);
+    return ok;
+}
+
+/* RADICAL-Pilot writes "-host a,a -n 2 -host b -n 1" for three ranks. */
+bool set_count(struct request *request, const char *value, struct error *err)
+{
+    struct segment *segment = request_segment(request);
+    uint32_t before = segment->app->count;
+
+    if (!number_parse(value, 0, MAX_RANKS, &segment->app->count, err))
+        return false;
+    if (segment->lists_counted > 0 && segment->host_lists.count > segment->lists_counted)
+        segment->app->count += before;
+    else if (before && before != segment->app->count)
+        request_warn(request, "-n is given twice: %u holds, not %u", segment->app->count, before);
+    segment->lists_counted = segment->host_lists.count;
+    return segment->app->count <= MAX_RANKS || error_set(err, "the sum is past the limit of %d", MAX_RANKS);
+}
+
+bool set_host_limit(struct request *request, const char *value, struct error *err)
+{
+    placement_of(request)->per_host_is_limit = true;
+    return option_apply_as(request, "ppn", "%", value, err);
+}
+
+bool set_map_by(struct request *request, const char *value, struct error *err)
+{
+    return policy_map_by(value, placement_of(request), &request->extras, err);
+}
+
+bool set_rank_by(struct request *request, const char *value, struct error *err)
+{
+    return policy_rank_by(value, placement_of(request), err);
+}
+
+bool set_bind_to(struct request *request, const char *value, struct error *err)
+{
+    return policy_bind_to(value, placement_of(request), err);
+}
+
+bool set_membind(struct request *request, const char *value, struct error *err)
+{
+    return policy_membind(value, placement_of(request), err);
+}
+
+bool set_cpu_list(struct request *request, const char *value, struct error *err)
+{
+    return policy_cpu_list(value, placement_of(request), err);
+}
+
+bool set_gpus(struct request *request, const char *value, struct error *err)
+{
+    return text_is_one_of(value, "auto") ||
+           number_parse(value, 0, MAX_CPU_NUMBER, &placement_of(request)->gpus_per_rank, err);
+}
+
+bool set_rank_file(struct request *request, const char *value, struct error *err)
+{
+    wire_set(&request->extras.file, value);
+    request->extras.by_rank_file = true;
+    return true;
+}
+
+bool set_universe_size(struct request *request, const char *value, struct error *err)
+{
+    return text_is_one_of(value, "system|infinite") ||
+           number_parse(value, 1, MAX_RANKS, &request->command->job->universe_size, err);
+}
+
+bool set_stdin(struct request *request, const char *value, struct error *err)
+{
+    uint32_t rank = 0;
+
+    if (text_is_one_of(value, "none")) {
+        request->command->job->stdin_rank = -1;
+        return true;
+    }
+    if (text_is_one_of(value, "all")) {
+        error_set(err, "input for all ranks is not supported");
+        return error_hint(err, "let each rank read a file: sh -c 'PROGRAM < FILE'");
+    }
+    if (!number_parse(value, 0, MAX_RANKS - 1, &rank, err))
+        return error_hint(err, "give a rank, or 'none'");
+    request->command->job->stdin_rank = (int32_t)rank;
+    return true;
+}
+
+static bool is_job_id(const char *name)
+{
+    if (strspn(name, "0123456789abcdef") != JOB_ID_DIGITS)
+        return false;
+    const char *rest = name + JOB_ID_DIGITS;
+
+    return !*rest || (*rest == '.' && rest[1] && !rest[1 + strspn(rest + 1, "0123456789")]);
+}
+
+/* Names of pools and jobs become file names, and must not look like a job's id. */
+static bool check_name(const char *name, struct error *err)
+{
+    bool plain = *name && !strchr(".-", *name) && strlen(name) <= MAX_NAME;
+
+    for (const char *at = name; *at; at++)
+        plain &= (unsigned char)*at >= ' ' && *at != '/' && *at != '\x7f';
+    if (!plain) {
+        error_set(err, "'%.80s' cannot be a name", name);
+        return error_hint(err, "a name has up to %d bytes, holds no '/', and begins with neither '.' nor '-'",
+                          MAX_NAME);
+    }
+    return !is_job_id(name) || error_set(err, "'%s' cannot be a name, since it looks like a job's id", name);
+}
+
+bool set_name(struct request *request, const char *value, struct error *err)
+{
+    wire_set(&request->command->job->name, value);
+    return check_name(value, err);
+}
+
+bool set_fault_tolerance(struct request *request, const char *value, struct error *err)
+{
+    JobSpec *job = request->command->job;
+
+    job->ulfm = text_is_one_of(value, "ulfm|mpi|yes|true");
+    job->recoverable |= job->ulfm;
+    job->stdout_terminal |= job->ulfm; /* ranks are expected to die, and would take whole buffers with them */
+    return job->ulfm || text_is_one_of(value, "no|none|false") ||
+           error_set(err, "'%.80s' is not one of ulfm, mpi and no", value);
+}
+
+static bool set_runtime_option(struct request *request, const char *item, struct error *err)
+{
+    char *key = xstrndup(item, strcspn(item, "="));
+    const char *value = item + strlen(key) + (strchr(item, '=') != NULL);
+    bool on = false, ok = true;
+
+    if (text_is_one_of(key, "timeout|max-restarts")) {
+        ok = option_apply_as(request, text_is_one_of(key, "timeout") ? "timeout" : "max-restarts", "%", value,
+                             err);
+    } else if (!option_parse_truth(value, &on, err)) {
+        ok = false;
+    } else if (text_is_one_of(key, "recoverable|continuous")) {
+        request->command->job->recoverable = on;
+    } else if (text_is_one_of(key, "error-nonzero-status")) {
+        request->command->job->keep_going = !on;
+    } else if (text_is_one_of(key, "donotlaunch")) {
+        ok = !on || set_map_only(request, "", err);
+    } else if (!text_is_one_of(key, "notifyerrors|show-progress|get-stack-traces|report-state-on-timeout|"
+                                    "aggregate-help|fwd-environment")) {
+        ok = error_set(err, "'%.80s' is not supported", key);
+    }
+    free(key);
+    return ok;
+}
+
+bool set_runtime_options(struct request *request, const char *value, struct error *err)
+{
+    return for_each_item(request, value, ",", set_runtime_option, err);
+}
+
+bool set_signal(struct request *request, const char *value, struct error *err)
+{
+    const char *name = strncasecmp(value, "SIG", 3) == 0 ? value + 3 : value;
+    uint32_t number = 0;
+
+    for (int signo = 1; signo < NSIG; signo++)
+        if (sigabbrev_np(signo) && strcasecmp(name, sigabbrev_np(signo)) == 0)
+            number = signo;
+    if (!number && !number_parse(value, 1, NSIG - 1, &number, err))
+        return error_set(err, "'%.80s' is not a signal such as TERM, SIGUSR1 or 9", value);
+    request->command->signal = (int)number;
+    return true;
+}
+
+static bool add_pset(struct request *request, const char *name, struct error *err)
+{
+    App *app = request_segment(request)->app;
+
+    WIRE_APPEND(app, psets, xstrdup(name));
+    return true;
+}
+
+bool set_psets(struct request *request, const char *value, struct error *err)
+{
+    return for_each_item(request, value, ",", add_pset, err);
+}
+
+static bool add_preload_file(struct request *request, const char *path, struct error *err)
+{
+    WIRE_APPEND(request->command->job, preload_files, xstrdup(path));
+    return true;
+}
+
+bool set_preload_files(struct request *request, const char *value, struct error *err)
+{
+    return for_each_item(request, value, ",", add_preload_file, err);
+}
+
+bool set_singleton(struct request *request, const char *value, struct error *err)
+{
+    return number_parse(value, 1, UINT16_MAX, &request->command->job->singleton_port, err);
+}
+
+/* The bit 1 << Launcher for each name in the list. */
+static unsigned launchers_named(const char *list)
+{
+    static const char *const names[] = {
+        [LAUNCHER__LAUNCHER_SSH] = "ssh|rsh|isolated", [LAUNCHER__LAUNCHER_SLURM] = "slurm|srun",
+        [LAUNCHER__LAUNCHER_LOCAL] = "local|fork",     [LAUNCHER__LAUNCHER_PBS] = "pbs|tm|pbsdsh",
+        [LAUNCHER__LAUNCHER_LSF] = "lsf|blaunch",      [LAUNCHER__LAUNCHER_GRID_ENGINE] = "sge|gridengine",
+    };
+    struct strv words = {0};
+    unsigned named = 0;
+
+    strv_split(&words, list, "^,");
+    for (size_t i = 0; i < words.count; i++)
+        for (size_t k = 0; k < COUNT_OF(names); k++)
+            named |= text_is_one_of(words.items[i], names[k]) ? 1U << k : 0;
+    strv_clear(&words);
+    return named;
+}
+
+/* Open MPI's "^slurm" says which not to use. */
+bool set_launcher(struct request *request, const char *value, struct error *err)
+{
+    unsigned named = launchers_named(value);
+
+    if (*value == '^') {
+        request->ignored_launchers = named;
+        return true;
+    }
+    if (!named) {
+        error_set(err, "the launcher '%.80s' is not supported", value);
+        return error_hint(err, "use ssh, slurm, pbs, lsf, sge or local");
+    }
+    request->pool->launcher = (Launcher)(ffs((int)named) - 1);
+    request->launcher_chosen = true;
+    return true;
+}
+
+bool set_agent(struct request *request, const char *value, struct error *err)
+{
+    wire_set(&request->launcher_exec, value);
+    if (option_claim(request, option_named("launcher")))
+        request->launcher_chosen = true;
+    return *value || error_set(err, "the command is empty");
+}
+
+bool set_resource_manager(struct request *request, const char *value, struct error *err)
+{
+    unsigned named = launchers_named(value);
+
+    request->ignored_allocations = *value == '^' ? named : ~named;
+    return named || *value == '^' || text_is_one_of(value, "user") ||
+           error_set(err, "the batch system '%.80s' is not supported", value);
+}
+
+static bool add_interface(struct request *request, const char *name, struct error *err)
+{
+    WIRE_APPEND(request->pool, interfaces, xstrdup(name));
+    return true;
+}
+
+bool set_interfaces(struct request *request, const char *value, struct error *err)
+{
+    return for_each_item(request, value, ", ", add_interface, err);
+}
+
+bool set_hydra_interface(struct request *request, const char *value, struct error *err)
+{
+    env_putf(&request->env_set, "MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE=%s", value);
+    return set_interfaces(request, value, err);
+}
+
+bool set_port_range(struct request *request, const char *value, struct error *err)
+{
+    PoolSpec *pool = request->pool;
+    struct strv ends = {0};
+
+    strv_split(&ends, value, ":-");
+    bool ok = (ends.count == 2 || error_set(err, "'%.80s' is not a range such as 5000-5100", value)) &&
+              number_parse(ends.items[0], 0, UINT16_MAX, &pool->first_port, err) &&
+              number_parse(ends.items[1], pool->first_port, UINT16_MAX, &pool->last_port, err);
+
+    strv_clear(&ends);
+    return ok;
+}
+
+bool set_pool(struct request *request, const char *value, struct error *err)
+{
+    wire_set(&request->command->pool_name, value);
+    return check_name(value, err);
+}
+
+static bool read_uri_line(void *request, size_t number, char *line, struct error *err)
+{
+    return !starts_with(line, URI_SCHEME) || set_pool(request, line + strlen(URI_SCHEME), err);
+}
+
+bool set_pool_uri(struct request *request, const char *value, struct error *err)
+{
+    char *copy = xstrdup(value), *uri = text_trim(copy);
+    bool ok = true;
+
+    wire_set(&request->command->pool_name, "");
+    if (starts_with(uri, "file:"))
+        ok = text_read_lines(uri + strlen("file:"), "file", read_uri_line, request, err);
+    else
+        ok = read_uri_line(request, 1, uri, err);
+    if (ok && !*request->command->pool_name && !text_is_one_of(uri, "search|system|system-first")) {
+        error_set(err, "'%.200s' does not give a URI of the form " URI_SCHEME "NAME", uri);
+        ok = error_hint(err, "start the pool with tutti's own prte");
+    }
+    free(copy);
+    return ok;
+}
+
+bool set_map_only(struct request *request, const char *value, struct error *err)
+{
+    if (request->use != USE_OF(VERB_RUN) && request->use != USE_OF(VERB_MAP))
+        return error_set(err, "only a single job can be mapped without starting it");
+    request->command->verb = VERB_MAP;
+    return true;
+}
+
+bool set_terminate(struct request *request, const char *value, struct error *err)
+{
+    request->command->verb = VERB_POOL_STOP;
+    return request->persona.pooled || error_set(err, "only prun takes it");
+}
+
+bool set_daemonize(struct request *request, const char *value, struct error *err)
+{
+    request->command->foreground = false;
+    return true;
+}
+
+bool ask_for_help(struct request *request, const char *value, struct error *err)
+{
+    request->errand = !*value ? ERRAND_HELP : strcmp(value, "manual") == 0 ? ERRAND_MANUAL : ERRAND_HELP_ALL;
+    return true;
+}
+
+bool ask_for_version(struct request *request, const char *value, struct error *err)
+{
+    request->errand = ERRAND_VERSION;
+    return true;
+}
+
+bool ask_to_hand_over(struct request *request, const char *value, struct error *err)
+{
+    request->errand = ERRAND_HAND_OVER;
+    return true;
+}

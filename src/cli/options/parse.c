@@ -1,0 +1,378 @@
+#include "cli/options/parse.h"
+
+#include <ctype.h>
+#include <unistd.h>
+
+#include "cli/options/exports.h"
+#include "cli/options/finish.h"
+#include "cli/options/option_calls.h"
+#include "client/say.h"
+#include "lib/os/program.h"
+#include "lib/placement/limits.h"
+#include "lib/placement/text.h"
+
+#define PROGRAMS "[OPTIONS] PROGRAM [ARGS] [: [OPTIONS] PROGRAM [ARGS]]..."
+
+const struct verb_syntax verb_syntaxes[] = {
+    {"run", VERB_RUN, PROGRAMS, "Run a job; the word 'run' may be left out"},
+    {"map", VERB_MAP, "[OPTIONS] [PROGRAM]", "Print where ranks would go, and start none"},
+    {"doctor", VERB_DOCTOR, "[OPTIONS] [PROGRAM]", "Check hosts, ssh, versions, limits and network"},
+    {"ps", VERB_PS, "[JOB]", "Show jobs, their ranks, and what they wait for"},
+    {"wait", VERB_WAIT, "[JOB]", "Wait for a job to end, and exit with its status"},
+    {"kill", VERB_KILL, "JOB", "Stop a job, or send it a signal"},
+    {"pool start", VERB_POOL_START, "NAME [OPTIONS]", "Start daemons that stay up and run many jobs"},
+    {"pool stop", VERB_POOL_STOP, "NAME", "Stop a pool and its jobs"},
+    {"pool status", VERB_POOL_STATUS, "[NAME]", "Show a pool's hosts and jobs"},
+    {"pool add", VERB_POOL_ADD, "NAME HOSTS", "Add hosts to a pool"},
+    {"pool drain", VERB_POOL_DRAIN, "NAME HOSTS", "Let hosts finish their jobs and leave a pool"},
+    {"batch", VERB_BATCH, "[OPTIONS] FILE", "Run one job for each line of FILE"},
+    {0},
+};
+
+static const char *verb_words(enum verb verb)
+{
+    const struct verb_syntax *syntax = verb_syntaxes;
+
+    while (syntax[1].words && syntax->verb != verb)
+        syntax++;
+    return syntax->words;
+}
+
+static bool explain_misplaced(const struct request *request, const char *typed, struct error *err)
+{
+    if (request->use == USE_LINE)
+        return error_set(err, "%s cannot be given for a single line", typed);
+    if (strcmp(request->persona.name, "tutti") != 0)
+        return error_set(err, "%s is not an option of %s", typed, request->persona.name);
+    error_set(err, "%s is not an option of 'tutti %s'", typed, verb_words(request->command->verb));
+    return error_hint(err, "'tutti %s --help' lists those that are", verb_words(request->command->verb));
+}
+
+/* Joins an option's operands, the first of which may be `attached`. The caller frees them. NULL on failure.
+ */
+static char *take_operands(const struct option *option, const char *attached, char *const **next,
+                           struct error *err)
+{
+    size_t count = option->effect == EFFECT_REFUSED ? 0 : option_operand_count(option);
+    const char *first = attached;
+
+    if (option->call == ask_for_help && !first)
+        first = **next && ***next != '-' ? **next : "";
+    else if (count == 0 && first && option->call != ask_for_help && option->effect != EFFECT_REFUSED) {
+        error_set(err, "it takes no value");
+        return NULL;
+    }
+    if (count > 0 && !first && **next)
+        first = *(*next)++;
+    if (count == 0 || (first && (count == 1 || strchr(first, '='))))
+        return xstrdup(first ? first : "");
+    if (first && **next)
+        return xasprintf("%s=%s", first, *(*next)++);
+    error_set(err, "it needs %s after it", option->operands);
+    return NULL;
+}
+
+static bool apply_typed(struct request *request, const struct option *option, const char *attached,
+                        char *const **next, struct error *err)
+{
+    char *value = take_operands(option, attached, next, err);
+    bool ok = value && option_apply(request, option, value, err);
+
+    if (option->uses & USE_OF(VERB_POOL_START) && !(option->uses & USE_LINE) &&
+        !(option->uses & USE_OF(VERB_PS)))
+        request->daemon_option = option->names;
+    free(value);
+    return ok;
+}
+
+/* Reads the option at `*next`, and moves past it and its operands. */
+static bool read_option(struct request *request, char *const **next, struct error *err)
+{
+    const char *word = *(*next)++, *equals = strchr(word, '=');
+    bool glued_count = word[1] == 'n' && isdigit((unsigned char)word[2]);
+    const char *attached = glued_count ? word + 2 : equals ? equals + 1 : NULL;
+    char *typed = xstrndup(word, glued_count ? 2 : strcspn(word, "="));
+    const struct option *option =
+        option_find(typed + (typed[1] == '-' ? 2 : 1), request->persona.dialect, request->use);
+    bool ok = false;
+
+    if (!option)
+        option_unknown(request, word, err);
+    else if (!(option->uses & request->use))
+        explain_misplaced(request, typed, err);
+    else
+        ok = apply_typed(request, option, attached, next, err) || error_prefix(err, "%s: ", typed);
+    free(typed);
+    return ok;
+}
+
+static bool is_option(const char *word)
+{
+    return word[0] == '-' && word[1];
+}
+
+static bool next_segment(struct request *request, struct error *err)
+{
+    if (request->segments.count == MAX_SEGMENTS)
+        return error_set(err, "the job is past the limit of %d programs", MAX_SEGMENTS);
+    request_add_segment(request);
+    return true;
+}
+
+/* MPICH runs "mpiexec -pmi_args PORT INTERFACE KEY PID", and is itself the parent. */
+static void add_singleton(struct request *request)
+{
+    App *app = request_segment(request)->app;
+
+    request->command->job->singleton_pid = getppid();
+    app->count = 1;
+    WIRE_APPEND(app, argv, xstrdup("singleton"));
+}
+
+static bool check_program(const char *word, struct error *err)
+{
+    if (starts_with(word, "\u2013") || starts_with(word, "\u2014") || starts_with(word, "\u2212"))
+        return error_set(err, "'%.80s' begins with a typographic dash: type an option with '-'", word);
+    return *word || error_set(err, "the program's name is empty");
+}
+
+static bool is_program(const struct request *request, const char *word)
+{
+    char *folders = program_folders("", request_variable(request, "PATH"));
+    struct failure ignored;
+    char *file = program_find(word, folders, request->command->job->cwd, &ignored);
+    bool found = file != NULL;
+
+    free(file);
+    free(folders);
+    return found;
+}
+
+/* Reads the options that follow a mistake, since even a refused job needs its --report and --name. An unknown
+ * option may have operands, so they end only at a word that names a program. Returns false. */
+static bool read_past_mistake(struct request *request, char *const *next)
+{
+    struct error ignored = {0};
+
+    while (*next && strcmp(*next, "--") != 0) {
+        if (is_option(*next))
+            read_option(request, &next, &ignored);
+        else if (is_program(request, *next++))
+            break;
+    }
+    return false;
+}
+
+static bool read_segments(struct request *request, char *const *next, struct error *err)
+{
+    bool options_ended = false;
+
+    while (*next && !request->errand) {
+        App *app = request_segment(request)->app;
+
+        if (request->command->job->singleton_port) {
+            add_singleton(request);
+            break;
+        }
+        if (strcmp(*next, ":") == 0) {
+            options_ended = false;
+            if (*++next && !next_segment(request, err))
+                return false;
+        } else if (app->n_argv > 0 || options_ended || !is_option(*next)) {
+            if (app->n_argv == 0 && !check_program(*next, err))
+                return read_past_mistake(request, next + 1);
+            WIRE_APPEND(app, argv, xstrdup(*next++));
+        } else if (strcmp(*next, "--") == 0) {
+            options_ended = true;
+            next++;
+        } else if (!read_option(request, &next, err)) {
+            return read_past_mistake(request, next);
+        }
+    }
+    return true;
+}
+
+/* A line with options and no program holds them for the next line. */
+static bool read_app_line(void *ctx, size_t number, char *line, struct error *err)
+{
+    struct request *request = ctx;
+    struct strv words = {0};
+    bool ok = text_split_words(line, &words, err);
+
+    if (ok && words.count > 0)
+        ok = (request_segment(request)->app->n_argv == 0 || next_segment(request, err)) &&
+             read_segments(request, words.items + (strcmp(words.items[0], ":") == 0), err);
+    if (ok && (request->app_file || request->errand))
+        ok = error_set(err, "%s cannot stand in an app file",
+                       request->errand ? "--help or --version" : "--app");
+    strv_clear(&words);
+    return ok;
+}
+
+static bool read_app_file(struct request *request, struct error *err)
+{
+    const char *fallback = request_variable(request, "HYDRA_CONFIG_FILE");
+    bool idle = request->segments.count == 1 && request_segment(request)->app->n_argv == 0;
+    char *path = request->app_file;
+
+    if (!path && fallback && idle && request->persona.dialect == DIALECT_HYDRA)
+        path = xstrdup(fallback);
+    if (!path)
+        return true;
+    request->app_file = NULL;
+    bool ok = text_read_lines(path, "app file", read_app_line, request, err);
+
+    if (ok && request->segments.items[0].app->n_argv == 0)
+        ok = error_set(err, "the app file '%s' is empty: it names no program", path);
+    free(path);
+    return ok;
+}
+
+static bool add_operand(struct request *request, const char *word, struct error *err)
+{
+    struct command *command = request->command;
+    bool about_pool = command->verb >= VERB_POOL_START && command->verb <= VERB_POOL_DRAIN;
+
+    if (about_pool && !command->pool_name)
+        return set_pool(request, word, err);
+    if (command->verb == VERB_POOL_ADD || command->verb == VERB_POOL_DRAIN)
+        strv_add(&request_segment(request)->host_lists, word);
+    else if (!about_pool && !command->target)
+        command->target = xstrdup(word);
+    else
+        return error_set(err, "'%.200s' is one argument too many", word);
+    return true;
+}
+
+static const char *missing_operand(const struct request *request)
+{
+    const struct command *command = request->command;
+    const struct segment *segment = request_segment(request);
+
+    switch (command->verb) {
+    case VERB_KILL:
+        return command->target ? NULL : "a job's id or name";
+    case VERB_BATCH:
+        return command->target ? NULL : "a file of jobs, or - for standard input";
+    case VERB_POOL_ADD:
+    case VERB_POOL_DRAIN:
+        return segment->host_lists.count + segment->host_files.count > 0 && command->pool_name
+                   ? NULL
+                   : "a pool's name and hosts";
+    case VERB_POOL_START:
+    case VERB_POOL_STOP:
+        return command->pool_name ? NULL : "a pool's name";
+    default:
+        return NULL;
+    }
+}
+
+/* For the verbs that take no program: options and operands in any order. */
+static bool read_operands(struct request *request, char *const *next, struct error *err)
+{
+    bool options_ended = false;
+
+    while (*next && !request->errand) {
+        if (!options_ended && strcmp(*next, "--") == 0) {
+            options_ended = true;
+            next++;
+        } else if (!(options_ended || !is_option(*next) ? add_operand(request, *next++, err)
+                                                        : read_option(request, &next, err))) {
+            return false;
+        }
+    }
+    if (!request->errand && missing_operand(request))
+        return error_set(err, "'tutti %s' needs %s", verb_words(request->command->verb),
+                         missing_operand(request));
+    if (request->command->verb == VERB_POOL_STATUS && !request->command->pool_name)
+        request->command->pool_name = xstrdup("");
+    return true;
+}
+
+/* How many of `args` spell the verb, or 0. */
+static size_t match_verb(const struct verb_syntax *syntax, char *const *args)
+{
+    size_t length = strcspn(syntax->words, " ");
+
+    if (strlen(args[0]) != length || strncmp(args[0], syntax->words, length) != 0)
+        return 0;
+    if (!syntax->words[length])
+        return 1;
+    return args[1] && strcmp(args[1], syntax->words + length + 1) == 0 ? 2 : 0;
+}
+
+static char *const *read_verb(struct request *request, char *const *args, struct error *err)
+{
+    for (const struct verb_syntax *syntax = verb_syntaxes; syntax->words; syntax++) {
+        if (match_verb(syntax, args)) {
+            request->command->verb = syntax->verb;
+            request->verb_named = true;
+            return args + match_verb(syntax, args);
+        }
+    }
+    if (strcmp(args[0], "help") == 0 ||
+        (strcmp(args[0], "pool") == 0 && args[1] && text_is_one_of(args[1], "-h|--help"))) {
+        request->errand = ERRAND_HELP;
+    } else if (strcmp(args[0], "pool") == 0) {
+        error_set(err, "'tutti pool' needs one of start, stop, status, add and drain");
+        return NULL;
+    }
+    return args;
+}
+
+char *const *parse_verb(struct request *request, const struct invocation *invocation, struct error *err)
+{
+    struct command *command = request->command;
+    char *const *args = invocation->argv + 1;
+
+    for (char *const *entry = invocation->env; *entry; entry++)
+        strv_add(&request->env, *entry);
+    if (!persona_find(invocation->argv[0], invocation->path, &request->env, &request->persona, err))
+        return NULL;
+    command->verb = request->persona.verb;
+    command->foreground = command->verb == VERB_POOL_START;
+    if (request->persona.pooled)
+        command->pool_name = command->foreground ? xasprintf("dvm-%d", (int)getpid()) : xstrdup("");
+    if (request->persona.only_version)
+        request->errand = ERRAND_VERSION;
+    if (*args && strcmp(request->persona.name, "tutti") == 0)
+        args = read_verb(request, args, err);
+    request->use = USE_OF(command->verb);
+    return args;
+}
+
+bool parse_command(struct request *request, const struct invocation *invocation, struct error *err)
+{
+    char *const *args = parse_verb(request, invocation, err);
+    enum verb verb = request->command->verb;
+    bool takes_programs = verb == VERB_RUN || verb == VERB_MAP || verb == VERB_DOCTOR;
+
+    if (!args || ((takes_programs || verb == VERB_BATCH) && !exports_capture(request->command->job, err)))
+        return false;
+    if (!(takes_programs ? read_segments(request, args, err) : read_operands(request, args, err)))
+        return false;
+    return request->errand ||
+           ((!takes_programs || read_app_file(request, err)) && request_finish(request, err));
+}
+
+bool command_parse_batch_line(const struct command *batch, const char *line, struct command *out,
+                              struct error *err)
+{
+    struct strv words = {0};
+    bool ok = text_split_words(text_skip_bom(line), &words, err);
+
+    *out = (struct command){0};
+    if (ok && words.count > 0) {
+        struct request request;
+
+        request_init(&request, out, batch);
+        ok = read_segments(&request, words.items, err) && request_finish(&request, err);
+        for (size_t i = 0; ok && !batch->quiet && i < request.warnings.count; i++)
+            say("%s", request.warnings.items[i]);
+        request_clear(&request);
+    }
+    if (!ok)
+        command_clear(out);
+    strv_clear(&words);
+    return ok;
+}

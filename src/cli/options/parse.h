@@ -1,0 +1,24 @@
+/* Reads a command line into a struct command. */
+#pragma once
+
+#include "cli/options/request.h"
+
+struct verb_syntax {
+    const char *words; /* as typed, between blanks */
+    enum verb verb;
+    const char *operands, *summary;
+};
+
+/* Ends with an entry whose `words` is NULL. */
+extern const struct verb_syntax verb_syntaxes[];
+
+struct invocation {
+    char *const *argv; /* ends with NULL */
+    const char *path;  /* what was executed */
+    char *const *env;  /* ends with NULL */
+};
+
+/* Reads the dialect and the verb into a new request. Returns the first argument after them, or NULL. */
+char *const *parse_verb(struct request *request, const struct invocation *invocation, struct error *err);
+/* Fills the command of a new request, unless it finds an errand. */
+bool parse_command(struct request *request, const struct invocation *invocation, struct error *err);

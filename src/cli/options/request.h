@@ -1,0 +1,74 @@
+/* A command line while it is being read. For the files that turn it into a struct command. */
+#pragma once
+
+#include "cli/options/compat/dialect.h"
+#include "lib/base/map.h"
+#include "lib/base/vec.h"
+#include "lib/placement/policy.h"
+
+/* The places where an option may stand: one for each verb, and the lines of a batch file. */
+#define USE_OF(verb) (1U << (verb))
+#define USE_LINE USE_OF(VERB_DAEMON + 1)
+
+/* What to do in place of a verb. */
+enum errand {
+    ERRAND_NONE,
+    ERRAND_HELP,
+    ERRAND_HELP_ALL,
+    ERRAND_MANUAL,
+    ERRAND_VERSION,
+    ERRAND_HAND_OVER,
+};
+
+/* The options and program between two colons. */
+struct segment {
+    App *app;
+    struct strv host_lists, host_files;
+    size_t lists_counted; /* how many of `host_lists` came before the last -n */
+    bool bare_env;        /* it inherits only `kept` */
+    struct strv kept;
+};
+
+struct request {
+    struct persona persona;
+    unsigned use;
+    bool verb_named;
+    enum errand errand;
+    struct command *command;
+    PoolSpec *pool;
+    VEC(struct segment) segments; /* the last is being read */
+    struct map given;             /* the value that each option was last given, by its address */
+    const char *daemon_option;    /* the names of one that was typed and is about starting daemons */
+    struct strv warnings;
+
+    struct strv env, env_set;
+    bool bare_env;
+    struct strv kept;
+    struct strv parameters; /* the launcher's MCA parameters that were typed, as KEY=VALUE */
+    struct strv tune_files;
+    char *app_file, *prefix;
+
+    char *default_hostfile, *default_slots, *rankmap;
+    struct map_extras extras;
+    bool launcher_chosen;
+    unsigned ignored_launchers, ignored_allocations; /* each has the bit 1 << Launcher */
+    char *ssh_agent, *ssh_args, *slurm_args, *launcher_exec, *launcher_args;
+
+    bool tag, timestamp;
+};
+
+/* Starts a request for `command`, which it fills with the defaults, or with those of `batch`. */
+void request_init(struct request *request, struct command *command, const struct command *batch);
+void request_clear(struct request *request);
+void request_add_segment(struct request *request);
+struct segment *request_segment(const struct request *request);
+void request_warn(struct request *request, const char *format, ...) PRINTF_LIKE(2);
+/* NULL if the launcher's environment lacks it, or it is empty. */
+const char *request_variable(const struct request *request, const char *name);
+/* The same, as all ranks will get it so far. */
+const char *request_rank_variable(const struct request *request, const char *name);
+/* Sets NAME=VALUE, or removes NAME: for the whole job in the first segment, and in a later one for that one.
+ */
+void request_export(struct request *request, const char *entry);
+/* Gives the strings of `list` to a repeated field that is empty. */
+void request_move(struct strv *list, char ***field, size_t *count);

@@ -1,0 +1,120 @@
+#include "cli/pool_start.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "cli/destinations.h"
+#include "client/head_link.h"
+#include "client/say.h"
+#include "lib/base/words.h"
+#include "lib/os/files.h"
+#include "lib/os/fork.h"
+#include "lib/os/loop.h"
+
+struct server {
+    const struct command *command;
+    struct session *session;
+    int signo;
+    bool ready, shows_progress;
+};
+
+static void on_message(void *ctx, const Msg *msg, struct blob *packed)
+{
+    struct server *server = ctx;
+    bool progress = msg->body_case == MSG__BODY_PROGRESS && msg->progress->text && isatty(STDERR_FILENO);
+
+    if (server->shows_progress)
+        fputs("\r\033[K", stderr);
+    server->shows_progress = progress;
+    if (progress)
+        fprintf(stderr, "tutti: %.72s", msg->progress->text);
+    else if (msg->body_case == MSG__BODY_NOTICE)
+        say("%s", msg->notice->text);
+}
+
+static void stop(struct server *server, int signo)
+{
+    server->signo = signo;
+    if (server->ready)
+        session_send(server->session, &(Ask){WIRE(ask), .what = ASK__WHAT__STOP}.base);
+    else
+        session_interrupt(server->session);
+}
+
+static void on_signal(void *ctx, const struct signalfd_siginfo *info)
+{
+    if (info->ssi_signo != SIGPIPE && (info->ssi_signo != SIGHUP || !signal_is_ignored(SIGHUP)))
+        stop(ctx, (int)info->ssi_signo);
+}
+
+static int await_hosts(struct server *server)
+{
+    const struct command *command = server->command;
+    Answer *answer = session_ask(server->session, &(Ask){WIRE(ask), .what = ASK__WHAT__READY}, MSEC_NEVER);
+    int status = answer ? (int)answer->status : server->signo ? STATUS_SIGNAL + server->signo : STATUS_TUTTI;
+    unsigned long long slots = 0;
+    struct error err = {0};
+
+    on_message(server, &(Msg)MSG__INIT, NULL);
+    if (answer && status)
+        say("%s", answer->error);
+    if (!status && command->report_uri && !uri_file_save(command->report_uri, command->pool->name, &err))
+        status = say_error(&err, STATUS_USAGE);
+    for (size_t i = 0; answer && i < answer->n_hosts; i++)
+        slots += answer->hosts[i]->slots;
+    bool tells = answer && !status && !command->quiet;
+    if (tells && command->foreground)
+        puts("DVM ready");
+    else if (tells)
+        printf("pool %s is ready: %llu slot%s on %zu host%s\n", command->pool->name, slots, plural(slots),
+               answer->n_hosts, plural(answer->n_hosts));
+    if (fflush(stdout) != 0) {
+        say("cannot write to standard output: %s", strerror(errno));
+        clearerr(stdout); /* or main() would say it again */
+        status = STATUS_TUTTI;
+    }
+    wire_free(answer);
+    return status;
+}
+
+/* In the foreground: returns the exit status once the pool has stopped. */
+static int await_stop(struct event_base *loop, struct session *session)
+{
+    while (!session_ended(session))
+        event_base_loop(loop, EVLOOP_ONCE);
+    if (!*session_ended(session))
+        return 0;
+    say("lost the pool: %s", session_ended(session));
+    return STATUS_TUTTI;
+}
+
+int serve_pool(const struct command *command)
+{
+    struct error err = {0};
+
+    if (command->report_uri && !uri_file_check(command->report_uri, &err))
+        return say_error(&err, STATUS_USAGE);
+    struct event_base *loop = loop_new();
+    struct server server = {.command = command};
+    struct signals *signals =
+        signals_new(loop, (const int[]){SIGINT, SIGTERM, SIGHUP, SIGPIPE, 0}, on_signal, &server);
+
+    server.session = session_start(loop, &(struct pool_config){.spec = command->pool,
+                                                               .verbose = command->verbose,
+                                                               .detaches = !command->foreground});
+    session_listen(server.session, on_message, &server);
+    int status = await_hosts(&server);
+    server.ready = status == 0;
+    if (server.ready && command->foreground)
+        status = await_stop(loop, server.session);
+    else if (server.ready)
+        session_detach(server.session);
+    session_free(server.session);
+    signals_free(signals);
+    event_base_free(loop);
+    return status;
+}

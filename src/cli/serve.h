@@ -1,7 +1,0 @@
-/* tutti pool start, and prte: runs a named pool until it is stopped. */
-#pragma once
-
-#include "options/command.h"
-
-/* Returns the exit status: once the pool is ready, or with `foreground` once it has stopped. */
-int serve_pool(const struct command *command);

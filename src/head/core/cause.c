@@ -1,0 +1,148 @@
+#include "head/core/cause.h"
+
+#include <signal.h>
+
+#include "head/core/failure_messages.h"
+#include "head/core/job.h"
+#include "head/core/scheduler.h"
+#include "head/core/stop.h"
+#include "head/core/world.h"
+#include "lib/base/words.h"
+
+struct cause cause_plain(const struct job *job, Cause__Kind kind, int status, char *detail)
+{
+    return (struct cause){
+        .kind = kind, .status = status, .node = ID_NONE, .detail = detail, .at = job->head->now};
+}
+
+struct cause cause_of_rank(const struct world *world, uint32_t rank, Cause__Kind kind, int status, char *what)
+{
+    char *name = world_name_rank(world, rank);
+    struct cause cause = cause_plain(world->job, kind, status, xasprintf("%s %s", name, what));
+
+    cause.what = cause.detail + strlen(name) + 1;
+    cause.ordinal = world->ordinal;
+    cause.rank = rank;
+    cause.node = world->ranks[rank].node;
+    free(name);
+    free(what);
+    return cause;
+}
+
+struct cause cause_unfinalized(const struct world *world, uint32_t rank)
+{
+    struct cause cause = cause_of_rank(world, rank, CAUSE__KIND__NO_FINALIZE, 1,
+                                       xstrdup("exited without calling MPI_Finalize"));
+
+    cause.hint = "if the program is meant to end that way, as with _exit(), pass --allow-no-finalize";
+    return cause;
+}
+
+static char *word_death(const Exit *exit)
+{
+    if (exit->out_of_memory && exit->memory_limit)
+        return xasprintf("was killed by the kernel: out of memory (limit %s)",
+                         words_size(exit->memory_limit).text);
+    if (exit->out_of_memory)
+        return xstrdup("was killed by the kernel: the host is out of memory");
+    if (exit->signal)
+        return xasprintf("was killed by %s%s", words_signal((int)exit->signal).text,
+                         exit->dumped_core ? " and dumped core" : "");
+    return xasprintf("exited with status %u", exit->code);
+}
+
+struct cause cause_of_exit(const struct world *world, const Exit *exit)
+{
+    if (!exit->signal && !exit->code)
+        return cause_unfinalized(world, exit->rank);
+    Cause__Kind kind = exit->out_of_memory ? CAUSE__KIND__OUT_OF_MEMORY
+                       : exit->signal      ? CAUSE__KIND__SIGNAL
+                                           : CAUSE__KIND__EXIT;
+    struct cause cause =
+        cause_of_rank(world, exit->rank, kind,
+                      (int)(exit->signal ? STATUS_SIGNAL + exit->signal : exit->code), word_death(exit));
+    cause.may_follow = world->ranks[exit->rank].active && !exit->out_of_memory && !exit->dumped_core &&
+                       (!exit->signal || exit->signal == SIGABRT || exit->signal == SIGPIPE);
+    if (cause.status == STATUS_SIGNAL + SIGPIPE && world->ranks[exit->rank].left_pmi)
+        cause.hint = "MPICH 4 allows one MPI program in each rank; give the next a launch of its own";
+    return cause;
+}
+
+static void replace(struct cause *old, struct cause cause)
+{
+    free(old->detail);
+    *old = cause;
+}
+
+bool cause_blame(struct job *job, struct cause cause)
+{
+    job_touch(job);
+    if (job->now.cause.status != 0) {
+        free(cause.detail);
+        return false;
+    }
+    replace(&job->now.cause, cause);
+    job->now.announced = false;
+    return true;
+}
+
+void cause_fail(struct job *job, struct cause cause)
+{
+    cause_blame(job, cause);
+    if (!job->interrupt)
+        stop_now(job);
+}
+
+void cause_outrank(struct job *job, struct cause cause)
+{
+    struct attempt *attempt = &job->now;
+
+    free(attempt->consequence);
+    attempt->consequence = attempt->announced ? NULL : xstrdup(attempt->cause.detail);
+    attempt->corrected = attempt->announced;
+    attempt->announced = false;
+    replace(&attempt->cause, cause);
+}
+
+bool cause_deserves_restart(const struct job *job)
+{
+    const struct cause *cause = &job->now.cause;
+    bool cannot_run = cause->kind == CAUSE__KIND__EXIT &&
+                      (cause->status == STATUS_NOT_FOUND || cause->status == STATUS_NOT_EXECUTABLE);
+
+    return !job->final && cause->status != 0 && !cannot_run && job->restarts < job->spec->restarts;
+}
+
+bool cause_forgo_restart(struct job *job)
+{
+    struct attempt *attempt = &job->now;
+    bool due = cause_deserves_restart(job);
+
+    job->final = true;
+    if (!due)
+        return false;
+    announce_cause(job);
+    replace(&attempt->cause, (struct cause){0});
+    free(attempt->consequence);
+    attempt->consequence = NULL;
+    attempt->corrected = false;
+    return true;
+}
+
+void cause_count_loss(struct job *job, struct cause cause, size_t count)
+{
+    job->now.lost += count;
+    if (job->now.first_loss.status == 0)
+        job->now.first_loss = cause;
+    else
+        free(cause.detail);
+}
+
+void cause_lose_rank(struct world *world, uint32_t rank, struct cause cause)
+{
+    world->ranks[rank].lost = true;
+    for (uint32_t slot = 0; slot < world->ranks[rank].slots; slot++)
+        queue_hold_slot(world->job, world->ranks[rank].node);
+    announce_loss(world, rank, &cause);
+    cause_count_loss(world->job, cause, 1);
+}

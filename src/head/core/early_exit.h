@@ -1,0 +1,18 @@
+/* Ranks that exit with 0 too early, before they have initialized or finalized. That is a fault only if others
+ * wait for them, which takes time to show. */
+#pragma once
+
+#include "head/core/state.h"
+
+void absence_initialized(struct world *world, uint32_t rank);
+/* The rank has left, and the job goes on. */
+void absence_note(struct world *world, uint32_t rank);
+/* The same for one that has not finalized, but whose library may do that only at exit. The exchange is told
+ * once that is settled. */
+void absence_doubt(struct world *world, uint32_t rank);
+/* Others wait in a collective for a rank that has ended. Safe to call from the exchange. */
+void absence_missed(struct world *world, uint32_t number);
+/* `rank` fails. If it waited for one that has left, that one is the first cause. */
+void absence_blame(struct world *world, uint32_t rank);
+/* Looks at the world's deadlines. */
+void absence_advance(struct world *world);

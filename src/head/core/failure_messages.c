@@ -1,0 +1,268 @@
+#include "head/core/failure_messages.h"
+
+#include <signal.h>
+
+#include "head/core/hosts.h"
+#include "head/core/timeline.h"
+#include "head/core/world.h"
+#include "lib/base/words.h"
+
+enum {
+    CAUSE_DELAY = 500, /* for the ranks' last output, and for a deeper cause to show */
+    HOSTS_DELAY = 100, /* hosts that are lost together are named together */
+    BURST = 1000,
+    BURST_LINES = 4, /* so many losses in a burst get a line each */
+};
+
+void announce_add_refusal(struct world *world, uint32_t rank, const Refusal *refusal)
+{
+    struct attempt *attempt = &world->job->now;
+    struct refused *group = NULL;
+
+    VEC_EACH (old, &attempt->refused)
+        if (old->world == world->wire->id && strcmp(old->refusal->text, refusal->text) == 0)
+            group = old;
+    if (!group) {
+        VEC_PUSH(&attempt->refused,
+                 (struct refused){.refusal = wire_copy(refusal), .world = world->wire->id});
+        group = &attempt->refused.items[attempt->refused.count - 1];
+    }
+    idset_add(&group->ranks, rank);
+}
+
+static void refused_clear(struct refused *group)
+{
+    wire_free(group->refusal);
+    idset_clear(&group->ranks);
+}
+
+static void add_pool_line(const struct head *head, const char *libpmix, struct buf *text)
+{
+    const char *name = *head->config.pool->name ? head->config.pool->name : "NAME";
+
+    buf_printf(text, "\nstart a pool that serves it: tutti pool start %s --libpmix %s -H ", name, libpmix);
+    IDSET_EACH (node, &head->usable)
+        buf_printf(text, "%s%s:%u", node == idset_next(&head->usable, 0) ? "" : ",", roster_name(head, node),
+                   head->members.items[node].slots);
+}
+
+/* Words the world's refusals and forgets them. */
+static void take_refusals(struct world *world, struct buf *text)
+{
+    struct attempt *attempt = &world->job->now;
+    size_t kept = 0;
+
+    VEC_EACH (group, &attempt->refused) {
+        if (group->world != world->wire->id) {
+            attempt->refused.items[kept++] = *group;
+            continue;
+        }
+        char *ranks = world_locate_ranks(world, &group->ranks);
+        bool hinted = strstr(buf_text(text), group->refusal->hint);
+        buf_printf(text, "%s%s: %s", text->size ? "\n" : "", ranks, group->refusal->text);
+        if (*group->refusal->libpmix)
+            add_pool_line(world->job->head, group->refusal->libpmix, text);
+        else if (!hinted)
+            buf_printf(text, "\n%s", group->refusal->hint);
+        free(ranks);
+        refused_clear(group);
+    }
+    attempt->refused.count = kept;
+}
+
+void announce_failed_spawn(struct world *world)
+{
+    struct buf text = {0};
+
+    take_refusals(world, &text);
+    if (text.size)
+        timeline_say(world->job, "spawn-failed", "cannot spawn %s", text.data);
+    buf_clear(&text);
+}
+
+static const char *outlook(const struct attempt *attempt)
+{
+    return attempt->running && attempt->stop == STOP_NONE ? "; the job goes on" : "";
+}
+
+void announce_loss(struct world *world, uint32_t rank, const struct cause *cause)
+{
+    struct job *job = world->job;
+
+    if (job->head->now >= job->now.burst_end) {
+        announce_losses(world, true);
+        job->now.burst_end = job->head->now + BURST;
+        job->now.burst = 0;
+    }
+    if (job->now.burst++ < BURST_LINES)
+        timeline_say(job, "rank-lost", "%s%s", cause->detail, outlook(&job->now));
+    else
+        idset_add(idset_in_map(&world->untold_losses, cause->what), rank);
+}
+
+void announce_losses(struct world *world, bool now)
+{
+    struct job *job = world->job;
+
+    if (world->untold_losses.count == 0 || !(now || head_due(job->head, job->now.burst_end)))
+        return;
+    MAP_EACH (loss, &world->untold_losses) {
+        char *who = world_locate_ranks(world, loss->value);
+
+        timeline_say(job, "rank-lost", "%s%s %s%s", who, idset_count(loss->value) > 1 ? ": each" : "",
+                     loss->name, outlook(&job->now));
+        free(who);
+    }
+    map_clear(&world->untold_losses, idset_free);
+}
+
+void announce_add_host(struct job *job, uint32_t node)
+{
+    if (idset_is_empty(&job->now.untold_hosts))
+        job->now.hosts_deadline = job->head->now + HOSTS_DELAY;
+    idset_add(&job->now.untold_hosts, node);
+}
+
+static void word_hosts(struct job *job, struct buf *text)
+{
+    roster_explain(job->head, &job->now.untold_hosts, "lost", text);
+    idset_clear(&job->now.untold_hosts);
+}
+
+static void add_ranks_on(const struct world *world, const struct idset *nodes, struct buf *names)
+{
+    struct idset ranks = {0};
+
+    for (uint32_t rank = 0; rank < world->wire->size; rank++)
+        if (world->ranks[rank].state == RANK_STATUS__STATE__UNKNOWN &&
+            idset_has(nodes, world->ranks[rank].node))
+            idset_add(&ranks, rank);
+    if (idset_is_empty(&ranks))
+        return;
+    char *name = world_name_ranks(world, &ranks);
+    buf_printf(names, "%s%s", names->size ? " and " : " without ", name);
+    free(name);
+    idset_clear(&ranks);
+}
+
+void announce_hosts(struct job *job)
+{
+    struct buf text = {0}, names = {0};
+
+    if (idset_is_empty(&job->now.untold_hosts))
+        return;
+    VEC_EACH (world, &job->now.live)
+        add_ranks_on(*world, &job->now.untold_hosts, &names);
+    VEC_EACH (world, &job->now.past)
+        add_ranks_on(*world, &job->now.untold_hosts, &names);
+    word_hosts(job, &text);
+    if (*outlook(&job->now))
+        buf_printf(&text, "%s%s", outlook(&job->now), buf_text(&names));
+    timeline_say(job, "host-lost", "%s", text.data);
+    buf_clear(&text);
+    buf_clear(&names);
+}
+
+static void word_interrupt(const struct job *job, struct buf *text)
+{
+    const struct attempt *attempt = &job->now;
+
+    if (attempt->running == 0 || attempt->stop != STOP_TERM)
+        return;
+    buf_printf(text, "; waiting for %u rank%s to end", attempt->running, plural(attempt->running));
+    if (attempt->stop_deadline != MSEC_NEVER)
+        buf_printf(text, ", for up to %s", words_time(attempt->stop_deadline - job->interrupted_at).text);
+    if (job->interrupt == SIGINT)
+        buf_puts(text, " (Ctrl-C again kills at once)");
+}
+
+/* `| head` is no news to the user. What befalls a whole batch is told by the batch, once. */
+static bool is_news(const struct job *job)
+{
+    const struct cause *cause = &job->now.cause;
+
+    if (cause->kind == CAUSE__KIND__OUTPUT)
+        return cause->status != STATUS_SIGNAL + SIGPIPE;
+    if (!job->submit->minor)
+        return true;
+    if (cause->kind == CAUSE__KIND__INTERRUPTED)
+        return job->now.running > 0;
+    return job->now.ordinals || roster_slots(job->head);
+}
+
+void announce_cause(struct job *job)
+{
+    struct attempt *attempt = &job->now;
+    struct cause *cause = &attempt->cause;
+    struct buf text = {0};
+
+    if (attempt->announced || cause->kind == CAUSE__KIND__NONE)
+        return;
+    attempt->announced = true;
+    if (cause->kind == CAUSE__KIND__NOT_STARTED && cause->ordinal)
+        take_refusals(world_first(job), &text);
+    else if (cause->kind == CAUSE__KIND__HOST_LOST && (!job->spec->recoverable || !attempt->started))
+        word_hosts(job, &text);
+    if (text.size) {
+        free(cause->detail);
+        cause->detail = buf_take(&text);
+    }
+    buf_printf(&text, "%s%s", attempt->corrected || attempt->consequence ? "first cause: " : "",
+               cause->detail);
+    if (cause->kind == CAUSE__KIND__INTERRUPTED)
+        word_interrupt(job, &text);
+    if (attempt->consequence)
+        buf_printf(&text, "\nas a consequence, %s", attempt->consequence);
+    if (cause->hint)
+        buf_printf(&text, "\n%s", cause->hint);
+    (is_news(job) ? timeline_say : timeline_note)(job, "failure", "%s", text.data);
+    buf_clear(&text);
+}
+
+void announce_advance(struct job *job)
+{
+    struct attempt *attempt = &job->now;
+    bool pending = attempt->cause.kind != CAUSE__KIND__NONE && !attempt->announced;
+    bool follows_loss = attempt->cause.kind == CAUSE__KIND__ABORT && attempt->first_loss.status;
+
+    if (pending && !follows_loss && head_due(job->head, attempt->cause.at + CAUSE_DELAY) &&
+        (attempt->stop != STOP_DUE || attempt->cause.kind != CAUSE__KIND__NOT_STARTED))
+        announce_cause(job);
+    else if (!pending && !idset_is_empty(&attempt->untold_hosts) &&
+             head_due(job->head, attempt->hosts_deadline))
+        announce_hosts(job);
+}
+
+void announce_end(struct job *job)
+{
+    const struct attempt *attempt = &job->now;
+    bool of_a_rank = attempt->cause.ordinal || attempt->cause.kind == CAUSE__KIND__HOST_LOST;
+    unsigned long long failed = attempt->failed, stopped = attempt->stopped;
+    struct buf text = {0};
+
+    if (job->spec->recoverable && attempt->started)
+        announce_hosts(job);
+    announce_cause(job);
+    announce_hosts(job);
+    if (failed)
+        buf_printf(&text, "%llu more rank%s failed after that%s", failed, plural(failed),
+                   stopped ? "; " : "");
+    if (stopped == 1 && of_a_rank)
+        buf_puts(&text, "stopped the other rank");
+    else if (stopped)
+        buf_printf(&text, "stopped %s%llu rank%s", of_a_rank ? "the other " : "", stopped, plural(stopped));
+    if (text.size && (attempt->cause.kind == CAUSE__KIND__OUTPUT || job->submit->minor))
+        timeline_note(job, "stop", "%s", text.data);
+    else if (text.size)
+        timeline_say(job, "stop", "%s", text.data);
+    buf_clear(&text);
+}
+
+void announce_clear(struct attempt *attempt)
+{
+    VEC_EACH (group, &attempt->refused)
+        refused_clear(group);
+    VEC_CLEAR(&attempt->refused);
+    idset_clear(&attempt->untold_hosts);
+    free(attempt->consequence);
+}

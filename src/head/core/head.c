@@ -1,0 +1,240 @@
+/* Takes each event to the part of the head that it concerns, and then lets the consequences run. */
+#include "head/core/control_requests.h"
+#include "head/core/early_exit.h"
+#include "head/core/hosts.h"
+#include "head/core/io_forward.h"
+#include "head/core/job.h"
+#include "head/core/leftovers.h"
+#include "head/core/scheduler.h"
+#include "head/core/spawn.h"
+#include "head/core/timeline.h"
+#include "head/core/world.h"
+#include "head/exchange/exchange.h"
+
+enum {
+    OVERSLEPT = 1000
+};
+
+void head_to_nodes(struct head *head, const struct idset *nodes, const ProtobufCMessage *body)
+{
+    struct idset present = {0};
+
+    IDSET_EACH (node, nodes)
+        if (roster_is_present(head, node))
+            idset_add(&present, node);
+    if (!idset_is_empty(&present))
+        head->ops.to_nodes(head->ctx, &present, body);
+    idset_clear(&present);
+}
+
+void head_to_node(struct head *head, uint32_t node, const ProtobufCMessage *body)
+{
+    if (roster_is_present(head, node))
+        head->ops.to_nodes(head->ctx, IDSET_OF(node), body);
+}
+
+void head_to_client(struct head *head, uint64_t client, const ProtobufCMessage *body)
+{
+    if (client)
+        head->ops.to_client(head->ctx, client, body);
+}
+
+bool head_due(struct head *head, msec_t deadline)
+{
+    if (deadline < head->awake)
+        deadline = head->awake;
+    if (head->now >= deadline)
+        return true;
+    head->wake = msec_min(head->wake, deadline);
+    return false;
+}
+
+/* A head that was stopped or swapped out hears what has happened meanwhile before it acts on a deadline. */
+static void set_time(struct head *head, msec_t now)
+{
+    if (now - OVERSLEPT > head->wake && now - OVERSLEPT > head->now)
+        head->awake = now + OVERSLEPT;
+    head->now = now;
+}
+
+static void send_for_exchange(void *ctx, const struct idset *nodes, const ProtobufCMessage *body)
+{
+    head_to_nodes(ctx, nodes, body);
+}
+
+static void on_missed(void *ctx, uint32_t world_id, uint32_t rank)
+{
+    struct head *head = ctx;
+    struct world *world = map_get(&head->worlds, world_id);
+
+    if (world && rank < world->wire->size)
+        absence_missed(world, rank);
+}
+
+static void on_explain(void *ctx, uint32_t job_id, const char *text)
+{
+    struct job *job = map_get(&((struct head *)ctx)->jobs, job_id);
+
+    if (job)
+        timeline_say(job, "advice", "%s", text);
+}
+
+struct head *head_new(const struct head_config *config, const struct head_ops *ops, void *ctx, msec_t now)
+{
+    struct head *head = xmalloc(sizeof *head);
+
+    *head = (struct head){.config = *config, .ops = *ops, .ctx = ctx, .now = now};
+    head->wake = head->first_failure = head->gossip_deadline = head->progress_deadline = MSEC_NEVER;
+    head->exchange = exchange_new(
+        &(struct exchange_ops){.send = send_for_exchange, .missed = on_missed, .explain = on_explain}, head);
+    roster_add(head, config->pool->hosts, config->pool->n_hosts);
+    return head;
+}
+
+void head_free(struct head *head)
+{
+    if (!head)
+        return;
+    watch_clear(head);
+    MAP_EACH (entry, &head->jobs)
+        job_free(entry->value);
+    map_clear(&head->jobs, NULL);
+    map_clear(&head->worlds, NULL);
+    map_clear(&head->queue, NULL);
+    VEC_CLEAR(&head->touched);
+    idset_clear(&head->spawning);
+    roster_clear(head);
+    exchange_free(head->exchange);
+    free(head);
+}
+
+static void advance_touched_jobs(struct head *head)
+{
+    for (size_t i = 0; i < head->touched.count; i++) {
+        struct job *job = map_get(&head->jobs, head->touched.items[i]);
+
+        if (job) {
+            job->touched = false;
+            job_advance(job);
+        }
+    }
+    head->touched.count = 0;
+}
+
+static void settle(struct head *head)
+{
+    do {
+        advance_touched_jobs(head);
+        if (head->reschedule) {
+            head->reschedule = false;
+            queue_run(head);
+        }
+        roster_advance(head);
+        watch_advance(head);
+    } while (head->touched.count || head->reschedule);
+    if (head->stopping && head->jobs.count == 0 && !head->stopped) {
+        head->stopped = true;
+        head->ops.stopped(head->ctx);
+    }
+}
+
+static void take_node_message(struct head *head, uint32_t node, const Msg *msg)
+{
+    switch (msg->body_case) {
+    case MSG__BODY_STARTED:
+    case MSG__BODY_PHASE:
+    case MSG__BODY_ABORT:
+    case MSG__BODY_EXIT:
+    case MSG__BODY_DRAINED:
+        world_receive(head, node, msg);
+        break;
+    case MSG__BODY_OUTPUT:
+    case MSG__BODY_INPUT_CREDIT:
+    case MSG__BODY_SIGNALLED:
+    case MSG__BODY_STORED:
+        traffic_from_node(head, node, msg);
+        break;
+    case MSG__BODY_INTERRUPTED:
+    case MSG__BODY_CLEANED:
+        job_from_node(head, node, msg);
+        break;
+    case MSG__BODY_LEFTOVERS:
+        linger_news(head, node, msg->leftovers);
+        break;
+    case MSG__BODY_SUPERVISOR_LOST:
+        job_supervisor_lost(head, node, msg->supervisor_lost);
+        break;
+    case MSG__BODY_INSPECTED:
+    case MSG__BODY_EXAMINED:
+        watch_from_node(head, node, msg);
+        break;
+    default:
+        if (msg->body_case == MSG__BODY_REQUEST && msg->request->what_case == REQUEST__WHAT_SPAWN)
+            children_request(head, node, msg->request);
+        else
+            exchange_receive(head->exchange, node, msg, head->now);
+    }
+}
+
+void head_node_message(struct head *head, uint32_t node, const Msg *msg, msec_t now)
+{
+    set_time(head, now);
+    if (msg->body_case == MSG__BODY_HELLO)
+        roster_hello(head, node, msg->hello);
+    else if (roster_is_present(head, node))
+        take_node_message(head, node, msg);
+    settle(head);
+}
+
+void head_host_news(struct head *head, uint32_t node, enum host_news news, const char *detail,
+                    const char *hint, msec_t now)
+{
+    set_time(head, now);
+    roster_news(head, node, news, detail, hint);
+    settle(head);
+}
+
+void head_client_message(struct head *head, uint64_t client, const Msg *msg, msec_t now)
+{
+    set_time(head, now);
+    if (!roster_admit_client(head, client))
+        return;
+    switch (msg->body_case) {
+    case MSG__BODY_SUBMIT:
+        job_submit(head, client, msg->submit);
+        break;
+    case MSG__BODY_STOP:
+    case MSG__BODY_FLUSH:
+    case MSG__BODY_HURRY:
+        job_from_client(head, client, msg);
+        break;
+    case MSG__BODY_ASK:
+        watch_ask(head, client, msg->ask);
+        break;
+    default:
+        traffic_from_client(head, client, msg);
+    }
+    settle(head);
+}
+
+void head_client_gone(struct head *head, uint64_t client, msec_t now)
+{
+    set_time(head, now);
+    roster_drop_client(head, client);
+    settle(head);
+}
+
+void head_tick(struct head *head, msec_t now)
+{
+    set_time(head, now);
+    head->wake = MSEC_NEVER;
+    exchange_tick(head->exchange, now);
+    MAP_EACH (entry, &head->jobs)
+        job_touch(entry->value);
+    settle(head);
+}
+
+msec_t head_deadline(const struct head *head)
+{
+    return msec_min(head->wake, exchange_deadline(head->exchange));
+}

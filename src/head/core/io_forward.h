@@ -1,0 +1,18 @@
+/* What only passes through the head, between a job's client and its nodes: streams, signals and files.
+ *
+ * Files are preloaded one piece at a time. The client sends a FilePiece for each Stored that it gets, and
+ * one without a name when it has no more. */
+#pragma once
+
+#include "head/core/state.h"
+
+/* Takes Output, InputCredit, Signalled and Stored. */
+void traffic_from_node(struct head *head, uint32_t node, const Msg *msg);
+/* Takes Credit, Input, Signal and FilePiece. */
+void traffic_from_client(struct head *head, uint64_t client, const Msg *msg);
+/* Asks the client for the first piece. False if every host has the files already. */
+bool traffic_stage(struct job *job);
+/* One node less is awaited. */
+void traffic_piece_stored(struct job *job);
+/* The client has gone with credit that it owed: lets the nodes drain all the same. */
+void traffic_discard_output(struct job *job);

@@ -1,0 +1,470 @@
+#include "head/core/job.h"
+
+#include <signal.h>
+
+#include "head/core/cause.h"
+#include "head/core/control_requests.h"
+#include "head/core/exit_policy.h"
+#include "head/core/failure_messages.h"
+#include "head/core/hosts.h"
+#include "head/core/io_forward.h"
+#include "head/core/job_hosts.h"
+#include "head/core/leftovers.h"
+#include "head/core/scheduler.h"
+#include "head/core/spawn.h"
+#include "head/core/status.h"
+#include "head/core/stop.h"
+#include "head/core/timeline.h"
+#include "head/core/world.h"
+#include "head/exchange/exchange.h"
+#include "lib/base/words.h"
+#include "lib/placement/advice.h"
+
+enum {
+    MAX_PAST_WORLDS = 64,  /* spawned worlds that stay in the report after they have ended */
+    QUEUE_PATIENCE = 5000, /* then the user is told that the job waits for slots */
+    CLIENT_PATIENCE = 10000,
+};
+
+void job_touch(struct job *job)
+{
+    if (!job->touched)
+        VEC_PUSH(&job->head->touched, job->id);
+    job->touched = true;
+}
+
+/* For the hosts that the job has so far and its client's, and with `here` for the head's. */
+static void record(struct job *job, bool here)
+{
+    if (job->submit->minor)
+        return;
+    JobStatus *status = status_of_job(job, STATUS_RECORD);
+    if (here)
+        job->head->ops.record(job->head->ctx, status);
+    Record record = {WIRE(record), .status = status};
+    head_to_nodes(job->head, &job->nodes, &record.base);
+    if (!idset_has(&job->nodes, job->origin))
+        head_to_node(job->head, job->origin, &record.base);
+    wire_free(status);
+}
+
+static void enqueue(struct job *job)
+{
+    job->phase = PHASE_WAITING;
+    job->queued = job->head->now;
+    map_put(&job->head->queue, job->id, job);
+    job->head->reschedule = true;
+    job_touch(job);
+}
+
+static void start_clock(struct job *job)
+{
+    if (job->spec->timeout_ms)
+        job->deadline = job->head->now + (msec_t)job->spec->timeout_ms;
+}
+
+static bool is_runnable(const JobSpec *spec)
+{
+    for (size_t i = 0; i < spec->n_apps; i++)
+        if (spec->apps[i]->n_argv == 0)
+            return false;
+    return spec->n_apps > 0;
+}
+
+void job_submit(struct head *head, uint64_t client, const Submit *submit)
+{
+    struct job *job = xmalloc(sizeof *job);
+
+    *job = (struct job){.head = head, .id = ++head->last_job, .client = client, .submit = wire_copy(submit)};
+    job->origin = head_node_of_client(client);
+    job->submitted = head->now;
+    job->deadline = MSEC_NEVER;
+    if (!job->submit->spec)
+        job->submit->spec = wire_new(&job_spec__descriptor);
+    job->spec = job->submit->spec;
+    job->label =
+        head->config.shared ? xasprintf("%s.%u", head->config.id, job->id) : xstrdup(head->config.id);
+    map_put(&head->jobs, job->id, job);
+    head_to_client(head, client,
+                   &(Accepted){WIRE(accepted), .tag = submit->tag, .job = job->id, .id = job->label}.base);
+    enqueue(job);
+    if (!head->config.shared)
+        start_clock(job);
+    if (head->stopping || (!head->config.shared && job->id > 1))
+        verdict_fail(job, CAUSE__KIND__NOT_STARTED, STATUS_TUTTI, "the pool takes no more jobs");
+    else if (!is_runnable(job->spec))
+        verdict_fail(job, CAUSE__KIND__NOT_STARTED, STATUS_USAGE, "no program to run");
+    record(job, true);
+}
+
+static void clear_attempt(struct attempt *attempt)
+{
+    VEC_EACH (world, &attempt->live)
+        world_free(*world);
+    VEC_EACH (world, &attempt->past)
+        world_free(*world);
+    VEC_EACH (spawn, &attempt->spawns)
+        children_free_spawn(*spawn);
+    VEC_CLEAR(&attempt->live);
+    VEC_CLEAR(&attempt->past);
+    VEC_CLEAR(&attempt->spawns);
+    announce_clear(attempt);
+    linger_clear(&attempt->linger);
+    free(attempt->cause.detail);
+    free(attempt->first_loss.detail);
+    free(attempt->desertion.detail);
+    VEC_CLEAR(&attempt->held);
+    *attempt = (struct attempt){0};
+}
+
+void job_free(struct job *job)
+{
+    clear_attempt(&job->now);
+    timeline_clear(job);
+    VEC_CLEAR(&job->hosts);
+    VEC_CLEAR(&job->spares);
+    VEC_CLEAR(&job->waiters);
+    idset_clear(&job->revived);
+    idset_clear(&job->nodes);
+    idset_clear(&job->unclean);
+    idset_clear(&job->staging);
+    idset_clear(&job->stocked);
+    idset_clear(&job->awaited);
+    idset_clear(&job->signalled);
+    idset_clear(&job->unfenced);
+    wire_free(job->submit);
+    free(job->label);
+    free(job);
+}
+
+void job_staged(struct job *job)
+{
+    job->phase = PHASE_RUNNING;
+    if (job->now.stop == STOP_NONE)
+        world_start(job->now.live.items[0]);
+    else
+        world_abandon(job->now.live.items[0]);
+    job_touch(job);
+}
+
+static void advise(struct job *job, const struct placed *placed)
+{
+    const struct member *first = &job->head->members.items[placed->host_of[0]];
+    char *advice = advise_on_threads(job->spec, first->hello->shape,
+                                     job->head->config.shared ? first->slots : first->busy);
+
+    if (advice)
+        timeline_say(job, "advice", "%s", advice);
+    free(advice);
+}
+
+void job_begin(struct job *job, const struct placed *placed)
+{
+    struct head *head = job->head;
+    bool preloads = job->spec->preload_binary || job->spec->n_preload_files;
+
+    map_remove(&head->queue, job->id);
+    world_new(job, placed, NULL);
+    job->phase = PHASE_STAGING;
+    job->fitted = true;
+    if (head->config.shared && !job->restarts)
+        start_clock(job);
+    if (!head->config.shared && !job->restarts && !job->submit->quiet)
+        advise(job, placed);
+    record(job, job->queue_time > 0); /* the record here has the wrong start if the job has waited */
+    if (!preloads || !traffic_stage(job))
+        job_staged(job);
+}
+
+struct job *job_of_client(const struct head *head, uint32_t id, uint64_t client)
+{
+    struct job *job = map_get(&head->jobs, id);
+
+    return job && job->client == client ? job : NULL;
+}
+
+static void on_stop(struct job *job, const Stop *stop)
+{
+    if (stop->why == STOP__WHY__SIGNAL || stop->why == STOP__WHY__IMPATIENT)
+        stop_interrupt(job, (int)stop->signal, stop->why == STOP__WHY__IMPATIENT, NULL);
+    else if (stop->why == STOP__WHY__CLOSED_PIPE)
+        verdict_fail(job, CAUSE__KIND__OUTPUT, STATUS_SIGNAL + SIGPIPE, "the reader of the output has gone");
+    else
+        verdict_fail(job, stop->why == STOP__WHY__BAD_FILE ? CAUSE__KIND__NOT_STARTED : CAUSE__KIND__OUTPUT,
+                     STATUS_TUTTI, stop->text);
+}
+
+void job_from_client(struct head *head, uint64_t client, const Msg *msg)
+{
+    bool stop = msg->body_case == MSG__BODY_STOP, flush = msg->body_case == MSG__BODY_FLUSH;
+    struct job *job = job_of_client(head,
+                                    stop    ? msg->stop->job
+                                    : flush ? msg->flush->job
+                                            : msg->hurry->job,
+                                    client);
+
+    if (!job)
+        return;
+    if (stop)
+        on_stop(job, msg->stop);
+    else if (flush)
+        job->flushed = job->phase == PHASE_FLUSHING;
+    else
+        job->echo_deadline = MSEC_NEVER;
+    job_touch(job);
+}
+
+void job_from_node(struct head *head, uint32_t node, const Msg *msg)
+{
+    if (msg->body_case == MSG__BODY_INTERRUPTED) {
+        MAP_EACH (entry, &head->jobs)
+            if (idset_has(&((struct job *)entry->value)->nodes, node) &&
+                stop_is_meant_by((int)msg->interrupted->signal))
+                stop_interrupt(entry->value, (int)msg->interrupted->signal, false, NULL);
+        if (msg->interrupted->signal == SIGTERM && head->config.shared)
+            roster_revoke(head, node);
+        return;
+    }
+    struct job *job = map_get(&head->jobs, msg->cleaned->job);
+    if (job && job->phase == PHASE_CLEANING && idset_remove(&job->awaited, node))
+        job_touch(job);
+}
+
+void job_client_gone(struct job *job, uint64_t client)
+{
+    for (size_t i = job->waiters.count; i--;)
+        if (job->waiters.items[i] == client)
+            VEC_REMOVE(&job->waiters, i);
+    if (job->client != client)
+        return;
+    job->client = 0;
+    verdict_fail(job, CAUSE__KIND__INTERRUPTED, STATUS_TUTTI, "the command that started the job has gone");
+    stop_interrupt(job, SIGKILL, true, NULL);
+    traffic_discard_output(job);
+}
+
+/* Returns whether the job had ranks or output there. `supervisor` is as for verdict_host_lost(). */
+static bool lose_ranks_on(struct job *job, uint32_t node, const char *supervisor)
+{
+    bool mattered = false;
+
+    VEC_EACH (world, &job->now.live) {
+        struct idset ranks = {0};
+        bool undrained = idset_has(&(*world)->undrained, node);
+
+        world_host_lost(*world, node, &ranks);
+        verdict_host_lost(*world, node, &ranks, undrained, supervisor);
+        mattered |= undrained || !idset_is_empty(&ranks);
+        idset_clear(&ranks);
+    }
+    idset_remove(&job->staging, node);
+    idset_remove(&job->signalled, node);
+    if (job->phase == PHASE_STAGING && idset_remove(&job->awaited, node))
+        traffic_piece_stored(job);
+    return mattered;
+}
+
+void job_supervisor_lost(struct head *head, uint32_t node, const SupervisorLost *lost)
+{
+    struct job *job = map_get(&head->jobs, lost->job);
+
+    if (!job)
+        return;
+    lose_ranks_on(job, node, lost->why);
+    job_touch(job);
+}
+
+void job_host_lost(struct job *job, uint32_t node)
+{
+    struct head *head = job->head;
+    bool mattered = lose_ranks_on(job, node, NULL);
+
+    if (mattered && job->phase == PHASE_RUNNING && job->spec->restarts && !head->members.items[node].fenced)
+        idset_add(&job->unfenced, node);
+    if (!idset_remove(&job->nodes, node))
+        return;
+    if (!mattered && !head->config.shared)
+        timeline_say(job, "host-lost", "lost %s, where no rank runs: %s", roster_name(head, node),
+                     head->members.items[node].detail);
+    idset_remove(&job->unclean, node);
+    idset_remove(&job->awaited, node);
+    lineup_replace(job, node);
+    job_touch(job);
+}
+
+/* Every rank has ended. A pool for one job cleans up by closing, unless the job is to restart. */
+static void conclude(struct job *job)
+{
+    struct head *head = job->head;
+
+    map_remove(&head->queue, job->id);
+    verdict_conclude(job);
+    announce_end(job);
+    linger_conclude(job);
+    exchange_job_ended(head->exchange, job->id, head->now);
+    job->phase = PHASE_CLEANING;
+    job->restarting = cause_deserves_restart(job);
+    idset_clear(&job->awaited);
+    if (head->config.shared || job->restarting) {
+        idset_add_all(&job->awaited, &job->unclean);
+        head_to_nodes(head, &job->unclean,
+                      &(Clean){WIRE(clean), .job = job->id, .restarting = !head->config.shared}.base);
+        idset_clear(&job->unclean);
+    }
+    job_touch(job);
+}
+
+/* The job keeps its size, whatever hosts are left. */
+static void restart(struct job *job)
+{
+    const World *first = world_first(job)->wire;
+
+    for (size_t app = 0; app < job->spec->n_apps; app++)
+        job->spec->apps[app]->count = first->app_sizes[app];
+    lineup_limit(job, world_first(job));
+    clear_attempt(&job->now);
+    job->restarts++;
+    timeline_say(job, "restart", "restarting the job (%u of %u)", job->restarts, job->spec->restarts);
+    lineup_revive(job);
+    enqueue(job);
+}
+
+static void finish(struct job *job)
+{
+    struct head *head = job->head;
+
+    announce_cause(job);
+    job->phase = PHASE_ENDED;
+    timeline_note(job, "end", "the job has ended with status %d after %s", job->now.cause.status,
+                  words_time(head->now - job->submitted - job->queue_time).text);
+    record(job, true);
+    JobStatus *status = status_of_job(job, STATUS_FULL);
+    status->pool_slots = roster_slots(head);
+    head_to_client(head, job->client, &(Finished){WIRE(finished), .job = job->id, .status = status}.base);
+    VEC_EACH (waiter, &job->waiters)
+        head_to_client(
+            head, *waiter,
+            &(Answer){WIRE(answer), .id = (char *)head->config.id, .n_jobs = 1, .jobs = &status}.base);
+    head->jobs_ended++;
+    head->jobs_failed += status->status != 0;
+    wire_free(status);
+    map_remove(&head->jobs, job->id);
+    job_free(job);
+}
+
+static void retire(struct attempt *attempt, struct world *world)
+{
+    VEC_PUSH(&attempt->past, world);
+    for (size_t i = 0; attempt->past.count > MAX_PAST_WORLDS; i++) {
+        struct world *old = attempt->past.items[i];
+
+        if (old->ordinal != 1 && old->ordinal != attempt->cause.ordinal) {
+            VEC_REMOVE(&attempt->past, i);
+            world_free(old);
+        }
+    }
+}
+
+static void advance_running(struct job *job)
+{
+    struct attempt *attempt = &job->now;
+
+    for (size_t i = 0; i < attempt->live.count;) {
+        struct world *world = attempt->live.items[i];
+
+        if (world_advance(world)) {
+            i++;
+        } else {
+            VEC_REMOVE(&attempt->live, i);
+            retire(attempt, world);
+        }
+    }
+    children_advance(job);
+    stop_advance(job);
+    linger_advance(job);
+    if (attempt->running == 0)
+        queue_release_slots(job);
+    if (attempt->live.count == 0)
+        conclude(job);
+    else
+        announce_advance(job);
+}
+
+static void advance_waiting(struct job *job)
+{
+    struct head *head = job->head;
+
+    if (job->now.stop != STOP_NONE) {
+        conclude(job);
+    } else if (!head->config.shared) {
+        head->reschedule |= !idset_is_empty(&head->starting) && roster_is_settled(head);
+    } else if (!job->submit->minor && !job->submit->quiet && !job->told_waiting &&
+               head_due(head, job->queued + QUEUE_PATIENCE)) {
+        job->told_waiting = true;
+        timeline_say(job, "queued", "job %s waits for free slots", job->label);
+    }
+}
+
+static void advance_cleaning(struct job *job)
+{
+    if (!idset_is_empty(&job->awaited) || stop_awaits_leases(job))
+        return;
+    if (job->restarting && !job->final) {
+        restart(job);
+        return;
+    }
+    job->phase = PHASE_FLUSHING;
+    if (job->wrote)
+        head_to_client(job->head, job->client, &(Flush){WIRE(flush), .job = job->id}.base);
+    job_touch(job);
+}
+
+static void check_time_limit(struct job *job)
+{
+    bool unfinished = job->phase < PHASE_RUNNING || job->now.running || job->restarting;
+
+    bool lingers = job->phase == PHASE_RUNNING && !idset_is_empty(&job->now.linger.nodes);
+
+    if (!(unfinished || lingers) || !head_due(job->head, job->deadline))
+        return;
+    job->deadline = MSEC_NEVER;
+    job->timed_out = true;
+    if (!unfinished && !job->now.linger.working)
+        return;
+    verdict_timeout(job);
+    if (job->now.stop == STOP_DUE && job->phase == PHASE_RUNNING)
+        watch_take_last_stacks(job);
+}
+
+/* A client that is suspended would keep its job, and so a pool that is to stop, for ever. */
+static void hurry_client(struct job *job)
+{
+    struct head *head = job->head;
+
+    if (!job->hurried) {
+        job->hurried = true;
+        job->echo_deadline = head->now + CLIENT_PATIENCE;
+        head_to_client(head, job->client, &(Hurry){WIRE(hurry), .job = job->id}.base);
+    }
+    if (head->stopping && job->client && head_due(head, job->echo_deadline))
+        job_client_gone(job, job->client);
+}
+
+void job_advance(struct job *job)
+{
+    check_time_limit(job);
+    stop_confirm(job);
+    if (job->now.running == 0 && (job->interrupt || job->now.cause.kind == CAUSE__KIND__TIMEOUT))
+        hurry_client(job);
+    /* The files come in one stream, so a job that is to restart takes the rest of them first. */
+    if (job->phase == PHASE_STAGING && job->now.stop != STOP_NONE && !cause_deserves_restart(job))
+        job_staged(job);
+    if (job->phase == PHASE_WAITING)
+        advance_waiting(job);
+    else if (job->phase == PHASE_RUNNING)
+        advance_running(job);
+    else if (job->phase == PHASE_CLEANING)
+        advance_cleaning(job);
+    else if (job->phase == PHASE_FLUSHING && (job->flushed || !job->wrote || !job->client))
+        finish(job);
+}

@@ -1,0 +1,131 @@
+#include "head/core/job_hosts.h"
+
+#include "head/core/exit_policy.h"
+#include "head/core/hosts.h"
+#include "head/core/timeline.h"
+#include "lib/placement/policy.h"
+
+void lineup_adopt(struct job *job, uint32_t node)
+{
+    if (idset_has(&job->nodes, node))
+        return;
+    idset_add(&job->nodes, node);
+    VEC_PUSH(&job->hosts, node);
+}
+
+void lineup_replace(struct job *job, uint32_t node)
+{
+    for (size_t i = job->spares.count; i--;)
+        if (job->spares.items[i] == node)
+            VEC_REMOVE(&job->spares, i);
+    for (size_t i = 0; job->spares.count && i < job->hosts.count; i++) {
+        if (job->hosts.items[i] != node)
+            continue;
+        job->hosts.items[i] = job->spares.items[0];
+        VEC_REMOVE(&job->spares, 0);
+        timeline_note(job, "spare", "the spare host %s takes the place of %s",
+                      roster_name(job->head, job->hosts.items[i]), roster_name(job->head, node));
+    }
+}
+
+/* Makes the hosts the job's. Spares make up for hosts that did not start. */
+static bool take_hosts(struct job *job)
+{
+    struct head *head = job->head;
+    size_t count = head->members.count, spares = job->spec->spares < count ? job->spec->spares : count;
+    struct idset missing = {0};
+
+    for (uint32_t node = 0; node < count; node++) {
+        if (node < count - spares)
+            VEC_PUSH(&job->hosts, node);
+        else
+            VEC_PUSH(&job->spares, node);
+        if (roster_is_present(head, node))
+            idset_add(&job->nodes, node);
+        else if (!idset_has(&head->starting, node))
+            idset_add(&missing, node);
+    }
+    bool enough = idset_count(&missing) <= spares;
+    struct buf text = {0};
+    roster_explain(head, &missing, "cannot start on", &text);
+    if (!enough)
+        verdict_no_hosts(job, idset_next(&missing, 0), text.data);
+    else if (text.size)
+        timeline_say(job, "host-failed", "%s\ngoing on with fewer spare hosts", text.data);
+    for (size_t node = count; node--;) /* spares first, so that none that is missing is called on */
+        if (!roster_is_present(head, node))
+            lineup_replace(job, node);
+    buf_clear(&text);
+    idset_clear(&missing);
+    return enough;
+}
+
+static size_t count_failed(const struct head *head)
+{
+    return head->members.count - idset_count(&head->usable) - idset_count(&head->starting);
+}
+
+void lineup_limit(struct job *job, const struct world *first)
+{
+    if (job->max_per_host || !policy_of(job->spec)->per_host)
+        return;
+    uint32_t *counts = xcalloc(job->head->members.count, sizeof *counts);
+
+    job->max_per_host = policy_of(job->spec)->per_host;
+    for (const struct rank *rank = first->ranks; rank < first->ranks + first->wire->size; rank++)
+        if (++counts[rank->node] > job->max_per_host)
+            job->max_per_host++;
+    free(counts);
+}
+
+void lineup_revive(struct job *job)
+{
+    struct head *head = job->head;
+    VEC(HostSpec *) specs = {0};
+
+    VEC_EACH (node, &job->hosts) {
+        const struct member *member = &head->members.items[*node];
+
+        if (member->state != HOST_STATUS__STATE__LOST || member->silent || member->stuck ||
+            roster_find(head, member->spec->name) != ID_NONE)
+            continue;
+        *node = head->members.count + specs.count;
+        idset_add(&job->revived, *node);
+        VEC_PUSH(&specs, member->spec);
+    }
+    if (specs.count)
+        roster_add(head, specs.items, specs.count);
+    VEC_CLEAR(&specs);
+}
+
+static void take_revived(struct job *job)
+{
+    struct buf text = {0};
+
+    IDSET_EACH (node, &job->revived) {
+        if (roster_is_present(job->head, node)) {
+            idset_add(&job->nodes, node);
+            idset_remove(&job->revived, node);
+        }
+    }
+    roster_explain(job->head, &job->revived, "cannot start again on", &text);
+    if (text.size)
+        timeline_say(job, "host-failed", "%s", text.data);
+    idset_clear(&job->revived);
+    buf_clear(&text);
+}
+
+bool lineup_is_ready(struct job *job)
+{
+    struct head *head = job->head;
+
+    if (job->restarts) {
+        IDSET_EACH (node, &job->revived)
+            if (idset_has(&head->starting, node))
+                return false;
+        take_revived(job);
+        return true;
+    }
+    bool doomed = count_failed(head) > job->spec->spares;
+    return (idset_is_empty(&head->starting) || (doomed && roster_is_settled(head))) && take_hosts(job);
+}

@@ -1,0 +1,46 @@
+#include "head/core/timeline.h"
+
+enum {
+    MAX_EVENTS = 256
+}; /* past this the middle goes: the start and the end tell the most */
+
+static void add(struct job *job, bool shown, const char *kind, char *text)
+{
+    JobEvent *event = wire_new(&job_event__descriptor);
+
+    event->time_ms = job->head->now + job->head->config.wall_offset;
+    event->kind = xstrdup(kind);
+    event->text = text;
+    if (job->events.count == MAX_EVENTS) {
+        wire_free(job->events.items[MAX_EVENTS / 2]);
+        VEC_REMOVE(&job->events, MAX_EVENTS / 2);
+    }
+    VEC_PUSH(&job->events, event);
+    if (shown)
+        head_to_client(job->head, job->client, &(Notice){WIRE(notice), .job = job->id, .text = text}.base);
+}
+
+void timeline_note(struct job *job, const char *kind, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    add(job, job->submit->verbose, kind, xvasprintf(format, args));
+    va_end(args);
+}
+
+void timeline_say(struct job *job, const char *kind, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    add(job, true, kind, xvasprintf(format, args));
+    va_end(args);
+}
+
+void timeline_clear(struct job *job)
+{
+    VEC_EACH (event, &job->events)
+        wire_free(*event);
+    VEC_CLEAR(&job->events);
+}

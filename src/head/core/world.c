@@ -1,0 +1,442 @@
+#include "head/core/world.h"
+
+#include "head/core/early_exit.h"
+#include "head/core/exit_policy.h"
+#include "head/core/failure_messages.h"
+#include "head/core/hosts.h"
+#include "head/core/job.h"
+#include "head/core/scheduler.h"
+#include "head/core/spawn.h"
+#include "head/core/timeline.h"
+#include "head/exchange/exchange.h"
+#include "lib/base/words.h"
+#include "lib/placement/names.h"
+#include "lib/placement/policy.h"
+#include "lib/wire/layout.h"
+
+enum {
+    OUTPUT_BUDGET = 8 << 20, /* for all of a world's standard output, and as much for its errors */
+    MIN_WINDOW = 256,
+    MAX_WINDOW = 1 << 20,
+    DRAIN_TIMEOUT_MS =
+        1000, /* after its last exit, other worlds hear of its end even if leftovers hold its streams */
+    MAX_LAST_ERRORS = 64, /* ranks of a job whose last words are kept */
+    FIRST_MASTER_PORT = 20000,
+    MASTER_PORTS = 10000,
+};
+
+static void describe_apps(World *wire, const JobSpec *spec, const struct placed *placed)
+{
+    for (size_t app = 0; app < spec->n_apps; app++) {
+        WIRE_APPEND(wire, app_sizes, placed->app_sizes[app]);
+        for (size_t i = 0; i < spec->apps[app]->n_psets; i++) {
+            Pair *pset = wire_new(&pair__descriptor);
+
+            pset->key = xstrdup(spec->apps[app]->psets[i]);
+            pset->value = xasprintf("%zu", app);
+            WIRE_APPEND(wire, psets, pset);
+        }
+    }
+}
+
+static void describe_hosts(struct world *world, const struct placed *placed)
+{
+    struct buf names = {0};
+
+    layout_encode(world->wire, placed->host_of);
+    layout_nodes(world->wire, &world->nodes);
+    IDSET_EACH (node, &world->nodes)
+        buf_printf(&names, "%s%s", names.size ? "," : "", roster_name(world->job->head, node));
+    world->wire->hosts = buf_take(&names);
+}
+
+static void describe(struct world *world, const struct placed *placed)
+{
+    struct job *job = world->job;
+    World *wire = world->wire = wire_new(&world__descriptor);
+    uint32_t slots = queue_universe(job), ranks = job->now.running + placed->size;
+
+    wire->id = ++job->head->last_world;
+    wire->job = job->id;
+    wire->name = xasprintf("tutti-%s@%u", job->head->config.secret, wire->id);
+    wire->size = placed->size;
+    wire->universe_size = job->spec->universe_size ? job->spec->universe_size : slots > ranks ? slots : ranks;
+    wire->recoverable = job->spec->recoverable;
+    describe_apps(wire, world->spec, placed);
+    describe_hosts(world, placed);
+    wire->aliases = exchange_aliases(job->head->exchange, wire);
+}
+
+struct world *world_new(struct job *job, const struct placed *placed, struct spawn *spawn)
+{
+    struct world *world = xmalloc(sizeof *world);
+
+    *world = (struct world){.job = job, .ordinal = ++job->now.ordinals, .spawn = spawn, .absentee = ID_NONE};
+    world->start_deadline = world->absentee_deadline = world->doubt_deadline = MSEC_NEVER;
+    world->spec = job->spec;
+    if (job->head->config.shared && !spawn && !job->restarts)
+        job->queue_time = job->head->now - job->submitted;
+    if (spawn) {
+        world->spec = spawn->spec;
+        spawn->spec = NULL;
+    }
+    world->program = xstrdup(basename(world->spec->apps[0]->argv[0]));
+    describe(world, placed);
+    world->ranks = xcalloc(placed->size, sizeof *world->ranks);
+    for (uint32_t rank = 0; rank < placed->size; rank++) {
+        world->ranks[rank].node = placed->host_of[rank];
+        world->ranks[rank].slots = queue_rank_slots(job->head, world->spec, placed->host_of[rank]);
+        for (uint32_t slot = 0; slot < world->ranks[rank].slots; slot++)
+            queue_take_slot(job, placed->host_of[rank]);
+        world->ranks[rank].gpus = policy_of(world->spec)->gpus_per_rank;
+        job->head->members.items[placed->host_of[rank]].busy_gpus += world->ranks[rank].gpus;
+    }
+    world->running = placed->size;
+    job->now.running += placed->size;
+    idset_add_all(&job->nodes, &world->nodes);
+    map_put(&job->head->worlds, world->wire->id, world);
+    VEC_PUSH(&job->now.live, world);
+    return world;
+}
+
+static void drop_spec(struct world *world)
+{
+    if (world->spec != world->job->spec)
+        wire_free(world->spec);
+    world->spec = NULL;
+}
+
+void world_free(struct world *world)
+{
+    for (uint32_t rank = 0; rank < world->wire->size; rank++) {
+        free(world->ranks[rank].last_errors.data);
+        free(world->ranks[rank].stack);
+    }
+    drop_spec(world);
+    children_free_spawn(world->spawn);
+    idset_clear(&world->nodes);
+    idset_clear(&world->unstarted);
+    idset_clear(&world->undrained);
+    idset_clear(&world->doubtful);
+    map_clear(&world->untold_losses, idset_free);
+    wire_free(world->wire);
+    free(world->ranks);
+    free(world->program);
+    free(world);
+}
+
+static bool inherits_stdin(const struct world *world)
+{
+    int32_t rank = world->spec->stdin_rank;
+
+    return world->job->submit->offers_stdin && rank >= 0 && (uint32_t)rank < world->wire->size &&
+           world->job->head->members.items[world->ranks[rank].node].hello->shares_stdin;
+}
+
+/* "localhost" would lead the other hosts to themselves. */
+static const char *master_host(const struct world *world)
+{
+    const struct head *head = world->job->head;
+    const char *name = roster_name(head, world->ranks[0].node);
+
+    return names_loopback(name) ? head->config.host : name;
+}
+
+/* Differs between launches and between a pool's worlds, and lies below the ephemeral ports. */
+static uint32_t master_port(const struct world *world)
+{
+    return FIRST_MASTER_PORT +
+           (strtoul(world->job->head->config.id, NULL, 16) + world->wire->id) % MASTER_PORTS;
+}
+
+/* The time-out has two parts, so that a head or a host that has just come back gets the second to catch up.
+ */
+static void set_start_deadline(struct world *world)
+{
+    const struct head *head = world->job->head;
+    msec_t timeout = (msec_t)head->config.pool->start_timeout_ms;
+
+    world->start_deadline = head->now + (world->seemed_slow ? timeout / 4 : timeout - timeout / 4);
+}
+
+void world_start(struct world *world)
+{
+    struct job *job = world->job;
+    struct head *head = job->head;
+    uint32_t size = world->wire->size, share = OUTPUT_BUDGET / size;
+    Start start = {WIRE(start),
+                   .world = world->wire,
+                   .spec = world->spec,
+                   .job_id = job->label,
+                   .restart_count = job->restarts,
+                   .output_window = share < MIN_WINDOW   ? MIN_WINDOW
+                                    : share > MAX_WINDOW ? MAX_WINDOW
+                                                         : share,
+                   .inherit_stdin = inherits_stdin(world),
+                   .shared = head->config.shared,
+                   .master_host = (char *)master_host(world),
+                   .master_port = master_port(world)};
+
+    idset_add_all(&world->unstarted, &world->nodes);
+    idset_add_all(&world->undrained, &world->nodes);
+    idset_add_all(&job->unclean, &world->nodes);
+    set_start_deadline(world);
+    world->launched = true;
+    job->now.started += size;
+    exchange_add_world(head->exchange, world->wire);
+    head_to_nodes(head, &world->nodes, &start.base);
+    head_to_client(head, job->client,
+                   &(Launched){WIRE(launched), .world = world->wire, .ordinal = world->ordinal,
+                               .output_window = start.output_window,
+                               .host_timeout_ms = head->config.pool->host_timeout_ms}
+                        .base);
+
+    char *hosts = roster_names(head, &world->nodes);
+    timeline_note(job, world->ordinal == 1 ? "start" : "spawn", "%s %u rank%s of %s on %s",
+                  world->ordinal == 1 ? "starting" : "spawning", size, plural(size), world->program, hosts);
+    free(hosts);
+    job_touch(job);
+}
+
+static void vacate(struct world *world, struct rank *rank, RankStatus__State state)
+{
+    struct head *head = world->job->head;
+
+    rank->state = state;
+    rank->rss_kb = 0;
+    rank->waiting = rank->paused = false;
+    world->last_exit = head->now;
+    world->running--;
+    world->job->now.running--;
+    head->members.items[rank->node].busy -= rank->slots;
+    head->members.items[rank->node].busy_gpus -= rank->gpus;
+    head->reschedule |= head->queue.count > 0 || !idset_is_empty(&head->spawning);
+    job_touch(world->job);
+}
+
+void world_abandon(struct world *world)
+{
+    for (uint32_t rank = 0; rank < world->wire->size; rank++)
+        if (rank_is_live(&world->ranks[rank]))
+            vacate(world, &world->ranks[rank], RANK_STATUS__STATE__NOT_STARTED);
+}
+
+void world_tell_exchange(struct world *world, uint32_t rank, bool lost)
+{
+    struct head *head = world->job->head;
+
+    exchange_ranks_ended(head->exchange, world->wire->id, IDSET_OF(rank), lost, head->now);
+}
+
+/* A rank that runs on the node that speaks of it, or NULL. */
+static struct rank *live_rank(struct world *world, uint32_t number, uint32_t node)
+{
+    struct rank *rank = number < world->wire->size ? &world->ranks[number] : NULL;
+
+    return rank && rank->node == node && rank_is_live(rank) ? rank : NULL;
+}
+
+static void on_started(struct world *world, uint32_t node, const Started *started)
+{
+    struct buf bindings = {0};
+
+    for (size_t i = 0; i < started->n_ranks && i < started->n_pids; i++) {
+        struct rank *rank = live_rank(world, started->ranks[i], node);
+
+        if (!rank)
+            continue;
+        rank->pid = started->pids[i];
+        if (rank->pid)
+            rank->state = RANK_STATUS__STATE__RUNNING;
+        else if (world->spawn)
+            children_doom(world);
+        if (rank->pid && i < started->n_cpus) {
+            char *name = world_name_rank(world, started->ranks[i]);
+
+            buf_printf(&bindings, "%s: %s\n", name, started->cpus[i]);
+            free(name);
+        }
+    }
+    if (bindings.size)
+        head_to_client(world->job->head, world->job->client,
+                       &(Notice){WIRE(notice), .job = world->job->id, .text = bindings.data}.base);
+    buf_clear(&bindings);
+    idset_remove(&world->unstarted, node);
+}
+
+static void on_phase(struct world *world, struct rank *rank, const Phase *phase)
+{
+    uint8_t bit = phase->protocol == PROTOCOL__PROTOCOL_PMI ? 2 : 1;
+
+    if (phase->active && !rank->active)
+        rank->inits++;
+    rank->active = phase->active ? rank->active | bit : rank->active & ~bit;
+    rank->left_pmi = !phase->active && phase->protocol == PROTOCOL__PROTOCOL_PMI && !rank->finalizes_at_exit;
+    rank->finalizes_at_exit = phase->finalizes_at_exit;
+    if (phase->active)
+        absence_initialized(world, phase->rank);
+}
+
+static void on_exit_of(struct world *world, struct rank *rank, const Exit *exit)
+{
+    struct attempt *attempt = &world->job->now;
+
+    rank->code = exit->code;
+    rank->signal = exit->signal;
+    rank->max_rss_kb = exit->max_rss_kb;
+    rank->cpu_ms = exit->cpu_ms;
+    vacate(world, rank,
+           exit->refusal   ? RANK_STATUS__STATE__NOT_STARTED
+           : exit->stopped ? RANK_STATUS__STATE__STOPPED
+           : exit->signal  ? RANK_STATUS__STATE__KILLED
+                           : RANK_STATUS__STATE__EXITED);
+    verdict_exit(world, exit);
+    bool suspect = exit->code || exit->signal || rank->active || world->absentee == exit->rank;
+    if (exit->last_errors.len && suspect && (!exit->stopped || rank->aborted) &&
+        (attempt->last_errors++ < MAX_LAST_ERRORS || world_is_cause(world, exit->rank)))
+        rank->last_errors = (ProtobufCBinaryData){exit->last_errors.len,
+                                                  xmemdup(exit->last_errors.data, exit->last_errors.len)};
+}
+
+static uint32_t subject_world(const Msg *msg, uint32_t *rank)
+{
+    switch (msg->body_case) {
+    case MSG__BODY_PHASE:
+        *rank = msg->phase->rank;
+        return msg->phase->world;
+    case MSG__BODY_ABORT:
+        *rank = msg->abort->rank;
+        return msg->abort->world;
+    case MSG__BODY_EXIT:
+        *rank = msg->exit->rank;
+        return msg->exit->world;
+    default:
+        return msg->body_case == MSG__BODY_STARTED ? msg->started->world : msg->drained->world;
+    }
+}
+
+void world_receive(struct head *head, uint32_t node, const Msg *msg)
+{
+    uint32_t number = ID_NONE;
+    struct world *world = map_get(&head->worlds, subject_world(msg, &number));
+
+    if (!world)
+        return;
+    struct rank *rank = live_rank(world, number, node);
+    if (msg->body_case == MSG__BODY_STARTED)
+        on_started(world, node, msg->started);
+    else if (msg->body_case == MSG__BODY_DRAINED)
+        idset_remove(&world->undrained, node);
+    else if (rank && msg->body_case == MSG__BODY_PHASE)
+        on_phase(world, rank, msg->phase);
+    else if (rank && msg->body_case == MSG__BODY_ABORT)
+        verdict_abort(world, msg->abort);
+    else if (rank)
+        on_exit_of(world, rank, msg->exit);
+    job_touch(world->job);
+}
+
+void world_host_lost(struct world *world, uint32_t node, struct idset *ranks)
+{
+    layout_ranks_on(world->wire, node, ranks);
+    IDSET_EACH (number, ranks) {
+        if (rank_is_live(&world->ranks[number]))
+            vacate(world, &world->ranks[number], RANK_STATUS__STATE__UNKNOWN);
+        else
+            idset_remove(ranks, number);
+    }
+    if (idset_remove(&world->unstarted, node) && world->spawn)
+        children_doom(world);
+    idset_remove(&world->undrained, node);
+}
+
+/* A silent host has a time-out of its own; any other must have started its ranks by now. */
+static void check_slow_starts(struct world *world)
+{
+    struct head *head = world->job->head;
+    struct idset slow = {0};
+
+    IDSET_EACH (node, &world->unstarted)
+        if (!head->members.items[node].silent)
+            idset_add(&slow, node);
+    if (world->seemed_slow && !idset_is_empty(&slow))
+        verdict_slow_start(world, &slow);
+    world->seemed_slow = !world->seemed_slow && !idset_is_empty(&slow);
+    set_start_deadline(world);
+    head_due(head, world->start_deadline);
+    idset_clear(&slow);
+}
+
+bool world_advance(struct world *world)
+{
+    struct head *head = world->job->head;
+
+    if (!idset_is_empty(&world->unstarted) && head_due(head, world->start_deadline))
+        check_slow_starts(world);
+    bool ended = world->running == 0 && idset_is_empty(&world->undrained);
+    bool over = ended || (world->running == 0 && head_due(head, world->last_exit + DRAIN_TIMEOUT_MS));
+    verdict_advance(world);
+    announce_losses(world, world->running == 0);
+    if (world->spawn && idset_is_empty(&world->unstarted) && (over || !world->doomed))
+        children_answer(world);
+    if (over && world->launched && idset_is_empty(&world->doubtful))
+        exchange_world_ended(head->exchange, world->wire->id, head->now);
+    if (!ended || !idset_is_empty(&world->doubtful))
+        return true;
+    map_remove(&head->worlds, world->wire->id);
+    drop_spec(world);
+    if (world->launched)
+        head_to_client(head, world->job->client, &(Drained){WIRE(drained), .world = world->wire->id}.base);
+    return false;
+}
+
+bool world_is_cause(const struct world *world, uint32_t rank)
+{
+    return world->job->now.cause.ordinal == world->ordinal && world->job->now.cause.rank == rank;
+}
+
+struct world *world_first(const struct job *job)
+{
+    if (job->now.live.count && job->now.live.items[0]->ordinal == 1)
+        return job->now.live.items[0];
+    VEC_EACH (world, &job->now.past)
+        if ((*world)->ordinal == 1)
+            return *world;
+    return NULL;
+}
+
+char *world_name_ranks(const struct world *world, const struct idset *ranks)
+{
+    char *list = idset_format(ranks);
+    struct buf name = {0};
+
+    buf_printf(&name, "rank%s %s", plural(idset_count(ranks)), list);
+    if (world->ordinal > 1)
+        buf_printf(&name, " of spawned world %u (%s)", world->ordinal, world->program);
+    free(list);
+    return buf_take(&name);
+}
+
+char *world_locate_ranks(const struct world *world, const struct idset *ranks)
+{
+    struct idset nodes = {0};
+
+    IDSET_EACH (rank, ranks)
+        idset_add(&nodes, world->ranks[rank].node);
+    char *who = world_name_ranks(world, ranks), *where = roster_names(world->job->head, &nodes);
+    char *text = xasprintf("%s on %s", who, where);
+    free(who);
+    free(where);
+    idset_clear(&nodes);
+    return text;
+}
+
+char *world_name_rank(const struct world *world, uint32_t rank)
+{
+    char *ranks = world_locate_ranks(world, IDSET_OF(rank));
+    uint32_t pid = world->ranks[rank].pid;
+    char *name = pid ? xasprintf("%s (pid %u)", ranks, pid) : xstrdup(ranks);
+
+    free(ranks);
+    return name;
+}

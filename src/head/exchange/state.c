@@ -1,0 +1,65 @@
+#include "head/exchange/state.h"
+
+void send_to_node(struct exchange *exchange, uint32_t node, const ProtobufCMessage *body)
+{
+    const struct host *host = map_get(&exchange->hosts, node);
+
+    if (!host || !host->lost)
+        exchange->ops.send(exchange->ctx, IDSET_OF(node), body);
+}
+
+void send_reply(struct exchange *exchange, const struct asker *asker, Reply *reply)
+{
+    reply->id = asker->id;
+    reply->protocol = asker->protocol;
+    send_to_node(exchange, asker->node, &reply->base);
+}
+
+void send_outcome(struct exchange *exchange, const struct asker *asker, Outcome outcome)
+{
+    send_reply(exchange, asker, &(Reply){WIRE(reply), .outcome = outcome});
+}
+
+msec_t deadline_after(uint64_t timeout_ms, msec_t now)
+{
+    return timeout_ms && timeout_ms < MSEC_NEVER / 2 ? now + (msec_t)timeout_ms : MSEC_NEVER;
+}
+
+const char *host_name(const struct exchange *exchange, uint32_t node)
+{
+    const struct host *host = map_get(&exchange->hosts, node);
+
+    return host ? host->names.items[0] : "an unknown host";
+}
+
+struct idset *nodes_of_job(struct map *map, uint32_t job)
+{
+    if (!map_get(map, job))
+        map_put(map, job, xcalloc(1, sizeof(struct idset)));
+    return map_get(map, job);
+}
+
+void world_describe(struct exchange *exchange, struct world *world, uint32_t job, const struct idset *nodes)
+{
+    if (!idset_has(&exchange->running, job))
+        return;
+    struct idset *told = nodes_of_job(&world->told, job), strangers = {0};
+
+    IDSET_EACH (node, nodes) {
+        const struct host *host = map_get(&exchange->hosts, node);
+
+        if (!idset_has(told, node) && !(host && host->lost))
+            idset_add(&strangers, node);
+    }
+    if (!idset_is_empty(&strangers))
+        exchange->ops.send(exchange->ctx, &strangers,
+                           &(Describe){WIRE(describe), .world = world->spec, .job = job}.base);
+    idset_add_all(told, &strangers);
+    idset_add_all(&world->known, &strangers);
+    idset_clear(&strangers);
+}
+
+bool world_is_acquainted(const struct world *world, const struct world *other)
+{
+    return !other->over && idset_has(&world->jobs, other->spec->job);
+}

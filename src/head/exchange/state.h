@@ -1,0 +1,106 @@
+/* What the parts of the exchange share. */
+#pragma once
+
+#include "head/exchange/exchange.h"
+#include "head/exchange/index.h"
+#include "head/exchange/timeouts.h"
+#include "lib/base/map.h"
+#include "lib/base/strv.h"
+
+struct host {
+    struct strv names; /* the first is the one that World.hosts uses */
+    uint32_t node;
+    bool lost;
+};
+
+/* Who made a Request. */
+struct asker {
+    uint64_t id;
+    Protocol protocol;
+    uint32_t node, job, world, rank;
+    msec_t deadline;
+};
+
+struct world {
+    World *spec;
+    uint32_t *node_of;
+    struct idset nodes;
+    struct idset known; /* nodes that have been told of it, and not lost */
+    struct map told;    /* by job: the struct idset of nodes where that job's server knows it */
+    struct idset ended; /* ranks */
+    struct idset jobs;  /* its own, and those that it has met in a collective */
+    bool over;
+    bool failed;                /* a rank was lost */
+    VEC(struct asker) awaiting; /* its end */
+};
+
+struct exchange {
+    struct exchange_ops ops;
+    void *ctx;
+    struct timeouts timeouts;
+
+    struct map hosts;         /* by node */
+    struct map hosts_by_name; /* the name that World.hosts uses */
+    struct map worlds, named; /* by id, by name */
+    VEC(struct world *) kept; /* over, but others may still ask about them; oldest first */
+
+    struct map rounds; /* an index, by collective_key() */
+    struct map groups; /* name to the Arrive that constructed it */
+    uint32_t last_context_id;
+
+    /* Indexes of the published names, and of the lookups that wait. */
+    struct map names_by_scope, names_by_rank, names_by_job;
+    struct map lookups_by_scope, lookups_by_rank;
+
+    struct map fetches; /* by id */
+    uint64_t last_fetch;
+
+    struct idset running, warned; /* jobs */
+};
+
+/* state.c */
+void send_to_node(struct exchange *exchange, uint32_t node, const ProtobufCMessage *body);
+/* Fills in who it is for. */
+void send_reply(struct exchange *exchange, const struct asker *asker, Reply *reply);
+void send_outcome(struct exchange *exchange, const struct asker *asker, Outcome outcome);
+/* A `timeout_ms` of 0 means never. */
+msec_t deadline_after(uint64_t timeout_ms, msec_t now);
+const char *host_name(const struct exchange *exchange, uint32_t node);
+/* Whether `other` runs, and belongs to a job that `world` knows. */
+bool world_is_acquainted(const struct world *world, const struct world *other);
+/* The set that `map` holds for the job, made on first use. */
+struct idset *nodes_of_job(struct map *map, uint32_t job);
+/* Sends Describe to those of the job's servers on `nodes` that do not know the world yet. */
+void world_describe(struct exchange *exchange, struct world *world, uint32_t job, const struct idset *nodes);
+
+/* collectives.c: collectives */
+void collectives_arrive(struct exchange *exchange, uint32_t node, const Arrive *arrive, msec_t now);
+/* `world->ended` has them already. */
+void collectives_ranks_ended(struct exchange *exchange, const struct world *world, const struct idset *ranks);
+void collectives_node_lost(struct exchange *exchange, uint32_t node);
+char *collectives_describe(const struct exchange *exchange, uint32_t job, const struct map *arrived);
+void collectives_clear(struct exchange *exchange);
+
+/* pubsub.c: publish, lookup and unpublish */
+void pubsub_publish(struct exchange *exchange, const struct asker *asker, const Publish *publish);
+void pubsub_lookup(struct exchange *exchange, const struct asker *asker, const Lookup *what);
+void pubsub_unpublish(struct exchange *exchange, const struct asker *asker, const Unpublish *unpublish);
+void pubsub_ranks_ended(struct exchange *exchange, const struct world *world, const struct idset *ranks);
+void pubsub_job_ended(struct exchange *exchange, uint32_t job);
+char *pubsub_describe(const struct exchange *exchange, uint32_t job);
+void pubsub_clear(struct exchange *exchange);
+
+/* dmodex.c: values on demand */
+void dmodex_get(struct exchange *exchange, const struct asker *asker, const Get *get, uint64_t timeout_ms);
+void dmodex_fetched(struct exchange *exchange, const Fetched *fetched);
+/* Fails those that `node`, `job` or `world` was to answer. ID_NONE matches none. */
+void dmodex_fail(struct exchange *exchange, uint32_t node, uint32_t job, uint32_t world);
+char *dmodex_describe(const struct exchange *exchange, uint32_t job);
+
+/* events.c: events, losses and signals */
+void events_route(struct exchange *exchange, uint32_t origin, const Event *event);
+void events_loss(struct exchange *exchange, struct world *world, const struct idset *ranks);
+void events_signal(struct exchange *exchange, const struct asker *asker, const SignalRanks *asked);
+
+/* queries.c */
+void queries_answer(struct exchange *exchange, const struct asker *asker, const Query *query);

@@ -1,0 +1,19 @@
+/* The head's process: joins the head's core to the tree, the control socket and the records. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "lib/wire/msg.h"
+
+struct pool_config {
+    const PoolSpec *spec;
+    bool verbose;
+    /* It may outlive the command that starts it, and so takes signals itself. Otherwise it dies with that
+     * command, and signals are the command's to act on. */
+    bool detaches;
+};
+
+/* Forks a head, so call it before the process has threads. `*fd` is a socket on which the caller is the
+ * head's first client, and its owner: lines about the pool itself come there as a Notice for job 0, and the
+ * owner ends with a Leave. A head that cannot start sends an Answer that says why, and ends. */
+pid_t pool_fork(const struct pool_config *config, int *fd);

@@ -1,0 +1,86 @@
+/* This uses dnotify rather than inotify. A user has only 128 inotify instances by default, which many
+ * launches would take from the user's other programs, and closing one takes milliseconds. */
+#include "lib/os/dir_watch.h"
+
+#include <fcntl.h>
+#include <stdbool.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "lib/base/mem.h"
+#include "lib/os/loop.h"
+
+enum {
+    RETRY_MS = 1000
+};
+
+struct dir_watch {
+    int signo;
+    struct signals *signals;
+    struct alarm *timer;
+    msec_t delay, due;
+    bool polls;
+    void (*changed)(void *ctx);
+    void *ctx;
+};
+
+static void call_within(struct dir_watch *watch, msec_t delay)
+{
+    watch->due = msec_min(watch->due, clock_now() + delay);
+    alarm_set(watch->timer, watch->due);
+}
+
+static void on_removal(void *ctx, const struct signalfd_siginfo *info)
+{
+    struct dir_watch *watch = ctx;
+
+    call_within(watch, watch->delay);
+}
+
+static void on_timer(void *ctx)
+{
+    struct dir_watch *watch = ctx;
+
+    watch->due = MSEC_NEVER;
+    if (watch->polls)
+        dir_watch_retry(watch);
+    watch->changed(watch->ctx);
+}
+
+struct dir_watch *dir_watch_new(struct event_base *loop, int signo, msec_t delay, void (*changed)(void *ctx),
+                                void *ctx)
+{
+    struct dir_watch *watch = xmalloc(sizeof *watch);
+
+    *watch =
+        (struct dir_watch){.signo = signo, .delay = delay, .due = MSEC_NEVER, .changed = changed, .ctx = ctx};
+    watch->signals = signals_new(loop, (int[]){signo, 0}, on_removal, watch);
+    watch->timer = alarm_new(loop, on_timer, watch);
+    return watch;
+}
+
+void dir_watch_free(struct dir_watch *watch)
+{
+    if (!watch)
+        return;
+    signals_free(watch->signals);
+    alarm_free(watch->timer);
+    free(watch);
+}
+
+void dir_watch_add(struct dir_watch *watch, int directory)
+{
+    /* Threads that were started earlier do not block the signal. */
+    struct f_owner_ex this_thread = {F_OWNER_TID, (pid_t)syscall(SYS_gettid)};
+
+    if (fcntl(directory, F_SETOWN_EX, &this_thread) == 0 && fcntl(directory, F_SETSIG, watch->signo) == 0 &&
+        fcntl(directory, F_NOTIFY, DN_DELETE | DN_MULTISHOT) == 0)
+        return;
+    watch->polls = true;
+    dir_watch_retry(watch);
+}
+
+void dir_watch_retry(struct dir_watch *watch)
+{
+    call_within(watch, RETRY_MS);
+}

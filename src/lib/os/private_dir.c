@@ -1,0 +1,327 @@
+#include "lib/os/private_dir.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/base/buf.h"
+#include "lib/os/copies.h"
+#include "lib/os/dir_watch.h"
+#include "lib/os/files.h"
+
+/* Holds the paths that go with a directory, each ended by a NUL: after 'f' (a file), 'r' (recursive), 'n' (a
+ * folder with notes of its own), or 'p' (preloaded copies) and their manifest. */
+#define NOTES ".remove"
+
+enum {
+    NOTE_LEVELS = 2,
+    RESTORE_DELAY_MS = 100, /* sooner would make the cleaner's `rm -r` fail */
+};
+
+/* Locks do not reach other hosts that share the file system, so names tell the host. */
+static char *name_prefix(void)
+{
+    char host[HOST_NAME_MAX + 1] = "";
+
+    gethostname(host, sizeof host);
+    for (char *slash; (slash = strchr(host, '/'));)
+        *slash = '_';
+    return xasprintf("tutti.%u.%s+", geteuid(), host);
+}
+
+static bool is_writable(const char *parent)
+{
+    return parent && parent[0] == '/' && access(parent, W_OK | X_OK) == 0;
+}
+
+void folder_init(struct folder *folder, const char *parent)
+{
+    char *prefix = name_prefix();
+    uint64_t unique = getpid();
+
+    if (!is_writable(parent))
+        parent = is_writable("/tmp") || !is_writable("/dev/shm") ? "/tmp" : "/dev/shm";
+    if (getrandom(&unique, sizeof unique, 0) < 0)
+        abort();
+    *folder = (struct folder){xasprintf("%s/%s%012" PRIx64, parent, prefix, unique >> 16), .lock = -1};
+    free(prefix);
+}
+
+/* -1 unless it is a directory of this user's. */
+static int open_own(int parent, const char *name, struct stat *status)
+{
+    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
+    if (fd >= 0 && (fstat(fd, status) != 0 || status->st_uid != geteuid())) {
+        close(fd);
+        errno = EACCES;
+        return -1;
+    }
+    return fd;
+}
+
+static bool is_locked(const struct folder *folder)
+{
+    struct stat held, named;
+
+    return folder->lock >= 0 && fstat(folder->lock, &held) == 0 && lstat(folder->path, &named) == 0 &&
+           held.st_dev == named.st_dev && held.st_ino == named.st_ino;
+}
+
+/* A library that finds its directory gone may have made the folder again, so it may exist. */
+static bool make_locked(struct folder *folder)
+{
+    struct stat status;
+
+    while (!is_locked(folder)) { /* another launch's sweep may come between mkdir and flock */
+        if (folder->lock >= 0) {
+            close(folder->lock);
+            folder->lock = -1;
+        }
+        if (file_make_parents(folder->path) && mkdir(folder->path, 0700) == 0)
+            chmod(folder->path, 0700); /* whatever the umask */
+        else if (errno != EEXIST)
+            return false;
+        folder->lock = open_own(AT_FDCWD, folder->path, &status);
+        if (folder->lock < 0 && errno == ENOENT)
+            continue;
+        if (folder->lock < 0)
+            return false;
+        if (status.st_mode & 077)
+            fchmod(folder->lock, 0700);
+        flock(folder->lock, LOCK_SH);
+        if (folder->watch)
+            dir_watch_add(folder->watch, folder->lock);
+    }
+    return true;
+}
+
+static struct buf *notes_of(struct folder *folder, const char *directory)
+{
+    struct buf *notes = map_get_name(&folder->directories, directory);
+
+    if (!notes)
+        map_put_name(&folder->directories, directory, notes = xcalloc(1, sizeof *notes));
+    return notes;
+}
+
+/* Notes only grow, so the file lacks what lies beyond its size. */
+static void save_notes(const char *directory, const struct buf *notes)
+{
+    char *file = xasprintf("%s/" NOTES, directory);
+    struct stat status;
+    size_t saved = notes->size && lstat(file, &status) == 0 ? status.st_size : 0;
+
+    if (saved < notes->size)
+        file_write(AT_FDCWD, file, O_CREAT | O_APPEND | O_NOFOLLOW, notes->data + saved, notes->size - saved);
+    free(file);
+}
+
+static bool make_directory(struct folder *folder, const char *directory)
+{
+    char *inside = xasprintf("%s/", directory);
+    bool made = make_locked(folder) && (access(inside, F_OK) == 0 || file_make_parents(inside));
+
+    free(inside);
+    if (made)
+        save_notes(directory, notes_of(folder, directory));
+    return made;
+}
+
+/* The note counts even if it cannot be saved, as long as the owner lives. */
+static void add_note(struct folder *folder, const char *directory, const char *kind, const char *path)
+{
+    struct buf *notes = notes_of(folder, directory);
+
+    buf_puts(notes, kind);
+    buf_add(notes, path, strlen(path) + 1);
+    make_directory(folder, directory);
+}
+
+bool folder_make(struct folder *folder, const char *directory, struct error *err)
+{
+    if (folder->index && !folder->directories.count)
+        add_note(folder->index, folder->index->path, "n", folder->path);
+    else if (folder->index)
+        make_directory(folder->index, folder->index->path);
+    notes_of(folder, folder->path);
+    if (make_directory(folder, directory))
+        return true;
+    error_set(err, "cannot make a folder in %.*s: %s", (int)(strrchr(folder->path, '/') - folder->path),
+              folder->path, strerror(errno));
+    return error_hint(err, "free some space there, or point TMPDIR to a folder that can be written");
+}
+
+void folder_restore(struct folder *folder)
+{
+    for (; folder; folder = folder->index)
+        MAP_EACH (entry, &folder->directories)
+            make_directory(folder, entry->name);
+}
+
+static void on_removal(void *folder)
+{
+    folder_restore(folder);
+}
+
+void folder_watch(struct folder *folder, struct event_base *loop)
+{
+    struct dir_watch *watch = dir_watch_new(loop, SIGIO, RESTORE_DELAY_MS, on_removal, folder);
+
+    for (; folder; folder = folder->index)
+        folder->watch = watch;
+}
+
+void folder_unwatch(struct folder *folder)
+{
+    dir_watch_free(folder->watch);
+    for (; folder; folder = folder->index)
+        folder->watch = NULL;
+}
+
+void folder_remove_later(struct folder *folder, const char *directory, const char *path, bool recursive)
+{
+    add_note(folder, directory, recursive ? "r" : "f", path);
+}
+
+void folder_prune_later(struct folder *folder, const char *directory, const char *path, const char *manifest)
+{
+    char *file = xasprintf("%s/" NOTES, directory), *kind = xasprintf("p%s", manifest);
+
+    unlink(file);
+    buf_clear(notes_of(folder, directory));
+    add_note(folder, directory, kind, path);
+    free(kind);
+    free(file);
+}
+
+static void remove_tree(int parent, const char *name, dev_t device, int note_levels);
+
+static void follow_note(const char *note)
+{
+    const char *path = strchr(note, '/');
+
+    if (!path)
+        return;
+    if (note[0] == 'r' || note[0] == 'n') {
+        remove_tree(AT_FDCWD, path, 0, note[0] == 'n' ? NOTE_LEVELS : 0);
+    } else if (note[0] == 'p') {
+        char *manifest = xstrndup(note + 1, path - note - 1);
+
+        copies_remove(path, manifest);
+        free(manifest);
+    } else if (note[0] == 'f') {
+        remove(path);
+    }
+}
+
+static void follow_saved_notes(int directory)
+{
+    int fd = openat(directory, NOTES, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    FILE *notes = fd >= 0 ? fdopen(fd, "r") : NULL;
+    char *note = NULL;
+    size_t capacity = 0;
+
+    if (!notes)
+        return;
+    /* A note that a full disk or a kill has cut short would name some other path. */
+    for (ssize_t size; (size = getdelim(&note, &capacity, '\0', notes)) > 2 && note[size - 1] == '\0';)
+        follow_note(note);
+    free(note);
+    fclose(notes);
+}
+
+/* Follows no link, and stays on `device` unless that is 0. */
+static void remove_tree(int parent, const char *name, dev_t device, int note_levels)
+{
+    struct stat status;
+
+    if (unlinkat(parent, name, 0) == 0 || errno == ENOENT || unlinkat(parent, name, AT_REMOVEDIR) == 0)
+        return;
+    if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) != 0 || (device && status.st_dev != device))
+        return;
+    if (S_ISDIR(status.st_mode) && (status.st_mode & S_IRWXU) != S_IRWXU)
+        fchmodat(parent, name, S_IRWXU, AT_SYMLINK_NOFOLLOW);
+    int fd = open_own(parent, name, &status);
+    DIR *directory = fd >= 0 ? fdopendir(fd) : NULL;
+    if (!directory)
+        return;
+    if (note_levels > 0)
+        follow_saved_notes(fd);
+    for (const struct dirent *entry; (entry = readdir(directory));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            remove_tree(fd, entry->d_name, status.st_dev, note_levels - 1);
+    closedir(directory);
+    unlinkat(parent, name, AT_REMOVEDIR);
+}
+
+void folder_remove(const char *directory)
+{
+    remove_tree(AT_FDCWD, directory, 0, 0);
+}
+
+/* Takes the notes, which may be NULL. The owner goes by these, since a cleaner may have taken the file. */
+static void follow_own_notes(void *value)
+{
+    struct buf *notes = value;
+
+    if (!notes)
+        return;
+    for (size_t at = 0; at < notes->size; at += strlen(buf_text(notes) + at) + 1)
+        follow_note(buf_text(notes) + at);
+    buf_clear(notes);
+    free(notes);
+}
+
+void folder_release(struct folder *folder, const char *directory)
+{
+    follow_own_notes(map_remove_name(&folder->directories, directory));
+    remove_tree(AT_FDCWD, directory, 0, 0);
+}
+
+void folder_clear(struct folder *folder)
+{
+    map_clear(&folder->directories, follow_own_notes);
+    remove_tree(AT_FDCWD, folder->path, 0, NOTE_LEVELS);
+    if (folder->lock >= 0)
+        close(folder->lock);
+    free(folder->path);
+    *folder = (struct folder){.lock = -1};
+}
+
+static void remove_if_abandoned(int parent, const char *name)
+{
+    struct stat status;
+    int fd = open_own(parent, name, &status);
+
+    if (fd < 0)
+        return;
+    if (flock(fd, LOCK_EX | LOCK_NB) == 0)
+        remove_tree(parent, name, 0, NOTE_LEVELS);
+    close(fd);
+}
+
+void folder_sweep(const struct folder *folder)
+{
+    const char *name = strrchr(folder->path, '/') + 1;
+    char *path = xstrndup(folder->path, name - folder->path);
+    size_t prefix = strrchr(name, '+') + 1 - name;
+    DIR *parent = opendir(path);
+
+    free(path);
+    if (!parent)
+        return;
+    for (const struct dirent *entry; (entry = readdir(parent));)
+        if (strncmp(entry->d_name, name, prefix) == 0 && strcmp(entry->d_name, name) != 0)
+            remove_if_abandoned(dirfd(parent), entry->d_name);
+    closedir(parent);
+}

@@ -1,0 +1,41 @@
+/* What the kernel tells about processes. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "lib/base/map.h"
+#include "lib/base/mem.h"
+
+/* Reads the beginning of a file into `text` and ends it with a NUL. False if there is nothing. */
+bool procfs_read(char *text, size_t size, const char *path_format, ...) PRINTF_LIKE(3);
+
+struct procfs_stat {
+    pid_t pid, parent, group, session;
+    bool paused, uninterruptible, runnable;
+    bool dead;                /* only its status is left, for its parent to take */
+    bool ending;              /* it is exiting, dumping core, or has a fatal signal on its way */
+    uint32_t ignored, caught; /* a bit for each signal, from 1 up */
+    uint64_t rss_kb;
+    uint64_t cpu_ms; /* with that of the children it has waited for */
+};
+
+static inline bool procfs_has_signal(uint32_t bits, int signo)
+{
+    return bits & 1U << (signo - 1);
+}
+
+bool procfs_stat(pid_t pid, struct procfs_stat *stat);
+void procfs_each_pid(void (*visit)(void *ctx, pid_t pid), void *ctx);
+/* `roots` maps process ids to values. Visits each of them, their descendants, and the members of their
+ * process groups, with the root's value. */
+void procfs_each_below(const struct map *roots, void (*visit)(void *value, const struct procfs_stat *stat));
+
+/* Fills a process table, which maps process ids to struct procfs_stat, with all processes below this one.
+ * Clear it with free(). */
+void procfs_descendants(struct map *table);
+/* The value in `roots` of the process, of its process group, or of its nearest such ancestor in the table. */
+void *procfs_root_of(const struct map *table, const struct map *roots, const struct procfs_stat *stat);
+/* The beginning of its command line, on one line. The caller frees it. */
+char *procfs_command(pid_t pid);

@@ -1,0 +1,40 @@
+/* The words of --map-by, --rank-by, --bind-to and -membind, in Open MPI's forms and Hydra's. */
+#pragma once
+
+#include "lib/base/error.h"
+#include "lib/wire/msg.h"
+
+/* What --map-by can say that is about the list of hosts. The caller frees `file`. */
+struct map_extras {
+    char *file;
+    bool by_rank_file, not_local;
+};
+
+/* Each replaces what an earlier call of the same function chose; qualifiers, GPUs and a rank file stay. */
+bool policy_map_by(const char *text, Placement *placement, struct map_extras *extras, struct error *err);
+bool policy_rank_by(const char *text, Placement *placement, struct error *err);
+bool policy_bind_to(const char *text, Placement *placement, struct error *err);
+bool policy_membind(const char *text, Placement *placement, struct error *err);
+bool policy_cpu_list(const char *text, Placement *placement, struct error *err);
+
+/* The default one if the job has none. */
+const Placement *policy_of(const JobSpec *spec);
+/* What counts as a processor: a core, or a hardware thread. */
+Level policy_unit(const Placement *placement);
+/* How many of those a host has. */
+uint32_t policy_units(const Placement *placement, const HostShape *shape);
+
+/* So many adjacent parts of one level. */
+struct extent {
+    Level level;
+    uint32_t width;
+};
+
+struct extent policy_mapped(const Placement *placement);
+/* What a rank is bound to, PE=N aside: that of --bind-to, or else the one that it is mapped to. */
+struct extent policy_bound(const Placement *placement);
+/* How many adjacent processors each rank asks for, by PE=N or a binding to cores or threads. 0: it does not
+ * say. */
+uint32_t policy_width(const Placement *placement);
+/* "socket", "core" */
+const char *level_name(Level level);

@@ -1,0 +1,168 @@
+#include "lib/placement/spawn_spec.h"
+
+#include "lib/placement/hostfile.h"
+#include "lib/placement/limits.h"
+#include "lib/placement/number.h"
+#include "lib/placement/policy.h"
+#include "lib/placement/text.h"
+
+struct translation {
+    JobSpec *spec;
+    App *app;
+    struct hostlist hosts;
+    struct map_extras extras;
+};
+
+/* `path` as the parent, which works in `folder`, means it. The caller frees it. */
+static char *path_from(const char *folder, const char *path)
+{
+    return *path == '/' || !*folder ? xstrdup(path) : xasprintf("%s/%s", folder, path);
+}
+
+static bool read_hosts(struct translation *child, const char *path, struct error *err)
+{
+    char *full = path_from(child->spec->cwd, path), *binding = NULL;
+    bool ok = hostfile_read(full, &child->hosts, &binding, err) &&
+              (!binding || policy_bind_to(binding, child->spec->placement, err));
+
+    free(binding);
+    free(full);
+    return ok;
+}
+
+static bool map_by(struct translation *child, const char *prefix, const char *value, struct error *err)
+{
+    char *policy = xasprintf("%s%s", prefix, value);
+    bool ok = policy_map_by(policy, child->spec->placement, &child->extras, err);
+
+    free(policy);
+    if (ok && (child->extras.file || child->extras.by_rank_file || child->extras.not_local))
+        return error_set(err, "a spawn cannot map by a file or with NOLOCAL");
+    return ok;
+}
+
+static void add_variables(App *app, const char *lines)
+{
+    struct strv entries = {0};
+
+    strv_split(&entries, lines, "\n");
+    for (size_t i = 0; i < entries.count; i++)
+        WIRE_APPEND(app, env, xstrdup(entries.items[i]));
+    strv_clear(&entries);
+}
+
+/* MPI lets a launcher pass over the keys that it does not know. */
+static bool apply_info(struct translation *child, const char *key, const char *value, struct error *err)
+{
+    Placement *placement = child->spec->placement;
+
+    if (text_is_one_of(key, "host|hosts|add-host"))
+        return hostlist_parse(&child->hosts, value, err);
+    if (text_is_one_of(key, "hostfile|add-hostfile|machinefile"))
+        return read_hosts(child, value, err);
+    if (text_is_one_of(key, "map_by|mapby"))
+        return map_by(child, "", value, err);
+    if (text_is_one_of(key, "ppr"))
+        return map_by(child, "ppr:", value, err);
+    if (text_is_one_of(key, "rank_by|rankby"))
+        return policy_rank_by(value, placement, err);
+    if (text_is_one_of(key, "bind_to|bindto"))
+        return policy_bind_to(value, placement, err);
+    if (text_is_one_of(key, "npernode"))
+        return number_parse(value, 1, MAX_RANKS_PER_HOST, &placement->per_host, err);
+    if (text_is_one_of(key, "pernode"))
+        placement->per_host = !text_is_one_of(value, "false|0");
+    else if (text_is_one_of(key, "wdir"))
+        wire_set(&child->app->wdir, value);
+    else if (text_is_one_of(key, "path"))
+        wire_set(&child->app->path, value);
+    else if (text_is_one_of(key, "env|ompi_param"))
+        add_variables(child->app, value);
+    else if (text_is_one_of(key, "pset"))
+        WIRE_APPEND(child->app, psets, xstrdup(value));
+    return true;
+}
+
+static bool export_hosts(struct translation *child, struct error *err)
+{
+    App *app = child->app;
+    bool named = child->hosts.hosts.count > 0 || child->hosts.exclusions > 0;
+
+    hostlist_drop_excluded(&child->hosts);
+    app->n_hosts = hostlist_export(&child->hosts, false, &app->hosts);
+    return !named || app->n_hosts > 0 || error_set(err, "no host is left to spawn on");
+}
+
+static App *inherit_app(const App *parent, const SpawnApp *asked)
+{
+    App *app = wire_new(&app__descriptor);
+
+    app->count = asked->count;
+    wire_set(&app->program, asked->program);
+    for (size_t i = 0; i < asked->n_argv; i++)
+        WIRE_APPEND(app, argv, xstrdup(asked->argv[i]));
+    if (app->n_argv == 0)
+        WIRE_APPEND(app, argv, xstrdup(asked->program));
+    wire_set(&app->path, parent->path);
+    for (size_t i = 0; i < parent->n_env; i++)
+        WIRE_APPEND(app, env, xstrdup(parent->env[i]));
+    for (size_t i = 0; i < asked->n_env; i++)
+        WIRE_APPEND(app, env, xstrdup(asked->env[i]));
+    return app;
+}
+
+static bool add_app(JobSpec *spec, const App *parent, const SpawnApp *asked, struct error *err)
+{
+    struct translation child = {.spec = spec, .app = inherit_app(parent, asked)};
+    bool ok = *child.app->argv[0] || *child.app->program || error_set(err, "the spawn names no program");
+
+    WIRE_APPEND(spec, apps, child.app);
+    for (size_t i = 0; ok && i < asked->n_info; i++)
+        ok = apply_info(&child, asked->info[i]->key, asked->info[i]->value, err) ||
+             error_prefix(err, "the info key %s: ", asked->info[i]->key);
+    ok = ok && export_hosts(&child, err);
+    hostlist_clear(&child.hosts);
+    free(child.extras.file);
+    return ok;
+}
+
+static JobSpec *inherit_job(const JobSpec *parent, const App *parent_app)
+{
+    JobSpec bare = *parent;
+    Placement placement = PLACEMENT__INIT;
+
+    if (parent->placement) {
+        placement.no_oversubscribe = parent->placement->no_oversubscribe;
+        placement.hardware_threads = parent->placement->hardware_threads;
+        placement.cpu_list = parent->placement->cpu_list;
+    }
+    bare.n_apps = 0;
+    bare.placement = &placement;
+    bare.stdin_rank = -1;
+    bare.singleton_port = bare.singleton_pid = 0;
+    JobSpec *spec = wire_copy(&bare);
+
+    if (*parent_app->wdir) {
+        char *cwd = path_from(parent->cwd, parent_app->wdir);
+
+        wire_set(&spec->cwd, cwd);
+        free(cwd);
+    }
+    return spec;
+}
+
+JobSpec *spawn_translate(const JobSpec *parent, uint32_t parent_app, const Spawn *spawn, struct error *err)
+{
+    static const App no_app = APP__INIT;
+    const App *asking = parent_app < parent->n_apps ? parent->apps[parent_app] : &no_app;
+    JobSpec *spec = inherit_job(parent, asking);
+    bool ok = (spawn->n_apps > 0 && spawn->n_apps <= MAX_SEGMENTS) ||
+              error_set(err, "a spawn takes from 1 to %d programs", MAX_SEGMENTS);
+
+    for (size_t i = 0; ok && i < spawn->n_apps; i++)
+        ok = add_app(spec, asking, spawn->apps[i], err);
+    if (ok)
+        return spec;
+    wire_free(spec);
+    return NULL;
+}

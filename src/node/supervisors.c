@@ -1,0 +1,408 @@
+#include "node/supervisors.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+#include <sys/wait.h>
+
+#include "lib/link/frame.h"
+#include "lib/os/loop.h"
+#include "lib/wire/procs.h"
+#include "node/allotments.h"
+#include "node/watchdog.h"
+
+enum {
+    IDLE_TIMEOUT_MS = 1000, /* after which idle supervisors end, but for the last */
+    SIGNAL_WINDOW_MS =
+        3000, /* a supervisor that gives up so soon after a signal to the node does so for the host */
+};
+
+enum supervisor_state {
+    SUPERVISOR_IDLE,
+    SUPERVISOR_BUSY,
+    SUPERVISOR_CLEANING, /* the head awaits Cleaned */
+    SUPERVISOR_DISMISSED,
+};
+
+struct supervised {
+    LIST_ENTRY(supervised) link;
+    struct supervisors *all;
+    struct watchdog *watchdog;
+    enum supervisor_state state;
+    uint32_t job; /* while it is busy or cleaning */
+    bool needs_lease;
+    char *failure;
+};
+
+struct supervisors {
+    struct event_base *loop;
+    struct reaper *reaper;
+    struct host_facts *facts;
+    struct supervisors_ops ops;
+    void *ctx;
+    LIST_HEAD(, supervised) list;
+    struct map busy;        /* by job */
+    struct idset lost_jobs; /* whose supervisors have died, until their Clean */
+    struct allotments allotments;
+    struct alarm *review;
+    msec_t signalled_at;
+    msec_t lease; /* 0: none */
+    bool emulated, closing;
+};
+
+static void send_to_head(struct supervisors *all, const ProtobufCMessage *body)
+{
+    struct blob *packed = msg_pack(body);
+
+    if (!all->closing)
+        all->ops.to_head(all->ctx, packed, false);
+    blob_unref(packed);
+}
+
+static void dismiss(struct supervised *supervisor, SupervisorMsg__Close how)
+{
+    supervisor->state = SUPERVISOR_DISMISSED;
+    watchdog_order(
+        supervisor->watchdog,
+        &(SupervisorMsg){WIRE(supervisor_msg), .body_case = SUPERVISOR_MSG__BODY_CLOSE, .close = how});
+}
+
+static void close_all(struct supervisors *all, SupervisorMsg__Close how)
+{
+    struct supervised *supervisor;
+
+    all->closing = true;
+    LIST_FOREACH (supervisor, &all->list, link)
+        dismiss(supervisor, how);
+    alarm_set(all->review, 0);
+}
+
+static void lose_host(struct supervisors *all, const char *why)
+{
+    close_all(all, SUPERVISOR_MSG__CLOSE__AT_ONCE);
+    all->ops.broken(all->ctx, why);
+}
+
+/* A job that has the host to itself takes the host with it, so that a restart gets a new daemon or a spare.
+ */
+static void lose_job(struct supervisors *all, uint32_t job, const char *why)
+{
+    if (!all->facts->boot->pool->shared) {
+        lose_host(all, why);
+        return;
+    }
+    idset_add(&all->lost_jobs, job);
+    allotments_job_ended(&all->allotments, job);
+    send_to_head(all, &(SupervisorLost){WIRE(supervisor_lost), .job = job, .why = (char *)why}.base);
+}
+
+static void take_report(struct supervised *supervisor, const SupervisorMsg *report)
+{
+    struct supervisors *all = supervisor->all;
+
+    if (report->body_case == SUPERVISOR_MSG__BODY_IDLE && supervisor->state == SUPERVISOR_CLEANING) {
+        supervisor->state = SUPERVISOR_IDLE;
+        send_to_head(all, &(Cleaned){WIRE(cleaned), .job = supervisor->job}.base);
+        alarm_set(all->review, clock_now() + IDLE_TIMEOUT_MS);
+    } else if (report->body_case == SUPERVISOR_MSG__BODY_FAILURE && !supervisor->failure) {
+        supervisor->failure = xstrdup(report->failure);
+    } else if (report->body_case == SUPERVISOR_MSG__BODY_TOPOLOGY && !all->facts->topology_xml) {
+        all->facts->topology_xml = xstrdup(report->topology);
+    }
+}
+
+static void on_message(void *ctx, struct blob *message, uint8_t flags)
+{
+    struct supervised *supervisor = ctx;
+    struct supervisors *all = supervisor->all;
+
+    if (flags & FRAME_CONTROL) {
+        SupervisorMsg *report = supervisor_msg__unpack(NULL, message->size, message->data);
+
+        if (report)
+            take_report(supervisor, report);
+        wire_free(report);
+        return;
+    }
+    Msg *msg = msg_type(message) == MSG__BODY_EXIT ? msg_unpack(message->data, message->size) : NULL;
+    if (msg)
+        allotments_rank_ended(&all->allotments, msg->exit->world, msg->exit->rank);
+    wire_free(msg);
+    if (!all->closing)
+        all->ops.to_head(all->ctx, message, flags & FRAME_BULK);
+}
+
+/* Every supervisor gives up on SIGTERM to the node, unless its job's launcher has got the signal too. The job
+ * is then being stopped, and must not lose its host because an idle supervisor knows nothing of that. */
+static void judge_end(struct supervised *supervisor, const char *why)
+{
+    struct supervisors *all = supervisor->all;
+    bool for_host = supervisor->failure && clock_now() < all->signalled_at + SIGNAL_WINDOW_MS;
+    bool was_busy = supervisor->state == SUPERVISOR_BUSY;
+
+    if (supervisor->state == SUPERVISOR_CLEANING)
+        send_to_head(all, &(Cleaned){WIRE(cleaned), .job = supervisor->job}.base);
+    if (for_host && (was_busy || all->busy.count == 0))
+        lose_host(all, why);
+    else if (was_busy || (supervisor->state == SUPERVISOR_IDLE && !all->facts->boot->pool->shared))
+        lose_job(all, supervisor->job, why);
+}
+
+static void on_ended(void *ctx, const char *how)
+{
+    struct supervised *supervisor = ctx;
+    struct supervisors *all = supervisor->all;
+    char *why = supervisor->failure
+                    ? xstrdup(supervisor->failure)
+                    : xasprintf("its %s %s", all->facts->boot->pool->shared ? "supervisor" : "daemon",
+                                how ? how : "has exited");
+
+    LIST_REMOVE(supervisor, link);
+    if (map_get(&all->busy, supervisor->job) == supervisor)
+        map_remove(&all->busy, supervisor->job);
+    if (!all->closing)
+        judge_end(supervisor, why);
+    if (LIST_EMPTY(&all->list))
+        alarm_set(all->review, 0);
+    watchdog_free(supervisor->watchdog);
+    free(supervisor->failure);
+    free(supervisor);
+    free(why);
+}
+
+/* NULL on failure. */
+static struct supervised *find_idle(struct supervisors *all, struct error *err)
+{
+    struct supervised *supervisor;
+
+    LIST_FOREACH (supervisor, &all->list, link)
+        if (supervisor->state == SUPERVISOR_IDLE && !supervisor->failure)
+            return supervisor;
+    supervisor = xmalloc(sizeof *supervisor);
+    *supervisor = (struct supervised){.all = all};
+    supervisor->watchdog = watchdog_new(all->loop, all->reaper, all->facts,
+                                        &(struct watchdog_ops){on_message, on_ended}, supervisor, err);
+    if (!supervisor->watchdog) {
+        free(supervisor);
+        return NULL;
+    }
+    LIST_INSERT_HEAD(&all->list, supervisor, link);
+    return supervisor;
+}
+
+static void review(void *ctx)
+{
+    struct supervisors *all = ctx;
+    struct supervised *supervisor;
+    struct error ignored;
+    size_t idle = 0;
+
+    if (LIST_EMPTY(&all->list) && all->closing)
+        all->ops.closed(all->ctx);
+    else if (LIST_EMPTY(&all->list))
+        find_idle(all, &ignored);
+    LIST_FOREACH (supervisor, &all->list, link)
+        if (supervisor->state == SUPERVISOR_IDLE && idle++)
+            dismiss(supervisor, SUPERVISOR_MSG__CLOSE__AT_ONCE);
+}
+
+/* Users freeze an emulated host by stopping a rank's parent, so the node stands still with it. */
+static void on_stopped(void *ctx, pid_t pid, int status, const struct rusage *usage)
+{
+    const struct supervised *supervisor = LIST_FIRST(&((struct supervisors *)ctx)->list);
+    siginfo_t info;
+
+    if (supervisor && watchdog_pid(supervisor->watchdog) == pid)
+        waitid(P_PID, pid, &info, WCONTINUED | WEXITED | WNOWAIT);
+}
+
+struct supervisors *supervisors_new(struct event_base *loop, struct reaper *reaper, struct host_facts *facts,
+                                    const struct supervisors_ops *ops, void *ctx)
+{
+    struct supervisors *all = xmalloc(sizeof *all);
+
+    *all = (struct supervisors){.loop = loop,
+                                .reaper = reaper,
+                                .facts = facts,
+                                .ops = *ops,
+                                .ctx = ctx,
+                                .review = alarm_new(loop, review, all),
+                                .signalled_at = -SIGNAL_WINDOW_MS,
+                                .emulated = facts->boot->pool->launcher == LAUNCHER__LAUNCHER_LOCAL};
+    if (!facts->boot->pool->shared)
+        reaper_on_stop(reaper, on_stopped, all);
+    alarm_set(all->review, 0); /* the first one starts while the head hears of this node */
+    return all;
+}
+
+void supervisors_free(struct supervisors *all)
+{
+    map_clear(&all->busy, NULL);
+    idset_clear(&all->lost_jobs);
+    allotments_clear(&all->allotments);
+    alarm_free(all->review);
+    free(all);
+}
+
+/* The job's supervisor, which it gets now if it has none. NULL if the job is lost on this host. */
+static struct supervised *assign(struct supervisors *all, uint32_t job)
+{
+    struct supervised *supervisor = map_get(&all->busy, job);
+    struct error err = {.text = "its supervisor has died"};
+
+    if (supervisor)
+        return supervisor;
+    if (idset_has(&all->lost_jobs, job) || !(supervisor = find_idle(all, &err))) {
+        lose_job(all, job, err.text);
+        return NULL;
+    }
+    supervisor->state = SUPERVISOR_BUSY;
+    supervisor->job = job;
+    supervisor->needs_lease = false;
+    map_put(&all->busy, job, supervisor);
+    return supervisor;
+}
+
+static void send_lease(const struct supervised *supervisor)
+{
+    if (supervisor->needs_lease && supervisor->all->lease)
+        watchdog_order(supervisor->watchdog,
+                       &(SupervisorMsg){WIRE(supervisor_msg), .body_case = SUPERVISOR_MSG__BODY_LEASE,
+                                        .lease = supervisor->all->lease});
+}
+
+void supervisors_set_lease(struct supervisors *all, msec_t until)
+{
+    all->lease = until;
+    MAP_EACH (entry, &all->busy)
+        send_lease(entry->value);
+}
+
+static void start_world(struct supervisors *all, Start start)
+{
+    struct supervised *supervisor = assign(all, start.world->job);
+    struct folder *temp = &all->facts->emulated_temp;
+    struct error err;
+
+    if (!supervisor)
+        return;
+    supervisor->needs_lease = start.spec->restarts;
+    send_lease(supervisor);
+    start.allotment = allotments_give(&all->allotments, all->facts, &start);
+    if (all->emulated && folder_make(temp, temp->path, &err))
+        start.allotment->temp_dir = xstrdup(temp->path);
+    else if (all->emulated && !start.allotment->refusal)
+        start.allotment->refusal =
+            wire_copy(&(Refusal){WIRE(refusal), .status = STATUS_TUTTI, .text = err.text, .hint = err.hint});
+    struct blob *packed = msg_pack(&start.base);
+    watchdog_send(supervisor->watchdog, packed);
+    blob_unref(packed);
+    wire_free(start.allotment);
+}
+
+/* 0 for news of a world, which any job may know. */
+static uint32_t job_of(const Msg *msg)
+{
+    switch (msg->body_case) {
+    case MSG__BODY_SIGNAL:
+        return msg->signal->job;
+    case MSG__BODY_CREDIT:
+        return msg->credit->job;
+    case MSG__BODY_INPUT:
+        return msg->input->job;
+    case MSG__BODY_LINGER:
+        return msg->linger->job;
+    case MSG__BODY_CLEAN:
+        return msg->clean->job;
+    case MSG__BODY_INSPECT:
+        return msg->inspect->job;
+    case MSG__BODY_FILE_PIECE:
+        return msg->file_piece->job;
+    case MSG__BODY_DESCRIBE:
+        return msg->describe->job;
+    case MSG__BODY_RELEASE:
+        return msg->release->job;
+    case MSG__BODY_REPLY:
+        return request_id_job(msg->reply->id);
+    case MSG__BODY_FETCH:
+        return msg->fetch->job;
+    case MSG__BODY_EVENT:
+        return msg->event->job;
+    default:
+        return 0;
+    }
+}
+
+/* The head must not wait in vain for a job that has no supervisor here. */
+static void answer_for_nobody(struct supervisors *all, const Msg *msg)
+{
+    if (msg->body_case == MSG__BODY_CLEAN) {
+        idset_remove(&all->lost_jobs, msg->clean->job);
+        send_to_head(all, &(Cleaned){WIRE(cleaned), .job = msg->clean->job}.base);
+    } else if (msg->body_case == MSG__BODY_SIGNAL && msg->signal->confirm) {
+        send_to_head(all, &(Signalled){WIRE(signalled), .job = msg->signal->job}.base);
+    } else if (msg->body_case == MSG__BODY_INSPECT) {
+        send_to_head(all, &(Inspected){WIRE(inspected), .id = msg->inspect->id}.base);
+    } else if (msg->body_case == MSG__BODY_FETCH) {
+        send_to_head(
+            all,
+            &(Fetched){WIRE(fetched), .id = msg->fetch->id, .outcome = OUTCOME__OUTCOME_MEMBER_GONE}.base);
+    }
+}
+
+static void pass_on(struct supervisors *all, const Msg *msg, struct blob *packed)
+{
+    uint32_t job = job_of(msg);
+    bool may_be_first = msg->body_case == MSG__BODY_FILE_PIECE || msg->body_case == MSG__BODY_DESCRIBE;
+    struct error ignored;
+    struct supervised *supervisor = may_be_first                          ? assign(all, job)
+                                    : msg->body_case == MSG__BODY_EXAMINE ? find_idle(all, &ignored)
+                                                                          : map_get(&all->busy, job);
+
+    if (supervisor)
+        watchdog_send(supervisor->watchdog, packed);
+    else if (job)
+        answer_for_nobody(all, msg);
+    else
+        MAP_EACH (entry, &all->busy)
+            watchdog_send(((struct supervised *)entry->value)->watchdog, packed);
+    if (supervisor && msg->body_case == MSG__BODY_CLEAN && !msg->clean->restarting) {
+        supervisor->state = SUPERVISOR_CLEANING;
+        map_remove(&all->busy, supervisor->job);
+    }
+}
+
+void supervisors_receive(struct supervisors *all, const Msg *msg, const uint8_t *packed, size_t size)
+{
+    if (all->closing)
+        return;
+    if (msg->body_case == MSG__BODY_WELCOME) {
+        all->allotments.host_slots = msg->welcome->slots;
+        all->emulated |= msg->welcome->shares_machine;
+    } else if (msg->body_case == MSG__BODY_START) {
+        start_world(all, *msg->start);
+    } else {
+        struct blob *copy = blob_of(packed, size);
+
+        pass_on(all, msg, copy);
+        blob_unref(copy);
+    }
+}
+
+void supervisors_signal(struct supervisors *all, int signo)
+{
+    struct supervised *supervisor;
+
+    if (signo == SIGTERM || signo == SIGINT || signo == SIGQUIT)
+        all->signalled_at = clock_now();
+    LIST_FOREACH (supervisor, &all->list, link)
+        watchdog_order(supervisor->watchdog,
+                       &(SupervisorMsg){WIRE(supervisor_msg), .body_case = SUPERVISOR_MSG__BODY_SIGNAL,
+                                        .signal = signo});
+}
+
+void supervisors_close(struct supervisors *all)
+{
+    if (!all->closing)
+        close_all(all, SUPERVISOR_MSG__CLOSE__HEAD_GONE);
+}

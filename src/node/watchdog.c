@@ -1,0 +1,242 @@
+#include "node/watchdog.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "lib/base/buf.h"
+#include "lib/base/words.h"
+#include "lib/link/msg_link.h"
+#include "lib/os/fork.h"
+#include "lib/os/loop.h"
+#include "lib/os/oom.h"
+#include "lib/os/orphans.h"
+#include "lib/os/segments.h"
+
+enum {
+    LEAST_HANG_TIMEOUT_MS = 5000,
+    KILL_INTERVAL_MS = 2,
+    KILL_TIMEOUT_MS = 5000,
+    LAST_WORDS = 600, /* bytes */
+};
+
+struct watchdog {
+    struct reaper *reaper;
+    struct watchdog_ops ops;
+    void *ctx;
+    struct supervisor_config config;
+    pid_t pid;
+    struct msg_link *link; /* NULL once it has closed */
+    struct event *errors;  /* the supervisor's standard error */
+    struct buf last_words;
+    struct oom *oom;
+    struct alarm *alarm; /* for its heartbeat, and after its end for its orphans */
+    int status;
+    msec_t reaped_at; /* 0 until then */
+    bool hung;
+};
+
+/* Returns whether there was any. */
+static bool read_errors(struct watchdog *watchdog)
+{
+    char text[4096];
+    ssize_t size = read(event_get_fd(watchdog->errors), text, sizeof text);
+
+    if (size == 0)
+        event_del(watchdog->errors);
+    if (size <= 0)
+        return false;
+    buf_add(&watchdog->last_words, text, size);
+    if (watchdog->last_words.size > LAST_WORDS)
+        buf_drop(&watchdog->last_words, watchdog->last_words.size - LAST_WORDS);
+    return true;
+}
+
+static void on_errors(evutil_socket_t fd, short what, void *watchdog)
+{
+    read_errors(watchdog);
+}
+
+static char *describe_death(struct watchdog *watchdog)
+{
+    struct buf text = {0};
+    uint64_t limit;
+
+    if (WIFEXITED(watchdog->status))
+        buf_printf(&text, "exited with status %d", WEXITSTATUS(watchdog->status));
+    else if (watchdog->hung)
+        buf_puts(&text, "hung, and was killed");
+    else if (WTERMSIG(watchdog->status) != SIGKILL ||
+             !oom_explains(watchdog->oom, watchdog->pid, watchdog->reaped_at, &limit))
+        buf_printf(&text, "was killed by %s", words_signal(WTERMSIG(watchdog->status)).text);
+    else if (limit)
+        buf_printf(&text, "was killed by the kernel: out of memory (limit %s)", words_size(limit).text);
+    else
+        buf_puts(&text, "was killed by the kernel: the host is out of memory");
+
+    for (int i = 0; i < 16 && read_errors(watchdog);)
+        i++;
+    const char *words = buf_text(&watchdog->last_words), *cut = strchr(words, '\n');
+    if (watchdog->last_words.size == LAST_WORDS && cut && cut[1])
+        words = cut + 1;
+    for (const char *lead = "; it last said: "; *(words += strspn(words, "\r\n")); lead = " / ") {
+        int length = (int)strcspn(words, "\r\n");
+
+        buf_printf(&text, "%s%.*s", lead, length, words);
+        words += length;
+    }
+    return buf_take(&text);
+}
+
+/* What a dead supervisor leaves comes to the node, whose own children, supervisors and ssh, are all watched.
+ */
+static bool kill_orphans(const struct watchdog *watchdog)
+{
+    struct idset spared = {0};
+
+    reaper_list(watchdog->reaper, &spared);
+    bool any = orphans_kill(&spared);
+    idset_clear(&spared);
+    return any;
+}
+
+/* Its last messages must be read before its end is told. */
+static void conclude(struct watchdog *watchdog)
+{
+    if (watchdog->link || !watchdog->reaped_at)
+        return;
+    if (watchdog->status && kill_orphans(watchdog) && clock_now() < watchdog->reaped_at + KILL_TIMEOUT_MS) {
+        alarm_set(watchdog->alarm, clock_now() + KILL_INTERVAL_MS + (clock_now() - watchdog->reaped_at) / 4);
+        return;
+    }
+    char *how = watchdog->status ? describe_death(watchdog) : NULL;
+    if (how)
+        segments_remove_unfinished();
+    folder_clear(&watchdog->config.temp);
+    folder_clear(&watchdog->config.shm);
+    watchdog->ops.ended(watchdog->ctx, how);
+    free(how);
+}
+
+static void on_alarm(void *ctx)
+{
+    struct watchdog *watchdog = ctx;
+    msec_t now = clock_now();
+
+    if (watchdog->reaped_at) {
+        conclude(watchdog);
+        return;
+    }
+    oom_refresh(watchdog->oom, now);
+    if (pulse_has_failed(watchdog->config.pulse, now))
+        watchdog->hung = kill(watchdog->pid, SIGKILL) == 0;
+    alarm_set(watchdog->alarm, now + msec_min(pulse_interval(watchdog->config.pulse), OOM_REFRESH_INTERVAL));
+}
+
+static void on_reaped(void *ctx, pid_t pid, int status, const struct rusage *usage)
+{
+    struct watchdog *watchdog = ctx;
+
+    watchdog->status = status;
+    watchdog->reaped_at = clock_now();
+    conclude(watchdog);
+}
+
+static void on_message(void *ctx, struct blob *message, uint8_t flags)
+{
+    struct watchdog *watchdog = ctx;
+
+    watchdog->ops.message(watchdog->ctx, message, flags);
+}
+
+static void on_closed(void *ctx)
+{
+    struct watchdog *watchdog = ctx;
+
+    msg_link_free(watchdog->link);
+    watchdog->link = NULL;
+    conclude(watchdog);
+}
+
+static void configure(struct supervisor_config *config, struct host_facts *facts)
+{
+    const PoolSpec *pool = facts->boot->pool;
+
+    config->facts = facts;
+    folder_init(&config->temp, getenv("TMPDIR"));
+    folder_init(&config->shm, "/dev/shm");
+    config->temp.index = &config->shm; /* which the next launch sweeps whatever its TMPDIR */
+    config->pulse = pulse_new(msec_max((msec_t)pool->host_timeout_ms, LEAST_HANG_TIMEOUT_MS),
+                              (msec_t)pool->start_timeout_ms);
+}
+
+struct watchdog *watchdog_new(struct event_base *loop, struct reaper *reaper, struct host_facts *facts,
+                              const struct watchdog_ops *ops, void *ctx, struct error *err)
+{
+    struct watchdog *watchdog = xmalloc(sizeof *watchdog);
+    int errors[2] = {-1, -1}, fd;
+
+    *watchdog = (struct watchdog){.reaper = reaper, .ops = *ops, .ctx = ctx};
+    configure(&watchdog->config, facts);
+    watchdog->pid = pipe2(errors, O_CLOEXEC | O_NONBLOCK) < 0 ? -1 : fork_with_socket(errors[1], &fd);
+    if (watchdog->pid == 0) {
+        supervisor_main(&watchdog->config, fd);
+        exit(0);
+    }
+    if (watchdog->pid < 0) {
+        error_set(err, "cannot start a supervisor: %s; raise the limit on %s", strerror(errno),
+                  errno == EMFILE ? "open files (ulimit -n)" : "processes (ulimit -u)");
+    }
+    close(errors[1]);
+    watchdog->errors = event_new(loop, errors[0], EV_READ | EV_PERSIST, on_errors, watchdog);
+    if (watchdog->pid < 0) {
+        watchdog_free(watchdog);
+        return NULL;
+    }
+    event_add(watchdog->errors, NULL);
+    watchdog->link = msg_link_new(loop, fd, false, &(struct msg_link_ops){on_message, on_closed}, watchdog);
+    watchdog->oom = oom_new("");
+    watchdog->alarm = alarm_new(loop, on_alarm, watchdog);
+    alarm_set(watchdog->alarm, clock_now() + pulse_interval(watchdog->config.pulse));
+    reaper_watch(reaper, watchdog->pid, on_reaped, watchdog);
+    return watchdog;
+}
+
+void watchdog_free(struct watchdog *watchdog)
+{
+    int errors = event_get_fd(watchdog->errors);
+
+    event_free(watchdog->errors);
+    close(errors);
+    free(watchdog->config.temp.path);
+    free(watchdog->config.shm.path);
+    pulse_free(watchdog->config.pulse);
+    oom_free(watchdog->oom);
+    alarm_free(watchdog->alarm);
+    buf_clear(&watchdog->last_words);
+    free(watchdog);
+}
+
+pid_t watchdog_pid(const struct watchdog *watchdog)
+{
+    return watchdog->pid;
+}
+
+void watchdog_send(struct watchdog *watchdog, struct blob *message)
+{
+    if (watchdog->link)
+        msg_link_send(watchdog->link, message, 0);
+}
+
+void watchdog_order(struct watchdog *watchdog, const SupervisorMsg *order)
+{
+    struct blob *packed = wire_pack(order);
+
+    if (watchdog->link)
+        msg_link_send(watchdog->link, packed, FRAME_CONTROL);
+    blob_unref(packed);
+}

@@ -1,0 +1,25 @@
+/* A node's watch over one supervisor: starts it, kills it if it hangs, and cleans up if it dies. */
+#pragma once
+
+#include "supervisor.pb-c.h"
+#include "supervisor/main.h"
+
+struct watchdog;
+
+/* Called from the event loop. */
+struct watchdog_ops {
+    /* As for a msg_link. */
+    void (*message)(void *ctx, struct blob *message, uint8_t flags);
+    /* The supervisor is gone, with all its processes and files; free the watchdog. `how` completes a sentence
+     * about it, such as "was killed by SIGKILL (killed)", and is NULL if it has exited with 0. */
+    void (*ended)(void *ctx, const char *how);
+};
+
+/* NULL on failure. */
+struct watchdog *watchdog_new(struct event_base *loop, struct reaper *reaper, struct host_facts *facts,
+                              const struct watchdog_ops *ops, void *ctx, struct error *err);
+void watchdog_free(struct watchdog *watchdog);
+pid_t watchdog_pid(const struct watchdog *watchdog);
+/* Takes a reference. */
+void watchdog_send(struct watchdog *watchdog, struct blob *message);
+void watchdog_order(struct watchdog *watchdog, const SupervisorMsg *order);

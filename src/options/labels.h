@@ -1,8 +1,0 @@
-/* Each dialect's tags and output files, as the patterns of a struct output_style. */
-#pragma once
-
-#include "options/option.h"
-
-option_fn set_tag_pattern, set_output_pattern, set_error_pattern, set_output_folder, set_output, set_display;
-
-void labels_finish(struct request *request);

@@ -1,9 +1,0 @@
-/* Turns a rank's spawn request into a job description. */
-#pragma once
-
-#include "base/error.h"
-#include "wire/msg.h"
-
-/* The children inherit what the request does not override from `parent`, whose app `parent_app` asks.
- * Reads a host file if the request names one. NULL on failure. */
-JobSpec *spawn_translate(const JobSpec *parent, uint32_t parent_app, const Spawn *spawn, struct error *err);

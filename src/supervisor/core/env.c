@@ -1,0 +1,173 @@
+/* The variables that tell a rank who it is. */
+#include "supervisor/core/env.h"
+
+#include "lib/base/buf.h"
+#include "lib/wire/layout.h"
+
+enum {
+    /* A list that grows with the job is left out past this size. exec refuses a variable of 128 KB. */
+    MAX_LIST = 32768
+};
+
+static bool is_set(const struct strv *env, const char *name)
+{
+    return env_get(env->items, env->count, name) != NULL;
+}
+
+static bool under_slurm(const struct strv *env)
+{
+    return is_set(env, "SLURM_JOB_ID") || is_set(env, "SLURM_JOBID");
+}
+
+static void put_list(struct strv *env, const char *name, const char *list)
+{
+    if (strlen(list) < MAX_LIST)
+        env_putf(env, "%s=%s", name, list);
+    else
+        env_put(env, name);
+}
+
+static void put_numbers(struct strv *env, const char *name, const uint32_t *numbers, size_t count,
+                        const char *separator)
+{
+    struct buf list = {0};
+
+    for (size_t i = 0; i < count; i++)
+        buf_printf(&list, "%s%u", i ? separator : "", numbers[i]);
+    put_list(env, name, buf_text(&list));
+    buf_clear(&list);
+}
+
+void env_for_open_mpi(const struct env_world *here, size_t index, const char *directory, struct strv *env)
+{
+    const World *world = here->start->world;
+    const App *app = here->start->spec->apps[layout_app_of(world, here->ranks[index])];
+    char *arguments = strv_join(app->argv + 1, app->n_argv - 1, " ");
+    uint32_t *firsts = xcalloc(world->n_app_sizes, sizeof *firsts);
+
+    for (size_t i = 1; i < world->n_app_sizes; i++)
+        firsts[i] = firsts[i - 1] + world->app_sizes[i - 1];
+    env_putf(env, "OMPI_COMM_WORLD_RANK=%u", here->ranks[index]);
+    env_putf(env, "OMPI_COMM_WORLD_LOCAL_RANK=%zu", index);
+    env_putf(env, "OMPI_COMM_WORLD_NODE_RANK=%u", here->slots[index]);
+    env_putf(env, "OMPI_COMM_WORLD_SIZE=%u", world->size);
+    env_putf(env, "OMPI_COMM_WORLD_LOCAL_SIZE=%zu", here->count);
+    env_putf(env, "OMPI_UNIVERSE_SIZE=%u", world->universe_size);
+    env_putf(env, "OMPI_NUM_APP_CTX=%zu", world->n_app_sizes);
+    env_putf(env, "OMPI_FILE_LOCATION=%s", here->folder);
+    env_putf(env, "OMPI_MCA_orte_ess_num_procs=%u", world->size);
+    env_putf(env, "OMPI_MCA_num_procs=%u", world->size);
+    put_numbers(env, "OMPI_APP_CTX_NUM_PROCS", world->app_sizes, world->n_app_sizes, " ");
+    put_numbers(env, "OMPI_FIRST_RANKS", firsts, world->n_app_sizes, " ");
+    env_putf(env, "OMPI_COMMAND=%s", basename(app->argv[0]));
+    env_putf(env, "OMPI_MCA_initial_wdir=%s", directory);
+    put_list(env, "OMPI_ARGV", arguments);
+    free(arguments);
+    free(firsts);
+}
+
+static uint32_t host_index(const struct idset *nodes, uint32_t node)
+{
+    uint32_t index = 0;
+
+    VEC_EACH (range, &nodes->ranges)
+        if (range->first < node)
+            index += (range->last < node ? range->last + 1 : node) - range->first;
+    return index;
+}
+
+static void put_torch(const struct env_host *host, const struct env_world *here, uint32_t index, size_t hosts,
+                      struct strv *env)
+{
+    const Start *start = here->start;
+
+    env_putf(env, "WORLD_SIZE=%u", start->world->size);
+    env_put(env, "ROLE_NAME=default");
+    env_putf(env, "ROLE_WORLD_SIZE=%u", start->world->size);
+    env_putf(env, "LOCAL_WORLD_SIZE=%zu", here->count);
+    env_putf(env, "GROUP_RANK=%u", index);
+    env_putf(env, "GROUP_WORLD_SIZE=%zu", hosts);
+    env_putf(env, "TORCHELASTIC_RUN_ID=%s", start->job_id);
+    env_putf(env, "TORCHELASTIC_RESTART_COUNT=%u", start->restart_count);
+    env_putf(env, "TORCHELASTIC_MAX_RESTARTS=%u", start->spec->restarts);
+    if (!is_set(env, "MASTER_ADDR")) /* no name server knows an emulated host, nor many a container */
+        env_putf(env, "MASTER_ADDR=%s", hosts == 1 || host->temp_folder ? "localhost" : start->master_host);
+    if (!is_set(env, "MASTER_PORT"))
+        env_putf(env, "MASTER_PORT=%u", start->master_port);
+}
+
+/* In Slurm's form: "4(x2),3". */
+static void put_tasks_per_node(const World *world, const struct idset *nodes, struct strv *env)
+{
+    uint32_t *node_of = layout_expand(world), *counts = xcalloc(idset_count(nodes) + 1, sizeof *counts);
+    struct buf list = {0};
+
+    for (uint32_t rank = 0; rank < world->size; rank++)
+        counts[host_index(nodes, node_of[rank])]++;
+    for (size_t i = 0, run; counts[i]; i += run) {
+        for (run = 1; counts[i + run] == counts[i];)
+            run++;
+        buf_printf(&list, "%s%u", i ? "," : "", counts[i]);
+        if (run > 1)
+            buf_printf(&list, "(x%zu)", run);
+    }
+    put_list(env, "SLURM_STEP_TASKS_PER_NODE", buf_text(&list));
+    buf_clear(&list);
+    free(counts);
+    free(node_of);
+}
+
+/* The variables of the allocation stay, for a tutti or an srun that a rank starts. */
+static void put_slurm(const struct env_world *here, const struct idset *nodes, uint32_t index,
+                      struct strv *env)
+{
+    const World *world = here->start->world;
+
+    env_putf(env, "SLURM_NTASKS=%u", world->size);
+    env_putf(env, "SLURM_NPROCS=%u", world->size);
+    env_putf(env, "SLURM_STEP_NUM_TASKS=%u", world->size);
+    env_putf(env, "SLURM_STEP_NUM_NODES=%zu", idset_count(nodes));
+    env_putf(env, "SLURM_NODEID=%u", index);
+    put_list(env, "SLURM_STEP_NODELIST", world->hosts);
+    put_numbers(env, "SLURM_GTIDS", here->ranks, here->count, ",");
+    put_tasks_per_node(world, nodes, env);
+}
+
+void env_for_world(const struct env_host *host, const struct env_world *world, struct strv *env)
+{
+    const Start *start = world->start;
+    struct idset nodes = {0};
+
+    env_inherit(host, start->spec, env);
+    env_putf(env, "TUTTI_JOB=%s", start->job_id);
+    env_putf(env, "TUTTI_HOST=%s", host->name);
+    env_putf(env, "TUTTI_SIZE=%u", start->world->size);
+    env_putf(env, "TUTTI_LOCAL_SIZE=%zu", world->count);
+    env_putf(env, "TUTTI_RESTART_COUNT=%u", start->restart_count);
+    if (world->preloaded)
+        env_putf(env, "TUTTI_PRELOAD_DIR=%s", world->preloaded);
+    layout_nodes(start->world, &nodes);
+    if (start->spec->torch_env)
+        put_torch(host, world, host_index(&nodes, host->node), idset_count(&nodes), env);
+    if (under_slurm(env))
+        put_slurm(world, &nodes, host_index(&nodes, host->node), env);
+    idset_clear(&nodes);
+}
+
+void env_for_rank(const struct env_world *world, size_t index, struct strv *env)
+{
+    const JobSpec *spec = world->start->spec;
+    uint32_t rank = world->ranks[index];
+
+    env_putf(env, "TUTTI_RANK=%u", rank);
+    env_putf(env, "TUTTI_LOCAL_RANK=%zu", index);
+    if (spec->torch_env) {
+        env_putf(env, "RANK=%u", rank);
+        env_putf(env, "ROLE_RANK=%u", rank);
+        env_putf(env, "LOCAL_RANK=%zu", index);
+    }
+    if (under_slurm(env)) {
+        env_putf(env, "SLURM_PROCID=%u", rank);
+        env_putf(env, "SLURM_LOCALID=%zu", index);
+    }
+}

@@ -1,0 +1,104 @@
+/* Whether a job could start on this host, for `tutti doctor`. */
+#include <sys/statvfs.h>
+
+#include "lib/base/words.h"
+#include "lib/os/pipes.h"
+#include "supervisor/state.h"
+
+static void add_fact(Examined *examined, const char *title, const char *format, ...) PRINTF_LIKE(3);
+
+static void add_fact(Examined *examined, const char *title, const char *format, ...)
+{
+    Pair *fact = wire_new(&pair__descriptor);
+    va_list args;
+
+    fact->key = xstrdup(title);
+    va_start(args, format);
+    fact->value = xvasprintf(format, args);
+    va_end(args);
+    WIRE_APPEND(examined, facts, fact);
+}
+
+static void add_problem(Examined *examined, const struct error *err)
+{
+    char *problem = xasprintf("%s%s%s", err->text, *err->hint ? "; " : "", err->hint);
+
+    for (size_t i = 0; i < examined->n_problems; i++)
+        if (strcmp(examined->problems[i], problem) == 0) {
+            free(problem);
+            return;
+        }
+    WIRE_APPEND(examined, problems, problem);
+}
+
+static void examine_limits(Examined *examined)
+{
+    struct rlimit locked;
+
+    getrlimit(RLIMIT_MEMLOCK, &locked);
+    add_fact(examined, "max files", "%zu", pipes_limit());
+    add_fact(examined, "max locked", "%s",
+             locked.rlim_max == RLIM_INFINITY ? "unlimited" : words_size(locked.rlim_max).text);
+}
+
+static void examine_folder(Examined *examined, const char *title, struct folder *folder)
+{
+    struct statvfs system;
+    struct error err;
+
+    if (!folder_make(folder, folder->path, &err)) {
+        add_fact(examined, title, "unusable");
+        add_problem(examined, &err);
+    } else if (statvfs(folder->path, &system) == 0) {
+        add_fact(examined, title, "%s", words_size((uint64_t)system.f_bavail * system.f_frsize).text);
+    } else {
+        add_fact(examined, title, "unknown");
+    }
+}
+
+/* Returns the first app's program, or NULL. The caller frees it. */
+static char *examine_apps(Examined *examined, const JobSpec *spec, const struct strv *env)
+{
+    struct failure failure;
+    char *first = NULL;
+
+    if (spec->preload_binary || spec->n_preload_files)
+        return NULL; /* the job brings what it needs */
+    if (!spec->n_apps && *spec->cwd && !program_check_directory(spec->cwd, &failure))
+        add_problem(examined, &failure.error);
+    for (size_t i = 0; i < spec->n_apps; i++) {
+        struct host_app app = {0};
+
+        if (!spec->apps[i]->n_argv)
+            continue;
+        host_locate(spec, spec->apps[i], env, NULL, &app);
+        if (app.failure)
+            add_problem(examined, &app.failure->error);
+        else if (!first)
+            first = xstrdup(app.program);
+        host_app_clear(&app);
+    }
+    return first;
+}
+
+void host_examine(struct host *host, const Examine *examine)
+{
+    Examined *examined = wire_new(&examined__descriptor);
+    HostShape *shape = topology_shape(host->topology);
+    struct strv env = {0};
+
+    add_fact(examined, "tutti", "%s", TUTTI_VERSION);
+    add_fact(examined, "link", "%s", host->config->facts->boot->way);
+    add_fact(examined, "cores", "%u", shape->cores);
+    examine_limits(examined);
+    examine_folder(examined, "free tmp", &host->config->temp);
+    examine_folder(examined, "free shm", &host->config->shm);
+    env_inherit(&host->identity, examine->spec, &env);
+    char *program = examine_apps(examined, examine->spec, &env);
+    pmix_service_examine(host->pmix, program, &env, examined);
+    host_send(host, &examined->base);
+    free(program);
+    strv_clear(&env);
+    wire_free(shape);
+    wire_free(examined);
+}

@@ -1,0 +1,74 @@
+/* Samples of running ranks, for `tutti ps`. */
+#include "lib/os/procfs.h"
+#include "supervisor/stacks.h"
+#include "supervisor/state.h"
+
+struct inspection {
+    struct host *host;
+    Inspected *answer;
+    struct map samples; /* by process id */
+    bool stacks;
+};
+
+static void add_process(void *arg, const struct procfs_stat *stat)
+{
+    Sample *sample = arg;
+
+    sample->rss_kb += stat->rss_kb;
+    sample->cpu_ms += stat->cpu_ms;
+    sample->paused |= stat->paused;
+}
+
+static void set_stack(void *sample, char *stack)
+{
+    ((Sample *)sample)->stack = stack;
+}
+
+static void take_samples(void *arg)
+{
+    struct inspection *inspection = arg;
+
+    procfs_each_below(&inspection->samples, add_process);
+    if (inspection->stacks)
+        stacks_take(&inspection->samples, set_stack);
+}
+
+static void answer(void *arg)
+{
+    struct inspection *inspection = arg;
+
+    host_send(inspection->host, &inspection->answer->base);
+    wire_free(inspection->answer);
+    map_clear(&inspection->samples, NULL);
+    free(inspection);
+}
+
+static void add_world(struct inspection *inspection, const struct host_world *world)
+{
+    const struct host *host = world->host;
+
+    for (const struct host_rank *rank = world->ranks; rank < world->ranks + world->count; rank++) {
+        if (rank->state != HOST_RANK_RUNNING && rank->state != HOST_RANK_OUTLIVED)
+            continue;
+        Sample *sample = wire_new(&sample__descriptor);
+        sample->world = world->id;
+        sample->rank = rank->id;
+        sample->waiting = pmi_server_is_waiting(host->pmi, world->id, rank->id) ||
+                          pmix_service_is_waiting(host->pmix, world->id, rank->id);
+        WIRE_APPEND(inspection->answer, samples, sample);
+        map_put(&inspection->samples, rank->pid, sample);
+    }
+}
+
+void host_inspect(struct host *host, const Inspect *inspect)
+{
+    struct inspection *inspection = xmalloc(sizeof *inspection);
+
+    *inspection = (struct inspection){host, wire_new(&inspected__descriptor), .stacks = inspect->stacks};
+    inspection->answer->id = inspect->id;
+    MAP_EACH (entry, &host->worlds)
+        add_world(inspection, entry->value);
+    if (!host->inspector)
+        host->inspector = worker_new(host->loop);
+    worker_run(host->inspector, take_samples, answer, inspection);
+}

@@ -1,0 +1,192 @@
+/* The ranks' PMI sockets. */
+#include <errno.h>
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "lib/os/files.h"
+#include "lib/os/procfs.h"
+#include "lib/os/segments.h"
+#include "supervisor/state.h"
+
+enum {
+    READ_SIZE = 8192,
+    LAST_READS = 64, /* more than a socket holds; a child of the rank may go on writing */
+};
+
+static void on_socket(evutil_socket_t fd, short what, void *arg);
+
+/* A rank that does not read its replies gets no more questions heard. */
+static void await(struct host_rank *rank, short what)
+{
+    int fd = event_get_fd(rank->pmi);
+
+    if (event_get_events(rank->pmi) & what)
+        return;
+    event_del(rank->pmi);
+    event_assign(rank->pmi, rank->world->host->loop, fd, (short)(what | EV_PERSIST), on_socket, rank);
+    event_add(rank->pmi, NULL);
+}
+
+static void flush(struct host_rank *rank)
+{
+    struct buf *unsent = &rank->pmi_unsent;
+    ssize_t sent = send(event_get_fd(rank->pmi), unsent->data, unsent->size, MSG_NOSIGNAL);
+
+    if (sent == (ssize_t)unsent->size || (sent < 0 && errno != EAGAIN))
+        buf_clear(unsent);
+    else if (sent > 0)
+        buf_drop(unsent, sent);
+    await(rank, unsent->size ? EV_WRITE : EV_READ);
+}
+
+static void write_reply(void *ctx, uint32_t world, uint32_t id, const char *data, size_t size)
+{
+    struct host_rank *rank = host_find(ctx, world, id);
+
+    if (!rank || !rank->pmi)
+        return;
+    buf_add(&rank->pmi_unsent, data, size);
+    flush(rank);
+}
+
+void host_pmi_note_files(struct host_world *world)
+{
+    struct strv names = {0};
+
+    pmi_server_shm_names(world->host->pmi, world->id, &names);
+    for (size_t i = 0; i < names.count; i++) {
+        char *path = xasprintf("/dev/shm/%s", names.items[i]);
+
+        host_job_remove_later(world->job, path, false);
+        free(path);
+    }
+    strv_clear(&names);
+}
+
+/* Gives 0 at the end and -1 if nothing is there. */
+static ssize_t serve(struct host_rank *rank)
+{
+    struct host_world *world = rank->world;
+    char data[READ_SIZE];
+    ssize_t size = read(event_get_fd(rank->pmi), data, sizeof data);
+
+    if (size <= 0)
+        return size < 0 && errno == EAGAIN ? -1 : 0;
+    if (!world->speaks_pmi)
+        host_pmi_note_files(world);
+    world->speaks_pmi = true;
+    char *segment = segments_find_announced(data, size);
+    if (segment)
+        host_job_remove_later(world->job, segment, false);
+    free(segment);
+    pmi_server_input(world->host->pmi, world->id, rank->id, data, size);
+    return size;
+}
+
+static void on_socket(evutil_socket_t fd, short what, void *arg)
+{
+    struct host_rank *rank = arg;
+
+    if (what & EV_WRITE) {
+        flush(rank);
+    } else if (serve(rank) == 0) {
+        host_close_event(&rank->pmi);
+        if (rank->world->singleton) {
+            rank->reaped = true;
+            host_rank_died(rank);
+        }
+    }
+}
+
+void host_pmi_open(struct host_rank *rank, int fd)
+{
+    rank->pmi = event_new(rank->world->host->loop, fd, EV_READ | EV_PERSIST, on_socket, rank);
+    event_add(rank->pmi, NULL);
+}
+
+void host_pmi_close(struct host_rank *rank)
+{
+    for (int i = 0; rank->pmi && i < LAST_READS && serve(rank) > 0;)
+        i++;
+    host_close_event(&rank->pmi);
+    buf_clear(&rank->pmi_unsent);
+    if (rank->exit.signal || rank->exit.code > STATUS_SIGNAL) /* a shell gives a signal as a status */
+        segments_remove_unfinished();
+}
+
+bool host_pmi_join_singleton(struct host_rank *rank, struct error *err)
+{
+    uint32_t port = rank->world->start->spec->singleton_port;
+    struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {0}};
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) != 0) {
+        error_set(err, "cannot reach the MPICH program on port %u: %s", port, strerror(errno));
+        if (fd >= 0)
+            close(fd);
+        return false;
+    }
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    fcntl(fd, F_SETFL, O_NONBLOCK);
+    host_pmi_open(rank, fd);
+    pmi_server_greet_singleton(rank->world->host->pmi, rank->world->id);
+    return true;
+}
+
+static void send_to_head(void *ctx, const ProtobufCMessage *body)
+{
+    host_send(ctx, body);
+}
+
+static void signal_if_caught(void *signo, const struct procfs_stat *stat)
+{
+    if (procfs_has_signal(stat->caught, *(int *)signo))
+        kill(stat->pid, *(int *)signo);
+}
+
+static void signal_rank(void *ctx, uint32_t world, uint32_t id, int signo)
+{
+    const struct host_rank *rank = host_find(ctx, world, id);
+    struct procfs_stat stat;
+    struct map roots = {0};
+
+    if (signo == SIGKILL) {
+        host_signal(ctx, world, id, signo, false);
+    } else if (rank && rank->state == HOST_RANK_RUNNING && procfs_stat(rank->pid, &stat)) {
+        if (procfs_has_signal(stat.caught, signo)) {
+            kill(rank->pid, signo);
+            return;
+        }
+        map_put(&roots, rank->pid, &signo);
+        procfs_each_below(&roots, signal_if_caught);
+        map_clear(&roots, NULL);
+    }
+}
+
+static const char *topology_file(void *ctx)
+{
+    struct host *host = ctx;
+    struct folder *temp = &host->config->temp;
+    const char *xml = host_topology_xml(host);
+    struct error ignored = {0};
+
+    if (!xml || !folder_make(temp, temp->path, &ignored))
+        return NULL;
+    if (!host->topology_file)
+        host->topology_file = xasprintf("%s/topology.xml", temp->path);
+    bool exists = access(host->topology_file, F_OK) == 0 || /* a cleaner may have taken it */
+                  file_replace(AT_FDCWD, host->topology_file, xml, strlen(xml));
+    return exists ? host->topology_file : NULL;
+}
+
+struct pmi_server *host_pmi_new(struct host *host)
+{
+    static const struct pmi_ops ops = {
+        .send = send_to_head, .write = write_reply, .signal = signal_rank, .topology_file = topology_file};
+
+    return pmi_server_new(host->identity.node, &ops, host);
+}

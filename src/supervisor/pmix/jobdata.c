@@ -1,0 +1,378 @@
+#include "supervisor/pmix/jobdata.h"
+#include "lib/placement/names.h"
+#include "lib/wire/layout.h"
+#include "supervisor/pmix/service_state.h"
+
+struct host_layout {
+    uint32_t node, size, leader;
+    const char *name, *aliases;
+    struct buf peers;
+};
+
+/* The world's hosts, in ascending order of node. */
+struct world_layout {
+    struct host_layout *items;
+    size_t count;
+    struct map by_node;
+    char *names, *aliases;
+    uint32_t *node_of;
+    uint32_t *local_rank;
+};
+
+static const char *next_field(char **rest, const char *separator)
+{
+    const char *field = strsep(rest, separator);
+
+    return field ? field : "";
+}
+
+static struct world_layout world_layout_of(const World *spec)
+{
+    struct world_layout hosts = {.names = xstrdup(spec->hosts), .aliases = xstrdup(spec->aliases)};
+    char *names = hosts.names, *aliases = hosts.aliases;
+    struct idset nodes = {0};
+
+    layout_nodes(spec, &nodes);
+    hosts.items = xcalloc(idset_count(&nodes), sizeof *hosts.items);
+    IDSET_EACH (node, &nodes) {
+        struct host_layout *host = &hosts.items[hosts.count++];
+
+        *host = (struct host_layout){
+            .node = node, .name = next_field(&names, ","), .aliases = next_field(&aliases, ";")};
+        map_put(&hosts.by_node, node, host);
+    }
+    idset_clear(&nodes);
+
+    hosts.node_of = layout_expand(spec);
+    hosts.local_rank = xcalloc(spec->size, sizeof *hosts.local_rank);
+    for (uint32_t rank = 0; rank < spec->size; rank++) {
+        struct host_layout *host = map_get(&hosts.by_node, hosts.node_of[rank]);
+
+        if (host->size == 0)
+            host->leader = rank;
+        buf_printf(&host->peers, "%s%u", host->size ? "," : "", rank);
+        hosts.local_rank[rank] = host->size++;
+    }
+    return hosts;
+}
+
+static void world_layout_clear(struct world_layout *hosts)
+{
+    VEC_EACH (host, hosts)
+        buf_clear(&host->peers);
+    map_clear(&hosts->by_node, NULL);
+    free(hosts->items);
+    free(hosts->names);
+    free(hosts->aliases);
+    free(hosts->node_of);
+    free(hosts->local_rank);
+}
+
+/* Takes `text`, which may be NULL. */
+static void add_taken(struct infos *data, const char *key, char *text, pmix_data_type_t type)
+{
+    if (text)
+        infos_add(data, key, text, type);
+    free(text);
+}
+
+static void add_maps(struct infos *data, const World *spec, const struct world_layout *hosts)
+{
+    struct buf peers = {0};
+    char *nodes = NULL, *procs = NULL;
+
+    VEC_EACH (host, hosts)
+        buf_printf(&peers, "%s%s", peers.size ? ";" : "", buf_text(&host->peers));
+    libpmix.generate_regex(spec->hosts, &nodes);
+    libpmix.generate_ppn(buf_text(&peers), &procs);
+    add_taken(data, PMIX_NODE_MAP, nodes, PMIX_REGEX);
+    add_taken(data, PMIX_PROC_MAP, procs, PMIX_REGEX);
+    buf_clear(&peers);
+}
+
+/* Programs ask for these under their own rank as well as their world's. */
+static void add_parent(struct infos *data, const World *spec)
+{
+    if (!spec->parent)
+        return;
+    pmix_proc_t parent = to_pmix_proc(spec->parent->world, spec->parent->rank);
+
+    infos_add(data, PMIX_SPAWNED, &(bool){true}, PMIX_BOOL);
+    infos_add(data, PMIX_PARENT_ID, &parent, PMIX_PROC);
+}
+
+/* Without it libpmix explores the host in every rank. Finding the devices is most of that cost. */
+static void add_topology(struct infos *data, const struct pmix_service *service,
+                         const struct served_world *world)
+{
+    const char *whole = world->skip_io_topology ? NULL : service->config.topology_xml(service->config.ctx);
+
+    if (whole)
+        infos_add(data, PMIX_HWLOC_XML_V2, whole, PMIX_STRING);
+    else if (world->skip_io_topology)
+        add_taken(data, PMIX_HWLOC_XML_V2, topology_export(service->config.topology), PMIX_STRING);
+}
+
+static void add_sizes(struct infos *data, const World *spec)
+{
+    /* libpmix keeps one universe size for each session, and never frees a session: one for each size does. */
+    infos_add_u32(data, PMIX_SESSION_ID, spec->universe_size);
+    infos_add_u32(data, PMIX_UNIV_SIZE, spec->universe_size);
+    infos_add_u32(data, PMIX_JOB_SIZE, spec->size);
+}
+
+static void add_job(struct infos *data, const struct pmix_service *service, const struct served_world *world,
+                    const struct world_layout *hosts)
+{
+    const World *spec = world->spec;
+
+    add_sizes(data, spec);
+    infos_add(data, PMIX_SERVER_NSPACE, SERVER_NAME, PMIX_STRING);
+    infos_add_rank(data, PMIX_SERVER_RANK, service->config.node);
+    infos_add(data, PMIX_RM_NAME, "tutti", PMIX_STRING);
+    infos_add(data, PMIX_RM_VERSION, TUTTI_VERSION, PMIX_STRING);
+    infos_add(data, PMIX_NSPACE, spec->name, PMIX_STRING);
+    infos_add(data, PMIX_JOBID, spec->name, PMIX_STRING);
+    infos_add_u32(data, PMIX_MAX_PROCS, spec->universe_size > spec->size ? spec->universe_size : spec->size);
+    infos_add_u32(data, PMIX_JOB_NUM_APPS, spec->n_app_sizes);
+    infos_add_u32(data, PMIX_NUM_NODES, hosts->count);
+    infos_add_rank(data, PMIX_NPROC_OFFSET, 0);
+    add_maps(data, spec, hosts);
+    add_parent(data, spec);
+    if (world->running)
+        add_topology(data, service, world);
+    if (world->dir) {
+        infos_add(data, PMIX_TMPDIR, service->config.folder, PMIX_STRING);
+        infos_add(data, PMIX_NSDIR, world->dir, PMIX_STRING);
+        infos_add(data, PMIX_TDIR_RMCLEAN, &(bool){true}, PMIX_BOOL);
+    }
+}
+
+/* The caller clears the list. */
+static struct strv names_of(const struct host_layout *host)
+{
+    struct strv names = {0};
+
+    strv_add(&names, host->name);
+    strv_split(&names, host->aliases, ",");
+    return names;
+}
+
+/* An exact match counts before one of a short name with a full one. */
+static const struct host_layout *find_host(const struct world_layout *hosts, const char *name)
+{
+    const struct host_layout *found = NULL;
+
+    VEC_EACH (host, hosts) {
+        struct strv names = names_of(host);
+
+        for (size_t i = 0; i < names.count; i++)
+            if (found ? strcmp(names.items[i], name) == 0 : same_host_name(names.items[i], name))
+                found = host;
+        strv_clear(&names);
+    }
+    return found;
+}
+
+/* This node's ranks that run, of all worlds. Returns how many. */
+static uint32_t add_local_procs(struct infos *node, const struct pmix_service *service)
+{
+    VEC(pmix_proc_t) procs = {0};
+
+    MAP_EACH (entry, &service->worlds) {
+        const struct served_world *world = entry->value;
+
+        for (size_t i = 0; i < world->rank_count; i++)
+            if (!world->ranks[i].ended)
+                VEC_PUSH(&procs, to_pmix_proc(world->spec->name, world->ranks[i].id));
+    }
+    infos_add_array(node, PMIX_LOCAL_PROCS, PMIX_PROC, procs.items, procs.count);
+    return procs.count;
+}
+
+/* `spelling` is one more name for it, or NULL. */
+static void add_host(struct infos *data, const struct pmix_service *service, const struct served_world *world,
+                     const struct host_layout *host, const char *spelling)
+{
+    bool is_here = host->node == service->config.node && world->running;
+    struct strv names = names_of(host);
+    struct infos node = {0};
+
+    if (spelling)
+        strv_add(&names, spelling);
+    infos_add(&node, PMIX_HOSTNAME, host->name, PMIX_STRING);
+    infos_add_u32(&node, PMIX_NODEID, host->node);
+    add_taken(&node, PMIX_HOSTNAME_ALIASES, strv_join(names.items, names.count, ","), PMIX_STRING);
+    strv_clear(&names);
+    infos_add(&node, PMIX_LOCAL_PEERS, buf_text(&host->peers), PMIX_STRING);
+    infos_add_u32(&node, PMIX_LOCAL_SIZE, host->size);
+    infos_add_u32(&node, PMIX_NODE_SIZE, is_here ? add_local_procs(&node, service) : host->size);
+    infos_add_rank(&node, PMIX_LOCALLDR, host->leader);
+    if (is_here)
+        infos_add(&node, PMIX_AVAIL_PHYS_MEMORY, &hwloc_get_root_obj(service->config.topology)->total_memory,
+                  PMIX_UINT64);
+    if (is_here && world->here.oversubscribed) /* Open MPI 5 takes the key's presence for its truth */
+        infos_add(&node, PMIX_NODE_OVERSUBSCRIBED, &(bool){true}, PMIX_BOOL);
+    infos_nest(data, PMIX_NODE_INFO_ARRAY, &node);
+}
+
+bool jobdata_add_host(const struct pmix_service *service, const struct served_world *world, const char *name,
+                      struct infos *data)
+{
+    struct world_layout hosts = world_layout_of(world->spec);
+    const struct host_layout *host =
+        names_loopback(name) ? map_get(&hosts.by_node, service->config.node) : find_host(&hosts, name);
+
+    if (host)
+        add_host(data, service, world, host, name);
+    world_layout_clear(&hosts);
+    return data->count > 0;
+}
+
+static void add_program(struct infos *app, const JobSpec *spec, size_t index)
+{
+    const App *program = spec->apps[index];
+    const char *wdir = program->wdir;
+
+    add_taken(app, PMIX_APP_ARGV, strv_join(program->argv, program->n_argv, " "), PMIX_STRING);
+    add_taken(app, PMIX_WDIR,
+              *wdir == '/' ? xstrdup(wdir) : xasprintf("%s%s%s", spec->cwd, *wdir ? "/" : "", wdir),
+              PMIX_STRING);
+}
+
+/* The caller clears the list. */
+static struct strv psets_of(const World *spec, size_t app)
+{
+    struct strv names = {0};
+
+    for (size_t i = 0; i < spec->n_psets; i++)
+        if (strtoul(spec->psets[i]->value, NULL, 10) == app)
+            strv_add(&names, spec->psets[i]->key);
+    return names;
+}
+
+void jobdata_add_pset(const World *spec, const char *name, struct infos *data)
+{
+    VEC(pmix_proc_t) members = {0};
+    struct idset ranks = {0};
+
+    pset_ranks(spec, name, &ranks);
+    IDSET_EACH (rank, &ranks)
+        VEC_PUSH(&members, to_pmix_proc(spec->name, rank));
+    idset_clear(&ranks);
+    infos_add(data, PMIX_PSET_NAME, name, PMIX_STRING);
+    infos_add_array(data, PMIX_PSET_MEMBERS, PMIX_PROC, members.items, members.count);
+}
+
+static void add_apps(struct infos *data, const struct served_world *world)
+{
+    const World *spec = world->spec;
+    struct buf sizes = {0}, leaders = {0};
+    uint32_t leader = 0;
+
+    for (size_t i = 0; i < spec->n_app_sizes; leader += spec->app_sizes[i++]) {
+        struct strv psets = psets_of(spec, i);
+        struct infos app = {0};
+
+        infos_add_u32(&app, PMIX_APPNUM, i);
+        infos_add_u32(&app, PMIX_APP_SIZE, spec->app_sizes[i]);
+        infos_add_rank(&app, PMIX_APPLDR, leader);
+        if (world->running && i < world->here.start->spec->n_apps)
+            add_program(&app, world->here.start->spec, i);
+        if (psets.count)
+            jobdata_add_pset(spec, psets.items[0], &app);
+        strv_clear(&psets);
+        infos_nest(data, PMIX_APP_INFO_ARRAY, &app);
+        buf_printf(&sizes, "%s%u", i ? " " : "", spec->app_sizes[i]);
+        buf_printf(&leaders, "%s%u", i ? " " : "", leader);
+    }
+    add_taken(data, "OMPI_APP_SIZES", buf_take(&sizes), PMIX_STRING);
+    add_taken(data, "OMPI_FIRST_RANKS", buf_take(&leaders), PMIX_STRING);
+}
+
+static void add_binding(struct infos *proc, hwloc_bitmap_t cpus)
+{
+    pmix_cpuset_t set = {.source = "hwloc", .bitmap = cpus};
+    char *list = NULL, *locality = NULL;
+
+    libpmix.server_generate_cpuset_string(&set, &list);
+    libpmix.server_generate_locality_string(&set, &locality);
+    add_taken(proc, PMIX_CPUSET, list, PMIX_STRING);
+    add_taken(proc, PMIX_LOCALITY_STRING, locality, PMIX_STRING);
+}
+
+/* What only a rank's own node knows, or needs to. */
+static void add_own(struct infos *proc, const struct served_world *world, size_t index, uint32_t app)
+{
+    struct strv psets = psets_of(world->spec, app);
+
+    infos_add_u32(proc, PMIX_REINCARNATION, world->here.start->restart_count);
+    add_parent(proc, world->spec);
+    if (psets.count)
+        infos_add_array(proc, PMIX_PSET_NAMES, PMIX_STRING, psets.items, psets.count);
+    if (world->dir)
+        add_taken(proc, PMIX_PROCDIR, rank_dir(world, world->ranks[index].id), PMIX_STRING);
+    if (world->here.bindings[index].cpus)
+        add_binding(proc, world->here.bindings[index].cpus);
+}
+
+/* The caller clears the list. */
+static struct infos describe_rank(const struct served_world *world, const struct world_layout *hosts,
+                                  uint32_t rank)
+{
+    uint32_t app = layout_app_of(world->spec, rank), app_rank = rank, local_rank = hosts->local_rank[rank];
+    bool is_here = world->running && world_rank(world, rank);
+    struct infos proc = {0};
+
+    for (uint32_t before = 0; before < app; before++)
+        app_rank -= world->spec->app_sizes[before];
+    infos_add_rank(&proc, PMIX_RANK, rank);
+    infos_add_u32(&proc, PMIX_NODEID, hosts->node_of[rank]);
+    infos_add_u32(&proc, PMIX_APPNUM, app);
+    if (is_here || !world_is_large(world)) {
+        uint16_t node_rank = is_here ? world->here.ranks->slots[local_rank] : local_rank;
+
+        infos_add_rank(&proc, PMIX_GLOBAL_RANK, rank);
+        infos_add_rank(&proc, PMIX_APP_RANK, app_rank);
+        infos_add(&proc, PMIX_LOCAL_RANK, &(uint16_t){local_rank}, PMIX_UINT16);
+        infos_add(&proc, PMIX_NODE_RANK, &node_rank, PMIX_UINT16);
+    }
+    if (is_here)
+        add_own(&proc, world, local_rank, app);
+    return proc;
+}
+
+void jobdata_build(const struct pmix_service *service, const struct served_world *world, struct infos *data)
+{
+    struct world_layout hosts = world_layout_of(world->spec);
+
+    add_job(data, service, world, &hosts);
+    VEC_EACH (host, &hosts)
+        add_host(data, service, world, host, NULL);
+    add_apps(data, world);
+    for (uint32_t rank = 0; rank < world->spec->size; rank++) {
+        struct infos proc = describe_rank(world, &hosts, rank);
+
+        infos_nest(data, PMIX_PROC_DATA, &proc);
+    }
+    world_layout_clear(&hosts);
+}
+
+void jobdata_build_layout(const struct pmix_service *service, const struct served_world *world,
+                          struct infos *data)
+{
+    struct world_layout hosts = world_layout_of(world->spec);
+
+    add_sizes(data, world->spec);
+    VEC_EACH (host, &hosts)
+        add_host(data, service, world, host, NULL);
+    add_apps(data, world);
+    for (uint32_t rank = 0; rank < world->spec->size; rank++) {
+        const struct host_layout *host = map_get(&hosts.by_node, hosts.node_of[rank]);
+        struct infos proc = describe_rank(world, &hosts, rank);
+
+        infos_add(&proc, PMIX_HOSTNAME, host->name, PMIX_STRING);
+        infos_nest(data, PMIX_PROC_DATA, &proc);
+    }
+    world_layout_clear(&hosts);
+}

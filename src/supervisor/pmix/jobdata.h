@@ -1,0 +1,15 @@
+/* What a PMIx program can get about its job before anybody has put anything. */
+#pragma once
+
+#include "supervisor/pmix/values.h"
+#include "supervisor/pmix/worlds.h"
+
+void jobdata_build(const struct pmix_service *service, const struct served_world *world, struct infos *data);
+/* Where its ranks are, in the form that a client stores: it asks the server for none of this. */
+void jobdata_build_layout(const struct pmix_service *service, const struct served_world *world,
+                          struct infos *data);
+/* Adds the name and the members. */
+void jobdata_add_pset(const World *spec, const char *name, struct infos *data);
+/* Adds the host that `name` means, under that name too. False if the world has no rank there. */
+bool jobdata_add_host(const struct pmix_service *service, const struct served_world *world, const char *name,
+                      struct infos *data);

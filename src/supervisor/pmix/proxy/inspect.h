@@ -1,0 +1,11 @@
+/* Everything that the proxy does with a frame. Each function returns true if it has taken the frame, and
+ * false if the frame is to pass on unchanged. */
+#pragma once
+
+#include "supervisor/pmix/proxy/proxy.h"
+
+bool inspect_request(struct connection *conn, struct proxy_frame frame);
+/* Events too. */
+bool inspect_reply(struct connection *conn, struct proxy_frame frame);
+/* The part of inspect_request() for a get whose world need not be asked for. */
+bool inspect_get(struct connection *conn, const struct client_request *get);

@@ -1,0 +1,150 @@
+/* The copies of the files that a job has brought to this host. Ranks may write results among them, so they
+ * lie beside the node's temporary folder, and only the note that has them removed lies in it. */
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "lib/base/words.h"
+#include "lib/os/copies.h"
+#include "lib/os/files.h"
+#include "supervisor/state.h"
+
+static bool is_plain_name(const char *name)
+{
+    char *framed = xasprintf("/%s/", name);
+    bool plain = *name && *name != '/' && !strstr(framed, "/../");
+
+    free(framed);
+    return plain;
+}
+
+static bool write_piece(const char *path, const FilePiece *piece)
+{
+    int fd = open(path, O_WRONLY | O_NOFOLLOW | O_CLOEXEC | (piece->offset ? 0 : O_CREAT | O_TRUNC), 0600);
+    size_t done = 0;
+
+    if (fd < 0)
+        return false;
+    for (ssize_t size; done < piece->data.len; done += size)
+        if ((size = pwrite(fd, piece->data.data + done, piece->data.len - done,
+                           (off_t)(piece->offset + done))) <= 0)
+            break;
+    bool written = done == piece->data.len && fchmod(fd, (piece->mode & 0777) | 0600) == 0;
+    return close(fd) == 0 && written;
+}
+
+static struct host_preload *preload_new(const struct host_job *job, struct error *err)
+{
+    struct folder *temp = &job->host->config->temp;
+    struct host_preload *preload = xmalloc(sizeof *preload);
+    int parent = (int)(strrchr(temp->path, '/') - temp->path);
+
+    *preload = (struct host_preload){.notes = xasprintf("%s.files", job->temp),
+                                     .folder = xasprintf("%.*s/tutti-files.XXXXXX", parent, temp->path),
+                                     .lock = -1,
+                                     .temp = temp};
+    if (folder_make(temp, preload->notes, err) &&
+        (mkdtemp(preload->folder) ||
+         error_set(err, "cannot make a folder in %.*s: %s", parent, temp->path, strerror(errno)))) {
+        folder_remove_later(temp, preload->notes, preload->folder, true);
+        preload->lock = open(preload->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        flock(preload->lock, LOCK_SH | LOCK_NB);
+        return preload;
+    }
+    host_preload_free(preload);
+    return NULL;
+}
+
+static bool store(struct host_job *job, const FilePiece *piece, struct error *err)
+{
+    if (!is_plain_name(piece->name))
+        return error_set(err, "cannot preload '%s': the name leads out of the job's folder", piece->name);
+    if (!job->preload && !(job->preload = preload_new(job, err)))
+        return false;
+    struct host_preload *preload = job->preload;
+    free(map_put_name(&preload->stamps, piece->name, xmemdup(&piece->stamp, sizeof piece->stamp)));
+
+    char *path = xasprintf("%s/%s", preload->folder, piece->name);
+    bool stored = access(preload->folder, F_OK) == 0 && (piece->offset || file_make_parents(path)) &&
+                  (ends_with(path, "/") || write_piece(path, piece));
+    if (!stored)
+        error_set(err, "cannot preload '%s' into %s: %s", piece->name, preload->folder, strerror(errno));
+    free(path);
+    return stored;
+}
+
+void host_store(struct host *host, const FilePiece *piece)
+{
+    struct error err = {0};
+
+    store(host_job_get(host, piece->job), piece, &err);
+    host_send(host, &(Stored){WIRE(stored), .job = piece->job, .problem = err.text}.base);
+}
+
+void host_preload_free(struct host_preload *preload)
+{
+    if (!preload)
+        return;
+    folder_release(preload->temp, preload->notes);
+    if (preload->lock >= 0)
+        close(preload->lock);
+    free(preload->manifest);
+    map_clear(&preload->stamps, free);
+    free(preload->notes);
+    free(preload->folder);
+    free(preload);
+}
+
+const char *host_preload_open(struct host_preload *preload)
+{
+    if (!preload->manifest) {
+        preload->manifest = copies_describe(preload->folder);
+        folder_prune_later(preload->temp, preload->notes, preload->folder, preload->manifest);
+    }
+    return preload->folder;
+}
+
+static bool has_original(int directory, const char *name, uint64_t stamp)
+{
+    struct stat about;
+
+    if (fstatat(directory, name, &about, 0) != 0)
+        return !stamp && !ends_with(name, "/");
+    return !stamp || file_stamp(&about) == stamp;
+}
+
+bool host_preload_is_needed(const struct host_preload *preload, const char *directory)
+{
+    int fd = access(directory, X_OK) == 0 ? open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    bool needed = false;
+
+    if (fd < 0)
+        return true;
+    MAP_EACH (file, &preload->stamps)
+        needed = needed || !has_original(fd, file->name, *(const uint64_t *)file->value);
+    close(fd);
+    return needed;
+}
+
+void host_preload_report(const struct host_rank *rank)
+{
+    const struct host *host = rank->world->host;
+    struct host_preload *preload = rank->world->job->preload;
+    char *first = NULL;
+    size_t count = preload && preload->manifest && !preload->reported
+                       ? copies_count_results(preload->folder, preload->manifest, &first)
+                       : 0;
+    struct buf message = {0};
+
+    if (!count)
+        return;
+    char *text = xasprintf("what ranks wrote among the preloaded files (%s%s) is kept on %s, in %s", first,
+                           count > 1 ? ", ..." : "", host->identity.name, preload->folder);
+    words_message(&message, text);
+    node_log(host->node, rank->world->id, rank->id, 2, buf_text(&message), clock_now());
+    preload->reported = true;
+    buf_clear(&message);
+    free(text);
+    free(first);
+}

@@ -1,0 +1,159 @@
+#include "supervisor/stdin.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "lib/os/pipes.h"
+#include "supervisor/state.h"
+
+enum {
+    READ_SIGNAL = SIGWINCH, /* instead of SIGIO, which would kill if it came at the wrong moment */
+    MAX_SIGNALS = 128,      /* after each write; a rank that reads byte by byte would cause one for each */
+    MIN_POLL_US = 1000,
+    MAX_POLL_US = 100000
+};
+
+/* The client may be unable to send more until it hears that the rank has emptied its pipe. The kernel wakes a
+ * writer only if the pipe was full, but it can signal each read. A timer, which slows down, finds the reads
+ * that are not signalled: Linux 5.5 to 5.13 leaves most of them out. */
+struct host_input {
+    struct event *room; /* owns the writing end; NULL after the end of the input */
+    int reading_end;    /* keeps what is unread countable when all other ends are closed */
+    struct event *signal, *poll;
+    int signals_left, poll_us;
+};
+
+static size_t count_unread(const struct host_input *input)
+{
+    int unread;
+
+    return ioctl(input->reading_end, FIONREAD, &unread) == 0 ? unread : 0;
+}
+
+static void allow_signals(struct host_input *input, int count)
+{
+    if (input->room && !count != !input->signals_left)
+        fcntl(event_get_fd(input->room), F_SETFL, O_NONBLOCK | (count ? O_ASYNC : 0));
+    input->signals_left = count;
+}
+
+static void on_input_ready(evutil_socket_t fd, short what, void *arg)
+{
+    const struct host_rank *rank = arg;
+
+    node_input_ready(rank->world->host->node, rank->world->id);
+}
+
+static void on_read_signal(evutil_socket_t signo, short what, void *arg)
+{
+    struct host_input *input = ((struct host_rank *)arg)->input;
+
+    if (!input->signals_left) /* it is for another job's pipe */
+        return;
+    bool empty = count_unread(input) == 0;
+    allow_signals(input, empty ? 0 : input->signals_left - 1);
+    if (empty)
+        on_input_ready(-1, 0, arg);
+}
+
+ssize_t host_feed(void *ctx, uint32_t world, uint32_t rank_id, const uint8_t *data, size_t size)
+{
+    struct host_input *input = host_find(ctx, world, rank_id)->input;
+
+    if (!input || !input->room)
+        return -1;
+    ssize_t written = size ? write(event_get_fd(input->room), data, size) : 0;
+    if (!size || (written < 0 && errno != EAGAIN)) {
+        host_close_event(&input->room);
+        return -1;
+    }
+    if (written < (ssize_t)size)
+        event_add(input->room, NULL);
+    allow_signals(input, written < (ssize_t)size ? 0 : MAX_SIGNALS);
+    if (written <= 0)
+        return 0;
+    input->poll_us = MIN_POLL_US;
+    return written;
+}
+
+size_t host_unread_input(void *ctx, uint32_t world, uint32_t rank_id)
+{
+    struct host_input *input = host_find(ctx, world, rank_id)->input;
+    size_t unread = input ? count_unread(input) : 0;
+
+    if (unread == 0)
+        return 0;
+    event_add(input->poll, &(struct timeval){.tv_usec = input->poll_us});
+    if (input->poll_us < MAX_POLL_US)
+        input->poll_us += input->poll_us / 4;
+    return unread;
+}
+
+/* To the loop's thread, which is the process's first. */
+static void direct_signals_here(int fd)
+{
+    sigset_t set;
+
+    sigemptyset(&set);
+    sigaddset(&set, READ_SIGNAL);
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+    fcntl(fd, F_SETSIG, READ_SIGNAL);
+    fcntl(fd, F_SETOWN_EX, &(struct f_owner_ex){F_OWNER_TID, getpid()});
+}
+
+static bool open_pipe(struct host_rank *rank, int *fd)
+{
+    struct event_base *loop = rank->world->host->loop;
+    struct channel channel;
+
+    if (!pipes_to_rank(&channel))
+        return false;
+    int reading_end = fcntl(channel.rank, F_DUPFD_CLOEXEC, 0);
+    if (reading_end < 0) {
+        close(channel.node);
+        close(channel.rank);
+        return false;
+    }
+    rank->input = xmalloc(sizeof *rank->input);
+    *rank->input = (struct host_input){.room = event_new(loop, channel.node, EV_WRITE, on_input_ready, rank),
+                                       .reading_end = reading_end,
+                                       .signal = evsignal_new(loop, READ_SIGNAL, on_read_signal, rank),
+                                       .poll = evtimer_new(loop, on_input_ready, rank),
+                                       .poll_us = MIN_POLL_US};
+    direct_signals_here(channel.node);
+    event_add(rank->input->signal, NULL);
+    *fd = channel.rank;
+    return true;
+}
+
+bool host_input_open(struct host_rank *rank, int *fd)
+{
+    const Start *start = rank->world->start;
+    struct host *host = rank->world->host;
+
+    if (start->spec->stdin_rank != (int32_t)rank->id) {
+        *fd = host->dev_null;
+    } else if (start->inherit_stdin) {
+        *fd = STDIN_FILENO;
+        return !start->restart_count || lseek(STDIN_FILENO, start->spec->stdin_start, SEEK_SET) >= 0;
+    } else {
+        return open_pipe(rank, fd);
+    }
+    return true;
+}
+
+void host_input_close(struct host_rank *rank)
+{
+    if (!rank->input)
+        return;
+    host_close_event(&rank->input->room);
+    close(rank->input->reading_end);
+    event_free(rank->input->signal);
+    event_free(rank->input->poll);
+    free(rank->input);
+    rank->input = NULL;
+}

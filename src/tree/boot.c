@@ -1,0 +1,195 @@
+#include "tree/boot.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "lib/os/loop.h"
+#include "tree/core/ops.h"
+#include "tree/launch/bootstrap.h"
+#include "tree/launch/slurm.h"
+#include "tree/net/dialer.h"
+
+enum {
+    LAST_CALL_TIME = 1500
+};
+
+static int set_aside(int fd)
+{
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+
+    if (copy < 0)
+        die_of_errno("keep a descriptor");
+    return copy;
+}
+
+static struct boot *boot_new(Boot *orders, int in, int out)
+{
+    struct boot *boot = xmalloc(sizeof *boot);
+
+    *boot = (struct boot){.id = orders->id,
+                          .node = orders->node,
+                          .host = orders->host->name,
+                          .head_host = orders->head_host,
+                          .pool = orders->pool,
+                          .way = orders->here    ? "local"
+                                 : orders->dials ? "TCP"
+                                                 : "ssh only",
+                          .link = xmalloc(sizeof(struct boot_link))};
+    *boot->link = (struct boot_link){orders, in, out, set_aside(STDERR_FILENO)};
+    return boot;
+}
+
+struct boot *boot_forked(Boot *orders, int fd)
+{
+    struct boot *boot = boot_new(orders, fd, fd);
+
+    fcntl(fd, F_SETFD, FD_CLOEXEC);
+    boot->forked = true;
+    return boot;
+}
+
+static Boot *read_orders(struct error *err)
+{
+    const char *file = getenv(BRIEFING_FILE);
+
+    if (!file && isatty(STDIN_FILENO)) {
+        error_set(err, "the daemon was started on a terminal");
+        error_hint(err, "tutti starts its daemons itself, and an --agent must not ask for a terminal (-t)");
+        return NULL;
+    }
+    if (!file) {
+        dprintf(STDOUT_FILENO, "\n" BRIEFING_GREETING "\n");
+        return briefing_read(STDIN_FILENO, err);
+    }
+    int fd = open(file, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) {
+        error_set(err, "cannot read the daemon's orders in %s: %s", file, strerror(errno));
+        error_hint(err, "under PBS all hosts must share the home folder; otherwise use --launcher ssh");
+        return NULL;
+    }
+    Boot *orders = briefing_read(fd, err);
+    close(fd);
+    if (orders)
+        unlink(file);
+    unsetenv(BRIEFING_FILE);
+    return orders;
+}
+
+static bool check_orders(Boot *orders, struct error *err)
+{
+    if (orders->n_seats > 1 && !slurm_take_seat(orders, err))
+        return false;
+    if (strcmp(orders->version, TUTTI_VERSION) != 0) {
+        error_set(err, "it has tutti version " TUTTI_VERSION ", but the launcher is version %s",
+                  orders->version);
+        briefing_write_death(STDERR_FILENO, orders->node, err->text);
+        return false;
+    }
+    if (!orders->host || !orders->pool || orders->key.len != TLS_KEY_SIZE || orders->node >= FRAME_MAX_NODES)
+        return error_set(err, "the daemon's orders are incomplete");
+    return true;
+}
+
+struct boot *boot_receive(struct error *err)
+{
+    signal(SIGPIPE, SIG_IGN);
+    Boot *orders = read_orders(err);
+
+    if (!orders || !check_orders(orders, err)) {
+        wire_free(orders);
+        return NULL;
+    }
+    struct boot *boot = orders->dials ? boot_new(orders, -1, -1)
+                                      : boot_new(orders, set_aside(STDIN_FILENO), set_aside(STDOUT_FILENO));
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    dup2(null, STDIN_FILENO);
+    dup2(null, STDOUT_FILENO);
+    close(null);
+    return boot;
+}
+
+static void close_first_link(struct boot *boot)
+{
+    struct boot_link *link = boot->link;
+
+    if (link->in >= 0)
+        channel_close((struct channel){link->in, link->out, NULL});
+    link->in = link->out = -1;
+}
+
+void boot_free(struct boot *boot)
+{
+    if (!boot)
+        return;
+    close_first_link(boot);
+    close(boot->link->notes);
+    wire_free(boot->link->orders);
+    free(boot->link);
+    free(boot);
+}
+
+struct last_call {
+    struct event_base *loop;
+    struct frame frame;
+    struct link *link;
+};
+
+static void ignore_frame(void *ctx, struct link *link, const struct frame *frame)
+{
+}
+
+static void on_hung_up(void *ctx, struct link *link, const char *why)
+{
+    struct last_call *call = ctx;
+
+    event_base_loopbreak(call->loop);
+}
+
+static void on_connected(void *ctx, struct channel channel)
+{
+    static const struct link_ops ops = {ignore_frame, on_hung_up};
+    struct last_call *call = ctx;
+
+    call->link = link_new(call->loop, channel, &ops, call);
+    link_send(call->link, &call->frame);
+}
+
+static void on_failed(void *ctx, bool head_refused, const char *why)
+{
+    on_hung_up(ctx, NULL, why);
+}
+
+/* The agent that carries standard error may be gone with a lost relay. */
+void boot_call_ancestor(const struct boot *boot, const char *how)
+{
+    const Boot *orders = boot->link->orders;
+
+    if (!orders->n_doors)
+        return;
+    static const struct dialer_ops ops = {.connected = on_connected, .failed = on_failed};
+    struct last_call call = {.loop = loop_new(),
+                             .frame = {.type = FRAME_DIED,
+                                       .node = orders->node,
+                                       .seq = epoch_first(orders->attempt),
+                                       .data = (const uint8_t *)how,
+                                       .size = strnlen(how, FRAME_MAX_DATA)}};
+    struct tls_context *tls = tls_context_new(orders->key.data);
+    struct dialer *dialer = dialer_new(call.loop, tls, &ops, &call);
+
+    dialer_start(dialer, orders->doors, orders->n_doors, true);
+    event_base_loopexit(call.loop, &(struct timeval){LAST_CALL_TIME / 1000, LAST_CALL_TIME % 1000 * 1000L});
+    event_base_dispatch(call.loop);
+    link_free(call.link);
+    dialer_free(dialer);
+    tls_context_free(tls);
+    event_base_free(call.loop);
+}
+
+void boot_report_death(struct boot *boot, const char *how)
+{
+    briefing_write_death(boot->link->notes, boot->node, how);
+    boot_call_ancestor(boot, how);
+}

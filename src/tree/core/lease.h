@@ -1,0 +1,28 @@
+/* A node's lease: the time until which the head is sure to start no new try in place of its ranks.
+ *
+ * The node asks with its own time, and the answer gives a length that counts from that time. So the lease
+ * ends on the node before it does for the head, however long either frame took. All times here are the
+ * caller's, since a lease must run out while its node is frozen. */
+#pragma once
+
+#include "lib/link/frame.h"
+#include "tree/core/timeouts.h"
+
+/* A zeroed one is not wanted, and has run out. */
+struct lease {
+    bool wanted;
+    msec_t until, ask_at;
+    msec_t
+        head_stopped_until; /* the head was seen stopped, so no lease that holds now need end before this */
+};
+
+/* Fills in a request and returns true if one is due. */
+bool lease_ask(struct lease *lease, const struct pace *pace, uint32_t node, struct frame *request);
+msec_t lease_deadline(const struct lease *lease);
+/* These two return whether `until` has moved. */
+bool lease_take(struct lease *lease, const struct pace *pace, const struct frame *answer);
+/* The head was seen to be stopped at `when`. It renews every lease that holds, once it wakes. */
+bool lease_head_stopped(struct lease *lease, const struct pace *pace, msec_t when);
+/* For a relay: fills in an answer to a request from below and returns true, if the head is stopped. */
+bool lease_answer_for_head(const struct lease *lease, const struct pace *pace, const struct frame *request,
+                           struct frame *answer);

@@ -1,0 +1,108 @@
+#include "tree/core/stream.h"
+
+#include "lib/wire/msg.h"
+
+enum {
+    PIECE_WEIGHT = 1024, /* so that many small pieces press as a few large ones do */
+    ACK_WEIGHT = 512 << 10,
+};
+
+struct piece *piece_cut(struct blob *message, size_t *offset, uint8_t flags, uint64_t seq)
+{
+    struct piece *piece = xmalloc(sizeof *piece);
+    size_t size = message->size - *offset;
+
+    if (size > FRAME_MAX_DATA) {
+        size = FRAME_MAX_DATA;
+        flags |= FRAME_MORE;
+    }
+    *piece = (struct piece){1, seq, flags, blob_ref(message), *offset, size};
+    *offset += size;
+    return piece;
+}
+
+void piece_unref(struct piece *piece)
+{
+    if (--piece->references)
+        return;
+    blob_unref(piece->message);
+    free(piece);
+}
+
+struct frame piece_frame(const struct piece *piece, enum frame_type type)
+{
+    return (struct frame){.type = type,
+                          .flags = piece->flags,
+                          .seq = piece->seq,
+                          .data = piece->message->data + piece->offset,
+                          .size = piece->size,
+                          .owner = piece->message};
+}
+
+void replay_clear(struct replay *replay)
+{
+    replay_ack(replay, UINT64_MAX);
+    VEC_CLEAR(&replay->pieces);
+}
+
+void replay_push(struct replay *replay, struct piece *piece)
+{
+    piece->references++;
+    replay->bytes += piece->size;
+    VEC_PUSH(&replay->pieces, piece);
+}
+
+void replay_ack(struct replay *replay, uint64_t seq)
+{
+    struct piece **pieces = replay->pieces.items;
+
+    while (replay->first < replay->pieces.count && pieces[replay->first]->seq <= seq) {
+        replay->bytes -= pieces[replay->first]->size;
+        piece_unref(pieces[replay->first++]);
+    }
+    size_t kept = replay->pieces.count - replay->first;
+    if (replay->first > 0 && replay->first >= kept) {
+        memmove(pieces, pieces + replay->first, kept * sizeof(struct piece *));
+        replay->pieces.count = kept;
+        replay->first = 0;
+    }
+}
+
+bool intake_add(struct intake *intake, const struct frame *frame, struct whole *message)
+{
+    bool more = frame->flags & FRAME_MORE;
+
+    intake->seq = frame->seq;
+    intake->owed += frame->flags & FRAME_PRESSING ? ACK_WEIGHT : frame->size + PIECE_WEIGHT;
+    if (!more && !intake->partial.size) {
+        *message = (struct whole){frame->data, frame->size, NULL};
+        return true;
+    }
+    if (intake->partial.size <= MSG_MAX_SIZE) /* beyond that it is no message, and is refused as such */
+        buf_add(&intake->partial, frame->data, frame->size);
+    if (more)
+        return false;
+    message->size = intake->partial.size;
+    message->memory = buf_take(&intake->partial);
+    message->data = (const uint8_t *)message->memory;
+    return true;
+}
+
+bool intake_is_pressing(const struct intake *intake)
+{
+    return intake->owed >= ACK_WEIGHT;
+}
+
+uint64_t intake_ack(struct intake *intake)
+{
+    intake->owed = 0;
+    return intake->seq;
+}
+
+struct blob *tree_msg_pack(const TreeMsg *msg)
+{
+    struct blob *blob = blob_new(tree_msg__get_packed_size(msg));
+
+    tree_msg__pack(msg, blob->data);
+    return blob;
+}

@@ -1,0 +1,234 @@
+#include "tree/launch/agent.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "lib/os/loop.h"
+#include "lib/wire/msg.h"
+#include "tree/launch/bootstrap.h"
+#include "tree/launch/diagnosis.h"
+#include "tree/launch/remote.h"
+
+enum {
+    FIRST_PAUSE = 50,
+    LONGEST_PAUSE = 1600,
+    CROWDED_TRIES = 9,
+};
+
+struct agent {
+    const struct site *site;
+    Boot *boot;
+    struct fork_entry entry;
+    struct child *child;
+    int socket; /* the child's standard input and output, until it becomes a link; else -1 */
+    bool booted, exited_well;
+    struct alarm *alarm; /* for the next try, or to tell `failure` */
+    struct error failure;
+    unsigned tries;
+    msec_t give_up_at;
+};
+
+static void end_try(struct agent *agent)
+{
+    child_free(agent->child);
+    agent->child = NULL;
+    if (agent->socket >= 0)
+        close(agent->socket);
+    agent->socket = -1;
+}
+
+/* The agent may be gone afterwards. */
+static void tell_end(struct agent *agent, bool died, struct error err)
+{
+    const struct site *site = agent->site;
+
+    site->ops->ended(site->ctx, &(struct agent_end){agent->boot->node, died, err.text, err.hint, false});
+}
+
+/* The first frame has no data, so it begins with a NUL. Text before it may tell why none will come. */
+static bool on_binary(void *ctx)
+{
+    struct agent *agent = ctx;
+
+    if (!agent->booted)
+        return false;
+    agent->site->ops->linked(agent->site->ctx, agent->socket);
+    agent->socket = -1;
+    return true;
+}
+
+/* The Boot waits for the greeting, so that no login script can read it. */
+static void brief(struct agent *agent)
+{
+    agent->booted = true;
+    child_forget_words(agent->child);
+    briefing_write(agent->socket, agent->boot); /* if that fails, the child's end will tell why */
+}
+
+static void tell_daemon_end(struct agent *agent, int status)
+{
+    char *words = child_last_words(agent->child, agent->exited_well ? 0 : 2);
+    struct error err = diagnose_daemon(agent->boot, status, agent->booted, words);
+
+    free(words);
+    tell_end(agent, true, err);
+}
+
+static bool on_line(void *ctx, const char *line)
+{
+    struct agent *agent = ctx;
+    struct error err = {0};
+    uint32_t node;
+    char *how = briefing_read_death(line, &node);
+
+    if (how) {
+        error_set(&err, "%s", how);
+        free(how);
+        tell_end(agent, true, err);
+        return true;
+    }
+    if (!agent->booted && strcmp(line, BRIEFING_GREETING) == 0) {
+        brief(agent);
+        return true;
+    }
+    if (!starts_with(line, BRIEFING_EXIT " "))
+        return diagnose_is_chatter(line);
+    int code = (int)strtol(line + strlen(BRIEFING_EXIT), NULL, 10);
+    agent->exited_well = code == 0 && agent->booted;
+    if (!agent->exited_well) /* else ssh is left to say goodbye */
+        tell_daemon_end(agent, diagnose_shell_status(code));
+    return true;
+}
+
+static bool plan_retry(struct agent *agent, int status, const char *words)
+{
+    msec_t pause = msec_min((msec_t)FIRST_PAUSE << msec_min(agent->tries, 10), LONGEST_PAUSE);
+    msec_t at = clock_now() + pause / 2 + (msec_t)(agent->boot->node * 2654435761U >> 8) % pause;
+    bool worthwhile = (diagnose_is_crowded(words) && agent->tries < CROWDED_TRIES) ||
+                      diagnose_may_appear(agent->boot->pool, words);
+
+    if (agent->booted || !WIFEXITED(status) || !worthwhile || at + LONGEST_PAUSE > agent->give_up_at)
+        return false;
+    end_try(agent);
+    alarm_set(agent->alarm, at);
+    return true;
+}
+
+static void on_end(void *ctx, int status)
+{
+    struct agent *agent = ctx;
+
+    if (agent->boot->here || agent->exited_well) {
+        tell_daemon_end(agent, agent->exited_well ? 0 : status);
+        return;
+    }
+    char *words = child_last_words(agent->child, 2);
+    struct error err = diagnose_agent(agent->boot, status, words);
+    bool retrying = plan_retry(agent, status, words);
+
+    free(words);
+    if (!retrying)
+        tell_end(agent, false, err);
+}
+
+static int run_forked(void *ctx)
+{
+    struct agent *agent = ctx;
+
+    return agent->entry.run(agent->entry.ctx, wire_copy(agent->boot), 3);
+}
+
+static struct child *spawn(struct agent *agent, int fd)
+{
+    static const struct child_ops ops = {on_line, on_end, on_binary};
+    struct child_spec spec = {.in = fd, .out = fd, .fate = agent->boot->here ? CHILD_NODE : CHILD_BOUND};
+    struct strv argv = {0};
+
+    if (agent->entry.run) {
+        spec.run = run_forked;
+        spec.in = STDIN_FILENO;
+    } else if (agent->boot->here) {
+        strv_add(&argv, agent->boot->program);
+        strv_add(&argv, "daemon");
+    } else {
+        remote_ssh_command(&argv, agent->boot);
+    }
+    spec.argv = argv.items;
+    struct child *child =
+        child_new(agent->site->loop, agent->site->reaper, &spec, &ops, agent, &agent->failure);
+    strv_clear(&argv);
+    return child;
+}
+
+static bool try_once(struct agent *agent)
+{
+    int ends[2];
+
+    agent->tries++;
+    if (!agent->boot->here && !remote_check_host(agent->boot->host, &agent->failure))
+        return false;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
+        error_set(&agent->failure, "cannot make a socket: %s", strerror(errno));
+        return error_hint(&agent->failure, "raise the limit on open files (ulimit -n)");
+    }
+    agent->child = spawn(agent, ends[1]);
+    close(ends[1]);
+    if (!agent->child) {
+        close(ends[0]);
+        return false;
+    }
+    if (agent->entry.run) {
+        agent->booted = true;
+        agent->site->ops->linked(agent->site->ctx, ends[0]);
+    } else {
+        agent->socket = ends[0];
+        child_listen(agent->child, ends[0]);
+    }
+    return true;
+}
+
+static void on_alarm(void *ctx)
+{
+    struct agent *agent = ctx;
+
+    if (agent->failure.text[0] || !try_once(agent))
+        tell_end(agent, false, agent->failure);
+}
+
+struct agent *agent_new(const struct site *site, const Boot *boot, const struct fork_entry *entry)
+{
+    struct agent *agent = xcalloc(1, sizeof *agent);
+
+    agent->site = site;
+    agent->socket = -1;
+    agent->boot = wire_copy(boot);
+    if (entry)
+        agent->entry = *entry;
+    agent->alarm = alarm_new(site->loop, on_alarm, agent);
+    agent->give_up_at = clock_now() + (msec_t)boot->patience_ms;
+    if (!try_once(agent))
+        alarm_set(agent->alarm, 0);
+    return agent;
+}
+
+void agent_free(struct agent *agent)
+{
+    if (!agent)
+        return;
+    end_try(agent);
+    alarm_free(agent->alarm);
+    wire_free(agent->boot);
+    free(agent);
+}
+
+bool agent_has_booted(const struct agent *agent)
+{
+    return agent->booted;
+}
+
+const struct child *agent_child(const struct agent *agent)
+{
+    return agent->child;
+}

@@ -1,0 +1,273 @@
+#include "tree/launch/batch_launch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "lib/base/map.h"
+#include "lib/os/loop.h"
+#include "lib/wire/msg.h"
+#include "tree/launch/bootstrap.h"
+#include "tree/launch/diagnosis.h"
+#include "tree/launch/remote.h"
+#include "tree/launch/slurm.h"
+
+enum {
+    LONGEST_SHOWN_COMMAND = 440
+};
+
+struct step {
+    const struct site *site;
+    Boot *boot;
+    char *options;
+    struct map seats; /* by node: those of the Boot that are still waited for */
+    struct alarm *alarm;
+    bool begun, telling;
+    bool aborted; /* by srun, for the fault of some hosts; it runs again for the others */
+    struct child *child;
+    char *command; /* as the user is shown it */
+    char *file;    /* holds the Boot */
+};
+
+static void step_free(struct step *step)
+{
+    child_free(step->child);
+    alarm_free(step->alarm);
+    if (step->file)
+        unlink(step->file);
+    map_clear(&step->seats, NULL);
+    wire_free(step->boot);
+    free(step->options);
+    free(step->command);
+    free(step->file);
+    free(step);
+}
+
+void step_leave(struct step *step, uint32_t node)
+{
+    map_remove(&step->seats, node);
+    if (!step->seats.count && !step->telling)
+        step_free(step);
+}
+
+/* For one node, or for all with ID_NONE. The step may be gone afterwards. */
+static void tell_end(struct step *step, uint32_t node, bool presumed, const struct error *err)
+{
+    step->telling = true;
+    while (node == ID_NONE ? step->seats.count > 0 : map_get(&step->seats, node) != NULL) {
+        uint32_t ended = node == ID_NONE ? step->seats.first->id : node;
+
+        map_remove(&step->seats, ended);
+        step->site->ops->ended(step->site->ctx,
+                               &(struct agent_end){ended, true, err->text, err->hint, presumed});
+    }
+    step->telling = false;
+    step_leave(step, ID_NONE);
+}
+
+static uint32_t node_named(const struct step *step, const char *host)
+{
+    for (size_t i = 0; i < step->boot->n_seats; i++)
+        if (strcmp(step->boot->seats[i]->host, host) == 0)
+            return step->boot->seats[i]->node;
+    return ID_NONE;
+}
+
+/* The tasks share their standard error, but those that fail together mostly do so for one reason. */
+static struct error explain_exit(const struct step *step, int code)
+{
+    char *words = child_last_words(step->child, 1);
+    struct error err =
+        diagnose_daemon(step->boot, diagnose_shell_status(code), code != STATUS_NOT_FOUND, words);
+
+    free(words);
+    return err;
+}
+
+static void show_command(const struct step *step, struct error *err)
+{
+    error_hint(err, "the command was: %.*s%s", LONGEST_SHOWN_COMMAND, step->command,
+               strlen(step->command) > LONGEST_SHOWN_COMMAND ? "..." : "");
+}
+
+static bool on_line(void *ctx, const char *line)
+{
+    struct step *step = ctx;
+    uint32_t node = ID_NONE;
+    char *how = briefing_read_death(line, &node), *host = NULL;
+    struct error err;
+    int code = -1;
+
+    if (how) {
+        error_set(&err, "%s", how);
+    } else if ((host = slurm_read_refusal(line, &err))) {
+        show_command(step, &err);
+        node = node_named(step, host);
+        step->aborted = step->aborted || map_get(&step->seats, node);
+    } else if (!step->aborted && (host = slurm_read_loss(line, &code, &err))) {
+        node = node_named(step, host);
+    }
+    if (code >= 0)
+        err = explain_exit(step, code);
+    free(how);
+    free(host);
+    if (node != ID_NONE)
+        tell_end(step, node, slurm_is_node_failure(line), &err);
+    return node != ID_NONE || diagnose_is_chatter(line);
+}
+
+static void run_again(struct step *step)
+{
+    Boot *boot = step->boot;
+    size_t kept = 0;
+
+    for (size_t i = 0; i < boot->n_seats; i++) {
+        if (map_get(&step->seats, boot->seats[i]->node))
+            boot->seats[kept++] = boot->seats[i];
+        else
+            wire_free(boot->seats[i]);
+    }
+    boot->n_seats = kept;
+    boot->node = boot->seats[0]->node;
+    wire_set(&boot->host->name, boot->seats[0]->host);
+    child_free(step->child);
+    step->child = NULL;
+    step->aborted = false;
+    alarm_set(step->alarm, 0);
+}
+
+static void on_end(void *ctx, int status)
+{
+    struct step *step = ctx;
+
+    if (step->aborted) {
+        run_again(step);
+        return;
+    }
+    char *words = child_last_words(step->child, 3), *end = child_describe_end(status);
+    struct error err;
+
+    error_set(&err, "%s %s%s%s", remote_agent_name(step->site->method, step->boot->pool), end,
+              words[0] ? ": " : "", words);
+    if (WIFEXITED(status) && WEXITSTATUS(status) != 0)
+        show_command(step, &err);
+    free(words);
+    free(end);
+    tell_end(step, ID_NONE, true, &err);
+}
+
+/* pbs_tmrsh passes no standard input on, so there the Boot waits in a private file in the home folder. */
+static int store_boot(struct step *step, struct error *err)
+{
+    const char *home = getenv("HOME");
+    int fd;
+
+    if (step->site->method == METHOD_PBS) {
+        step->file = xasprintf("%s/.tutti-boot-XXXXXX", home ? home : "");
+        fd = mkostemp(step->file, O_CLOEXEC);
+    } else {
+        fd = memfd_create("boot", MFD_CLOEXEC);
+    }
+    if (fd >= 0 && briefing_write(fd, step->boot) && lseek(fd, 0, SEEK_SET) == 0)
+        return fd;
+    error_set(err, "cannot store the daemon's orders in %s: %s", step->file ? home : "memory",
+              strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
+/* These commands differ in whether a shell reads their arguments, so the words are kept plain. */
+static void rsh_command(struct strv *argv, const struct step *step)
+{
+    enum method method = step->site->method;
+    char *program = (char *)remote_program(step->boot);
+
+    remote_add_agent(argv, method, step->boot->pool);
+    if (method == METHOD_GRID_ENGINE)
+        strv_add(argv, "-inherit");
+    strv_add(argv, step->boot->host->name);
+    if (method == METHOD_PBS) {
+        strv_add(argv, "/usr/bin/env");
+        strv_addf(argv, BRIEFING_FILE "=%s", step->file);
+        strv_add(argv, program);
+    } else {
+        strv_take(argv, remote_quote(&program, 1));
+    }
+    strv_add(argv, "daemon");
+}
+
+static bool run(struct step *step, struct error *err)
+{
+    static const struct child_ops ops = {.line = on_line, .ended = on_end};
+    struct strv argv = {0}, env = {0};
+
+    if (!step->boot->doors[0]->n_addresses)
+        return error_set(err, "daemons that %s starts must connect to the launcher, and cannot",
+                         remote_agent_name(step->site->method, step->boot->pool));
+    int input = remote_check_host(step->boot->host, err) ? store_boot(step, err) : -1;
+    if (input < 0)
+        return false;
+    if (step->site->method == METHOD_SLURM)
+        slurm_command(&argv, &env, step->boot, step->options);
+    else
+        rsh_command(&argv, step);
+    struct child_spec spec = {.argv = argv.items,
+                              .env = env.items,
+                              .in = step->file ? CHILD_NULL : input,
+                              .out = CHILD_NULL,
+                              .fate = CHILD_KILLED};
+    free(step->command);
+    step->command = remote_quote(argv.items, argv.count);
+    step->child = child_new(step->site->loop, step->site->reaper, &spec, &ops, step, err);
+    close(input);
+    strv_clear(&argv);
+    strv_clear(&env);
+    return step->child != NULL;
+}
+
+static void begin(void *ctx)
+{
+    struct step *step = ctx;
+    struct error err;
+
+    step->begun = true;
+    if (!run(step, &err))
+        tell_end(step, ID_NONE, true, &err);
+}
+
+static void add_seat(struct step *step, const Boot *boot)
+{
+    Seat *seat = wire_copy(&(Seat){WIRE(seat), .host = boot->host->name, .node = boot->node});
+
+    WIRE_APPEND(step->boot, seats, seat);
+    map_put(&step->seats, boot->node, seat);
+}
+
+struct step *step_new(const struct site *site, const Boot *boot, const char *options)
+{
+    struct step *step = xmalloc(sizeof *step);
+
+    *step = (struct step){.site = site, .boot = wire_copy(boot), .alarm = alarm_new(site->loop, begin, step)};
+    step->options = xstrdup(options);
+    step->boot->dials = true;
+    add_seat(step, boot);
+    alarm_set(step->alarm, 0);
+    return step;
+}
+
+bool step_join(struct step *step, const Boot *boot, const char *options)
+{
+    if (step->site->method != METHOD_SLURM || step->begun ||
+        step->boot->host->het_group != boot->host->het_group || strcmp(step->options, options) != 0)
+        return false;
+    add_seat(step, boot);
+    return true;
+}
+
+const struct child *step_child(const struct step *step)
+{
+    return step->child;
+}

@@ -1,0 +1,177 @@
+#include "tree/launch/slurm_gres.h"
+
+#include <unistd.h>
+
+#include "lib/base/buf.h"
+#include "lib/base/map.h"
+#include "lib/placement/ranges.h"
+#include "tree/launch/child.h"
+#include "tree/launch/slurm.h"
+
+#define COUNTED "(CNT:"
+
+struct grant {
+    void (*answered)(void *ctx);
+    void *ctx;
+    struct child *query;
+    struct map shares;  /* lists of nodes, by what each of them holds */
+    struct map options; /* by host, each one of `texts` */
+    struct strv texts;
+    bool ours;   /* the record being read is this job's, and not that of another task of its array */
+    bool needed; /* GPUs were asked for other than by the node */
+};
+
+/* The value of KEY in a line of "KEY=VALUE" words, or "". The caller frees it. */
+static char *field(const char *line, const char *key)
+{
+    struct strv words = {0};
+
+    strv_split(&words, line, " ");
+    const char *found = env_get(words.items, words.count, key);
+    char *value = xstrdup(found ? found : "");
+    strv_clear(&words);
+    return value;
+}
+
+static bool names_job(const char *line, const char *key)
+{
+    char *id = field(line, key);
+    bool same = strcmp(id, slurm_job_id()) == 0;
+
+    free(id);
+    return same;
+}
+
+/* "gpu:a100:2(IDX:0,3),disk(CNT:8)" gives "gpu:a100:2,disk:8". */
+static char *as_request(const char *held)
+{
+    struct buf text = {0};
+
+    while (*held) {
+        size_t plain = strcspn(held, "(");
+
+        buf_add(&text, held, plain);
+        held += plain;
+        if (starts_with(held, COUNTED))
+            buf_printf(&text, ":%llu", strtoull(held + strlen(COUNTED), NULL, 10));
+        held += strcspn(held, ")");
+        held += *held != '\0';
+    }
+    return buf_take(&text);
+}
+
+static void read_hosts(struct grant *grant, const char *line)
+{
+    char *list = field(line, "Nodes"), *held = field(line, "GRES"), *request = as_request(held);
+    char *earlier = map_get_name(&grant->shares, request);
+
+    if (*request)
+        free(map_put_name(&grant->shares, request,
+                          earlier ? xasprintf("%s,%s", earlier, list) : xstrdup(list)));
+    free(list);
+    free(held);
+    free(request);
+}
+
+/* Slurm 22.05 refuses a share that other nodes of the job lack, unless they are excluded. */
+static void settle_share(struct grant *grant, const struct map_entry *share)
+{
+    const char *lead = " --exclude=";
+    struct strv items = {0}, hosts = {0};
+    struct buf text = {0};
+    struct error ignored;
+
+    buf_printf(&text, "--gres=%s", share->name);
+    MAP_EACH (other, &grant->shares)
+        if (other != share) {
+            buf_printf(&text, "%s%s", lead, (char *)other->value);
+            lead = ",";
+        }
+    char *options = buf_take(&text);
+    strv_take(&grant->texts, options);
+    ranges_split(share->value, &items);
+    for (size_t i = 0; i < items.count; i++)
+        ranges_expand(items.items[i], &hosts, &ignored);
+    for (size_t i = 0; i < hosts.count; i++)
+        map_put_name(&grant->options, hosts.items[i], options);
+    strv_clear(&items);
+    strv_clear(&hosts);
+}
+
+static bool on_line(void *ctx, const char *line)
+{
+    struct grant *grant = ctx;
+
+    line += strspn(line, " ");
+    if (starts_with(line, "JobId="))
+        grant->ours = names_job(line, "JobId") || names_job(line, "HetJobId");
+    else if (grant->ours && starts_with(line, "Nodes="))
+        read_hosts(grant, line);
+    else if (grant->ours && starts_with(line, "TresPer") && !starts_with(line, "TresPerNode"))
+        grant->needed = grant->needed || strstr(line, "gpu");
+    return true;
+}
+
+static void on_end(void *ctx, int status)
+{
+    struct grant *grant = ctx;
+
+    child_free(grant->query);
+    grant->query = NULL;
+    MAP_EACH (share, &grant->shares)
+        if (grant->needed)
+            settle_share(grant, share);
+    grant->answered(grant->ctx);
+}
+
+static bool is_worth_asking(const PoolSpec *pool)
+{
+    bool has_gpus = false;
+
+    for (size_t i = 0; i < pool->n_agent_args; i++)
+        if (strstr(pool->agent_args[i], "gpu") || strstr(pool->agent_args[i], "--gres="))
+            return false;
+    for (char **entry = environ; *entry; entry++)
+        has_gpus = has_gpus || starts_with(*entry, "SLURM_GPUS");
+    return has_gpus && slurm_job_id();
+}
+
+struct grant *grant_new(const struct site *site, const PoolSpec *pool, void (*answered)(void *ctx), void *ctx)
+{
+    static const struct child_ops ops = {.line = on_line, .ended = on_end};
+    struct grant *grant = xmalloc(sizeof *grant);
+    struct child_spec spec = {.argv =
+                                  (char *[]){"scontrol", "--details", "show", "job", slurm_job_id(), NULL},
+                              .in = CHILD_NULL,
+                              .out = CHILD_LINES,
+                              .fate = CHILD_BOUND};
+    struct error ignored;
+
+    *grant = (struct grant){.answered = answered, .ctx = ctx};
+    if (site->method == METHOD_SLURM && is_worth_asking(pool))
+        grant->query = child_new(site->loop, site->reaper, &spec, &ops, grant, &ignored);
+    return grant;
+}
+
+void grant_free(struct grant *grant)
+{
+    if (!grant)
+        return;
+    child_free(grant->query);
+    map_clear(&grant->shares, free);
+    map_clear(&grant->options, NULL);
+    strv_clear(&grant->texts);
+    free(grant);
+}
+
+bool grant_is_pending(const struct grant *grant)
+{
+    return grant->query != NULL;
+}
+
+const char *grant_options(const struct grant *grant, const char *host)
+{
+    const char *options = map_get_name(&grant->options, host);
+
+    return options ? options : "";
+}

@@ -1,0 +1,120 @@
+#include "tree/launch/starter.h"
+
+#include "lib/base/idset.h"
+#include "lib/base/map.h"
+#include "lib/wire/msg.h"
+#include "tree/launch/batch_launch.h"
+#include "tree/launch/slurm_gres.h"
+
+struct starter {
+    struct site outer, site;  /* the second is what agents and steps see */
+    struct map agents, steps; /* by node */
+    struct idset founders;    /* the first node of each Slurm step */
+    struct grant *grant;
+    struct map waiting; /* Boots by node, while the grant is pending */
+};
+
+void starter_cancel(struct starter *starter, uint32_t node)
+{
+    struct step *step = map_remove(&starter->steps, node);
+
+    wire_free(map_remove(&starter->waiting, node));
+    agent_free(map_remove(&starter->agents, node));
+    if (step)
+        step_leave(step, node);
+}
+
+static void on_linked(void *ctx, int fd)
+{
+    struct starter *starter = ctx;
+
+    starter->outer.ops->linked(starter->outer.ctx, fd);
+}
+
+static void on_ended(void *ctx, const struct agent_end *end)
+{
+    struct starter *starter = ctx;
+
+    starter_cancel(starter, end->node);
+    starter->outer.ops->ended(starter->outer.ctx, end);
+}
+
+struct starter *starter_new(const struct site *site)
+{
+    static const struct site_ops ops = {on_linked, on_ended};
+    struct starter *starter = xcalloc(1, sizeof *starter);
+
+    starter->outer = starter->site = *site;
+    starter->site.ops = &ops;
+    starter->site.ctx = starter;
+    return starter;
+}
+
+void starter_free(struct starter *starter)
+{
+    if (!starter)
+        return;
+    MAP_EACH (entry, &starter->agents)
+        agent_free(entry->value);
+    MAP_EACH (entry, &starter->steps)
+        step_leave(entry->value, entry->id);
+    grant_free(starter->grant);
+    idset_clear(&starter->founders);
+    map_clear(&starter->waiting, wire_free);
+    map_clear(&starter->agents, NULL);
+    map_clear(&starter->steps, NULL);
+    free(starter);
+}
+
+static struct step *step_for(struct starter *starter, const Boot *boot)
+{
+    const char *options = grant_options(starter->grant, boot->host->name);
+
+    IDSET_EACH (node, &starter->founders) {
+        struct step *step = map_get(&starter->steps, node);
+
+        if (step && step_join(step, boot, options))
+            return step;
+    }
+    if (starter->site.method == METHOD_SLURM)
+        idset_add(&starter->founders, boot->node);
+    return step_new(&starter->site, boot, options);
+}
+
+static void start_waiting(void *ctx)
+{
+    struct starter *starter = ctx;
+
+    MAP_EACH (entry, &starter->waiting)
+        map_put(&starter->steps, entry->id, step_for(starter, entry->value));
+    map_clear(&starter->waiting, wire_free);
+}
+
+void starter_start(struct starter *starter, const Boot *boot, const struct fork_entry *entry)
+{
+    if (boot->here || starter->site.method == METHOD_SSH) {
+        map_put(&starter->agents, boot->node, agent_new(&starter->site, boot, entry));
+        return;
+    }
+    if (!starter->grant)
+        starter->grant = grant_new(&starter->site, boot->pool, start_waiting, starter);
+    map_put(&starter->waiting, boot->node, wire_copy(boot));
+    if (!grant_is_pending(starter->grant))
+        start_waiting(starter);
+}
+
+bool starter_has_booted(const struct starter *starter, uint32_t node)
+{
+    const struct agent *agent = map_get(&starter->agents, node);
+
+    return agent && agent_has_booted(agent);
+}
+
+char *starter_last_words(const struct starter *starter, uint32_t node)
+{
+    const struct agent *agent = map_get(&starter->agents, node);
+    const struct step *step = map_get(&starter->steps, node);
+    const struct child *child = agent ? agent_child(agent) : step ? step_child(step) : NULL;
+
+    return child ? child_last_words(child, 2) : xstrdup("");
+}

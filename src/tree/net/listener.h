@@ -1,0 +1,18 @@
+/* Takes TLS connections from the nodes below. Whoever lacks the key is sent nothing but TLS's refusal, and
+ * cannot hold more than a fixed number of connections, for more than a few seconds. */
+#pragma once
+
+#include "lib/link/link.h"
+#include "tree.pb-c.h"
+
+struct door;
+
+/* Takes the channel. */
+typedef void door_fn(void *ctx, struct channel channel);
+
+/* Listens on every address, on a port in the pool's range. If it cannot, it says why in `err`, and its
+ * description has no address. */
+struct door *door_new(struct event_base *loop, struct tls_context *tls, uint32_t node, const PoolSpec *pool,
+                      door_fn *entered, void *ctx, struct error *err);
+void door_free(struct door *door);
+Door *door_description(struct door *door);

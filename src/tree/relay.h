@@ -1,0 +1,40 @@
+/* What the head and a node both do for the tree's state machines: keep links, a door and agents. */
+#pragma once
+
+#include "lib/base/map.h"
+#include "lib/link/link.h"
+#include "tree/launch/agent.h"
+
+/* Called from the event loop. Each gets the relay's address. */
+struct relay_ops {
+    void (*frame)(void *ctx, struct link *link, const struct frame *frame);
+    void (*link_ended)(void *ctx, struct link *link, const char *why);
+    void (*agent_ended)(void *ctx, const struct agent_end *end);
+};
+
+/* The first member of its owner, so that one pointer serves as the context of both. */
+struct relay {
+    struct site site;
+    const struct relay_ops *ops;
+    const Boot *launch; /* gives what all nodes have in common, and the number of this one */
+    struct tls_context *tls;
+    struct starter *starter;
+    struct door *door;
+    struct error door_trouble;
+    struct map links;
+};
+
+void relay_init(struct relay *relay, struct event_base *loop, struct reaper *reaper, enum method method,
+                const Boot *launch, const struct relay_ops *ops);
+void relay_clear(struct relay *relay);
+/* Takes the channel. */
+struct link *relay_adopt(struct relay *relay, struct channel channel);
+/* `entry` is as for agent_new(). */
+void relay_launch(struct relay *relay, const Boot *boot, const struct fork_entry *entry);
+
+/* For a tree_ops. */
+void relay_send(void *ctx, void *link, const struct frame *frame);
+void relay_drop(void *ctx, void *link);
+Door *relay_door(void *ctx);
+bool relay_booted(void *ctx, uint32_t node);
+void relay_cancel(void *ctx, uint32_t node);

@@ -1,0 +1,148 @@
+/* Whose output goes next while a line is unfinished. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "client/line_mux.h"
+#include "lib/base/buf.h"
+
+enum {
+    TUTTI,
+    A,
+    B,
+    C
+};
+
+#define WHOLE OUTPUT__ENDING__WHOLE
+#define PAUSED OUTPUT__ENDING__PAUSED
+#define OVERLONG OUTPUT__ENDING__OVERLONG
+
+static void add(struct floor *floor, msec_t now, uint64_t speaker, Output__Ending ending, const char *text)
+{
+    struct piece piece = {.speaker = speaker,
+                          .stream = 1,
+                          .ending = ending,
+                          .data = blob_of(text, strlen(text)),
+                          .host_timeout = 30000};
+
+    floor_add(floor, xmemdup(&piece, sizeof piece), now);
+}
+
+static void expect_written(struct floor *floor, msec_t now, const char *expected)
+{
+    struct buf text = {0};
+
+    for (struct piece *piece; (piece = floor_next(floor, now)); free(piece)) {
+        buf_add(&text, piece->data->data, piece->data->size);
+        blob_unref(piece->data);
+    }
+    assert_string_equal(buf_text(&text), expected);
+    buf_clear(&text);
+}
+
+static void a_line_is_finished_before_others_speak(void **state)
+{
+    struct floor floor;
+
+    floor_init(&floor);
+    add(&floor, 0, A, PAUSED, "a");
+    add(&floor, 0, B, PAUSED, "b");
+    add(&floor, 0, C, WHOLE, "c\n");
+    expect_written(&floor, 0, "a");
+    add(&floor, 1000, B, WHOLE, "B\n");
+    expect_written(&floor, 1000, "");
+    add(&floor, 1000, A, WHOLE, "A\n");
+    expect_written(&floor, 1000, "A\nbB\nc\n");
+}
+
+static void waits_for_many_prompts_do_not_add_up(void **state)
+{
+    struct floor floor;
+
+    floor_init(&floor);
+    for (uint64_t speaker = A; speaker <= C; speaker++)
+        add(&floor, 0, speaker, PAUSED, "?");
+    expect_written(&floor, 0, "?");
+    expect_written(&floor, floor_deadline(&floor), "??");
+}
+
+static void a_line_that_keeps_growing_does_not_silence_the_others(void **state)
+{
+    struct floor floor;
+
+    floor_init(&floor);
+    add(&floor, 0, A, PAUSED, ".");
+    add(&floor, 0, B, WHOLE, "b\n");
+    expect_written(&floor, 0, ".");
+    msec_t deadline = floor_deadline(&floor);
+    add(&floor, deadline - 1, A, PAUSED, ".");
+    expect_written(&floor, deadline - 1, ".");
+    expect_written(&floor, deadline, "b\n");
+}
+
+static void a_long_line_keeps_the_floor_while_it_flows_or_the_reader_is_slow(void **state)
+{
+    struct floor floor;
+
+    floor_init(&floor);
+    add(&floor, 0, A, OVERLONG, "a");
+    add(&floor, 0, B, WHOLE, "b\n");
+    add(&floor, 0, TUTTI, WHOLE, "news\n");
+    expect_written(&floor, 0, "a");
+    add(&floor, 4000, A, PAUSED, "a");
+    expect_written(&floor, 4000, "a");
+    expect_written(&floor, 8000, "");
+    floor_excuse(&floor, 60000);
+    expect_written(&floor, 60000, "");
+    add(&floor, 60001, A, WHOLE, "\n");
+    expect_written(&floor, 60001, "\nb\nnews\n");
+}
+
+static void a_long_line_keeps_the_floor_through_an_outage_but_not_through_a_pause(void **state)
+{
+    struct floor floor;
+
+    floor_init(&floor);
+    add(&floor, 0, A, OVERLONG, "a");
+    add(&floor, 0, B, WHOLE, "b\n");
+    expect_written(&floor, 0, "a");
+    expect_written(&floor, 30000, "");
+    assert_in_range(floor_deadline(&floor), 30001, 40000);
+    add(&floor, 30000, A, OVERLONG, "a");
+    add(&floor, 30000, A, PAUSED, "");
+    expect_written(&floor, 30000, "a");
+    expect_written(&floor, 35000, "b\n");
+}
+
+static void neither_a_message_nor_the_end_waits_for_a_prompt(void **state)
+{
+    struct floor floor;
+
+    floor_init(&floor);
+    add(&floor, 0, A, PAUSED, "a?");
+    add(&floor, 0, TUTTI, WHOLE, "news\n");
+    expect_written(&floor, 0, "a?news\n");
+    add(&floor, 0, A, OVERLONG, "a");
+    add(&floor, 0, B, OVERLONG, "b");
+    add(&floor, 0, C, WHOLE, "c\n");
+    expect_written(&floor, 0, "a");
+    floor_hush(&floor, A, B);
+    expect_written(&floor, 0, "bc\n");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_line_is_finished_before_others_speak),
+        cmocka_unit_test(waits_for_many_prompts_do_not_add_up),
+        cmocka_unit_test(a_line_that_keeps_growing_does_not_silence_the_others),
+        cmocka_unit_test(a_long_line_keeps_the_floor_while_it_flows_or_the_reader_is_slow),
+        cmocka_unit_test(a_long_line_keeps_the_floor_through_an_outage_but_not_through_a_pause),
+        cmocka_unit_test(neither_a_message_nor_the_end_waits_for_a_prompt),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
