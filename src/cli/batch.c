@@ -20,7 +20,7 @@ struct batch {
     struct runner *runner;
     struct batch_file file;
     struct batch_log *log;
-    struct alarm *redraw;
+    struct timer *redraw;
     msec_t began;
     size_t next, open; /* the next line, and how many are in the pool */
     size_t slots;      /* of the pool; 0 once it can run no more jobs */
@@ -119,7 +119,7 @@ static void submit(struct batch *batch, const struct batch_line *line)
 static void submit_more(struct batch *batch)
 {
     while (batch->next < batch->file.lines.count && batch->slots && batch->open < batch->slots + LOOKAHEAD &&
-           !runner_interrupt(batch->runner) && !session_ended(runner_session(batch->runner))) {
+           !runner_interrupt(batch->runner) && !head_link_ended(runner_head_link(batch->runner))) {
         const struct batch_line *line = &batch->file.lines.items[batch->next++];
 
         if (!line->skipped)
@@ -147,7 +147,7 @@ static void draw_progress(void *ctx)
                 .text);
     runner_status(batch->runner, bar.data);
     buf_clear(&bar);
-    alarm_set(batch->redraw, clock_now() + REDRAW_EVERY);
+    timer_set(batch->redraw, clock_now() + REDRAW_EVERY);
 }
 
 static int conclude(struct batch *batch)
@@ -162,7 +162,7 @@ static int conclude(struct batch *batch)
                    plural(batch->total), plural(failed), lines);
     if (undone && !batch->trouble && interrupt)
         runner_say(batch->runner, "interrupted by %s", words_signal(interrupt).text);
-    else if (undone && !batch->trouble && !session_ended(runner_session(batch->runner)))
+    else if (undone && !batch->trouble && !head_link_ended(runner_head_link(batch->runner)))
         runner_say(batch->runner, "the pool is stopping, or has no host left");
     if (undone && batch->trouble != STATUS_SIGNAL + SIGPIPE)
         runner_say(batch->runner, "%zu job%s did not run to the end%s", undone, plural(undone),
@@ -177,11 +177,11 @@ static int conclude(struct batch *batch)
 
 static int run_lines(struct batch *batch)
 {
-    struct session *session = runner_session(batch->runner);
+    struct head_link *head_link = runner_head_link(batch->runner);
     Answer *answer = batch->command->pool
-                         ? survey_ask(batch->runner, NULL)
-                         : session_ask(session, &(Ask){WIRE(ask), .what = ASK__WHAT__STATUS}, MSEC_NEVER);
-    int status = survey_status(batch->runner, answer);
+                         ? query_hosts_ask(batch->runner, NULL)
+                         : head_link_ask(head_link, &(Ask){WIRE(ask), .what = ASK__WHAT__STATUS}, MSEC_NEVER);
+    int status = query_hosts_status(batch->runner, answer);
 
     for (size_t i = 0; answer && i < answer->n_hosts; i++)
         batch->slots += answer->hosts[i]->slots ? answer->hosts[i]->slots : 1;
@@ -189,11 +189,11 @@ static int run_lines(struct batch *batch)
     if (status)
         return status;
     batch->began = clock_now();
-    batch->redraw = alarm_new(runner_loop(batch->runner), draw_progress, batch);
-    alarm_set(batch->redraw, batch->began + REDRAW_EVERY);
+    batch->redraw = timer_new(runner_loop(batch->runner), draw_progress, batch);
+    timer_set(batch->redraw, batch->began + REDRAW_EVERY);
     submit_more(batch);
     runner_wait(batch->runner);
-    alarm_free(batch->redraw);
+    timer_free(batch->redraw);
     return conclude(batch);
 }
 
@@ -220,7 +220,7 @@ static int run(struct batch *batch, struct command *command)
         return 0;
     if (command->pool && batch->file.libpmix && !*command->pool->libpmix)
         wire_set(&command->pool->libpmix, batch->file.libpmix);
-    batch->runner = survey_begin(command, &err);
+    batch->runner = query_hosts_begin(command, &err);
     if (!batch->runner)
         return say_error(&err, STATUS_USAGE);
     int status = run_lines(batch);

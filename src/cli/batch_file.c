@@ -24,12 +24,12 @@ static void note_libpmix(struct reader *reader, const JobSpec *spec, const App *
     if (!reader->batch->pool || map_put_name(&reader->programs, app->argv[0], reader))
         return;
     char *path = app_find_program(spec, app);
-    struct linkage linkage = path ? linkage_find(path, spec->env, spec->n_env) : (struct linkage){0};
-    if (linkage.libpmix && libpmix_is_newer(linkage.libpmix, file->libpmix ? file->libpmix : "")) {
+    struct elf_deps elf_deps = path ? elf_deps_find(path, spec->env, spec->n_env) : (struct elf_deps){0};
+    if (elf_deps.libpmix && libpmix_is_newer(elf_deps.libpmix, file->libpmix ? file->libpmix : "")) {
         free(file->libpmix);
-        file->libpmix = xstrdup(linkage.libpmix);
+        file->libpmix = xstrdup(elf_deps.libpmix);
     }
-    linkage_clear(&linkage);
+    elf_deps_clear(&elf_deps);
     free(path);
 }
 

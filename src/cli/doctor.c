@@ -63,12 +63,12 @@ static bool say_problems(const Answer *answer)
 int verb_doctor(struct command *command)
 {
     struct error err = {0};
-    struct runner *runner = survey_begin(command, &err);
+    struct runner *runner = query_hosts_begin(command, &err);
 
     if (!runner)
         return say_error(&err, STATUS_USAGE);
-    Answer *answer = survey_ask(runner, command->job);
-    int status = answer ? (int)answer->status : survey_status(runner, NULL);
+    Answer *answer = query_hosts_ask(runner, command->job);
+    int status = answer ? (int)answer->status : query_hosts_status(runner, NULL);
     runner_free(runner, status);
     if (answer) {
         print_table(answer);

@@ -7,27 +7,27 @@
 #include "lib/os/loop.h"
 
 enum {
-    STACKS_PATIENCE = 25000
+    STACKS_TIMEOUT_MS = 25000
 };
 
-bool visit_begin(struct visit *visit, struct error *err)
+bool job_finder_begin(struct job_finder *finder, struct error *err)
 {
-    visit->dir = state_dir_open(err);
-    visit->loop = visit->dir ? loop_new() : NULL;
-    return visit->dir != NULL;
+    finder->dir = state_dir_open(err);
+    finder->loop = finder->dir ? loop_new() : NULL;
+    return finder->dir != NULL;
 }
 
-void visit_end(struct visit *visit)
+void job_finder_end(struct job_finder *finder)
 {
-    state_dir_free(visit->dir);
-    event_base_free(visit->loop);
+    state_dir_free(finder->dir);
+    event_base_free(finder->loop);
 }
 
-struct session *visit_launch(const struct visit *visit, const char *id)
+struct head_link *job_finder_launch(const struct job_finder *finder, const char *id)
 {
-    int fd = state_dir_connect_launch(visit->dir, id);
+    int fd = state_dir_connect_launch(finder->dir, id);
 
-    return fd < 0 ? NULL : session_join(visit->loop, fd);
+    return fd < 0 ? NULL : head_link_join(finder->loop, fd);
 }
 
 /* Whether the records leave it open that the launch has `job`. A pool has jobs that leave no record. */
@@ -50,33 +50,35 @@ static int by_submission(const void *left, const void *right)
     return later ? (later < 0 ? -1 : 1) : strverscmp(a->id, b->id);
 }
 
-static void ask_launch(const struct visit *visit, const char *id, const Ask *ask, struct visit_jobs *found)
+static void ask_launch(const struct job_finder *finder, const char *id, const Ask *ask,
+                       struct found_jobs *found)
 {
-    struct session *session = visit_launch(visit, id);
-    Answer *answer =
-        session ? session_ask(session, ask, clock_now() + (ask->stacks ? STACKS_PATIENCE : VISIT_PATIENCE))
-                : NULL;
+    struct head_link *head_link = job_finder_launch(finder, id);
+    Answer *answer = head_link
+                         ? head_link_ask(head_link, ask,
+                                         clock_now() + (ask->stacks ? STACKS_TIMEOUT_MS : ANSWER_TIMEOUT_MS))
+                         : NULL;
 
     for (size_t i = 0; answer && i < answer->n_jobs; i++)
         VEC_PUSH(&found->jobs, wire_copy(answer->jobs[i]));
-    if (session && !answer && !session_ended(session)) {
+    if (head_link && !answer && !head_link_ended(head_link)) {
         say("the launcher of %s does not answer: it is stopped, or its host is cut off", id);
         found->unanswered++;
     }
     wire_free(answer);
-    session_free(session);
+    head_link_free(head_link);
 }
 
-struct visit_jobs visit_jobs(const struct visit *visit, const Ask *ask)
+struct found_jobs find_jobs(const struct job_finder *finder, const Ask *ask)
 {
-    json_t *records = ask->job ? records_read(visit->dir) : NULL;
-    struct visit_jobs found = {0};
+    json_t *records = ask->job ? records_read(finder->dir) : NULL;
+    struct found_jobs found = {0};
     struct strv ids = {0};
 
-    state_dir_launches(visit->dir, &ids);
+    state_dir_launches(finder->dir, &ids);
     for (size_t i = 0; i < ids.count; i++)
         if (may_have(records, ids.items[i], ask->job))
-            ask_launch(visit, ids.items[i], ask, &found);
+            ask_launch(finder, ids.items[i], ask, &found);
     if (found.jobs.count)
         qsort(found.jobs.items, found.jobs.count, sizeof(JobStatus *), by_submission);
     strv_clear(&ids);
@@ -84,14 +86,14 @@ struct visit_jobs visit_jobs(const struct visit *visit, const Ask *ask)
     return found;
 }
 
-void visit_jobs_clear(struct visit_jobs *found)
+void found_jobs_clear(struct found_jobs *found)
 {
     VEC_EACH (job, &found->jobs)
         wire_free(*job);
     VEC_CLEAR(&found->jobs);
 }
 
-void visit_print_json(json_t *json)
+void print_json_report(json_t *json)
 {
     char *text = report_format(json);
 
@@ -100,7 +102,7 @@ void visit_print_json(json_t *json)
     json_decref(json);
 }
 
-char *visit_word_end(const json_t *record)
+char *describe_job_end(const json_t *record)
 {
     const char *name = record_text(record, "name"),
                *detail = record_text(json_object_get(record, "cause"), "detail");

@@ -7,29 +7,29 @@
 #include "lib/base/vec.h"
 
 enum {
-    VISIT_PATIENCE = 5000
+    ANSWER_TIMEOUT_MS = 5000
 };
 
-struct visit {
+struct job_finder {
     struct event_base *loop;
     struct state_dir *dir;
 };
 
-bool visit_begin(struct visit *visit, struct error *err);
-void visit_end(struct visit *visit);
+bool job_finder_begin(struct job_finder *finder, struct error *err);
+void job_finder_end(struct job_finder *finder);
 /* A session with the launch that has this id, or this job id. NULL if none of its sockets answers. */
-struct session *visit_launch(const struct visit *visit, const char *id);
+struct head_link *job_finder_launch(const struct job_finder *finder, const char *id);
 
-struct visit_jobs {
+struct found_jobs {
     VEC(JobStatus *) jobs; /* the oldest first */
     size_t unanswered;     /* launches; each has been named on standard error */
 };
 
 /* Asks every launch for its jobs, with a LIST. */
-struct visit_jobs visit_jobs(const struct visit *visit, const Ask *ask);
-void visit_jobs_clear(struct visit_jobs *found);
+struct found_jobs find_jobs(const struct job_finder *finder, const Ask *ask);
+void found_jobs_clear(struct found_jobs *found);
 
 /* Takes `json`, and prints it. */
-void visit_print_json(json_t *json);
+void print_json_report(json_t *json);
 /* One line on how the job of a record has ended. The caller frees it. */
-char *visit_word_end(const json_t *record);
+char *describe_job_end(const json_t *record);

@@ -5,11 +5,11 @@
 #include "lib/base/buf.h"
 #include "lib/os/loop.h"
 
-static int signal_job(const struct visit *visit, char *id, int signo)
+static int signal_job(const struct job_finder *finder, char *id, int signo)
 {
-    struct session *session = visit_launch(visit, id);
+    struct head_link *head_link = job_finder_launch(finder, id);
     Ask ask = {WIRE(ask), .what = ASK__WHAT__KILL, .job = id, .signal = signo};
-    Answer *answer = session ? session_ask(session, &ask, clock_now() + VISIT_PATIENCE) : NULL;
+    Answer *answer = head_link ? head_link_ask(head_link, &ask, clock_now() + ANSWER_TIMEOUT_MS) : NULL;
     int status = answer ? (int)answer->status : STATUS_TUTTI;
 
     if (!answer)
@@ -17,11 +17,11 @@ static int signal_job(const struct visit *visit, char *id, int signo)
     else if (status)
         say("%s", answer->error);
     wire_free(answer);
-    session_free(session);
+    head_link_free(head_link);
     return status;
 }
 
-static int say_ambiguous(const struct visit_jobs *found, const char *name)
+static int say_ambiguous(const struct found_jobs *found, const char *name)
 {
     struct buf ids = {0};
 
@@ -34,20 +34,20 @@ static int say_ambiguous(const struct visit_jobs *found, const char *name)
 
 int verb_kill(struct command *command)
 {
-    struct visit visit;
+    struct job_finder finder;
     struct error err = {0};
 
-    if (!visit_begin(&visit, &err))
+    if (!job_finder_begin(&finder, &err))
         return say_error(&err, STATUS_TUTTI);
-    struct visit_jobs found = visit_jobs(&visit, &(Ask){WIRE(ask), .job = command->target});
+    struct found_jobs found = find_jobs(&finder, &(Ask){WIRE(ask), .job = command->target});
     int status = found.unanswered ? STATUS_TUTTI : STATUS_USAGE;
     if (found.jobs.count == 1)
-        status = signal_job(&visit, found.jobs.items[0]->id, command->signal);
+        status = signal_job(&finder, found.jobs.items[0]->id, command->signal);
     else if (found.jobs.count > 1)
         status = say_ambiguous(&found, command->target);
     else if (!found.unanswered)
         say("no job %s of yours is running on this host; tutti ps lists those that are", command->target);
-    visit_jobs_clear(&found);
-    visit_end(&visit);
+    found_jobs_clear(&found);
+    job_finder_end(&finder);
     return status;
 }

@@ -201,7 +201,7 @@ bool map_print(const struct command *command, const struct place_host *hosts, si
 }
 
 /* Asks only the hosts whose processors decide the map and are not known here. */
-static bool survey_unknown(const struct command *command, HostShape **shapes, struct error *err)
+static bool query_hosts_unknown(const struct command *command, HostShape **shapes, struct error *err)
 {
     PoolSpec unknown = *command->pool;
     size_t count = unknown.n_hosts - command->job->spares;
@@ -213,7 +213,7 @@ static bool survey_unknown(const struct command *command, HostShape **shapes, st
         if (place_needs_shape(command->job, command->pool->hosts[i]) &&
             !topology_is_known(command, command->pool->hosts[i]))
             unknown.hosts[unknown.n_hosts++] = command->pool->hosts[i];
-    bool ok = unknown.n_hosts == 0 || survey_hosts(&unknown, found, err);
+    bool ok = unknown.n_hosts == 0 || query_hosts_shapes(&unknown, found, err);
 
     for (size_t i = 0, k = 0; k < unknown.n_hosts; i++)
         if (command->pool->hosts[i] == unknown.hosts[k])
@@ -229,7 +229,7 @@ int verb_map(struct command *command)
     struct error err = {0};
     int status = 0;
 
-    if (!survey_unknown(command, shapes, &err))
+    if (!query_hosts_unknown(command, shapes, &err))
         status = say_error(&err, STATUS_TUTTI);
     else if (!print_map((struct map_view){.command = command}, shapes, stdout, &err))
         status = say_error(&err, STATUS_USAGE);

@@ -9,13 +9,13 @@
 #include "lib/control/report.h"
 #include "lib/os/loop.h"
 
-struct tally {
+struct pool_counts {
     size_t slots, busy, running, waiting;
 };
 
-static struct tally count(const Answer *answer)
+static struct pool_counts count(const Answer *answer)
 {
-    struct tally tally = {0};
+    struct pool_counts tally = {0};
 
     for (size_t i = 0; i < answer->n_hosts; i++) {
         const HostStatus *host = answer->hosts[i];
@@ -33,24 +33,24 @@ static struct tally count(const Answer *answer)
 
 static void print_json(const Answer *answer)
 {
-    struct tally tally = count(answer);
+    struct pool_counts tally = count(answer);
     json_t *hosts = json_array(), *jobs = json_array();
 
     for (size_t i = 0; i < answer->n_hosts; i++)
         json_array_append_new(hosts, report_of_host(answer->hosts[i]));
     for (size_t i = 0; i < answer->n_jobs; i++)
         json_array_append_new(jobs, report_of_job(answer->jobs[i]));
-    visit_print_json(json_pack("{si ss ss ss sI sI sI sI sI sI so so}", "format", REPORT_FORMAT, "name",
-                               answer->name, "id", answer->id, "launcher", answer->launcher, "slots",
-                               (json_int_t)tally.slots, "busy", (json_int_t)tally.busy, "running",
-                               (json_int_t)tally.running, "waiting", (json_int_t)tally.waiting, "ended",
-                               (json_int_t)answer->jobs_ended, "failed", (json_int_t)answer->jobs_failed,
-                               "hosts", hosts, "jobs", jobs));
+    print_json_report(json_pack("{si ss ss ss sI sI sI sI sI sI so so}", "format", REPORT_FORMAT, "name",
+                                answer->name, "id", answer->id, "launcher", answer->launcher, "slots",
+                                (json_int_t)tally.slots, "busy", (json_int_t)tally.busy, "running",
+                                (json_int_t)tally.running, "waiting", (json_int_t)tally.waiting, "ended",
+                                (json_int_t)answer->jobs_ended, "failed", (json_int_t)answer->jobs_failed,
+                                "hosts", hosts, "jobs", jobs));
 }
 
 static void print_status(const Answer *answer)
 {
-    struct tally tally = count(answer);
+    struct pool_counts tally = count(answer);
     struct table table = {0};
 
     printf(
@@ -86,15 +86,15 @@ static Ask question(const struct command *command)
     return ask;
 }
 
-static int converse(struct event_base *loop, struct session *session, const struct command *command)
+static int converse(struct event_base *loop, struct head_link *head_link, const struct command *command)
 {
     Ask ask = question(command);
-    Answer *answer =
-        session_ask(session, &ask, ask.what == ASK__WHAT__ADD ? MSEC_NEVER : clock_now() + VISIT_PATIENCE);
+    Answer *answer = head_link_ask(head_link, &ask,
+                                   ask.what == ASK__WHAT__ADD ? MSEC_NEVER : clock_now() + ANSWER_TIMEOUT_MS);
     int status = answer ? (int)answer->status : STATUS_TUTTI;
 
-    if (!answer && session_ended(session))
-        say("lost the pool%s%s", *session_ended(session) ? ": " : "", session_ended(session));
+    if (!answer && head_link_ended(head_link))
+        say("lost the pool%s%s", *head_link_ended(head_link) ? ": " : "", head_link_ended(head_link));
     else if (!answer)
         say("the pool does not answer: its head is stopped, or its host is cut off");
     else if (status)
@@ -103,7 +103,7 @@ static int converse(struct event_base *loop, struct session *session, const stru
         (command->json ? print_json : print_status)(answer);
     if (!status && ask.what == ASK__WHAT__STOP && answer->n_jobs)
         say("stopping %zu job%s", answer->n_jobs, plural(answer->n_jobs));
-    while (!status && ask.what == ASK__WHAT__STOP && !session_ended(session))
+    while (!status && ask.what == ASK__WHAT__STOP && !head_link_ended(head_link))
         event_base_loop(loop, EVLOOP_ONCE);
     wire_free(answer);
     return status;
@@ -115,12 +115,12 @@ int verb_pool(struct command *command)
 
     if (command->verb == VERB_POOL_START) {
         wire_set(&command->pool->name, command->pool_name);
-        return serve_pool(command);
+        return pool_start(command);
     }
     struct event_base *loop = loop_new();
-    struct session *session = session_join_pool(loop, command->pool_name, &err);
-    int status = session ? converse(loop, session, command) : say_error(&err, STATUS_USAGE);
-    session_free(session);
+    struct head_link *head_link = head_link_join_pool(loop, command->pool_name, &err);
+    int status = head_link ? converse(loop, head_link, command) : say_error(&err, STATUS_USAGE);
+    head_link_free(head_link);
     event_base_free(loop);
     return status;
 }

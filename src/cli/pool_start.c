@@ -17,7 +17,7 @@
 
 struct server {
     const struct command *command;
-    struct session *session;
+    struct head_link *head_link;
     int signo;
     bool ready, shows_progress;
 };
@@ -40,9 +40,9 @@ static void stop(struct server *server, int signo)
 {
     server->signo = signo;
     if (server->ready)
-        session_send(server->session, &(Ask){WIRE(ask), .what = ASK__WHAT__STOP}.base);
+        head_link_send(server->head_link, &(Ask){WIRE(ask), .what = ASK__WHAT__STOP}.base);
     else
-        session_interrupt(server->session);
+        head_link_interrupt(server->head_link);
 }
 
 static void on_signal(void *ctx, const struct signalfd_siginfo *info)
@@ -54,7 +54,8 @@ static void on_signal(void *ctx, const struct signalfd_siginfo *info)
 static int await_hosts(struct server *server)
 {
     const struct command *command = server->command;
-    Answer *answer = session_ask(server->session, &(Ask){WIRE(ask), .what = ASK__WHAT__READY}, MSEC_NEVER);
+    Answer *answer =
+        head_link_ask(server->head_link, &(Ask){WIRE(ask), .what = ASK__WHAT__READY}, MSEC_NEVER);
     int status = answer ? (int)answer->status : server->signo ? STATUS_SIGNAL + server->signo : STATUS_TUTTI;
     unsigned long long slots = 0;
     struct error err = {0};
@@ -82,17 +83,17 @@ static int await_hosts(struct server *server)
 }
 
 /* In the foreground: returns the exit status once the pool has stopped. */
-static int await_stop(struct event_base *loop, struct session *session)
+static int await_stop(struct event_base *loop, struct head_link *head_link)
 {
-    while (!session_ended(session))
+    while (!head_link_ended(head_link))
         event_base_loop(loop, EVLOOP_ONCE);
-    if (!*session_ended(session))
+    if (!*head_link_ended(head_link))
         return 0;
-    say("lost the pool: %s", session_ended(session));
+    say("lost the pool: %s", head_link_ended(head_link));
     return STATUS_TUTTI;
 }
 
-int serve_pool(const struct command *command)
+int pool_start(const struct command *command)
 {
     struct error err = {0};
 
@@ -103,17 +104,17 @@ int serve_pool(const struct command *command)
     struct signals *signals =
         signals_new(loop, (const int[]){SIGINT, SIGTERM, SIGHUP, SIGPIPE, 0}, on_signal, &server);
 
-    server.session = session_start(loop, &(struct pool_config){.spec = command->pool,
-                                                               .verbose = command->verbose,
-                                                               .detaches = !command->foreground});
-    session_listen(server.session, on_message, &server);
+    server.head_link = head_link_start(loop, &(struct head_process_config){.spec = command->pool,
+                                                                           .verbose = command->verbose,
+                                                                           .detaches = !command->foreground});
+    head_link_listen(server.head_link, on_message, &server);
     int status = await_hosts(&server);
     server.ready = status == 0;
     if (server.ready && command->foreground)
-        status = await_stop(loop, server.session);
+        status = await_stop(loop, server.head_link);
     else if (server.ready)
-        session_detach(server.session);
-    session_free(server.session);
+        head_link_detach(server.head_link);
+    head_link_free(server.head_link);
     signals_free(signals);
     event_base_free(loop);
     return status;

@@ -4,4 +4,4 @@
 #include "cli/options/command.h"
 
 /* Returns the exit status: once the pool is ready, or with `foreground` once it has stopped. */
-int serve_pool(const struct command *command);
+int pool_start(const struct command *command);

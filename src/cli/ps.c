@@ -125,9 +125,9 @@ static void print_job(const JobStatus *job, const struct command *command)
 }
 
 /* The job that was asked for does not run: shows how it ended, if that is known. */
-static int show_record(const struct visit *visit, const struct command *command)
+static int show_record(const struct job_finder *finder, const struct command *command)
 {
-    json_t *records = records_read(visit->dir), *record, *last = NULL;
+    json_t *records = records_read(finder->dir), *record, *last = NULL;
     size_t i;
 
     json_array_foreach (records, i, record)
@@ -139,9 +139,9 @@ static int show_record(const struct visit *visit, const struct command *command)
     } else if (!ended) {
         say("you have no job %s on this host", command->target);
     } else if (command->json) {
-        visit_print_json(json_pack("{s[O]}", "jobs", last));
+        print_json_report(json_pack("{s[O]}", "jobs", last));
     } else {
-        char *line = visit_word_end(last);
+        char *line = describe_job_end(last);
 
         puts(line);
         free(line);
@@ -153,22 +153,22 @@ static int show_record(const struct visit *visit, const struct command *command)
 
 int verb_ps(struct command *command)
 {
-    struct visit visit;
+    struct job_finder finder;
     struct error err = {0};
 
-    if (!visit_begin(&visit, &err))
+    if (!job_finder_begin(&finder, &err))
         return say_error(&err, STATUS_TUTTI);
-    struct visit_jobs found = visit_jobs(
-        &visit, &(Ask){WIRE(ask), .job = command->target, .samples = true, .stacks = command->stacks});
+    struct found_jobs found = find_jobs(
+        &finder, &(Ask){WIRE(ask), .job = command->target, .samples = true, .stacks = command->stacks});
     int status = command->target && found.jobs.count == 0 && found.unanswered ? STATUS_TUTTI : 0;
     if (command->target && found.jobs.count == 0 && !found.unanswered) {
-        status = show_record(&visit, command);
+        status = show_record(&finder, command);
     } else if (command->json) {
         json_t *jobs = json_array();
 
         VEC_EACH (job, &found.jobs)
             json_array_append_new(jobs, report_of_job(*job));
-        visit_print_json(json_pack("{so}", "jobs", jobs));
+        print_json_report(json_pack("{so}", "jobs", jobs));
     } else {
         VEC_EACH (job, &found.jobs) {
             fputs(job == found.jobs.items ? "" : "\n", stdout);
@@ -177,7 +177,7 @@ int verb_ps(struct command *command)
         if (found.jobs.count == 0 && !found.unanswered)
             puts("no job is running");
     }
-    visit_jobs_clear(&found);
-    visit_end(&visit);
+    found_jobs_clear(&found);
+    job_finder_end(&finder);
     return status;
 }

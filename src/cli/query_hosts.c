@@ -1,22 +1,22 @@
 #include "cli/query_hosts.h"
 
-struct runner *survey_begin(const struct command *command, struct error *err)
+struct runner *query_hosts_begin(const struct command *command, struct error *err)
 {
-    struct pool_config own = {command->pool, .verbose = command->verbose};
+    struct head_process_config own = {command->pool, .verbose = command->verbose};
 
     return runner_new(&(struct runner_config){own, command->pool_name, command->quiet}, err);
 }
 
-Answer *survey_ask(struct runner *runner, JobSpec *examine)
+Answer *query_hosts_ask(struct runner *runner, JobSpec *examine)
 {
     Ask ask = {WIRE(ask), .what = examine ? ASK__WHAT__EXAMINE : ASK__WHAT__READY, .spec = examine};
-    Answer *answer = session_ask(runner_session(runner), &ask, MSEC_NEVER);
+    Answer *answer = head_link_ask(runner_head_link(runner), &ask, MSEC_NEVER);
 
     runner_status(runner, "");
     return answer;
 }
 
-int survey_status(struct runner *runner, const Answer *answer)
+int query_hosts_status(struct runner *runner, const Answer *answer)
 {
     if (!answer && runner_interrupt(runner))
         return STATUS_SIGNAL + runner_interrupt(runner);
@@ -25,13 +25,13 @@ int survey_status(struct runner *runner, const Answer *answer)
     return answer ? (int)answer->status : STATUS_TUTTI;
 }
 
-bool survey_hosts(const PoolSpec *pool, HostShape **shapes, struct error *err)
+bool query_hosts_shapes(const PoolSpec *pool, HostShape **shapes, struct error *err)
 {
     struct runner *runner = runner_new(&(struct runner_config){.own.spec = pool}, err);
 
     if (!runner)
         return false;
-    Answer *answer = survey_ask(runner, NULL);
+    Answer *answer = query_hosts_ask(runner, NULL);
     bool ok = answer && !answer->status;
     if (!ok)
         error_set(err, "%s", answer ? answer->error : "interrupted");

@@ -5,11 +5,11 @@
 #include "client/runner.h"
 
 /* NULL on failure. */
-struct runner *survey_begin(const struct command *command, struct error *err);
+struct runner *query_hosts_begin(const struct command *command, struct error *err);
 /* Waits for the runner's hosts to start and gives the answer to READY, or to EXAMINE if `examine` is not
  * NULL. NULL if that is interrupted or the pool is lost. The caller frees it with wire_free(). */
-Answer *survey_ask(struct runner *runner, JobSpec *examine);
+Answer *query_hosts_ask(struct runner *runner, JobSpec *examine);
 /* The exit status for an answer that is NULL or holds an error, after saying why. Else 0. */
-int survey_status(struct runner *runner, const Answer *answer);
+int query_hosts_status(struct runner *runner, const Answer *answer);
 /* Starts the daemons, fills one shape for each of the pool's hosts, and stops them. */
-bool survey_hosts(const PoolSpec *pool, HostShape **shapes, struct error *err);
+bool query_hosts_shapes(const PoolSpec *pool, HostShape **shapes, struct error *err);

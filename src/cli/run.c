@@ -19,7 +19,7 @@ static void on_finished(void *ctx, const JobStatus *status)
 /* Whatever keeps the map from being drawn also keeps the job from starting, and is told then. */
 static void show_map(struct runner *runner, const struct command *command)
 {
-    Answer *answer = command->pool ? survey_ask(runner, NULL) : NULL;
+    Answer *answer = command->pool ? query_hosts_ask(runner, NULL) : NULL;
     size_t count = answer && !answer->status ? answer->n_hosts - command->job->spares : 0;
     struct place_host *hosts = xcalloc(count, sizeof *hosts);
     struct error ignored = {0};
@@ -91,7 +91,7 @@ int verb_run(struct command *command)
 
     supersede_report(command);
     struct runner *runner = output_files_check(&command->output, &err) && runner_check(&job, &err)
-                                ? survey_begin(command, &err)
+                                ? query_hosts_begin(command, &err)
                                 : NULL;
     if (!runner)
         return run_refuse(command, &err);

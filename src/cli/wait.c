@@ -19,7 +19,7 @@ enum {
 };
 
 struct waiter {
-    struct visit visit;
+    struct job_finder finder;
     const char *job; /* NULL: any */
     bool next, quiet;
     msec_t deadline;
@@ -38,7 +38,7 @@ static json_t *choose_present(struct waiter *waiter, json_t *records)
 
         if (!record_is_of(record, waiter->job))
             continue;
-        if (!record_has_ended(record) && state_dir_answers(waiter->visit.dir, id)) {
+        if (!record_has_ended(record) && state_dir_answers(waiter->finder.dir, id)) {
             running = record;
         } else {
             over = record;
@@ -68,12 +68,12 @@ static json_t *choose_next(const struct waiter *waiter, json_t *records)
 
 static json_t *choose(struct waiter *waiter, bool first_look)
 {
-    json_t *records = records_read(waiter->visit.dir);
+    json_t *records = records_read(waiter->finder.dir);
     json_t *chosen = json_incref(first_look ? choose_present(waiter, records) : choose_next(waiter, records));
 
     json_decref(records);
     if (!chosen && !waiter->last && waiter->job &&
-        state_dir_answers(waiter->visit.dir, waiter->job)) /* a line of a batch has no record */
+        state_dir_answers(waiter->finder.dir, waiter->job)) /* a line of a batch has no record */
         chosen = json_pack("{ss}", "job", waiter->job);
     return chosen;
 }
@@ -103,7 +103,7 @@ static json_t *await_record(struct waiter *waiter)
     msec_t mention = waiter->quiet ? MSEC_NEVER : clock_now() + MENTION_AFTER;
     char events[4096];
 
-    inotify_add_watch(changes.fd, waiter->visit.dir->path, IN_MOVED_TO);
+    inotify_add_watch(changes.fd, waiter->finder.dir->path, IN_MOVED_TO);
     json_t *record = choose(waiter, true);
     msec_t deadline = msec_min(waiter->deadline, waiter->last ? clock_now() + NEW_JOB_GRACE : MSEC_NEVER);
     for (msec_t now = clock_now(); !record && now < deadline; now = clock_now()) {
@@ -124,7 +124,7 @@ static json_t *await_record(struct waiter *waiter)
 
 static json_t *final_record(const struct waiter *waiter, const char *id)
 {
-    json_t *records = records_read(waiter->visit.dir), *record, *found = NULL;
+    json_t *records = records_read(waiter->finder.dir), *record, *found = NULL;
     size_t i;
 
     json_array_foreach (records, i, record)
@@ -154,10 +154,10 @@ static json_t *lost_record(const json_t *record, const char *detail)
 }
 
 /* A launch for one job cleans up by closing. */
-static void await_close(struct event_base *loop, const struct session *session)
+static void await_close(struct event_base *loop, const struct head_link *head_link)
 {
     event_base_loopexit(loop, &(struct timeval){.tv_sec = CLOSE_SECONDS});
-    while (!session_ended(session) && !event_base_got_exit(loop))
+    while (!head_link_ended(head_link) && !event_base_got_exit(loop))
         event_base_loop(loop, EVLOOP_ONCE);
 }
 
@@ -165,18 +165,18 @@ static void await_close(struct event_base *loop, const struct session *session)
 static json_t *await_end(const struct waiter *waiter, const json_t *record)
 {
     const char *id = record_text(record, "job");
-    struct session *session = visit_launch(&waiter->visit, id);
+    struct head_link *head_link = job_finder_launch(&waiter->finder, id);
     Ask ask = {WIRE(ask), .what = ASK__WHAT__WAIT, .job = (char *)id};
-    Answer *answer = session ? session_ask(session, &ask, waiter->deadline) : NULL;
-    const char *detail = !session ? "" : answer ? answer->error : session_ended(session);
+    Answer *answer = head_link ? head_link_ask(head_link, &ask, waiter->deadline) : NULL;
+    const char *detail = !head_link ? "" : answer ? answer->error : head_link_ended(head_link);
     json_t *end = answer && answer->n_jobs ? report_of_job(answer->jobs[0]) : final_record(waiter, id);
 
     if (!end && detail)
         end = lost_record(record, detail);
     if (answer && strcmp(answer->id, id) == 0)
-        await_close(waiter->visit.loop, session);
+        await_close(waiter->finder.loop, head_link);
     wire_free(answer);
-    session_free(session);
+    head_link_free(head_link);
     return end;
 }
 
@@ -185,13 +185,13 @@ static int tell_end(json_t *end, bool as_json)
     int status = (int)json_integer_value(json_object_get(end, "status"));
 
     if (status) {
-        char *line = visit_word_end(end);
+        char *line = describe_job_end(end);
 
         say("%s", line);
         free(line);
     }
     if (as_json)
-        visit_print_json(json_incref(end));
+        print_json_report(json_incref(end));
     return status;
 }
 
@@ -203,7 +203,7 @@ int verb_wait(struct command *command)
                             .deadline = command->timeout ? clock_now() + command->timeout : MSEC_NEVER};
     struct error err = {0};
 
-    if (!visit_begin(&waiter.visit, &err))
+    if (!job_finder_begin(&waiter.finder, &err))
         return say_error(&err, STATUS_TUTTI);
     waiter.old = json_object();
     json_t *record = await_record(&waiter);
@@ -219,6 +219,6 @@ int verb_wait(struct command *command)
     json_decref(record);
     json_decref(waiter.old);
     json_decref(waiter.last);
-    visit_end(&waiter.visit);
+    job_finder_end(&waiter.finder);
     return status;
 }

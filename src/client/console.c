@@ -13,8 +13,8 @@
 #include "lib/wire/layout.h"
 
 enum {
-    READER_PATIENCE = 3000,
-    IMPATIENT_READER_PATIENCE = 300,
+    READER_TIMEOUT_MS = 3000,
+    IMPATIENT_READER_TIMEOUT_MS = 300,
 };
 
 struct console_job {
@@ -40,11 +40,11 @@ struct ticket {
 struct console {
     struct event_base *loop;
     struct sink head;
-    struct worker *workers[3]; /* for files, standard output and standard error */
-    struct outlet *streams[2]; /* the same outlet if both lead to the same place */
-    VEC(struct outlet *) outlets;
+    struct worker *workers[3];      /* for files, standard output and standard error */
+    struct output_sink *streams[2]; /* the same outlet if both lead to the same place */
+    VEC(struct output_sink *) sinks;
     struct map files, jobs, worlds;
-    struct alarm *watchdog;
+    struct timer *watchdog;
     msec_t patience;
     bool abandoned;
 };
@@ -55,11 +55,11 @@ static void answer_flush(struct console *console, uint32_t id, struct console_jo
         sink_send(console->head, &(Flush){WIRE(flush), .job = id}.base);
 }
 
-static void report_failure(struct console *console, uint32_t job, const struct outlet *outlet, int errnum)
+static void report_failure(struct console *console, uint32_t job, const struct output_sink *sink, int errnum)
 {
     char *text = errnum == ETIMEDOUT
-                     ? xasprintf("dropped the rest of %s, which nobody reads", outlet_name(outlet))
-                     : xasprintf("cannot write %s: %s", outlet_name(outlet), strerror(errnum));
+                     ? xasprintf("dropped the rest of %s, which nobody reads", output_sink_name(sink))
+                     : xasprintf("cannot write %s: %s", output_sink_name(sink), strerror(errnum));
     Stop stop = {WIRE(stop), .job = job, .text = text,
                  .why = errnum == EPIPE ? STOP__WHY__CLOSED_PIPE : STOP__WHY__BAD_STREAM};
 
@@ -79,7 +79,7 @@ static void repay(struct console *console, Credit *credit)
     sink_send(console->head, &credit->base);
 }
 
-static void on_done(void *ctx, struct outlet *outlet, void *arg, int errnum)
+static void on_done(void *ctx, struct output_sink *sink, void *arg, int errnum)
 {
     struct console *console = ctx;
     struct ticket *ticket = arg;
@@ -89,7 +89,7 @@ static void on_done(void *ctx, struct outlet *outlet, void *arg, int errnum)
     struct console_job *job = map_get(&console->jobs, ticket->credit.job);
     if (job && errnum && !job->failed) {
         job->failed = true;
-        report_failure(console, ticket->credit.job, outlet, errnum);
+        report_failure(console, ticket->credit.job, sink, errnum);
     }
     if (--ticket->pending)
         return;
@@ -102,18 +102,19 @@ static void on_done(void *ctx, struct outlet *outlet, void *arg, int errnum)
 }
 
 /* `fd` is 0 for a file. */
-static struct outlet *add_outlet(struct console *console, int fd, const char *path, bool appends)
+static struct output_sink *add_sink(struct console *console, int fd, const char *path, bool appends)
 {
     if (!console->workers[fd])
         console->workers[fd] = worker_new(console->loop);
-    struct outlet *outlet = outlet_new(console->loop, &(struct outlet_config){.fd = fd,
-                                                                              .path = path,
-                                                                              .appends = appends,
-                                                                              .worker = console->workers[fd],
-                                                                              .done = on_done,
-                                                                              .ctx = console});
-    VEC_PUSH(&console->outlets, outlet);
-    return outlet;
+    struct output_sink *sink =
+        output_sink_new(console->loop, &(struct output_sink_config){.fd = fd,
+                                                                    .path = path,
+                                                                    .appends = appends,
+                                                                    .worker = console->workers[fd],
+                                                                    .done = on_done,
+                                                                    .ctx = console});
+    VEC_PUSH(&console->sinks, sink);
+    return sink;
 }
 
 static bool streams_meet(void)
@@ -128,13 +129,13 @@ static void on_watchdog(void *ctx)
 {
     struct console *console = ctx;
 
-    for (size_t i = 0; i < console->outlets.count; i++) {
-        if (outlet_is_stalled(console->outlets.items[i], console->patience < READER_PATIENCE)) {
+    for (size_t i = 0; i < console->sinks.count; i++) {
+        if (output_sink_is_stalled(console->sinks.items[i], console->patience < READER_TIMEOUT_MS)) {
             console->abandoned = true;
-            outlet_abandon(console->outlets.items[i]);
+            output_sink_abandon(console->sinks.items[i]);
         }
     }
-    alarm_set(console->watchdog, clock_now() + console->patience);
+    timer_set(console->watchdog, clock_now() + console->patience);
 }
 
 struct console *console_new(struct event_base *loop, struct sink head)
@@ -142,10 +143,10 @@ struct console *console_new(struct event_base *loop, struct sink head)
     struct console *console = xmalloc(sizeof *console);
 
     *console = (struct console){.loop = loop, .head = head, .patience = MSEC_NEVER};
-    console->watchdog = alarm_new(loop, on_watchdog, console);
-    console->streams[0] = add_outlet(console, STDOUT_FILENO, NULL, false);
+    console->watchdog = timer_new(loop, on_watchdog, console);
+    console->streams[0] = add_sink(console, STDOUT_FILENO, NULL, false);
     console->streams[1] =
-        streams_meet() ? console->streams[0] : add_outlet(console, STDERR_FILENO, NULL, false);
+        streams_meet() ? console->streams[0] : add_sink(console, STDERR_FILENO, NULL, false);
     return console;
 }
 
@@ -163,8 +164,8 @@ static void world_free(void *value)
 
 static bool is_idle(const struct console *console)
 {
-    VEC_EACH (outlet, &console->outlets)
-        if (!outlet_is_idle(*outlet))
+    VEC_EACH (sink, &console->sinks)
+        if (!output_sink_is_idle(*sink))
             return false;
     return true;
 }
@@ -172,22 +173,22 @@ static bool is_idle(const struct console *console)
 void console_free(struct console *console)
 {
     console_status(console, "");
-    VEC_EACH (outlet, &console->outlets)
-        outlet_hush(*outlet, 1, UINT64_MAX);
+    VEC_EACH (sink, &console->sinks)
+        output_sink_source_closed(*sink, 1, UINT64_MAX);
     while (!is_idle(console))
         event_base_loop(console->loop, EVLOOP_ONCE);
-    alarm_set(console->watchdog, MSEC_NEVER);
+    timer_set(console->watchdog, MSEC_NEVER);
     if (console->abandoned) /* a thread is still in its write, until the process ends */
         return;
     for (size_t i = 0; i < COUNT_OF(console->workers); i++)
         worker_free(console->workers[i]);
-    VEC_EACH (outlet, &console->outlets)
-        outlet_free(*outlet);
-    VEC_CLEAR(&console->outlets);
+    VEC_EACH (sink, &console->sinks)
+        output_sink_free(*sink);
+    VEC_CLEAR(&console->sinks);
     map_clear(&console->files, NULL);
     map_clear(&console->jobs, free);
     map_clear(&console->worlds, world_free);
-    alarm_free(console->watchdog);
+    timer_free(console->watchdog);
     free(console);
 }
 
@@ -214,17 +215,17 @@ static char *expand(const char *pattern, const struct console_world *world, cons
                                                   .host = world->hosts.items[index]});
 }
 
-static struct outlet *file_outlet(struct console *console, const struct output_style *style, char *path)
+static struct output_sink *file_sink(struct console *console, const struct output_style *style, char *path)
 {
-    struct outlet *outlet = map_get_name(&console->files, path);
+    struct output_sink *sink = map_get_name(&console->files, path);
 
-    if (!outlet)
-        map_put_name(&console->files, path, outlet = add_outlet(console, 0, path, style->appends));
+    if (!sink)
+        map_put_name(&console->files, path, sink = add_sink(console, 0, path, style->appends));
     free(path);
-    return outlet;
+    return sink;
 }
 
-static uint64_t speaker(uint32_t world, uint32_t rank)
+static uint64_t source(uint32_t world, uint32_t rank)
 {
     return (uint64_t)world << 32 | rank;
 }
@@ -239,10 +240,9 @@ static void on_output(struct console *console, const Output *output, struct blob
     const struct output_style *style = job->style;
     size_t stream = style->merge_errors ? 0 : output->stream - 1;
     const char *tag = world->ordinal > 1 && style->spawned_tag ? style->spawned_tag : style->tag;
-    struct outlet *outlets[] = {style->files[stream]
-                                    ? file_outlet(console, style, expand(style->files[stream], world, output))
-                                    : NULL,
-                                style->files[stream] && style->files_only ? NULL : console->streams[stream]};
+    struct output_sink *sinks[] = {
+        style->files[stream] ? file_sink(console, style, expand(style->files[stream], world, output)) : NULL,
+        style->files[stream] && style->files_only ? NULL : console->streams[stream]};
     struct ticket *ticket = xmalloc(sizeof *ticket);
     struct blob *data = blob_part(owner, output->data.data, output->data.len);
 
@@ -250,18 +250,18 @@ static void on_output(struct console *console, const Output *output, struct blob
         (struct ticket){.credit = {WIRE(credit), .job = world->job, .world = output->world,
                                    .rank = output->rank, .stream = output->stream, .bytes = data->size}};
     job->unwritten++;
-    for (size_t i = 0; i < COUNT_OF(outlets); i++) {
-        if (!outlets[i])
+    for (size_t i = 0; i < COUNT_OF(sinks); i++) {
+        if (!sinks[i])
             continue;
-        struct piece piece = {.speaker = speaker(output->world, output->rank),
-                              .stream = output->stream,
-                              .ending = output->ending,
-                              .data = blob_ref(data),
-                              .tag = tag ? expand(tag, world, output) : NULL,
-                              .ticket = ticket,
-                              .host_timeout = world->host_timeout};
+        struct output_piece piece = {.source = source(output->world, output->rank),
+                                     .stream = output->stream,
+                                     .ending = output->ending,
+                                     .data = blob_ref(data),
+                                     .tag = tag ? expand(tag, world, output) : NULL,
+                                     .ticket = ticket,
+                                     .host_timeout = world->host_timeout};
         ticket->pending++;
-        outlet_put(outlets[i], xmemdup(&piece, sizeof piece));
+        output_sink_put(sinks[i], xmemdup(&piece, sizeof piece));
     }
     blob_unref(data);
 }
@@ -310,8 +310,8 @@ static void on_launched(struct console *console, const Launched *launched)
 static void on_drained(struct console *console, uint32_t world)
 {
     world_free(map_remove(&console->worlds, world));
-    VEC_EACH (outlet, &console->outlets)
-        outlet_hush(*outlet, speaker(world, 0), speaker(world, UINT32_MAX));
+    VEC_EACH (sink, &console->sinks)
+        output_sink_source_closed(*sink, source(world, 0), source(world, UINT32_MAX));
 }
 
 void console_receive(struct console *console, const Msg *msg, struct blob *owner)
@@ -339,8 +339,8 @@ void console_say(struct console *console, const char *text)
         return;
     }
     words_message(&lines, text);
-    struct piece piece = {.data = blob_of(lines.data, lines.size)};
-    outlet_put(console->streams[1], xmemdup(&piece, sizeof piece));
+    struct output_piece piece = {.data = blob_of(lines.data, lines.size)};
+    output_sink_put(console->streams[1], xmemdup(&piece, sizeof piece));
     buf_clear(&lines);
 }
 
@@ -348,18 +348,18 @@ void console_status(struct console *console, const char *text)
 {
     char *line = xasprintf("%s%s", *text ? "tutti: " : "", text);
 
-    outlet_set_status(console->streams[1], line);
+    output_sink_set_status(console->streams[1], line);
     free(line);
 }
 
 void console_hurry(struct console *console, bool impatient)
 {
-    msec_t patience = impatient ? IMPATIENT_READER_PATIENCE : READER_PATIENCE;
+    msec_t patience = impatient ? IMPATIENT_READER_TIMEOUT_MS : READER_TIMEOUT_MS;
 
     if (patience >= console->patience)
         return;
     console->patience = patience;
-    VEC_EACH (outlet, &console->outlets)
-        outlet_is_stalled(*outlet, impatient);
-    alarm_set(console->watchdog, clock_now() + patience);
+    VEC_EACH (sink, &console->sinks)
+        output_sink_is_stalled(*sink, impatient);
+    timer_set(console->watchdog, clock_now() + patience);
 }

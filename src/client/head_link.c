@@ -8,26 +8,26 @@
 #include "lib/os/loop.h"
 #include "tree/launch/child.h"
 
-struct session {
+struct head_link {
     struct event_base *loop;
     struct msg_link *link;
     pid_t head; /* of the command's own, until it has ended or is detached; else 0 */
-    session_receive_fn *receive;
+    head_link_receive_fn *receive;
     void *ctx;
     Answer *answer;
     char *farewell;
     bool ended, interrupted;
 };
 
-static void take(struct session *session, const Msg *msg, struct blob *packed)
+static void take(struct head_link *head_link, const Msg *msg, struct blob *packed)
 {
     if (msg->body_case == MSG__BODY_ANSWER) {
-        wire_free(session->answer);
-        session->answer = wire_copy(msg->answer);
-    } else if (msg->body_case == MSG__BODY_FAREWELL && !session->farewell) {
-        session->farewell = xstrdup(msg->farewell->why);
-    } else if (session->receive) {
-        session->receive(session->ctx, msg, packed);
+        wire_free(head_link->answer);
+        head_link->answer = wire_copy(msg->answer);
+    } else if (msg->body_case == MSG__BODY_FAREWELL && !head_link->farewell) {
+        head_link->farewell = xstrdup(msg->farewell->why);
+    } else if (head_link->receive) {
+        head_link->receive(head_link->ctx, msg, packed);
     }
 }
 
@@ -49,39 +49,39 @@ static void on_message(void *ctx, struct blob *packed, uint8_t flags)
 
 static void on_closed(void *ctx)
 {
-    struct session *session = ctx;
+    struct head_link *head_link = ctx;
     int status;
 
-    session->ended = true;
-    if (session->head && waitpid(session->head, &status, 0) > 0 && status && !session->farewell) {
+    head_link->ended = true;
+    if (head_link->head && waitpid(head_link->head, &status, 0) > 0 && status && !head_link->farewell) {
         char *how = child_describe_end(status);
 
-        session->farewell = xasprintf("its head %s", how);
+        head_link->farewell = xasprintf("its head %s", how);
         free(how);
     }
-    session->head = 0;
+    head_link->head = 0;
 }
 
-static struct session *session_new(struct event_base *loop, int fd, pid_t head)
+static struct head_link *head_link_new(struct event_base *loop, int fd, pid_t head)
 {
-    struct session *session = xmalloc(sizeof *session);
+    struct head_link *head_link = xmalloc(sizeof *head_link);
 
-    *session = (struct session){.loop = loop, .head = head};
-    session->link = msg_link_new(loop, fd, false, &(struct msg_link_ops){on_message, on_closed}, session);
-    return session;
+    *head_link = (struct head_link){.loop = loop, .head = head};
+    head_link->link = msg_link_new(loop, fd, false, &(struct msg_link_ops){on_message, on_closed}, head_link);
+    return head_link;
 }
 
-struct session *session_start(struct event_base *loop, const struct pool_config *config)
+struct head_link *head_link_start(struct event_base *loop, const struct head_process_config *config)
 {
     int fd;
-    pid_t head = pool_fork(config, &fd);
+    pid_t head = head_fork(config, &fd);
 
-    return session_new(loop, fd, head);
+    return head_link_new(loop, fd, head);
 }
 
-struct session *session_join(struct event_base *loop, int fd)
+struct head_link *head_link_join(struct event_base *loop, int fd)
 {
-    return session_new(loop, fd, 0);
+    return head_link_new(loop, fd, 0);
 }
 
 static int64_t made_at(const struct state_dir *dir, const char *name)
@@ -112,7 +112,7 @@ static int connect_newest_pool(const struct state_dir *dir)
     return fd;
 }
 
-struct session *session_join_pool(struct event_base *loop, const char *name, struct error *err)
+struct head_link *head_link_join_pool(struct event_base *loop, const char *name, struct error *err)
 {
     struct state_dir *dir = state_dir_open(err);
 
@@ -123,74 +123,74 @@ struct session *session_join_pool(struct event_base *loop, const char *name, str
     free(link);
     state_dir_free(dir);
     if (fd >= 0)
-        return session_join(loop, fd);
+        return head_link_join(loop, fd);
     error_set(err, "you have no pool%s%s on this host", *name ? " named " : "", name);
     error_hint(err, "start one: tutti pool start %s -H HOSTS", *name ? name : "NAME");
     return NULL;
 }
 
-void session_detach(struct session *session)
+void head_link_detach(struct head_link *head_link)
 {
-    session_send(session, &(Leave){WIRE(leave), .pool_stays = true}.base);
-    session->head = 0;
+    head_link_send(head_link, &(Leave){WIRE(leave), .pool_stays = true}.base);
+    head_link->head = 0;
 }
 
-void session_free(struct session *session)
+void head_link_free(struct head_link *head_link)
 {
-    if (!session)
+    if (!head_link)
         return;
-    if (session->head)
-        session_send(session, &(Leave){WIRE(leave)}.base);
-    while (session->head)
-        event_base_loop(session->loop, EVLOOP_ONCE);
-    msg_link_free(session->link);
-    wire_free(session->answer);
-    free(session->farewell);
-    free(session);
+    if (head_link->head)
+        head_link_send(head_link, &(Leave){WIRE(leave)}.base);
+    while (head_link->head)
+        event_base_loop(head_link->loop, EVLOOP_ONCE);
+    msg_link_free(head_link->link);
+    wire_free(head_link->answer);
+    free(head_link->farewell);
+    free(head_link);
 }
 
-void session_listen(struct session *session, session_receive_fn *receive, void *ctx)
+void head_link_listen(struct head_link *head_link, head_link_receive_fn *receive, void *ctx)
 {
-    session->receive = receive;
-    session->ctx = ctx;
+    head_link->receive = receive;
+    head_link->ctx = ctx;
 }
 
-void session_send(struct session *session, const ProtobufCMessage *body)
+void head_link_send(struct head_link *head_link, const ProtobufCMessage *body)
 {
     struct blob *packed = msg_pack(body);
 
-    msg_link_send(session->link, packed, 0);
+    msg_link_send(head_link->link, packed, 0);
     blob_unref(packed);
 }
 
-const char *session_ended(const struct session *session)
+const char *head_link_ended(const struct head_link *head_link)
 {
-    if (!session->ended)
+    if (!head_link->ended)
         return NULL;
-    return session->farewell ? session->farewell : "";
+    return head_link->farewell ? head_link->farewell : "";
 }
 
-void session_interrupt(struct session *session)
+void head_link_interrupt(struct head_link *head_link)
 {
-    session->interrupted = true;
+    head_link->interrupted = true;
 }
 
 static void on_deadline(void *ctx)
 {
-    session_interrupt(ctx);
+    head_link_interrupt(ctx);
 }
 
-Answer *session_ask(struct session *session, const Ask *ask, msec_t deadline)
+Answer *head_link_ask(struct head_link *head_link, const Ask *ask, msec_t deadline)
 {
-    struct alarm *alarm = alarm_new(session->loop, on_deadline, session);
+    struct timer *timer = timer_new(head_link->loop, on_deadline, head_link);
 
-    alarm_set(alarm, deadline);
-    session->interrupted = false;
-    session_send(session, &ask->base);
-    while (!session->answer && !session->ended && !session->interrupted)
-        event_base_loop(session->loop, EVLOOP_ONCE);
-    alarm_free(alarm);
-    Answer *answer = session->answer;
-    session->answer = NULL;
+    timer_set(timer, deadline);
+    head_link->interrupted = false;
+    head_link_send(head_link, &ask->base);
+    while (!head_link->answer && !head_link->ended && !head_link->interrupted)
+        event_base_loop(head_link->loop, EVLOOP_ONCE);
+    timer_free(timer);
+    Answer *answer = head_link->answer;
+    head_link->answer = NULL;
     return answer;
 }

@@ -7,28 +7,28 @@
 #include "lib/base/msec.h"
 #include "lib/control/state_dir.h"
 
-struct session;
+struct head_link;
 
-/* Starts a head of the command's own; see pool_fork(). */
-struct session *session_start(struct event_base *loop, const struct pool_config *config);
+/* Starts a head of the command's own; see head_fork(). */
+struct head_link *head_link_start(struct event_base *loop, const struct head_process_config *config);
 /* Takes `fd`, a connected control socket. */
-struct session *session_join(struct event_base *loop, int fd);
+struct head_link *head_link_join(struct event_base *loop, int fd);
 /* An empty name means the newest pool. NULL on failure. */
-struct session *session_join_pool(struct event_base *loop, const char *name, struct error *err);
+struct head_link *head_link_join_pool(struct event_base *loop, const char *name, struct error *err);
 /* Lets a head that was started with `detaches` go on without the command. */
-void session_detach(struct session *session);
+void head_link_detach(struct head_link *head_link);
 /* Closes a head of the command's own, and waits until its nodes have cleaned up. */
-void session_free(struct session *session);
+void head_link_free(struct head_link *head_link);
 
 /* `packed` is the message as it came, which holds the bytes of an Output. */
-typedef void session_receive_fn(void *ctx, const Msg *msg, struct blob *packed);
-/* `receive` gets every message but an Answer. It may call session_send(). */
-void session_listen(struct session *session, session_receive_fn *receive, void *ctx);
-void session_send(struct session *session, const ProtobufCMessage *body);
+typedef void head_link_receive_fn(void *ctx, const Msg *msg, struct blob *packed);
+/* `receive` gets every message but an Answer. It may call head_link_send(). */
+void head_link_listen(struct head_link *head_link, head_link_receive_fn *receive, void *ctx);
+void head_link_send(struct head_link *head_link, const ProtobufCMessage *body);
 /* NULL while the head can be reached; afterwards what is known of why not, which may be nothing. */
-const char *session_ended(const struct session *session);
+const char *head_link_ended(const struct head_link *head_link);
 
-/* Runs the loop until the Answer comes. NULL if the session ends, `deadline` passes or session_interrupt() is
- * called first. The caller frees it with wire_free(). */
-Answer *session_ask(struct session *session, const Ask *ask, msec_t deadline);
-void session_interrupt(struct session *session);
+/* Runs the loop until the Answer comes. NULL if the session ends, `deadline` passes or head_link_interrupt()
+ * is called first. The caller frees it with wire_free(). */
+Answer *head_link_ask(struct head_link *head_link, const Ask *ask, msec_t deadline);
+void head_link_interrupt(struct head_link *head_link);

@@ -3,54 +3,54 @@
 #include <string.h>
 
 enum {
-    PROMPT_PATIENCE = 2500,
-    REDRAW_PATIENCE = 100, /* a line that is redrawn after a carriage return has no end to wait for */
-    OVERLONG_PATIENCE = 5000,
+    PROMPT_TIMEOUT_MS = 2500,
+    REDRAW_TIMEOUT_MS = 100, /* a line that is redrawn after a carriage return has no end to wait for */
+    OVERLONG_TIMEOUT_MS = 5000,
 };
 
-void floor_init(struct floor *floor)
+void line_mux_init(struct line_mux *mux)
 {
-    *floor = (struct floor){0};
-    TAILQ_INIT(&floor->waiting);
+    *mux = (struct line_mux){0};
+    TAILQ_INIT(&mux->waiting);
 }
 
-void floor_add(struct floor *floor, struct piece *piece, msec_t now)
+void line_mux_add(struct line_mux *mux, struct output_piece *piece, msec_t now)
 {
     piece->arrived = now;
-    TAILQ_INSERT_TAIL(&floor->waiting, piece, link);
+    TAILQ_INSERT_TAIL(&mux->waiting, piece, link);
 }
 
-static void release(struct floor *floor)
+static void release(struct line_mux *mux)
 {
-    floor->holder = 0;
-    floor->overlong = false;
+    mux->holder = 0;
+    mux->overlong = false;
 }
 
-void floor_hush(struct floor *floor, uint64_t first, uint64_t last)
+void line_mux_source_closed(struct line_mux *mux, uint64_t first, uint64_t last)
 {
-    struct piece *piece;
+    struct output_piece *piece;
 
-    floor->hushed |= floor->holder >= first && floor->holder <= last;
-    TAILQ_FOREACH (piece, &floor->waiting, link)
-        piece->hushed |= piece->speaker >= first && piece->speaker <= last;
+    mux->source_closed |= mux->holder >= first && mux->holder <= last;
+    TAILQ_FOREACH (piece, &mux->waiting, link)
+        piece->source_closed |= piece->source >= first && piece->source <= last;
 }
 
-void floor_excuse(struct floor *floor, msec_t now)
+void line_mux_extend(struct line_mux *mux, msec_t now)
 {
-    if (floor->overlong)
-        floor->since = now;
+    if (mux->overlong)
+        mux->since = now;
 }
 
-msec_t floor_deadline(const struct floor *floor)
+msec_t line_mux_deadline(const struct line_mux *mux)
 {
-    const struct piece *first = TAILQ_FIRST(&floor->waiting);
+    const struct output_piece *first = TAILQ_FIRST(&mux->waiting);
 
     if (!first)
         return MSEC_NEVER;
-    if (!floor->holder || floor->hushed ||
-        (!floor->overlong && TAILQ_LAST(&floor->waiting, pieces)->speaker == 0))
+    if (!mux->holder || mux->source_closed ||
+        (!mux->overlong && TAILQ_LAST(&mux->waiting, output_pieces)->source == 0))
         return 0;
-    return (floor->overlong ? floor->since : msec_min(floor->since, first->arrived)) + floor->patience;
+    return (mux->overlong ? mux->since : msec_min(mux->since, first->arrived)) + mux->patience;
 }
 
 static bool is_redrawn(const struct blob *data)
@@ -60,52 +60,52 @@ static bool is_redrawn(const struct blob *data)
     return carriage && !memchr(carriage, '\n', data->data + data->size - carriage);
 }
 
-static void follow(struct floor *floor, const struct piece *piece, msec_t now)
+static void follow(struct line_mux *mux, const struct output_piece *piece, msec_t now)
 {
-    bool continues = piece->speaker == floor->holder && piece->stream == floor->stream;
+    bool continues = piece->source == mux->holder && piece->stream == mux->stream;
 
-    if (piece->speaker == floor->holder && !continues)
+    if (piece->source == mux->holder && !continues)
         return;
     if (piece->ending == OUTPUT__ENDING__WHOLE || piece->ending == OUTPUT__ENDING__CLOSED) {
-        release(floor);
+        release(mux);
         return;
     }
-    floor->overlong = piece->ending == OUTPUT__ENDING__OVERLONG ||
-                      (continues && floor->overlong && !memchr(piece->data->data, '\n', piece->data->size));
-    floor->holder = piece->speaker;
-    floor->hushed = piece->hushed;
-    floor->stream = piece->stream;
-    floor->since = floor->overlong ? now : piece->arrived;
-    floor->patience = floor->overlong           ? OVERLONG_PATIENCE
-                      : is_redrawn(piece->data) ? REDRAW_PATIENCE
-                                                : PROMPT_PATIENCE;
+    mux->overlong = piece->ending == OUTPUT__ENDING__OVERLONG ||
+                    (continues && mux->overlong && !memchr(piece->data->data, '\n', piece->data->size));
+    mux->holder = piece->source;
+    mux->source_closed = piece->source_closed;
+    mux->stream = piece->stream;
+    mux->since = mux->overlong ? now : piece->arrived;
+    mux->patience = mux->overlong             ? OVERLONG_TIMEOUT_MS
+                    : is_redrawn(piece->data) ? REDRAW_TIMEOUT_MS
+                                              : PROMPT_TIMEOUT_MS;
     /* After this piece the node sends more, or says that the rank has paused. If neither comes, the node is
      * out of reach, and may yet come back. */
     if (piece->ending == OUTPUT__ENDING__OVERLONG)
-        floor->patience += piece->host_timeout;
+        mux->patience += piece->host_timeout;
 }
 
-static struct piece *holders_next(const struct floor *floor)
+static struct output_piece *holders_next(const struct line_mux *mux)
 {
-    struct piece *piece;
+    struct output_piece *piece;
 
-    TAILQ_FOREACH (piece, &floor->waiting, link)
-        if (piece->speaker == floor->holder && (piece->stream == floor->stream || !floor->overlong))
+    TAILQ_FOREACH (piece, &mux->waiting, link)
+        if (piece->source == mux->holder && (piece->stream == mux->stream || !mux->overlong))
             break;
     return piece;
 }
 
-struct piece *floor_next(struct floor *floor, msec_t now)
+struct output_piece *line_mux_next(struct line_mux *mux, msec_t now)
 {
-    struct piece *piece = floor->holder ? holders_next(floor) : NULL;
+    struct output_piece *piece = mux->holder ? holders_next(mux) : NULL;
 
-    if (!piece && now >= floor_deadline(floor)) {
-        piece = TAILQ_FIRST(&floor->waiting);
-        release(floor);
+    if (!piece && now >= line_mux_deadline(mux)) {
+        piece = TAILQ_FIRST(&mux->waiting);
+        release(mux);
     }
     if (piece) {
-        TAILQ_REMOVE(&floor->waiting, piece, link);
-        follow(floor, piece, now);
+        TAILQ_REMOVE(&mux->waiting, piece, link);
+        follow(mux, piece, now);
     }
     return piece;
 }

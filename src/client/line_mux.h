@@ -11,9 +11,9 @@
 #include "lib/base/msec.h"
 #include "lib/wire/msg.h"
 
-struct piece {
-    TAILQ_ENTRY(piece) link;
-    uint64_t speaker; /* a rank; 0 is tutti itself */
+struct output_piece {
+    TAILQ_ENTRY(output_piece) link;
+    uint64_t source; /* a rank; 0 is tutti itself */
     uint32_t stream;
     Output__Ending ending;
     struct blob *data;
@@ -21,26 +21,26 @@ struct piece {
     void *ticket;        /* the owner's */
     msec_t host_timeout; /* how long an outage can keep the speaker's next piece away */
     msec_t arrived;
-    bool hushed; /* its speaker has nothing more to come */
+    bool source_closed; /* its speaker has nothing more to come */
 };
 
-TAILQ_HEAD(pieces, piece);
+TAILQ_HEAD(output_pieces, output_piece);
 
-struct floor {
-    struct pieces waiting;
+struct line_mux {
+    struct output_pieces waiting;
     uint64_t holder; /* 0: nobody */
     uint32_t stream; /* of the holder's unfinished line */
-    bool overlong, hushed;
+    bool overlong, source_closed;
     msec_t since, patience;
 };
 
-void floor_init(struct floor *floor);
-void floor_add(struct floor *floor, struct piece *piece, msec_t now);
+void line_mux_init(struct line_mux *mux);
+void line_mux_add(struct line_mux *mux, struct output_piece *piece, msec_t now);
 /* The piece that may be written now, or NULL. */
-struct piece *floor_next(struct floor *floor, msec_t now);
-/* When floor_next() will have another, if no piece is added. */
-msec_t floor_deadline(const struct floor *floor);
+struct output_piece *line_mux_next(struct line_mux *mux, msec_t now);
+/* When line_mux_next() will have another, if no piece is added. */
+msec_t line_mux_deadline(const struct line_mux *mux);
 /* Writing has kept the holder from sending until now: that time does not count against it. */
-void floor_excuse(struct floor *floor, msec_t now);
+void line_mux_extend(struct line_mux *mux, msec_t now);
 /* Speakers from `first` to `last` will send nothing more, so no line of theirs is worth waiting for. */
-void floor_hush(struct floor *floor, uint64_t first, uint64_t last);
+void line_mux_source_closed(struct line_mux *mux, uint64_t first, uint64_t last);

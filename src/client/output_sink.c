@@ -20,15 +20,15 @@ enum {
     PIPE_SIZE = 256 << 10, /* more would not stay in a core's cache */
 };
 
-struct outlet {
-    struct outlet_config config;
+struct output_sink {
+    struct output_sink_config config;
     char *path;
     bool terminal, created, widened;
-    struct floor floor;
-    struct alarm *alarm;
+    struct line_mux mux;
+    struct timer *timer;
     int errnum; /* once set, nothing more is written */
 
-    uint64_t speaker; /* who wrote last */
+    uint64_t source; /* who wrote last */
     uint32_t stream;
     bool mid_line;
     char *status;
@@ -36,7 +36,7 @@ struct outlet {
 
     /* The batch under way. The thread reads `parts` and writes `result`. */
     bool writing, abandoned;
-    struct pieces batch;
+    struct output_pieces batch;
     VEC(struct blob *) parts;
     int result;
     atomic_uint writes;
@@ -45,42 +45,42 @@ struct outlet {
 
 static void pump(void *ctx);
 
-struct outlet *outlet_new(struct event_base *loop, const struct outlet_config *config)
+struct output_sink *output_sink_new(struct event_base *loop, const struct output_sink_config *config)
 {
-    struct outlet *outlet = xcalloc(1, sizeof *outlet);
+    struct output_sink *sink = xcalloc(1, sizeof *sink);
 
-    outlet->config = *config;
-    outlet->path = config->path ? xstrdup(config->path) : NULL;
-    outlet->terminal = !config->path && isatty(config->fd);
-    outlet->alarm = alarm_new(loop, pump, outlet);
-    floor_init(&outlet->floor);
-    TAILQ_INIT(&outlet->batch);
-    return outlet;
+    sink->config = *config;
+    sink->path = config->path ? xstrdup(config->path) : NULL;
+    sink->terminal = !config->path && isatty(config->fd);
+    sink->timer = timer_new(loop, pump, sink);
+    line_mux_init(&sink->mux);
+    TAILQ_INIT(&sink->batch);
+    return sink;
 }
 
-void outlet_free(struct outlet *outlet)
+void output_sink_free(struct output_sink *sink)
 {
-    if (!outlet)
+    if (!sink)
         return;
-    alarm_free(outlet->alarm);
-    VEC_CLEAR(&outlet->parts);
-    free(outlet->status);
-    free(outlet->path);
-    free(outlet);
+    timer_free(sink->timer);
+    VEC_CLEAR(&sink->parts);
+    free(sink->status);
+    free(sink->path);
+    free(sink);
 }
 
-const char *outlet_name(const struct outlet *outlet)
+const char *output_sink_name(const struct output_sink *sink)
 {
-    if (outlet->path)
-        return outlet->path;
-    return outlet->config.fd == STDOUT_FILENO ? "standard output" : "standard error";
+    if (sink->path)
+        return sink->path;
+    return sink->config.fd == STDOUT_FILENO ? "standard output" : "standard error";
 }
 
-static bool write_parts(struct outlet *outlet, int fd)
+static bool write_parts(struct output_sink *sink, int fd)
 {
-    VEC_EACH (part, &outlet->parts) {
-        if ((*part)->size >= COPY_BELOW && !outlet->widened) {
-            outlet->widened = true;
+    VEC_EACH (part, &sink->parts) {
+        if ((*part)->size >= COPY_BELOW && !sink->widened) {
+            sink->widened = true;
             fcntl(fd, F_SETPIPE_SZ, PIPE_SIZE);
         }
         for (size_t done = 0; done < (*part)->size; done += WRITE_SIZE) {
@@ -88,38 +88,38 @@ static bool write_parts(struct outlet *outlet, int fd)
 
             if (!write_all(fd, (*part)->data + done, left < WRITE_SIZE ? left : WRITE_SIZE))
                 return false;
-            outlet->writes++;
+            sink->writes++;
         }
     }
     return true;
 }
 
 /* A file is open only while it is written: a job may have more of them than a process may hold. */
-static bool write_file(struct outlet *outlet)
+static bool write_file(struct output_sink *sink)
 {
     int flags = O_WRONLY | O_CLOEXEC | O_NOCTTY | O_CREAT | O_APPEND |
-                (outlet->created || outlet->config.appends ? 0 : O_TRUNC);
-    int fd = outlet->created || file_make_parents(outlet->path) ? open(outlet->path, flags, 0666) : -1;
+                (sink->created || sink->config.appends ? 0 : O_TRUNC);
+    int fd = sink->created || file_make_parents(sink->path) ? open(sink->path, flags, 0666) : -1;
 
     if (fd < 0)
         return false;
-    outlet->created = true;
-    bool written = write_parts(outlet, fd);
+    sink->created = true;
+    bool written = write_parts(sink, fd);
     return close(fd) == 0 && written;
 }
 
 static void write_batch(void *arg)
 {
-    struct outlet *outlet = arg;
+    struct output_sink *sink = arg;
 
-    outlet->result = (outlet->path ? write_file(outlet) : write_parts(outlet, outlet->config.fd)) ? 0 : errno;
+    sink->result = (sink->path ? write_file(sink) : write_parts(sink, sink->config.fd)) ? 0 : errno;
 }
 
-static void finish_pieces(struct outlet *outlet, struct pieces *pieces)
+static void finish_pieces(struct output_sink *sink, struct output_pieces *pieces)
 {
-    for (struct piece *piece; (piece = TAILQ_FIRST(pieces));) {
+    for (struct output_piece *piece; (piece = TAILQ_FIRST(pieces));) {
         TAILQ_REMOVE(pieces, piece, link);
-        outlet->config.done(outlet->config.ctx, outlet, piece->ticket, outlet->errnum);
+        sink->config.done(sink->config.ctx, sink, piece->ticket, sink->errnum);
         blob_unref(piece->data);
         free(piece->tag);
         free(piece);
@@ -128,29 +128,29 @@ static void finish_pieces(struct outlet *outlet, struct pieces *pieces)
 
 static void on_written(void *arg)
 {
-    struct outlet *outlet = arg;
+    struct output_sink *sink = arg;
 
-    VEC_EACH (part, &outlet->parts)
+    VEC_EACH (part, &sink->parts)
         blob_unref(*part);
-    outlet->parts.count = 0;
-    if (outlet->abandoned)
+    sink->parts.count = 0;
+    if (sink->abandoned)
         return;
-    outlet->errnum = outlet->result;
-    finish_pieces(outlet, &outlet->batch);
-    outlet->writing = false;
-    floor_excuse(&outlet->floor, clock_now());
-    pump(outlet);
+    sink->errnum = sink->result;
+    finish_pieces(sink, &sink->batch);
+    sink->writing = false;
+    line_mux_extend(&sink->mux, clock_now());
+    pump(sink);
 }
 
-static void add_part(struct outlet *outlet, struct buf *text)
+static void add_part(struct output_sink *sink, struct buf *text)
 {
     if (text->size == 0)
         return;
-    VEC_PUSH(&outlet->parts, blob_of(text->data, text->size));
+    VEC_PUSH(&sink->parts, blob_of(text->data, text->size));
     buf_drop(text, text->size);
 }
 
-static void add_tagged(struct buf *text, const struct piece *piece, bool mid_line)
+static void add_tagged(struct buf *text, const struct output_piece *piece, bool mid_line)
 {
     const uint8_t *line = piece->data->data, *end = line + piece->data->size;
 
@@ -165,119 +165,118 @@ static void add_tagged(struct buf *text, const struct piece *piece, bool mid_lin
 }
 
 /* Bytes that a rank did not write are added only where the output is labelled, or meant for people. */
-static void compose(struct outlet *outlet, const struct piece *piece, struct buf *text)
+static void compose(struct output_sink *sink, const struct output_piece *piece, struct buf *text)
 {
-    bool cuts_in = piece->speaker != outlet->speaker || (piece->tag && piece->stream != outlet->stream);
+    bool cuts_in = piece->source != sink->source || (piece->tag && piece->stream != sink->stream);
 
     if (piece->data->size == 0)
         return;
-    if (outlet->mid_line && cuts_in && (piece->tag || piece->speaker == 0 || outlet->terminal)) {
+    if (sink->mid_line && cuts_in && (piece->tag || piece->source == 0 || sink->terminal)) {
         buf_puts(text, "\n");
-        outlet->mid_line = false;
+        sink->mid_line = false;
     }
     if (piece->tag) {
-        add_tagged(text, piece, outlet->mid_line);
+        add_tagged(text, piece, sink->mid_line);
     } else if (piece->data->size < COPY_BELOW) {
         buf_add(text, piece->data->data, piece->data->size);
     } else {
-        add_part(outlet, text);
-        VEC_PUSH(&outlet->parts, blob_ref(piece->data));
+        add_part(sink, text);
+        VEC_PUSH(&sink->parts, blob_ref(piece->data));
     }
-    outlet->speaker = piece->speaker;
-    outlet->stream = piece->stream;
-    outlet->mid_line = piece->data->data[piece->data->size - 1] != '\n';
+    sink->source = piece->source;
+    sink->stream = piece->stream;
+    sink->mid_line = piece->data->data[piece->data->size - 1] != '\n';
 }
 
-static void draw_status(struct outlet *outlet, struct buf *text)
+static void draw_status(struct output_sink *sink, struct buf *text)
 {
     struct winsize window = {0};
 
-    outlet->status_changed = false;
-    outlet->status_shown = outlet->status && !outlet->mid_line && tcgetpgrp(outlet->config.fd) == getpgrp();
-    if (!outlet->status_shown)
+    sink->status_changed = false;
+    sink->status_shown = sink->status && !sink->mid_line && tcgetpgrp(sink->config.fd) == getpgrp();
+    if (!sink->status_shown)
         return;
-    ioctl(outlet->config.fd, TIOCGWINSZ, &window);
-    buf_printf(text, "%.*s", window.ws_col > 1 ? window.ws_col - 1 : 79, outlet->status);
+    ioctl(sink->config.fd, TIOCGWINSZ, &window);
+    buf_printf(text, "%.*s", window.ws_col > 1 ? window.ws_col - 1 : 79, sink->status);
 }
 
 static void pump(void *ctx)
 {
-    struct outlet *outlet = ctx;
+    struct output_sink *sink = ctx;
     struct buf text = {0};
-    struct piece *piece;
+    struct output_piece *piece;
     msec_t now = clock_now();
 
-    if (outlet->errnum)
-        finish_pieces(outlet, &outlet->floor.waiting);
-    if (outlet->writing || outlet->errnum)
+    if (sink->errnum)
+        finish_pieces(sink, &sink->mux.waiting);
+    if (sink->writing || sink->errnum)
         return;
-    if (outlet->status_shown)
+    if (sink->status_shown)
         buf_puts(&text, ERASE_LINE);
-    for (size_t size = 0; size < BATCH_SIZE && (piece = floor_next(&outlet->floor, now));
+    for (size_t size = 0; size < BATCH_SIZE && (piece = line_mux_next(&sink->mux, now));
          size += piece->data->size) {
-        compose(outlet, piece, &text);
-        TAILQ_INSERT_TAIL(&outlet->batch, piece, link);
+        compose(sink, piece, &text);
+        TAILQ_INSERT_TAIL(&sink->batch, piece, link);
     }
-    if (!TAILQ_EMPTY(&outlet->batch) || outlet->status_changed) {
-        draw_status(outlet, &text);
-        add_part(outlet, &text);
-        outlet->writing = true;
-        worker_run(outlet->config.worker, write_batch, on_written, outlet);
+    if (!TAILQ_EMPTY(&sink->batch) || sink->status_changed) {
+        draw_status(sink, &text);
+        add_part(sink, &text);
+        sink->writing = true;
+        worker_run(sink->config.worker, write_batch, on_written, sink);
     }
-    alarm_set(outlet->alarm, outlet->writing ? MSEC_NEVER : floor_deadline(&outlet->floor));
+    timer_set(sink->timer, sink->writing ? MSEC_NEVER : line_mux_deadline(&sink->mux));
     buf_clear(&text);
 }
 
-static void pump_soon(struct outlet *outlet)
+static void pump_soon(struct output_sink *sink)
 {
-    if (!outlet->writing)
-        alarm_set(outlet->alarm, 0);
+    if (!sink->writing)
+        timer_set(sink->timer, 0);
 }
 
-void outlet_put(struct outlet *outlet, struct piece *piece)
+void output_sink_put(struct output_sink *sink, struct output_piece *piece)
 {
-    floor_add(&outlet->floor, piece, clock_now());
-    pump_soon(outlet);
+    line_mux_add(&sink->mux, piece, clock_now());
+    pump_soon(sink);
 }
 
-void outlet_hush(struct outlet *outlet, uint64_t first, uint64_t last)
+void output_sink_source_closed(struct output_sink *sink, uint64_t first, uint64_t last)
 {
-    floor_hush(&outlet->floor, first, last);
-    if (!TAILQ_EMPTY(&outlet->floor.waiting))
-        pump_soon(outlet);
+    line_mux_source_closed(&sink->mux, first, last);
+    if (!TAILQ_EMPTY(&sink->mux.waiting))
+        pump_soon(sink);
 }
 
-void outlet_set_status(struct outlet *outlet, const char *text)
+void output_sink_set_status(struct output_sink *sink, const char *text)
 {
-    if (!outlet->terminal || outlet->errnum || (!*text && !outlet->status))
+    if (!sink->terminal || sink->errnum || (!*text && !sink->status))
         return;
-    free(outlet->status);
-    outlet->status = *text ? xstrdup(text) : NULL;
-    outlet->status_changed = true;
-    pump_soon(outlet);
+    free(sink->status);
+    sink->status = *text ? xstrdup(text) : NULL;
+    sink->status_changed = true;
+    pump_soon(sink);
 }
 
-bool outlet_is_idle(const struct outlet *outlet)
+bool output_sink_is_idle(const struct output_sink *sink)
 {
-    return !outlet->writing && TAILQ_EMPTY(&outlet->floor.waiting) &&
-           (!outlet->status_changed || outlet->errnum);
+    return !sink->writing && TAILQ_EMPTY(&sink->mux.waiting) && (!sink->status_changed || sink->errnum);
 }
 
 /* A write that a slow reader holds up tells nothing until it ends, but its thread runs for each page. */
-bool outlet_is_stalled(struct outlet *outlet, bool strict)
+bool output_sink_is_stalled(struct output_sink *sink, bool strict)
 {
-    uint64_t progress = outlet->writes + (strict ? 0 : worker_effort(outlet->config.worker));
-    uint64_t seen = outlet->progress_seen;
+    uint64_t progress = sink->writes + (strict ? 0 : worker_effort(sink->config.worker));
+    uint64_t seen = sink->progress_seen;
 
-    outlet->progress_seen = outlet->writing ? progress : progress - 1;
-    return outlet->writing && progress == seen;
+    sink->progress_seen = sink->writing ? progress : progress - 1;
+    return sink->writing && progress == seen;
 }
 
-void outlet_abandon(struct outlet *outlet)
+void output_sink_abandon(struct output_sink *sink)
 {
-    outlet->abandoned = true;
-    outlet->writing = false;
-    outlet->errnum = ETIMEDOUT;
-    finish_pieces(outlet, &outlet->batch);
-    pump(outlet);
+    sink->abandoned = true;
+    sink->writing = false;
+    sink->errnum = ETIMEDOUT;
+    finish_pieces(sink, &sink->batch);
+    pump(sink);
 }

@@ -5,34 +5,34 @@
 #include "client/line_mux.h"
 #include "lib/os/worker.h"
 
-struct outlet;
+struct output_sink;
 
-struct outlet_config {
+struct output_sink_config {
     int fd;           /* where `path` is NULL */
     const char *path; /* made anew at the first write, with its folders */
     bool appends;     /* to what a file holds already */
     struct worker *worker;
     /* A piece has been written, or with `errnum` will never be. Called from the event loop. */
-    void (*done)(void *ctx, struct outlet *outlet, void *ticket, int errnum);
+    void (*done)(void *ctx, struct output_sink *sink, void *ticket, int errnum);
     void *ctx;
 };
 
-struct outlet *outlet_new(struct event_base *loop, const struct outlet_config *config);
+struct output_sink *output_sink_new(struct event_base *loop, const struct output_sink_config *config);
 /* It must be idle. */
-void outlet_free(struct outlet *outlet);
-const char *outlet_name(const struct outlet *outlet);
+void output_sink_free(struct output_sink *sink);
+const char *output_sink_name(const struct output_sink *sink);
 
 /* Takes `piece`, which is on the heap, with its data and its tag. */
-void outlet_put(struct outlet *outlet, struct piece *piece);
+void output_sink_put(struct output_sink *sink, struct output_piece *piece);
 /* Speakers from `first` to `last` will send nothing more. */
-void outlet_hush(struct outlet *outlet, uint64_t first, uint64_t last);
+void output_sink_source_closed(struct output_sink *sink, uint64_t first, uint64_t last);
 /* On a terminal, shows one line below the output until it is replaced. An empty one removes it. */
-void outlet_set_status(struct outlet *outlet, const char *text);
+void output_sink_set_status(struct output_sink *sink, const char *text);
 
 /* Whether all that it was given is done. */
-bool outlet_is_idle(const struct outlet *outlet);
+bool output_sink_is_idle(const struct output_sink *sink);
 /* Whether a write is under way and nothing has been taken since the last call; with `strict`, no whole write.
  */
-bool outlet_is_stalled(struct outlet *outlet, bool strict);
+bool output_sink_is_stalled(struct output_sink *sink, bool strict);
 /* Gives up on a stalled write and on all that follows, with ETIMEDOUT. The outlet can never be freed. */
-void outlet_abandon(struct outlet *outlet);
+void output_sink_abandon(struct output_sink *sink);

@@ -16,7 +16,7 @@ enum {
     PIECE_SIZE = 2 << 20
 };
 
-struct source {
+struct preload_source {
     char *path;
     struct stat about;
     bool only_program;
@@ -30,14 +30,14 @@ struct preload {
 
 static void source_free(void *source)
 {
-    free(((struct source *)source)->path);
+    free(((struct preload_source *)source)->path);
     free(source);
 }
 
 static bool add_source(struct preload *preload, const char *name, const char *path, bool program,
                        struct error *err)
 {
-    struct source *rival = map_get_name(&preload->sources, name), source = {.only_program = program};
+    struct preload_source *rival = map_get_name(&preload->sources, name), source = {.only_program = program};
 
     if (stat(path, &source.about) < 0 || access(path, R_OK) < 0)
         return error_set(err, "cannot preload %s: %s", path, strerror(errno));
@@ -112,12 +112,12 @@ char *app_find_program(const JobSpec *spec, const App *app)
 
     if (!path && !(path = env_get(spec->env_set, spec->n_env_set, "PATH")))
         path = env_get(spec->env, spec->n_env, "PATH");
-    char *folders = program_folders(app->path, path), *directory = program_directory(spec->cwd, app->wdir);
-    char *file = program_find(name, folders, directory, &ignored);
+    char *dirs = program_dirs(app->path, path), *directory = program_directory(spec->cwd, app->wdir);
+    char *file = program_find(name, dirs, directory, &ignored);
     if (!file && *app->wdir) /* that directory may exist only on other hosts */
-        file = program_find(name, folders, spec->cwd, &ignored);
+        file = program_find(name, dirs, spec->cwd, &ignored);
     free(directory);
-    free(folders);
+    free(dirs);
     return file;
 }
 
@@ -155,7 +155,7 @@ void preload_free(struct preload *preload)
     free(preload);
 }
 
-static bool read_piece(const struct source *source, FilePiece *piece)
+static bool read_piece(const struct preload_source *source, FilePiece *piece)
 {
     if (S_ISDIR(source->about.st_mode))
         return true;
@@ -173,7 +173,7 @@ static bool read_piece(const struct source *source, FilePiece *piece)
 void preload_send_piece(struct preload *preload, struct sink head, uint32_t job)
 {
     struct map_entry *file = preload->next;
-    const struct source *source = file ? file->value : NULL;
+    const struct preload_source *source = file ? file->value : NULL;
     FilePiece piece = {WIRE(file_piece), .job = job, .name = file ? file->name : NULL,
                        .offset = preload->offset, .data.data = xmalloc(PIECE_SIZE)};
 

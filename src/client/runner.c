@@ -14,21 +14,21 @@
 #include "lib/os/loop.h"
 
 enum {
-    IMPATIENT_POOL_PATIENCE = 2000
+    IMPATIENT_POOL_TIMEOUT_MS = 2000
 };
 
-struct task {
+struct submitted_job {
     struct runner_job job;
     uint32_t tag, id; /* the id is 0 until the head has accepted it */
     char *label;
     msec_t submitted, started; /* the start is 0 until it has come */
-    struct feeder *feeder;
+    struct stdin_forward *forward;
     struct preload *preload;
 };
 
 struct runner {
     struct event_base *loop;
-    struct session *session;
+    struct head_link *head_link;
     bool own, quiet;
     struct console *console;
     struct interrupts *interrupts;
@@ -36,7 +36,7 @@ struct runner {
     uint32_t last_tag;
     size_t unconfirmed;
     int interrupt;
-    struct alarm *impatience;
+    struct timer *impatience;
     bool gave_up;
 };
 
@@ -44,8 +44,8 @@ static void to_head(void *ctx, const ProtobufCMessage *body)
 {
     struct runner *runner = ctx;
 
-    if (runner->session)
-        session_send(runner->session, body);
+    if (runner->head_link)
+        head_link_send(runner->head_link, body);
 }
 
 static struct sink head_of(struct runner *runner)
@@ -70,7 +70,7 @@ void runner_status(struct runner *runner, const char *text)
         console_status(runner->console, text);
 }
 
-static void send_stop(struct runner *runner, const struct task *task, int signo, bool impatient)
+static void send_stop(struct runner *runner, const struct submitted_job *task, int signo, bool impatient)
 {
     to_head(runner, &(Stop){WIRE(stop), .job = task->id, .signal = signo,
                             .why = impatient ? STOP__WHY__IMPATIENT : STOP__WHY__SIGNAL}
@@ -87,9 +87,9 @@ static void on_stop(void *ctx, int signo, bool impatient)
     if (impatient || runner->tasks.count == 0)
         console_hurry(runner->console, true);
     if (!runner->own && (impatient || runner->accepted.count == 0))
-        alarm_set(runner->impatience, clock_now() + IMPATIENT_POOL_PATIENCE);
-    if (runner->session)
-        session_interrupt(runner->session);
+        timer_set(runner->impatience, clock_now() + IMPATIENT_POOL_TIMEOUT_MS);
+    if (runner->head_link)
+        head_link_interrupt(runner->head_link);
 }
 
 void runner_stop(struct runner *runner, int signo)
@@ -118,7 +118,7 @@ static void on_forward(void *ctx, int signo, bool confirm)
 
 static void on_accepted(struct runner *runner, const Accepted *accepted)
 {
-    struct task *task = map_get(&runner->tasks, accepted->tag);
+    struct submitted_job *task = map_get(&runner->tasks, accepted->tag);
 
     if (!task || task->id)
         return;
@@ -130,7 +130,7 @@ static void on_accepted(struct runner *runner, const Accepted *accepted)
         send_stop(runner, task, runner->interrupt, false);
 }
 
-static void say_of(struct runner *runner, const struct task *task, const char *text)
+static void say_of(struct runner *runner, const struct submitted_job *task, const char *text)
 {
     struct strv lines = {0};
 
@@ -140,7 +140,7 @@ static void say_of(struct runner *runner, const struct task *task, const char *t
     strv_clear(&lines);
 }
 
-static void finish(struct runner *runner, struct task *task, const JobStatus *status)
+static void finish(struct runner *runner, struct submitted_job *task, const JobStatus *status)
 {
     JobStatus final = *status;
     struct error err = {0};
@@ -155,19 +155,19 @@ static void finish(struct runner *runner, struct task *task, const JobStatus *st
         json_decref(report);
     }
     /* Ctrl-C discards what was typed ahead, as it does for any command. */
-    if (!runner->interrupt && !feeder_restore_typeahead(task->feeder))
+    if (!runner->interrupt && !stdin_forward_restore_typeahead(task->forward))
         runner_say(runner, "dropped typed input that no rank read; --stdin none leaves it to the shell");
     map_remove(&runner->tasks, task->tag);
     map_remove(&runner->accepted, task->id);
     console_remove_job(runner->console, task->id);
-    feeder_free(task->feeder);
+    stdin_forward_free(task->forward);
     preload_free(task->preload);
     task->job.finished(task->job.ctx, &final);
     free(task->label);
     free(task);
 }
 
-static void send_piece(struct runner *runner, struct task *task)
+static void send_piece(struct runner *runner, struct submitted_job *task)
 {
     struct error err = {0};
 
@@ -182,7 +182,7 @@ static void send_piece(struct runner *runner, struct task *task)
 
 static void on_job_message(struct runner *runner, const Msg *msg)
 {
-    struct task *task;
+    struct submitted_job *task;
 
     if (msg->body_case == MSG__BODY_FINISHED && (task = map_get(&runner->accepted, msg->finished->job))) {
         finish(runner, task, msg->finished->status);
@@ -190,9 +190,9 @@ static void on_job_message(struct runner *runner, const Msg *msg)
         send_piece(runner, task);
     } else if (msg->body_case == MSG__BODY_INPUT_CREDIT &&
                (task = map_get(&runner->accepted, msg->input_credit->job))) {
-        if (!task->feeder)
-            task->feeder = feeder_new(runner->loop, head_of(runner), task->id, task->job.spec);
-        feeder_credit(task->feeder, msg->input_credit);
+        if (!task->forward)
+            task->forward = stdin_forward_new(runner->loop, head_of(runner), task->id, task->job.spec);
+        stdin_forward_credit(task->forward, msg->input_credit);
     } else if (msg->body_case == MSG__BODY_LAUNCHED && msg->launched->ordinal == 1 &&
                (task = map_get(&runner->accepted, msg->launched->world->job))) {
         task->started = task->started ? task->started : clock_wall();
@@ -236,27 +236,27 @@ struct runner *runner_new(const struct runner_config *config, struct error *err)
 
     *runner = (struct runner){.loop = loop_new(), .own = config->own.spec, .quiet = config->quiet};
     runner->interrupts = interrupts_new(runner->loop, &(struct interrupt_ops){on_stop, on_forward}, runner);
-    runner->session = runner->own ? session_start(runner->loop, &config->own)
-                                  : session_join_pool(runner->loop, config->pool_name, err);
+    runner->head_link = runner->own ? head_link_start(runner->loop, &config->own)
+                                    : head_link_join_pool(runner->loop, config->pool_name, err);
     runner->console = console_new(runner->loop, head_of(runner));
-    runner->impatience = alarm_new(runner->loop, on_impatience, runner);
-    if (!runner->session) {
+    runner->impatience = timer_new(runner->loop, on_impatience, runner);
+    if (!runner->head_link) {
         runner_free(runner, STATUS_USAGE);
         return NULL;
     }
-    session_listen(runner->session, on_message, runner);
+    head_link_listen(runner->head_link, on_message, runner);
     return runner;
 }
 
 void runner_free(struct runner *runner, int status)
 {
-    struct session *session = runner->session;
+    struct head_link *head_link = runner->head_link;
 
-    runner->session = NULL;
-    session_free(session);
+    runner->head_link = NULL;
+    head_link_free(head_link);
     console_free(runner->console);
     interrupts_free(runner->interrupts, status);
-    alarm_free(runner->impatience);
+    timer_free(runner->impatience);
     map_clear(&runner->tasks, NULL);
     map_clear(&runner->accepted, NULL);
     event_base_free(runner->loop);
@@ -268,9 +268,9 @@ struct event_base *runner_loop(const struct runner *runner)
     return runner->loop;
 }
 
-struct session *runner_session(const struct runner *runner)
+struct head_link *runner_head_link(const struct runner *runner)
 {
-    return runner->session;
+    return runner->head_link;
 }
 
 int runner_interrupt(const struct runner *runner)
@@ -303,14 +303,14 @@ static void describe_terminal(JobSpec *spec, const struct output_style *style)
 
 void runner_submit(struct runner *runner, const struct runner_job *job)
 {
-    struct task *task = xmalloc(sizeof *task);
+    struct submitted_job *task = xmalloc(sizeof *task);
 
-    *task = (struct task){.job = *job, .tag = ++runner->last_tag, .submitted = clock_wall()};
+    *task = (struct submitted_job){.job = *job, .tag = ++runner->last_tag, .submitted = clock_wall()};
     map_put(&runner->tasks, task->tag, task);
     describe_terminal(job->spec, job->style);
     job->spec->stdin_start = lseek(STDIN_FILENO, 0, SEEK_CUR);
     to_head(runner, &(Submit){WIRE(submit), .tag = task->tag, .spec = job->spec,
-                              .offers_stdin = runner->own && !feeder_is_needed(job->spec),
+                              .offers_stdin = runner->own && !stdin_forward_is_needed(job->spec),
                               .minor = job->prefix && !*job->spec->name, .verbose = job->verbose,
                               .quiet = runner->quiet}
                          .base);
@@ -321,7 +321,7 @@ static void abandon_tasks(struct runner *runner, const char *why, int status)
 {
     runner_say(runner, "%s", why);
     while (runner->tasks.count) {
-        struct task *task = runner->tasks.first->value;
+        struct submitted_job *task = runner->tasks.first->value;
         JobStatus *lost =
             wire_copy(&(JobStatus){WIRE(job_status), .id = task->label, .name = task->job.spec->name,
                                    .submitted_ms = task->submitted});
@@ -336,13 +336,13 @@ static void abandon_tasks(struct runner *runner, const char *why, int status)
 
 void runner_wait(struct runner *runner)
 {
-    while (runner->tasks.count && !session_ended(runner->session) && !runner->gave_up)
+    while (runner->tasks.count && !head_link_ended(runner->head_link) && !runner->gave_up)
         event_base_loop(runner->loop, EVLOOP_ONCE);
     if (runner->tasks.count && runner->gave_up) {
         abandon_tasks(runner, "left without waiting for the pool, which kills the job",
                       STATUS_SIGNAL + runner->interrupt);
     } else if (runner->tasks.count) {
-        const char *detail = session_ended(runner->session);
+        const char *detail = head_link_ended(runner->head_link);
         char *why = xasprintf("lost the pool%s%s", *detail ? ": " : "", detail);
 
         abandon_tasks(runner, why, STATUS_TUTTI);

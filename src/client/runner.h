@@ -19,9 +19,9 @@ struct runner_job {
 };
 
 struct runner_config {
-    struct pool_config own; /* the pool to start, if it has a spec */
-    const char *pool_name;  /* else the pool to join */
-    bool quiet;             /* show no progress */
+    struct head_process_config own; /* the pool to start, if it has a spec */
+    const char *pool_name;          /* else the pool to join */
+    bool quiet;                     /* show no progress */
 };
 
 /* Takes charge of the process's signals. NULL on failure. */
@@ -30,7 +30,7 @@ struct runner *runner_new(const struct runner_config *config, struct error *err)
  * after a Ctrl-C this may end the process. */
 void runner_free(struct runner *runner, int status);
 struct event_base *runner_loop(const struct runner *runner);
-struct session *runner_session(const struct runner *runner);
+struct head_link *runner_head_link(const struct runner *runner);
 
 /* False if the job's report or files are amiss; nothing has been started then. */
 bool runner_check(const struct runner_job *job, struct error *err);

@@ -8,8 +8,8 @@
 #include "lib/os/loop.h"
 
 enum {
-    ECHO = 25,             /* timeout(1) signals its child and then its whole group: that is one signal */
-    PAUSE_PATIENCE = 1000, /* for a silent host to confirm that its ranks are paused */
+    ECHO = 25,               /* timeout(1) signals its child and then its whole group: that is one signal */
+    PAUSE_TIMEOUT_MS = 1000, /* for a silent host to confirm that its ranks are paused */
 };
 
 /* SIGPIPE, SIGXFSZ, SIGTTIN and SIGTTOU are taken only so that the calls that raise them fail instead. */
@@ -20,7 +20,7 @@ struct interrupts {
     struct interrupt_ops ops;
     void *ctx;
     struct signals *signals;
-    struct alarm *pause;
+    struct timer *pause;
     sigset_t ignored; /* by whoever started tutti */
     int last;
     msec_t last_at;
@@ -30,7 +30,7 @@ struct interrupts {
 
 static void resume(struct interrupts *interrupts)
 {
-    alarm_set(interrupts->pause, MSEC_NEVER);
+    timer_set(interrupts->pause, MSEC_NEVER);
     interrupts->pausing = 0;
     interrupts->ops.forward(interrupts->ctx, SIGCONT, false);
 }
@@ -62,7 +62,7 @@ static void pause_self(void *ctx)
 void interrupts_confirmed(struct interrupts *interrupts)
 {
     if (interrupts->pausing)
-        alarm_set(interrupts->pause, 0);
+        timer_set(interrupts->pause, 0);
 }
 
 /* nohup ignores SIGHUP, and a script's `&` the keyboard's signals; kill(1) is still obeyed. */
@@ -98,7 +98,7 @@ static void on_signal(void *ctx, const struct signalfd_siginfo *info)
         interrupts->ops.forward(interrupts->ctx, signo, false);
     } else if (signo == SIGTSTP && !interrupts->pausing) {
         interrupts->pausing = info->ssi_code == SI_KERNEL ? SIGTSTP : SIGSTOP;
-        alarm_set(interrupts->pause, clock_now() + PAUSE_PATIENCE);
+        timer_set(interrupts->pause, clock_now() + PAUSE_TIMEOUT_MS);
         interrupts->ops.forward(interrupts->ctx, SIGSTOP, true);
     } else if (signo == SIGCONT && interrupts->pausing) {
         resume(interrupts);
@@ -118,7 +118,7 @@ struct interrupts *interrupts_new(struct event_base *loop, const struct interrup
             sigaddset(&interrupts->ignored, *signo);
     }
     interrupts->signals = signals_new(loop, handled, on_signal, interrupts);
-    interrupts->pause = alarm_new(loop, pause_self, interrupts);
+    interrupts->pause = timer_new(loop, pause_self, interrupts);
     return interrupts;
 }
 
@@ -127,6 +127,6 @@ void interrupts_free(struct interrupts *interrupts, int status)
     if (interrupts->was_typed && status == STATUS_SIGNAL + SIGINT && getsid(0) != getpid())
         suffer(SIGINT);
     signals_free(interrupts->signals);
-    alarm_free(interrupts->pause);
+    timer_free(interrupts->pause);
     free(interrupts);
 }

@@ -24,13 +24,13 @@ enum {
  *
  * All but `peek` is a thread's, since even a descriptor that was readable may block: a file server may hang,
  * and another process may take a terminal's line first. */
-struct feeder {
+struct stdin_forward {
     struct sink head;
     uint32_t job, world;
     struct peek *peek;
     struct worker *worker;
     struct event *readable; /* without a descriptor for what is always readable */
-    struct alarm *retry;
+    struct timer *retry;
     size_t credit;
     bool is_terminal, reading, at_end, told_end, orphaned;
 
@@ -50,80 +50,81 @@ struct feeder {
     uint8_t data[READ_SIZE];
 };
 
-static void send_input(struct feeder *feeder, const char *data, size_t size)
+static void send_input(struct stdin_forward *forward, const char *data, size_t size)
 {
-    sink_send(feeder->head, &(Input){WIRE(input), .job = feeder->job, .world = feeder->world,
-                                     .data = {size, (uint8_t *)data}}
-                                 .base);
+    sink_send(forward->head, &(Input){WIRE(input), .job = forward->job, .world = forward->world,
+                                      .data = {size, (uint8_t *)data}}
+                                  .base);
 }
 
-static uint64_t seen(const struct feeder *feeder)
+static uint64_t seen(const struct stdin_forward *forward)
 {
-    return feeder->dropped + feeder->held.size;
+    return forward->dropped + forward->held.size;
 }
 
-static void send_held(struct feeder *feeder)
+static void send_held(struct stdin_forward *forward)
 {
-    size_t unsent = seen(feeder) - feeder->sent;
-    size_t size = unsent < feeder->credit ? unsent : feeder->credit;
+    size_t unsent = seen(forward) - forward->sent;
+    size_t size = unsent < forward->credit ? unsent : forward->credit;
 
     if (size == 0)
         return;
-    send_input(feeder, feeder->held.data + (feeder->sent - feeder->dropped), size);
-    feeder->sent += size;
-    feeder->credit -= size;
+    send_input(forward, forward->held.data + (forward->sent - forward->dropped), size);
+    forward->sent += size;
+    forward->credit -= size;
 }
 
 /* What was typed is held until the rank has read it, so that the terminal can have the rest back. */
-static void drop_held(struct feeder *feeder)
+static void drop_held(struct stdin_forward *forward)
 {
-    uint64_t needless = feeder->is_terminal ? feeder->read : feeder->sent;
+    uint64_t needless = forward->is_terminal ? forward->read : forward->sent;
 
-    feeder->keeps &= feeder->read <= MAX_KEPT_MIB << 20;
-    if (feeder->keeps || needless <= feeder->dropped)
+    forward->keeps &= forward->read <= MAX_KEPT_MIB << 20;
+    if (forward->keeps || needless <= forward->dropped)
         return;
-    buf_drop(&feeder->held, needless - feeder->dropped);
-    feeder->dropped = needless;
+    buf_drop(&forward->held, needless - forward->dropped);
+    forward->dropped = needless;
 }
 
 static void advance(void *ctx)
 {
-    struct feeder *feeder = ctx;
+    struct stdin_forward *forward = ctx;
 
-    if (feeder->told_end)
+    if (forward->told_end)
         return;
-    send_held(feeder);
-    drop_held(feeder);
-    if (feeder->reading || feeder->credit == 0)
+    send_held(forward);
+    drop_held(forward);
+    if (forward->reading || forward->credit == 0)
         return;
-    if (feeder->at_end) {
-        feeder->told_end = true;
-        send_input(feeder, NULL, 0);
-    } else if (event_get_fd(feeder->readable) < 0 || (feeder->peek && feeder->taken < seen(feeder))) {
+    if (forward->at_end) {
+        forward->told_end = true;
+        send_input(forward, NULL, 0);
+    } else if (event_get_fd(forward->readable) < 0 || (forward->peek && forward->taken < seen(forward))) {
         /* A pipe that still holds what has been seen is always readable too. */
-        event_active(feeder->readable, EV_READ, 0);
+        event_active(forward->readable, EV_READ, 0);
     } else {
-        event_del(feeder->readable); /* adding does nothing to an event that is active */
-        event_add(feeder->readable, NULL);
+        event_del(forward->readable); /* adding does nothing to an event that is active */
+        event_add(forward->readable, NULL);
     }
 }
 
-static off_t next_offset(const struct feeder *feeder)
+static off_t next_offset(const struct stdin_forward *forward)
 {
-    return feeder->start < 0 ? -1 : feeder->start + (off_t)seen(feeder);
+    return forward->start < 0 ? -1 : forward->start + (off_t)seen(forward);
 }
 
 static void read_some(void *arg)
 {
-    struct feeder *feeder = arg;
+    struct stdin_forward *forward = arg;
 
-    if (feeder->peek)
-        feeder->size = peek_read(feeder->peek, seen(feeder) - feeder->taken, feeder->data, feeder->wanted);
-    else if (feeder->offset >= 0)
-        feeder->size = pread(STDIN_FILENO, feeder->data, feeder->wanted, feeder->offset);
+    if (forward->peek)
+        forward->size =
+            peek_read(forward->peek, seen(forward) - forward->taken, forward->data, forward->wanted);
+    else if (forward->offset >= 0)
+        forward->size = pread(STDIN_FILENO, forward->data, forward->wanted, forward->offset);
     else
-        feeder->size = read(STDIN_FILENO, feeder->data, feeder->wanted);
-    feeder->errnum = errno;
+        forward->size = read(STDIN_FILENO, forward->data, forward->wanted);
+    forward->errnum = errno;
 }
 
 static bool in_background(void)
@@ -145,53 +146,53 @@ static bool has_pager(void)
 }
 
 /* Takes `text`. */
-static void give_up(struct feeder *feeder, char *text)
+static void give_up(struct stdin_forward *forward, char *text)
 {
-    sink_send(feeder->head,
-              &(Stop){WIRE(stop), .job = feeder->job, .why = STOP__WHY__BAD_STREAM, .text = text}.base);
-    feeder->told_end = true;
+    sink_send(forward->head,
+              &(Stop){WIRE(stop), .job = forward->job, .why = STOP__WHY__BAD_STREAM, .text = text}.base);
+    forward->told_end = true;
     free(text);
 }
 
 static void on_read(void *arg)
 {
-    struct feeder *feeder = arg;
+    struct stdin_forward *forward = arg;
     struct stat about;
 
-    feeder->reading = false;
-    if (feeder->orphaned)
+    forward->reading = false;
+    if (forward->orphaned)
         return;
-    if (feeder->offset != next_offset(feeder)) {
+    if (forward->offset != next_offset(forward)) {
         /* It was read for a run that has ended. */
-    } else if (feeder->size > 0) {
-        buf_add(&feeder->held, feeder->data, feeder->size);
-    } else if (feeder->size < 0 && (feeder->errnum == EAGAIN || in_background())) {
-        alarm_set(feeder->retry, clock_now() + RETRY_MS);
+    } else if (forward->size > 0) {
+        buf_add(&forward->held, forward->data, forward->size);
+    } else if (forward->size < 0 && (forward->errnum == EAGAIN || in_background())) {
+        timer_set(forward->retry, clock_now() + RETRY_MS);
         return;
-    } else if (feeder->size < 0 && feeder->errnum != EBADF && fstat(STDIN_FILENO, &about) == 0 &&
+    } else if (forward->size < 0 && forward->errnum != EBADF && fstat(STDIN_FILENO, &about) == 0 &&
                S_ISREG(about.st_mode)) {
-        give_up(feeder, xasprintf("cannot read standard input: %s", strerror(feeder->errnum)));
+        give_up(forward, xasprintf("cannot read standard input: %s", strerror(forward->errnum)));
     } else { /* also a terminal that has hung up, and what nohup leaves, which cannot be read */
-        feeder->at_end = true;
+        forward->at_end = true;
     }
-    advance(feeder);
+    advance(forward);
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *arg)
 {
-    struct feeder *feeder = arg;
+    struct stdin_forward *forward = arg;
 
     if (in_background() || has_pager()) {
-        alarm_set(feeder->retry, clock_now() + RETRY_MS);
-    } else if (feeder->credit && !feeder->reading) {
-        feeder->reading = true;
-        feeder->wanted = feeder->credit < READ_SIZE ? feeder->credit : READ_SIZE;
-        feeder->offset = next_offset(feeder);
-        if (feeder->peek) {
-            read_some(feeder);
-            on_read(feeder);
+        timer_set(forward->retry, clock_now() + RETRY_MS);
+    } else if (forward->credit && !forward->reading) {
+        forward->reading = true;
+        forward->wanted = forward->credit < READ_SIZE ? forward->credit : READ_SIZE;
+        forward->offset = next_offset(forward);
+        if (forward->peek) {
+            read_some(forward);
+            on_read(forward);
         } else {
-            worker_run(feeder->worker, read_some, on_read, feeder);
+            worker_run(forward->worker, read_some, on_read, forward);
         }
     }
 }
@@ -201,92 +202,94 @@ static bool must_keep(const JobSpec *spec)
     return spec->restarts && spec->stdin_start < 0;
 }
 
-bool feeder_is_needed(const JobSpec *spec)
+bool stdin_forward_is_needed(const JobSpec *spec)
 {
     return isatty(STDIN_FILENO) || must_keep(spec);
 }
 
-struct feeder *feeder_new(struct event_base *loop, struct sink head, uint32_t job, const JobSpec *spec)
+struct stdin_forward *stdin_forward_new(struct event_base *loop, struct sink head, uint32_t job,
+                                        const JobSpec *spec)
 {
-    struct feeder *feeder = xcalloc(1, sizeof *feeder);
+    struct stdin_forward *forward = xcalloc(1, sizeof *forward);
     struct stat about;
     mode_t mode = fstat(STDIN_FILENO, &about) == 0 ? about.st_mode : 0;
     bool waits = S_ISFIFO(mode) || S_ISSOCK(mode) || isatty(STDIN_FILENO);
 
-    feeder->head = head;
-    feeder->job = job;
-    feeder->peek = peek_new(STDIN_FILENO);
-    feeder->is_terminal = isatty(STDIN_FILENO);
-    feeder->start = S_ISREG(mode) || S_ISBLK(mode) || spec->restarts ? spec->stdin_start : -1;
-    feeder->keeps = must_keep(spec);
-    feeder->worker = worker_new(loop);
-    feeder->readable = event_new(loop, waits ? STDIN_FILENO : -1, waits ? EV_READ : 0, on_readable, feeder);
-    feeder->retry = alarm_new(loop, advance, feeder);
-    return feeder;
+    forward->head = head;
+    forward->job = job;
+    forward->peek = peek_new(STDIN_FILENO);
+    forward->is_terminal = isatty(STDIN_FILENO);
+    forward->start = S_ISREG(mode) || S_ISBLK(mode) || spec->restarts ? spec->stdin_start : -1;
+    forward->keeps = must_keep(spec);
+    forward->worker = worker_new(loop);
+    forward->readable = event_new(loop, waits ? STDIN_FILENO : -1, waits ? EV_READ : 0, on_readable, forward);
+    forward->retry = timer_new(loop, advance, forward);
+    return forward;
 }
 
-bool feeder_restore_typeahead(struct feeder *feeder)
+bool stdin_forward_restore_typeahead(struct stdin_forward *forward)
 {
-    if (!feeder || !feeder->is_terminal || feeder->read < feeder->dropped || feeder->read == seen(feeder))
+    if (!forward || !forward->is_terminal || forward->read < forward->dropped ||
+        forward->read == seen(forward))
         return true;
     /* Without the final count, the shell might get a line that was the rank's. */
-    return feeder->read_is_final && !feeder->reading && tcgetpgrp(STDIN_FILENO) == getpgrp() &&
-           typeahead_restore(STDIN_FILENO, feeder->held.data + (feeder->read - feeder->dropped),
-                             seen(feeder) - feeder->read);
+    return forward->read_is_final && !forward->reading && tcgetpgrp(STDIN_FILENO) == getpgrp() &&
+           typeahead_restore(STDIN_FILENO, forward->held.data + (forward->read - forward->dropped),
+                             seen(forward) - forward->read);
 }
 
-void feeder_free(struct feeder *feeder)
+void stdin_forward_free(struct stdin_forward *forward)
 {
-    if (!feeder)
+    if (!forward)
         return;
-    event_free(feeder->readable);
-    alarm_free(feeder->retry);
-    buf_clear(&feeder->held);
-    feeder->orphaned = true;
-    if (feeder->reading) /* the thread may stay in its read until the process ends */
+    event_free(forward->readable);
+    timer_free(forward->retry);
+    buf_clear(&forward->held);
+    forward->orphaned = true;
+    if (forward->reading) /* the thread may stay in its read until the process ends */
         return;
-    peek_free(feeder->peek);
-    worker_free(feeder->worker);
-    free(feeder);
+    peek_free(forward->peek);
+    worker_free(forward->worker);
+    free(forward);
 }
 
-static void begin(struct feeder *feeder, uint32_t world)
+static void begin(struct stdin_forward *forward, uint32_t world)
 {
-    feeder->world = world;
-    feeder->credit = feeder->sent = 0;
-    feeder->told_end = false;
-    if (feeder->start >= 0) {
-        buf_clear(&feeder->held);
-        feeder->dropped = 0;
-        feeder->at_end = false;
-    } else if (feeder->dropped) {
-        give_up(feeder, xasprintf("cannot restart: more than %d MiB came through a pipe on standard input\n"
-                                  "a file can be read again at any size: give it with '< FILE'",
-                                  MAX_KEPT_MIB));
+    forward->world = world;
+    forward->credit = forward->sent = 0;
+    forward->told_end = false;
+    if (forward->start >= 0) {
+        buf_clear(&forward->held);
+        forward->dropped = 0;
+        forward->at_end = false;
+    } else if (forward->dropped) {
+        give_up(forward, xasprintf("cannot restart: more than %d MiB came through a pipe on standard input\n"
+                                   "a file can be read again at any size: give it with '< FILE'",
+                                   MAX_KEPT_MIB));
     }
 }
 
 /* A file is left where the last run stands. Of a pipe, what any run has read is gone. */
-static void take_what_was_read(struct feeder *feeder)
+static void take_what_was_read(struct stdin_forward *forward)
 {
-    if (feeder->start >= 0 && feeder->read != feeder->taken)
-        lseek(STDIN_FILENO, feeder->start + (off_t)feeder->read, SEEK_SET);
-    else if (feeder->peek && feeder->read > feeder->taken)
-        peek_consume(feeder->peek, feeder->read - feeder->taken);
+    if (forward->start >= 0 && forward->read != forward->taken)
+        lseek(STDIN_FILENO, forward->start + (off_t)forward->read, SEEK_SET);
+    else if (forward->peek && forward->read > forward->taken)
+        peek_consume(forward->peek, forward->read - forward->taken);
     else
         return;
-    feeder->taken = feeder->read;
+    forward->taken = forward->read;
 }
 
-void feeder_credit(struct feeder *feeder, const InputCredit *credit)
+void stdin_forward_credit(struct stdin_forward *forward, const InputCredit *credit)
 {
-    if (credit->world != feeder->world)
-        begin(feeder, credit->world);
-    feeder->credit += credit->bytes;
-    feeder->read = credit->read < feeder->sent ? credit->read : feeder->sent;
-    feeder->read_is_final = credit->last;
+    if (credit->world != forward->world)
+        begin(forward, credit->world);
+    forward->credit += credit->bytes;
+    forward->read = credit->read < forward->sent ? credit->read : forward->sent;
+    forward->read_is_final = credit->last;
     if (credit->last)
-        feeder->credit = 0;
-    take_what_was_read(feeder);
-    advance(feeder);
+        forward->credit = 0;
+    take_what_was_read(forward);
+    advance(forward);
 }

@@ -7,14 +7,15 @@
 
 #include "lib/wire/msg.h"
 
-struct feeder;
+struct stdin_forward;
 
 /* False if a rank on this host may as well inherit the descriptor. */
-bool feeder_is_needed(const JobSpec *spec);
+bool stdin_forward_is_needed(const JobSpec *spec);
 /* Reads nothing until it has credit. `head` gets Input, and Stop if input cannot be read, or not again. */
-struct feeder *feeder_new(struct event_base *loop, struct sink head, uint32_t job, const JobSpec *spec);
+struct stdin_forward *stdin_forward_new(struct event_base *loop, struct sink head, uint32_t job,
+                                        const JobSpec *spec);
 /* At the job's end, puts back on the terminal what was typed and not read. False if such text is lost.
  * Takes NULL. */
-bool feeder_restore_typeahead(struct feeder *feeder);
-void feeder_free(struct feeder *feeder);
-void feeder_credit(struct feeder *feeder, const InputCredit *credit);
+bool stdin_forward_restore_typeahead(struct stdin_forward *forward);
+void stdin_forward_free(struct stdin_forward *forward);
+void stdin_forward_credit(struct stdin_forward *forward, const InputCredit *credit);

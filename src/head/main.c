@@ -17,86 +17,86 @@
 #include "lib/placement/spawn_spec.h"
 #include "node/main.h"
 
-struct pool {
-    struct pool_config config;
+struct head_process {
+    struct head_process_config config;
     struct event_base *loop;
     uint32_t owner; /* the client that has started this head; 0 once it has left */
     char id[9], secret[25], host[HOST_NAME_MAX + 1];
 
     struct head *head;
-    struct fabric *fabric;
+    struct head_tree_io *tree_io;
     struct reaper *reaper;
-    struct alarm *alarm;
+    struct timer *timer;
     struct blob *arriving; /* holds the output that is passing through the head; may be NULL */
     bool closing;
 
     struct state_dir *dir; /* NULL if it cannot be used */
-    struct lobby *lobby;
+    struct control_server *control_server;
 };
 
-static void rearm(struct pool *pool)
+static void rearm(struct head_process *pool)
 {
-    alarm_set(pool->alarm, pool->closing ? MSEC_NEVER : head_deadline(pool->head));
+    timer_set(pool->timer, pool->closing ? MSEC_NEVER : head_deadline(pool->head));
 }
 
 static void to_nodes(void *ctx, const struct idset *nodes, const ProtobufCMessage *body)
 {
-    struct pool *pool = ctx;
+    struct head_process *pool = ctx;
     struct blob *packed = msg_pack(body);
 
     if (!pool->closing)
-        fabric_send(pool->fabric, nodes, packed);
+        head_tree_io_send(pool->tree_io, nodes, packed);
     blob_unref(packed);
 }
 
 static void to_client(void *ctx, uint64_t client, const ProtobufCMessage *body)
 {
-    struct pool *pool = ctx;
+    struct head_process *pool = ctx;
     uint32_t node = head_node_of_client(client), number = (uint32_t)client;
     struct blob *packed =
         pool->arriving && body->descriptor == &output__descriptor ? blob_ref(pool->arriving) : msg_pack(body);
 
     if (node == ID_NONE)
-        lobby_send(pool->lobby, number, packed);
+        control_server_send(pool->control_server, number, packed);
     else
         to_nodes(pool, IDSET_OF(node),
                  &(Relay){WIRE(relay), .client = number, .message = {packed->size, packed->data}}.base);
     blob_unref(packed);
 }
 
-static void tell_owner(struct pool *pool, const char *text)
+static void tell_owner(struct head_process *pool, const char *text)
 {
     to_client(pool, head_client_at(ID_NONE, pool->owner), &(Notice){WIRE(notice), .text = (char *)text}.base);
 }
 
 static void add_hosts(void *ctx, HostSpec *const *hosts, size_t count)
 {
-    fabric_add(((struct pool *)ctx)->fabric, hosts, count);
+    head_tree_io_add(((struct head_process *)ctx)->tree_io, hosts, count);
 }
 
 static void dismiss(void *ctx, uint32_t node)
 {
-    fabric_dismiss(((struct pool *)ctx)->fabric, node);
+    head_tree_io_dismiss(((struct head_process *)ctx)->tree_io, node);
 }
 
 static void record(void *ctx, const JobStatus *status)
 {
-    struct pool *pool = ctx;
+    struct head_process *pool = ctx;
 
-    if (pool->lobby)
-        lobby_record(pool->lobby, status);
+    if (pool->control_server)
+        control_server_record(pool->control_server, status);
     else if (pool->dir)
         records_keep(pool->dir, status);
 }
 
 static void close_pool(void *ctx)
 {
-    struct pool *pool = ctx;
+    struct head_process *pool = ctx;
 
     if (pool->closing)
         return;
     pool->closing = true;
-    fabric_close(pool->fabric);
+    head_tree_io_close(pool->tree_io);
 }
 
 static const struct head_ops head_ops = {.to_nodes = to_nodes,
@@ -107,7 +107,7 @@ static const struct head_ops head_ops = {.to_nodes = to_nodes,
                                          .record = record,
                                          .stopped = close_pool};
 
-static void on_owner_leaves(struct pool *pool, const Leave *leave)
+static void on_owner_leaves(struct head_process *pool, const Leave *leave)
 {
     pool->owner = 0;
     if (!leave->pool_stays) {
@@ -118,7 +118,7 @@ static void on_owner_leaves(struct pool *pool, const Leave *leave)
     point_at_null(STDERR_FILENO);
 }
 
-static void from_client(struct pool *pool, uint64_t client, const uint8_t *data, size_t size)
+static void from_client(struct head_process *pool, uint64_t client, const uint8_t *data, size_t size)
 {
     Msg *msg = pool->closing ? NULL : msg_unpack(data, size);
 
@@ -130,22 +130,22 @@ static void from_client(struct pool *pool, uint64_t client, const uint8_t *data,
     rearm(pool);
 }
 
-static void client_gone(struct pool *pool, uint64_t client)
+static void client_gone(struct head_process *pool, uint64_t client)
 {
     head_client_gone(pool->head, client, clock_now());
     rearm(pool);
 }
 
-static void on_lobby_message(void *ctx, uint32_t client, struct blob *message)
+static void on_control_server_message(void *ctx, uint32_t client, struct blob *message)
 {
     from_client(ctx, head_client_at(ID_NONE, client), message->data, message->size);
 }
 
 /* An owner that goes without a Leave was killed. The nodes know best what to do when they lose the head, such
  * as to leave ranks the time that a batch system grants. */
-static void on_lobby_gone(void *ctx, uint32_t client)
+static void on_control_server_gone(void *ctx, uint32_t client)
 {
-    struct pool *pool = ctx;
+    struct head_process *pool = ctx;
 
     if (client == pool->owner && !pool->config.detaches)
         _exit(STATUS_TUTTI);
@@ -154,7 +154,7 @@ static void on_lobby_gone(void *ctx, uint32_t client)
     client_gone(pool, head_client_at(ID_NONE, client));
 }
 
-static void on_relay(struct pool *pool, uint32_t node, const Relay *relay)
+static void on_relay(struct head_process *pool, uint32_t node, const Relay *relay)
 {
     uint64_t client = head_client_at(node, relay->client);
 
@@ -165,7 +165,7 @@ static void on_relay(struct pool *pool, uint32_t node, const Relay *relay)
 }
 
 /* Takes `msg`, which may be NULL. */
-static void take_message(struct pool *pool, uint32_t node, Msg *msg)
+static void take_message(struct head_process *pool, uint32_t node, Msg *msg)
 {
     if (msg && msg->body_case == MSG__BODY_RELAY)
         on_relay(pool, node, msg->relay);
@@ -176,7 +176,7 @@ static void take_message(struct pool *pool, uint32_t node, Msg *msg)
 
 static void on_node_message(void *ctx, uint32_t node, const uint8_t *data, size_t size, struct blob *owner)
 {
-    struct pool *pool = ctx;
+    struct head_process *pool = ctx;
     Output output;
 
     if (pool->closing)
@@ -194,19 +194,20 @@ static void on_node_message(void *ctx, uint32_t node, const uint8_t *data, size_
     rearm(pool);
 }
 
-static void on_news(void *ctx, uint32_t node, enum host_news news, const char *detail, const char *hint)
+static void on_host_event(void *ctx, uint32_t node, enum host_event host_event, const char *detail,
+                          const char *hint)
 {
-    struct pool *pool = ctx;
+    struct head_process *pool = ctx;
 
     if (pool->closing)
         return;
-    head_host_news(pool->head, node, news, detail, hint, clock_now());
+    head_host_event(pool->head, node, host_event, detail, hint, clock_now());
     rearm(pool);
 }
 
-static void on_story(void *ctx, const char *line)
+static void on_debug_log(void *ctx, const char *line)
 {
-    struct pool *pool = ctx;
+    struct head_process *pool = ctx;
 
     if (pool->config.verbose)
         tell_owner(pool, line);
@@ -219,20 +220,20 @@ static void on_warning(void *ctx, const char *line)
 
 static void on_closed(void *ctx)
 {
-    struct pool *pool = ctx;
+    struct head_process *pool = ctx;
 
     event_base_loopbreak(pool->loop);
 }
 
-static const struct fabric_ops fabric_ops = {.message = on_node_message,
-                                             .news = on_news,
-                                             .story = on_story,
-                                             .warning = on_warning,
-                                             .closed = on_closed};
+static const struct head_tree_io_ops head_tree_io_ops = {.message = on_node_message,
+                                                         .host_event = on_host_event,
+                                                         .debug_log = on_debug_log,
+                                                         .warning = on_warning,
+                                                         .closed = on_closed};
 
-static void on_alarm(void *ctx)
+static void on_timer(void *ctx)
 {
-    struct pool *pool = ctx;
+    struct head_process *pool = ctx;
 
     head_tick(pool->head, clock_now());
     rearm(pool);
@@ -240,7 +241,7 @@ static void on_alarm(void *ctx)
 
 static void on_signal(void *ctx, const struct signalfd_siginfo *info)
 {
-    struct pool *pool = ctx;
+    struct head_process *pool = ctx;
     Ask stop = {WIRE(ask), .what = ASK__WHAT__STOP};
     Msg msg = msg_wrap(&stop.base);
 
@@ -250,20 +251,20 @@ static void on_signal(void *ctx, const struct signalfd_siginfo *info)
     rearm(pool);
 }
 
-static bool listen_for_clients(struct pool *pool, struct error *err)
+static bool listen_for_clients(struct head_process *pool, struct error *err)
 {
     const char *name = pool->config.spec->name;
 
     pool->dir = state_dir_make(err);
-    if (!pool->dir || !lobby_listen(pool->lobby, pool->dir, pool->id, ID_NONE, err))
+    if (!pool->dir || !control_server_listen(pool->control_server, pool->dir, pool->id, ID_NONE, err))
         return false;
-    if (!*name || lobby_take_name(pool->lobby, name))
+    if (!*name || control_server_take_name(pool->control_server, name))
         return true;
     error_set(err, "a pool named %s is running already", name);
     return error_hint(err, "choose another name, or stop it: tutti pool stop %s", name);
 }
 
-static void serve(struct pool *pool)
+static void serve(struct head_process *pool)
 {
     const PoolSpec *spec = pool->config.spec;
     struct signals *signals =
@@ -272,9 +273,10 @@ static void serve(struct pool *pool)
             : NULL;
     struct error err = {0};
 
-    pool->alarm = alarm_new(pool->loop, on_alarm, pool);
+    pool->timer = timer_new(pool->loop, on_timer, pool);
     pool->reaper = reaper_new(pool->loop);
-    pool->fabric = fabric_new(pool->loop, pool->reaper, spec, pool->id, node_main, &fabric_ops, pool);
+    pool->tree_io =
+        head_tree_io_new(pool->loop, pool->reaper, spec, pool->id, node_main, &head_tree_io_ops, pool);
     pool->head = head_new(&(struct head_config){.pool = spec,
                                                 .id = pool->id,
                                                 .secret = pool->secret,
@@ -290,13 +292,13 @@ static void serve(struct pool *pool)
     rearm(pool);
     event_base_dispatch(pool->loop);
     head_free(pool->head);
-    fabric_free(pool->fabric);
+    head_tree_io_free(pool->tree_io);
     reaper_free(pool->reaper);
-    alarm_free(pool->alarm);
+    timer_free(pool->timer);
     signals_free(signals);
 }
 
-static void refuse_to_start(struct pool *pool, const struct error *err)
+static void refuse_to_start(struct head_process *pool, const struct error *err)
 {
     char *text = xasprintf("%s\n%s", err->text, err->hint);
 
@@ -305,26 +307,27 @@ static void refuse_to_start(struct pool *pool, const struct error *err)
     free(text);
 }
 
-static void head_main(const struct pool_config *config, int owner)
+static void head_main(const struct head_process_config *config, int owner)
 {
-    struct pool pool = {.config = *config, .loop = loop_new()};
+    struct head_process pool = {.config = *config, .loop = loop_new()};
     struct error err = {0};
 
     snprintf(pool.id, sizeof pool.id, "%08x", arc4random());
     snprintf(pool.secret, sizeof pool.secret, "%08x%08x%08x", arc4random(), arc4random(), arc4random());
     gethostname(pool.host, sizeof pool.host);
-    pool.lobby = lobby_new(pool.loop, &(struct lobby_ops){on_lobby_message, on_lobby_gone}, &pool);
-    pool.owner = lobby_adopt(pool.lobby, owner, true);
+    pool.control_server = control_server_new(
+        pool.loop, &(struct control_server_ops){on_control_server_message, on_control_server_gone}, &pool);
+    pool.owner = control_server_adopt(pool.control_server, owner, true);
     if (*config->spec->name && !listen_for_clients(&pool, &err))
         refuse_to_start(&pool, &err);
     else
         serve(&pool);
-    lobby_close(pool.lobby);
+    control_server_close(pool.control_server);
     state_dir_free(pool.dir);
     event_base_free(pool.loop);
 }
 
-pid_t pool_fork(const struct pool_config *config, int *fd)
+pid_t head_fork(const struct head_process_config *config, int *fd)
 {
     pid_t owner = getpid();
 

@@ -5,7 +5,7 @@
 
 #include "lib/wire/msg.h"
 
-struct pool_config {
+struct head_process_config {
     const PoolSpec *spec;
     bool verbose;
     /* It may outlive the command that starts it, and so takes signals itself. Otherwise it dies with that
@@ -16,4 +16,4 @@ struct pool_config {
 /* Forks a head, so call it before the process has threads. `*fd` is a socket on which the caller is the
  * head's first client, and its owner: lines about the pool itself come there as a Notice for job 0, and the
  * owner ends with a Leave. A head that cannot start sends an Answer that says why, and ends. */
-pid_t pool_fork(const struct pool_config *config, int *fd);
+pid_t head_fork(const struct head_process_config *config, int *fd);

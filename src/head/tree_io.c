@@ -18,110 +18,111 @@ enum {
     MANY_HOSTS = 64
 };
 
-struct news {
+struct pending_event {
     uint32_t node;
-    enum host_news kind;
+    enum host_event kind;
     char *detail, *hint;
 };
 
-struct fabric {
+struct head_tree_io {
     struct relay relay;
-    const struct fabric_ops *ops;
+    const struct head_tree_io_ops *ops;
     void *ctx;
     int (*node_main)(struct boot *boot);
     Boot *launch;
-    struct root *root;
-    struct alarm *alarm;
+    struct tree_head *tree;
+    struct timer *timer;
     struct suspension *suspension;
     bool may_fork;
     /* The root must not be called back, so what it tells waits here. */
-    VEC(struct news) news;
-    struct strv story;
+    VEC(struct pending_event) host_event;
+    struct strv debug_log;
     struct blob *arriving; /* holds the frame that is being received; may be NULL */
     bool closed;
 };
 
-static void settle(struct fabric *fabric)
+static void settle(struct head_tree_io *tree_io)
 {
-    bool untold = fabric->news.count || fabric->story.count || fabric->closed;
+    bool untold = tree_io->host_event.count || tree_io->debug_log.count || tree_io->closed;
 
-    alarm_set(fabric->alarm, untold ? 0 : root_deadline(fabric->root));
+    timer_set(tree_io->timer, untold ? 0 : tree_head_deadline(tree_io->tree));
 }
 
-static void tell(struct fabric *fabric)
+static void tell(struct head_tree_io *tree_io)
 {
-    for (size_t i = 0; i < fabric->story.count; i++)
-        fabric->ops->story(fabric->ctx, fabric->story.items[i]);
-    strv_clear(&fabric->story);
-    if (fabric->relay.door_trouble.text[0]) {
-        error_prefix(&fabric->relay.door_trouble, "other hosts cannot connect to the launcher: ");
-        fabric->ops->warning(fabric->ctx, fabric->relay.door_trouble.text);
-        fabric->relay.door_trouble.text[0] = '\0';
+    for (size_t i = 0; i < tree_io->debug_log.count; i++)
+        tree_io->ops->debug_log(tree_io->ctx, tree_io->debug_log.items[i]);
+    strv_clear(&tree_io->debug_log);
+    if (tree_io->relay.listener_trouble.text[0]) {
+        error_prefix(&tree_io->relay.listener_trouble, "other hosts cannot connect to the launcher: ");
+        tree_io->ops->warning(tree_io->ctx, tree_io->relay.listener_trouble.text);
+        tree_io->relay.listener_trouble.text[0] = '\0';
     }
-    for (size_t i = 0; i < fabric->news.count; i++) {
-        struct news news = fabric->news.items[i];
+    for (size_t i = 0; i < tree_io->host_event.count; i++) {
+        struct pending_event host_event = tree_io->host_event.items[i];
 
-        if (news.kind == HOST_SILENT && fabric->suspension)
-            suspension_check(fabric->suspension);
-        fabric->ops->news(fabric->ctx, news.node, news.kind, news.detail, news.hint);
-        free(news.detail);
-        free(news.hint);
+        if (host_event.kind == HOST_SILENT && tree_io->suspension)
+            suspension_check(tree_io->suspension);
+        tree_io->ops->host_event(tree_io->ctx, host_event.node, host_event.kind, host_event.detail,
+                                 host_event.hint);
+        free(host_event.detail);
+        free(host_event.hint);
     }
-    VEC_CLEAR(&fabric->news);
+    VEC_CLEAR(&tree_io->host_event);
 }
 
-static void on_alarm(void *ctx)
+static void on_timer(void *ctx)
 {
-    struct fabric *fabric = ctx;
+    struct head_tree_io *tree_io = ctx;
 
-    root_tick(fabric->root, clock_now());
-    tell(fabric);
-    bool closed = fabric->closed;
-    fabric->closed = false;
-    settle(fabric);
+    tree_head_tick(tree_io->tree, clock_now());
+    tell(tree_io);
+    bool closed = tree_io->closed;
+    tree_io->closed = false;
+    settle(tree_io);
     if (closed)
-        fabric->ops->closed(fabric->ctx);
+        tree_io->ops->closed(tree_io->ctx);
 }
 
 static void on_frame(void *ctx, struct link *link, const struct frame *frame)
 {
-    struct fabric *fabric = ctx;
+    struct head_tree_io *tree_io = ctx;
 
-    fabric->arriving = frame ? frame->owner : NULL;
-    root_receive(fabric->root, link, frame, clock_now());
-    fabric->arriving = NULL;
-    settle(fabric);
+    tree_io->arriving = frame ? frame->owner : NULL;
+    tree_head_receive(tree_io->tree, link, frame, clock_now());
+    tree_io->arriving = NULL;
+    settle(tree_io);
 }
 
 static void on_link_end(void *ctx, struct link *link, const char *why)
 {
-    struct fabric *fabric = ctx;
+    struct head_tree_io *tree_io = ctx;
 
-    root_link_ended(fabric->root, link, why, clock_now());
-    settle(fabric);
+    tree_head_link_ended(tree_io->tree, link, why, clock_now());
+    settle(tree_io);
 }
 
 static void on_agent_end(void *ctx, const struct agent_end *end)
 {
-    struct fabric *fabric = ctx;
+    struct head_tree_io *tree_io = ctx;
 
-    root_agent_ended(fabric->root, end, clock_now());
-    settle(fabric);
+    tree_head_agent_ended(tree_io->tree, end, clock_now());
+    settle(tree_io);
 }
 
-static void on_excuse(void *ctx, msec_t time)
+static void on_suspend_timeouts(void *ctx, msec_t time)
 {
-    struct fabric *fabric = ctx;
+    struct head_tree_io *tree_io = ctx;
 
-    root_excuse(fabric->root, time, clock_now());
-    settle(fabric);
+    tree_head_suspend_timeouts(tree_io->tree, time, clock_now());
+    settle(tree_io);
 }
 
 static int run_node(void *ctx, Boot *boot, int fd)
 {
-    struct fabric *fabric = ctx;
+    struct head_tree_io *tree_io = ctx;
 
-    return fabric->node_main(boot_forked(boot, fd));
+    return tree_io->node_main(boot_forked(boot, fd));
 }
 
 /* Each host that is started from here costs three descriptors. */
@@ -135,45 +136,46 @@ static void allow_more_files(void)
 
 static void start(void *ctx, const Boot *boot)
 {
-    struct fabric *fabric = ctx;
-    bool forks = boot->here && fabric->may_fork;
+    struct head_tree_io *tree_io = ctx;
+    bool forks = boot->here && tree_io->may_fork;
 
-    fabric->may_fork = fabric->may_fork && !forks;
+    tree_io->may_fork = tree_io->may_fork && !forks;
     if (boot->node >= MANY_HOSTS && !forks)
         allow_more_files();
-    relay_launch(&fabric->relay, boot, forks ? &(struct fork_entry){run_node, fabric} : NULL);
+    relay_launch(&tree_io->relay, boot, forks ? &(struct fork_entry){run_node, tree_io} : NULL);
 }
 
 static void deliver(void *ctx, uint32_t node, const uint8_t *data, size_t size)
 {
-    struct fabric *fabric = ctx;
+    struct head_tree_io *tree_io = ctx;
 
-    tell(fabric);
-    fabric->ops->message(fabric->ctx, node, data, size, fabric->arriving);
+    tell(tree_io);
+    tree_io->ops->message(tree_io->ctx, node, data, size, tree_io->arriving);
 }
 
 static void note_closed(void *ctx)
 {
-    struct fabric *fabric = ctx;
+    struct head_tree_io *tree_io = ctx;
 
-    fabric->closed = true;
+    tree_io->closed = true;
 }
 
-static void note_news(void *ctx, uint32_t node, enum host_news kind, const char *detail, const char *hint)
+static void note_host_event(void *ctx, uint32_t node, enum host_event kind, const char *detail,
+                            const char *hint)
 {
-    struct fabric *fabric = ctx;
-    char *words = kind == HOST_FAILED ? starter_last_words(fabric->relay.starter, node) : xstrdup("");
+    struct head_tree_io *tree_io = ctx;
+    char *words = kind == HOST_FAILED ? starter_last_words(tree_io->relay.starter, node) : xstrdup("");
     char *text = xasprintf("%s%s%s", detail, words[0] ? "; last heard: " : "", words);
 
-    VEC_PUSH(&fabric->news, (struct news){node, kind, text, xstrdup(hint)});
+    VEC_PUSH(&tree_io->host_event, (struct pending_event){node, kind, text, xstrdup(hint)});
     free(words);
 }
 
-static void note_story(void *ctx, const char *line)
+static void note_debug_log(void *ctx, const char *line)
 {
-    struct fabric *fabric = ctx;
+    struct head_tree_io *tree_io = ctx;
 
-    strv_add(&fabric->story, line);
+    strv_add(&tree_io->debug_log, line);
 }
 
 static Boot *describe_launch(const PoolSpec *pool, const char *id)
@@ -193,60 +195,60 @@ static Boot *describe_launch(const PoolSpec *pool, const char *id)
     return launch;
 }
 
-static struct root_config configure(enum method method, const PoolSpec *pool)
+static struct tree_head_config configure(enum method method, const PoolSpec *pool)
 {
-    return (struct root_config){.starts = method == METHOD_SSH     ? ROOT_STARTS_TREE
-                                          : method == METHOD_SLURM ? ROOT_STARTS_ALL
-                                                                   : ROOT_STARTS_WINDOW,
-                                .fanout = pool->fanout,
-                                .start_timeout = (msec_t)pool->start_timeout_ms,
-                                .host_timeout = (msec_t)pool->host_timeout_ms};
+    return (struct tree_head_config){.starts = method == METHOD_SSH     ? TREE_HEAD_STARTS_TREE
+                                               : method == METHOD_SLURM ? TREE_HEAD_STARTS_ALL
+                                                                        : TREE_HEAD_STARTS_WINDOW,
+                                     .fanout = pool->fanout,
+                                     .start_timeout = (msec_t)pool->start_timeout_ms,
+                                     .host_timeout = (msec_t)pool->host_timeout_ms};
 }
 
-struct fabric *fabric_new(struct event_base *loop, struct reaper *reaper, const PoolSpec *pool,
-                          const char *id, int (*node_main)(struct boot *boot), const struct fabric_ops *ops,
-                          void *ctx)
+struct head_tree_io *head_tree_io_new(struct event_base *loop, struct reaper *reaper, const PoolSpec *pool,
+                                      const char *id, int (*node_main)(struct boot *boot),
+                                      const struct head_tree_io_ops *ops, void *ctx)
 {
     static const struct relay_ops relay_ops = {on_frame, on_link_end, on_agent_end};
-    static const struct root_ops root_ops = {
-        {relay_send, relay_drop, relay_door, start, relay_booted, relay_cancel, deliver, note_closed},
-        note_news,
-        note_story};
-    struct fabric *fabric = xcalloc(1, sizeof *fabric);
+    static const struct tree_head_ops tree_head_ops = {
+        {relay_send, relay_drop, relay_listener, start, relay_booted, relay_cancel, deliver, note_closed},
+        note_host_event,
+        note_debug_log};
+    struct head_tree_io *tree_io = xcalloc(1, sizeof *tree_io);
     enum method method = remote_method(pool);
-    struct root_config config = configure(method, pool);
+    struct tree_head_config config = configure(method, pool);
 
     signal(SIGPIPE, SIG_IGN);
-    fabric->ops = ops;
-    fabric->ctx = ctx;
-    fabric->node_main = node_main;
-    fabric->launch = describe_launch(pool, id);
-    remote_anchor_agent(fabric->launch->pool);
-    relay_init(&fabric->relay, loop, reaper, method, fabric->launch, &relay_ops);
-    fabric->root = root_new(&config, &root_ops, fabric, clock_now());
-    fabric->alarm = alarm_new(loop, on_alarm, fabric);
-    fabric->may_fork = method != METHOD_EMULATED;
+    tree_io->ops = ops;
+    tree_io->ctx = ctx;
+    tree_io->node_main = node_main;
+    tree_io->launch = describe_launch(pool, id);
+    remote_anchor_agent(tree_io->launch->pool);
+    relay_init(&tree_io->relay, loop, reaper, method, tree_io->launch, &relay_ops);
+    tree_io->tree = tree_head_new(&config, &tree_head_ops, tree_io, clock_now());
+    tree_io->timer = timer_new(loop, on_timer, tree_io);
+    tree_io->may_fork = method != METHOD_EMULATED;
     if (method == METHOD_SLURM)
-        fabric->suspension = suspension_new(loop, reaper, config.host_timeout, on_excuse, fabric);
-    return fabric;
+        tree_io->suspension = suspension_new(loop, reaper, config.host_timeout, on_suspend_timeouts, tree_io);
+    return tree_io;
 }
 
-void fabric_free(struct fabric *fabric)
+void head_tree_io_free(struct head_tree_io *tree_io)
 {
-    if (!fabric)
+    if (!tree_io)
         return;
-    suspension_free(fabric->suspension);
-    root_free(fabric->root);
-    relay_clear(&fabric->relay);
-    alarm_free(fabric->alarm);
-    wire_free(fabric->launch);
-    VEC_EACH (news, &fabric->news) {
-        free(news->detail);
-        free(news->hint);
+    suspension_free(tree_io->suspension);
+    tree_head_free(tree_io->tree);
+    relay_clear(&tree_io->relay);
+    timer_free(tree_io->timer);
+    wire_free(tree_io->launch);
+    VEC_EACH (host_event, &tree_io->host_event) {
+        free(host_event->detail);
+        free(host_event->hint);
     }
-    VEC_CLEAR(&fabric->news);
-    strv_clear(&fabric->story);
-    free(fabric);
+    VEC_CLEAR(&tree_io->host_event);
+    strv_clear(&tree_io->debug_log);
+    free(tree_io);
 }
 
 static bool is_here(enum method method, const HostSpec *host)
@@ -256,9 +258,9 @@ static bool is_here(enum method method, const HostSpec *host)
     return !host->user[0] && !host->port && address_means_this_host(host->name);
 }
 
-void fabric_add(struct fabric *fabric, HostSpec *const *hosts, size_t count)
+void head_tree_io_add(struct head_tree_io *tree_io, HostSpec *const *hosts, size_t count)
 {
-    enum method method = fabric->relay.site.method;
+    enum method method = tree_io->relay.context.method;
     bool *here = xcalloc(count, sizeof *here);
     size_t remote = 0;
 
@@ -267,27 +269,27 @@ void fabric_add(struct fabric *fabric, HostSpec *const *hosts, size_t count)
         remote += !here[i];
     }
     if (remote)
-        strv_addf(&fabric->story, "starting daemons on %zu host%s with %s", remote, plural(remote),
-                  remote_agent_name(method, fabric->launch->pool));
-    root_add(fabric->root, hosts, here, count, clock_now());
-    fabric->may_fork = false;
+        strv_addf(&tree_io->debug_log, "starting daemons on %zu host%s with %s", remote, plural(remote),
+                  remote_agent_name(method, tree_io->launch->pool));
+    tree_head_add(tree_io->tree, hosts, here, count, clock_now());
+    tree_io->may_fork = false;
     free(here);
-    settle(fabric);
+    settle(tree_io);
 }
 
-void fabric_send(struct fabric *fabric, const struct idset *nodes, struct blob *message)
+void head_tree_io_send(struct head_tree_io *tree_io, const struct idset *nodes, struct blob *message)
 {
-    root_send(fabric->root, nodes, message);
+    tree_head_send(tree_io->tree, nodes, message);
 }
 
-void fabric_dismiss(struct fabric *fabric, uint32_t node)
+void head_tree_io_dismiss(struct head_tree_io *tree_io, uint32_t node)
 {
-    root_dismiss(fabric->root, node, clock_now());
-    settle(fabric);
+    tree_head_dismiss(tree_io->tree, node, clock_now());
+    settle(tree_io);
 }
 
-void fabric_close(struct fabric *fabric)
+void head_tree_io_close(struct head_tree_io *tree_io)
 {
-    root_close(fabric->root, clock_now());
-    settle(fabric);
+    tree_head_close(tree_io->tree, clock_now());
+    settle(tree_io);
 }

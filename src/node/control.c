@@ -4,78 +4,80 @@
 
 #include "lib/control/control_server.h"
 
-struct gate {
+struct node_control {
     const char *id;
     struct state_dir *dir;
-    struct lobby *lobby;
+    struct control_server *control_server;
     struct sink head;
 };
 
 static void on_message(void *ctx, uint32_t client, struct blob *message)
 {
-    struct gate *gate = ctx;
+    struct node_control *control = ctx;
 
-    sink_send(gate->head,
+    sink_send(control->head,
               &(Relay){WIRE(relay), .client = client, .message = {message->size, message->data}}.base);
 }
 
 static void on_gone(void *ctx, uint32_t client)
 {
-    sink_send(((struct gate *)ctx)->head, &(Relay){WIRE(relay), .client = client}.base);
+    sink_send(((struct node_control *)ctx)->head, &(Relay){WIRE(relay), .client = client}.base);
 }
 
-struct gate *gate_new(struct event_base *loop, const struct boot *boot, struct sink head)
+struct node_control *node_control_new(struct event_base *loop, const struct boot *boot, struct sink head)
 {
     struct error ignored = {0};
 
     if (boot->forked || boot->pool->launcher == LAUNCHER__LAUNCHER_LOCAL)
         return NULL;
-    struct gate *gate = xmalloc(sizeof *gate);
-    *gate = (struct gate){.id = boot->id, .dir = state_dir_make(&ignored), .head = head};
-    gate->lobby = lobby_new(loop, &(struct lobby_ops){on_message, on_gone}, gate);
-    if (!gate->dir || !lobby_listen(gate->lobby, gate->dir, boot->id, boot->node, &ignored)) {
-        gate_free(gate, NULL);
+    struct node_control *control = xmalloc(sizeof *control);
+    *control = (struct node_control){.id = boot->id, .dir = state_dir_make(&ignored), .head = head};
+    control->control_server =
+        control_server_new(loop, &(struct control_server_ops){on_message, on_gone}, control);
+    if (!control->dir ||
+        !control_server_listen(control->control_server, control->dir, boot->id, boot->node, &ignored)) {
+        node_control_free(control, NULL);
         return NULL;
     }
     if (*boot->pool->name)
-        lobby_take_name(gate->lobby, boot->pool->name);
-    return gate;
+        control_server_take_name(control->control_server, boot->pool->name);
+    return control;
 }
 
-void gate_receive(struct gate *gate, const Msg *msg)
+void node_control_receive(struct node_control *control, const Msg *msg)
 {
-    if (gate && msg->body_case == MSG__BODY_RELAY) {
+    if (control && msg->body_case == MSG__BODY_RELAY) {
         struct blob *message = blob_of(msg->relay->message.data, msg->relay->message.len);
 
-        lobby_send(gate->lobby, msg->relay->client, message);
+        control_server_send(control->control_server, msg->relay->client, message);
         blob_unref(message);
-    } else if (gate && msg->record->status) {
-        lobby_record(gate->lobby, msg->record->status);
+    } else if (control && msg->record->status) {
+        control_server_record(control->control_server, msg->record->status);
     }
 }
 
-static void say_farewell(struct gate *gate, const char *why)
+static void say_farewell(struct node_control *control, const char *why)
 {
     struct blob *packed = msg_pack(&(Farewell){WIRE(farewell), .why = (char *)why}.base);
-    char *head_socket = xasprintf("%s.sock", gate->id);
-    int head = state_dir_connect(gate->dir, head_socket); /* if it shares this folder, it knows better */
+    char *head_socket = xasprintf("%s.sock", control->id);
+    int head = state_dir_connect(control->dir, head_socket); /* if it shares this folder, it knows better */
 
     if (head >= 0)
         close(head);
     else
-        lobby_record_loss(gate->lobby, why);
+        control_server_record_loss(control->control_server, why);
     free(head_socket);
-    lobby_send_all(gate->lobby, packed);
+    control_server_send_all(control->control_server, packed);
     blob_unref(packed);
 }
 
-void gate_free(struct gate *gate, const char *why)
+void node_control_free(struct node_control *control, const char *why)
 {
-    if (!gate)
+    if (!control)
         return;
     if (why)
-        say_farewell(gate, why);
-    lobby_close(gate->lobby);
-    state_dir_free(gate->dir);
-    free(gate);
+        say_farewell(control, why);
+    control_server_close(control->control_server);
+    state_dir_free(control->dir);
+    free(control);
 }

@@ -3,11 +3,11 @@
 
 #include "node/tree_io.h"
 
-struct gate;
+struct node_control;
 
 /* NULL where the head's own socket serves, or the state folder cannot be used. Borrows `boot`. */
-struct gate *gate_new(struct event_base *loop, const struct boot *boot, struct sink head);
+struct node_control *node_control_new(struct event_base *loop, const struct boot *boot, struct sink head);
 /* Takes Relay and Record. */
-void gate_receive(struct gate *gate, const Msg *msg);
+void node_control_receive(struct node_control *control, const Msg *msg);
 /* `why` tells how the head was lost, or is NULL. Clients and the records of unfinished jobs get it. */
-void gate_free(struct gate *gate, const char *why);
+void node_control_free(struct node_control *control, const char *why);

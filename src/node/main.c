@@ -17,12 +17,12 @@
 #include "node/supervisors.h"
 #include "supervisor/core/lease.h"
 
-struct daemon {
+struct node {
     struct event_base *loop;
     struct host_facts facts;
-    struct uplink *uplink;
+    struct node_tree_io *tree_io;
     struct supervisors *supervisors;
-    struct gate *gate;
+    struct node_control *control;
     bool ended; /* by the head, or by its loss */
     bool tree_closed, supervisors_closed;
     char *trouble; /* why it cannot go on */
@@ -30,10 +30,10 @@ struct daemon {
 
 static void send_packed(void *ctx, struct blob *message, bool bulk)
 {
-    struct daemon *daemon = ctx;
+    struct node *node = ctx;
 
-    if (!daemon->ended)
-        uplink_send(daemon->uplink, message, bulk);
+    if (!node->ended)
+        node_tree_io_send(node->tree_io, message, bulk);
 }
 
 static void to_head(void *ctx, const ProtobufCMessage *body)
@@ -46,65 +46,65 @@ static void to_head(void *ctx, const ProtobufCMessage *body)
 
 static void on_message(void *ctx, const uint8_t *data, size_t size)
 {
-    struct daemon *daemon = ctx;
-    Msg *msg = daemon->ended ? NULL : msg_unpack(data, size);
+    struct node *node = ctx;
+    Msg *msg = node->ended ? NULL : msg_unpack(data, size);
 
     if (msg && pause_needs_lease(msg))
-        uplink_want_lease(daemon->uplink);
+        node_tree_io_want_lease(node->tree_io);
     if (msg && (msg->body_case == MSG__BODY_RELAY || msg->body_case == MSG__BODY_RECORD))
-        gate_receive(daemon->gate, msg);
+        node_control_receive(node->control, msg);
     else if (msg)
-        supervisors_receive(daemon->supervisors, msg, data, size);
+        supervisors_receive(node->supervisors, msg, data, size);
     wire_free(msg);
 }
 
 static void on_lease(void *ctx, msec_t until)
 {
-    supervisors_set_lease(((struct daemon *)ctx)->supervisors, until);
+    supervisors_set_lease(((struct node *)ctx)->supervisors, until);
 }
 
-static void leave_if_done(struct daemon *daemon)
+static void leave_if_done(struct node *node)
 {
-    if (daemon->supervisors_closed && (daemon->tree_closed || daemon->trouble))
-        event_base_loopbreak(daemon->loop);
+    if (node->supervisors_closed && (node->tree_closed || node->trouble))
+        event_base_loopbreak(node->loop);
 }
 
 static void on_ended(void *ctx, const char *why)
 {
-    struct daemon *daemon = ctx;
+    struct node *node = ctx;
 
-    daemon->ended = true;
-    supervisors_close(daemon->supervisors);
-    gate_free(daemon->gate, why);
-    daemon->gate = NULL;
-    uplink_close(daemon->uplink);
+    node->ended = true;
+    supervisors_close(node->supervisors);
+    node_control_free(node->control, why);
+    node->control = NULL;
+    node_tree_io_close(node->tree_io);
 }
 
 static void on_tree_closed(void *ctx)
 {
-    struct daemon *daemon = ctx;
+    struct node *node = ctx;
 
-    daemon->tree_closed = true;
-    supervisors_close(daemon->supervisors);
-    leave_if_done(daemon);
+    node->tree_closed = true;
+    supervisors_close(node->supervisors);
+    leave_if_done(node);
 }
 
 static void on_broken(void *ctx, const char *why)
 {
-    ((struct daemon *)ctx)->trouble = xstrdup(why);
+    ((struct node *)ctx)->trouble = xstrdup(why);
 }
 
 static void on_supervisors_closed(void *ctx)
 {
-    struct daemon *daemon = ctx;
+    struct node *node = ctx;
 
-    daemon->supervisors_closed = true;
-    leave_if_done(daemon);
+    node->supervisors_closed = true;
+    leave_if_done(node);
 }
 
 static void on_signal(void *ctx, const struct signalfd_siginfo *info)
 {
-    supervisors_signal(((struct daemon *)ctx)->supervisors, (int)info->ssi_signo);
+    supervisors_signal(((struct node *)ctx)->supervisors, (int)info->ssi_signo);
 }
 
 static uint32_t count_gpus(const struct host_facts *facts)
@@ -121,66 +121,66 @@ static uint32_t count_gpus(const struct host_facts *facts)
     return count;
 }
 
-static void say_hello(struct daemon *daemon)
+static void say_hello(struct node *node)
 {
-    const struct boot *boot = daemon->facts.boot;
+    const struct boot *boot = node->facts.boot;
     struct host_name own = this_host_name();
     char *names[] = {boot->host, own.text};
     bool one_name = boot->pool->launcher == LAUNCHER__LAUNCHER_LOCAL || strcmp(boot->host, own.text) == 0;
     Hello hello = {WIRE(hello),     .n_names = one_name ? 1 : 2,
-                   .names = names,  .shape = topology_shape(daemon->facts.topology),
+                   .names = names,  .shape = topology_shape(node->facts.topology),
                    .pid = getpid(), .shares_stdin = boot->forked};
 
-    hello.gpus = boot->pool->shared ? count_gpus(&daemon->facts) : 0;
+    hello.gpus = boot->pool->shared ? count_gpus(&node->facts) : 0;
     hello.keeps_gpus = boot->pool->in_allocation && !boot->forked;
-    to_head(daemon, &hello.base);
+    to_head(node, &hello.base);
     wire_free(hello.shape);
 }
 
 /* Removes what launches have left whose processes were all killed at once. */
 static void sweep(void *ctx)
 {
-    struct daemon *daemon = ctx;
-    struct folder shm;
+    struct node *node = ctx;
+    struct private_dir shm;
 
-    folder_init(&shm, "/dev/shm");
-    folder_sweep(&daemon->facts.emulated_temp);
-    folder_sweep(&shm);
+    private_dir_init(&shm, "/dev/shm");
+    private_dir_sweep(&node->facts.emulated_temp);
+    private_dir_sweep(&shm);
     free(shm.path);
 }
 
-static void serve(struct daemon *daemon)
+static void serve(struct node *node)
 {
-    struct boot *boot = daemon->facts.boot;
-    struct event_base *loop = daemon->loop = loop_new();
+    struct boot *boot = node->facts.boot;
+    struct event_base *loop = node->loop = loop_new();
     struct reaper *reaper = reaper_new(loop);
-    struct signals *signals = signals_new(loop, outside_signals, on_signal, daemon);
-    struct alarm *first_sweep = alarm_new(loop, sweep, daemon);
+    struct signals *signals = signals_new(loop, outside_signals, on_signal, node);
+    struct timer *first_sweep = timer_new(loop, sweep, node);
 
-    daemon->uplink = uplink_new(loop, reaper, boot,
-                                &(struct uplink_ops){on_message, on_ended, on_tree_closed, on_lease}, daemon);
-    say_hello(daemon);
-    daemon->supervisors =
-        supervisors_new(loop, reaper, &daemon->facts,
-                        &(struct supervisors_ops){send_packed, on_broken, on_supervisors_closed}, daemon);
-    daemon->gate = gate_new(loop, boot, (struct sink){to_head, daemon});
-    alarm_set(first_sweep, 0);
+    node->tree_io = node_tree_io_new(
+        loop, reaper, boot, &(struct node_tree_io_ops){on_message, on_ended, on_tree_closed, on_lease}, node);
+    say_hello(node);
+    node->supervisors =
+        supervisors_new(loop, reaper, &node->facts,
+                        &(struct supervisors_ops){send_packed, on_broken, on_supervisors_closed}, node);
+    node->control = node_control_new(loop, boot, (struct sink){to_head, node});
+    timer_set(first_sweep, 0);
     event_base_dispatch(loop);
 
-    if (daemon->facts.emulated_temp.lock >=
+    if (node->facts.emulated_temp.lock >=
         0) /* another emulated host of this launch may have been killed whole */
-        sweep(daemon);
-    folder_clear(&daemon->facts.emulated_temp);
-    gate_free(daemon->gate, NULL);
-    if (daemon->trouble)
-        boot_report_death(boot, daemon->trouble);
-    supervisors_free(daemon->supervisors);
-    uplink_free(daemon->uplink);
-    alarm_free(first_sweep);
+        sweep(node);
+    private_dir_clear(&node->facts.emulated_temp);
+    node_control_free(node->control, NULL);
+    if (node->trouble)
+        boot_report_death(boot, node->trouble);
+    supervisors_free(node->supervisors);
+    node_tree_io_free(node->tree_io);
+    timer_free(first_sweep);
     signals_free(signals);
     reaper_free(reaper);
     event_base_free(loop);
-    free(daemon->trouble);
+    free(node->trouble);
 }
 
 static void become_daemon(const struct boot *boot)
@@ -197,28 +197,28 @@ static void become_daemon(const struct boot *boot)
 int node_main(struct boot *boot)
 {
     struct strv own_env = {0};
-    struct daemon daemon = {.facts.boot = boot};
+    struct node node = {.facts.boot = boot};
     struct error err = {0};
 
     signals_block(outside_signals);
     become_daemon(boot);
     for (char **entry = environ; *entry; entry++)
         strv_add(&own_env, *entry);
-    daemon.facts.identity = (struct env_host){.name = boot->host,
-                                              .node = boot->node,
-                                              .own = &own_env,
-                                              .forked = boot->forked,
-                                              .in_allocation = boot->pool->in_allocation};
-    daemon.facts.rank_file_limit = pipes_raise_limit();
-    daemon.facts.topology = topology_load(&err);
-    if (daemon.facts.topology) {
-        folder_init(&daemon.facts.emulated_temp, getenv("TMPDIR"));
-        serve(&daemon);
-        hwloc_topology_destroy(daemon.facts.topology);
+    node.facts.identity = (struct env_host){.name = boot->host,
+                                            .node = boot->node,
+                                            .own = &own_env,
+                                            .forked = boot->forked,
+                                            .in_allocation = boot->pool->in_allocation};
+    node.facts.rank_file_limit = pipes_raise_limit();
+    node.facts.topology = topology_load(&err);
+    if (node.facts.topology) {
+        private_dir_init(&node.facts.emulated_temp, getenv("TMPDIR"));
+        serve(&node);
+        hwloc_topology_destroy(node.facts.topology);
     } else {
         boot_report_death(boot, err.text);
     }
-    free(daemon.facts.topology_xml);
+    free(node.facts.topology_xml);
     strv_clear(&own_env);
     boot_free(boot);
     return 0;

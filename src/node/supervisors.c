@@ -44,7 +44,7 @@ struct supervisors {
     struct map busy;        /* by job */
     struct idset lost_jobs; /* whose supervisors have died, until their Clean */
     struct allotments allotments;
-    struct alarm *review;
+    struct timer *review;
     msec_t signalled_at;
     msec_t lease; /* 0: none */
     bool emulated, closing;
@@ -74,7 +74,7 @@ static void close_all(struct supervisors *all, SupervisorMsg__Close how)
     all->closing = true;
     LIST_FOREACH (supervisor, &all->list, link)
         dismiss(supervisor, how);
-    alarm_set(all->review, 0);
+    timer_set(all->review, 0);
 }
 
 static void lose_host(struct supervisors *all, const char *why)
@@ -103,7 +103,7 @@ static void take_report(struct supervised *supervisor, const SupervisorMsg *repo
     if (report->body_case == SUPERVISOR_MSG__BODY_IDLE && supervisor->state == SUPERVISOR_CLEANING) {
         supervisor->state = SUPERVISOR_IDLE;
         send_to_head(all, &(Cleaned){WIRE(cleaned), .job = supervisor->job}.base);
-        alarm_set(all->review, clock_now() + IDLE_TIMEOUT_MS);
+        timer_set(all->review, clock_now() + IDLE_TIMEOUT_MS);
     } else if (report->body_case == SUPERVISOR_MSG__BODY_FAILURE && !supervisor->failure) {
         supervisor->failure = xstrdup(report->failure);
     } else if (report->body_case == SUPERVISOR_MSG__BODY_TOPOLOGY && !all->facts->topology_xml) {
@@ -163,7 +163,7 @@ static void on_ended(void *ctx, const char *how)
     if (!all->closing)
         judge_end(supervisor, why);
     if (LIST_EMPTY(&all->list))
-        alarm_set(all->review, 0);
+        timer_set(all->review, 0);
     watchdog_free(supervisor->watchdog);
     free(supervisor->failure);
     free(supervisor);
@@ -226,12 +226,12 @@ struct supervisors *supervisors_new(struct event_base *loop, struct reaper *reap
                                 .facts = facts,
                                 .ops = *ops,
                                 .ctx = ctx,
-                                .review = alarm_new(loop, review, all),
+                                .review = timer_new(loop, review, all),
                                 .signalled_at = -SIGNAL_WINDOW_MS,
                                 .emulated = facts->boot->pool->launcher == LAUNCHER__LAUNCHER_LOCAL};
     if (!facts->boot->pool->shared)
         reaper_on_stop(reaper, on_stopped, all);
-    alarm_set(all->review, 0); /* the first one starts while the head hears of this node */
+    timer_set(all->review, 0); /* the first one starts while the head hears of this node */
     return all;
 }
 
@@ -240,7 +240,7 @@ void supervisors_free(struct supervisors *all)
     map_clear(&all->busy, NULL);
     idset_clear(&all->lost_jobs);
     allotments_clear(&all->allotments);
-    alarm_free(all->review);
+    timer_free(all->review);
     free(all);
 }
 
@@ -281,7 +281,7 @@ void supervisors_set_lease(struct supervisors *all, msec_t until)
 static void start_world(struct supervisors *all, Start start)
 {
     struct supervised *supervisor = assign(all, start.world->job);
-    struct folder *temp = &all->facts->emulated_temp;
+    struct private_dir *temp = &all->facts->emulated_temp;
     struct error err;
 
     if (!supervisor)
@@ -289,7 +289,7 @@ static void start_world(struct supervisors *all, Start start)
     supervisor->needs_lease = start.spec->restarts;
     send_lease(supervisor);
     start.allotment = allotments_give(&all->allotments, all->facts, &start);
-    if (all->emulated && folder_make(temp, temp->path, &err))
+    if (all->emulated && private_dir_make(temp, temp->path, &err))
         start.allotment->temp_dir = xstrdup(temp->path);
     else if (all->emulated && !start.allotment->refusal)
         start.allotment->refusal =

@@ -11,7 +11,7 @@ struct supervisors;
 
 /* Called from the event loop. */
 struct supervisors_ops {
-    /* As uplink_send(). */
+    /* As node_tree_io_send(). */
     void (*to_head)(void *ctx, struct blob *message, bool bulk);
     /* The host is lost, for this reason. The supervisors are being closed. */
     void (*broken)(void *ctx, const char *why);

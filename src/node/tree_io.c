@@ -7,110 +7,111 @@
 #include "tree/net/dialer.h"
 #include "tree/relay.h"
 
-struct uplink {
+struct node_tree_io {
     struct relay relay;
     struct boot *boot;
-    const struct uplink_ops *ops;
+    const struct node_tree_io_ops *ops;
     void *ctx;
-    struct branch *branch;
+    struct tree_node *tree;
     struct dialer *dialer;
-    struct alarm *alarm;
+    struct timer *timer;
     msec_t lease; /* 0 once it has been told */
     /* Told on the loop's next turn, when the nodes below have been sent their part. */
     bool ended, closed;
     char *why;
 };
 
-static void settle(struct uplink *uplink)
+static void settle(struct node_tree_io *tree_io)
 {
-    msec_t deadline = uplink->ended || uplink->closed || uplink->lease ? 0 : branch_deadline(uplink->branch);
+    msec_t deadline =
+        tree_io->ended || tree_io->closed || tree_io->lease ? 0 : tree_node_deadline(tree_io->tree);
 
     if (deadline && deadline != MSEC_NEVER)
         deadline += clock_now() - boot_clock_now();
-    alarm_set(uplink->alarm, deadline);
+    timer_set(tree_io->timer, deadline);
 }
 
-static void end_link_if_cut_off(struct uplink *uplink)
+static void end_link_if_cut_off(struct node_tree_io *tree_io)
 {
-    struct link *link = branch_doubted_link(uplink->branch);
+    struct link *link = tree_node_doubted_link(tree_io->tree);
 
     if (link && link_is_unreachable(link)) {
-        branch_link_ended(uplink->branch, link, "the network does not answer", boot_clock_now());
-        relay_drop(&uplink->relay, link);
+        tree_node_link_ended(tree_io->tree, link, "the network does not answer", boot_clock_now());
+        relay_drop(&tree_io->relay, link);
     }
 }
 
-static void on_alarm(void *ctx)
+static void on_timer(void *ctx)
 {
-    struct uplink *uplink = ctx;
+    struct node_tree_io *tree_io = ctx;
 
-    if (uplink->lease) {
-        msec_t until = uplink->lease;
+    if (tree_io->lease) {
+        msec_t until = tree_io->lease;
 
-        uplink->lease = 0;
-        uplink->ops->lease(uplink->ctx, until);
+        tree_io->lease = 0;
+        tree_io->ops->lease(tree_io->ctx, until);
     }
-    if (uplink->ended) {
-        uplink->ended = false;
-        uplink->ops->ended(uplink->ctx, uplink->why);
+    if (tree_io->ended) {
+        tree_io->ended = false;
+        tree_io->ops->ended(tree_io->ctx, tree_io->why);
     }
-    branch_tick(uplink->branch, boot_clock_now());
-    end_link_if_cut_off(uplink);
-    bool closed = uplink->closed;
-    uplink->closed = false;
-    settle(uplink);
+    tree_node_tick(tree_io->tree, boot_clock_now());
+    end_link_if_cut_off(tree_io);
+    bool closed = tree_io->closed;
+    tree_io->closed = false;
+    settle(tree_io);
     if (closed)
-        uplink->ops->closed(uplink->ctx);
+        tree_io->ops->closed(tree_io->ctx);
 }
 
 static void on_frame(void *ctx, struct link *link, const struct frame *frame)
 {
-    struct uplink *uplink = ctx;
+    struct node_tree_io *tree_io = ctx;
 
-    branch_receive(uplink->branch, link, frame, boot_clock_now());
-    settle(uplink);
+    tree_node_receive(tree_io->tree, link, frame, boot_clock_now());
+    settle(tree_io);
 }
 
 static void on_link_end(void *ctx, struct link *link, const char *why)
 {
-    struct uplink *uplink = ctx;
+    struct node_tree_io *tree_io = ctx;
 
-    branch_link_ended(uplink->branch, link, why, boot_clock_now());
-    settle(uplink);
+    tree_node_link_ended(tree_io->tree, link, why, boot_clock_now());
+    settle(tree_io);
 }
 
 static void on_agent_end(void *ctx, const struct agent_end *end)
 {
-    struct uplink *uplink = ctx;
+    struct node_tree_io *tree_io = ctx;
 
-    branch_agent_ended(uplink->branch, end, boot_clock_now());
-    settle(uplink);
+    tree_node_agent_ended(tree_io->tree, end, boot_clock_now());
+    settle(tree_io);
 }
 
 static void on_connected(void *ctx, struct channel channel)
 {
-    struct uplink *uplink = ctx;
+    struct node_tree_io *tree_io = ctx;
 
-    uplink->boot->way = "TCP";
-    branch_dialed(uplink->branch, relay_adopt(&uplink->relay, channel), boot_clock_now());
-    settle(uplink);
+    tree_io->boot->way = "TCP";
+    tree_node_dialed(tree_io->tree, relay_adopt(&tree_io->relay, channel), boot_clock_now());
+    settle(tree_io);
 }
 
 static void on_dial_failed(void *ctx, bool head_refused, const char *why)
 {
-    struct uplink *uplink = ctx;
+    struct node_tree_io *tree_io = ctx;
 
-    branch_dial_failed(uplink->branch, head_refused, why, boot_clock_now());
-    settle(uplink);
+    tree_node_dial_failed(tree_io->tree, head_refused, why, boot_clock_now());
+    settle(tree_io);
 }
 
-static void on_knock_heard(void *ctx)
+static void on_probe_heard(void *ctx)
 {
-    struct uplink *uplink = ctx;
+    struct node_tree_io *tree_io = ctx;
 
-    uplink->boot->way = "TCP";
-    branch_knock_heard(uplink->branch, boot_clock_now());
-    settle(uplink);
+    tree_io->boot->way = "TCP";
+    tree_node_probe_heard(tree_io->tree, boot_clock_now());
+    settle(tree_io);
 }
 
 static void start(void *ctx, const Boot *boot)
@@ -120,117 +121,117 @@ static void start(void *ctx, const Boot *boot)
 
 static void deliver(void *ctx, uint32_t node, const uint8_t *data, size_t size)
 {
-    struct uplink *uplink = ctx;
+    struct node_tree_io *tree_io = ctx;
 
-    uplink->ops->message(uplink->ctx, data, size);
+    tree_io->ops->message(tree_io->ctx, data, size);
 }
 
 static void note_closed(void *ctx)
 {
-    struct uplink *uplink = ctx;
+    struct node_tree_io *tree_io = ctx;
 
-    uplink->closed = true;
+    tree_io->closed = true;
 }
 
-static void dial(void *ctx, Door *const *doors, size_t count, bool urgent)
+static void dial(void *ctx, Listener *const *listeners, size_t count, bool urgent)
 {
-    struct uplink *uplink = ctx;
+    struct node_tree_io *tree_io = ctx;
 
-    dialer_start(uplink->dialer, doors, count, urgent);
+    dialer_start(tree_io->dialer, listeners, count, urgent);
 }
 
-static void knock(void *ctx, Door *door)
+static void probe(void *ctx, Listener *listener)
 {
-    dialer_knock(((struct uplink *)ctx)->dialer, door);
+    dialer_probe(((struct node_tree_io *)ctx)->dialer, listener);
 }
 
 static bool on_hold(void *ctx)
 {
-    return dialer_is_on_hold(((struct uplink *)ctx)->dialer);
+    return dialer_is_on_hold(((struct node_tree_io *)ctx)->dialer);
 }
 
 static void note_ended(void *ctx, const char *why)
 {
-    struct uplink *uplink = ctx;
-    const struct boot_link *link = uplink->boot->link;
+    struct node_tree_io *tree_io = ctx;
+    const struct boot_link *link = tree_io->boot->link;
 
-    uplink->ended = true;
-    uplink->lease = 0;
-    uplink->why = why ? xstrdup(why) : NULL;
+    tree_io->ended = true;
+    tree_io->lease = 0;
+    tree_io->why = why ? xstrdup(why) : NULL;
     if (why && link->orders->dials) /* a batch system's streams may reach a head that links do not */
-        briefing_write_death(link->notes, uplink->boot->node, why);
+        bootstrap_write_death(link->notes, tree_io->boot->node, why);
 }
 
 static msec_t hold_confirmed(void *ctx, msec_t least)
 {
-    return dialer_hold_confirmed(((struct uplink *)ctx)->dialer, least);
+    return dialer_hold_confirmed(((struct node_tree_io *)ctx)->dialer, least);
 }
 
 static void note_lease(void *ctx, msec_t until)
 {
-    ((struct uplink *)ctx)->lease = until;
+    ((struct node_tree_io *)ctx)->lease = until;
 }
 
-struct uplink *uplink_new(struct event_base *loop, struct reaper *reaper, struct boot *boot,
-                          const struct uplink_ops *ops, void *ctx)
+struct node_tree_io *node_tree_io_new(struct event_base *loop, struct reaper *reaper, struct boot *boot,
+                                      const struct node_tree_io_ops *ops, void *ctx)
 {
     static const struct relay_ops relay_ops = {on_frame, on_link_end, on_agent_end};
-    static const struct dialer_ops dialer_ops = {on_connected, on_dial_failed, on_knock_heard};
-    static const struct branch_ops branch_ops = {
-        {relay_send, relay_drop, relay_door, start, relay_booted, relay_cancel, deliver, note_closed},
+    static const struct dialer_ops dialer_ops = {on_connected, on_dial_failed, on_probe_heard};
+    static const struct tree_node_ops tree_node_ops = {
+        {relay_send, relay_drop, relay_listener, start, relay_booted, relay_cancel, deliver, note_closed},
         dial,
-        knock,
+        probe,
         on_hold,
         note_ended,
         hold_confirmed,
         note_lease};
-    struct uplink *uplink = xcalloc(1, sizeof *uplink);
+    struct node_tree_io *tree_io = xcalloc(1, sizeof *tree_io);
     struct boot_link *first = boot->link;
     struct link *link = NULL;
 
-    relay_init(&uplink->relay, loop, reaper, METHOD_SSH, first->orders, &relay_ops);
-    uplink->boot = boot;
-    uplink->ops = ops;
-    uplink->ctx = ctx;
-    uplink->dialer = dialer_new(loop, uplink->relay.tls, &dialer_ops, uplink);
-    uplink->alarm = alarm_new(loop, on_alarm, uplink);
+    relay_init(&tree_io->relay, loop, reaper, METHOD_SSH, first->orders, &relay_ops);
+    tree_io->boot = boot;
+    tree_io->ops = ops;
+    tree_io->ctx = ctx;
+    tree_io->dialer = dialer_new(loop, tree_io->relay.tls, &dialer_ops, tree_io);
+    tree_io->timer = timer_new(loop, on_timer, tree_io);
     if (first->in >= 0)
-        link = relay_adopt(&uplink->relay, (struct channel){first->in, first->out, NULL});
+        link = relay_adopt(&tree_io->relay, (struct channel){first->in, first->out, NULL});
     if (boot->forked)
         link_share_arena(link);
     first->in = first->out = -1;
-    uplink->branch = branch_new(first->orders, link, &branch_ops, uplink, boot_clock_now());
-    settle(uplink);
-    return uplink;
+    tree_io->tree = tree_node_new(first->orders, link, &tree_node_ops, tree_io, boot_clock_now());
+    settle(tree_io);
+    return tree_io;
 }
 
-void uplink_free(struct uplink *uplink)
+void node_tree_io_free(struct node_tree_io *tree_io)
 {
-    if (!uplink)
+    if (!tree_io)
         return;
-    branch_free(uplink->branch);
-    dialer_free(uplink->dialer);
-    relay_clear(&uplink->relay);
-    alarm_free(uplink->alarm);
-    free(uplink->why);
-    free(uplink);
+    tree_node_free(tree_io->tree);
+    dialer_free(tree_io->dialer);
+    relay_clear(&tree_io->relay);
+    timer_free(tree_io->timer);
+    free(tree_io->why);
+    free(tree_io);
 }
 
-void uplink_send(struct uplink *uplink, struct blob *message, bool bulk)
+void node_tree_io_send(struct node_tree_io *tree_io, struct blob *message, bool bulk)
 {
-    branch_send(uplink->branch, message, bulk);
-    settle(uplink);
+    tree_node_send(tree_io->tree, message, bulk);
+    settle(tree_io);
 }
 
-void uplink_want_lease(struct uplink *uplink)
+void node_tree_io_want_lease(struct node_tree_io *tree_io)
 {
-    branch_want_lease(uplink->branch);
-    settle(uplink);
+    tree_node_want_lease(tree_io->tree);
+    settle(tree_io);
 }
 
-void uplink_close(struct uplink *uplink)
+void node_tree_io_close(struct node_tree_io *tree_io)
 {
-    uplink->ended = false;
-    branch_close(uplink->branch, boot_clock_now());
-    settle(uplink);
+    tree_io->ended = false;
+    tree_node_close(tree_io->tree, boot_clock_now());
+    settle(tree_io);
 }

@@ -26,25 +26,25 @@ void boot_report_death(struct boot *boot, const char *how);
 /* The same in a supervisor whose node has died, and which has none of its descriptors. */
 void boot_call_ancestor(const struct boot *boot, const char *how);
 
-struct uplink;
+struct node_tree_io;
 
 /* Called from the event loop, never from within an uplink_*() call. */
-struct uplink_ops {
+struct node_tree_io_ops {
     void (*message)(void *ctx, const uint8_t *data, size_t size);
-    /* The node must kill its ranks, clean up, and call uplink_close(). `why` is NULL when the head closed
-     * the launch; otherwise it tells how the head was lost, and names the head's host. */
+    /* The node must kill its ranks, clean up, and call node_tree_io_close(). `why` is NULL when the head
+     * closed the launch; otherwise it tells how the head was lost, and names the head's host. */
     void (*ended)(void *ctx, const char *why);
     void (*closed)(void *ctx);
     /* The head starts no new try in place of this host's ranks `until` then, by boot_clock_now(). */
     void (*lease)(void *ctx, msec_t until);
 };
 
-struct uplink *uplink_new(struct event_base *loop, struct reaper *reaper, struct boot *boot,
-                          const struct uplink_ops *ops, void *ctx);
-void uplink_free(struct uplink *uplink);
+struct node_tree_io *node_tree_io_new(struct event_base *loop, struct reaper *reaper, struct boot *boot,
+                                      const struct node_tree_io_ops *ops, void *ctx);
+void node_tree_io_free(struct node_tree_io *tree_io);
 /* Takes a reference. `bulk` is as msg_is_bulk() gives it. */
-void uplink_send(struct uplink *uplink, struct blob *message, bool bulk);
+void node_tree_io_send(struct node_tree_io *tree_io, struct blob *message, bool bulk);
 /* From now on `lease` is called, for as long as the head wants this host. */
-void uplink_want_lease(struct uplink *uplink);
+void node_tree_io_want_lease(struct node_tree_io *tree_io);
 /* `closed` follows once the nodes below have ended, or have had their time. */
-void uplink_close(struct uplink *uplink);
+void node_tree_io_close(struct node_tree_io *tree_io);

@@ -34,7 +34,7 @@ struct watchdog {
     struct event *errors;  /* the supervisor's standard error */
     struct buf last_words;
     struct oom *oom;
-    struct alarm *alarm; /* for its heartbeat, and after its end for its orphans */
+    struct timer *timer; /* for its heartbeat, and after its end for its orphans */
     int status;
     msec_t reaped_at; /* 0 until then */
     bool hung;
@@ -110,19 +110,19 @@ static void conclude(struct watchdog *watchdog)
     if (watchdog->link || !watchdog->reaped_at)
         return;
     if (watchdog->status && kill_orphans(watchdog) && clock_now() < watchdog->reaped_at + KILL_TIMEOUT_MS) {
-        alarm_set(watchdog->alarm, clock_now() + KILL_INTERVAL_MS + (clock_now() - watchdog->reaped_at) / 4);
+        timer_set(watchdog->timer, clock_now() + KILL_INTERVAL_MS + (clock_now() - watchdog->reaped_at) / 4);
         return;
     }
     char *how = watchdog->status ? describe_death(watchdog) : NULL;
     if (how)
         segments_remove_unfinished();
-    folder_clear(&watchdog->config.temp);
-    folder_clear(&watchdog->config.shm);
+    private_dir_clear(&watchdog->config.temp);
+    private_dir_clear(&watchdog->config.shm);
     watchdog->ops.ended(watchdog->ctx, how);
     free(how);
 }
 
-static void on_alarm(void *ctx)
+static void on_timer(void *ctx)
 {
     struct watchdog *watchdog = ctx;
     msec_t now = clock_now();
@@ -132,9 +132,10 @@ static void on_alarm(void *ctx)
         return;
     }
     oom_refresh(watchdog->oom, now);
-    if (pulse_has_failed(watchdog->config.pulse, now))
+    if (heartbeat_has_failed(watchdog->config.heartbeat, now))
         watchdog->hung = kill(watchdog->pid, SIGKILL) == 0;
-    alarm_set(watchdog->alarm, now + msec_min(pulse_interval(watchdog->config.pulse), OOM_REFRESH_INTERVAL));
+    timer_set(watchdog->timer,
+              now + msec_min(heartbeat_interval(watchdog->config.heartbeat), OOM_REFRESH_INTERVAL));
 }
 
 static void on_reaped(void *ctx, pid_t pid, int status, const struct rusage *usage)
@@ -167,11 +168,11 @@ static void configure(struct supervisor_config *config, struct host_facts *facts
     const PoolSpec *pool = facts->boot->pool;
 
     config->facts = facts;
-    folder_init(&config->temp, getenv("TMPDIR"));
-    folder_init(&config->shm, "/dev/shm");
+    private_dir_init(&config->temp, getenv("TMPDIR"));
+    private_dir_init(&config->shm, "/dev/shm");
     config->temp.index = &config->shm; /* which the next launch sweeps whatever its TMPDIR */
-    config->pulse = pulse_new(msec_max((msec_t)pool->host_timeout_ms, LEAST_HANG_TIMEOUT_MS),
-                              (msec_t)pool->start_timeout_ms);
+    config->heartbeat = heartbeat_new(msec_max((msec_t)pool->host_timeout_ms, LEAST_HANG_TIMEOUT_MS),
+                                      (msec_t)pool->start_timeout_ms);
 }
 
 struct watchdog *watchdog_new(struct event_base *loop, struct reaper *reaper, struct host_facts *facts,
@@ -200,8 +201,8 @@ struct watchdog *watchdog_new(struct event_base *loop, struct reaper *reaper, st
     event_add(watchdog->errors, NULL);
     watchdog->link = msg_link_new(loop, fd, false, &(struct msg_link_ops){on_message, on_closed}, watchdog);
     watchdog->oom = oom_new("");
-    watchdog->alarm = alarm_new(loop, on_alarm, watchdog);
-    alarm_set(watchdog->alarm, clock_now() + pulse_interval(watchdog->config.pulse));
+    watchdog->timer = timer_new(loop, on_timer, watchdog);
+    timer_set(watchdog->timer, clock_now() + heartbeat_interval(watchdog->config.heartbeat));
     reaper_watch(reaper, watchdog->pid, on_reaped, watchdog);
     return watchdog;
 }
@@ -214,9 +215,9 @@ void watchdog_free(struct watchdog *watchdog)
     close(errors);
     free(watchdog->config.temp.path);
     free(watchdog->config.shm.path);
-    pulse_free(watchdog->config.pulse);
+    heartbeat_free(watchdog->config.heartbeat);
     oom_free(watchdog->oom);
-    alarm_free(watchdog->alarm);
+    timer_free(watchdog->timer);
     buf_clear(&watchdog->last_words);
     free(watchdog);
 }

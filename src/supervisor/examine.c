@@ -41,15 +41,15 @@ static void examine_limits(Examined *examined)
              locked.rlim_max == RLIM_INFINITY ? "unlimited" : words_size(locked.rlim_max).text);
 }
 
-static void examine_folder(Examined *examined, const char *title, struct folder *folder)
+static void examine_dir(Examined *examined, const char *title, struct private_dir *dir)
 {
     struct statvfs system;
     struct error err;
 
-    if (!folder_make(folder, folder->path, &err)) {
+    if (!private_dir_make(dir, dir->path, &err)) {
         add_fact(examined, title, "unusable");
         add_problem(examined, &err);
-    } else if (statvfs(folder->path, &system) == 0) {
+    } else if (statvfs(dir->path, &system) == 0) {
         add_fact(examined, title, "%s", words_size((uint64_t)system.f_bavail * system.f_frsize).text);
     } else {
         add_fact(examined, title, "unknown");
@@ -67,36 +67,36 @@ static char *examine_apps(Examined *examined, const JobSpec *spec, const struct 
     if (!spec->n_apps && *spec->cwd && !program_check_directory(spec->cwd, &failure))
         add_problem(examined, &failure.error);
     for (size_t i = 0; i < spec->n_apps; i++) {
-        struct host_app app = {0};
+        struct supervised_app app = {0};
 
         if (!spec->apps[i]->n_argv)
             continue;
-        host_locate(spec, spec->apps[i], env, NULL, &app);
+        supervisor_locate(spec, spec->apps[i], env, NULL, &app);
         if (app.failure)
             add_problem(examined, &app.failure->error);
         else if (!first)
             first = xstrdup(app.program);
-        host_app_clear(&app);
+        supervisor_app_clear(&app);
     }
     return first;
 }
 
-void host_examine(struct host *host, const Examine *examine)
+void supervisor_examine(struct supervisor *supervisor, const Examine *examine)
 {
     Examined *examined = wire_new(&examined__descriptor);
-    HostShape *shape = topology_shape(host->topology);
+    HostShape *shape = topology_shape(supervisor->topology);
     struct strv env = {0};
 
     add_fact(examined, "tutti", "%s", TUTTI_VERSION);
-    add_fact(examined, "link", "%s", host->config->facts->boot->way);
+    add_fact(examined, "link", "%s", supervisor->config->facts->boot->way);
     add_fact(examined, "cores", "%u", shape->cores);
     examine_limits(examined);
-    examine_folder(examined, "free tmp", &host->config->temp);
-    examine_folder(examined, "free shm", &host->config->shm);
-    env_inherit(&host->identity, examine->spec, &env);
+    examine_dir(examined, "free tmp", &supervisor->config->temp);
+    examine_dir(examined, "free shm", &supervisor->config->shm);
+    env_inherit(&supervisor->identity, examine->spec, &env);
     char *program = examine_apps(examined, examine->spec, &env);
-    pmix_service_examine(host->pmix, program, &env, examined);
-    host_send(host, &examined->base);
+    pmix_service_examine(supervisor->pmix, program, &env, examined);
+    supervisor_send(supervisor, &examined->base);
     free(program);
     strv_clear(&env);
     wire_free(shape);

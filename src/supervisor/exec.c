@@ -6,12 +6,12 @@
 #include "supervisor/state.h"
 
 enum {
-    IN_HAND = 4 * HOST_SPAWNERS
+    IN_HAND = 4 * SUPERVISOR_SPAWNERS
 };
 
-struct host_spawn {
-    struct spawn spawn; /* first, since the spawner hands it back */
-    struct host_rank *rank;
+struct supervised_spawn {
+    struct exec_request spawn; /* first, since the spawner hands it back */
+    struct supervised_rank *rank;
     struct strv argv, env;
     VEC(struct spawn_limit) limits;
 };
@@ -26,10 +26,10 @@ static struct spawn_mask mask_of(hwloc_const_bitmap_t set)
     return mask;
 }
 
-static void build_env(const struct host_rank *rank, const App *app, const struct host_app *found,
+static void build_env(const struct supervised_rank *rank, const App *app, const struct supervised_app *found,
                       struct strv *env)
 {
-    const struct host_world *world = rank->world;
+    const struct supervised_world *world = rank->world;
     size_t index = rank - world->ranks;
     const struct strv *bound = &world->bindings[index].env;
 
@@ -44,24 +44,24 @@ static void build_env(const struct host_rank *rank, const App *app, const struct
         env_put(env, bound->items[i]);
     if (!rank->streams[0].terminal)
         buffering_put_env(&found->buffering, env);
-    pmi_server_rank_env(world->host->pmi, world->id, rank->id, SPAWN_EXTRA_FD, env);
-    pmix_service_rank_env(world->host->pmix, world->id, rank->id, env);
+    pmi_server_rank_env(world->supervisor->pmi, world->id, rank->id, SPAWN_EXTRA_FD, env);
+    pmix_service_rank_env(world->supervisor->pmix, world->id, rank->id, env);
 }
 
-static void describe_process(struct host_spawn *request)
+static void describe_process(struct supervised_spawn *request)
 {
-    const struct host_world *world = request->rank->world;
+    const struct supervised_world *world = request->rank->world;
     const JobSpec *spec = world->start->spec;
     size_t index = request->rank - world->ranks;
     const App *app = spec->apps[world->request.apps[index]];
-    const struct host_app *found = &world->apps[world->request.apps[index]];
+    const struct supervised_app *found = &world->apps[world->request.apps[index]];
     const struct binding *binding = &world->bindings[index];
-    struct spawn *spawn = &request->spawn;
+    struct exec_request *spawn = &request->spawn;
 
     strv_extend(&request->argv, app->argv, app->n_argv);
     build_env(request->rank, app, found, &request->env);
     VEC_PUSH(&request->limits,
-             (struct spawn_limit){RLIMIT_NOFILE, world->host->config->facts->rank_file_limit});
+             (struct spawn_limit){RLIMIT_NOFILE, world->supervisor->config->facts->rank_file_limit});
     for (size_t i = 0; i < spec->n_limits; i++)
         VEC_PUSH(&request->limits,
                  (struct spawn_limit){(int)spec->limits[i]->resource, spec->limits[i]->soft});
@@ -72,7 +72,7 @@ static void describe_process(struct host_spawn *request)
     spawn->umask = spec->umask;
     spawn->limits = request->limits.items;
     spawn->limit_count = request->limits.count;
-    if (!hwloc_topology_is_thissystem(world->host->topology))
+    if (!hwloc_topology_is_thissystem(world->supervisor->topology))
         return; /* its processors are not this host's */
     if (binding->cpus)
         spawn->cpus = mask_of(binding->cpus);
@@ -82,12 +82,12 @@ static void describe_process(struct host_spawn *request)
     }
 }
 
-static void request_free(struct host_spawn *request)
+static void request_free(struct supervised_spawn *request)
 {
     const int *fds = request->spawn.fds;
 
     for (int i = 0; i < 4; i++)
-        if (fds[i] > STDERR_FILENO && fds[i] != request->rank->world->host->dev_null)
+        if (fds[i] > STDERR_FILENO && fds[i] != request->rank->world->supervisor->dev_null)
             close(fds[i]);
     free(request->spawn.cpus.words);
     free(request->spawn.memory.words);
@@ -99,51 +99,52 @@ static void request_free(struct host_spawn *request)
 }
 
 /* `refusal` is NULL for one that was cancelled. */
-static void never_started(struct host_rank *rank, Refusal *refusal)
+static void never_started(struct supervised_rank *rank, Refusal *refusal)
 {
     rank->world->unanswered--;
-    host_close_streams(rank);
+    supervisor_close_streams(rank);
     rank->exit = (Exit){WIRE(exit), .refusal = refusal};
-    host_report(rank);
+    supervisor_report(rank);
 }
 
-static void refuse(struct host_rank *rank, struct failure *failure)
+static void refuse(struct supervised_rank *rank, struct failure *failure)
 {
     never_started(rank, &(Refusal){WIRE(refusal), .status = failure->status, .text = failure->error.text,
                                    .hint = failure->error.hint});
 }
 
-static void started(struct host_rank *rank, pid_t pid)
+static void started(struct supervised_rank *rank, pid_t pid)
 {
-    struct host_world *world = rank->world;
-    struct node_process process = {pid, NULL, {rank->streams[0].terminal, rank->streams[1].terminal}};
+    struct supervised_world *world = rank->world;
+    struct local_process process = {pid, NULL, {rank->streams[0].terminal, rank->streams[1].terminal}};
     char *cpus = NULL;
 
     if (world->start->spec->report_bindings)
-        process.cpus = cpus = binding_describe(world->host->topology, &world->bindings[rank - world->ranks]);
+        process.cpus = cpus =
+            binding_describe(world->supervisor->topology, &world->bindings[rank - world->ranks]);
     rank->pid = pid;
-    rank->state = HOST_RANK_RUNNING;
+    rank->state = RANK_RUNNING;
     world->unanswered--;
-    node_rank_started(world->host->node, world->id, rank->id, &process, clock_now());
-    host_rearm(world->host);
+    local_job_rank_started(world->supervisor->local, world->id, rank->id, &process, clock_now());
+    supervisor_rearm(world->supervisor);
     free(cpus);
 }
 
 /* Ends wait for Started, so that each rank's last output can go ahead of its Exit. */
-static void report_early_deaths(struct host *host, uint32_t world_id)
+static void report_early_deaths(struct supervisor *supervisor, uint32_t world_id)
 {
-    struct host_world *world;
+    struct supervised_world *world;
 
-    for (size_t i = 0; (world = map_get(&host->worlds, world_id)) && !world->unanswered && i < world->count;
-         i++)
-        if (world->ranks[i].state == HOST_RANK_DEAD)
-            host_report(&world->ranks[i]);
+    for (size_t i = 0;
+         (world = map_get(&supervisor->worlds, world_id)) && !world->unanswered && i < world->count; i++)
+        if (world->ranks[i].state == RANK_DEAD)
+            supervisor_report(&world->ranks[i]);
 }
 
 static void on_spawned(void *arg)
 {
-    struct host_rank *rank = ((struct host_spawn *)arg)->rank;
-    struct host *host = rank->world->host;
+    struct supervised_rank *rank = ((struct supervised_spawn *)arg)->rank;
+    struct supervisor *supervisor = rank->world->supervisor;
     uint32_t world_id = rank->world->id;
     struct failure failure = rank->spawn->spawn.failure;
     pid_t pid = rank->spawn->spawn.pid;
@@ -151,7 +152,7 @@ static void on_spawned(void *arg)
     LIST_REMOVE(rank, link);
     rank->world->spawning--;
     request_free(rank->spawn);
-    if (host->closing)
+    if (supervisor->closing)
         return;
     if (failure.status) {
         refuse(rank, &failure);
@@ -160,16 +161,16 @@ static void on_spawned(void *arg)
     } else {
         started(rank, pid);
         if (rank->reaped)
-            host_rank_died(rank);
+            supervisor_rank_died(rank);
         else
-            reaper_watch(host->reaper, pid, host_rank_reaped, rank);
+            reaper_watch(supervisor->reaper, pid, supervisor_rank_reaped, rank);
     }
-    struct host_world *world = map_get(&host->worlds, world_id);
+    struct supervised_world *world = map_get(&supervisor->worlds, world_id);
     if (world)
-        host_spawn_more(world);
+        supervisor_spawn_more(world);
 }
 
-static void refuse_for_errno(struct host_rank *rank, int errnum)
+static void refuse_for_errno(struct supervised_rank *rank, int errnum)
 {
     struct failure failure = {.status = STATUS_TUTTI};
 
@@ -184,25 +185,26 @@ static void refuse_for_errno(struct host_rank *rank, int errnum)
 }
 
 /* A thread waits while its child execs, so a wide world gets several. */
-static struct worker *spawner_for(const struct host_rank *rank)
+static struct worker *spawner_for(const struct supervised_rank *rank)
 {
-    const struct host_world *world = rank->world;
+    const struct supervised_world *world = rank->world;
     struct worker **spawner =
-        &world->host->spawners[world->count > IN_HAND ? (rank - world->ranks) % HOST_SPAWNERS : 0];
+        &world->supervisor
+             ->spawners[world->count > IN_HAND ? (rank - world->ranks) % SUPERVISOR_SPAWNERS : 0];
 
     if (!*spawner)
-        *spawner = worker_new(world->host->loop);
+        *spawner = worker_new(world->supervisor->loop);
     return *spawner;
 }
 
-static void submit(struct host_rank *rank)
+static void submit(struct supervised_rank *rank)
 {
-    struct host *host = rank->world->host;
-    struct host_spawn *request = xcalloc(1, sizeof *request);
-    struct channel pmi;
+    struct supervisor *supervisor = rank->world->supervisor;
+    struct supervised_spawn *request = xcalloc(1, sizeof *request);
+    struct rank_pipe pmi;
 
     request->rank = rank;
-    if (!host_open_streams(rank, request->spawn.fds) || !pipes_both_ways(&pmi)) {
+    if (!supervisor_open_streams(rank, request->spawn.fds) || !pipes_both_ways(&pmi)) {
         int errnum = errno;
 
         request_free(request);
@@ -210,37 +212,37 @@ static void submit(struct host_rank *rank)
         return;
     }
     request->spawn.fds[3] = pmi.rank;
-    host_pmi_open(rank, pmi.node);
+    supervisor_pmi_open(rank, pmi.node);
     describe_process(request);
     rank->spawn = request;
-    rank->state = HOST_RANK_SPAWNING;
+    rank->state = RANK_SPAWNING;
     rank->world->spawning++;
-    LIST_INSERT_HEAD(&host->spawning, rank, link);
-    spawn_start(spawner_for(rank), &request->spawn, on_spawned);
+    LIST_INSERT_HEAD(&supervisor->spawning, rank, link);
+    spawner_start(spawner_for(rank), &request->spawn, on_spawned);
 }
 
-static void adopt_singleton(struct host_rank *rank)
+static void adopt_singleton(struct supervised_rank *rank)
 {
-    struct host_world *world = rank->world;
+    struct supervised_world *world = rank->world;
     struct failure failure = {.status = STATUS_TUTTI};
 
-    if (!host_pmi_join_singleton(rank, &failure.error)) {
+    if (!supervisor_pmi_join_singleton(rank, &failure.error)) {
         refuse(rank, &failure);
         return;
     }
     started(rank, (pid_t)world->start->spec->singleton_pid);
     for (int stream = 1; stream <= 2; stream++) /* it keeps the streams that it has */
-        node_output(world->host->node, world->id, rank->id, stream, NULL, 0, true, clock_now());
+        local_job_output(world->supervisor->local, world->id, rank->id, stream, NULL, 0, true, clock_now());
 }
 
-void host_spawn_more(struct host_world *world)
+void supervisor_spawn_more(struct supervised_world *world)
 {
-    struct host *host = world->host;
+    struct supervisor *supervisor = world->supervisor;
     uint32_t id = world->id;
 
-    while (map_get(&host->worlds, id) && world->next < world->count && world->spawning < IN_HAND) {
+    while (map_get(&supervisor->worlds, id) && world->next < world->count && world->spawning < IN_HAND) {
         struct failure *failure = world->apps[world->request.apps[world->next]].failure;
-        struct host_rank *rank = &world->ranks[world->next++];
+        struct supervised_rank *rank = &world->ranks[world->next++];
 
         if (failure)
             refuse(rank, failure);
@@ -251,29 +253,29 @@ void host_spawn_more(struct host_world *world)
         else
             submit(rank);
     }
-    report_early_deaths(host, id);
+    report_early_deaths(supervisor, id);
 }
 
-void host_cancel(void *ctx, uint32_t world_id)
+void supervisor_cancel(void *ctx, uint32_t world_id)
 {
-    struct host *host = ctx;
-    struct host_world *world = map_get(&host->worlds, world_id);
-    struct host_rank *rank;
+    struct supervisor *supervisor = ctx;
+    struct supervised_world *world = map_get(&supervisor->worlds, world_id);
+    struct supervised_rank *rank;
 
     world->cancelled = true;
-    LIST_FOREACH (rank, &host->spawning, link)
+    LIST_FOREACH (rank, &supervisor->spawning, link)
         if (rank->world == world && !rank->reaped)
-            spawn_cancel(&rank->spawn->spawn);
+            spawner_cancel(&rank->spawn->spawn);
 }
 
-bool host_claim(struct host *host, pid_t pid, int status, const struct rusage *usage)
+bool supervisor_claim(struct supervisor *supervisor, pid_t pid, int status, const struct rusage *usage)
 {
-    struct host_rank *rank;
+    struct supervised_rank *rank;
 
-    LIST_FOREACH (rank, &host->spawning, link)
+    LIST_FOREACH (rank, &supervisor->spawning, link)
         if (rank->spawn->spawn.pid == pid && !rank->reaped) {
             rank->pid = pid;
-            host_note_death(rank, status, usage);
+            supervisor_note_death(rank, status, usage);
             return true;
         }
     return false;

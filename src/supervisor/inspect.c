@@ -4,7 +4,7 @@
 #include "supervisor/state.h"
 
 struct inspection {
-    struct host *host;
+    struct supervisor *supervisor;
     Inspected *answer;
     struct map samples; /* by process id */
     bool stacks;
@@ -37,38 +37,39 @@ static void answer(void *arg)
 {
     struct inspection *inspection = arg;
 
-    host_send(inspection->host, &inspection->answer->base);
+    supervisor_send(inspection->supervisor, &inspection->answer->base);
     wire_free(inspection->answer);
     map_clear(&inspection->samples, NULL);
     free(inspection);
 }
 
-static void add_world(struct inspection *inspection, const struct host_world *world)
+static void add_world(struct inspection *inspection, const struct supervised_world *world)
 {
-    const struct host *host = world->host;
+    const struct supervisor *supervisor = world->supervisor;
 
-    for (const struct host_rank *rank = world->ranks; rank < world->ranks + world->count; rank++) {
-        if (rank->state != HOST_RANK_RUNNING && rank->state != HOST_RANK_OUTLIVED)
+    for (const struct supervised_rank *rank = world->ranks; rank < world->ranks + world->count; rank++) {
+        if (rank->state != RANK_RUNNING && rank->state != RANK_OUTLIVED)
             continue;
         Sample *sample = wire_new(&sample__descriptor);
         sample->world = world->id;
         sample->rank = rank->id;
-        sample->waiting = pmi_server_is_waiting(host->pmi, world->id, rank->id) ||
-                          pmix_service_is_waiting(host->pmix, world->id, rank->id);
+        sample->waiting = pmi_server_is_waiting(supervisor->pmi, world->id, rank->id) ||
+                          pmix_service_is_waiting(supervisor->pmix, world->id, rank->id);
         WIRE_APPEND(inspection->answer, samples, sample);
         map_put(&inspection->samples, rank->pid, sample);
     }
 }
 
-void host_inspect(struct host *host, const Inspect *inspect)
+void supervisor_inspect(struct supervisor *supervisor, const Inspect *inspect)
 {
     struct inspection *inspection = xmalloc(sizeof *inspection);
 
-    *inspection = (struct inspection){host, wire_new(&inspected__descriptor), .stacks = inspect->stacks};
+    *inspection =
+        (struct inspection){supervisor, wire_new(&inspected__descriptor), .stacks = inspect->stacks};
     inspection->answer->id = inspect->id;
-    MAP_EACH (entry, &host->worlds)
+    MAP_EACH (entry, &supervisor->worlds)
         add_world(inspection, entry->value);
-    if (!host->inspector)
-        host->inspector = worker_new(host->loop);
-    worker_run(host->inspector, take_samples, answer, inspection);
+    if (!supervisor->inspector)
+        supervisor->inspector = worker_new(supervisor->loop);
+    worker_run(supervisor->inspector, take_samples, answer, inspection);
 }

@@ -2,74 +2,74 @@
 #include "lib/os/orphans.h"
 #include "supervisor/state.h"
 
-struct host_job *host_job_get(struct host *host, uint32_t id)
+struct supervised_job *supervisor_job_get(struct supervisor *supervisor, uint32_t id)
 {
-    struct host_job *job = host->job;
-    const char *temp = host->config->temp.path;
+    struct supervised_job *job = supervisor->job;
+    const char *temp = supervisor->config->temp.path;
 
     if (job)
         return job;
     job = xmalloc(sizeof *job);
-    *job = (struct host_job){
-        .host = host,
+    *job = (struct supervised_job){
+        .supervisor = supervisor,
         .id = id,
         .temp = xasprintf("%s/%u", temp, id),
-        .shm = xasprintf("%s/%u.shm", host->config->shm.path, id),
+        .shm = xasprintf("%s/%u.shm", supervisor->config->shm.path, id),
     };
-    host->job = job;
+    supervisor->job = job;
     return job;
 }
 
-static void remove_folders(struct host_job *job)
+static void remove_dirs(struct supervised_job *job)
 {
-    if (!job->has_folders)
+    if (!job->has_dirs)
         return;
-    folder_release(&job->host->config->temp, job->temp);
-    folder_release(&job->host->config->shm, job->shm);
-    job->has_folders = false;
+    private_dir_release(&job->supervisor->config->temp, job->temp);
+    private_dir_release(&job->supervisor->config->shm, job->shm);
+    job->has_dirs = false;
 }
 
-void host_job_free(struct host_job *job)
+void supervisor_job_free(struct supervised_job *job)
 {
     if (!job)
         return;
-    job->host->job = NULL;
-    remove_folders(job);
+    job->supervisor->job = NULL;
+    remove_dirs(job);
     free(job->temp);
     free(job->shm);
-    host_preload_free(job->preload);
+    supervisor_preload_free(job->preload);
     free(job);
 }
 
-static bool make_shm_folder(struct host_job *job, struct error *err)
+static bool make_shm_dir(struct supervised_job *job, struct error *err)
 {
-    job->has_folders = true;
-    return folder_make(&job->host->config->shm, job->shm, err);
+    job->has_dirs = true;
+    return private_dir_make(&job->supervisor->config->shm, job->shm, err);
 }
 
-bool host_job_make_folders(struct host_job *job, struct error *err)
+bool supervisor_job_make_dirs(struct supervised_job *job, struct error *err)
 {
-    return make_shm_folder(job, err) && folder_make(&job->host->config->temp, job->temp, err);
+    return make_shm_dir(job, err) && private_dir_make(&job->supervisor->config->temp, job->temp, err);
 }
 
-void host_job_remove_later(struct host_job *job, const char *path, bool recursive)
+void supervisor_job_remove_later(struct supervised_job *job, const char *path, bool recursive)
 {
     struct error err;
 
     /* The notes lie in /dev/shm, where the next launch's sweep finds them whatever its TMPDIR. */
-    if (path[0] == '/' && make_shm_folder(job, &err))
-        folder_remove_later(&job->host->config->shm, job->shm, path, recursive);
+    if (path[0] == '/' && make_shm_dir(job, &err))
+        private_dir_remove_later(&job->supervisor->config->shm, job->shm, path, recursive);
 }
 
-void host_clean(struct host *host, const Clean *clean)
+void supervisor_clean(struct supervisor *supervisor, const Clean *clean)
 {
-    leftovers_reset(host->leftovers);
+    leftovers_reset(supervisor->leftovers);
     if (clean->restarting) {
-        remove_folders(host_job_get(host, clean->job));
-        host_send(host, &(Cleaned){WIRE(cleaned), .job = clean->job}.base);
+        remove_dirs(supervisor_job_get(supervisor, clean->job));
+        supervisor_send(supervisor, &(Cleaned){WIRE(cleaned), .job = clean->job}.base);
         return;
     }
-    host_job_free(host->job);
-    host->ops.cleaned(host->ctx,
-                      !host->worlds.count && !orphans_exist() && pmix_service_is_unused(host->pmix));
+    supervisor_job_free(supervisor->job);
+    supervisor->ops.cleaned(supervisor->ctx, !supervisor->worlds.count && !orphans_exist() &&
+                                                 pmix_service_is_unused(supervisor->pmix));
 }

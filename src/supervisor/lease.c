@@ -2,24 +2,25 @@
 
 #include "lib/os/boot_clock.h"
 
-struct host_lease {
+struct supervised_lease {
     struct pause pause;
     struct event_base *loop;
     struct leftovers *leftovers;
     struct boot_timer *timer; /* NULL until there has been a lease */
 };
 
-struct host_lease *host_lease_new(struct event_base *loop, struct node *node, struct leftovers *leftovers,
-                                  void (*deliver)(void *ctx, const Msg *msg), void *ctx)
+struct supervised_lease *supervisor_lease_new(struct event_base *loop, struct local_job *local,
+                                              struct leftovers *leftovers,
+                                              void (*deliver)(void *ctx, const Msg *msg), void *ctx)
 {
-    struct host_lease *lease = xmalloc(sizeof *lease);
+    struct supervised_lease *lease = xmalloc(sizeof *lease);
 
-    *lease = (struct host_lease){
-        .pause = {.node = node, .deliver = deliver, .ctx = ctx}, .loop = loop, .leftovers = leftovers};
+    *lease = (struct supervised_lease){
+        .pause = {.local = local, .deliver = deliver, .ctx = ctx}, .loop = loop, .leftovers = leftovers};
     return lease;
 }
 
-void host_lease_free(struct host_lease *lease)
+void supervisor_lease_free(struct supervised_lease *lease)
 {
     if (!lease)
         return;
@@ -29,12 +30,12 @@ void host_lease_free(struct host_lease *lease)
 }
 
 /* A message can only put the deadline off, so the timer may stay as it is. */
-void host_lease_receive(struct host_lease *lease, const Msg *msg)
+void supervisor_lease_receive(struct supervised_lease *lease, const Msg *msg)
 {
     pause_receive(&lease->pause, msg, boot_clock_now());
 }
 
-static void follow_pause(struct host_lease *lease)
+static void follow_pause(struct supervised_lease *lease)
 {
     leftovers_set_paused(lease->leftovers, lease->pause.repeat_delay && lease->pause.repeat_at != MSEC_NEVER);
     boot_timer_set(lease->timer, pause_deadline(&lease->pause));
@@ -42,13 +43,13 @@ static void follow_pause(struct host_lease *lease)
 
 static void on_timer(void *ctx)
 {
-    struct host_lease *lease = ctx;
+    struct supervised_lease *lease = ctx;
 
     pause_tick(&lease->pause, boot_clock_now());
     follow_pause(lease);
 }
 
-void host_lease_set(struct host_lease *lease, msec_t until)
+void supervisor_lease_set(struct supervised_lease *lease, msec_t until)
 {
     if (!lease->timer)
         lease->timer = boot_timer_new(lease->loop, on_timer, lease);

@@ -5,11 +5,12 @@
 #include "supervisor/core/lease.h"
 #include "supervisor/leftovers.h"
 
-struct host_lease;
+struct supervised_lease;
 
-/* `deliver` gets what host_lease_receive() does, now or later. */
-struct host_lease *host_lease_new(struct event_base *loop, struct node *node, struct leftovers *leftovers,
-                                  void (*deliver)(void *ctx, const Msg *msg), void *ctx);
-void host_lease_free(struct host_lease *lease);
-void host_lease_receive(struct host_lease *lease, const Msg *msg);
-void host_lease_set(struct host_lease *lease, msec_t until);
+/* `deliver` gets what supervisor_lease_receive() does, now or later. */
+struct supervised_lease *supervisor_lease_new(struct event_base *loop, struct local_job *local,
+                                              struct leftovers *leftovers,
+                                              void (*deliver)(void *ctx, const Msg *msg), void *ctx);
+void supervisor_lease_free(struct supervised_lease *lease);
+void supervisor_lease_receive(struct supervised_lease *lease, const Msg *msg);
+void supervisor_lease_set(struct supervised_lease *lease, msec_t until);

@@ -25,8 +25,8 @@ enum leftovers_phase {
 };
 
 struct leftovers {
-    struct host *host;
-    struct alarm *alarm;
+    struct supervisor *supervisor;
+    struct timer *timer;
     enum leftovers_phase phase;
     bool rank_ended_by_itself, has_helpers, told_working;
     msec_t since;         /* the start of the phase */
@@ -51,10 +51,10 @@ static void tell(const struct leftovers *leftovers, Leftovers__News news, const 
         free(command);
     }
     if (commands.count || news == LEFTOVERS__NEWS__PRESENT)
-        host_send(leftovers->host,
-                  &(Leftovers){WIRE(leftovers), .job = leftovers->host->job->id, .news = news,
-                               .n_commands = commands.count, .commands = commands.items}
-                       .base);
+        supervisor_send(leftovers->supervisor,
+                        &(Leftovers){WIRE(leftovers), .job = leftovers->supervisor->job->id, .news = news,
+                                     .n_commands = commands.count, .commands = commands.items}
+                             .base);
     strv_clear(&commands);
 }
 
@@ -78,9 +78,9 @@ static void enter(struct leftovers *leftovers, enum leftovers_phase phase)
 static void finish(struct leftovers *leftovers)
 {
     enter(leftovers, LEFTOVERS_NONE);
-    alarm_set(leftovers->alarm, MSEC_NEVER);
-    node_set_leftovers(leftovers->host->node, false, clock_now());
-    host_rearm(leftovers->host);
+    timer_set(leftovers->timer, MSEC_NEVER);
+    local_job_set_leftovers(leftovers->supervisor->local, false, clock_now());
+    supervisor_rearm(leftovers->supervisor);
 }
 
 /* A process that waits for the reader of the job's output is not to blame for being idle. */
@@ -102,7 +102,7 @@ static bool deserve_more_time(struct leftovers *leftovers, const struct map *tab
         tell(leftovers, LEFTOVERS__NEWS__WORKING, &busy);
     leftovers->told_working |= working;
     idset_clear(&busy);
-    return working || node_holds_output_back(leftovers->host->node);
+    return working || local_job_holds_output_back(leftovers->supervisor->local);
 }
 
 /* Takes the next step if it is due. Returns whether any is left that is worth waiting for. */
@@ -135,7 +135,7 @@ static void look(void *ctx)
     struct map table = {0};
 
     if (leftovers->paused.count) { /* SIGTERM would continue them */
-        alarm_set(leftovers->alarm, clock_now() + LOOK_INTERVAL_MS);
+        timer_set(leftovers->timer, clock_now() + LOOK_INTERVAL_MS);
         return;
     }
     orphans_list(&leftovers->spared, &shared, &table);
@@ -143,7 +143,7 @@ static void look(void *ctx)
     /* A process that forks and exits during a scan hides its child from it. */
     bool hidden = !table.count && idset_is_empty(&leftovers->spared) && orphans_exist();
     if (hidden || (table.count && advance(leftovers, &table, clock_now())))
-        alarm_set(leftovers->alarm,
+        timer_set(leftovers->timer,
                   clock_now() + (leftovers->phase == LEFTOVERS_KILLED ? KILL_INTERVAL_MS : LOOK_INTERVAL_MS));
     else
         finish(leftovers);
@@ -151,11 +151,12 @@ static void look(void *ctx)
     map_clear(&table, free);
 }
 
-struct leftovers *leftovers_new(struct host *host)
+struct leftovers *leftovers_new(struct supervisor *supervisor)
 {
     struct leftovers *leftovers = xmalloc(sizeof *leftovers);
 
-    *leftovers = (struct leftovers){.host = host, .alarm = alarm_new(host->loop, look, leftovers)};
+    *leftovers =
+        (struct leftovers){.supervisor = supervisor, .timer = timer_new(supervisor->loop, look, leftovers)};
     return leftovers;
 }
 
@@ -163,9 +164,9 @@ void leftovers_reset(struct leftovers *leftovers)
 {
     workload_clear(&leftovers->workload);
     map_clear(&leftovers->paused, free);
-    alarm_set(leftovers->alarm, MSEC_NEVER);
-    *leftovers =
-        (struct leftovers){.host = leftovers->host, .alarm = leftovers->alarm, .spared = leftovers->spared};
+    timer_set(leftovers->timer, MSEC_NEVER);
+    *leftovers = (struct leftovers){
+        .supervisor = leftovers->supervisor, .timer = leftovers->timer, .spared = leftovers->spared};
 }
 
 void leftovers_free(struct leftovers *leftovers)
@@ -173,7 +174,7 @@ void leftovers_free(struct leftovers *leftovers)
     workload_clear(&leftovers->workload);
     map_clear(&leftovers->paused, free);
     idset_clear(&leftovers->spared);
-    alarm_free(leftovers->alarm);
+    timer_free(leftovers->timer);
     free(leftovers);
 }
 
@@ -184,7 +185,7 @@ void leftovers_rank_ended(struct leftovers *leftovers, bool by_itself)
         return;
     enter(leftovers, LEFTOVERS_KEPT);
     tell(leftovers, LEFTOVERS__NEWS__PRESENT, &(struct idset){0});
-    node_set_leftovers(leftovers->host->node, true, clock_now());
+    local_job_set_leftovers(leftovers->supervisor->local, true, clock_now());
 }
 
 void leftovers_expect_helpers(struct leftovers *leftovers)
@@ -208,7 +209,7 @@ void leftovers_linger(struct leftovers *leftovers, const Linger *linger)
     leftovers->linger = leftovers->rank_ended_by_itself ? (msec_t)linger->linger_ms : 0;
     if (leftovers->has_helpers && leftovers->grace)
         leftovers->linger = msec_max(leftovers->linger, PERIOD_MS);
-    alarm_set(leftovers->alarm, 0);
+    timer_set(leftovers->timer, 0);
 }
 
 void leftovers_set_paused(struct leftovers *leftovers, bool paused)
@@ -221,12 +222,12 @@ void leftovers_set_paused(struct leftovers *leftovers, bool paused)
         map_clear(&leftovers->paused, free);
         return;
     }
-    host_scan_members(leftovers->host);
-    MAP_EACH (entry, &leftovers->host->worlds) {
-        const struct host_world *world = entry->value;
+    supervisor_scan_members(leftovers->supervisor);
+    MAP_EACH (entry, &leftovers->supervisor->worlds) {
+        const struct supervised_world *world = entry->value;
 
         for (size_t i = 0; i < world->count; i++)
-            if (world->ranks[i].state < HOST_RANK_DEAD)
+            if (world->ranks[i].state < RANK_DEAD)
                 idset_add_all(&members, &world->ranks[i].members);
     }
     orphans_list(&spared, NULL, &table);

@@ -5,10 +5,10 @@
 #include "lib/base/idset.h"
 #include "lib/wire/msg.h"
 
-struct host;
+struct supervisor;
 struct leftovers;
 
-struct leftovers *leftovers_new(struct host *host);
+struct leftovers *leftovers_new(struct supervisor *supervisor);
 void leftovers_free(struct leftovers *leftovers);
 /* For the next job, or the next try of this one. */
 void leftovers_reset(struct leftovers *leftovers);

@@ -15,16 +15,16 @@ struct host_facts {
     struct boot *boot;
     struct env_host identity;
     hwloc_topology_t topology;
-    char *topology_xml;          /* the whole host with its devices; NULL until a rank has needed it */
-    size_t rank_file_limit;      /* the soft limit on open files before the node raised it */
-    struct folder emulated_temp; /* the TMPDIR of an emulated host */
+    char *topology_xml;               /* the whole host with its devices; NULL until a rank has needed it */
+    size_t rank_file_limit;           /* the soft limit on open files before the node raised it */
+    struct private_dir emulated_temp; /* the TMPDIR of an emulated host */
 };
 
 struct supervisor_config {
     struct host_facts *facts;
     /* For temporary files and shared memory. They are made on first use, and the node knows their names. */
-    struct folder temp, shm;
-    struct pulse *pulse;
+    struct private_dir temp, shm;
+    struct heartbeat *heartbeat;
 };
 
 /* The signals that users and batch systems send from outside. The list ends with 0. */

@@ -20,18 +20,18 @@ enum {
 static void on_socket(evutil_socket_t fd, short what, void *arg);
 
 /* A rank that does not read its replies gets no more questions heard. */
-static void await(struct host_rank *rank, short what)
+static void await(struct supervised_rank *rank, short what)
 {
     int fd = event_get_fd(rank->pmi);
 
     if (event_get_events(rank->pmi) & what)
         return;
     event_del(rank->pmi);
-    event_assign(rank->pmi, rank->world->host->loop, fd, (short)(what | EV_PERSIST), on_socket, rank);
+    event_assign(rank->pmi, rank->world->supervisor->loop, fd, (short)(what | EV_PERSIST), on_socket, rank);
     event_add(rank->pmi, NULL);
 }
 
-static void flush(struct host_rank *rank)
+static void flush(struct supervised_rank *rank)
 {
     struct buf *unsent = &rank->pmi_unsent;
     ssize_t sent = send(event_get_fd(rank->pmi), unsent->data, unsent->size, MSG_NOSIGNAL);
@@ -45,7 +45,7 @@ static void flush(struct host_rank *rank)
 
 static void write_reply(void *ctx, uint32_t world, uint32_t id, const char *data, size_t size)
 {
-    struct host_rank *rank = host_find(ctx, world, id);
+    struct supervised_rank *rank = supervisor_find(ctx, world, id);
 
     if (!rank || !rank->pmi)
         return;
@@ -53,72 +53,72 @@ static void write_reply(void *ctx, uint32_t world, uint32_t id, const char *data
     flush(rank);
 }
 
-void host_pmi_note_files(struct host_world *world)
+void supervisor_pmi_note_files(struct supervised_world *world)
 {
     struct strv names = {0};
 
-    pmi_server_shm_names(world->host->pmi, world->id, &names);
+    pmi_server_shm_names(world->supervisor->pmi, world->id, &names);
     for (size_t i = 0; i < names.count; i++) {
         char *path = xasprintf("/dev/shm/%s", names.items[i]);
 
-        host_job_remove_later(world->job, path, false);
+        supervisor_job_remove_later(world->job, path, false);
         free(path);
     }
     strv_clear(&names);
 }
 
 /* Gives 0 at the end and -1 if nothing is there. */
-static ssize_t serve(struct host_rank *rank)
+static ssize_t serve(struct supervised_rank *rank)
 {
-    struct host_world *world = rank->world;
+    struct supervised_world *world = rank->world;
     char data[READ_SIZE];
     ssize_t size = read(event_get_fd(rank->pmi), data, sizeof data);
 
     if (size <= 0)
         return size < 0 && errno == EAGAIN ? -1 : 0;
     if (!world->speaks_pmi)
-        host_pmi_note_files(world);
+        supervisor_pmi_note_files(world);
     world->speaks_pmi = true;
     char *segment = segments_find_announced(data, size);
     if (segment)
-        host_job_remove_later(world->job, segment, false);
+        supervisor_job_remove_later(world->job, segment, false);
     free(segment);
-    pmi_server_input(world->host->pmi, world->id, rank->id, data, size);
+    pmi_server_input(world->supervisor->pmi, world->id, rank->id, data, size);
     return size;
 }
 
 static void on_socket(evutil_socket_t fd, short what, void *arg)
 {
-    struct host_rank *rank = arg;
+    struct supervised_rank *rank = arg;
 
     if (what & EV_WRITE) {
         flush(rank);
     } else if (serve(rank) == 0) {
-        host_close_event(&rank->pmi);
+        supervisor_close_event(&rank->pmi);
         if (rank->world->singleton) {
             rank->reaped = true;
-            host_rank_died(rank);
+            supervisor_rank_died(rank);
         }
     }
 }
 
-void host_pmi_open(struct host_rank *rank, int fd)
+void supervisor_pmi_open(struct supervised_rank *rank, int fd)
 {
-    rank->pmi = event_new(rank->world->host->loop, fd, EV_READ | EV_PERSIST, on_socket, rank);
+    rank->pmi = event_new(rank->world->supervisor->loop, fd, EV_READ | EV_PERSIST, on_socket, rank);
     event_add(rank->pmi, NULL);
 }
 
-void host_pmi_close(struct host_rank *rank)
+void supervisor_pmi_close(struct supervised_rank *rank)
 {
     for (int i = 0; rank->pmi && i < LAST_READS && serve(rank) > 0;)
         i++;
-    host_close_event(&rank->pmi);
+    supervisor_close_event(&rank->pmi);
     buf_clear(&rank->pmi_unsent);
     if (rank->exit.signal || rank->exit.code > STATUS_SIGNAL) /* a shell gives a signal as a status */
         segments_remove_unfinished();
 }
 
-bool host_pmi_join_singleton(struct host_rank *rank, struct error *err)
+bool supervisor_pmi_join_singleton(struct supervised_rank *rank, struct error *err)
 {
     uint32_t port = rank->world->start->spec->singleton_port;
     struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {0}};
@@ -132,14 +132,14 @@ bool host_pmi_join_singleton(struct host_rank *rank, struct error *err)
     }
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     fcntl(fd, F_SETFL, O_NONBLOCK);
-    host_pmi_open(rank, fd);
-    pmi_server_greet_singleton(rank->world->host->pmi, rank->world->id);
+    supervisor_pmi_open(rank, fd);
+    pmi_server_greet_singleton(rank->world->supervisor->pmi, rank->world->id);
     return true;
 }
 
 static void send_to_head(void *ctx, const ProtobufCMessage *body)
 {
-    host_send(ctx, body);
+    supervisor_send(ctx, body);
 }
 
 static void signal_if_caught(void *signo, const struct procfs_stat *stat)
@@ -150,13 +150,13 @@ static void signal_if_caught(void *signo, const struct procfs_stat *stat)
 
 static void signal_rank(void *ctx, uint32_t world, uint32_t id, int signo)
 {
-    const struct host_rank *rank = host_find(ctx, world, id);
+    const struct supervised_rank *rank = supervisor_find(ctx, world, id);
     struct procfs_stat stat;
     struct map roots = {0};
 
     if (signo == SIGKILL) {
-        host_signal(ctx, world, id, signo, false);
-    } else if (rank && rank->state == HOST_RANK_RUNNING && procfs_stat(rank->pid, &stat)) {
+        supervisor_signal(ctx, world, id, signo, false);
+    } else if (rank && rank->state == RANK_RUNNING && procfs_stat(rank->pid, &stat)) {
         if (procfs_has_signal(stat.caught, signo)) {
             kill(rank->pid, signo);
             return;
@@ -169,24 +169,24 @@ static void signal_rank(void *ctx, uint32_t world, uint32_t id, int signo)
 
 static const char *topology_file(void *ctx)
 {
-    struct host *host = ctx;
-    struct folder *temp = &host->config->temp;
-    const char *xml = host_topology_xml(host);
+    struct supervisor *supervisor = ctx;
+    struct private_dir *temp = &supervisor->config->temp;
+    const char *xml = supervisor_topology_xml(supervisor);
     struct error ignored = {0};
 
-    if (!xml || !folder_make(temp, temp->path, &ignored))
+    if (!xml || !private_dir_make(temp, temp->path, &ignored))
         return NULL;
-    if (!host->topology_file)
-        host->topology_file = xasprintf("%s/topology.xml", temp->path);
-    bool exists = access(host->topology_file, F_OK) == 0 || /* a cleaner may have taken it */
-                  file_replace(AT_FDCWD, host->topology_file, xml, strlen(xml));
-    return exists ? host->topology_file : NULL;
+    if (!supervisor->topology_file)
+        supervisor->topology_file = xasprintf("%s/topology.xml", temp->path);
+    bool exists = access(supervisor->topology_file, F_OK) == 0 || /* a cleaner may have taken it */
+                  file_replace(AT_FDCWD, supervisor->topology_file, xml, strlen(xml));
+    return exists ? supervisor->topology_file : NULL;
 }
 
-struct pmi_server *host_pmi_new(struct host *host)
+struct pmi_server *supervisor_pmi_new(struct supervisor *supervisor)
 {
     static const struct pmi_ops ops = {
         .send = send_to_head, .write = write_reply, .signal = signal_rank, .topology_file = topology_file};
 
-    return pmi_server_new(host->identity.node, &ops, host);
+    return pmi_server_new(supervisor->identity.node, &ops, supervisor);
 }

@@ -34,75 +34,75 @@ static bool write_piece(const char *path, const FilePiece *piece)
     return close(fd) == 0 && written;
 }
 
-static struct host_preload *preload_new(const struct host_job *job, struct error *err)
+static struct supervised_preload *preload_new(const struct supervised_job *job, struct error *err)
 {
-    struct folder *temp = &job->host->config->temp;
-    struct host_preload *preload = xmalloc(sizeof *preload);
+    struct private_dir *temp = &job->supervisor->config->temp;
+    struct supervised_preload *preload = xmalloc(sizeof *preload);
     int parent = (int)(strrchr(temp->path, '/') - temp->path);
 
-    *preload = (struct host_preload){.notes = xasprintf("%s.files", job->temp),
-                                     .folder = xasprintf("%.*s/tutti-files.XXXXXX", parent, temp->path),
-                                     .lock = -1,
-                                     .temp = temp};
-    if (folder_make(temp, preload->notes, err) &&
-        (mkdtemp(preload->folder) ||
+    *preload = (struct supervised_preload){.notes = xasprintf("%s.files", job->temp),
+                                           .dir = xasprintf("%.*s/tutti-files.XXXXXX", parent, temp->path),
+                                           .lock = -1,
+                                           .temp = temp};
+    if (private_dir_make(temp, preload->notes, err) &&
+        (mkdtemp(preload->dir) ||
          error_set(err, "cannot make a folder in %.*s: %s", parent, temp->path, strerror(errno)))) {
-        folder_remove_later(temp, preload->notes, preload->folder, true);
-        preload->lock = open(preload->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        private_dir_remove_later(temp, preload->notes, preload->dir, true);
+        preload->lock = open(preload->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         flock(preload->lock, LOCK_SH | LOCK_NB);
         return preload;
     }
-    host_preload_free(preload);
+    supervisor_preload_free(preload);
     return NULL;
 }
 
-static bool store(struct host_job *job, const FilePiece *piece, struct error *err)
+static bool store(struct supervised_job *job, const FilePiece *piece, struct error *err)
 {
     if (!is_plain_name(piece->name))
         return error_set(err, "cannot preload '%s': the name leads out of the job's folder", piece->name);
     if (!job->preload && !(job->preload = preload_new(job, err)))
         return false;
-    struct host_preload *preload = job->preload;
+    struct supervised_preload *preload = job->preload;
     free(map_put_name(&preload->stamps, piece->name, xmemdup(&piece->stamp, sizeof piece->stamp)));
 
-    char *path = xasprintf("%s/%s", preload->folder, piece->name);
-    bool stored = access(preload->folder, F_OK) == 0 && (piece->offset || file_make_parents(path)) &&
+    char *path = xasprintf("%s/%s", preload->dir, piece->name);
+    bool stored = access(preload->dir, F_OK) == 0 && (piece->offset || file_make_parents(path)) &&
                   (ends_with(path, "/") || write_piece(path, piece));
     if (!stored)
-        error_set(err, "cannot preload '%s' into %s: %s", piece->name, preload->folder, strerror(errno));
+        error_set(err, "cannot preload '%s' into %s: %s", piece->name, preload->dir, strerror(errno));
     free(path);
     return stored;
 }
 
-void host_store(struct host *host, const FilePiece *piece)
+void supervisor_store(struct supervisor *supervisor, const FilePiece *piece)
 {
     struct error err = {0};
 
-    store(host_job_get(host, piece->job), piece, &err);
-    host_send(host, &(Stored){WIRE(stored), .job = piece->job, .problem = err.text}.base);
+    store(supervisor_job_get(supervisor, piece->job), piece, &err);
+    supervisor_send(supervisor, &(Stored){WIRE(stored), .job = piece->job, .problem = err.text}.base);
 }
 
-void host_preload_free(struct host_preload *preload)
+void supervisor_preload_free(struct supervised_preload *preload)
 {
     if (!preload)
         return;
-    folder_release(preload->temp, preload->notes);
+    private_dir_release(preload->temp, preload->notes);
     if (preload->lock >= 0)
         close(preload->lock);
     free(preload->manifest);
     map_clear(&preload->stamps, free);
     free(preload->notes);
-    free(preload->folder);
+    free(preload->dir);
     free(preload);
 }
 
-const char *host_preload_open(struct host_preload *preload)
+const char *supervisor_preload_open(struct supervised_preload *preload)
 {
     if (!preload->manifest) {
-        preload->manifest = copies_describe(preload->folder);
-        folder_prune_later(preload->temp, preload->notes, preload->folder, preload->manifest);
+        preload->manifest = copies_describe(preload->dir);
+        private_dir_prune_later(preload->temp, preload->notes, preload->dir, preload->manifest);
     }
-    return preload->folder;
+    return preload->dir;
 }
 
 static bool has_original(int directory, const char *name, uint64_t stamp)
@@ -114,7 +114,7 @@ static bool has_original(int directory, const char *name, uint64_t stamp)
     return !stamp || file_stamp(&about) == stamp;
 }
 
-bool host_preload_is_needed(const struct host_preload *preload, const char *directory)
+bool supervisor_preload_is_needed(const struct supervised_preload *preload, const char *directory)
 {
     int fd = access(directory, X_OK) == 0 ? open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
     bool needed = false;
@@ -127,22 +127,22 @@ bool host_preload_is_needed(const struct host_preload *preload, const char *dire
     return needed;
 }
 
-void host_preload_report(const struct host_rank *rank)
+void supervisor_preload_report(const struct supervised_rank *rank)
 {
-    const struct host *host = rank->world->host;
-    struct host_preload *preload = rank->world->job->preload;
+    const struct supervisor *supervisor = rank->world->supervisor;
+    struct supervised_preload *preload = rank->world->job->preload;
     char *first = NULL;
     size_t count = preload && preload->manifest && !preload->reported
-                       ? copies_count_results(preload->folder, preload->manifest, &first)
+                       ? copies_count_results(preload->dir, preload->manifest, &first)
                        : 0;
     struct buf message = {0};
 
     if (!count)
         return;
     char *text = xasprintf("what ranks wrote among the preloaded files (%s%s) is kept on %s, in %s", first,
-                           count > 1 ? ", ..." : "", host->identity.name, preload->folder);
+                           count > 1 ? ", ..." : "", supervisor->identity.name, preload->dir);
     words_message(&message, text);
-    node_log(host->node, rank->world->id, rank->id, 2, buf_text(&message), clock_now());
+    local_job_log(supervisor->local, rank->world->id, rank->id, 2, buf_text(&message), clock_now());
     preload->reported = true;
     buf_clear(&message);
     free(text);

@@ -4,27 +4,27 @@
 #include "lib/base/map.h"
 #include "lib/wire/msg.h"
 
-struct folder;
-struct host;
-struct host_rank;
+struct private_dir;
+struct supervisor;
+struct supervised_rank;
 
 /* A job's preloaded files. */
-struct host_preload {
-    char *folder;
-    int lock;            /* on `folder`, so that systemd-tmpfiles spares it */
-    struct folder *temp; /* holds `notes` */
+struct supervised_preload {
+    char *dir;
+    int lock;                 /* on `folder`, so that systemd-tmpfiles spares it */
+    struct private_dir *temp; /* holds `notes` */
     char *notes;
     char *manifest;    /* see lib/os/copies.h; NULL until ranks may use the folder */
     struct map stamps; /* each file's FilePiece.stamp, by name */
     bool reported;
 };
 
-void host_store(struct host *host, const FilePiece *piece);
+void supervisor_store(struct supervisor *supervisor, const FilePiece *piece);
 /* Returns the folder of copies, for ranks. From now on, what is written there outlives the job. */
-const char *host_preload_open(struct host_preload *preload);
+const char *supervisor_preload_open(struct supervised_preload *preload);
 /* Removes the copies. */
-void host_preload_free(struct host_preload *preload);
+void supervisor_preload_free(struct supervised_preload *preload);
 /* False if `directory` holds all the originals, as on a shared file system. It may block. */
-bool host_preload_is_needed(const struct host_preload *preload, const char *directory);
+bool supervisor_preload_is_needed(const struct supervised_preload *preload, const char *directory);
 /* Says in the rank's name, once for its job, where the files are that ranks have put among the copies. */
-void host_preload_report(const struct host_rank *rank);
+void supervisor_preload_report(const struct supervised_rank *rank);

@@ -11,9 +11,9 @@ enum {
     BATCH_SIGNAL_SPREAD = 250 /* a batch system signals one process after the other */
 };
 
-bool host_is_ending(void *ctx, uint32_t world, uint32_t rank_id)
+bool supervisor_is_ending(void *ctx, uint32_t world, uint32_t rank_id)
 {
-    const struct host_rank *rank = host_find(ctx, world, rank_id);
+    const struct supervised_rank *rank = supervisor_find(ctx, world, rank_id);
     struct procfs_stat stat;
 
     return rank->reaped || (procfs_stat(rank->pid, &stat) && stat.ending);
@@ -24,7 +24,7 @@ static uint64_t milliseconds(struct timeval time)
     return (uint64_t)time.tv_sec * 1000 + time.tv_usec / 1000;
 }
 
-void host_note_death(struct host_rank *rank, int status, const struct rusage *usage)
+void supervisor_note_death(struct supervised_rank *rank, int status, const struct rusage *usage)
 {
     Exit *exit = &rank->exit;
 
@@ -37,16 +37,16 @@ void host_note_death(struct host_rank *rank, int status, const struct rusage *us
     exit->cpu_ms = milliseconds(usage->ru_utime) + milliseconds(usage->ru_stime);
     /* A shell gives its child's SIGKILL as a status. */
     if (!rank->killed && (exit->signal == SIGKILL || exit->code == STATUS_SIGNAL + SIGKILL))
-        exit->out_of_memory = oom_explains(rank->world->host->oom, exit->signal ? rank->pid : 0, rank->died,
-                                           &exit->memory_limit);
+        exit->out_of_memory = oom_explains(rank->world->supervisor->oom, exit->signal ? rank->pid : 0,
+                                           rank->died, &exit->memory_limit);
 }
 
-void host_orphan_reaped(struct host *host, pid_t pid, const struct rusage *usage)
+void supervisor_orphan_reaped(struct supervisor *supervisor, pid_t pid, const struct rusage *usage)
 {
-    MAP_EACH (entry, &host->worlds) {
-        struct host_world *world = entry->value;
+    MAP_EACH (entry, &supervisor->worlds) {
+        struct supervised_world *world = entry->value;
 
-        for (struct host_rank *rank = world->ranks; rank < world->ranks + world->count; rank++) {
+        for (struct supervised_rank *rank = world->ranks; rank < world->ranks + world->count; rank++) {
             if (!idset_remove(&rank->members, pid))
                 continue;
             if ((uint64_t)usage->ru_maxrss > rank->orphans_rss_kb)
@@ -58,91 +58,93 @@ void host_orphan_reaped(struct host *host, pid_t pid, const struct rusage *usage
 
 /* A wrapper script dies of the signal at once, or leaves through its trap, while the program under it may be
  * writing a checkpoint. */
-static bool is_outlived(struct host_rank *rank)
+static bool is_outlived(struct supervised_rank *rank)
 {
-    const struct host *host = rank->world->host;
-    int signo = (int)rank->exit.signal, stop = node_stop_signal(host->node, rank->world->id, rank->id);
+    const struct supervisor *supervisor = rank->world->supervisor;
+    int signo = (int)rank->exit.signal,
+        stop = local_job_stop_signal(supervisor->local, rank->world->id, rank->id);
     bool by_tutti = signo == stop || rank->killed || (!signo && stop == SIGTERM);
-    bool by_batch = signo == SIGTERM && host->identity.in_allocation &&
-                    (host->terminated || clock_now() - rank->died < BATCH_SIGNAL_SPREAD);
+    bool by_batch = signo == SIGTERM && supervisor->identity.in_allocation &&
+                    (supervisor->terminated || clock_now() - rank->died < BATCH_SIGNAL_SPREAD);
 
     return (stop ? by_tutti : by_batch) && !rank->unheeded && !rank->world->singleton &&
-           host_rank_has_members(rank);
+           supervisor_rank_has_members(rank);
 }
 
-void host_rank_died(struct host_rank *rank)
+void supervisor_rank_died(struct supervised_rank *rank)
 {
-    struct host *host = rank->world->host;
+    struct supervisor *supervisor = rank->world->supervisor;
 
     if (is_outlived(rank)) {
-        rank->state = HOST_RANK_OUTLIVED;
-        LIST_INSERT_HEAD(&host->outlived, rank, link);
-        alarm_set(host->outlived_alarm, 0);
+        rank->state = RANK_OUTLIVED;
+        LIST_INSERT_HEAD(&supervisor->outlived, rank, link);
+        timer_set(supervisor->outlived_timer, 0);
         return;
     }
-    rank->state = HOST_RANK_DEAD;
+    rank->state = RANK_DEAD;
     if (!rank->world->unanswered)
-        host_report(rank);
+        supervisor_report(rank);
 }
 
-void host_rank_reaped(void *rank, pid_t pid, int status, const struct rusage *usage)
+void supervisor_rank_reaped(void *rank, pid_t pid, int status, const struct rusage *usage)
 {
-    host_note_death(rank, status, usage);
-    host_rank_died(rank);
+    supervisor_note_death(rank, status, usage);
+    supervisor_rank_died(rank);
 }
 
 /* A script's background commands ignore the keyboard's signals, and would only sit out the grace period. */
-static bool is_unheeded(const struct host_rank *rank)
+static bool is_unheeded(const struct supervised_rank *rank)
 {
     int signo = (int)rank->exit.signal;
     struct procfs_stat process;
 
     if (signo != SIGINT && signo != SIGHUP && signo != SIGQUIT)
         return false;
-    host_scan_members(rank->world->host);
+    supervisor_scan_members(rank->world->supervisor);
     IDSET_EACH (pid, &rank->members)
         if (procfs_stat((pid_t)pid, &process) && !procfs_has_signal(process.ignored, signo))
             return false;
     return true;
 }
 
-void host_review_outlived(void *ctx)
+void supervisor_review_outlived(void *ctx)
 {
-    struct host *host = ctx;
+    struct supervisor *supervisor = ctx;
 
-    for (struct host_rank *rank = LIST_FIRST(&host->outlived), *next; rank; rank = next) {
+    for (struct supervised_rank *rank = LIST_FIRST(&supervisor->outlived), *next; rank; rank = next) {
         next = LIST_NEXT(rank, link);
         rank->unheeded = is_unheeded(rank);
         if (!is_outlived(rank)) {
             LIST_REMOVE(rank, link);
-            rank->state = HOST_RANK_DEAD;
+            rank->state = RANK_DEAD;
             if (!rank->world->unanswered)
-                host_report(rank);
+                supervisor_report(rank);
         }
     }
-    if (!LIST_EMPTY(&host->outlived))
-        alarm_set(host->outlived_alarm, clock_now() + REVIEW_INTERVAL_MS);
+    if (!LIST_EMPTY(&supervisor->outlived))
+        timer_set(supervisor->outlived_timer, clock_now() + REVIEW_INTERVAL_MS);
 }
 
-void host_report(struct host_rank *rank)
+void supervisor_report(struct supervised_rank *rank)
 {
-    struct host *host = rank->world->host;
+    struct supervisor *supervisor = rank->world->supervisor;
     Exit *exit = &rank->exit;
 
-    rank->state = HOST_RANK_REPORTED;
+    rank->state = RANK_REPORTED;
     exit->world = rank->world->id;
     exit->rank = rank->id;
     exit->cpu_ms += rank->orphans_cpu_ms;
     if (rank->orphans_rss_kb > exit->max_rss_kb)
         exit->max_rss_kb = rank->orphans_rss_kb;
-    leftovers_rank_ended(host->leftovers, rank->pid && exit->signal != SIGKILL &&
-                                              !node_stop_signal(host->node, exit->world, exit->rank));
-    host_pump(rank);
+    leftovers_rank_ended(supervisor->leftovers,
+                         rank->pid && exit->signal != SIGKILL &&
+                             !local_job_stop_signal(supervisor->local, exit->world, exit->rank));
+    supervisor_pump(rank);
     if (--rank->world->unreported == 0)
-        host_preload_report(rank);
-    host_pmi_close(rank);
-    pmix_service_rank_ended(host->pmix, exit->world, exit->rank);
-    exit->last_errors = host_unread_errors(rank);
-    node_rank_ended(host->node, exit, clock_now());
-    host_rearm(host);
+        supervisor_preload_report(rank);
+    supervisor_pmi_close(rank);
+    pmix_service_rank_ended(supervisor->pmix, exit->world, exit->rank);
+    exit->last_errors = supervisor_unread_errors(rank);
+    local_job_rank_ended(supervisor->local, exit, clock_now());
+    supervisor_rearm(supervisor);
 }

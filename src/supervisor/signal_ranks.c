@@ -10,13 +10,13 @@
 #include "supervisor/state.h"
 
 /* Maps each live rank's groups to the rank, and has the ranks forget them. */
-static void take_groups(struct host *host, struct map *roots)
+static void take_groups(struct supervisor *supervisor, struct map *roots)
 {
-    MAP_EACH (entry, &host->worlds) {
-        struct host_world *world = entry->value;
+    MAP_EACH (entry, &supervisor->worlds) {
+        struct supervised_world *world = entry->value;
 
-        for (struct host_rank *rank = world->ranks; rank < world->ranks + world->count; rank++) {
-            if (!rank->pid || rank->state >= HOST_RANK_DEAD || world->singleton)
+        for (struct supervised_rank *rank = world->ranks; rank < world->ranks + world->count; rank++) {
+            if (!rank->pid || rank->state >= RANK_DEAD || world->singleton)
                 continue;
             map_put(roots, rank->pid, rank);
             IDSET_EACH (group, &rank->groups)
@@ -28,35 +28,35 @@ static void take_groups(struct host *host, struct map *roots)
 }
 
 /* Once the job's processes are dead, nothing shows that these files were theirs. */
-static void note_segments(struct host_job *job)
+static void note_segments(struct supervised_job *job)
 {
     struct strv paths = {0};
 
     segments_find_held(getpid(), &paths);
     for (size_t i = 0; i < paths.count; i++)
-        host_job_remove_later(job, paths.items[i], false);
+        supervisor_job_remove_later(job, paths.items[i], false);
     strv_clear(&paths);
 }
 
 /* Daemons are nobody's members: a helper must outlive its clients, and a shared one the job. */
-void host_scan_members(struct host *host)
+void supervisor_scan_members(struct supervisor *supervisor)
 {
     struct map table = {0}, roots = {0};
     struct daemons daemons = {0};
 
-    if (host->scanned || !host->job)
+    if (supervisor->scanned || !supervisor->job)
         return;
-    host->scanned = true;
-    alarm_set(host->scan_expiry, 0);
-    note_segments(host->job);
-    take_groups(host, &roots);
+    supervisor->scanned = true;
+    timer_set(supervisor->scan_expiry, 0);
+    note_segments(supervisor->job);
+    take_groups(supervisor, &roots);
     procfs_descendants(&table);
     daemons_find(&table, &daemons);
     if (!idset_is_empty(&daemons.helper_sessions))
-        leftovers_expect_helpers(host->leftovers);
+        leftovers_expect_helpers(supervisor->leftovers);
     MAP_EACH (entry, &table) {
         const struct procfs_stat *process = entry->value;
-        struct host_rank *rank = procfs_root_of(&table, &roots, process);
+        struct supervised_rank *rank = procfs_root_of(&table, &roots, process);
 
         if (!rank || idset_has(&daemons.helper_sessions, process->session) ||
             idset_has(&daemons.spared, process->pid))
@@ -70,7 +70,7 @@ void host_scan_members(struct host *host)
     map_clear(&roots, NULL);
 }
 
-bool host_rank_has_members(struct host_rank *rank)
+bool supervisor_rank_has_members(struct supervised_rank *rank)
 {
     IDSET_EACH (group, &rank->groups)
         if (kill(-(pid_t)group, 0) != 0)
@@ -85,7 +85,7 @@ static bool is_for_every_process(int signo)
 }
 
 /* A signal such as SIGUSR1 would kill the wrapper of the program that waits for it. */
-static void signal_catchers(const struct host_rank *rank, int signo)
+static void signal_catchers(const struct supervised_rank *rank, int signo)
 {
     struct procfs_stat process;
 
@@ -96,7 +96,7 @@ static void signal_catchers(const struct host_rank *rank, int signo)
 }
 
 /* The nested groups come first: the kernel would continue a paused one whose parent it had just killed. */
-static void signal_groups(const struct host_rank *rank, int signo)
+static void signal_groups(const struct supervised_rank *rank, int signo)
 {
     if (is_for_every_process(signo))
         IDSET_EACH (group, &rank->groups)
@@ -107,15 +107,15 @@ static void signal_groups(const struct host_rank *rank, int signo)
         kill(rank->pid, signo);
 }
 
-void host_signal(void *ctx, uint32_t world, uint32_t rank_id, int signo, bool stop)
+void supervisor_signal(void *ctx, uint32_t world, uint32_t rank_id, int signo, bool stop)
 {
-    struct host_rank *rank = host_find(ctx, world, rank_id);
+    struct supervised_rank *rank = supervisor_find(ctx, world, rank_id);
 
-    if (!rank || !rank->pid || (rank->reaped && rank->state != HOST_RANK_OUTLIVED))
+    if (!rank || !rank->pid || (rank->reaped && rank->state != RANK_OUTLIVED))
         return;
     if (signo == SIGSTOP && !rank->world->singleton) /* when a lease has run out, every moment counts */
         kill(-rank->pid, SIGSTOP);
-    host_scan_members(ctx); /* before any other signal kills the parents by which they are known */
+    supervisor_scan_members(ctx); /* before any other signal kills the parents by which they are known */
     rank->killed |= signo == SIGKILL;
     signal_groups(rank, signo);
     if (stop && signo != SIGKILL) /* a paused process would never act on it */

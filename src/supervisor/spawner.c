@@ -25,8 +25,8 @@ enum step {
     STEP_EXEC,
 };
 
-struct child {
-    struct spawn *spawn;
+struct vfork_child {
+    struct exec_request *spawn;
     char **shell_argv;
     pid_t node;
     bool shares_files;
@@ -36,7 +36,7 @@ struct child {
  * Those that exec leaves must not leave the sanitizer's marks on the stack. */
 #define NEVER_LEFT __attribute__((no_sanitize_address))
 
-static bool set_descriptors(const struct child *child)
+static bool set_descriptors(const struct vfork_child *child)
 {
     const int *fds = child->spawn->fds;
     int highest = SPAWN_EXTRA_FD;
@@ -56,7 +56,7 @@ static bool set_descriptors(const struct child *child)
     return true;
 }
 
-static void set_limits(const struct spawn *spawn)
+static void set_limits(const struct exec_request *spawn)
 {
     for (const struct spawn_limit *wanted = spawn->limits; wanted < spawn->limits + spawn->limit_count;
          wanted++) {
@@ -82,9 +82,9 @@ static void reset_signals(void)
 }
 
 /* Returns only on failure. */
-NEVER_LEFT static enum step enter_program(const struct child *child)
+NEVER_LEFT static enum step enter_program(const struct vfork_child *child)
 {
-    const struct spawn *spawn = child->spawn;
+    const struct exec_request *spawn = child->spawn;
     const struct spawn_mask *cpus = &spawn->cpus, *memory = &spawn->memory;
     size_t nodes = memory->count ? memory->count * 8 * sizeof(long) + 1 : 0;
 
@@ -108,8 +108,8 @@ NEVER_LEFT static enum step enter_program(const struct child *child)
 
 NEVER_LEFT static int run_child(void *arg)
 {
-    const struct child *child = arg;
-    struct spawn *spawn = child->spawn;
+    const struct vfork_child *child = arg;
+    struct exec_request *spawn = child->spawn;
 
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -138,7 +138,7 @@ static void explain_fork(int errnum, struct error *err)
         error_hint(err, "raise the cgroup's pids.max or kernel.pid_max, or run fewer ranks on each host");
 }
 
-static void explain(struct spawn *spawn)
+static void explain(struct exec_request *spawn)
 {
     struct failure *failure = &spawn->failure;
     const char *cause = strerror(spawn->errnum);
@@ -170,7 +170,7 @@ static void explain(struct spawn *spawn)
 
 /* fork would copy the page tables, and posix_spawn can neither bind a child nor tie it to its parent. Plain
  * vfork would copy every other rank's descriptors too, which is what it takes before Linux 5.9. */
-static void vfork_child(struct child *child)
+static void vfork_child(struct vfork_child *child)
 {
     _Alignas(16) char stack[CHILD_STACK];
 
@@ -184,7 +184,7 @@ static void vfork_child(struct child *child)
 
 static void work(void *arg)
 {
-    struct spawn *spawn = arg;
+    struct exec_request *spawn = arg;
     size_t count = 1;
 
     if (spawn->cancelled)
@@ -195,19 +195,19 @@ static void work(void *arg)
     shell_argv[0] = "/bin/sh";
     shell_argv[1] = (char *)spawn->file;
     memcpy(shell_argv + 2, spawn->argv + 1, count * sizeof *shell_argv);
-    vfork_child(&(struct child){.spawn = spawn, .shell_argv = shell_argv, .node = getpid()});
+    vfork_child(&(struct vfork_child){.spawn = spawn, .shell_argv = shell_argv, .node = getpid()});
     spawn->finished = true;
     free(shell_argv);
     if (spawn->step != STEP_NONE)
         explain(spawn);
 }
 
-void spawn_start(struct worker *spawner, struct spawn *spawn, task_fn *done)
+void spawner_start(struct worker *spawner, struct exec_request *spawn, task_fn *done)
 {
     worker_run(spawner, work, done, spawn);
 }
 
-void spawn_cancel(struct spawn *spawn)
+void spawner_cancel(struct exec_request *spawn)
 {
     spawn->cancelled = true;
     if (spawn->pid && !spawn->finished)

@@ -24,7 +24,7 @@ struct spawn_limit {
 };
 
 /* What it points to is borrowed until `done`. The process leads a new group and has default signals. */
-struct spawn {
+struct exec_request {
     const char *file, *directory;
     char *const *argv, *const *env;
     int fds[4]; /* become 0, 1, 2 and SPAWN_EXTRA_FD; every other is closed */
@@ -44,6 +44,6 @@ struct spawn {
 };
 
 /* `done` gets the spawn, on the loop. A child that has failed must still be waited for. */
-void spawn_start(struct worker *spawner, struct spawn *spawn, task_fn *done);
+void spawner_start(struct worker *spawner, struct exec_request *spawn, task_fn *done);
 /* Keeps it from starting, or kills it if it is stuck in exec. Only before it has been waited for. */
-void spawn_cancel(struct spawn *spawn);
+void spawner_cancel(struct exec_request *spawn);

@@ -20,21 +20,21 @@ enum {
 /* The client may be unable to send more until it hears that the rank has emptied its pipe. The kernel wakes a
  * writer only if the pipe was full, but it can signal each read. A timer, which slows down, finds the reads
  * that are not signalled: Linux 5.5 to 5.13 leaves most of them out. */
-struct host_input {
+struct supervised_input {
     struct event *room; /* owns the writing end; NULL after the end of the input */
     int reading_end;    /* keeps what is unread countable when all other ends are closed */
     struct event *signal, *poll;
     int signals_left, poll_us;
 };
 
-static size_t count_unread(const struct host_input *input)
+static size_t count_unread(const struct supervised_input *input)
 {
     int unread;
 
     return ioctl(input->reading_end, FIONREAD, &unread) == 0 ? unread : 0;
 }
 
-static void allow_signals(struct host_input *input, int count)
+static void allow_signals(struct supervised_input *input, int count)
 {
     if (input->room && !count != !input->signals_left)
         fcntl(event_get_fd(input->room), F_SETFL, O_NONBLOCK | (count ? O_ASYNC : 0));
@@ -43,14 +43,14 @@ static void allow_signals(struct host_input *input, int count)
 
 static void on_input_ready(evutil_socket_t fd, short what, void *arg)
 {
-    const struct host_rank *rank = arg;
+    const struct supervised_rank *rank = arg;
 
-    node_input_ready(rank->world->host->node, rank->world->id);
+    local_job_input_ready(rank->world->supervisor->local, rank->world->id);
 }
 
 static void on_read_signal(evutil_socket_t signo, short what, void *arg)
 {
-    struct host_input *input = ((struct host_rank *)arg)->input;
+    struct supervised_input *input = ((struct supervised_rank *)arg)->input;
 
     if (!input->signals_left) /* it is for another job's pipe */
         return;
@@ -60,15 +60,15 @@ static void on_read_signal(evutil_socket_t signo, short what, void *arg)
         on_input_ready(-1, 0, arg);
 }
 
-ssize_t host_feed(void *ctx, uint32_t world, uint32_t rank_id, const uint8_t *data, size_t size)
+ssize_t supervisor_feed(void *ctx, uint32_t world, uint32_t rank_id, const uint8_t *data, size_t size)
 {
-    struct host_input *input = host_find(ctx, world, rank_id)->input;
+    struct supervised_input *input = supervisor_find(ctx, world, rank_id)->input;
 
     if (!input || !input->room)
         return -1;
     ssize_t written = size ? write(event_get_fd(input->room), data, size) : 0;
     if (!size || (written < 0 && errno != EAGAIN)) {
-        host_close_event(&input->room);
+        supervisor_close_event(&input->room);
         return -1;
     }
     if (written < (ssize_t)size)
@@ -80,9 +80,9 @@ ssize_t host_feed(void *ctx, uint32_t world, uint32_t rank_id, const uint8_t *da
     return written;
 }
 
-size_t host_unread_input(void *ctx, uint32_t world, uint32_t rank_id)
+size_t supervisor_unread_input(void *ctx, uint32_t world, uint32_t rank_id)
 {
-    struct host_input *input = host_find(ctx, world, rank_id)->input;
+    struct supervised_input *input = supervisor_find(ctx, world, rank_id)->input;
     size_t unread = input ? count_unread(input) : 0;
 
     if (unread == 0)
@@ -105,10 +105,10 @@ static void direct_signals_here(int fd)
     fcntl(fd, F_SETOWN_EX, &(struct f_owner_ex){F_OWNER_TID, getpid()});
 }
 
-static bool open_pipe(struct host_rank *rank, int *fd)
+static bool open_pipe(struct supervised_rank *rank, int *fd)
 {
-    struct event_base *loop = rank->world->host->loop;
-    struct channel channel;
+    struct event_base *loop = rank->world->supervisor->loop;
+    struct rank_pipe channel;
 
     if (!pipes_to_rank(&channel))
         return false;
@@ -119,24 +119,25 @@ static bool open_pipe(struct host_rank *rank, int *fd)
         return false;
     }
     rank->input = xmalloc(sizeof *rank->input);
-    *rank->input = (struct host_input){.room = event_new(loop, channel.node, EV_WRITE, on_input_ready, rank),
-                                       .reading_end = reading_end,
-                                       .signal = evsignal_new(loop, READ_SIGNAL, on_read_signal, rank),
-                                       .poll = evtimer_new(loop, on_input_ready, rank),
-                                       .poll_us = MIN_POLL_US};
+    *rank->input =
+        (struct supervised_input){.room = event_new(loop, channel.node, EV_WRITE, on_input_ready, rank),
+                                  .reading_end = reading_end,
+                                  .signal = evsignal_new(loop, READ_SIGNAL, on_read_signal, rank),
+                                  .poll = evtimer_new(loop, on_input_ready, rank),
+                                  .poll_us = MIN_POLL_US};
     direct_signals_here(channel.node);
     event_add(rank->input->signal, NULL);
     *fd = channel.rank;
     return true;
 }
 
-bool host_input_open(struct host_rank *rank, int *fd)
+bool supervisor_input_open(struct supervised_rank *rank, int *fd)
 {
     const Start *start = rank->world->start;
-    struct host *host = rank->world->host;
+    struct supervisor *supervisor = rank->world->supervisor;
 
     if (start->spec->stdin_rank != (int32_t)rank->id) {
-        *fd = host->dev_null;
+        *fd = supervisor->dev_null;
     } else if (start->inherit_stdin) {
         *fd = STDIN_FILENO;
         return !start->restart_count || lseek(STDIN_FILENO, start->spec->stdin_start, SEEK_SET) >= 0;
@@ -146,11 +147,11 @@ bool host_input_open(struct host_rank *rank, int *fd)
     return true;
 }
 
-void host_input_close(struct host_rank *rank)
+void supervisor_input_close(struct supervised_rank *rank)
 {
     if (!rank->input)
         return;
-    host_close_event(&rank->input->room);
+    supervisor_close_event(&rank->input->room);
     close(rank->input->reading_end);
     event_free(rank->input->signal);
     event_free(rank->input->poll);

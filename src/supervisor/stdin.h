@@ -5,13 +5,13 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-struct host_input;
-struct host_rank;
+struct supervised_input;
+struct supervised_rank;
 
 /* Gives the descriptor that becomes the rank's standard input. Sets errno when it fails. */
-bool host_input_open(struct host_rank *rank, int *fd);
-void host_input_close(struct host_rank *rank);
+bool supervisor_input_open(struct supervised_rank *rank, int *fd);
+void supervisor_input_close(struct supervised_rank *rank);
 
-/* For `struct node_ops`. */
-ssize_t host_feed(void *ctx, uint32_t world, uint32_t rank_id, const uint8_t *data, size_t size);
-size_t host_unread_input(void *ctx, uint32_t world, uint32_t rank_id);
+/* For `struct local_job_ops`. */
+ssize_t supervisor_feed(void *ctx, uint32_t world, uint32_t rank_id, const uint8_t *data, size_t size);
+size_t supervisor_unread_input(void *ctx, uint32_t world, uint32_t rank_id);

@@ -14,29 +14,29 @@ enum {
     PEEK_SIZE = 4096,
 };
 
-static int number_of(const struct host_stream *stream)
+static int number_of(const struct supervised_stream *stream)
 {
     return (int)(stream - stream->rank->streams) + 1;
 }
 
-static void close_stream(struct host_stream *stream)
+static void close_stream(struct supervised_stream *stream)
 {
     if (!stream->event)
         return;
-    stream->rank->world->host->terminals -= stream->terminal;
-    stream->rank->world->host->enlarged_pipes -= stream->enlarged;
-    host_close_event(&stream->event);
+    stream->rank->world->supervisor->terminals -= stream->terminal;
+    stream->rank->world->supervisor->enlarged_pipes -= stream->enlarged;
+    supervisor_close_event(&stream->event);
 }
 
-void host_close_streams(struct host_rank *rank)
+void supervisor_close_streams(struct supervised_rank *rank)
 {
     close_stream(&rank->streams[0]);
     close_stream(&rank->streams[1]);
-    host_input_close(rank);
+    supervisor_input_close(rank);
 }
 
 /* Gives 0 at the end and -1 if nothing is there. A terminal yields only 4 KB at a time. */
-static ssize_t read_stream(const struct host_stream *stream, char *data, size_t room)
+static ssize_t read_stream(const struct supervised_stream *stream, char *data, size_t room)
 {
     size_t total = 0;
     ssize_t size;
@@ -52,35 +52,35 @@ static ssize_t read_stream(const struct host_stream *stream, char *data, size_t 
 }
 
 /* Returns whether there was data. May free the world, unless one of its ranks is still to be reported. */
-static bool forward(struct host_stream *stream, size_t room)
+static bool forward(struct supervised_stream *stream, size_t room)
 {
-    const struct host_rank *rank = stream->rank;
-    struct host *host = rank->world->host;
+    const struct supervised_rank *rank = stream->rank;
+    struct supervisor *supervisor = rank->world->supervisor;
 
-    room = room < HOST_READ_SIZE ? room : HOST_READ_SIZE;
-    ssize_t size = room ? read_stream(stream, host->scratch, room) : -1;
+    room = room < SUPERVISOR_READ_SIZE ? room : SUPERVISOR_READ_SIZE;
+    ssize_t size = room ? read_stream(stream, supervisor->scratch, room) : -1;
     if (size < 0)
         return false;
     if (size == 0) {
         close_stream(stream);
     } else if (size >= BUSY_READ && !stream->enlarged && !stream->terminal &&
-               host->enlarged_pipes < MAX_LARGE_PIPES) {
+               supervisor->enlarged_pipes < MAX_LARGE_PIPES) {
         if (fcntl(event_get_fd(stream->event), F_GETPIPE_SZ) < LARGE_PIPE)
             fcntl(event_get_fd(stream->event), F_SETPIPE_SZ, LARGE_PIPE);
         stream->enlarged = true;
-        host->enlarged_pipes++;
+        supervisor->enlarged_pipes++;
     }
-    node_output(host->node, rank->world->id, rank->id, number_of(stream), host->scratch, size,
-                (size_t)size < room, clock_now());
-    host_rearm(host);
+    local_job_output(supervisor->local, rank->world->id, rank->id, number_of(stream), supervisor->scratch,
+                     size, (size_t)size < room, clock_now());
+    supervisor_rearm(supervisor);
     return size > 0;
 }
 
-static size_t room_of(const struct host_stream *stream)
+static size_t room_of(const struct supervised_stream *stream)
 {
-    const struct host_world *world = stream->rank->world;
+    const struct supervised_world *world = stream->rank->world;
 
-    return node_output_room(world->host->node, world->id, stream->rank->id, number_of(stream));
+    return local_job_output_room(world->supervisor->local, world->id, stream->rank->id, number_of(stream));
 }
 
 static void on_output(evutil_socket_t fd, short what, void *stream)
@@ -88,29 +88,30 @@ static void on_output(evutil_socket_t fd, short what, void *stream)
     forward(stream, room_of(stream));
 }
 
-void host_pump(struct host_rank *rank)
+void supervisor_pump(struct supervised_rank *rank)
 {
-    for (struct host_stream *stream = rank->streams; stream < rank->streams + 2; stream++)
+    for (struct supervised_stream *stream = rank->streams; stream < rank->streams + 2; stream++)
         while (stream->event && forward(stream, room_of(stream)))
             continue;
 }
 
-ProtobufCBinaryData host_unread_errors(struct host_rank *rank)
+ProtobufCBinaryData supervisor_unread_errors(struct supervised_rank *rank)
 {
-    struct host_stream *stream = &rank->streams[1];
-    char *scratch = rank->world->host->scratch;
+    struct supervised_stream *stream = &rank->streams[1];
+    char *scratch = rank->world->supervisor->scratch;
     size_t size = 0;
 
     if (stream->event && stream->terminal)
-        forward(stream, HOST_READ_SIZE); /* there is no peeking, and it holds little: this goes on credit */
+        forward(stream,
+                SUPERVISOR_READ_SIZE); /* there is no peeking, and it holds little: this goes on credit */
     else if (stream->event)
         size = pipes_peek_end(event_get_fd(stream->event), scratch, PEEK_SIZE);
     return (ProtobufCBinaryData){size, (uint8_t *)scratch};
 }
 
-void host_watch(void *ctx, uint32_t world, uint32_t rank, int stream, bool on)
+void supervisor_watch(void *ctx, uint32_t world, uint32_t rank, int stream, bool on)
 {
-    struct event *event = host_find(ctx, world, rank)->streams[stream - 1].event;
+    struct event *event = supervisor_find(ctx, world, rank)->streams[stream - 1].event;
 
     if (event && on)
         event_add(event, NULL);
@@ -118,37 +119,38 @@ void host_watch(void *ctx, uint32_t world, uint32_t rank, int stream, bool on)
         event_del(event);
 }
 
-bool host_has_output(void *ctx, uint32_t world, uint32_t rank, int stream)
+bool supervisor_has_output(void *ctx, uint32_t world, uint32_t rank, int stream)
 {
-    const struct event *event = host_find(ctx, world, rank)->streams[stream - 1].event;
+    const struct event *event = supervisor_find(ctx, world, rank)->streams[stream - 1].event;
 
     return event && pipes_readable(event_get_fd(event));
 }
 
-static bool open_output(struct host_rank *rank, int number, int *fd)
+static bool open_output(struct supervised_rank *rank, int number, int *fd)
 {
-    const struct host_world *world = rank->world;
-    struct host *host = world->host;
+    const struct supervised_world *world = rank->world;
+    struct supervisor *supervisor = world->supervisor;
     const JobSpec *spec = world->start->spec;
     bool by_lines =
         spec->stdout_terminal || world->apps[world->request.apps[rank - world->ranks]].buffering.terminal;
-    struct host_stream *stream = &rank->streams[number - 1];
-    struct channel channel;
+    struct supervised_stream *stream = &rank->streams[number - 1];
+    struct rank_pipe channel;
 
     /* Standard error is unbuffered anyway, so it leaves the last terminals to standard output. */
-    stream->terminal = (number == 1 ? by_lines && host->terminals < MAX_TERMINALS
-                                    : spec->stderr_terminal && host->terminals < MAX_TERMINALS / 4) &&
+    stream->terminal = (number == 1 ? by_lines && supervisor->terminals < MAX_TERMINALS
+                                    : spec->stderr_terminal && supervisor->terminals < MAX_TERMINALS / 4) &&
                        pipes_terminal(&channel, spec->terminal_rows, spec->terminal_columns);
     if (!stream->terminal && !pipes_from_rank(&channel))
         return false;
-    host->terminals += stream->terminal;
+    supervisor->terminals += stream->terminal;
     stream->rank = rank;
-    stream->event = event_new(host->loop, channel.node, EV_READ | EV_PERSIST, on_output, stream);
+    stream->event = event_new(supervisor->loop, channel.node, EV_READ | EV_PERSIST, on_output, stream);
     *fd = channel.rank;
     return true;
 }
 
-bool host_open_streams(struct host_rank *rank, int fds[3])
+bool supervisor_open_streams(struct supervised_rank *rank, int fds[3])
 {
-    return host_input_open(rank, &fds[0]) && open_output(rank, 1, &fds[1]) && open_output(rank, 2, &fds[2]);
+    return supervisor_input_open(rank, &fds[0]) && open_output(rank, 1, &fds[1]) &&
+           open_output(rank, 2, &fds[2]);
 }

@@ -12,32 +12,32 @@ enum {
     SIGTERM_LAG = 1000,         /* between a batch system's hosts */
     LONGEST_GRACE = 10 * 60000, /* in case its SIGKILL does not follow */
     /* At the end: a thread may be stuck on a file system, and libpmix may be deadlocked. */
-    KILL_PATIENCE = 10000,
+    KILL_TIMEOUT_MS = 10000,
     PMIX_PATIENCE = 1500,
 };
 
-void host_send(struct host *host, const ProtobufCMessage *body)
+void supervisor_send(struct supervisor *supervisor, const ProtobufCMessage *body)
 {
-    if (!host->closing)
-        host->ops.to_head(host->ctx, body);
+    if (!supervisor->closing)
+        supervisor->ops.to_head(supervisor->ctx, body);
 }
 
-const char *host_topology_xml(void *ctx)
+const char *supervisor_topology_xml(void *ctx)
 {
-    struct host *host = ctx;
-    struct host_facts *facts = host->config->facts;
+    struct supervisor *supervisor = ctx;
+    struct host_facts *facts = supervisor->config->facts;
 
     if (!facts->topology_xml && !topology_is_described() && (facts->topology_xml = topology_export_whole()))
-        host->ops.explored(host->ctx, facts->topology_xml);
+        supervisor->ops.explored(supervisor->ctx, facts->topology_xml);
     return facts->topology_xml;
 }
 
-void host_rearm(struct host *host)
+void supervisor_rearm(struct supervisor *supervisor)
 {
-    alarm_set(host->node_alarm, node_deadline(host->node));
+    timer_set(supervisor->node_timer, local_job_deadline(supervisor->local));
 }
 
-void host_close_event(struct event **event)
+void supervisor_close_event(struct event **event)
 {
     if (!*event)
         return;
@@ -49,247 +49,252 @@ void host_close_event(struct event **event)
 
 static void send_for_node(void *ctx, const ProtobufCMessage *body)
 {
-    struct host *host = ctx;
+    struct supervisor *supervisor = ctx;
 
-    host_send(host, body);
+    supervisor_send(supervisor, body);
     if (body->descriptor == &exit__descriptor) {
         const Exit *exit = (const Exit *)body;
 
-        pmi_server_rank_ended(host->pmi, exit->world, exit->rank);
+        pmi_server_rank_ended(supervisor->pmi, exit->world, exit->rank);
     }
 }
 
 static void quit(void *ctx, int signo)
 {
-    struct host *host = ctx;
+    struct supervisor *supervisor = ctx;
     char *why = xasprintf("its daemon was told to end by %s", words_signal(signo).text);
 
-    host->ops.broken(host->ctx, why);
+    supervisor->ops.broken(supervisor->ctx, why);
     free(why);
 }
 
-static const struct node_ops node_ops = {
+static const struct local_job_ops node_ops = {
     .send = send_for_node,
-    .launch = host_launch,
-    .cancel = host_cancel,
-    .signal = host_signal,
-    .is_ending = host_is_ending,
-    .watch = host_watch,
-    .has_output = host_has_output,
-    .feed = host_feed,
-    .unread = host_unread_input,
-    .release = host_release,
+    .launch = supervisor_launch,
+    .cancel = supervisor_cancel,
+    .signal = supervisor_signal,
+    .is_ending = supervisor_is_ending,
+    .watch = supervisor_watch,
+    .has_output = supervisor_has_output,
+    .feed = supervisor_feed,
+    .unread = supervisor_unread_input,
+    .release = supervisor_release,
     .quit = quit,
 };
 
-static void on_node_alarm(void *ctx)
+static void on_node_timer(void *ctx)
 {
-    struct host *host = ctx;
+    struct supervisor *supervisor = ctx;
 
-    node_tick(host->node, clock_now());
-    host_rearm(host);
+    local_job_tick(supervisor->local, clock_now());
+    supervisor_rearm(supervisor);
 }
 
-static void on_oom_alarm(void *ctx)
+static void on_oom_timer(void *ctx)
 {
-    struct host *host = ctx;
+    struct supervisor *supervisor = ctx;
 
-    oom_refresh(host->oom, clock_now());
-    alarm_set(host->oom_alarm, clock_now() + OOM_REFRESH_INTERVAL);
+    oom_refresh(supervisor->oom, clock_now());
+    timer_set(supervisor->oom_timer, clock_now() + OOM_REFRESH_INTERVAL);
 }
 
 static void on_scan_expiry(void *ctx)
 {
-    ((struct host *)ctx)->scanned = false;
+    ((struct supervisor *)ctx)->scanned = false;
 }
 
 static void on_stray(void *ctx, pid_t pid, int status, const struct rusage *usage)
 {
-    struct host *host = ctx;
+    struct supervisor *supervisor = ctx;
 
-    if (host_claim(host, pid, status, usage))
+    if (supervisor_claim(supervisor, pid, status, usage))
         return;
-    host_orphan_reaped(host, pid, usage);
-    if (!LIST_EMPTY(&host->outlived))
-        alarm_set(host->outlived_alarm, 0);
-    leftovers_orphan_reaped(host->leftovers);
+    supervisor_orphan_reaped(supervisor, pid, usage);
+    if (!LIST_EMPTY(&supervisor->outlived))
+        timer_set(supervisor->outlived_timer, 0);
+    leftovers_orphan_reaped(supervisor->leftovers);
 }
 
-void host_signalled(struct host *host, int signo, bool at_node)
+void supervisor_signalled(struct supervisor *supervisor, int signo, bool at_node)
 {
-    host->terminated |= signo == SIGTERM;
+    supervisor->terminated |= signo == SIGTERM;
     if (signo == SIGTERM) /* a batch system may be about to kill the wrappers by which programs are known */
-        host_scan_members(host);
-    node_signalled(host->node, signo, at_node, clock_now());
-    host_rearm(host);
+        supervisor_scan_members(supervisor);
+    local_job_signalled(supervisor->local, signo, at_node, clock_now());
+    supervisor_rearm(supervisor);
 }
 
 static void send_for_pmix(void *ctx, const ProtobufCMessage *body)
 {
-    host_send(ctx, body);
+    supervisor_send(ctx, body);
 }
 
-static bool make_folders(void *ctx, uint32_t world_id, struct error *err)
+static bool make_dirs(void *ctx, uint32_t world_id, struct error *err)
 {
-    struct host *host = ctx;
-    struct host_world *world = map_get(&host->worlds, world_id);
-    struct folder *temp = &host->config->temp;
+    struct supervisor *supervisor = ctx;
+    struct supervised_world *world = map_get(&supervisor->worlds, world_id);
+    struct private_dir *temp = &supervisor->config->temp;
 
-    return world ? host_job_make_folders(world->job, err) : folder_make(temp, temp->path, err);
+    return world ? supervisor_job_make_dirs(world->job, err) : private_dir_make(temp, temp->path, err);
 }
 
 static void log_for_rank(void *ctx, uint32_t world, uint32_t rank, int stream, const char *text)
 {
-    struct host *host = ctx;
+    struct supervisor *supervisor = ctx;
 
-    node_log(host->node, world, rank, stream, text, clock_now());
-    host_rearm(host);
+    local_job_log(supervisor->local, world, rank, stream, text, clock_now());
+    supervisor_rearm(supervisor);
 }
 
 static void remove_later(void *ctx, uint32_t world_id, const char *path, bool recursive)
 {
-    struct host *host = ctx;
-    struct host_world *world = map_get(&host->worlds, world_id);
+    struct supervisor *supervisor = ctx;
+    struct supervised_world *world = map_get(&supervisor->worlds, world_id);
 
     if (world)
-        host_job_remove_later(world->job, path, recursive);
+        supervisor_job_remove_later(world->job, path, recursive);
 }
 
 static void pmix_broken(void *ctx, const struct error *err)
 {
-    struct host *host = ctx;
+    struct supervisor *supervisor = ctx;
     char *why = xasprintf("%s%s%s", err->text, *err->hint ? "; " : "", err->hint);
 
-    host->ops.broken(host->ctx, why);
+    supervisor->ops.broken(supervisor->ctx, why);
     free(why);
 }
 
-static struct pmix_service *serve_pmix(struct host *host)
+static struct pmix_service *serve_pmix(struct supervisor *supervisor)
 {
-    const struct boot *boot = host->config->facts->boot;
+    const struct boot *boot = supervisor->config->facts->boot;
     struct pmix_service_config config = {
         .node = boot->node,
         .host = boot->host,
         .pool = boot->pool,
-        .topology = host->topology,
-        .topology_xml = host_topology_xml,
-        .folder = host->config->temp.path,
-        .head = {send_for_pmix, host},
-        .make_folders = make_folders,
+        .topology = supervisor->topology,
+        .topology_xml = supervisor_topology_xml,
+        .dir = supervisor->config->temp.path,
+        .head = {send_for_pmix, supervisor},
+        .make_dirs = make_dirs,
         .log = log_for_rank,
         .remove_later = remove_later,
         .broken = pmix_broken,
-        .ctx = host,
+        .ctx = supervisor,
     };
 
-    return pmix_service_new(host->loop, &config);
+    return pmix_service_new(supervisor->loop, &config);
 }
 
 static void obey(void *ctx, const Msg *msg);
 
-struct host *host_new(struct event_base *loop, struct reaper *reaper, struct supervisor_config *config,
-                      const struct host_ops *ops, void *ctx)
+struct supervisor *supervisor_new(struct event_base *loop, struct reaper *reaper,
+                                  struct supervisor_config *config, const struct supervisor_ops *ops,
+                                  void *ctx)
 {
-    struct host *host = xmalloc(sizeof *host);
+    struct supervisor *supervisor = xmalloc(sizeof *supervisor);
 
-    *host = (struct host){.loop = loop,
-                          .reaper = reaper,
-                          .config = config,
-                          .ops = *ops,
-                          .ctx = ctx,
-                          .identity = config->facts->identity,
-                          .topology = config->facts->topology};
+    *supervisor = (struct supervisor){.loop = loop,
+                                      .reaper = reaper,
+                                      .config = config,
+                                      .ops = *ops,
+                                      .ctx = ctx,
+                                      .identity = config->facts->identity,
+                                      .topology = config->facts->topology};
     pipes_prepare();
-    host->dev_null = open("/dev/null", O_RDWR | O_CLOEXEC);
-    host->scratch = xmalloc(HOST_READ_SIZE);
-    host->node = node_new(host->identity.node, host->identity.in_allocation, &node_ops, host);
-    host->pmi = host_pmi_new(host);
-    host->pmix = serve_pmix(host);
-    host->spawners[0] = worker_new(loop);
-    host->oom = oom_new("");
-    host->leftovers = leftovers_new(host);
-    host->lease = host_lease_new(loop, host->node, host->leftovers, obey, host);
-    host->node_alarm = alarm_new(loop, on_node_alarm, host);
-    host->outlived_alarm = alarm_new(loop, host_review_outlived, host);
-    host->scan_expiry = alarm_new(loop, on_scan_expiry, host);
-    host->oom_alarm = alarm_new(loop, on_oom_alarm, host);
-    alarm_set(host->oom_alarm, clock_now() + OOM_REFRESH_INTERVAL);
-    reaper_on_stray(reaper, on_stray, host);
-    return host;
+    supervisor->dev_null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    supervisor->scratch = xmalloc(SUPERVISOR_READ_SIZE);
+    supervisor->local =
+        local_job_new(supervisor->identity.node, supervisor->identity.in_allocation, &node_ops, supervisor);
+    supervisor->pmi = supervisor_pmi_new(supervisor);
+    supervisor->pmix = serve_pmix(supervisor);
+    supervisor->spawners[0] = worker_new(loop);
+    supervisor->oom = oom_new("");
+    supervisor->leftovers = leftovers_new(supervisor);
+    supervisor->lease =
+        supervisor_lease_new(loop, supervisor->local, supervisor->leftovers, obey, supervisor);
+    supervisor->node_timer = timer_new(loop, on_node_timer, supervisor);
+    supervisor->outlived_timer = timer_new(loop, supervisor_review_outlived, supervisor);
+    supervisor->scan_expiry = timer_new(loop, on_scan_expiry, supervisor);
+    supervisor->oom_timer = timer_new(loop, on_oom_timer, supervisor);
+    timer_set(supervisor->oom_timer, clock_now() + OOM_REFRESH_INTERVAL);
+    reaper_on_stray(reaper, on_stray, supervisor);
+    return supervisor;
 }
 
 static void obey(void *ctx, const Msg *msg)
 {
-    struct host *host = ctx;
+    struct supervisor *supervisor = ctx;
 
     switch (msg->body_case) {
     case MSG__BODY_LINGER:
-        leftovers_linger(host->leftovers, msg->linger);
+        leftovers_linger(supervisor->leftovers, msg->linger);
         break;
     case MSG__BODY_START:
     case MSG__BODY_SIGNAL:
     case MSG__BODY_CREDIT:
     case MSG__BODY_INPUT:
-        node_receive(host->node, msg, clock_now());
-        host_rearm(host);
+        local_job_receive(supervisor->local, msg, clock_now());
+        supervisor_rearm(supervisor);
         break;
     case MSG__BODY_CLEAN:
-        host_clean(host, msg->clean);
+        supervisor_clean(supervisor, msg->clean);
         break;
     case MSG__BODY_FILE_PIECE:
-        host_store(host, msg->file_piece);
+        supervisor_store(supervisor, msg->file_piece);
         break;
     case MSG__BODY_INSPECT:
-        host_inspect(host, msg->inspect);
+        supervisor_inspect(supervisor, msg->inspect);
         break;
     case MSG__BODY_EXAMINE:
-        host_examine(host, msg->examine);
+        supervisor_examine(supervisor, msg->examine);
         break;
     default:
-        pmi_server_receive(host->pmi, msg);
-        pmix_service_receive(host->pmix, msg);
+        pmi_server_receive(supervisor->pmi, msg);
+        pmix_service_receive(supervisor->pmix, msg);
     }
 }
 
-void host_receive(struct host *host, const Msg *msg)
+void supervisor_receive(struct supervisor *supervisor, const Msg *msg)
 {
-    host_lease_receive(host->lease, msg);
+    supervisor_lease_receive(supervisor->lease, msg);
 }
 
-void host_set_lease(struct host *host, msec_t until)
+void supervisor_set_lease(struct supervisor *supervisor, msec_t until)
 {
-    host_lease_set(host->lease, until);
+    supervisor_lease_set(supervisor->lease, until);
 }
 
-bool host_winds_down(struct host *host, msec_t head_gone_at)
+bool supervisor_winds_down(struct supervisor *supervisor, msec_t head_gone_at)
 {
-    msec_t now = clock_now(), until = head_gone_at + (host->terminated ? LONGEST_GRACE : SIGTERM_LAG);
+    msec_t now = clock_now(), until = head_gone_at + (supervisor->terminated ? LONGEST_GRACE : SIGTERM_LAG);
 
-    if (!host->identity.in_allocation || host->worlds.count == 0 || now >= until)
+    if (!supervisor->identity.in_allocation || supervisor->worlds.count == 0 || now >= until)
         return false;
-    host_set_lease(host, host->terminated ? MSEC_NEVER : 0); /* no new try follows a batch system's SIGTERM */
-    node_discard_output(host->node, now);
-    host_rearm(host);
+    supervisor_set_lease(supervisor, supervisor->terminated
+                                         ? MSEC_NEVER
+                                         : 0); /* no new try follows a batch system's SIGTERM */
+    local_job_discard_output(supervisor->local, now);
+    supervisor_rearm(supervisor);
     return true;
 }
 
-static void kill_everything(struct host *host)
+static void kill_everything(struct supervisor *supervisor)
 {
-    MAP_EACH (entry, &host->worlds) {
-        const struct host_world *world = entry->value;
+    MAP_EACH (entry, &supervisor->worlds) {
+        const struct supervised_world *world = entry->value;
 
-        host_cancel(host, world->id);
-        for (const struct host_rank *rank = world->ranks; rank < world->ranks + world->count; rank++) {
-            host_signal(host, world->id, rank->id, SIGKILL, true);
-            if (rank->state == HOST_RANK_RUNNING)
-                reaper_forget(host->reaper, rank->pid);
+        supervisor_cancel(supervisor, world->id);
+        for (const struct supervised_rank *rank = world->ranks; rank < world->ranks + world->count; rank++) {
+            supervisor_signal(supervisor, world->id, rank->id, SIGKILL, true);
+            if (rank->state == RANK_RUNNING)
+                reaper_forget(supervisor->reaper, rank->pid);
         }
     }
-    worker_free(host->inspector);
-    for (int i = 0; i < HOST_SPAWNERS; i++)
-        worker_free(host->spawners[i]);
-    reaper_on_stray(host->reaper, NULL, NULL);
-    leftovers_kill(host->leftovers);
+    worker_free(supervisor->inspector);
+    for (int i = 0; i < SUPERVISOR_SPAWNERS; i++)
+        worker_free(supervisor->spawners[i]);
+    reaper_on_stray(supervisor->reaper, NULL, NULL);
+    leftovers_kill(supervisor->leftovers);
 }
 
 /* Has this process killed, so that the node cleans up in its place, unless it is called again within
@@ -300,34 +305,34 @@ static void set_kill_timer(timer_t timer, msec_t timeout)
                   NULL);
 }
 
-void host_free(struct host *host)
+void supervisor_free(struct supervisor *supervisor)
 {
     timer_t timer;
 
     if (timer_create(CLOCK_MONOTONIC,
                      &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL}, &timer) < 0)
         die_of_errno("make a timer");
-    host->closing = true;
-    set_kill_timer(timer, KILL_PATIENCE);
-    kill_everything(host);
+    supervisor->closing = true;
+    set_kill_timer(timer, KILL_TIMEOUT_MS);
+    kill_everything(supervisor);
     set_kill_timer(timer, PMIX_PATIENCE);
-    pmix_service_free(host->pmix);
+    pmix_service_free(supervisor->pmix);
     timer_delete(timer);
-    MAP_EACH (entry, &host->worlds)
-        host_release(host, entry->id);
-    map_clear(&host->worlds, NULL);
-    host_job_free(host->job);
-    pmi_server_free(host->pmi);
-    host_lease_free(host->lease);
-    node_free(host->node);
-    alarm_free(host->node_alarm);
-    alarm_free(host->oom_alarm);
-    alarm_free(host->outlived_alarm);
-    alarm_free(host->scan_expiry);
-    leftovers_free(host->leftovers);
-    oom_free(host->oom);
-    free(host->scratch);
-    free(host->topology_file);
-    close(host->dev_null);
-    free(host);
+    MAP_EACH (entry, &supervisor->worlds)
+        supervisor_release(supervisor, entry->id);
+    map_clear(&supervisor->worlds, NULL);
+    supervisor_job_free(supervisor->job);
+    pmi_server_free(supervisor->pmi);
+    supervisor_lease_free(supervisor->lease);
+    local_job_free(supervisor->local);
+    timer_free(supervisor->node_timer);
+    timer_free(supervisor->oom_timer);
+    timer_free(supervisor->outlived_timer);
+    timer_free(supervisor->scan_expiry);
+    leftovers_free(supervisor->leftovers);
+    oom_free(supervisor->oom);
+    free(supervisor->scratch);
+    free(supervisor->topology_file);
+    close(supervisor->dev_null);
+    free(supervisor);
 }

@@ -4,10 +4,10 @@
 #include "lib/base/msec.h"
 #include "supervisor/main.h"
 
-struct host;
+struct supervisor;
 
 /* Called from the event loop. */
-struct host_ops {
+struct supervisor_ops {
     void (*to_head)(void *ctx, const ProtobufCMessage *body);
     /* The job is over here, and its files are removed. With `reusable` nothing of it is left in this process,
      * which may then take another job; otherwise it must end. */
@@ -19,16 +19,17 @@ struct host_ops {
 };
 
 /* Borrows `config`. Call it before the process has threads. */
-struct host *host_new(struct event_base *loop, struct reaper *reaper, struct supervisor_config *config,
-                      const struct host_ops *ops, void *ctx);
+struct supervisor *supervisor_new(struct event_base *loop, struct reaper *reaper,
+                                  struct supervisor_config *config, const struct supervisor_ops *ops,
+                                  void *ctx);
 /* Takes what the head sends for the job. */
-void host_receive(struct host *host, const Msg *msg);
+void supervisor_receive(struct supervisor *supervisor, const Msg *msg);
 /* Ranks of a job that can restart run only `until` then, by boot_clock_now(). At first none may. */
-void host_set_lease(struct host *host, msec_t until);
+void supervisor_set_lease(struct supervisor *supervisor, msec_t until);
 /* A signal from outside has reached this process, or with `at_node` the node. */
-void host_signalled(struct host *host, int signo, bool at_node);
+void supervisor_signalled(struct supervisor *supervisor, int signo, bool at_node);
 /* Once the head is gone, and then now and again: whether ranks still have time that a batch system grants.
  * Slurm kills a launcher as soon as the script around it has died of the SIGTERM that begins that time. */
-bool host_winds_down(struct host *host, msec_t head_gone_at);
+bool supervisor_winds_down(struct supervisor *supervisor, msec_t head_gone_at);
 /* Kills every rank and all that ranks left, and removes their files. Nothing is sent afterwards. */
-void host_free(struct host *host);
+void supervisor_free(struct supervisor *supervisor);

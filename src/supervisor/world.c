@@ -13,47 +13,48 @@ enum {
 
 static int compare_rank(const void *key, const void *element)
 {
-    uint32_t id = *(const uint32_t *)key, other = ((const struct host_rank *)element)->id;
+    uint32_t id = *(const uint32_t *)key, other = ((const struct supervised_rank *)element)->id;
 
     return (id > other) - (id < other);
 }
 
-struct host_rank *host_find(const struct host *host, uint32_t world_id, uint32_t rank)
+struct supervised_rank *supervisor_find(const struct supervisor *supervisor, uint32_t world_id, uint32_t rank)
 {
-    const struct host_world *world = map_get(&host->worlds, world_id);
+    const struct supervised_world *world = map_get(&supervisor->worlds, world_id);
 
     return world ? bsearch(&rank, world->ranks, world->count, sizeof *world->ranks, compare_rank) : NULL;
 }
 
 /* Nobody looks for results among the copies, so ranks move there only if they must. */
-static char *choose_directory(const JobSpec *spec, const App *app, const struct host_preload *preload)
+static char *choose_directory(const JobSpec *spec, const App *app, const struct supervised_preload *preload)
 {
-    if (preload && !*app->wdir && host_preload_is_needed(preload, spec->cwd))
-        return xstrdup(preload->folder);
+    if (preload && !*app->wdir && supervisor_preload_is_needed(preload, spec->cwd))
+        return xstrdup(preload->dir);
     return program_directory(spec->cwd, app->wdir);
 }
 
 static char *find_program(const JobSpec *spec, const App *app, const struct strv *env,
-                          const struct host_preload *preload, const char *directory, struct failure *failure)
+                          const struct supervised_preload *preload, const char *directory,
+                          struct failure *failure)
 {
     const char *name = *app->program ? app->program : app->argv[0];
     const char *path = env_get(app->env, app->n_env, "PATH");
 
     if (preload && spec->preload_binary) {
-        char *copy = xasprintf("%s/%s", preload->folder, basename(name));
+        char *copy = xasprintf("%s/%s", preload->dir, basename(name));
 
         if (access(copy, F_OK) == 0)
             return copy;
         free(copy); /* a spawned program need not be among those that were sent */
     }
-    char *folders = program_folders(app->path, path ? path : env_get(env->items, env->count, "PATH"));
-    char *file = program_find(name, folders, directory, failure);
-    free(folders);
+    char *dirs = program_dirs(app->path, path ? path : env_get(env->items, env->count, "PATH"));
+    char *file = program_find(name, dirs, directory, failure);
+    free(dirs);
     return file;
 }
 
-void host_locate(const JobSpec *spec, const App *app, const struct strv *env,
-                 const struct host_preload *preload, struct host_app *found)
+void supervisor_locate(const JobSpec *spec, const App *app, const struct strv *env,
+                       const struct supervised_preload *preload, struct supervised_app *found)
 {
     struct failure failure;
 
@@ -64,21 +65,22 @@ void host_locate(const JobSpec *spec, const App *app, const struct strv *env,
         found->failure = xmemdup(&failure, sizeof failure);
 }
 
-void host_app_clear(struct host_app *app)
+void supervisor_app_clear(struct supervised_app *app)
 {
     free(app->directory);
     free(app->program);
     free(app->failure);
 }
 
-static void refuse_world(struct host_world *world, int status, const struct error *err)
+static void refuse_world(struct supervised_world *world, int status, const struct error *err)
 {
     if (!world->refusal)
         world->refusal = wire_copy(&(Refusal){WIRE(refusal), .status = status, .text = (char *)err->text,
                                               .hint = (char *)err->hint});
 }
 
-static void examine_program(const struct host_world *world, const App *app, struct host_app *found)
+static void examine_program(const struct supervised_world *world, const App *app,
+                            struct supervised_app *found)
 {
     const JobSpec *spec = world->start->spec;
     struct strv env = {0};
@@ -86,28 +88,28 @@ static void examine_program(const struct host_world *world, const App *app, stru
     strv_extend(&env, world->env.items, world->env.count);
     for (size_t i = 0; i < app->n_env; i++)
         env_put(&env, app->env[i]);
-    struct linkage linkage = linkage_find(found->program, env.items, env.count);
+    struct elf_deps elf_deps = elf_deps_find(found->program, env.items, env.count);
     struct script_command command = {found->program, app->argv, app->n_argv, found->directory, &env};
 
-    found->wants_ompi_env = !spec->omit_ompi_env || linkage.open_mpi;
-    found->buffering = buffering_choose(&command, linkage.mpi || linkage.open_mpi, spec->torch_env);
-    linkage_clear(&linkage);
+    found->wants_ompi_env = !spec->omit_ompi_env || elf_deps.open_mpi;
+    found->buffering = buffering_choose(&command, elf_deps.mpi || elf_deps.open_mpi, spec->torch_env);
+    elf_deps_clear(&elf_deps);
     strv_clear(&env);
 }
 
 /* On the spawner's thread. */
 static void locate_apps(void *arg)
 {
-    struct host_world *world = arg;
+    struct supervised_world *world = arg;
     const JobSpec *spec = world->start->spec;
 
     for (size_t i = 0; i < world->count && !world->singleton; i++) {
         uint32_t app = world->request.apps[i];
-        struct host_app *found = &world->apps[app];
+        struct supervised_app *found = &world->apps[app];
 
         if (found->directory)
             continue;
-        host_locate(spec, spec->apps[app], &world->env, world->job->preload, found);
+        supervisor_locate(spec, spec->apps[app], &world->env, world->job->preload, found);
         world->programs[app] = found->program;
         if (found->program)
             examine_program(world, spec->apps[app], found);
@@ -116,7 +118,7 @@ static void locate_apps(void *arg)
 
 static void on_ready(void *ctx, uint32_t id, const Refusal *refusal)
 {
-    struct host_world *world = ctx;
+    struct supervised_world *world = ctx;
 
     if (refusal && !world->refusal)
         world->refusal = wire_copy(refusal);
@@ -125,18 +127,18 @@ static void on_ready(void *ctx, uint32_t id, const Refusal *refusal)
 
 static void on_go(evutil_socket_t fd, short what, void *world)
 {
-    host_spawn_more(world);
+    supervisor_spawn_more(world);
 }
 
 static void on_located(void *arg)
 {
-    struct host_world *world = arg;
+    struct supervised_world *world = arg;
 
-    if (!world->host->closing)
-        pmix_service_add_world(world->host->pmix, &world->pmix, on_ready, world);
+    if (!world->supervisor->closing)
+        pmix_service_add_world(world->supervisor->pmix, &world->pmix, on_ready, world);
 }
 
-static void take_allotment(struct host_world *world)
+static void take_allotment(struct supervised_world *world)
 {
     const Start *start = world->start;
     const Allotment *allotment = start->allotment;
@@ -161,80 +163,81 @@ static void take_allotment(struct host_world *world)
         world->refusal = wire_copy(allotment->refusal);
 }
 
-static void check_descriptors(struct host_world *world)
+static void check_descriptors(struct supervised_world *world)
 {
-    size_t needed = world->host->rank_count * FILES_PER_RANK + SPARE_FILES, limit = pipes_limit();
+    size_t needed = world->supervisor->rank_count * FILES_PER_RANK + SPARE_FILES, limit = pipes_limit();
     struct error err;
 
     if (needed <= limit)
         return;
     error_set(&err, "too many open files: %zu ranks on one host need %zu, and the hard limit is %zu",
-              world->host->rank_count, needed, limit);
+              world->supervisor->rank_count, needed, limit);
     error_hint(&err, "have the limit raised (ulimit -Hn), or run fewer ranks on each host");
     refuse_world(world, STATUS_TUTTI, &err);
 }
 
-void host_launch(void *ctx, const struct node_launch *launch)
+void supervisor_launch(void *ctx, const struct local_launch *launch)
 {
-    struct host *host = ctx;
-    struct host_world *world = xmalloc(sizeof *world);
+    struct supervisor *supervisor = ctx;
+    struct supervised_world *world = xmalloc(sizeof *world);
     const Start *start = launch->start;
-    struct host_job *job = host_job_get(host, start->world->job);
+    struct supervised_job *job = supervisor_job_get(supervisor, start->world->job);
 
-    *world = (struct host_world){
-        .host = host,
+    *world = (struct supervised_world){
+        .supervisor = supervisor,
         .job = job,
         .start = wire_copy(start),
         .id = start->world->id,
         .count = launch->count,
-        .ranks = xcalloc(launch->count, sizeof(struct host_rank)),
+        .ranks = xcalloc(launch->count, sizeof(struct supervised_rank)),
         .bindings = xcalloc(launch->count, sizeof(struct binding)),
-        .apps = xcalloc(start->spec->n_apps, sizeof(struct host_app)),
+        .apps = xcalloc(start->spec->n_apps, sizeof(struct supervised_app)),
         .programs = xcalloc(start->spec->n_apps, sizeof(char *)),
-        .go = event_new(host->loop, -1, 0, on_go, world),
+        .go = event_new(supervisor->loop, -1, 0, on_go, world),
         .unanswered = launch->count,
         .unreported = launch->count,
         .singleton = start->spec->singleton_port && !start->world->parent,
     };
     for (size_t i = 0; i < world->count; i++)
-        world->ranks[i] = (struct host_rank){.world = world, .id = launch->ranks[i], .exit = EXIT__INIT};
-    map_put(&host->worlds, world->id, world);
-    host->rank_count += world->count;
+        world->ranks[i] =
+            (struct supervised_rank){.world = world, .id = launch->ranks[i], .exit = EXIT__INIT};
+    map_put(&supervisor->worlds, world->id, world);
+    supervisor->rank_count += world->count;
 
     world->here = (struct env_world){
         .start = world->start,
         .count = world->count,
         .ranks = xmemdup(launch->ranks, world->count * sizeof(uint32_t)),
-        .folder = job->temp,
-        .preloaded = job->preload ? host_preload_open(job->preload) : NULL,
+        .dir = job->temp,
+        .preloaded = job->preload ? supervisor_preload_open(job->preload) : NULL,
     };
     take_allotment(world);
-    struct env_host identity = host->identity;
-    identity.temp_folder = *start->allotment->temp_dir ? start->allotment->temp_dir : NULL;
+    struct env_host identity = supervisor->identity;
+    identity.temp_dir = *start->allotment->temp_dir ? start->allotment->temp_dir : NULL;
     env_for_world(&identity, &world->here, &world->env);
     check_descriptors(world);
-    pmi_server_add_world(host->pmi, world->start);
-    worker_run(host->spawners[0], locate_apps, on_located, world);
+    pmi_server_add_world(supervisor->pmi, world->start);
+    worker_run(supervisor->spawners[0], locate_apps, on_located, world);
 }
 
-void host_release(void *ctx, uint32_t world_id)
+void supervisor_release(void *ctx, uint32_t world_id)
 {
-    struct host *host = ctx;
-    struct host_world *world = map_remove(&host->worlds, world_id);
+    struct supervisor *supervisor = ctx;
+    struct supervised_world *world = map_remove(&supervisor->worlds, world_id);
 
     if (world->speaks_pmi)
-        host_pmi_note_files(world);
+        supervisor_pmi_note_files(world);
     for (size_t i = 0; i < world->count; i++) {
-        host_close_streams(&world->ranks[i]);
-        host_close_event(&world->ranks[i].pmi);
+        supervisor_close_streams(&world->ranks[i]);
+        supervisor_close_event(&world->ranks[i].pmi);
         buf_clear(&world->ranks[i].pmi_unsent);
         idset_clear(&world->ranks[i].members);
         idset_clear(&world->ranks[i].groups);
         binding_clear(&world->bindings[i]);
     }
     for (size_t i = 0; i < world->start->spec->n_apps; i++)
-        host_app_clear(&world->apps[i]);
-    host->rank_count -= world->count;
+        supervisor_app_clear(&world->apps[i]);
+    supervisor->rank_count -= world->count;
     event_free(world->go);
     free((void *)world->here.ranks);
     free((void *)world->request.apps);

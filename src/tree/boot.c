@@ -53,7 +53,7 @@ struct boot *boot_forked(Boot *orders, int fd)
 
 static Boot *read_orders(struct error *err)
 {
-    const char *file = getenv(BRIEFING_FILE);
+    const char *file = getenv(BOOTSTRAP_FILE);
 
     if (!file && isatty(STDIN_FILENO)) {
         error_set(err, "the daemon was started on a terminal");
@@ -61,8 +61,8 @@ static Boot *read_orders(struct error *err)
         return NULL;
     }
     if (!file) {
-        dprintf(STDOUT_FILENO, "\n" BRIEFING_GREETING "\n");
-        return briefing_read(STDIN_FILENO, err);
+        dprintf(STDOUT_FILENO, "\n" BOOTSTRAP_GREETING "\n");
+        return bootstrap_read(STDIN_FILENO, err);
     }
     int fd = open(file, O_RDONLY | O_CLOEXEC);
     if (fd < 0) {
@@ -70,22 +70,22 @@ static Boot *read_orders(struct error *err)
         error_hint(err, "under PBS all hosts must share the home folder; otherwise use --launcher ssh");
         return NULL;
     }
-    Boot *orders = briefing_read(fd, err);
+    Boot *orders = bootstrap_read(fd, err);
     close(fd);
     if (orders)
         unlink(file);
-    unsetenv(BRIEFING_FILE);
+    unsetenv(BOOTSTRAP_FILE);
     return orders;
 }
 
 static bool check_orders(Boot *orders, struct error *err)
 {
-    if (orders->n_seats > 1 && !slurm_take_seat(orders, err))
+    if (orders->n_assignments > 1 && !slurm_take_assignment(orders, err))
         return false;
     if (strcmp(orders->version, TUTTI_VERSION) != 0) {
         error_set(err, "it has tutti version " TUTTI_VERSION ", but the launcher is version %s",
                   orders->version);
-        briefing_write_death(STDERR_FILENO, orders->node, err->text);
+        bootstrap_write_death(STDERR_FILENO, orders->node, err->text);
         return false;
     }
     if (!orders->host || !orders->pool || orders->key.len != TLS_KEY_SIZE || orders->node >= FRAME_MAX_NODES)
@@ -167,7 +167,7 @@ void boot_call_ancestor(const struct boot *boot, const char *how)
 {
     const Boot *orders = boot->link->orders;
 
-    if (!orders->n_doors)
+    if (!orders->n_listeners)
         return;
     static const struct dialer_ops ops = {.connected = on_connected, .failed = on_failed};
     struct last_call call = {.loop = loop_new(),
@@ -179,7 +179,7 @@ void boot_call_ancestor(const struct boot *boot, const char *how)
     struct tls_context *tls = tls_context_new(orders->key.data);
     struct dialer *dialer = dialer_new(call.loop, tls, &ops, &call);
 
-    dialer_start(dialer, orders->doors, orders->n_doors, true);
+    dialer_start(dialer, orders->listeners, orders->n_listeners, true);
     event_base_loopexit(call.loop, &(struct timeval){LAST_CALL_TIME / 1000, LAST_CALL_TIME % 1000 * 1000L});
     event_base_dispatch(call.loop);
     link_free(call.link);
@@ -190,6 +190,6 @@ void boot_call_ancestor(const struct boot *boot, const char *how)
 
 void boot_report_death(struct boot *boot, const char *how)
 {
-    briefing_write_death(boot->link->notes, boot->node, how);
+    bootstrap_write_death(boot->link->notes, boot->node, how);
     boot_call_ancestor(boot, how);
 }

@@ -28,7 +28,7 @@ static void on_link_end(void *ctx, struct link *link, const char *why)
 struct link *relay_adopt(struct relay *relay, struct channel channel)
 {
     static const struct link_ops ops = {on_frame, on_link_end};
-    struct link *link = link_new(relay->site.loop, channel, &ops, relay);
+    struct link *link = link_new(relay->context.loop, channel, &ops, relay);
 
     map_put(&relay->links, (uintptr_t)link, link);
     return link;
@@ -54,13 +54,13 @@ static void on_agent_end(void *ctx, const struct agent_end *end)
 void relay_init(struct relay *relay, struct event_base *loop, struct reaper *reaper, enum method method,
                 const Boot *launch, const struct relay_ops *ops)
 {
-    static const struct site_ops site_ops = {on_linked, on_agent_end};
+    static const struct launch_context_ops launch_context_ops = {on_linked, on_agent_end};
 
-    *relay = (struct relay){.site = {loop, reaper, method, &site_ops, relay},
+    *relay = (struct relay){.context = {loop, reaper, method, &launch_context_ops, relay},
                             .ops = ops,
                             .launch = launch,
                             .tls = tls_context_new(launch->key.data)};
-    relay->starter = starter_new(&relay->site);
+    relay->starter = starter_new(&relay->context);
 }
 
 void relay_clear(struct relay *relay)
@@ -69,7 +69,7 @@ void relay_clear(struct relay *relay)
         link_free(entry->value);
     map_clear(&relay->links, NULL);
     starter_free(relay->starter);
-    door_free(relay->door);
+    listener_free(relay->listener);
     tls_context_free(relay->tls);
 }
 
@@ -92,14 +92,14 @@ void relay_send(void *ctx, void *link, const struct frame *frame)
     link_send(link, frame);
 }
 
-Door *relay_door(void *ctx)
+Listener *relay_listener(void *ctx)
 {
     struct relay *relay = ctx;
 
-    if (!relay->door)
-        relay->door = door_new(relay->site.loop, relay->tls, relay->launch->node, relay->launch->pool,
-                               on_entered, relay, &relay->door_trouble);
-    return door_description(relay->door);
+    if (!relay->listener)
+        relay->listener = listener_new(relay->context.loop, relay->tls, relay->launch->node,
+                                       relay->launch->pool, on_entered, relay, &relay->listener_trouble);
+    return listener_description(relay->listener);
 }
 
 bool relay_booted(void *ctx, uint32_t node)

@@ -14,13 +14,13 @@ struct relay_ops {
 
 /* The first member of its owner, so that one pointer serves as the context of both. */
 struct relay {
-    struct site site;
+    struct launch_context context;
     const struct relay_ops *ops;
     const Boot *launch; /* gives what all nodes have in common, and the number of this one */
     struct tls_context *tls;
     struct starter *starter;
-    struct door *door;
-    struct error door_trouble;
+    struct listener *listener;
+    struct error listener_trouble;
     struct map links;
 };
 
@@ -35,6 +35,6 @@ void relay_launch(struct relay *relay, const Boot *boot, const struct fork_entry
 /* For a tree_ops. */
 void relay_send(void *ctx, void *link, const struct frame *frame);
 void relay_drop(void *ctx, void *link);
-Door *relay_door(void *ctx);
+Listener *relay_listener(void *ctx);
 bool relay_booted(void *ctx, uint32_t node);
 void relay_cancel(void *ctx, uint32_t node);

@@ -17,7 +17,7 @@ enum {
 /* A link is a pointer to whether it has been dropped. */
 struct end {
     bool dropped[LINKS];
-    Door door;
+    Listener listener;
 };
 
 static void check_frame(void *ctx, void *link, const struct frame *frame)
@@ -35,9 +35,9 @@ static void drop(void *ctx, void *link)
     *(bool *)link = true;
 }
 
-static Door *door(void *ctx)
+static Listener *listener(void *ctx)
 {
-    return &((struct end *)ctx)->door;
+    return &((struct end *)ctx)->listener;
 }
 
 static bool booted(void *ctx, uint32_t node)
@@ -66,15 +66,15 @@ static void ignore_text(void *ctx, const char *text)
 {
 }
 
-static void ignore_news(void *ctx, uint32_t node, enum host_news news, const char *detail, const char *hint)
+static void ignore_news(void *ctx, uint32_t node, enum host_event news, const char *detail, const char *hint)
 {
 }
 
-static void ignore_dial(void *ctx, Door *const *doors, size_t count, bool urgent)
+static void ignore_dial(void *ctx, Listener *const *listeners, size_t count, bool urgent)
 {
 }
 
-static void ignore_knock(void *ctx, Door *door)
+static void ignore_probe(void *ctx, Listener *listener)
 {
 }
 
@@ -83,47 +83,48 @@ static bool never_on_hold(void *ctx)
     return false;
 }
 
-#define TREE_OPS                                                                           \
-    {                                                                                      \
-        check_frame, drop, door, ignore_start, booted, ignore_cancel, decode, ignore_close \
+#define TREE_OPS                                                                               \
+    {                                                                                          \
+        check_frame, drop, listener, ignore_start, booted, ignore_cancel, decode, ignore_close \
     }
 
-static struct root *start_root(struct end *end)
+static struct tree_head *start_root(struct end *end)
 {
-    static const struct root_ops ops = {TREE_OPS, ignore_news, ignore_text};
-    struct root *root = root_new(&(struct root_config){ROOT_STARTS_TREE, 2, TIMEOUT, TIMEOUT}, &ops, end, 0);
+    static const struct tree_head_ops ops = {TREE_OPS, ignore_news, ignore_text};
+    struct tree_head *tree =
+        tree_head_new(&(struct tree_head_config){TREE_HEAD_STARTS_TREE, 2, TIMEOUT, TIMEOUT}, &ops, end, 0);
     HostSpec host = {WIRE(host_spec), .name = "n"}, *hosts[HOSTS];
 
     for (size_t i = 0; i < HOSTS; i++)
         hosts[i] = &host;
-    root_add(root, hosts, NULL, HOSTS, 0);
-    return root;
+    tree_head_add(tree, hosts, NULL, HOSTS, 0);
+    return tree;
 }
 
 static msec_t never_confirmed(void *ctx, msec_t least)
 {
-    return 0;
+    return MSEC_NEVER;
 }
 
 static void ignore_lease(void *ctx, msec_t until)
 {
 }
 
-static struct branch *start_relay(struct end *end)
+static struct tree_node *start_relay(struct end *end)
 {
-    static const struct branch_ops ops = {TREE_OPS,    ignore_dial,     ignore_knock, never_on_hold,
-                                          ignore_text, never_confirmed, ignore_lease};
+    static const struct tree_node_ops ops = {TREE_OPS,    ignore_dial,     ignore_probe, never_on_hold,
+                                             ignore_text, never_confirmed, ignore_lease};
     PoolSpec pool = {WIRE(pool_spec), .host_timeout_ms = TIMEOUT};
     Boot boot = {WIRE(boot), .attempt = 1, .head_host = "head", .pool = &pool};
 
-    return branch_new(&boot, end->dropped, &ops, end, 0);
+    return tree_node_new(&boot, end->dropped, &ops, end, 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct end head = {.door = {WIRE(door)}}, relay = head;
-    struct root *root = start_root(&head);
-    struct branch *branch = start_relay(&relay);
+    struct end head = {.listener = {WIRE(listener)}}, relay = head;
+    struct tree_head *tree = start_root(&head);
+    struct tree_node *tree_node = start_relay(&relay);
     msec_t now = 0;
 
     for (size_t at = 0; at < size;) {
@@ -137,13 +138,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             break;
         at += length;
         if (!head.dropped[link])
-            root_receive(root, &head.dropped[link], &frame, now);
+            tree_head_receive(tree, &head.dropped[link], &frame, now);
         if (!relay.dropped[link])
-            branch_receive(branch, &relay.dropped[link], &frame, now);
-        root_tick(root, now);
-        branch_tick(branch, now);
+            tree_node_receive(tree_node, &relay.dropped[link], &frame, now);
+        tree_head_tick(tree, now);
+        tree_node_tick(tree_node, now);
     }
-    branch_free(branch);
-    root_free(root);
+    tree_node_free(tree_node);
+    tree_head_free(tree);
     return 0;
 }

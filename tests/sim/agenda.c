@@ -69,7 +69,7 @@ static struct event pop(struct agenda *agenda)
 
 struct actor actor_new(struct agenda *agenda, const char *name)
 {
-    return (struct actor){.agenda = agenda, .name = name, .alarm = MSEC_NEVER};
+    return (struct actor){.agenda = agenda, .name = name, .timer = MSEC_NEVER};
 }
 
 void after(struct actor *actor, msec_t delay, event_fn *run, void *arg)
@@ -86,8 +86,8 @@ void actor_rearm(struct actor *actor)
            deadline = actor->deadline && !actor->dead ? actor->deadline(actor) : MSEC_NEVER;
 
     deadline = deadline < now ? now : deadline;
-    if (deadline < actor->alarm) {
-        actor->alarm = deadline;
+    if (deadline < actor->timer) {
+        actor->timer = deadline;
         after(actor, deadline - now, NULL, NULL);
     }
 }
@@ -108,8 +108,8 @@ static void happen(const struct event *event)
 
     if (event->run) {
         event->run(event->arg);
-    } else if (event->due == actor->alarm) {
-        actor->alarm = MSEC_NEVER;
+    } else if (event->due == actor->timer) {
+        actor->timer = MSEC_NEVER;
         actor->tick(actor);
     }
     actor_rearm(actor);

@@ -25,7 +25,7 @@ struct actor {
     /* Its state machines' timer, which is read after each of its events. Both may be NULL. */
     msec_t (*deadline)(void *self);
     event_fn *tick;
-    msec_t alarm;
+    msec_t timer;
     uint64_t *cpu_ns; /* where its real processor time is added up, or NULL */
 };
 

@@ -48,7 +48,7 @@ static void log_in(void *arg)
 
     if (is_cancelled(agent) || agent->host->ssh == SSH_HANGS || must_wait(agent, log_in))
         return;
-    if (agent->host->ssh == SSH_REFUSES || (sim->no_onward_ssh && agent->starter->door.node != NODE_HEAD))
+    if (agent->host->ssh == SSH_REFUSES || (sim->no_onward_ssh && agent->starter->listener.node != NODE_HEAD))
         agent_end(agent, false, "Permission denied");
     else
         daemon_start(agent);
@@ -64,7 +64,7 @@ void agent_start(void *station, const Boot *boot)
 
     full.head_host = "head";
     full.pool = &timings;
-    full.dials = sim->starts == ROOT_STARTS_ALL && !boot->here;
+    full.dials = sim->starts == TREE_HEAD_STARTS_ALL && !boot->here;
     *agent =
         (struct agent){.starter = starter, .host = sim->hosts.items[boot->node], .boot = wire_copy(&full)};
     map_put(&starter->agents, boot->node, agent);

@@ -23,7 +23,7 @@ void daemon_send(void *ctx, const ProtobufCMessage *body)
 
     struct blob *message = msg_pack(body);
     ledger_sent(msg_is_bulk(body) ? &daemon->bulk : &daemon->up, message);
-    branch_send(daemon->branch, message, msg_is_bulk(body));
+    tree_node_send(daemon->tree, message, msg_is_bulk(body));
     blob_unref(message);
     if (msg.body_case == MSG__BODY_EXIT)
         pmi_server_rank_ended(daemon->pmi, msg.exit->world, msg.exit->rank);
@@ -69,7 +69,7 @@ static void serve(void *ctx, const Msg *msg)
         pmi_server_receive(daemon->pmi, msg);
         ompi_receive(daemon, msg);
     }
-    node_receive(daemon->node, msg, daemon_now(daemon));
+    local_job_receive(daemon->node, msg, daemon_now(daemon));
 }
 
 static void on_message(void *ctx, uint32_t from, const uint8_t *data, size_t size)
@@ -82,7 +82,7 @@ static void on_message(void *ctx, uint32_t from, const uint8_t *data, size_t siz
     Msg *msg = ledger_arrived(&daemon->host->down, actor, data, size);
     keep_books(daemon, msg);
     if (pause_needs_lease(msg))
-        branch_want_lease(daemon->branch);
+        tree_node_want_lease(daemon->tree);
     pause_receive(&daemon->pause, msg, daemon_now(daemon));
     wire_free(msg);
 }
@@ -107,7 +107,7 @@ static void close_branch(void *arg)
 {
     struct daemon *daemon = arg;
 
-    branch_close(daemon->branch, daemon_now(daemon));
+    tree_node_close(daemon->tree, daemon_now(daemon));
 }
 
 static void on_ended(void *ctx, const char *why)
@@ -149,11 +149,11 @@ static void on_lease(void *ctx, msec_t until)
     after(&daemon->station.actor, 0, take_lease, daemon);
 }
 
-static const struct branch_ops branch_ops = {
-    .tree = {link_send, link_drop, station_door, agent_start, agent_booted, agent_cancel, on_message,
+static const struct tree_node_ops tree_node_ops = {
+    .tree = {link_send, link_drop, station_listener, agent_start, agent_booted, agent_cancel, on_message,
              on_closed},
-    .dial = dial_doors,
-    .knock = dial_knock,
+    .dial = dial_listeners,
+    .probe = dial_probe,
     .on_hold = dial_is_on_hold,
     .ended = on_ended,
     .hold_confirmed = dial_hold_confirmed,
@@ -162,7 +162,7 @@ static const struct branch_ops branch_ops = {
 
 static void on_frame(void *self, void *link, const struct frame *frame)
 {
-    branch_receive(((struct daemon *)self)->branch, link, frame, daemon_now(self));
+    tree_node_receive(((struct daemon *)self)->tree, link, frame, daemon_now(self));
 }
 
 static void on_link_end(void *self, void *link)
@@ -170,12 +170,12 @@ static void on_link_end(void *self, void *link)
     struct daemon *daemon = self;
 
     daemon->has_lost_link = true;
-    branch_link_ended(daemon->branch, link, "reset", daemon_now(daemon));
+    tree_node_link_ended(daemon->tree, link, "reset", daemon_now(daemon));
 }
 
 static void on_agent_end(void *self, const struct agent_end *end)
 {
-    branch_agent_ended(((struct daemon *)self)->branch, end, daemon_now(self));
+    tree_node_agent_ended(((struct daemon *)self)->tree, end, daemon_now(self));
 }
 
 static const struct station_ops station_ops = {on_frame, on_link_end, on_agent_end};
@@ -183,9 +183,9 @@ static const struct station_ops station_ops = {on_frame, on_link_end, on_agent_e
 static msec_t deadline(void *self)
 {
     const struct daemon *daemon = self;
-    msec_t for_ranks = msec_min(node_deadline(daemon->node), pause_deadline(&daemon->pause));
+    msec_t for_ranks = msec_min(local_job_deadline(daemon->node), pause_deadline(&daemon->pause));
 
-    return msec_min(branch_deadline(daemon->branch), daemon->serving ? for_ranks : MSEC_NEVER);
+    return msec_min(tree_node_deadline(daemon->tree), daemon->serving ? for_ranks : MSEC_NEVER);
 }
 
 static void tick(void *self)
@@ -194,19 +194,19 @@ static void tick(void *self)
 
     if (daemon->serving)
         pause_tick(&daemon->pause, daemon_now(daemon));
-    if (branch_deadline(daemon->branch) <= daemon_now(daemon))
-        branch_tick(daemon->branch, daemon_now(daemon));
+    if (tree_node_deadline(daemon->tree) <= daemon_now(daemon))
+        tree_node_tick(daemon->tree, daemon_now(daemon));
     if (daemon->serving)
-        node_tick(daemon->node, daemon_now(daemon));
+        local_job_tick(daemon->node, daemon_now(daemon));
 }
 
 static void daemon_free(void *arg)
 {
     struct daemon *daemon = arg;
 
-    branch_free(daemon->branch);
+    tree_node_free(daemon->tree);
     pause_clear(&daemon->pause);
-    node_free(daemon->node);
+    local_job_free(daemon->node);
     pmi_server_free(daemon->pmi);
     station_clear(&daemon->station);
     ledger_clear(&daemon->up);
@@ -242,12 +242,12 @@ void daemon_start(struct agent *agent)
                     .ops = &station_ops},
         .host = host,
         .agent = agent,
-        .node = node_new(boot->node, false, &process_node_ops, daemon),
+        .node = local_job_new(boot->node, false, &process_node_ops, daemon),
         .pmi = pmi_server_new(boot->node, &process_pmi_ops, daemon),
         .serving = true,
         .has_lost_link = boot->dials,
     };
-    daemon->pause = (struct pause){.node = daemon->node, .deliver = serve, .ctx = daemon};
+    daemon->pause = (struct pause){.local = daemon->node, .deliver = serve, .ctx = daemon};
     daemon->station.actor.deadline = deadline;
     daemon->station.actor.tick = tick;
     station_join(&daemon->station, boot->node);
@@ -258,8 +258,8 @@ void daemon_start(struct agent *agent)
         agent->link = link_new(agent->starter, &daemon->station);
         agent->link->agent = agent;
     }
-    daemon->branch =
-        branch_new(boot, agent->link ? agent->link->peer : NULL, &branch_ops, daemon, sim->agenda.now);
+    daemon->tree =
+        tree_node_new(boot, agent->link ? agent->link->peer : NULL, &tree_node_ops, daemon, sim->agenda.now);
     say_hello(daemon);
     actor_rearm(&daemon->station.actor);
     cues_notice(sim, STAGE_BOOT, host);
@@ -275,7 +275,7 @@ void daemon_audit(const struct daemon *daemon)
                ledger_is_settled(&daemon->host->down),
            "a message never arrived");
     EXPECT(actor, daemon->pause.waiting.count == 0, "a Start still waits for a lease");
-    EXPECT(actor, branch_backlog(daemon->branch) == 0, "it keeps old messages for replay");
+    EXPECT(actor, tree_node_backlog(daemon->tree) == 0, "it keeps old messages for replay");
     EXPECT(actor, daemon->requests.count == 0, "a Request was never answered");
     EXPECT(actor, daemon->arrivals == 0, "an Arrive was never answered");
     EXPECT(actor, idset_is_empty(&daemon->worlds), "it was never told to forget world %u",

@@ -11,8 +11,8 @@ struct daemon {
     struct station station;
     struct host *host;
     struct agent *agent;
-    struct branch *branch;
-    struct node *node;
+    struct tree_node *tree;
+    struct local_job *node;
     struct pause pause;
     msec_t lease; /* the branch's last word on it */
     struct pmi_server *pmi;

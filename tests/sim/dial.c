@@ -29,9 +29,9 @@ static void give_up(struct dial *dial)
     /* A broken link before any connection has got through looks like a firewall, and ends the subtree. */
     daemon->station.sim->anyone_may_be_lost |= daemon->has_lost_link && !daemon->can_dial;
     daemon->dial = NULL;
-    branch_dial_failed(daemon->branch, dial->refused, "no door opens", daemon_now(daemon));
+    tree_node_dial_failed(daemon->tree, dial->refused, "no door opens", daemon_now(daemon));
 
-    struct link *doubted = branch_doubted_link(daemon->branch);
+    struct link *doubted = tree_node_doubted_link(daemon->tree);
     if (doubted && network_outage(&daemon->station, doubted->peer->station->machine)) {
         link_reset(doubted);
         link_drop(daemon, doubted);
@@ -65,10 +65,10 @@ static void call(void *arg)
     trace(&self->actor, "has dialled %s", other->actor.name);
     daemon->dial = NULL;
     daemon->can_dial = true;
-    branch_dialed(daemon->branch, link_new(self, other), daemon_now(daemon));
+    tree_node_dialed(daemon->tree, link_new(self, other), daemon_now(daemon));
 }
 
-void dial_doors(void *ctx, Door *const *doors, size_t count, bool urgent)
+void dial_listeners(void *ctx, Listener *const *listeners, size_t count, bool urgent)
 {
     struct daemon *daemon = ctx;
     struct actor *actor = &daemon->station.actor;
@@ -83,25 +83,25 @@ void dial_doors(void *ctx, Door *const *doors, size_t count, bool urgent)
     *dial =
         (struct dial){.daemon = daemon, .stagger = urgent ? URGENT_STAGGER : PATIENT_STAGGER, .count = count};
     for (size_t i = 0; i < count; i++)
-        dial->ports[i] = doors[i]->port;
+        dial->ports[i] = listeners[i]->port;
     daemon->dial = dial;
     after(actor, 3 * roughly(actor->agenda, 1, daemon->station.network->max_latency), call, dial);
 }
 
-static void hear_knock(void *arg)
+static void hear_probe(void *arg)
 {
     struct daemon *daemon = arg;
 
     daemon->can_dial = true;
-    branch_knock_heard(daemon->branch, daemon_now(daemon));
+    tree_node_probe_heard(daemon->tree, daemon_now(daemon));
 }
 
-void dial_knock(void *ctx, Door *door)
+void dial_probe(void *ctx, Listener *listener)
 {
-    struct station *self = ctx, *other = self->network->stations.items[door->port];
+    struct station *self = ctx, *other = self->network->stations.items[listener->port];
 
     if (can_reach(self, other) && !other->actor.dead)
-        after(&self->actor, 2 * network_latency(self, other->machine), hear_knock, self);
+        after(&self->actor, 2 * network_latency(self, other->machine), hear_probe, self);
 }
 
 bool dial_is_on_hold(void *ctx)

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 
 /* As branch_ops.dial. */
-void dial_doors(void *ctx, Door *const *doors, size_t count, bool urgent);
-void dial_knock(void *ctx, Door *door);
+void dial_listeners(void *ctx, Listener *const *listeners, size_t count, bool urgent);
+void dial_probe(void *ctx, Listener *listener);
 bool dial_is_on_hold(void *ctx);
 msec_t dial_hold_confirmed(void *ctx, msec_t least);

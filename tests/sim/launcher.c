@@ -17,7 +17,7 @@ struct call {
     uint64_t client;
     Msg *msg;
     uint32_t node;
-    enum host_news news;
+    enum host_event host_event;
     char *detail;
 };
 
@@ -89,7 +89,7 @@ static void close_tree(void *arg)
 
     trace(&launcher->station.actor, "closes the tree");
     launcher->closing = true;
-    root_close(launcher->root, now_at(launcher));
+    tree_head_close(launcher->tree, now_at(launcher));
     cues_notice(launcher->station.sim, STAGE_CLOSE, NULL);
 }
 
@@ -103,7 +103,7 @@ static void audit(const struct launcher *launcher)
 
         if (host->given_up || !host->greeted)
             continue;
-        EXPECT(&launcher->station.actor, root_backlog(launcher->root, node) == 0,
+        EXPECT(&launcher->station.actor, tree_head_backlog(launcher->tree, node) == 0,
                "it keeps old messages for replay to %s", host->spec->name);
         daemon_audit(host->daemon);
     }
@@ -157,7 +157,7 @@ static void to_nodes(void *ctx, const struct idset *nodes, const ProtobufCMessag
     IDSET_EACH (node, nodes)
         ledger_sent(&sim->hosts.items[node]->down, message);
     launcher->messages++;
-    root_send(launcher->root, nodes, message);
+    tree_head_send(launcher->tree, nodes, message);
     blob_unref(message);
     cues_notice(sim, msg.body_case, sim->hosts.items[idset_next(nodes, 0)]);
 }
@@ -181,7 +181,7 @@ static void add_hosts(void *ctx, HostSpec *const *hosts, size_t count)
 
     for (size_t i = 0; i < count; i++)
         here[i] = scenario_add_host(sim, hosts[i])->machine == &sim->launch_machine;
-    root_add(launcher->root, hosts, here, count, now_at(launcher));
+    tree_head_add(launcher->tree, hosts, here, count, now_at(launcher));
     free(here);
 }
 
@@ -191,7 +191,7 @@ static void dismiss(void *ctx, uint32_t node)
 
     trace(&launcher->station.actor, "dismisses n%u", node);
     launcher->station.sim->hosts.items[node]->given_up = true;
-    root_dismiss(launcher->root, node, now_at(launcher));
+    tree_head_dismiss(launcher->tree, node, now_at(launcher));
 }
 
 static void record(void *ctx, const JobStatus *status)
@@ -239,30 +239,33 @@ static void on_message(void *ctx, uint32_t node, const uint8_t *data, size_t siz
     wire_free(msg);
 }
 
-static void pass_news(void *arg)
+static void pass_host_event(void *arg)
 {
     const struct call *call = arg;
     struct launcher *launcher = call->launcher;
 
     if (!launcher->closing)
-        head_host_news(launcher->head, call->node, call->news, call->detail, "", now_at(launcher));
+        head_host_event(launcher->head, call->node, call->host_event, call->detail, "", now_at(launcher));
 }
 
-static void on_news(void *ctx, uint32_t node, enum host_news news, const char *detail, const char *hint)
+static void on_host_event(void *ctx, uint32_t node, enum host_event host_event, const char *detail,
+                          const char *hint)
 {
     struct launcher *launcher = ctx;
 
     trace(&launcher->station.actor, "news of n%u: %s", node,
-          news == HOST_BACK     ? "it is back"
-          : news == HOST_FENCED ? "it is fenced"
-                                : detail);
-    if (news == HOST_FAILED || news == HOST_LOST)
+          host_event == HOST_BACK     ? "it is back"
+          : host_event == HOST_FENCED ? "it is fenced"
+                                      : detail);
+    if (host_event == HOST_FAILED || host_event == HOST_LOST)
         oracle_host_lost(launcher->station.sim, launcher->station.sim->hosts.items[node], detail);
-    call_later((struct call){.launcher = launcher, .node = node, .news = news, .detail = xstrdup(detail)}, 0,
-               pass_news);
+    call_later(
+        (struct call){
+            .launcher = launcher, .node = node, .host_event = host_event, .detail = xstrdup(detail)},
+        0, pass_host_event);
 }
 
-static void on_story(void *launcher, const char *line)
+static void on_debug_log(void *launcher, const char *line)
 {
     trace(launcher, "%s", line);
 }
@@ -278,30 +281,30 @@ static void on_closed(void *launcher)
     after(launcher, 0, leave, launcher);
 }
 
-static const struct root_ops root_ops = {
-    .tree = {link_send, link_drop, station_door, agent_start, agent_booted, agent_cancel, on_message,
+static const struct tree_head_ops tree_head_ops = {
+    .tree = {link_send, link_drop, station_listener, agent_start, agent_booted, agent_cancel, on_message,
              on_closed},
-    .news = on_news,
-    .story = on_story,
+    .host_event = on_host_event,
+    .debug_log = on_debug_log,
 };
 
 static void on_frame(void *self, void *link, const struct frame *frame)
 {
     struct launcher *launcher = self;
 
-    if (frame->flags & FRAME_PROVEN)
-        launcher->station.sim->hosts.items[frame->node]->proven = true;
-    root_receive(launcher->root, link, frame, now_at(launcher));
+    if (frame->flags & FRAME_TCP_OK)
+        launcher->station.sim->hosts.items[frame->node]->tcp_ok = true;
+    tree_head_receive(launcher->tree, link, frame, now_at(launcher));
 }
 
 static void on_link_end(void *self, void *link)
 {
-    root_link_ended(((struct launcher *)self)->root, link, "reset", now_at(self));
+    tree_head_link_ended(((struct launcher *)self)->tree, link, "reset", now_at(self));
 }
 
 static void on_agent_end(void *self, const struct agent_end *end)
 {
-    root_agent_ended(((struct launcher *)self)->root, end, now_at(self));
+    tree_head_agent_ended(((struct launcher *)self)->tree, end, now_at(self));
 }
 
 static const struct station_ops station_ops = {on_frame, on_link_end, on_agent_end};
@@ -315,15 +318,15 @@ static msec_t deadline(void *self)
 {
     const struct launcher *launcher = self;
 
-    return msec_min(root_deadline(launcher->root), deadline_of_head(launcher));
+    return msec_min(tree_head_deadline(launcher->tree), deadline_of_head(launcher));
 }
 
 static void tick(void *self)
 {
     struct launcher *launcher = self;
 
-    if (root_deadline(launcher->root) <= now_at(launcher))
-        root_tick(launcher->root, now_at(launcher));
+    if (tree_head_deadline(launcher->tree) <= now_at(launcher))
+        tree_head_tick(launcher->tree, now_at(launcher));
     if (deadline_of_head(launcher) <= now_at(launcher))
         head_tick(launcher->head, now_at(launcher));
 }
@@ -333,7 +336,7 @@ static void launcher_free(void *arg)
     struct launcher *launcher = arg;
 
     head_free(launcher->head);
-    root_free(launcher->root);
+    tree_head_free(launcher->tree);
     station_clear(&launcher->station);
     idset_clear(&launcher->asking);
     free(launcher);
@@ -343,8 +346,8 @@ void launcher_start(struct sim *sim)
 {
     struct launcher *launcher = sim->launcher =
         agenda_keep(&sim->agenda, xmalloc(sizeof *launcher), launcher_free);
-    struct root_config tree = {sim->starts, sim->pool->fanout, (msec_t)sim->pool->start_timeout_ms,
-                               (msec_t)sim->pool->host_timeout_ms};
+    struct tree_head_config tree = {sim->starts, sim->pool->fanout, (msec_t)sim->pool->start_timeout_ms,
+                                    (msec_t)sim->pool->host_timeout_ms};
     struct head_config head = {
         .pool = sim->pool, .id = "51", .secret = "secret", .host = "head", .shared = sim->shared};
 
@@ -359,7 +362,7 @@ void launcher_start(struct sim *sim)
     launcher->station.actor.deadline = deadline;
     launcher->station.actor.tick = tick;
     station_join(&launcher->station, NODE_HEAD);
-    launcher->root = root_new(&tree, &root_ops, launcher, sim->agenda.now);
+    launcher->tree = tree_head_new(&tree, &tree_head_ops, launcher, sim->agenda.now);
     launcher->head = head_new(&head, &head_ops, launcher, sim->agenda.now);
     actor_rearm(&launcher->station.actor);
 }

@@ -7,7 +7,7 @@
 struct launcher {
     struct station station;
     struct head *head;
-    struct root *root;
+    struct tree_head *tree;
     bool closing;
     uint64_t messages; /* that the head has sent to nodes and received from them; a multicast is one */
     uint64_t cpu_ns;

@@ -66,7 +66,7 @@ static unsigned tree_depth(const struct sim *sim)
     VEC_EACH (host, &sim->hosts) {
         unsigned depth = 1;
 
-        for (const struct agent *agent = (*host)->daemon->agent; agent->starter->door.node != NODE_HEAD;
+        for (const struct agent *agent = (*host)->daemon->agent; agent->starter->listener.node != NODE_HEAD;
              depth++)
             agent = ((const struct daemon *)agent->starter)->agent;
         deepest = depth > deepest ? depth : deepest;

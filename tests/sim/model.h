@@ -21,7 +21,7 @@ struct sim {
 
     PoolSpec *pool;
     bool shared, has_local_node, no_onward_ssh, audits;
-    enum root_starts starts;
+    enum tree_head_starts starts;
     enum weather weather;
     uint32_t max_window; /* cuts Start.output_window down, so that little output fills it */
     msec_t min_ssh_time, max_ssh_time;
@@ -56,7 +56,7 @@ struct host {
     } ssh;
     bool harmed;           /* enough to be lost */
     bool greeted;          /* the head has had its Hello */
-    bool proven;           /* the head has heard that it can dial */
+    bool tcp_ok;           /* the head has heard that it can dial */
     bool given_up;         /* lost, failed or dismissed */
     bool failed;           /* lost or failed */
     struct daemon *daemon; /* of the latest attempt */

@@ -51,9 +51,10 @@ void mpich_check_value(const struct rank *rank)
 {
     const struct rank *peer = program_peer(rank);
     const char *value = strstr(rank->answer.data, "value=");
-    bool excused = rank->world->job->spec->recoverable && (peer->life == RANK_DEAD || peer->host->given_up);
+    bool suspended = rank->world->job->spec->recoverable && (peer->life == RANK_DEAD || peer->host->given_up);
 
-    EXPECT(process_actor(rank), value ? strtoul(value + strlen("value="), NULL, 10) == peer->number : excused,
+    EXPECT(process_actor(rank),
+           value ? strtoul(value + strlen("value="), NULL, 10) == peer->number : suspended,
            "rank %u of world %u has passed a barrier without the value of rank %u", rank->number,
            rank->world->id, peer->number);
 }

@@ -45,7 +45,7 @@ msec_t network_latency(const struct station *from, const struct machine *to)
 
 void station_join(struct station *station, uint32_t node)
 {
-    station->door = (Door){WIRE(door), .node = node, .port = station->network->stations.count};
+    station->listener = (Listener){WIRE(listener), .node = node, .port = station->network->stations.count};
     VEC_PUSH(&station->network->stations, station);
 }
 
@@ -55,9 +55,9 @@ void station_clear(struct station *station)
     map_clear(&station->agents, NULL);
 }
 
-Door *station_door(void *station)
+Listener *station_listener(void *station)
 {
-    return &((struct station *)station)->door;
+    return &((struct station *)station)->listener;
 }
 
 void station_exit(struct station *station)

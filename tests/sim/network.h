@@ -31,7 +31,7 @@ struct station {
     struct network *network;
     struct machine *machine;
     const struct station_ops *ops;
-    Door door; /* its port is the index in `stations` */
+    Listener listener; /* its port is the index in `stations` */
     VEC(struct link *) links;
     struct map agents;      /* by node */
     uint64_t frames, bytes; /* sent and received */
@@ -63,7 +63,7 @@ struct link *link_new(struct station *from, struct station *to);
 /* These three are tree_ops. */
 void link_send(void *station, void *end, const struct frame *frame);
 void link_drop(void *station, void *end);
-Door *station_door(void *station);
+Listener *station_listener(void *station);
 /* Ends it after what was sent, and tells both ends. */
 void link_hang_up(struct link *link);
 /* Loses what is on its way. Each end finds out in its own time. */

@@ -162,11 +162,11 @@ void oracle_world_drained(struct world *world)
 /* Until it has shown that it can dial, a host depends on the agents and hosts that it was started through. */
 static bool has_lost_its_way(const struct host *host)
 {
-    const struct agent *agent = host->daemon && !host->proven ? host->daemon->agent : NULL;
+    const struct agent *agent = host->daemon && !host->tcp_ok ? host->daemon->agent : NULL;
 
     if (!agent || !agent->link)
         return false;
-    if (agent->link->broken || agent->starter->door.node == NODE_HEAD)
+    if (agent->link->broken || agent->starter->listener.node == NODE_HEAD)
         return agent->link->broken;
 
     const struct host *starter = ((const struct daemon *)agent->starter)->host;
@@ -175,11 +175,11 @@ static bool has_lost_its_way(const struct host *host)
 
 void oracle_host_lost(struct sim *sim, struct host *host, const char *detail)
 {
-    bool excused = sim->anyone_may_be_lost || has_lost_its_way(host);
+    bool suspended = sim->anyone_may_be_lost || has_lost_its_way(host);
 
     EXPECT(&sim->fate, !host->failed, "%s is lost twice", host->spec->name);
-    EXPECT(&sim->fate, host->harmed || host->given_up || excused, "%s is lost, though it came to no harm: %s",
-           host->spec->name, detail);
+    EXPECT(&sim->fate, host->harmed || host->given_up || suspended,
+           "%s is lost, though it came to no harm: %s", host->spec->name, detail);
     host->failed = host->given_up = true;
 }
 

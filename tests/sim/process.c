@@ -63,7 +63,7 @@ static void read_pipe(void *arg)
     struct pipe *pipe = arg;
     struct rank *rank = pipe->rank;
     struct daemon *daemon = rank->daemon;
-    size_t room = node_output_room(daemon->node, rank->world->id, rank->number, pipe->number);
+    size_t room = local_job_output_room(daemon->node, rank->world->id, rank->number, pipe->number);
     size_t size = pipe->written - pipe->read < room ? pipe->written - pipe->read : room;
 
     pipe->pumping = false;
@@ -72,8 +72,8 @@ static void read_pipe(void *arg)
 
     const char *data = text_at(pipe->read, &size);
     pipe->read += size;
-    node_output(daemon->node, rank->world->id, rank->number, pipe->number, data, size,
-                pipe->read == pipe->written, daemon_now(daemon));
+    local_job_output(daemon->node, rank->world->id, rank->number, pipe->number, data, size,
+                     pipe->read == pipe->written, daemon_now(daemon));
     fill(pipe);
     poll_pipe(pipe);
 }
@@ -108,7 +108,7 @@ static void read_input(void *arg)
         return;
     rank->input_read = rank->input_fed;
     if (!rank->input_closed) {
-        node_input_ready(rank->daemon->node, rank->world->id);
+        local_job_input_ready(rank->daemon->node, rank->world->id);
         return;
     }
     EXPECT(process_actor(rank), rank->input_read == rank->world->job->input_size, "the input ends early");
@@ -154,7 +154,7 @@ static void report_end(void *arg)
     if (!daemon->serving)
         return;
     ompi_rank_ended(rank);
-    node_rank_ended(daemon->node, &exit, daemon_now(daemon));
+    local_job_rank_ended(daemon->node, &exit, daemon_now(daemon));
 }
 
 void process_vanish(struct rank *rank)
@@ -170,7 +170,7 @@ void process_end(struct rank *rank, uint32_t code, uint32_t signal)
     trace(process_actor(rank), "rank %u of world %u ends at step %zu with code %u, signal %u", rank->number,
           rank->world->id, rank->step, code, signal);
     /* A signal to end it may have been waiting for the lease. */
-    rank->stopped |= rank->paused && node_stop_signal(rank->daemon->node, rank->world->id, rank->number);
+    rank->stopped |= rank->paused && local_job_stop_signal(rank->daemon->node, rank->world->id, rank->number);
     process_vanish(rank);
     rank->code = code;
     rank->signal = signal;
@@ -198,13 +198,13 @@ static void exec(void *arg)
     rank->host->running++;
     rank->pipes[0].held_open = sim->weather != WEATHER_CALM && percent(&sim->agenda, 1); /* by a child */
     oracle_rank_started(rank);
-    node_rank_started(daemon->node, rank->world->id, rank->number,
-                      &(struct node_process){.pid = ++sim->last_pid}, daemon_now(daemon));
+    local_job_rank_started(daemon->node, rank->world->id, rank->number,
+                           &(struct local_process){.pid = ++sim->last_pid}, daemon_now(daemon));
     oracle_rank_may_run(rank);
     program_wake(rank);
 }
 
-static void launch(void *ctx, const struct node_launch *launch)
+static void launch(void *ctx, const struct local_launch *launch)
 {
     struct daemon *daemon = ctx;
     struct world *world = map_get(&daemon->station.sim->worlds, launch->start->world->id);
@@ -269,7 +269,7 @@ static void quit(void *daemon, int signo)
     violated(daemon, "it quits, though nobody has signalled it");
 }
 
-const struct node_ops process_node_ops = {
+const struct local_job_ops process_node_ops = {
     .send = daemon_send,
     .launch = launch,
     .cancel = cancel,

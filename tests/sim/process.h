@@ -3,7 +3,7 @@
 
 #include "daemon.h"
 
-extern const struct node_ops process_node_ops;
+extern const struct local_job_ops process_node_ops;
 extern const struct pmi_ops process_pmi_ops;
 
 struct actor *process_actor(const struct rank *rank);

@@ -238,10 +238,10 @@ static void choose_pool(struct sim *sim)
     sim->pool->start_timeout_ms = 60000;
     sim->shared = percent(agenda, 30);
     sim->has_local_node = percent(agenda, 30);
-    sim->starts = ONE_OF(agenda, ROOT_STARTS_TREE, ROOT_STARTS_TREE, ROOT_STARTS_TREE, ROOT_STARTS_WINDOW,
-                         ROOT_STARTS_ALL);
+    sim->starts = ONE_OF(agenda, TREE_HEAD_STARTS_TREE, TREE_HEAD_STARTS_TREE, TREE_HEAD_STARTS_TREE,
+                         TREE_HEAD_STARTS_WINDOW, TREE_HEAD_STARTS_ALL);
     sim->no_onward_ssh = percent(agenda, 10);
-    sim->network.firewall = sim->starts != ROOT_STARTS_ALL && percent(agenda, 10);
+    sim->network.firewall = sim->starts != TREE_HEAD_STARTS_ALL && percent(agenda, 10);
     sim->network.max_latency = ONE_OF(agenda, 1, 5, 50);
     sim->max_ssh_time = ONE_OF(agenda, 10, 300, 3000);
     sim->max_window = ONE_OF(agenda, 1024, 16384, INT32_MAX);

@@ -257,5 +257,5 @@ int main(void)
         cmocka_unit_test(more_threads_than_cpus_are_mentioned),
     };
 
-    return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);
+    return cmocka_run_group_tests(tests, enter_scratch_dir, leave_scratch_dir);
 }

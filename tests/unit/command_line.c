@@ -9,21 +9,21 @@
 #include "lib/placement/bind.h"
 #include "lib/placement/text.h"
 
-int enter_scratch_folder(void **state)
+int enter_scratch_dir(void **state)
 {
-    char *folder = xasprintf("%s/plan-test.XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
+    char *dir = xasprintf("%s/plan-test.XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
 
-    *state = folder;
-    return mkdtemp(folder) && chdir(folder) == 0 ? setenv("HWLOC_SYNTHETIC", TEST_TOPOLOGY, 1) : -1;
+    *state = dir;
+    return mkdtemp(dir) && chdir(dir) == 0 ? setenv("HWLOC_SYNTHETIC", TEST_TOPOLOGY, 1) : -1;
 }
 
-int leave_scratch_folder(void **state)
+int leave_scratch_dir(void **state)
 {
-    DIR *folder = opendir(".");
+    DIR *dir = opendir(".");
 
-    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+    for (const struct dirent *entry; dir && (entry = readdir(dir));)
         unlink(entry->d_name);
-    int result = folder ? closedir(folder) | rmdir(*state) : -1;
+    int result = dir ? closedir(dir) | rmdir(*state) : -1;
 
     free(*state);
     return result;

@@ -15,8 +15,8 @@
 #define TEST_TOPOLOGY "package:2 numa:2 l3:1 l2:4 core:1 pu:2"
 
 /* Fixtures for a group: an empty working folder, and TEST_TOPOLOGY. */
-int enter_scratch_folder(void **state);
-int leave_scratch_folder(void **state);
+int enter_scratch_dir(void **state);
+int leave_scratch_dir(void **state);
 void write_text(const char *path, const char *text);
 
 /* `line` is "[NAME=VALUE]... COMMAND [ARGS]", with a shell's quotes. A warning is left in `err` on success.

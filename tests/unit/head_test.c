@@ -193,7 +193,7 @@ static void a_lost_host_outranks_the_abort_that_its_loss_brought_about(void **st
     stop_rank(&bench, 0);
     stop_rank(&bench, 1);
     pass_time(&bench, 20000);
-    head_host_news(bench.head, 2, HOST_LOST, "it is silent", "", bench.now);
+    head_host_event(bench.head, 2, HOST_LOST, "it is silent", "", bench.now);
     bench_close(&bench, 125, CAUSE__KIND__HOST_LOST, "n2", "first cause: lost n2: it is silent");
 }
 
@@ -205,7 +205,7 @@ static void so_does_a_silent_host_that_the_head_gives_up(void **state)
     abort_job(&bench, 0, 1);
     stop_rank(&bench, 0);
     stop_rank(&bench, 1);
-    head_host_news(bench.head, 2, HOST_SILENT, "it is silent", "", bench.now);
+    head_host_event(bench.head, 2, HOST_SILENT, "it is silent", "", bench.now);
     pass_time(&bench, 40000);
     bench_close(&bench, 125, CAUSE__KIND__HOST_LOST, "n2", "first cause: lost n2: it has fallen silent");
 }
@@ -293,7 +293,7 @@ static void a_restart_has_all_files_although_a_host_was_lost_while_they_came(voi
 
     bench_submit(&bench, (JobSpec){WIRE(job_spec), .preload_binary = true, .restarts = 1, .spares = 1});
     store_piece(&bench, "first");
-    head_host_news(bench.head, 1, HOST_LOST, "it crashed", "", bench.now);
+    head_host_event(bench.head, 1, HOST_LOST, "it crashed", "", bench.now);
     store_piece(&bench, "second");
     store_piece(&bench, "");
     assert_int_equal(bench.starts, 0);

@@ -255,5 +255,5 @@ int main(void)
         cmocka_unit_test(the_launcher_follows_the_allocation),
     };
 
-    return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);
+    return cmocka_run_group_tests(tests, enter_scratch_dir, leave_scratch_dir);
 }

@@ -20,22 +20,22 @@ enum {
 #define PAUSED OUTPUT__ENDING__PAUSED
 #define OVERLONG OUTPUT__ENDING__OVERLONG
 
-static void add(struct floor *floor, msec_t now, uint64_t speaker, Output__Ending ending, const char *text)
+static void add(struct line_mux *mux, msec_t now, uint64_t source, Output__Ending ending, const char *text)
 {
-    struct piece piece = {.speaker = speaker,
-                          .stream = 1,
-                          .ending = ending,
-                          .data = blob_of(text, strlen(text)),
-                          .host_timeout = 30000};
+    struct output_piece piece = {.source = source,
+                                 .stream = 1,
+                                 .ending = ending,
+                                 .data = blob_of(text, strlen(text)),
+                                 .host_timeout = 30000};
 
-    floor_add(floor, xmemdup(&piece, sizeof piece), now);
+    line_mux_add(mux, xmemdup(&piece, sizeof piece), now);
 }
 
-static void expect_written(struct floor *floor, msec_t now, const char *expected)
+static void expect_written(struct line_mux *mux, msec_t now, const char *expected)
 {
     struct buf text = {0};
 
-    for (struct piece *piece; (piece = floor_next(floor, now)); free(piece)) {
+    for (struct output_piece *piece; (piece = line_mux_next(mux, now)); free(piece)) {
         buf_add(&text, piece->data->data, piece->data->size);
         blob_unref(piece->data);
     }
@@ -45,92 +45,92 @@ static void expect_written(struct floor *floor, msec_t now, const char *expected
 
 static void a_line_is_finished_before_others_speak(void **state)
 {
-    struct floor floor;
+    struct line_mux mux;
 
-    floor_init(&floor);
-    add(&floor, 0, A, PAUSED, "a");
-    add(&floor, 0, B, PAUSED, "b");
-    add(&floor, 0, C, WHOLE, "c\n");
-    expect_written(&floor, 0, "a");
-    add(&floor, 1000, B, WHOLE, "B\n");
-    expect_written(&floor, 1000, "");
-    add(&floor, 1000, A, WHOLE, "A\n");
-    expect_written(&floor, 1000, "A\nbB\nc\n");
+    line_mux_init(&mux);
+    add(&mux, 0, A, PAUSED, "a");
+    add(&mux, 0, B, PAUSED, "b");
+    add(&mux, 0, C, WHOLE, "c\n");
+    expect_written(&mux, 0, "a");
+    add(&mux, 1000, B, WHOLE, "B\n");
+    expect_written(&mux, 1000, "");
+    add(&mux, 1000, A, WHOLE, "A\n");
+    expect_written(&mux, 1000, "A\nbB\nc\n");
 }
 
 static void waits_for_many_prompts_do_not_add_up(void **state)
 {
-    struct floor floor;
+    struct line_mux mux;
 
-    floor_init(&floor);
-    for (uint64_t speaker = A; speaker <= C; speaker++)
-        add(&floor, 0, speaker, PAUSED, "?");
-    expect_written(&floor, 0, "?");
-    expect_written(&floor, floor_deadline(&floor), "??");
+    line_mux_init(&mux);
+    for (uint64_t source = A; source <= C; source++)
+        add(&mux, 0, source, PAUSED, "?");
+    expect_written(&mux, 0, "?");
+    expect_written(&mux, line_mux_deadline(&mux), "??");
 }
 
 static void a_line_that_keeps_growing_does_not_silence_the_others(void **state)
 {
-    struct floor floor;
+    struct line_mux mux;
 
-    floor_init(&floor);
-    add(&floor, 0, A, PAUSED, ".");
-    add(&floor, 0, B, WHOLE, "b\n");
-    expect_written(&floor, 0, ".");
-    msec_t deadline = floor_deadline(&floor);
-    add(&floor, deadline - 1, A, PAUSED, ".");
-    expect_written(&floor, deadline - 1, ".");
-    expect_written(&floor, deadline, "b\n");
+    line_mux_init(&mux);
+    add(&mux, 0, A, PAUSED, ".");
+    add(&mux, 0, B, WHOLE, "b\n");
+    expect_written(&mux, 0, ".");
+    msec_t deadline = line_mux_deadline(&mux);
+    add(&mux, deadline - 1, A, PAUSED, ".");
+    expect_written(&mux, deadline - 1, ".");
+    expect_written(&mux, deadline, "b\n");
 }
 
 static void a_long_line_keeps_the_floor_while_it_flows_or_the_reader_is_slow(void **state)
 {
-    struct floor floor;
+    struct line_mux mux;
 
-    floor_init(&floor);
-    add(&floor, 0, A, OVERLONG, "a");
-    add(&floor, 0, B, WHOLE, "b\n");
-    add(&floor, 0, TUTTI, WHOLE, "news\n");
-    expect_written(&floor, 0, "a");
-    add(&floor, 4000, A, PAUSED, "a");
-    expect_written(&floor, 4000, "a");
-    expect_written(&floor, 8000, "");
-    floor_excuse(&floor, 60000);
-    expect_written(&floor, 60000, "");
-    add(&floor, 60001, A, WHOLE, "\n");
-    expect_written(&floor, 60001, "\nb\nnews\n");
+    line_mux_init(&mux);
+    add(&mux, 0, A, OVERLONG, "a");
+    add(&mux, 0, B, WHOLE, "b\n");
+    add(&mux, 0, TUTTI, WHOLE, "news\n");
+    expect_written(&mux, 0, "a");
+    add(&mux, 4000, A, PAUSED, "a");
+    expect_written(&mux, 4000, "a");
+    expect_written(&mux, 8000, "");
+    line_mux_extend(&mux, 60000);
+    expect_written(&mux, 60000, "");
+    add(&mux, 60001, A, WHOLE, "\n");
+    expect_written(&mux, 60001, "\nb\nnews\n");
 }
 
 static void a_long_line_keeps_the_floor_through_an_outage_but_not_through_a_pause(void **state)
 {
-    struct floor floor;
+    struct line_mux mux;
 
-    floor_init(&floor);
-    add(&floor, 0, A, OVERLONG, "a");
-    add(&floor, 0, B, WHOLE, "b\n");
-    expect_written(&floor, 0, "a");
-    expect_written(&floor, 30000, "");
-    assert_in_range(floor_deadline(&floor), 30001, 40000);
-    add(&floor, 30000, A, OVERLONG, "a");
-    add(&floor, 30000, A, PAUSED, "");
-    expect_written(&floor, 30000, "a");
-    expect_written(&floor, 35000, "b\n");
+    line_mux_init(&mux);
+    add(&mux, 0, A, OVERLONG, "a");
+    add(&mux, 0, B, WHOLE, "b\n");
+    expect_written(&mux, 0, "a");
+    expect_written(&mux, 30000, "");
+    assert_in_range(line_mux_deadline(&mux), 30001, 40000);
+    add(&mux, 30000, A, OVERLONG, "a");
+    add(&mux, 30000, A, PAUSED, "");
+    expect_written(&mux, 30000, "a");
+    expect_written(&mux, 35000, "b\n");
 }
 
 static void neither_a_message_nor_the_end_waits_for_a_prompt(void **state)
 {
-    struct floor floor;
+    struct line_mux mux;
 
-    floor_init(&floor);
-    add(&floor, 0, A, PAUSED, "a?");
-    add(&floor, 0, TUTTI, WHOLE, "news\n");
-    expect_written(&floor, 0, "a?news\n");
-    add(&floor, 0, A, OVERLONG, "a");
-    add(&floor, 0, B, OVERLONG, "b");
-    add(&floor, 0, C, WHOLE, "c\n");
-    expect_written(&floor, 0, "a");
-    floor_hush(&floor, A, B);
-    expect_written(&floor, 0, "bc\n");
+    line_mux_init(&mux);
+    add(&mux, 0, A, PAUSED, "a?");
+    add(&mux, 0, TUTTI, WHOLE, "news\n");
+    expect_written(&mux, 0, "a?news\n");
+    add(&mux, 0, A, OVERLONG, "a");
+    add(&mux, 0, B, OVERLONG, "b");
+    add(&mux, 0, C, WHOLE, "c\n");
+    expect_written(&mux, 0, "a");
+    line_mux_source_closed(&mux, A, B);
+    expect_written(&mux, 0, "bc\n");
 }
 
 int main(void)

@@ -17,7 +17,7 @@ enum {
 
 /* Writes down what the node does, in words. */
 struct bench {
-    struct node *node;
+    struct local_job *node;
     msec_t now;
     struct buf log, last_errors;
     uint32_t ending_rank;
@@ -44,7 +44,7 @@ static void on_send(void *ctx, const ProtobufCMessage *body)
     buf_puts(&bench->log, " ");
 }
 
-static void on_launch(void *ctx, const struct node_launch *launch)
+static void on_launch(void *ctx, const struct local_launch *launch)
 {
     for (size_t i = 0; i < launch->count; i++)
         buf_printf(&((struct bench *)ctx)->log, "slot(%u) ", launch->ranks[i]);
@@ -102,11 +102,12 @@ static void on_quit(void *ctx, int signo)
 
 static struct bench *bench_new(bool in_allocation)
 {
-    static const struct node_ops ops = {on_send,    on_launch, on_cancel, on_signal,  is_ending, on_watch,
-                                        has_output, on_feed,   unread,    on_release, on_quit};
+    static const struct local_job_ops ops = {on_send,   on_launch,  on_cancel,  on_signal,
+                                             is_ending, on_watch,   has_output, on_feed,
+                                             unread,    on_release, on_quit};
     struct bench *bench = xcalloc(1, sizeof *bench);
 
-    bench->node = node_new(0, in_allocation, &ops, bench);
+    bench->node = local_job_new(0, in_allocation, &ops, bench);
     bench->now = 10000;
     bench->ending_rank = ID_NONE;
     return bench;
@@ -128,7 +129,7 @@ static int teardown(void **state)
 {
     struct bench *bench = *state;
 
-    node_free(bench->node);
+    local_job_free(bench->node);
     buf_clear(&bench->log);
     buf_clear(&bench->last_errors);
     free(bench);
@@ -145,17 +146,17 @@ static void tell(struct bench *bench, const ProtobufCMessage *body)
 {
     Msg msg = msg_wrap(body);
 
-    node_receive(bench->node, &msg, bench->now);
+    local_job_receive(bench->node, &msg, bench->now);
 }
 
 static void pass(struct bench *bench, msec_t time)
 {
     msec_t end = bench->now + time;
 
-    while (node_deadline(bench->node) <= end) {
-        if (node_deadline(bench->node) > bench->now)
-            bench->now = node_deadline(bench->node);
-        node_tick(bench->node, bench->now);
+    while (local_job_deadline(bench->node) <= end) {
+        if (local_job_deadline(bench->node) > bench->now)
+            bench->now = local_job_deadline(bench->node);
+        local_job_tick(bench->node, bench->now);
     }
     bench->now = end;
 }
@@ -172,7 +173,7 @@ static void launch(struct bench *bench, uint32_t id, uint32_t size, int32_t inpu
 
 static void start(struct bench *bench, uint32_t rank)
 {
-    node_rank_started(bench->node, 1, rank, &(struct node_process){.pid = 100 + rank}, bench->now);
+    local_job_rank_started(bench->node, 1, rank, &(struct local_process){.pid = 100 + rank}, bench->now);
 }
 
 static void run(struct bench *bench, uint32_t size)
@@ -185,12 +186,13 @@ static void run(struct bench *bench, uint32_t size)
 
 static void end(struct bench *bench, uint32_t rank, int signo)
 {
-    node_rank_ended(bench->node, &(Exit){WIRE(exit), .world = 1, .rank = rank, .signal = signo}, bench->now);
+    local_job_rank_ended(bench->node, &(Exit){WIRE(exit), .world = 1, .rank = rank, .signal = signo},
+                         bench->now);
 }
 
 static void output(struct bench *bench, int stream, const char *text)
 {
-    node_output(bench->node, 1, 0, stream, text, strlen(text), true, bench->now);
+    local_job_output(bench->node, 1, 0, stream, text, strlen(text), true, bench->now);
 }
 
 static void fill_window(struct bench *bench)
@@ -218,9 +220,9 @@ static void started_comes_before_any_exit_or_output(void **state)
 
     launch(bench, 1, 2, -1);
     start(bench, 0);
-    node_log(bench->node, 1, 0, 1, "early", bench->now);
+    local_job_log(bench->node, 1, 0, 1, "early", bench->now);
     end(bench, 0, 0);
-    assert_int_equal(node_output_room(bench->node, 1, 0, 1), 0);
+    assert_int_equal(local_job_output_room(bench->node, 1, 0, 1), 0);
     EXPECT(bench, "slot(0) slot(1) ");
     start(bench, 1);
     EXPECT(bench, "Started Output(6) Exit(0,0) ");
@@ -267,10 +269,10 @@ static void a_stream_without_credit_is_not_read_and_tears_nothing(void **state)
 
     run(bench, 1);
     output(bench, 1, text);
-    assert_int_equal(node_output_room(bench->node, 1, 0, 1), 0);
+    assert_int_equal(local_job_output_room(bench->node, 1, 0, 1), 0);
     pass(bench, 60000);
     give_credit(bench);
-    assert_int_equal(node_output_room(bench->node, 1, 0, 1), WINDOW);
+    assert_int_equal(local_job_output_room(bench->node, 1, 0, 1), WINDOW);
     pass(bench, 10);
     output(bench, 1, "def\n");
     EXPECT(bench, "Output(251) Output(7) ");
@@ -292,7 +294,7 @@ static void time_without_credit_does_not_count_after_the_last_exit(void **state)
     EXPECT(bench, "Output(5) ");
     pass(bench, 600);
     EXPECT(bench, "Drained ");
-    assert_true(node_deadline(bench->node) == MSEC_NEVER);
+    assert_true(local_job_deadline(bench->node) == MSEC_NEVER);
 }
 
 static void output_that_waits_in_the_pipe_outlasts_the_deadline(void **state)
@@ -318,7 +320,7 @@ static void an_endless_child_is_cut_off_behind_a_slow_reader(void **state)
     output(bench, 2, "");
     bench->has_output = true;
     char *line = xasprintf("%0*d\n", WINDOW - 1, 0);
-    for (int turn = 0; turn < 100000 && node_output_room(bench->node, 1, 0, 1); turn++) {
+    for (int turn = 0; turn < 100000 && local_job_output_room(bench->node, 1, 0, 1); turn++) {
         buf_clear(&bench->log);
         output(bench, 1, line);
         pass(bench, 50);
@@ -335,7 +337,7 @@ static void last_errors_join_what_was_read_and_what_was_not(void **state)
 
     run(bench, 1);
     output(bench, 2, "1\n2\n3\n4\n5\n6\n7\n8\n9\n10\n1");
-    node_rank_ended(bench->node, &exit, bench->now);
+    local_job_rank_ended(bench->node, &exit, bench->now);
     assert_string_equal(bench->last_errors.data, "4\n5\n6\n7\n8\n9\n10\n11\n12\n!");
 }
 
@@ -351,7 +353,7 @@ static void input_is_credited_as_it_is_written_and_then_closed(void **state)
     tell(bench, &(Input){WIRE(input), .job = 1, .world = 1}.base);
     EXPECT(bench, "feed(he) InputCredit(2,0) ");
     bench->input_room = 100;
-    node_input_ready(bench->node, 1);
+    local_job_input_ready(bench->node, 1);
     EXPECT(bench, "feed(llo) feed() ");
 }
 
@@ -364,10 +366,10 @@ static void what_is_read_of_the_input_is_reported_until_the_world_is_drained(voi
     bench->input_room = 100;
     tell(bench, &(Input){WIRE(input), .job = 1, .world = 1, .data = {5, (uint8_t *)"hello"}}.base);
     tell(bench, &(Input){WIRE(input), .job = 1, .world = 1}.base);
-    node_input_ready(bench->node, 1);
+    local_job_input_ready(bench->node, 1);
     EXPECT(bench, "slot(0) Started InputCredit feed(hello) InputCredit(5,0) feed() ");
     bench->unread = 3;
-    node_input_ready(bench->node, 1);
+    local_job_input_ready(bench->node, 1);
     EXPECT(bench, "InputCredit(0,2) ");
     end(bench, 0, 0);
     bench->unread = 1;
@@ -381,11 +383,11 @@ static void a_node_ends_on_sigterm_unless_the_launcher_got_it_too(void **state)
     struct bench *bench = *state;
 
     run(bench, 1);
-    node_signalled(bench->node, SIGTERM, false, bench->now);
+    local_job_signalled(bench->node, SIGTERM, false, bench->now);
     send_signal(bench, SIGTERM, true, true);
     pass(bench, 5000);
     EXPECT(bench, "kill(0,15) ");
-    node_signalled(bench->node, SIGTERM, true, bench->now);
+    local_job_signalled(bench->node, SIGTERM, true, bench->now);
     pass(bench, 5000);
     EXPECT(bench, "quit ");
 }
@@ -425,7 +427,7 @@ static void a_batch_signal_reaches_ranks_once(void **state)
             else if (*copy == 'L')
                 send_signal(bench, SIGUSR1, false, true);
             else
-                node_signalled(bench->node, SIGUSR1, *copy == 'K', bench->now);
+                local_job_signalled(bench->node, SIGUSR1, *copy == 'K', bench->now);
         }
         pass(bench, 10000);
         if (occurrences(buf_text(&bench->log), "kill") != cases[i].passed_on ||
@@ -440,9 +442,9 @@ static void a_time_limits_two_sigterms_are_one(void **state)
     struct bench *bench = *state;
 
     run(bench, 1);
-    node_signalled(bench->node, SIGTERM, true, bench->now);
+    local_job_signalled(bench->node, SIGTERM, true, bench->now);
     pass(bench, 80);
-    node_signalled(bench->node, SIGTERM, true, bench->now);
+    local_job_signalled(bench->node, SIGTERM, true, bench->now);
     pass(bench, 10000);
     assert_int_equal(occurrences(buf_text(&bench->log), "kill"), 1);
     buf_clear(&bench->log);
@@ -455,7 +457,7 @@ static void the_news_of_a_batch_signal_overtakes_the_exit_that_it_caused(void **
     run(bench, 1);
     end(bench, 0, SIGTERM);
     pass(bench, 20);
-    node_signalled(bench->node, SIGTERM, false, bench->now);
+    local_job_signalled(bench->node, SIGTERM, false, bench->now);
     pass(bench, 500);
     EXPECT(bench, "Interrupted Exit(0,15) ");
 }

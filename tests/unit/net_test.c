@@ -16,12 +16,12 @@
 
 struct bench {
     struct event_base *loop;
-    struct tls_context *door_key, *dialer_key;
-    struct door *door;
+    struct tls_context *listener_key, *dialer_key;
+    struct listener *listener;
     struct dialer *dialer;
     struct link *inner, *outer;
     uint64_t frames;
-    bool failed, refused, knock_heard;
+    bool failed, refused, probe_heard;
     char *end;
 };
 
@@ -71,9 +71,9 @@ static void on_failed(void *ctx, bool head_refused, const char *why)
     bench->refused = head_refused;
 }
 
-static void on_knock_heard(void *ctx)
+static void on_probe_heard(void *ctx)
 {
-    ((struct bench *)ctx)->knock_heard = true;
+    ((struct bench *)ctx)->probe_heard = true;
 }
 
 static int set_up(void **state)
@@ -83,8 +83,9 @@ static int set_up(void **state)
     struct error err;
 
     bench->loop = loop_new();
-    bench->door_key = tls_context_new((const uint8_t[TLS_KEY_SIZE]){1});
-    bench->door = door_new(bench->loop, bench->door_key, NODE_HEAD, &pool, on_entered, bench, &err);
+    bench->listener_key = tls_context_new((const uint8_t[TLS_KEY_SIZE]){1});
+    bench->listener =
+        listener_new(bench->loop, bench->listener_key, NODE_HEAD, &pool, on_entered, bench, &err);
     return 0;
 }
 
@@ -95,8 +96,8 @@ static int tear_down(void **state)
     link_free(bench->inner);
     link_free(bench->outer);
     dialer_free(bench->dialer);
-    door_free(bench->door);
-    tls_context_free(bench->door_key);
+    listener_free(bench->listener);
+    tls_context_free(bench->listener_key);
     tls_context_free(bench->dialer_key);
     event_base_free(bench->loop);
     free(bench->end);
@@ -104,22 +105,22 @@ static int tear_down(void **state)
     return 0;
 }
 
-static Door make_dialer(struct bench *bench, uint8_t key, uint32_t node)
+static Listener make_dialer(struct bench *bench, uint8_t key, uint32_t node)
 {
-    static const struct dialer_ops ops = {on_connected, on_failed, on_knock_heard};
+    static const struct dialer_ops ops = {on_connected, on_failed, on_probe_heard};
     static char *addresses[] = {"127.0.0.1"};
 
     bench->dialer_key = tls_context_new((const uint8_t[TLS_KEY_SIZE]){key});
     bench->dialer = dialer_new(bench->loop, bench->dialer_key, &ops, bench);
-    return (Door){WIRE(door), .node = node, .port = door_description(bench->door)->port, .n_addresses = 1,
-                  .addresses = addresses};
+    return (Listener){WIRE(listener), .node = node, .port = listener_description(bench->listener)->port,
+                      .n_addresses = 1, .addresses = addresses};
 }
 
 static void dial(struct bench *bench, uint8_t key, uint32_t node)
 {
-    Door door = make_dialer(bench, key, node);
+    Listener listener = make_dialer(bench, key, node);
 
-    dialer_start(bench->dialer, (Door *[]){&door}, 1, false);
+    dialer_start(bench->dialer, (Listener *[]){&listener}, 1, false);
     while (!bench->failed && !(bench->inner && bench->outer))
         event_base_loop(bench->loop, EVLOOP_ONCE);
 }
@@ -193,13 +194,13 @@ static void a_call_for_another_node_is_turned_away(void **state)
     assert_turned_away(*state);
 }
 
-static void a_knock_is_heard_and_makes_no_link(void **state)
+static void a_probe_is_heard_and_makes_no_link(void **state)
 {
     struct bench *bench = *state;
-    Door door = make_dialer(bench, 1, NODE_HEAD);
+    Listener listener = make_dialer(bench, 1, NODE_HEAD);
 
-    dialer_knock(bench->dialer, &door);
-    while (!bench->knock_heard)
+    dialer_probe(bench->dialer, &listener);
+    while (!bench->probe_heard)
         event_base_loop(bench->loop, EVLOOP_ONCE);
     assert_false(bench->failed || bench->inner || bench->outer || dialer_is_on_hold(bench->dialer));
 }
@@ -229,7 +230,7 @@ int main(void)
         TEST(frames_cross_a_socket_pair_until_one_is_malformed),
         TEST(another_key_is_turned_away),
         TEST(a_call_for_another_node_is_turned_away),
-        TEST(a_knock_is_heard_and_makes_no_link),
+        TEST(a_probe_is_heard_and_makes_no_link),
         cmocka_unit_test(interfaces_are_chosen_by_name_or_subnet),
     };
 

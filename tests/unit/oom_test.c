@@ -46,7 +46,7 @@ static int setup(void **state)
 
 static int teardown(void **state)
 {
-    folder_remove(*state);
+    private_dir_remove(*state);
     free(*state);
     return chdir("/");
 }

@@ -274,5 +274,5 @@ int main(void)
         cmocka_unit_test(batch_lines_are_split_but_not_expanded),
     };
 
-    return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);
+    return cmocka_run_group_tests(tests, enter_scratch_dir, leave_scratch_dir);
 }

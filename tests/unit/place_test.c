@@ -221,5 +221,5 @@ int main(void)
         cmocka_unit_test(spawned_ranks_inherit_from_their_parent),
     };
 
-    return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);
+    return cmocka_run_group_tests(tests, enter_scratch_dir, leave_scratch_dir);
 }

@@ -34,7 +34,7 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
     libpmix.server_finalize();
-    folder_remove(dir);
+    private_dir_remove(dir);
     return 0;
 }
 

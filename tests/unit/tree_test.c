@@ -27,15 +27,15 @@ struct end {
 struct host {
     struct world *world;
     uint32_t node, starter;
-    Door door;
-    struct branch *branch;
-    struct end *uplink;
+    Listener listener;
+    struct tree_node *tree;
+    struct end *tree_io;
     Boot *boot; /* until it is started */
     struct host *dialled;
     bool stuck, frozen, ended;
     struct buf got;
     msec_t lease;
-    unsigned news; /* a bit for each kind */
+    unsigned host_event; /* a bit for each kind */
 };
 
 struct packet {
@@ -45,7 +45,7 @@ struct packet {
 
 struct world {
     struct host hosts[HOSTS + 1];
-    struct root *root;
+    struct tree_head *tree;
     VEC(struct packet) packets;
     VEC(struct end *) links;
     size_t pieces_down;
@@ -70,9 +70,9 @@ static void on_drop(void *ctx, void *link)
     VEC_PUSH(&end->host->world->packets, (struct packet){end->peer, NULL});
 }
 
-static Door *on_door(void *ctx)
+static Listener *on_listener(void *ctx)
 {
-    return &((struct host *)ctx)->door;
+    return &((struct host *)ctx)->listener;
 }
 
 static void on_start(void *ctx, const Boot *boot)
@@ -86,7 +86,7 @@ static void on_start(void *ctx, const Boot *boot)
 
 static bool on_booted(void *ctx, uint32_t node)
 {
-    return ((struct host *)ctx)->world->hosts[node].branch != NULL;
+    return ((struct host *)ctx)->world->hosts[node].tree != NULL;
 }
 
 static void on_cancel(void *ctx, uint32_t node)
@@ -102,26 +102,27 @@ static void on_closed(void *ctx)
 {
 }
 
-static void on_news(void *ctx, uint32_t node, enum host_news news, const char *detail, const char *hint)
+static void on_host_event(void *ctx, uint32_t node, enum host_event host_event, const char *detail,
+                          const char *hint)
 {
-    ((struct host *)ctx)->world->hosts[node].news |= 1U << news;
+    ((struct host *)ctx)->world->hosts[node].host_event |= 1U << host_event;
 }
 
-static void on_story(void *ctx, const char *line)
+static void on_debug_log(void *ctx, const char *line)
 {
 }
 
-static void on_dial(void *ctx, Door *const *doors, size_t count, bool urgent)
+static void on_dial(void *ctx, Listener *const *listeners, size_t count, bool urgent)
 {
     struct host *host = ctx;
 
     host->dialled = NULL;
     for (size_t i = 0; i < count && !host->dialled; i++)
-        if (!host->world->hosts[doors[i]->node].frozen)
-            host->dialled = &host->world->hosts[doors[i]->node];
+        if (!host->world->hosts[listeners[i]->node].frozen)
+            host->dialled = &host->world->hosts[listeners[i]->node];
 }
 
-static void on_knock(void *ctx, Door *door)
+static void on_probe(void *ctx, Listener *listener)
 {
 }
 
@@ -145,13 +146,13 @@ static void on_lease(void *ctx, msec_t until)
     ((struct host *)ctx)->lease = until;
 }
 
-#define TREE_OPS                                                                         \
-    {                                                                                    \
-        on_send, on_drop, on_door, on_start, on_booted, on_cancel, on_message, on_closed \
+#define TREE_OPS                                                                             \
+    {                                                                                        \
+        on_send, on_drop, on_listener, on_start, on_booted, on_cancel, on_message, on_closed \
     }
-static const struct root_ops root_ops = {TREE_OPS, on_news, on_story};
-static const struct branch_ops branch_ops = {TREE_OPS, on_dial,        on_knock, on_hold,
-                                             on_ended, hold_confirmed, on_lease};
+static const struct tree_head_ops tree_head_ops = {TREE_OPS, on_host_event, on_debug_log};
+static const struct tree_node_ops tree_node_ops = {TREE_OPS, on_dial,        on_probe, on_hold,
+                                                   on_ended, hold_confirmed, on_lease};
 
 static struct end *connect_up(struct host *child, struct host *parent)
 {
@@ -160,7 +161,7 @@ static struct end *connect_up(struct host *child, struct host *parent)
     ends[0] = (struct end){.host = child, .peer = &ends[1]};
     ends[1] = (struct end){.host = parent, .peer = &ends[0]};
     VEC_PUSH(&child->world->links, ends);
-    return child->uplink = ends;
+    return child->tree_io = ends;
 }
 
 static void deliver(struct world *world, struct packet packet)
@@ -173,30 +174,30 @@ static void deliver(struct world *world, struct packet packet)
     packet.to->closed = !packet.bytes;
     if (packet.bytes)
         assert_int_equal(frame_parse(packet.bytes->data, packet.bytes->size, &frame), packet.bytes->size);
-    if (packet.bytes && host->branch)
-        branch_receive(host->branch, packet.to, &frame, world->now);
+    if (packet.bytes && host->tree)
+        tree_node_receive(host->tree, packet.to, &frame, world->now);
     else if (packet.bytes)
-        root_receive(world->root, packet.to, &frame, world->now);
-    else if (host->branch)
-        branch_link_ended(host->branch, packet.to, "reset", world->now);
+        tree_head_receive(world->tree, packet.to, &frame, world->now);
+    else if (host->tree)
+        tree_node_link_ended(host->tree, packet.to, "reset", world->now);
     else
-        root_link_ended(world->root, packet.to, "reset", world->now);
+        tree_head_link_ended(world->tree, packet.to, "reset", world->now);
 }
 
 static void step_host(struct world *world, struct host *host)
 {
     if (host->boot) {
         host->boot->pool = wire_copy(&(PoolSpec){WIRE(pool_spec), .host_timeout_ms = TIMEOUT});
-        host->branch = branch_new(host->boot, connect_up(host, &world->hosts[host->starter]), &branch_ops,
-                                  host, world->now);
+        host->tree = tree_node_new(host->boot, connect_up(host, &world->hosts[host->starter]), &tree_node_ops,
+                                   host, world->now);
         wire_free(host->boot);
         host->boot = NULL;
     }
     if (host->dialled)
-        branch_dialed(host->branch, connect_up(host, host->dialled), world->now);
+        tree_node_dialed(host->tree, connect_up(host, host->dialled), world->now);
     host->dialled = NULL;
-    if (host->branch && branch_deadline(host->branch) <= world->now)
-        branch_tick(host->branch, world->now);
+    if (host->tree && tree_node_deadline(host->tree) <= world->now)
+        tree_node_tick(host->tree, world->now);
 }
 
 static void run(struct world *world, msec_t time)
@@ -210,8 +211,8 @@ static void run(struct world *world, msec_t time)
         for (size_t i = 0; i < HOSTS; i++)
             if (!world->hosts[i].frozen)
                 step_host(world, &world->hosts[i]);
-        if (!world->hosts[HEAD].frozen && root_deadline(world->root) <= world->now)
-            root_tick(world->root, world->now);
+        if (!world->hosts[HEAD].frozen && tree_head_deadline(world->tree) <= world->now)
+            tree_head_tick(world->tree, world->now);
     }
 }
 
@@ -219,7 +220,7 @@ static void say_up(struct world *world, uint32_t node, const char *text)
 {
     struct blob *message = blob_of(text, strlen(text));
 
-    branch_send(world->hosts[node].branch, message, false);
+    tree_node_send(world->hosts[node].tree, message, false);
     blob_unref(message);
 }
 
@@ -229,7 +230,7 @@ static void say_down(struct world *world, uint32_t first, uint32_t last, const c
     struct idset nodes = {0};
 
     idset_add_range(&nodes, first, last);
-    root_send(world->root, &nodes, message);
+    tree_head_send(world->tree, &nodes, message);
     idset_clear(&nodes);
     blob_unref(message);
 }
@@ -241,10 +242,10 @@ static void launch(struct world *world)
 
     for (size_t i = 0; i < HOSTS; i++)
         specs[i] = &spec;
-    root_add(world->root, specs, NULL, HOSTS, world->now);
+    tree_head_add(world->tree, specs, NULL, HOSTS, world->now);
     run(world, 2000);
     for (uint32_t i = 0; i < HOSTS; i++)
-        if (world->hosts[i].branch)
+        if (world->hosts[i].tree)
             say_up(world, i, "");
     run(world, 500);
 }
@@ -254,9 +255,9 @@ static int set_up(void **state)
     struct world *world = *state = xcalloc(1, sizeof *world);
 
     for (uint32_t i = 0; i <= HOSTS; i++)
-        world->hosts[i] = (struct host){.world = world, .node = i, .door = {WIRE(door), .node = i}};
-    world->root = root_new(&(struct root_config){ROOT_STARTS_TREE, 2, TIMEOUT, TIMEOUT}, &root_ops,
-                           &world->hosts[HEAD], 0);
+        world->hosts[i] = (struct host){.world = world, .node = i, .listener = {WIRE(listener), .node = i}};
+    world->tree = tree_head_new(&(struct tree_head_config){TREE_HEAD_STARTS_TREE, 2, TIMEOUT, TIMEOUT},
+                                &tree_head_ops, &world->hosts[HEAD], 0);
     return 0;
 }
 
@@ -265,10 +266,10 @@ static int tear_down(void **state)
     struct world *world = *state;
 
     for (size_t i = 0; i <= HOSTS; i++) {
-        branch_free(world->hosts[i].branch);
+        tree_node_free(world->hosts[i].tree);
         buf_clear(&world->hosts[i].got);
     }
-    root_free(world->root);
+    tree_head_free(world->tree);
     VEC_EACH (packet, &world->packets)
         blob_unref(packet->bytes);
     VEC_EACH (link, &world->links)
@@ -279,10 +280,10 @@ static int tear_down(void **state)
     return 0;
 }
 
-static void assert_news_only_of(const struct world *world, uint32_t node, unsigned news)
+static void assert_host_event_only_of(const struct world *world, uint32_t node, unsigned host_event)
 {
     for (uint32_t i = 0; i < HOSTS; i++)
-        assert_int_equal(world->hosts[i].news, i == node ? news : 0);
+        assert_int_equal(world->hosts[i].host_event, i == node ? host_event : 0);
 }
 
 static void a_multicast_crosses_each_link_once_and_is_then_forgotten(void **state)
@@ -295,7 +296,7 @@ static void a_multicast_crosses_each_link_once_and_is_then_forgotten(void **stat
     assert_int_equal(world->pieces_down, HOSTS);
     for (uint32_t i = 0; i < HOSTS; i++) {
         assert_string_equal(buf_text(&world->hosts[i].got), "a");
-        assert_int_equal(root_backlog(world->root, i), 0);
+        assert_int_equal(tree_head_backlog(world->tree, i), 0);
     }
 }
 
@@ -304,7 +305,7 @@ static void what_a_broken_link_swallowed_is_sent_again_in_order(void **state)
     struct world *world = *state;
 
     launch(world);
-    struct end *link = world->hosts[0].uplink;
+    struct end *link = world->hosts[0].tree_io;
     say_down(world, 0, 3, "a");
     say_up(world, 2, "x");
     run(world, 20);
@@ -321,8 +322,8 @@ static void what_a_broken_link_swallowed_is_sent_again_in_order(void **state)
     assert_string_equal(buf_text(&world->hosts[2].got), "abcd");
     assert_string_equal(buf_text(&world->hosts[3].got), "ac");
     assert_string_equal(buf_text(&world->hosts[HEAD].got), "xyz");
-    assert_int_equal(branch_backlog(world->hosts[2].branch), 0);
-    assert_news_only_of(world, ID_NONE, 0);
+    assert_int_equal(tree_node_backlog(world->hosts[2].tree), 0);
+    assert_host_event_only_of(world, ID_NONE, 0);
 }
 
 static void output_that_cannot_flow_is_overtaken_and_not_lost(void **state)
@@ -334,7 +335,7 @@ static void output_that_cannot_flow_is_overtaken_and_not_lost(void **state)
     launch(world);
     memset(output->data, 'o', output->size);
     for (int i = 0; i < 100; i++)
-        branch_send(world->hosts[2].branch, output, true);
+        tree_node_send(world->hosts[2].tree, output, true);
     say_up(world, 2, "x");
     run(world, 100);
     assert_int_equal(strspn(buf_text(got), "o"), 2 * output->size);
@@ -349,13 +350,13 @@ static void a_stuck_host_holds_up_nobody_and_alone_is_blamed(void **state)
     world->hosts[1].stuck = true;
     launch(world);
     run(world, 5000);
-    assert_non_null(world->hosts[2].branch);
+    assert_non_null(world->hosts[2].tree);
     assert_int_equal(world->hosts[2].starter, 0);
     assert_int_equal(world->hosts[1].starter, HEAD);
     run(world, TIMEOUT - world->now - 100);
-    assert_news_only_of(world, ID_NONE, 0);
+    assert_host_event_only_of(world, ID_NONE, 0);
     run(world, 200);
-    assert_news_only_of(world, 1, 1U << HOST_FAILED);
+    assert_host_event_only_of(world, 1, 1U << HOST_FAILED);
 }
 
 static void a_frozen_relay_alone_is_lost(void **state)
@@ -366,11 +367,11 @@ static void a_frozen_relay_alone_is_lost(void **state)
     world->hosts[0].frozen = true;
     say_down(world, 0, 3, "a");
     run(world, 10100);
-    assert_news_only_of(world, 0, 1U << HOST_SILENT);
+    assert_host_event_only_of(world, 0, 1U << HOST_SILENT);
     assert_string_equal(buf_text(&world->hosts[2].got), "a");
     run(world, (msec_t)2 * TIMEOUT);
-    assert_news_only_of(world, 0, 1U << HOST_SILENT | 1U << HOST_FENCED | 1U << HOST_LOST);
-    assert_int_equal(root_backlog(world->root, 0), 0);
+    assert_host_event_only_of(world, 0, 1U << HOST_SILENT | 1U << HOST_FENCED | 1U << HOST_LOST);
+    assert_int_equal(tree_head_backlog(world->tree, 0), 0);
     world->hosts[0].frozen = false;
     run(world, 10000);
     assert_true(world->hosts[0].ended);
@@ -386,7 +387,7 @@ static void a_pause_of_the_head_ends_nothing(void **state)
     run(world, (msec_t)3 * TIMEOUT);
     world->hosts[HEAD].frozen = false;
     run(world, 20000);
-    assert_news_only_of(world, ID_NONE, 0);
+    assert_host_event_only_of(world, ID_NONE, 0);
     for (uint32_t i = 0; i < HOSTS; i++)
         assert_false(world->hosts[i].ended);
 }
@@ -396,23 +397,23 @@ static void a_dismissed_relay_stays_for_those_below(void **state)
     struct world *world = *state;
 
     launch(world);
-    root_dismiss(world->root, 1, world->now);
+    tree_head_dismiss(world->tree, 1, world->now);
     run(world, 500);
     assert_false(world->hosts[1].ended);
-    root_dismiss(world->root, 2, world->now);
+    tree_head_dismiss(world->tree, 2, world->now);
     run(world, 500);
     assert_true(world->hosts[2].ended);
-    branch_agent_ended(world->hosts[1].branch, &(struct agent_end){2, true, "ended", "", false}, world->now);
+    tree_node_agent_ended(world->hosts[1].tree, &(struct agent_end){2, true, "ended", "", false}, world->now);
     run(world, 500);
     assert_true(world->hosts[1].ended);
     for (uint32_t i = 0; i < HOSTS; i++)
-        assert_int_equal(world->hosts[i].news, i == 1 || i == 2 ? 1U << HOST_FENCED : 0);
+        assert_int_equal(world->hosts[i].host_event, i == 1 || i == 2 ? 1U << HOST_FENCED : 0);
 }
 
 static void launch_with_lease(struct world *world, uint32_t node)
 {
     launch(world);
-    branch_want_lease(world->hosts[node].branch);
+    tree_node_want_lease(world->hosts[node].tree);
     run(world, 2 * (msec_t)TIMEOUT);
     for (uint32_t i = 0; i < HOSTS; i++)
         assert_true(i == node ? world->hosts[i].lease > world->now : world->hosts[i].lease == 0);
@@ -424,11 +425,11 @@ static void a_host_that_is_only_presumed_dead_is_fenced_after_its_lease(void **s
 
     launch_with_lease(world, 2);
     world->hosts[2].frozen = true;
-    branch_agent_ended(world->hosts[1].branch, &(struct agent_end){2, true, "failed", "", true}, world->now);
+    tree_node_agent_ended(world->hosts[1].tree, &(struct agent_end){2, true, "failed", "", true}, world->now);
     run(world, world->hosts[2].lease - world->now);
-    assert_news_only_of(world, 2, 1U << HOST_LOST);
+    assert_host_event_only_of(world, 2, 1U << HOST_LOST);
     run(world, TIMEOUT / 10);
-    assert_news_only_of(world, 2, 1U << HOST_LOST | 1U << HOST_FENCED);
+    assert_host_event_only_of(world, 2, 1U << HOST_LOST | 1U << HOST_FENCED);
 }
 
 static void a_host_that_is_seen_to_die_is_fenced_at_once(void **state)
@@ -436,9 +437,10 @@ static void a_host_that_is_seen_to_die_is_fenced_at_once(void **state)
     struct world *world = *state;
 
     launch_with_lease(world, 2);
-    branch_agent_ended(world->hosts[1].branch, &(struct agent_end){2, true, "killed", "", false}, world->now);
+    tree_node_agent_ended(world->hosts[1].tree, &(struct agent_end){2, true, "killed", "", false},
+                          world->now);
     run(world, 100);
-    assert_news_only_of(world, 2, 1U << HOST_LOST | 1U << HOST_FENCED);
+    assert_host_event_only_of(world, 2, 1U << HOST_LOST | 1U << HOST_FENCED);
 }
 
 static void a_stopped_head_prolongs_a_lease_and_honours_it_when_it_wakes(void **state)
@@ -452,9 +454,9 @@ static void a_stopped_head_prolongs_a_lease_and_honours_it_when_it_wakes(void **
         assert_true(world->hosts[2].lease > world->now);
     }
     world->hosts[HEAD].frozen = false;
-    root_dismiss(world->root, 2, world->now);
+    tree_head_dismiss(world->tree, 2, world->now);
     run(world, world->hosts[2].lease - world->now);
-    assert_news_only_of(world, ID_NONE, 0);
+    assert_host_event_only_of(world, ID_NONE, 0);
 }
 
 static void a_stopped_head_brings_back_no_lease_that_has_run_out(void **state)
@@ -462,9 +464,9 @@ static void a_stopped_head_brings_back_no_lease_that_has_run_out(void **state)
     struct world *world = *state;
 
     launch_with_lease(world, 1);
-    root_dismiss(world->root, 1, world->now);
+    tree_head_dismiss(world->tree, 1, world->now);
     run(world, TIMEOUT);
-    assert_news_only_of(world, 1, 1U << HOST_FENCED);
+    assert_host_event_only_of(world, 1, 1U << HOST_FENCED);
     world->hosts[HEAD].frozen = true;
     run(world, TIMEOUT / 2);
     assert_true(world->hosts[1].lease < world->now - TIMEOUT / 2);

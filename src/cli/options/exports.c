@@ -149,7 +149,7 @@ bool keep_for_segment(struct request *request, const char *value, struct error *
     return true;
 }
 
-bool set_job_folder(struct request *request, const char *value, struct error *err)
+bool set_job_dir(struct request *request, const char *value, struct error *err)
 {
     JobSpec *job = request->command->job;
     char *path = *value == '/' ? xstrdup(value) : xasprintf("%s/%s", job->cwd, value);
@@ -210,11 +210,11 @@ static void apply_segment_list(const struct request *request, struct segment *se
     request_move(&env, &app->env, &app->n_env);
 }
 
-static void put_first(struct request *request, const char *name, const char *folder)
+static void put_first(struct request *request, const char *name, const char *dir)
 {
     const char *rest = request_rank_variable(request, name);
 
-    env_putf(&request->env_set, "%s=%s/%s%s%s", name, request->prefix, folder, rest ? ":" : "",
+    env_putf(&request->env_set, "%s=%s/%s%s%s", name, request->prefix, dir, rest ? ":" : "",
              rest ? rest : "");
 }
 

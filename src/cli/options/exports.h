@@ -4,7 +4,7 @@
 #include "cli/options/option.h"
 
 option_fn export_variable, export_variables, prepend_variable, append_variable, unset_variable, export_to_job,
-    export_to_segment, keep_for_job, keep_for_segment, set_job_folder;
+    export_to_segment, keep_for_job, keep_for_segment, set_job_dir;
 
 /* Notes the launcher's folder, umask and soft limits. */
 bool exports_capture(JobSpec *job, struct error *err);

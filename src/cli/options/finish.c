@@ -117,7 +117,7 @@ static bool collect_apps(struct request *request, struct error *err)
     const char *wdir = request_segment(request)->app->wdir;
 
     if (command->verb == VERB_BATCH)
-        return !*wdir || set_job_folder(request, wdir, err);
+        return !*wdir || set_job_dir(request, wdir, err);
     VEC_EACH (segment, &request->segments) {
         if (segment->app->n_argv == 0 && command->verb == VERB_DOCTOR)
             continue;

@@ -123,7 +123,7 @@ const struct option options[] = {
            "Give ranks a terminal as standard output, so that they write each line at once"),
     OPTION("merge-stderr-to-stdout", "", JOBS, FLAG(COMMAND, output.merge_errors),
            "Send the ranks' standard error to standard output"),
-    OPTION("output-filename|output-directory", "DIR", JOBS, CALL(set_output_folder),
+    OPTION("output-filename|output-directory", "DIR", JOBS, CALL(set_output_dir),
            "Also write DIR/1/rank.N/stdout and stderr; only those with DIR:nocopy"),
     OPTION("report", "FILE", ONE_JOB, TEXT(COMMAND, report), "Write how the job ended to FILE, as JSON"),
 
@@ -244,7 +244,7 @@ const struct option options[] = {
     OPTION("genvnone", "", JOBS, CALL(keep_for_job), "Pass on only the variables of a login"),
     OPTION("envlist", "NAMES", JOBS, CALL_EACH(keep_for_segment), "Same as --genvlist, for this program"),
     OPTION("envnone", "", JOBS, CALL(keep_for_segment), "Same as --genvnone, for this program"),
-    OPTION("gwdir", "DIR", JOBS, CALL(set_job_folder), "Start all programs in DIR"),
+    OPTION("gwdir", "DIR", JOBS, CALL(set_job_dir), "Start all programs in DIR"),
     OPTION("s", "RANK", ONE_JOB, MEANS_IN(DIALECT_HYDRA, "stdin", "%"), "Same as --stdin"),
     OPTION("rankmap", "MAP", PROGRAMS, TEXT(REQUEST, rankmap),
            "Give each rank's host by number, as in 0,1,1 or (vector,(0,2,4))"),

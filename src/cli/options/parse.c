@@ -138,13 +138,13 @@ static bool check_program(const char *word, struct error *err)
 
 static bool is_program(const struct request *request, const char *word)
 {
-    char *folders = program_folders("", request_variable(request, "PATH"));
+    char *dirs = program_dirs("", request_variable(request, "PATH"));
     struct failure ignored;
-    char *file = program_find(word, folders, request->command->job->cwd, &ignored);
+    char *file = program_find(word, dirs, request->command->job->cwd, &ignored);
     bool found = file != NULL;
 
     free(file);
-    free(folders);
+    free(dirs);
     return found;
 }
 

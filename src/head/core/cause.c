@@ -77,12 +77,12 @@ static void replace(struct cause *old, struct cause cause)
 bool cause_blame(struct job *job, struct cause cause)
 {
     job_touch(job);
-    if (job->now.cause.status != 0) {
+    if (job->attempt.cause.status != 0) {
         free(cause.detail);
         return false;
     }
-    replace(&job->now.cause, cause);
-    job->now.announced = false;
+    replace(&job->attempt.cause, cause);
+    job->attempt.announced = false;
     return true;
 }
 
@@ -95,7 +95,7 @@ void cause_fail(struct job *job, struct cause cause)
 
 void cause_outrank(struct job *job, struct cause cause)
 {
-    struct attempt *attempt = &job->now;
+    struct attempt *attempt = &job->attempt;
 
     free(attempt->consequence);
     attempt->consequence = attempt->announced ? NULL : xstrdup(attempt->cause.detail);
@@ -106,7 +106,7 @@ void cause_outrank(struct job *job, struct cause cause)
 
 bool cause_deserves_restart(const struct job *job)
 {
-    const struct cause *cause = &job->now.cause;
+    const struct cause *cause = &job->attempt.cause;
     bool cannot_run = cause->kind == CAUSE__KIND__EXIT &&
                       (cause->status == STATUS_NOT_FOUND || cause->status == STATUS_NOT_EXECUTABLE);
 
@@ -115,13 +115,13 @@ bool cause_deserves_restart(const struct job *job)
 
 bool cause_forgo_restart(struct job *job)
 {
-    struct attempt *attempt = &job->now;
+    struct attempt *attempt = &job->attempt;
     bool due = cause_deserves_restart(job);
 
     job->final = true;
     if (!due)
         return false;
-    announce_cause(job);
+    failure_messages_cause(job);
     replace(&attempt->cause, (struct cause){0});
     free(attempt->consequence);
     attempt->consequence = NULL;
@@ -131,9 +131,9 @@ bool cause_forgo_restart(struct job *job)
 
 void cause_count_loss(struct job *job, struct cause cause, size_t count)
 {
-    job->now.lost += count;
-    if (job->now.first_loss.status == 0)
-        job->now.first_loss = cause;
+    job->attempt.lost += count;
+    if (job->attempt.first_loss.status == 0)
+        job->attempt.first_loss = cause;
     else
         free(cause.detail);
 }
@@ -142,7 +142,7 @@ void cause_lose_rank(struct world *world, uint32_t rank, struct cause cause)
 {
     world->ranks[rank].lost = true;
     for (uint32_t slot = 0; slot < world->ranks[rank].slots; slot++)
-        queue_hold_slot(world->job, world->ranks[rank].node);
-    announce_loss(world, rank, &cause);
+        scheduler_hold_slot(world->job, world->ranks[rank].node);
+    failure_messages_loss(world, rank, &cause);
     cause_count_loss(world->job, cause, 1);
 }

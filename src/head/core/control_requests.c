@@ -9,9 +9,9 @@
 #include "head/core/timeline.h"
 
 enum {
-    SAMPLE_PATIENCE = 2000,
-    STACKS_PATIENCE = 15000,
-    EXAMINE_PATIENCE = 15000
+    SAMPLE_TIMEOUT_MS = 2000,
+    STACKS_TIMEOUT_MS = 15000,
+    EXAMINE_TIMEOUT_MS = 15000
 };
 
 static bool is_meant(const struct job *job, const char *name)
@@ -74,7 +74,7 @@ static void inspect(struct job *job, struct question *question)
 {
     struct idset nodes = {0};
 
-    VEC_EACH (world, &job->now.live) {
+    VEC_EACH (world, &job->attempt.live) {
         idset_add_all(&nodes, &(*world)->undrained);
         for (uint32_t rank = 0; question->ask->stacks && rank < (*world)->wire->size; rank++) {
             free((*world)->ranks[rank].stack);
@@ -95,13 +95,13 @@ static void ask_list(struct head *head, uint64_t client, const Ask *ask)
 {
     struct question *question = question_new(head, client, ask);
 
-    question->deadline = head->now + (ask->stacks ? STACKS_PATIENCE : SAMPLE_PATIENCE);
+    question->deadline = head->now + (ask->stacks ? STACKS_TIMEOUT_MS : SAMPLE_TIMEOUT_MS);
     MAP_EACH (entry, &head->jobs)
         if ((ask->samples || ask->stacks) && is_meant(entry->value, ask->job))
             inspect(entry->value, question);
 }
 
-void watch_take_last_stacks(struct job *job)
+void control_requests_take_last_stacks(struct job *job)
 {
     ask_list(job->head, 0, &(Ask){WIRE(ask), .job = job->label, .stacks = true});
 }
@@ -111,11 +111,11 @@ static void show_last_stacks(struct job *job)
     JobStatus *status = status_of_job(job, STATUS_STACKS);
     struct buf text = {0};
 
-    if (*status->waits_for && job->now.running)
+    if (*status->waits_for && job->attempt.running)
         buf_printf(&text, "it waits for %s", status->waits_for);
     for (size_t i = 0; i < status->n_stacks; i++)
         buf_printf(&text, "%s%s", text.size ? "\n" : "", status->stacks[i]->text);
-    announce_cause(job);
+    failure_messages_cause(job);
     if (text.size)
         timeline_say(job, "stacks", "%s", text.data);
     stop_now(job);
@@ -148,14 +148,14 @@ static void ask_job(struct head *head, uint64_t client, const Ask *ask)
 static void recall_slots(const struct head *head, HostSpec *host)
 {
     for (size_t node = head->members.count; !host->slots && node--;)
-        if (strcmp(roster_name(head, node), host->name) == 0)
+        if (strcmp(hosts_name(head, node), host->name) == 0)
             host->slots = head->members.items[node].spec->slots;
 }
 
 static void ask_add(struct head *head, uint64_t client, const Ask *ask)
 {
     for (size_t i = 0; i < ask->n_hosts; i++) {
-        if (roster_find(head, ask->hosts[i]->name) != ID_NONE) {
+        if (hosts_find(head, ask->hosts[i]->name) != ID_NONE) {
             refuse(head, client, STATUS_USAGE, xasprintf("%s is in the pool already", ask->hosts[i]->name));
             return;
         }
@@ -165,19 +165,19 @@ static void ask_add(struct head *head, uint64_t client, const Ask *ask)
         idset_add(&question->hosts, head->members.count + i);
         recall_slots(head, question->ask->hosts[i]);
     }
-    roster_add(head, question->ask->hosts, ask->n_hosts);
+    hosts_add(head, question->ask->hosts, ask->n_hosts);
 }
 
 static void ask_drain(struct head *head, uint64_t client, const Ask *ask)
 {
     for (size_t i = 0; i < ask->n_hosts; i++) {
-        if (!roster_is_present(head, roster_find(head, ask->hosts[i]->name))) {
+        if (!hosts_is_present(head, hosts_find(head, ask->hosts[i]->name))) {
             refuse(head, client, STATUS_USAGE, xasprintf("%s is not in the pool", ask->hosts[i]->name));
             return;
         }
     }
     for (size_t i = 0; i < ask->n_hosts; i++)
-        roster_drain(head, roster_find(head, ask->hosts[i]->name));
+        hosts_drain(head, hosts_find(head, ask->hosts[i]->name));
     send_answer(head, client, answer_new(head));
 }
 
@@ -194,7 +194,7 @@ static void ask_stop(struct head *head, uint64_t client)
     send_answer(head, client, answer);
 }
 
-void watch_ask(struct head *head, uint64_t client, const Ask *ask)
+void control_requests_ask(struct head *head, uint64_t client, const Ask *ask)
 {
     bool manages =
         ask->what == ASK__WHAT__ADD || ask->what == ASK__WHAT__DRAIN || ask->what == ASK__WHAT__STOP;
@@ -233,7 +233,7 @@ static void take_sample(struct head *head, const Sample *sample)
     }
 }
 
-void watch_from_node(struct head *head, uint32_t node, const Msg *msg)
+void control_requests_from_node(struct head *head, uint32_t node, const Msg *msg)
 {
     if (msg->body_case == MSG__BODY_INSPECTED) {
         struct question *question = map_get(&head->questions, msg->inspected->id);
@@ -265,7 +265,7 @@ static void answer_list(struct head *head, const struct question *question)
         if (is_meant(job, question->ask->job) && question->client)
             WIRE_APPEND(answer, jobs,
                         status_of_job(job, question->ask->stacks ? STATUS_STACKS : STATUS_FULL));
-        else if (is_meant(job, question->ask->job) && job->now.stop == STOP_DUE)
+        else if (is_meant(job, question->ask->job) && job->attempt.stop == STOP_DUE)
             show_last_stacks(job);
     }
     send_answer(head, question->client, answer);
@@ -288,9 +288,9 @@ static void answer_hosts(struct head *head, const struct question *question)
     struct buf text = {0};
 
     IDSET_EACH (node, &question->hosts) {
-        const struct member *member = &head->members.items[node];
+        const struct pool_host *member = &head->members.items[node];
 
-        if (question->ask->what == ASK__WHAT__STATUS && roster_is_taken_back(head, node))
+        if (question->ask->what == ASK__WHAT__STATUS && hosts_is_taken_back(head, node))
             continue;
         HostStatus *host = status_of_host(head, node);
         if (question->ask->what == ASK__WHAT__READY && member->hello)
@@ -305,7 +305,7 @@ static void answer_hosts(struct head *head, const struct question *question)
         MAP_EACH (entry, &head->jobs)
             WIRE_APPEND(answer, jobs, status_of_job(entry->value, STATUS_RECORD));
     } else if (!idset_is_empty(&failed)) {
-        roster_explain(head, &failed, "cannot start on", &text);
+        hosts_explain(head, &failed, "cannot start on", &text);
         answer->status = STATUS_TUTTI;
         answer->error = buf_take(&text);
     }
@@ -320,19 +320,19 @@ static bool is_ripe(struct head *head, struct question *question)
     if (what == ASK__WHAT__STATUS)
         return true;
     if (what == ASK__WHAT__READY)
-        return roster_is_settled(head);
+        return hosts_is_settled(head);
     if (what != ASK__WHAT__LIST && !idset_is_empty(&head->starting))
         return false;
     if (what == ASK__WHAT__EXAMINE && !question->sent) {
         question->sent = true;
         question->awaited = idset_count(&head->usable);
-        question->deadline = head->now + EXAMINE_PATIENCE;
+        question->deadline = head->now + EXAMINE_TIMEOUT_MS;
         head_to_nodes(head, &head->usable, &(Examine){WIRE(examine), .spec = question->ask->spec}.base);
     }
     return question->awaited == 0 || head_due(head, question->deadline);
 }
 
-void watch_advance(struct head *head)
+void control_requests_advance(struct head *head)
 {
     MAP_EACH (entry, &head->questions) {
         struct question *question = entry->value;
@@ -347,14 +347,14 @@ void watch_advance(struct head *head)
     }
 }
 
-void watch_client_gone(struct head *head, uint64_t client)
+void control_requests_client_gone(struct head *head, uint64_t client)
 {
     MAP_EACH (entry, &head->questions)
         if (((struct question *)entry->value)->client == client)
             question_free(map_remove(&head->questions, entry->id));
 }
 
-void watch_clear(struct head *head)
+void control_requests_clear(struct head *head)
 {
     map_clear(&head->questions, question_free);
 }

@@ -4,15 +4,15 @@
 
 #include "head/core/state.h"
 
-void absence_initialized(struct world *world, uint32_t rank);
+void early_exit_initialized(struct world *world, uint32_t rank);
 /* The rank has left, and the job goes on. */
-void absence_note(struct world *world, uint32_t rank);
+void early_exit_note(struct world *world, uint32_t rank);
 /* The same for one that has not finalized, but whose library may do that only at exit. The exchange is told
  * once that is settled. */
-void absence_doubt(struct world *world, uint32_t rank);
+void early_exit_doubt(struct world *world, uint32_t rank);
 /* Others wait in a collective for a rank that has ended. Safe to call from the exchange. */
-void absence_missed(struct world *world, uint32_t number);
+void early_exit_missed(struct world *world, uint32_t number);
 /* `rank` fails. If it waited for one that has left, that one is the first cause. */
-void absence_blame(struct world *world, uint32_t rank);
+void early_exit_blame(struct world *world, uint32_t rank);
 /* Looks at the world's deadlines. */
-void absence_advance(struct world *world);
+void early_exit_advance(struct world *world);

@@ -14,41 +14,41 @@
 #include "lib/base/words.h"
 
 enum {
-    REFUSAL_COMPANY = 1000, /* other hosts may have the same to say */
-    STACKS_PATIENCE = 20000,
+    REFUSAL_BATCH_MS = 1000, /* other hosts may have the same to say */
+    STACKS_TIMEOUT_MS = 20000,
 };
 
 /* Once every host has answered, no other refusal is to come. */
-void verdict_advance(struct world *world)
+void exit_policy_advance(struct world *world)
 {
     struct job *job = world->job;
 
-    absence_advance(world);
-    if (job->now.stop == STOP_DUE && job->now.cause.kind == CAUSE__KIND__NOT_STARTED && world->ordinal == 1 &&
-        idset_is_empty(&world->unstarted))
+    early_exit_advance(world);
+    if (job->attempt.stop == STOP_DUE && job->attempt.cause.kind == CAUSE__KIND__NOT_STARTED &&
+        world->ordinal == 1 && idset_is_empty(&world->unstarted))
         stop_now(job);
 }
 
 static void judge_refusal(struct world *world, const Exit *exit)
 {
-    announce_add_refusal(world, exit->rank, exit->refusal);
+    failure_messages_add_refusal(world, exit->rank, exit->refusal);
     if (world->doomed)
         return;
     int status = exit->refusal->status ? (int)exit->refusal->status : STATUS_TUTTI;
     cause_blame(world->job,
                 cause_of_rank(world, exit->rank, CAUSE__KIND__NOT_STARTED, status, xstrdup("did not start")));
     world->job->final = true;
-    stop_after(world->job, REFUSAL_COMPANY);
+    stop_after(world->job, REFUSAL_BATCH_MS);
 }
 
 /* What a rank does once tutti has told it to end matters only when a signal from outside is the reason. */
 static void judge_stopped(struct world *world, const Exit *exit)
 {
     struct job *job = world->job;
-    struct cause *cause = &job->now.cause;
+    struct cause *cause = &job->attempt.cause;
     int signo = (int)exit->signal;
 
-    job->now.stopped++;
+    job->attempt.stopped++;
     if (cause->kind != CAUSE__KIND__INTERRUPTED || cause->status != 0)
         return;
     if (!exit->out_of_memory && (signo == job->interrupt || stop_is_meant_by(signo)))
@@ -67,7 +67,7 @@ static bool judge_recoverable(struct world *world, const Exit *exit, bool unfina
         return true;
     }
     if (exit->code && !cause_blame(world->job, cause_of_exit(world, exit)))
-        world->job->now.failed++;
+        world->job->attempt.failed++;
     return exit->code && world->ranks[exit->rank].inits == 0;
 }
 
@@ -75,7 +75,7 @@ static bool judge_recoverable(struct world *world, const Exit *exit, bool unfina
  * not stop this rank, so it was dying already. */
 static bool came_first(const struct job *job, const Exit *crash)
 {
-    const struct cause *cause = &job->now.cause;
+    const struct cause *cause = &job->attempt.cause;
 
     if (cause->kind == CAUSE__KIND__ABORT)
         return true;
@@ -94,15 +94,15 @@ static void judge_failure(struct world *world, const Exit *exit)
         return;
     }
     if (cause.may_follow || !cause.status)
-        absence_blame(world, exit->rank);
-    job->now.failed += !cause_blame(job, cause);
+        early_exit_blame(world, exit->rank);
+    job->attempt.failed += !cause_blame(job, cause);
     if (job->spec->keep_going && !exit->signal && !world->ranks[exit->rank].active)
-        absence_note(world, exit->rank);
+        early_exit_note(world, exit->rank);
     else if (!job->interrupt)
         stop_now(job);
 }
 
-void verdict_exit(struct world *world, const Exit *exit)
+void exit_policy_exit(struct world *world, const Exit *exit)
 {
     const struct rank *rank = &world->ranks[exit->rank];
     const JobSpec *spec = world->job->spec;
@@ -116,26 +116,26 @@ void verdict_exit(struct world *world, const Exit *exit)
     } else if (exit->stopped) {
         judge_stopped(world, exit);
     } else if (!failed && unfinalized && rank->finalizes_at_exit) {
-        absence_doubt(world, exit->rank);
+        early_exit_doubt(world, exit->rank);
         return;
     } else if (spec->recoverable) {
         lost = judge_recoverable(world, exit, unfinalized);
     } else if (lost) {
         judge_failure(world, exit);
     } else {
-        absence_note(world, exit->rank);
+        early_exit_note(world, exit->rank);
     }
     world_tell_exchange(world, exit->rank, lost);
 }
 
-void verdict_abort(struct world *world, const Abort *abort)
+void exit_policy_abort(struct world *world, const Abort *abort)
 {
     struct job *job = world->job;
     int status = abort->code & 0xff ? abort->code & 0xff : abort->code != 0;
     struct buf what = {0};
 
     world->ranks[abort->rank].aborted = true;
-    if (world->doomed || job->now.cause.kind == CAUSE__KIND__ABORT)
+    if (world->doomed || job->attempt.cause.kind == CAUSE__KIND__ABORT)
         return;
     if (abort->broke_protocol)
         buf_puts(&what, "broke the PMI protocol on its socket (PMI_FD)");
@@ -146,13 +146,13 @@ void verdict_abort(struct world *world, const Abort *abort)
     struct cause cause = cause_of_rank(world, abort->rank, CAUSE__KIND__ABORT, status, buf_take(&what));
     cause.may_follow = true;
     if (!job->spec->recoverable)
-        absence_blame(world, abort->rank);
+        early_exit_blame(world, abort->rank);
     cause_blame(job, cause);
     stop_now(job);
 }
 
-void verdict_host_lost(struct world *world, uint32_t node, const struct idset *ranks, bool undrained,
-                       const char *supervisor)
+void exit_policy_host_lost(struct world *world, uint32_t node, const struct idset *ranks, bool undrained,
+                           const char *supervisor)
 {
     struct job *job = world->job;
     struct buf text = {0};
@@ -162,10 +162,10 @@ void verdict_host_lost(struct world *world, uint32_t node, const struct idset *r
     if (world->doomed || (idset_is_empty(ranks) && !undrained))
         return;
     if (supervisor) {
-        buf_printf(&text, "lost the job's ranks on %s: %s", roster_name(job->head, node), supervisor);
+        buf_printf(&text, "lost the job's ranks on %s: %s", hosts_name(job->head, node), supervisor);
     } else {
-        announce_add_host(job, node);
-        buf_printf(&text, "lost %s: %s", roster_name(job->head, node), job->head->members.items[node].detail);
+        failure_messages_add_host(job, node);
+        buf_printf(&text, "lost %s: %s", hosts_name(job->head, node), job->head->members.items[node].detail);
     }
     if (supervisor && job->spec->recoverable && world->launched)
         timeline_say(job, "host-lost", "%s", text.data);
@@ -175,32 +175,33 @@ void verdict_host_lost(struct world *world, uint32_t node, const struct idset *r
         IDSET_EACH (rank, ranks)
             world->ranks[rank].lost = true;
         cause_count_loss(job, cause, idset_count(ranks));
-    } else if (job->now.cause.may_follow && !idset_is_empty(ranks) && !job->head->members.items[node].stuck) {
+    } else if (job->attempt.cause.may_follow && !idset_is_empty(ranks) &&
+               !job->head->members.items[node].stuck) {
         cause_outrank(job, cause);
     } else {
         cause_fail(job, cause);
     }
 }
 
-void verdict_slow_start(struct world *world, const struct idset *nodes)
+void exit_policy_slow_start(struct world *world, const struct idset *nodes)
 {
     struct job *job = world->job;
-    char *names = roster_names(job->head, nodes);
+    char *names = hosts_names(job->head, nodes);
     char *text =
         xasprintf("%s has not started on %s after %s; is its file system responding?", world->program, names,
                   words_time((msec_t)job->head->config.pool->start_timeout_ms).text);
 
     if (world->spawn && !world->doomed) {
         timeline_say(job, "spawn-failed", "cannot spawn: %s", text);
-        children_doom(world);
+        spawn_doom(world);
     } else if (!world->spawn) {
-        verdict_no_hosts(job, idset_next(nodes, 0), text);
+        exit_policy_no_hosts(job, idset_next(nodes, 0), text);
     }
     free(names);
     free(text);
 }
 
-void verdict_fail(struct job *job, Cause__Kind kind, int status, const char *text)
+void exit_policy_fail(struct job *job, Cause__Kind kind, int status, const char *text)
 {
     job->final = true;
     if (!cause_blame(job, cause_plain(job, kind, status, xstrdup(text))) && status == STATUS_TUTTI)
@@ -209,7 +210,7 @@ void verdict_fail(struct job *job, Cause__Kind kind, int status, const char *tex
         stop_now(job);
 }
 
-void verdict_no_hosts(struct job *job, uint32_t node, const char *text)
+void exit_policy_no_hosts(struct job *job, uint32_t node, const char *text)
 {
     struct cause cause = cause_plain(job, CAUSE__KIND__NOT_STARTED, STATUS_TUTTI, xstrdup(text));
 
@@ -218,55 +219,55 @@ void verdict_no_hosts(struct job *job, uint32_t node, const char *text)
     cause_fail(job, cause);
 }
 
-void verdict_no_room(struct job *job, const struct error *err)
+void exit_policy_no_room(struct job *job, const struct error *err)
 {
     bool none = idset_is_empty(&job->head->usable), hosts_lost = none || job->restarts || job->fitted;
     char *text = xasprintf("%s%s%s%s", hosts_lost && !none ? "too few hosts are left: " : "", err->text,
                            *err->hint ? "\n" : "", err->hint);
 
-    verdict_fail(job, hosts_lost ? CAUSE__KIND__HOST_LOST : CAUSE__KIND__NOT_STARTED,
-                 hosts_lost ? STATUS_TUTTI : STATUS_USAGE, text);
+    exit_policy_fail(job, hosts_lost ? CAUSE__KIND__HOST_LOST : CAUSE__KIND__NOT_STARTED,
+                     hosts_lost ? STATUS_TUTTI : STATUS_USAGE, text);
     free(text);
 }
 
-void verdict_timeout(struct job *job)
+void exit_policy_timeout(struct job *job)
 {
     char *text = xasprintf("the time limit of %s is up", words_time((msec_t)job->spec->timeout_ms).text);
 
     cause_forgo_restart(job);
-    if (job->now.stop != STOP_NONE && job->now.cause.status != 0) {
+    if (job->attempt.stop != STOP_NONE && job->attempt.cause.status != 0) {
         free(text);
         return;
     }
-    if (job->now.cause.status != 0) {
-        announce_cause(job);
+    if (job->attempt.cause.status != 0) {
+        failure_messages_cause(job);
         timeline_say(job, "failure", "%s", text);
     }
     cause_blame(job, cause_plain(job, CAUSE__KIND__TIMEOUT, STATUS_TIMEOUT, text));
     if (job->interrupt)
         stop_now(job);
     else
-        stop_after(job, STACKS_PATIENCE);
+        stop_after(job, STACKS_TIMEOUT_MS);
 }
 
-void verdict_interrupt(struct job *job, int signo, const char *by)
+void exit_policy_interrupt(struct job *job, int signo, const char *by)
 {
     bool before_run = cause_forgo_restart(job) || job->phase == PHASE_WAITING || job->phase == PHASE_STAGING;
     char *text =
         xasprintf("interrupted by %s%s%s", words_signal(signo).text, by ? " from " : "", by ? by : "");
 
-    bool cuts_work_short = before_run || (job->now.linger.working && job->phase == PHASE_RUNNING);
+    bool cuts_work_short = before_run || (job->attempt.linger.working && job->phase == PHASE_RUNNING);
 
-    if (job->now.cause.kind == CAUSE__KIND__NONE && (cuts_work_short || job->now.running))
+    if (job->attempt.cause.kind == CAUSE__KIND__NONE && (cuts_work_short || job->attempt.running))
         cause_blame(job, cause_plain(job, CAUSE__KIND__INTERRUPTED,
                                      cuts_work_short ? STATUS_SIGNAL + signo : 0, text));
     else
         free(text);
 }
 
-void verdict_conclude(struct job *job)
+void exit_policy_conclude(struct job *job)
 {
-    struct attempt *attempt = &job->now;
+    struct attempt *attempt = &job->attempt;
 
     if (attempt->first_loss.status == 0)
         return;
@@ -279,7 +280,7 @@ void verdict_conclude(struct job *job)
     } else if (attempt->cause.status == 0 && attempt->lost >= attempt->started) {
         cause_blame(job, attempt->first_loss);
         attempt->announced = true;
-        announce_hosts(job);
+        failure_messages_hosts(job);
         timeline_say(job, "failure", "every rank is lost");
     } else {
         return;

@@ -14,9 +14,9 @@ enum {
     BURST_LINES = 4, /* so many losses in a burst get a line each */
 };
 
-void announce_add_refusal(struct world *world, uint32_t rank, const Refusal *refusal)
+void failure_messages_add_refusal(struct world *world, uint32_t rank, const Refusal *refusal)
 {
-    struct attempt *attempt = &world->job->now;
+    struct attempt *attempt = &world->job->attempt;
     struct refused *group = NULL;
 
     VEC_EACH (old, &attempt->refused)
@@ -42,14 +42,14 @@ static void add_pool_line(const struct head *head, const char *libpmix, struct b
 
     buf_printf(text, "\nstart a pool that serves it: tutti pool start %s --libpmix %s -H ", name, libpmix);
     IDSET_EACH (node, &head->usable)
-        buf_printf(text, "%s%s:%u", node == idset_next(&head->usable, 0) ? "" : ",", roster_name(head, node),
+        buf_printf(text, "%s%s:%u", node == idset_next(&head->usable, 0) ? "" : ",", hosts_name(head, node),
                    head->members.items[node].slots);
 }
 
 /* Words the world's refusals and forgets them. */
 static void take_refusals(struct world *world, struct buf *text)
 {
-    struct attempt *attempt = &world->job->now;
+    struct attempt *attempt = &world->job->attempt;
     size_t kept = 0;
 
     VEC_EACH (group, &attempt->refused) {
@@ -70,7 +70,7 @@ static void take_refusals(struct world *world, struct buf *text)
     attempt->refused.count = kept;
 }
 
-void announce_failed_spawn(struct world *world)
+void failure_messages_failed_spawn(struct world *world)
 {
     struct buf text = {0};
 
@@ -85,48 +85,48 @@ static const char *outlook(const struct attempt *attempt)
     return attempt->running && attempt->stop == STOP_NONE ? "; the job goes on" : "";
 }
 
-void announce_loss(struct world *world, uint32_t rank, const struct cause *cause)
+void failure_messages_loss(struct world *world, uint32_t rank, const struct cause *cause)
 {
     struct job *job = world->job;
 
-    if (job->head->now >= job->now.burst_end) {
-        announce_losses(world, true);
-        job->now.burst_end = job->head->now + BURST;
-        job->now.burst = 0;
+    if (job->head->now >= job->attempt.burst_end) {
+        failure_messages_losses(world, true);
+        job->attempt.burst_end = job->head->now + BURST;
+        job->attempt.burst = 0;
     }
-    if (job->now.burst++ < BURST_LINES)
-        timeline_say(job, "rank-lost", "%s%s", cause->detail, outlook(&job->now));
+    if (job->attempt.burst++ < BURST_LINES)
+        timeline_say(job, "rank-lost", "%s%s", cause->detail, outlook(&job->attempt));
     else
         idset_add(idset_in_map(&world->untold_losses, cause->what), rank);
 }
 
-void announce_losses(struct world *world, bool now)
+void failure_messages_losses(struct world *world, bool now)
 {
     struct job *job = world->job;
 
-    if (world->untold_losses.count == 0 || !(now || head_due(job->head, job->now.burst_end)))
+    if (world->untold_losses.count == 0 || !(now || head_due(job->head, job->attempt.burst_end)))
         return;
     MAP_EACH (loss, &world->untold_losses) {
         char *who = world_locate_ranks(world, loss->value);
 
         timeline_say(job, "rank-lost", "%s%s %s%s", who, idset_count(loss->value) > 1 ? ": each" : "",
-                     loss->name, outlook(&job->now));
+                     loss->name, outlook(&job->attempt));
         free(who);
     }
     map_clear(&world->untold_losses, idset_free);
 }
 
-void announce_add_host(struct job *job, uint32_t node)
+void failure_messages_add_host(struct job *job, uint32_t node)
 {
-    if (idset_is_empty(&job->now.untold_hosts))
-        job->now.hosts_deadline = job->head->now + HOSTS_DELAY;
-    idset_add(&job->now.untold_hosts, node);
+    if (idset_is_empty(&job->attempt.untold_hosts))
+        job->attempt.hosts_deadline = job->head->now + HOSTS_DELAY;
+    idset_add(&job->attempt.untold_hosts, node);
 }
 
 static void word_hosts(struct job *job, struct buf *text)
 {
-    roster_explain(job->head, &job->now.untold_hosts, "lost", text);
-    idset_clear(&job->now.untold_hosts);
+    hosts_explain(job->head, &job->attempt.untold_hosts, "lost", text);
+    idset_clear(&job->attempt.untold_hosts);
 }
 
 static void add_ranks_on(const struct world *world, const struct idset *nodes, struct buf *names)
@@ -145,19 +145,19 @@ static void add_ranks_on(const struct world *world, const struct idset *nodes, s
     idset_clear(&ranks);
 }
 
-void announce_hosts(struct job *job)
+void failure_messages_hosts(struct job *job)
 {
     struct buf text = {0}, names = {0};
 
-    if (idset_is_empty(&job->now.untold_hosts))
+    if (idset_is_empty(&job->attempt.untold_hosts))
         return;
-    VEC_EACH (world, &job->now.live)
-        add_ranks_on(*world, &job->now.untold_hosts, &names);
-    VEC_EACH (world, &job->now.past)
-        add_ranks_on(*world, &job->now.untold_hosts, &names);
+    VEC_EACH (world, &job->attempt.live)
+        add_ranks_on(*world, &job->attempt.untold_hosts, &names);
+    VEC_EACH (world, &job->attempt.past)
+        add_ranks_on(*world, &job->attempt.untold_hosts, &names);
     word_hosts(job, &text);
-    if (*outlook(&job->now))
-        buf_printf(&text, "%s%s", outlook(&job->now), buf_text(&names));
+    if (*outlook(&job->attempt))
+        buf_printf(&text, "%s%s", outlook(&job->attempt), buf_text(&names));
     timeline_say(job, "host-lost", "%s", text.data);
     buf_clear(&text);
     buf_clear(&names);
@@ -165,7 +165,7 @@ void announce_hosts(struct job *job)
 
 static void word_interrupt(const struct job *job, struct buf *text)
 {
-    const struct attempt *attempt = &job->now;
+    const struct attempt *attempt = &job->attempt;
 
     if (attempt->running == 0 || attempt->stop != STOP_TERM)
         return;
@@ -179,20 +179,20 @@ static void word_interrupt(const struct job *job, struct buf *text)
 /* `| head` is no news to the user. What befalls a whole batch is told by the batch, once. */
 static bool is_news(const struct job *job)
 {
-    const struct cause *cause = &job->now.cause;
+    const struct cause *cause = &job->attempt.cause;
 
     if (cause->kind == CAUSE__KIND__OUTPUT)
         return cause->status != STATUS_SIGNAL + SIGPIPE;
     if (!job->submit->minor)
         return true;
     if (cause->kind == CAUSE__KIND__INTERRUPTED)
-        return job->now.running > 0;
-    return job->now.ordinals || roster_slots(job->head);
+        return job->attempt.running > 0;
+    return job->attempt.ordinals || hosts_slots(job->head);
 }
 
-void announce_cause(struct job *job)
+void failure_messages_cause(struct job *job)
 {
-    struct attempt *attempt = &job->now;
+    struct attempt *attempt = &job->attempt;
     struct cause *cause = &attempt->cause;
     struct buf text = {0};
 
@@ -219,31 +219,31 @@ void announce_cause(struct job *job)
     buf_clear(&text);
 }
 
-void announce_advance(struct job *job)
+void failure_messages_advance(struct job *job)
 {
-    struct attempt *attempt = &job->now;
+    struct attempt *attempt = &job->attempt;
     bool pending = attempt->cause.kind != CAUSE__KIND__NONE && !attempt->announced;
     bool follows_loss = attempt->cause.kind == CAUSE__KIND__ABORT && attempt->first_loss.status;
 
     if (pending && !follows_loss && head_due(job->head, attempt->cause.at + CAUSE_DELAY) &&
         (attempt->stop != STOP_DUE || attempt->cause.kind != CAUSE__KIND__NOT_STARTED))
-        announce_cause(job);
+        failure_messages_cause(job);
     else if (!pending && !idset_is_empty(&attempt->untold_hosts) &&
              head_due(job->head, attempt->hosts_deadline))
-        announce_hosts(job);
+        failure_messages_hosts(job);
 }
 
-void announce_end(struct job *job)
+void failure_messages_end(struct job *job)
 {
-    const struct attempt *attempt = &job->now;
+    const struct attempt *attempt = &job->attempt;
     bool of_a_rank = attempt->cause.ordinal || attempt->cause.kind == CAUSE__KIND__HOST_LOST;
     unsigned long long failed = attempt->failed, stopped = attempt->stopped;
     struct buf text = {0};
 
     if (job->spec->recoverable && attempt->started)
-        announce_hosts(job);
-    announce_cause(job);
-    announce_hosts(job);
+        failure_messages_hosts(job);
+    failure_messages_cause(job);
+    failure_messages_hosts(job);
     if (failed)
         buf_printf(&text, "%llu more rank%s failed after that%s", failed, plural(failed),
                    stopped ? "; " : "");
@@ -258,7 +258,7 @@ void announce_end(struct job *job)
     buf_clear(&text);
 }
 
-void announce_clear(struct attempt *attempt)
+void failure_messages_clear(struct attempt *attempt)
 {
     VEC_EACH (group, &attempt->refused)
         refused_clear(group);

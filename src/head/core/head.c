@@ -20,7 +20,7 @@ void head_to_nodes(struct head *head, const struct idset *nodes, const ProtobufC
     struct idset present = {0};
 
     IDSET_EACH (node, nodes)
-        if (roster_is_present(head, node))
+        if (hosts_is_present(head, node))
             idset_add(&present, node);
     if (!idset_is_empty(&present))
         head->ops.to_nodes(head->ctx, &present, body);
@@ -29,7 +29,7 @@ void head_to_nodes(struct head *head, const struct idset *nodes, const ProtobufC
 
 void head_to_node(struct head *head, uint32_t node, const ProtobufCMessage *body)
 {
-    if (roster_is_present(head, node))
+    if (hosts_is_present(head, node))
         head->ops.to_nodes(head->ctx, IDSET_OF(node), body);
 }
 
@@ -68,7 +68,7 @@ static void on_missed(void *ctx, uint32_t world_id, uint32_t rank)
     struct world *world = map_get(&head->worlds, world_id);
 
     if (world && rank < world->wire->size)
-        absence_missed(world, rank);
+        early_exit_missed(world, rank);
 }
 
 static void on_explain(void *ctx, uint32_t job_id, const char *text)
@@ -84,10 +84,10 @@ struct head *head_new(const struct head_config *config, const struct head_ops *o
     struct head *head = xmalloc(sizeof *head);
 
     *head = (struct head){.config = *config, .ops = *ops, .ctx = ctx, .now = now};
-    head->wake = head->first_failure = head->gossip_deadline = head->progress_deadline = MSEC_NEVER;
+    head->wake = head->first_failure = head->silence_notice_deadline = head->progress_deadline = MSEC_NEVER;
     head->exchange = exchange_new(
         &(struct exchange_ops){.send = send_for_exchange, .missed = on_missed, .explain = on_explain}, head);
-    roster_add(head, config->pool->hosts, config->pool->n_hosts);
+    hosts_add(head, config->pool->hosts, config->pool->n_hosts);
     return head;
 }
 
@@ -95,7 +95,7 @@ void head_free(struct head *head)
 {
     if (!head)
         return;
-    watch_clear(head);
+    control_requests_clear(head);
     MAP_EACH (entry, &head->jobs)
         job_free(entry->value);
     map_clear(&head->jobs, NULL);
@@ -103,7 +103,7 @@ void head_free(struct head *head)
     map_clear(&head->queue, NULL);
     VEC_CLEAR(&head->touched);
     idset_clear(&head->spawning);
-    roster_clear(head);
+    hosts_clear(head);
     exchange_free(head->exchange);
     free(head);
 }
@@ -127,10 +127,10 @@ static void settle(struct head *head)
         advance_touched_jobs(head);
         if (head->reschedule) {
             head->reschedule = false;
-            queue_run(head);
+            scheduler_run(head);
         }
-        roster_advance(head);
-        watch_advance(head);
+        hosts_advance(head);
+        control_requests_advance(head);
     } while (head->touched.count || head->reschedule);
     if (head->stopping && head->jobs.count == 0 && !head->stopped) {
         head->stopped = true;
@@ -152,7 +152,7 @@ static void take_node_message(struct head *head, uint32_t node, const Msg *msg)
     case MSG__BODY_INPUT_CREDIT:
     case MSG__BODY_SIGNALLED:
     case MSG__BODY_STORED:
-        traffic_from_node(head, node, msg);
+        io_forward_from_node(head, node, msg);
         break;
     case MSG__BODY_INTERRUPTED:
     case MSG__BODY_CLEANED:
@@ -166,11 +166,11 @@ static void take_node_message(struct head *head, uint32_t node, const Msg *msg)
         break;
     case MSG__BODY_INSPECTED:
     case MSG__BODY_EXAMINED:
-        watch_from_node(head, node, msg);
+        control_requests_from_node(head, node, msg);
         break;
     default:
         if (msg->body_case == MSG__BODY_REQUEST && msg->request->what_case == REQUEST__WHAT_SPAWN)
-            children_request(head, node, msg->request);
+            spawn_request(head, node, msg->request);
         else
             exchange_receive(head->exchange, node, msg, head->now);
     }
@@ -180,24 +180,24 @@ void head_node_message(struct head *head, uint32_t node, const Msg *msg, msec_t 
 {
     set_time(head, now);
     if (msg->body_case == MSG__BODY_HELLO)
-        roster_hello(head, node, msg->hello);
-    else if (roster_is_present(head, node))
+        hosts_hello(head, node, msg->hello);
+    else if (hosts_is_present(head, node))
         take_node_message(head, node, msg);
     settle(head);
 }
 
-void head_host_news(struct head *head, uint32_t node, enum host_news news, const char *detail,
-                    const char *hint, msec_t now)
+void head_host_event(struct head *head, uint32_t node, enum host_event host_event, const char *detail,
+                     const char *hint, msec_t now)
 {
     set_time(head, now);
-    roster_news(head, node, news, detail, hint);
+    hosts_host_event(head, node, host_event, detail, hint);
     settle(head);
 }
 
 void head_client_message(struct head *head, uint64_t client, const Msg *msg, msec_t now)
 {
     set_time(head, now);
-    if (!roster_admit_client(head, client))
+    if (!hosts_admit_client(head, client))
         return;
     switch (msg->body_case) {
     case MSG__BODY_SUBMIT:
@@ -209,10 +209,10 @@ void head_client_message(struct head *head, uint64_t client, const Msg *msg, mse
         job_from_client(head, client, msg);
         break;
     case MSG__BODY_ASK:
-        watch_ask(head, client, msg->ask);
+        control_requests_ask(head, client, msg->ask);
         break;
     default:
-        traffic_from_client(head, client, msg);
+        io_forward_from_client(head, client, msg);
     }
     settle(head);
 }
@@ -220,7 +220,7 @@ void head_client_message(struct head *head, uint64_t client, const Msg *msg, mse
 void head_client_gone(struct head *head, uint64_t client, msec_t now)
 {
     set_time(head, now);
-    roster_drop_client(head, client);
+    hosts_drop_client(head, client);
     settle(head);
 }
 

@@ -40,8 +40,8 @@ struct head *head_new(const struct head_config *config, const struct head_ops *o
 void head_free(struct head *head);
 
 void head_node_message(struct head *head, uint32_t node, const Msg *msg, msec_t now);
-void head_host_news(struct head *head, uint32_t node, enum host_news news, const char *detail,
-                    const char *hint, msec_t now);
+void head_host_event(struct head *head, uint32_t node, enum host_event host_event, const char *detail,
+                     const char *hint, msec_t now);
 
 /* A client is any number but 0. One that is connected to a node gets it from head_client_at(); it is gone
  * once that node is lost, and a drained node stays for it. `node` is ID_NONE for the head's own. */

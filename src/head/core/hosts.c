@@ -9,51 +9,51 @@
 #include "lib/base/words.h"
 
 enum {
-    FAILURE_COMPANY = 5000, /* how long after one host's failure the others may still report theirs */
-    GOSSIP_DELAY = 500,     /* hosts that fall silent together are mentioned together */
+    FAILURE_BATCH_MS = 5000,    /* how long after one host's failure the others may still report theirs */
+    SILENCE_NOTICE_DELAY = 500, /* hosts that fall silent together are mentioned together */
     PROGRESS_AFTER = 2000,
     PROGRESS_EVERY = 500,
     NAMED_LAGGARDS = 8,
 };
 
-static struct member *member_at(const struct head *head, uint32_t node)
+static struct pool_host *member_at(const struct head *head, uint32_t node)
 {
     return node < head->members.count ? &head->members.items[node] : NULL;
 }
 
-bool roster_is_present(const struct head *head, uint32_t node)
+bool hosts_is_present(const struct head *head, uint32_t node)
 {
-    const struct member *member = member_at(head, node);
+    const struct pool_host *member = member_at(head, node);
 
     return member &&
            (member->state == HOST_STATUS__STATE__UP || member->state == HOST_STATUS__STATE__DRAINING);
 }
 
-const char *roster_name(const struct head *head, uint32_t node)
+const char *hosts_name(const struct head *head, uint32_t node)
 {
     return head->members.items[node].spec->name;
 }
 
-char *roster_names(const struct head *head, const struct idset *nodes)
+char *hosts_names(const struct head *head, const struct idset *nodes)
 {
     VEC(const char *) names = {0};
 
     IDSET_EACH (node, nodes)
-        VEC_PUSH(&names, roster_name(head, node));
+        VEC_PUSH(&names, hosts_name(head, node));
     char *text = words_hosts(names.items, names.count);
     VEC_CLEAR(&names);
     return text;
 }
 
-bool roster_is_taken_back(const struct head *head, uint32_t node)
+bool hosts_is_taken_back(const struct head *head, uint32_t node)
 {
-    for (uint32_t later = node + 1; !roster_is_present(head, node) && later < head->members.count; later++)
-        if (strcmp(roster_name(head, later), roster_name(head, node)) == 0)
+    for (uint32_t later = node + 1; !hosts_is_present(head, node) && later < head->members.count; later++)
+        if (strcmp(hosts_name(head, later), hosts_name(head, node)) == 0)
             return true;
     return false;
 }
 
-static bool goes_by(const struct member *member, const char *name)
+static bool goes_by(const struct pool_host *member, const char *name)
 {
     for (size_t i = 0; member->hello && i < member->hello->n_names; i++)
         if (same_host_name(member->hello->names[i], name))
@@ -61,14 +61,14 @@ static bool goes_by(const struct member *member, const char *name)
     return same_host_name(member->spec->name, name);
 }
 
-uint32_t roster_find(const struct head *head, const char *name)
+uint32_t hosts_find(const struct head *head, const char *name)
 {
     uint32_t found = ID_NONE;
 
     for (uint32_t node = 0; node < head->members.count; node++) {
-        if (!roster_is_present(head, node) && !idset_has(&head->starting, node))
+        if (!hosts_is_present(head, node) && !idset_has(&head->starting, node))
             continue;
-        if (strcasecmp(roster_name(head, node), name) == 0)
+        if (strcasecmp(hosts_name(head, node), name) == 0)
             return node;
         if (found == ID_NONE && goes_by(member_at(head, node), name))
             found = node;
@@ -76,19 +76,19 @@ uint32_t roster_find(const struct head *head, const char *name)
     return found;
 }
 
-void roster_explain(const struct head *head, const struct idset *nodes, const char *lead, struct buf *text)
+void hosts_explain(const struct head *head, const struct idset *nodes, const char *lead, struct buf *text)
 {
     struct map reasons = {0}, hints = {0};
 
     IDSET_EACH (node, nodes) {
-        struct member *member = member_at(head, node);
+        struct pool_host *member = member_at(head, node);
 
         idset_add(idset_in_map(&reasons, member->detail), node);
         if (*member->hint)
             map_put_name(&hints, member->hint, member);
     }
     MAP_EACH (reason, &reasons) {
-        char *names = roster_names(head, reason->value);
+        char *names = hosts_names(head, reason->value);
 
         buf_printf(text, "%s%s %s: %s", text->size ? "\n" : "", lead, names, reason->name);
         free(names);
@@ -99,20 +99,20 @@ void roster_explain(const struct head *head, const struct idset *nodes, const ch
     map_clear(&hints, NULL);
 }
 
-void roster_add(struct head *head, HostSpec *const *hosts, size_t count)
+void hosts_add(struct head *head, HostSpec *const *hosts, size_t count)
 {
     if (idset_is_empty(&head->starting))
         head->first_failure = MSEC_NEVER;
     for (size_t i = 0; i < count; i++) {
         idset_add(&head->starting, head->members.count);
-        VEC_PUSH(&head->members, (struct member){.spec = wire_copy(hosts[i]), .slots = hosts[i]->slots});
+        VEC_PUSH(&head->members, (struct pool_host){.spec = wire_copy(hosts[i]), .slots = hosts[i]->slots});
     }
     head->progress_deadline = head->now + PROGRESS_AFTER;
     head_due(head, head->progress_deadline);
     head->ops.add_hosts(head->ctx, hosts, count);
 }
 
-void roster_clear(struct head *head)
+void hosts_clear(struct head *head)
 {
     VEC_EACH (member, &head->members) {
         wire_free(member->spec);
@@ -134,16 +134,16 @@ void roster_clear(struct head *head)
 static void welcome(struct head *head, uint32_t node)
 {
     const Hello *hello = member_at(head, node)->hello;
-    struct idset alone = {0}, *housemates = &alone;
+    struct idset alone = {0}, *same_machine = &alone;
 
     if (head->config.pool->launcher == LAUNCHER__LAUNCHER_SLURM && hello->n_names)
-        housemates = idset_in_map(&head->machines, hello->names[hello->n_names - 1]);
-    IDSET_EACH (other, housemates)
-        if (!roster_is_present(head, other))
-            idset_remove(housemates, other);
-    idset_add(housemates, node);
-    size_t count = idset_count(housemates);
-    IDSET_EACH (each, housemates)
+        same_machine = idset_in_map(&head->machines, hello->names[hello->n_names - 1]);
+    IDSET_EACH (other, same_machine)
+        if (!hosts_is_present(head, other))
+            idset_remove(same_machine, other);
+    idset_add(same_machine, node);
+    size_t count = idset_count(same_machine);
+    IDSET_EACH (each, same_machine)
         if (each == node || count == 2)
             head_to_node(
                 head, each,
@@ -152,48 +152,48 @@ static void welcome(struct head *head, uint32_t node)
     idset_clear(&alone);
 }
 
-void roster_hello(struct head *head, uint32_t node, const Hello *hello)
+void hosts_hello(struct head *head, uint32_t node, const Hello *hello)
 {
     if (!hello->shape || !idset_remove(&head->starting, node))
         return;
-    struct member *member = member_at(head, node);
+    struct pool_host *member = member_at(head, node);
     member->hello = wire_copy(hello);
     member->state = HOST_STATUS__STATE__UP;
-    member->slots = queue_slots(member);
+    member->slots = scheduler_slots(member);
     idset_add(&head->usable, node);
     exchange_add_node(head->exchange, node, member->spec->name, hello->names, hello->n_names);
     welcome(head, node);
     head->reschedule |= head->config.shared || idset_is_empty(&head->starting);
 }
 
-bool roster_admit_client(struct head *head, uint64_t client)
+bool hosts_admit_client(struct head *head, uint64_t client)
 {
     uint32_t node = head_node_of_client(client);
 
-    if (!roster_is_present(head, node) && !idset_has(&head->starting, node))
+    if (!hosts_is_present(head, node) && !idset_has(&head->starting, node))
         return node == ID_NONE;
     idset_add(&member_at(head, node)->clients, (uint32_t)client);
     return true;
 }
 
-void roster_drop_client(struct head *head, uint64_t client)
+void hosts_drop_client(struct head *head, uint64_t client)
 {
-    struct member *member = member_at(head, head_node_of_client(client));
+    struct pool_host *member = member_at(head, head_node_of_client(client));
 
     if (member)
         idset_remove(&member->clients, (uint32_t)client);
     MAP_EACH (entry, &head->jobs)
         job_client_gone(entry->value, client);
-    watch_client_gone(head, client);
+    control_requests_client_gone(head, client);
 }
 
 static void drop_clients(struct head *head, uint32_t node)
 {
     IDSET_EACH (number, &member_at(head, node)->clients)
-        roster_drop_client(head, head_client_at(node, number));
+        hosts_drop_client(head, head_client_at(node, number));
 }
 
-static void set_reason(struct member *member, const char *detail, const char *hint)
+static void set_reason(struct pool_host *member, const char *detail, const char *hint)
 {
     free(member->detail);
     free(member->hint);
@@ -227,7 +227,7 @@ static void note_silence(struct head *head, uint32_t node, bool silent)
             stop_host_back(entry->value, node);
     if (!idset_remove(silent ? &head->came_back : &head->fell_silent, node))
         idset_add(silent ? &head->fell_silent : &head->came_back, node);
-    head->gossip_deadline = msec_min(head->gossip_deadline, head->now + GOSSIP_DELAY);
+    head->silence_notice_deadline = msec_min(head->silence_notice_deadline, head->now + SILENCE_NOTICE_DELAY);
 }
 
 static void note_fenced(struct head *head, uint32_t node)
@@ -238,11 +238,12 @@ static void note_fenced(struct head *head, uint32_t node)
             job_touch(entry->value);
 }
 
-void roster_news(struct head *head, uint32_t node, enum host_news news, const char *detail, const char *hint)
+void hosts_host_event(struct head *head, uint32_t node, enum host_event host_event, const char *detail,
+                      const char *hint)
 {
-    bool final = news == HOST_FAILED || news == HOST_LOST;
+    bool final = host_event == HOST_FAILED || host_event == HOST_LOST;
 
-    if (news == HOST_FENCED) {
+    if (host_event == HOST_FENCED) {
         note_fenced(head, node);
     } else if (final && idset_remove(&head->starting, node)) {
         set_reason(member_at(head, node), detail, hint);
@@ -250,30 +251,30 @@ void roster_news(struct head *head, uint32_t node, enum host_news news, const ch
         drop_clients(head, node);
         head->first_failure = msec_min(head->first_failure, head->now);
         head->reschedule = true;
-    } else if (roster_is_present(head, node)) {
+    } else if (hosts_is_present(head, node)) {
         set_reason(member_at(head, node), detail, hint);
         if (final)
             leave(head, node, HOST_STATUS__STATE__LOST);
         else
-            note_silence(head, node, news == HOST_SILENT);
+            note_silence(head, node, host_event == HOST_SILENT);
     }
 }
 
-void roster_give_up(struct head *head, uint32_t node)
+void hosts_give_up(struct head *head, uint32_t node)
 {
-    struct member *member = member_at(head, node);
+    struct pool_host *member = member_at(head, node);
 
-    if (!roster_is_present(head, node))
+    if (!hosts_is_present(head, node))
         return;
     member->stuck = !member->silent;
-    roster_news(head, node, HOST_LOST,
-                member->stuck ? "it has not reported the end of its ranks after SIGKILL"
-                              : "it has fallen silent, and has not reported the end of its ranks",
-                "");
+    hosts_host_event(head, node, HOST_LOST,
+                     member->stuck ? "it has not reported the end of its ranks after SIGKILL"
+                                   : "it has fallen silent, and has not reported the end of its ranks",
+                     "");
     head->ops.dismiss(head->ctx, node);
 }
 
-void roster_drain(struct head *head, uint32_t node)
+void hosts_drain(struct head *head, uint32_t node)
 {
     if (!idset_remove(&head->usable, node))
         return;
@@ -283,13 +284,13 @@ void roster_drain(struct head *head, uint32_t node)
     head->reschedule = true;
 }
 
-void roster_revoke(struct head *head, uint32_t node)
+void hosts_revoke(struct head *head, uint32_t node)
 {
-    roster_drain(head, node);
-    head->stopping |= roster_slots(head) == 0;
+    hosts_drain(head, node);
+    head->stopping |= hosts_slots(head) == 0;
 }
 
-uint32_t roster_slots(const struct head *head)
+uint32_t hosts_slots(const struct head *head)
 {
     uint32_t slots = idset_count(&head->starting);
 
@@ -298,10 +299,10 @@ uint32_t roster_slots(const struct head *head)
     return head->stopping ? 0 : slots;
 }
 
-bool roster_is_settled(struct head *head)
+bool hosts_is_settled(struct head *head)
 {
     return idset_is_empty(&head->starting) ||
-           (head->first_failure != MSEC_NEVER && head_due(head, head->first_failure + FAILURE_COMPANY));
+           (head->first_failure != MSEC_NEVER && head_due(head, head->first_failure + FAILURE_BATCH_MS));
 }
 
 static void dismiss_if_idle(struct head *head, uint32_t node)
@@ -328,11 +329,11 @@ static void tell_of_silence(struct job *job)
     IDSET_EACH (node, &head->came_back)
         if (!head->config.shared || idset_has(&job->nodes, node))
             idset_add(&back, node);
-    roster_explain(head, &silent, "waiting for", &text);
+    hosts_explain(head, &silent, "waiting for", &text);
     if (text.size)
         timeline_say(job, "host-silent", "%s", text.data);
     if (!idset_is_empty(&back)) {
-        char *names = roster_names(head, &back);
+        char *names = hosts_names(head, &back);
 
         timeline_say(job, "host-back", "%s answered again", names);
         free(names);
@@ -350,7 +351,7 @@ static void show_progress(struct head *head)
     if (waiting)
         buf_printf(&text, "starting: %zu of %zu hosts are up", idset_count(&head->usable), all);
     if (waiting && waiting <= NAMED_LAGGARDS) {
-        char *names = roster_names(head, &head->starting);
+        char *names = hosts_names(head, &head->starting);
 
         buf_printf(&text, "; waiting for %s", names);
         free(names);
@@ -366,16 +367,16 @@ static void show_progress(struct head *head)
     buf_clear(&text);
 }
 
-void roster_advance(struct head *head)
+void hosts_advance(struct head *head)
 {
     IDSET_EACH (node, &head->draining)
         dismiss_if_idle(head, node);
-    if (head_due(head, head->gossip_deadline)) {
+    if (head_due(head, head->silence_notice_deadline)) {
         MAP_EACH (entry, &head->jobs)
             tell_of_silence(entry->value);
         idset_clear(&head->fell_silent);
         idset_clear(&head->came_back);
-        head->gossip_deadline = MSEC_NEVER;
+        head->silence_notice_deadline = MSEC_NEVER;
     }
     if (head_due(head, head->progress_deadline))
         show_progress(head);

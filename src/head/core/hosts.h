@@ -4,32 +4,33 @@
 #include "head/core/state.h"
 #include "lib/base/buf.h"
 
-void roster_add(struct head *head, HostSpec *const *hosts, size_t count);
-void roster_clear(struct head *head);
-void roster_hello(struct head *head, uint32_t node, const Hello *hello);
-void roster_news(struct head *head, uint32_t node, enum host_news news, const char *detail, const char *hint);
+void hosts_add(struct head *head, HostSpec *const *hosts, size_t count);
+void hosts_clear(struct head *head);
+void hosts_hello(struct head *head, uint32_t node, const Hello *hello);
+void hosts_host_event(struct head *head, uint32_t node, enum host_event host_event, const char *detail,
+                      const char *hint);
 /* The head's own verdict on a host whose ranks do not end. */
-void roster_give_up(struct head *head, uint32_t node);
+void hosts_give_up(struct head *head, uint32_t node);
 /* It gets no new job, and leaves when its last job and client have. */
-void roster_drain(struct head *head, uint32_t node);
+void hosts_drain(struct head *head, uint32_t node);
 /* The batch system is taking the host back: it is drained, and a pool stops with its last. */
-void roster_revoke(struct head *head, uint32_t node);
+void hosts_revoke(struct head *head, uint32_t node);
 /* Notes where the client is connected. False if that node is no longer there. */
-bool roster_admit_client(struct head *head, uint64_t client);
-void roster_drop_client(struct head *head, uint64_t client);
-void roster_advance(struct head *head);
+bool hosts_admit_client(struct head *head, uint64_t client);
+void hosts_drop_client(struct head *head, uint64_t client);
+void hosts_advance(struct head *head);
 
-bool roster_is_present(const struct head *head, uint32_t node);
+bool hosts_is_present(const struct head *head, uint32_t node);
 /* Whether the node is gone, and its host has got another since. */
-bool roster_is_taken_back(const struct head *head, uint32_t node);
+bool hosts_is_taken_back(const struct head *head, uint32_t node);
 /* The slots, busy or not, that further jobs can hope for. A host that is starting counts as one. */
-uint32_t roster_slots(const struct head *head);
+uint32_t hosts_slots(const struct head *head);
 /* Whether no more hosts are worth waiting for: all have answered, or a failure has had time for company. */
-bool roster_is_settled(struct head *head);
+bool hosts_is_settled(struct head *head);
 /* The node of a host that is starting or present, under any of its names, or ID_NONE. */
-uint32_t roster_find(const struct head *head, const char *name);
-const char *roster_name(const struct head *head, uint32_t node);
+uint32_t hosts_find(const struct head *head, const char *name);
+const char *hosts_name(const struct head *head, uint32_t node);
 /* The caller frees it. */
-char *roster_names(const struct head *head, const struct idset *nodes);
+char *hosts_names(const struct head *head, const struct idset *nodes);
 /* Adds a line "LEAD NAMES: DETAIL" for each reason that `nodes` have, and their hints. */
-void roster_explain(const struct head *head, const struct idset *nodes, const char *lead, struct buf *text);
+void hosts_explain(const struct head *head, const struct idset *nodes, const char *lead, struct buf *text);

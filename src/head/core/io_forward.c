@@ -15,9 +15,9 @@ static void repay(struct world *world, uint32_t rank, uint32_t stream, uint32_t 
         head_to_node(world->job->head, world->ranks[rank].node, &credit.base);
 }
 
-void traffic_discard_output(struct job *job)
+void io_forward_discard_output(struct job *job)
 {
-    VEC_EACH (world, &job->now.live)
+    VEC_EACH (world, &job->attempt.live)
         for (uint32_t rank = 0; rank < (*world)->wire->size; rank++)
             for (uint32_t stream = 1; stream <= 2; stream++) {
                 repay(*world, rank, stream, (*world)->ranks[rank].owed[stream - 1]);
@@ -65,23 +65,23 @@ static void on_input(struct job *job, const Input *input)
         head_to_node(job->head, world->ranks[job->spec->stdin_rank].node, &input->base);
 }
 
-void traffic_piece_stored(struct job *job)
+void io_forward_piece_stored(struct job *job)
 {
     if (idset_is_empty(&job->awaited))
         head_to_client(job->head, job->client, &(Stored){WIRE(stored), .job = job->id}.base);
 }
 
-bool traffic_stage(struct job *job)
+bool io_forward_stage(struct job *job)
 {
     idset_clear(&job->staging);
     IDSET_EACH (node, &job->nodes)
-        if (!idset_has(&job->stocked, node) &&
+        if (!idset_has(&job->staged, node) &&
             (!job->head->config.shared || idset_has(&world_first(job)->nodes, node)))
             idset_add(&job->staging, node);
     if (idset_is_empty(&job->staging))
         return false;
     idset_add_all(&job->unclean, &job->staging);
-    traffic_piece_stored(job);
+    io_forward_piece_stored(job);
     job_touch(job);
     return true;
 }
@@ -92,13 +92,13 @@ static void on_piece(struct job *job, const FilePiece *piece)
         return;
     if (!*piece->name) {
         if (!job->head->config.shared) /* a pool removes them before a restart */
-            idset_add_all(&job->stocked, &job->staging);
+            idset_add_all(&job->staged, &job->staging);
         job_staged(job);
         return;
     }
     idset_add_all(&job->awaited, &job->staging);
     head_to_nodes(job->head, &job->staging, &piece->base);
-    traffic_piece_stored(job);
+    io_forward_piece_stored(job);
 }
 
 static void on_stored(struct job *job, uint32_t node, const Stored *stored)
@@ -106,15 +106,15 @@ static void on_stored(struct job *job, uint32_t node, const Stored *stored)
     if (job->phase != PHASE_STAGING || !idset_remove(&job->awaited, node))
         return;
     if (!*stored->problem) {
-        traffic_piece_stored(job);
+        io_forward_piece_stored(job);
         return;
     }
-    char *text = xasprintf("cannot preload on %s: %s", roster_name(job->head, node), stored->problem);
-    verdict_no_hosts(job, node, text);
+    char *text = xasprintf("cannot preload on %s: %s", hosts_name(job->head, node), stored->problem);
+    exit_policy_no_hosts(job, node, text);
     free(text);
 }
 
-void traffic_from_node(struct head *head, uint32_t node, const Msg *msg)
+void io_forward_from_node(struct head *head, uint32_t node, const Msg *msg)
 {
     struct job *job;
 
@@ -129,7 +129,7 @@ void traffic_from_node(struct head *head, uint32_t node, const Msg *msg)
         job_touch(job);
 }
 
-void traffic_from_client(struct head *head, uint64_t client, const Msg *msg)
+void io_forward_from_client(struct head *head, uint64_t client, const Msg *msg)
 {
     struct job *job;
 

@@ -7,12 +7,12 @@
 #include "head/core/state.h"
 
 /* Takes Output, InputCredit, Signalled and Stored. */
-void traffic_from_node(struct head *head, uint32_t node, const Msg *msg);
+void io_forward_from_node(struct head *head, uint32_t node, const Msg *msg);
 /* Takes Credit, Input, Signal and FilePiece. */
-void traffic_from_client(struct head *head, uint64_t client, const Msg *msg);
+void io_forward_from_client(struct head *head, uint64_t client, const Msg *msg);
 /* Asks the client for the first piece. False if every host has the files already. */
-bool traffic_stage(struct job *job);
+bool io_forward_stage(struct job *job);
 /* One node less is awaited. */
-void traffic_piece_stored(struct job *job);
+void io_forward_piece_stored(struct job *job);
 /* The client has gone with credit that it owed: lets the nodes drain all the same. */
-void traffic_discard_output(struct job *job);
+void io_forward_discard_output(struct job *job);

@@ -21,9 +21,9 @@
 #include "lib/placement/advice.h"
 
 enum {
-    MAX_PAST_WORLDS = 64,  /* spawned worlds that stay in the report after they have ended */
-    QUEUE_PATIENCE = 5000, /* then the user is told that the job waits for slots */
-    CLIENT_PATIENCE = 10000,
+    MAX_PAST_WORLDS = 64,        /* spawned worlds that stay in the report after they have ended */
+    SCHEDULER_TIMEOUT_MS = 5000, /* then the user is told that the job waits for slots */
+    CLIENT_TIMEOUT_MS = 10000,
 };
 
 void job_touch(struct job *job)
@@ -91,9 +91,9 @@ void job_submit(struct head *head, uint64_t client, const Submit *submit)
     if (!head->config.shared)
         start_clock(job);
     if (head->stopping || (!head->config.shared && job->id > 1))
-        verdict_fail(job, CAUSE__KIND__NOT_STARTED, STATUS_TUTTI, "the pool takes no more jobs");
+        exit_policy_fail(job, CAUSE__KIND__NOT_STARTED, STATUS_TUTTI, "the pool takes no more jobs");
     else if (!is_runnable(job->spec))
-        verdict_fail(job, CAUSE__KIND__NOT_STARTED, STATUS_USAGE, "no program to run");
+        exit_policy_fail(job, CAUSE__KIND__NOT_STARTED, STATUS_USAGE, "no program to run");
     record(job, true);
 }
 
@@ -104,22 +104,22 @@ static void clear_attempt(struct attempt *attempt)
     VEC_EACH (world, &attempt->past)
         world_free(*world);
     VEC_EACH (spawn, &attempt->spawns)
-        children_free_spawn(*spawn);
+        spawn_free(*spawn);
     VEC_CLEAR(&attempt->live);
     VEC_CLEAR(&attempt->past);
     VEC_CLEAR(&attempt->spawns);
-    announce_clear(attempt);
+    failure_messages_clear(attempt);
     linger_clear(&attempt->linger);
     free(attempt->cause.detail);
     free(attempt->first_loss.detail);
-    free(attempt->desertion.detail);
+    free(attempt->unfinalized_exit.detail);
     VEC_CLEAR(&attempt->held);
     *attempt = (struct attempt){0};
 }
 
 void job_free(struct job *job)
 {
-    clear_attempt(&job->now);
+    clear_attempt(&job->attempt);
     timeline_clear(job);
     VEC_CLEAR(&job->hosts);
     VEC_CLEAR(&job->spares);
@@ -128,7 +128,7 @@ void job_free(struct job *job)
     idset_clear(&job->nodes);
     idset_clear(&job->unclean);
     idset_clear(&job->staging);
-    idset_clear(&job->stocked);
+    idset_clear(&job->staged);
     idset_clear(&job->awaited);
     idset_clear(&job->signalled);
     idset_clear(&job->unfenced);
@@ -140,16 +140,16 @@ void job_free(struct job *job)
 void job_staged(struct job *job)
 {
     job->phase = PHASE_RUNNING;
-    if (job->now.stop == STOP_NONE)
-        world_start(job->now.live.items[0]);
+    if (job->attempt.stop == STOP_NONE)
+        world_start(job->attempt.live.items[0]);
     else
-        world_abandon(job->now.live.items[0]);
+        world_abandon(job->attempt.live.items[0]);
     job_touch(job);
 }
 
 static void advise(struct job *job, const struct placed *placed)
 {
-    const struct member *first = &job->head->members.items[placed->host_of[0]];
+    const struct pool_host *first = &job->head->members.items[placed->host_of[0]];
     char *advice = advise_on_threads(job->spec, first->hello->shape,
                                      job->head->config.shared ? first->slots : first->busy);
 
@@ -171,8 +171,8 @@ void job_begin(struct job *job, const struct placed *placed)
         start_clock(job);
     if (!head->config.shared && !job->restarts && !job->submit->quiet)
         advise(job, placed);
-    record(job, job->queue_time > 0); /* the record here has the wrong start if the job has waited */
-    if (!preloads || !traffic_stage(job))
+    record(job, job->scheduler_time > 0); /* the record here has the wrong start if the job has waited */
+    if (!preloads || !io_forward_stage(job))
         job_staged(job);
 }
 
@@ -188,10 +188,12 @@ static void on_stop(struct job *job, const Stop *stop)
     if (stop->why == STOP__WHY__SIGNAL || stop->why == STOP__WHY__IMPATIENT)
         stop_interrupt(job, (int)stop->signal, stop->why == STOP__WHY__IMPATIENT, NULL);
     else if (stop->why == STOP__WHY__CLOSED_PIPE)
-        verdict_fail(job, CAUSE__KIND__OUTPUT, STATUS_SIGNAL + SIGPIPE, "the reader of the output has gone");
+        exit_policy_fail(job, CAUSE__KIND__OUTPUT, STATUS_SIGNAL + SIGPIPE,
+                         "the reader of the output has gone");
     else
-        verdict_fail(job, stop->why == STOP__WHY__BAD_FILE ? CAUSE__KIND__NOT_STARTED : CAUSE__KIND__OUTPUT,
-                     STATUS_TUTTI, stop->text);
+        exit_policy_fail(job,
+                         stop->why == STOP__WHY__BAD_FILE ? CAUSE__KIND__NOT_STARTED : CAUSE__KIND__OUTPUT,
+                         STATUS_TUTTI, stop->text);
 }
 
 void job_from_client(struct head *head, uint64_t client, const Msg *msg)
@@ -222,7 +224,7 @@ void job_from_node(struct head *head, uint32_t node, const Msg *msg)
                 stop_is_meant_by((int)msg->interrupted->signal))
                 stop_interrupt(entry->value, (int)msg->interrupted->signal, false, NULL);
         if (msg->interrupted->signal == SIGTERM && head->config.shared)
-            roster_revoke(head, node);
+            hosts_revoke(head, node);
         return;
     }
     struct job *job = map_get(&head->jobs, msg->cleaned->job);
@@ -238,29 +240,30 @@ void job_client_gone(struct job *job, uint64_t client)
     if (job->client != client)
         return;
     job->client = 0;
-    verdict_fail(job, CAUSE__KIND__INTERRUPTED, STATUS_TUTTI, "the command that started the job has gone");
+    exit_policy_fail(job, CAUSE__KIND__INTERRUPTED, STATUS_TUTTI,
+                     "the command that started the job has gone");
     stop_interrupt(job, SIGKILL, true, NULL);
-    traffic_discard_output(job);
+    io_forward_discard_output(job);
 }
 
-/* Returns whether the job had ranks or output there. `supervisor` is as for verdict_host_lost(). */
+/* Returns whether the job had ranks or output there. `supervisor` is as for exit_policy_host_lost(). */
 static bool lose_ranks_on(struct job *job, uint32_t node, const char *supervisor)
 {
     bool mattered = false;
 
-    VEC_EACH (world, &job->now.live) {
+    VEC_EACH (world, &job->attempt.live) {
         struct idset ranks = {0};
         bool undrained = idset_has(&(*world)->undrained, node);
 
         world_host_lost(*world, node, &ranks);
-        verdict_host_lost(*world, node, &ranks, undrained, supervisor);
+        exit_policy_host_lost(*world, node, &ranks, undrained, supervisor);
         mattered |= undrained || !idset_is_empty(&ranks);
         idset_clear(&ranks);
     }
     idset_remove(&job->staging, node);
     idset_remove(&job->signalled, node);
     if (job->phase == PHASE_STAGING && idset_remove(&job->awaited, node))
-        traffic_piece_stored(job);
+        io_forward_piece_stored(job);
     return mattered;
 }
 
@@ -284,11 +287,11 @@ void job_host_lost(struct job *job, uint32_t node)
     if (!idset_remove(&job->nodes, node))
         return;
     if (!mattered && !head->config.shared)
-        timeline_say(job, "host-lost", "lost %s, where no rank runs: %s", roster_name(head, node),
+        timeline_say(job, "host-lost", "lost %s, where no rank runs: %s", hosts_name(head, node),
                      head->members.items[node].detail);
     idset_remove(&job->unclean, node);
     idset_remove(&job->awaited, node);
-    lineup_replace(job, node);
+    job_hosts_replace(job, node);
     job_touch(job);
 }
 
@@ -298,8 +301,8 @@ static void conclude(struct job *job)
     struct head *head = job->head;
 
     map_remove(&head->queue, job->id);
-    verdict_conclude(job);
-    announce_end(job);
+    exit_policy_conclude(job);
+    failure_messages_end(job);
     linger_conclude(job);
     exchange_job_ended(head->exchange, job->id, head->now);
     job->phase = PHASE_CLEANING;
@@ -321,11 +324,11 @@ static void restart(struct job *job)
 
     for (size_t app = 0; app < job->spec->n_apps; app++)
         job->spec->apps[app]->count = first->app_sizes[app];
-    lineup_limit(job, world_first(job));
-    clear_attempt(&job->now);
+    job_hosts_limit(job, world_first(job));
+    clear_attempt(&job->attempt);
     job->restarts++;
     timeline_say(job, "restart", "restarting the job (%u of %u)", job->restarts, job->spec->restarts);
-    lineup_revive(job);
+    job_hosts_revive(job);
     enqueue(job);
 }
 
@@ -333,13 +336,13 @@ static void finish(struct job *job)
 {
     struct head *head = job->head;
 
-    announce_cause(job);
+    failure_messages_cause(job);
     job->phase = PHASE_ENDED;
-    timeline_note(job, "end", "the job has ended with status %d after %s", job->now.cause.status,
-                  words_time(head->now - job->submitted - job->queue_time).text);
+    timeline_note(job, "end", "the job has ended with status %d after %s", job->attempt.cause.status,
+                  words_time(head->now - job->submitted - job->scheduler_time).text);
     record(job, true);
     JobStatus *status = status_of_job(job, STATUS_FULL);
-    status->pool_slots = roster_slots(head);
+    status->pool_slots = hosts_slots(head);
     head_to_client(head, job->client, &(Finished){WIRE(finished), .job = job->id, .status = status}.base);
     VEC_EACH (waiter, &job->waiters)
         head_to_client(
@@ -367,7 +370,7 @@ static void retire(struct attempt *attempt, struct world *world)
 
 static void advance_running(struct job *job)
 {
-    struct attempt *attempt = &job->now;
+    struct attempt *attempt = &job->attempt;
 
     for (size_t i = 0; i < attempt->live.count;) {
         struct world *world = attempt->live.items[i];
@@ -379,27 +382,27 @@ static void advance_running(struct job *job)
             retire(attempt, world);
         }
     }
-    children_advance(job);
+    spawn_advance(job);
     stop_advance(job);
     linger_advance(job);
     if (attempt->running == 0)
-        queue_release_slots(job);
+        scheduler_release_slots(job);
     if (attempt->live.count == 0)
         conclude(job);
     else
-        announce_advance(job);
+        failure_messages_advance(job);
 }
 
 static void advance_waiting(struct job *job)
 {
     struct head *head = job->head;
 
-    if (job->now.stop != STOP_NONE) {
+    if (job->attempt.stop != STOP_NONE) {
         conclude(job);
     } else if (!head->config.shared) {
-        head->reschedule |= !idset_is_empty(&head->starting) && roster_is_settled(head);
+        head->reschedule |= !idset_is_empty(&head->starting) && hosts_is_settled(head);
     } else if (!job->submit->minor && !job->submit->quiet && !job->told_waiting &&
-               head_due(head, job->queued + QUEUE_PATIENCE)) {
+               head_due(head, job->queued + SCHEDULER_TIMEOUT_MS)) {
         job->told_waiting = true;
         timeline_say(job, "queued", "job %s waits for free slots", job->label);
     }
@@ -421,19 +424,19 @@ static void advance_cleaning(struct job *job)
 
 static void check_time_limit(struct job *job)
 {
-    bool unfinished = job->phase < PHASE_RUNNING || job->now.running || job->restarting;
+    bool unfinished = job->phase < PHASE_RUNNING || job->attempt.running || job->restarting;
 
-    bool lingers = job->phase == PHASE_RUNNING && !idset_is_empty(&job->now.linger.nodes);
+    bool lingers = job->phase == PHASE_RUNNING && !idset_is_empty(&job->attempt.linger.nodes);
 
     if (!(unfinished || lingers) || !head_due(job->head, job->deadline))
         return;
     job->deadline = MSEC_NEVER;
     job->timed_out = true;
-    if (!unfinished && !job->now.linger.working)
+    if (!unfinished && !job->attempt.linger.working)
         return;
-    verdict_timeout(job);
-    if (job->now.stop == STOP_DUE && job->phase == PHASE_RUNNING)
-        watch_take_last_stacks(job);
+    exit_policy_timeout(job);
+    if (job->attempt.stop == STOP_DUE && job->phase == PHASE_RUNNING)
+        control_requests_take_last_stacks(job);
 }
 
 /* A client that is suspended would keep its job, and so a pool that is to stop, for ever. */
@@ -443,7 +446,7 @@ static void hurry_client(struct job *job)
 
     if (!job->hurried) {
         job->hurried = true;
-        job->echo_deadline = head->now + CLIENT_PATIENCE;
+        job->echo_deadline = head->now + CLIENT_TIMEOUT_MS;
         head_to_client(head, job->client, &(Hurry){WIRE(hurry), .job = job->id}.base);
     }
     if (head->stopping && job->client && head_due(head, job->echo_deadline))
@@ -454,10 +457,10 @@ void job_advance(struct job *job)
 {
     check_time_limit(job);
     stop_confirm(job);
-    if (job->now.running == 0 && (job->interrupt || job->now.cause.kind == CAUSE__KIND__TIMEOUT))
+    if (job->attempt.running == 0 && (job->interrupt || job->attempt.cause.kind == CAUSE__KIND__TIMEOUT))
         hurry_client(job);
     /* The files come in one stream, so a job that is to restart takes the rest of them first. */
-    if (job->phase == PHASE_STAGING && job->now.stop != STOP_NONE && !cause_deserves_restart(job))
+    if (job->phase == PHASE_STAGING && job->attempt.stop != STOP_NONE && !cause_deserves_restart(job))
         job_staged(job);
     if (job->phase == PHASE_WAITING)
         advance_waiting(job);

@@ -5,7 +5,7 @@
 #include "head/core/timeline.h"
 #include "lib/placement/policy.h"
 
-void lineup_adopt(struct job *job, uint32_t node)
+void job_hosts_adopt(struct job *job, uint32_t node)
 {
     if (idset_has(&job->nodes, node))
         return;
@@ -13,7 +13,7 @@ void lineup_adopt(struct job *job, uint32_t node)
     VEC_PUSH(&job->hosts, node);
 }
 
-void lineup_replace(struct job *job, uint32_t node)
+void job_hosts_replace(struct job *job, uint32_t node)
 {
     for (size_t i = job->spares.count; i--;)
         if (job->spares.items[i] == node)
@@ -24,7 +24,7 @@ void lineup_replace(struct job *job, uint32_t node)
         job->hosts.items[i] = job->spares.items[0];
         VEC_REMOVE(&job->spares, 0);
         timeline_note(job, "spare", "the spare host %s takes the place of %s",
-                      roster_name(job->head, job->hosts.items[i]), roster_name(job->head, node));
+                      hosts_name(job->head, job->hosts.items[i]), hosts_name(job->head, node));
     }
 }
 
@@ -40,21 +40,21 @@ static bool take_hosts(struct job *job)
             VEC_PUSH(&job->hosts, node);
         else
             VEC_PUSH(&job->spares, node);
-        if (roster_is_present(head, node))
+        if (hosts_is_present(head, node))
             idset_add(&job->nodes, node);
         else if (!idset_has(&head->starting, node))
             idset_add(&missing, node);
     }
     bool enough = idset_count(&missing) <= spares;
     struct buf text = {0};
-    roster_explain(head, &missing, "cannot start on", &text);
+    hosts_explain(head, &missing, "cannot start on", &text);
     if (!enough)
-        verdict_no_hosts(job, idset_next(&missing, 0), text.data);
+        exit_policy_no_hosts(job, idset_next(&missing, 0), text.data);
     else if (text.size)
         timeline_say(job, "host-failed", "%s\ngoing on with fewer spare hosts", text.data);
     for (size_t node = count; node--;) /* spares first, so that none that is missing is called on */
-        if (!roster_is_present(head, node))
-            lineup_replace(job, node);
+        if (!hosts_is_present(head, node))
+            job_hosts_replace(job, node);
     buf_clear(&text);
     idset_clear(&missing);
     return enough;
@@ -65,7 +65,7 @@ static size_t count_failed(const struct head *head)
     return head->members.count - idset_count(&head->usable) - idset_count(&head->starting);
 }
 
-void lineup_limit(struct job *job, const struct world *first)
+void job_hosts_limit(struct job *job, const struct world *first)
 {
     if (job->max_per_host || !policy_of(job->spec)->per_host)
         return;
@@ -78,23 +78,23 @@ void lineup_limit(struct job *job, const struct world *first)
     free(counts);
 }
 
-void lineup_revive(struct job *job)
+void job_hosts_revive(struct job *job)
 {
     struct head *head = job->head;
     VEC(HostSpec *) specs = {0};
 
     VEC_EACH (node, &job->hosts) {
-        const struct member *member = &head->members.items[*node];
+        const struct pool_host *member = &head->members.items[*node];
 
         if (member->state != HOST_STATUS__STATE__LOST || member->silent || member->stuck ||
-            roster_find(head, member->spec->name) != ID_NONE)
+            hosts_find(head, member->spec->name) != ID_NONE)
             continue;
         *node = head->members.count + specs.count;
         idset_add(&job->revived, *node);
         VEC_PUSH(&specs, member->spec);
     }
     if (specs.count)
-        roster_add(head, specs.items, specs.count);
+        hosts_add(head, specs.items, specs.count);
     VEC_CLEAR(&specs);
 }
 
@@ -103,19 +103,19 @@ static void take_revived(struct job *job)
     struct buf text = {0};
 
     IDSET_EACH (node, &job->revived) {
-        if (roster_is_present(job->head, node)) {
+        if (hosts_is_present(job->head, node)) {
             idset_add(&job->nodes, node);
             idset_remove(&job->revived, node);
         }
     }
-    roster_explain(job->head, &job->revived, "cannot start again on", &text);
+    hosts_explain(job->head, &job->revived, "cannot start again on", &text);
     if (text.size)
         timeline_say(job, "host-failed", "%s", text.data);
     idset_clear(&job->revived);
     buf_clear(&text);
 }
 
-bool lineup_is_ready(struct job *job)
+bool job_hosts_is_ready(struct job *job)
 {
     struct head *head = job->head;
 
@@ -127,5 +127,5 @@ bool lineup_is_ready(struct job *job)
         return true;
     }
     bool doomed = count_failed(head) > job->spec->spares;
-    return (idset_is_empty(&head->starting) || (doomed && roster_is_settled(head))) && take_hosts(job);
+    return (idset_is_empty(&head->starting) || (doomed && hosts_is_settled(head))) && take_hosts(job);
 }

@@ -5,14 +5,14 @@
 #include "head/core/state.h"
 
 /* Whether the job's hosts are settled, for its start or a restart. If too few have started, it fails. */
-bool lineup_is_ready(struct job *job);
+bool job_hosts_is_ready(struct job *job);
 /* Lets the job use a host that has come up since its start. */
-void lineup_adopt(struct job *job, uint32_t node);
+void job_hosts_adopt(struct job *job, uint32_t node);
 /* Puts a spare, if there is one, in the place of a lost host. */
-void lineup_replace(struct job *job, uint32_t node);
+void job_hosts_replace(struct job *job, uint32_t node);
 /* For a restart: --ppn lets ranks beyond its count go round the hosts again, but fewer hosts must not make
  * that happen. No host gets more than the count, or than the fullest had in the `first` world if that is
  * more. */
-void lineup_limit(struct job *job, const struct world *first);
+void job_hosts_limit(struct job *job, const struct world *first);
 /* For a restart: starts new nodes where only the daemon has died and no spare has taken over. */
-void lineup_revive(struct job *job);
+void job_hosts_revive(struct job *job);

@@ -17,9 +17,9 @@ void linger_news(struct head *head, uint32_t node, const Leftovers *news)
 {
     struct job *job = map_get(&head->jobs, news->job);
 
-    if (!job || job->phase != PHASE_RUNNING || news->news >= COUNT_OF(job->now.linger.untold))
+    if (!job || job->phase != PHASE_RUNNING || news->news >= COUNT_OF(job->attempt.linger.untold))
         return;
-    struct linger *linger = &job->now.linger;
+    struct linger *linger = &job->attempt.linger;
     if (news->news == LEFTOVERS__NEWS__PRESENT) {
         idset_add(&linger->nodes, node);
         idset_remove(&linger->told_nodes, node);
@@ -52,13 +52,13 @@ static void tell_one(struct job *job, Leftovers__News news, const char *command,
 
 void linger_conclude(struct job *job)
 {
-    struct linger *linger = &job->now.linger;
+    struct linger *linger = &job->attempt.linger;
 
     for (size_t news = 0; news < COUNT_OF(linger->untold); news++) {
         size_t lines = 0;
 
         MAP_EACH (entry, &linger->untold[news]) {
-            char *hosts = roster_names(job->head, entry->value);
+            char *hosts = hosts_names(job->head, entry->value);
 
             if (lines++ < MAX_LINES)
                 tell_one(job, news, entry->name, hosts);
@@ -74,7 +74,7 @@ void linger_conclude(struct job *job)
 /* A user who interrupts the job, or has set it a time limit, wants it to end. */
 static void send_times(struct job *job)
 {
-    struct linger *linger = &job->now.linger;
+    struct linger *linger = &job->attempt.linger;
     Linger times = {WIRE(linger), .job = job->id,
                     .linger_ms = job->interrupt || job->timed_out ? 0 : job->spec->linger_ms,
                     .grace_ms = stop_leftover_grace(job)};
@@ -94,9 +94,9 @@ static void send_times(struct job *job)
 
 void linger_advance(struct job *job)
 {
-    if (job->now.linger.tell_at && head_due(job->head, job->now.linger.tell_at))
+    if (job->attempt.linger.tell_at && head_due(job->head, job->attempt.linger.tell_at))
         linger_conclude(job);
-    if (job->now.running == 0 && job->now.spawns.count == 0)
+    if (job->attempt.running == 0 && job->attempt.spawns.count == 0)
         send_times(job);
 }
 

@@ -15,7 +15,7 @@ struct offer {
     VEC(uint32_t) nodes;
 };
 
-static struct place_host view(const struct member *member)
+static struct place_host view(const struct pool_host *member)
 {
     return (struct place_host){.spec = member->spec,
                                .shape = member->hello->shape,
@@ -24,14 +24,14 @@ static struct place_host view(const struct member *member)
                                .busy = member->busy};
 }
 
-uint32_t queue_slots(const struct member *member)
+uint32_t scheduler_slots(const struct pool_host *member)
 {
     struct place_host host = view(member);
 
     return place_slots(&host);
 }
 
-uint32_t queue_rank_slots(const struct head *head, const JobSpec *spec, uint32_t node)
+uint32_t scheduler_rank_slots(const struct head *head, const JobSpec *spec, uint32_t node)
 {
     struct place_host host = view(&head->members.items[node]);
 
@@ -41,7 +41,7 @@ uint32_t queue_rank_slots(const struct head *head, const JobSpec *spec, uint32_t
 /* A pool starts nothing on a host that may be about to be lost. */
 static uint32_t taken(const struct head *head, uint32_t node, uint32_t busy)
 {
-    const struct member *member = &head->members.items[node];
+    const struct pool_host *member = &head->members.items[node];
 
     return head->config.shared && member->silent ? member->slots : busy;
 }
@@ -87,7 +87,7 @@ static void offer_gpus(struct offer *offer, const struct job *job, bool seniors_
     }
     for (size_t i = 0; i < offer->hosts.count; i++) {
         uint32_t node = offer->nodes.items[i];
-        const struct member *member = &head->members.items[node];
+        const struct pool_host *member = &head->members.items[node];
         bool keeps = keeps_gpus(head, node);
 
         offer->hosts.items[i].gpus = listings[keeps] ? counts[keeps] : member->hello->gpus;
@@ -100,7 +100,7 @@ static void offer_node(struct offer *offer, const struct job *job, uint32_t node
 {
     struct place_host host = view(&job->head->members.items[node]);
 
-    VEC_EACH (held, &job->now.held)
+    VEC_EACH (held, &job->attempt.held)
         host.busy -= *held == node;
     host.busy = taken(job->head, node, host.busy);
     VEC_PUSH(&offer->hosts, host);
@@ -116,7 +116,7 @@ static struct offer offer_for(const struct job *job)
             offer_node(&offer, job, node);
     else
         VEC_EACH (node, &job->hosts)
-            if (roster_is_present(job->head, *node))
+            if (hosts_is_present(job->head, *node))
                 offer_node(&offer, job, *node);
     return offer;
 }
@@ -150,8 +150,8 @@ static bool fits(const struct offer *offer, const JobSpec *spec, enum place_mode
     return done;
 }
 
-enum place_result queue_place(const struct job *job, const JobSpec *spec, bool spawned, struct placed *placed,
-                              struct error *err)
+enum place_result scheduler_place(const struct job *job, const JobSpec *spec, bool spawned,
+                                  struct placed *placed, struct error *err)
 {
     enum place_mode mode = job->head->config.shared ? PLACE_SHARED : spawned ? PLACE_SPAWN : PLACE_ALONE;
     struct offer offer = offer_for(job);
@@ -171,7 +171,7 @@ enum place_result queue_place(const struct job *job, const JobSpec *spec, bool s
     return result;
 }
 
-uint32_t queue_universe(const struct job *job)
+uint32_t scheduler_universe(const struct job *job)
 {
     struct offer offer = offer_for(job);
     uint32_t slots = 0;
@@ -182,36 +182,36 @@ uint32_t queue_universe(const struct job *job)
     return slots;
 }
 
-void queue_hold_slot(struct job *job, uint32_t node)
+void scheduler_hold_slot(struct job *job, uint32_t node)
 {
     if (!job->head->config.shared)
         return;
-    VEC_PUSH(&job->now.held, node);
+    VEC_PUSH(&job->attempt.held, node);
     job->head->members.items[node].busy++;
 }
 
 static void release_slot(struct job *job, size_t index)
 {
-    job->head->members.items[job->now.held.items[index]].busy--;
-    VEC_REMOVE(&job->now.held, index);
+    job->head->members.items[job->attempt.held.items[index]].busy--;
+    VEC_REMOVE(&job->attempt.held, index);
     job->head->reschedule = true;
 }
 
-void queue_take_slot(struct job *job, uint32_t node)
+void scheduler_take_slot(struct job *job, uint32_t node)
 {
     job->head->members.items[node].busy++;
-    for (size_t i = 0; i < job->now.held.count; i++) {
-        if (job->now.held.items[i] == node || i + 1 == job->now.held.count) {
+    for (size_t i = 0; i < job->attempt.held.count; i++) {
+        if (job->attempt.held.items[i] == node || i + 1 == job->attempt.held.count) {
             release_slot(job, i);
             return;
         }
     }
 }
 
-void queue_release_slots(struct job *job)
+void scheduler_release_slots(struct job *job)
 {
-    while (job->now.held.count)
-        release_slot(job, job->now.held.count - 1);
+    while (job->attempt.held.count)
+        release_slot(job, job->attempt.held.count - 1);
 }
 
 /* Returns false if the job must go on waiting. */
@@ -221,17 +221,17 @@ static bool try_job(struct job *job)
     struct placed placed = {0};
     struct error err = {0};
 
-    if (!head->config.shared && !lineup_is_ready(job))
-        return job->now.stop != STOP_NONE;
-    enum place_result result = queue_place(job, job->spec, false, &placed, &err);
+    if (!head->config.shared && !job_hosts_is_ready(job))
+        return job->attempt.stop != STOP_NONE;
+    enum place_result result = scheduler_place(job, job->spec, false, &placed, &err);
     if (result == PLACE_DONE)
         job_begin(job, &placed);
     else if (result == PLACE_NEVER && idset_is_empty(&head->starting))
-        verdict_no_room(job, &err);
+        exit_policy_no_room(job, &err);
     else
         job->fitted |= result == PLACE_LATER;
     placed_clear(&placed);
-    return job->phase != PHASE_WAITING || job->now.stop != STOP_NONE;
+    return job->phase != PHASE_WAITING || job->attempt.stop != STOP_NONE;
 }
 
 /* Whether only jobs that came after `job` keep it waiting. No more of those may overtake it then, so it
@@ -249,7 +249,7 @@ static bool only_juniors_block(const struct job *job)
             busy[world->ranks[rank].node] += rank_is_live(&world->ranks[rank]) ? world->ranks[rank].slots : 0;
     }
     for (struct map_entry *senior = head->jobs.first; senior->id < job->id; senior = senior->next)
-        VEC_EACH (node, &((struct job *)senior->value)->now.held)
+        VEC_EACH (node, &((struct job *)senior->value)->attempt.held)
             busy[*node]++;
     for (size_t i = 0; i < offer.hosts.count; i++)
         offer.hosts.items[i].busy = taken(head, offer.nodes.items[i], busy[offer.nodes.items[i]]);
@@ -277,8 +277,8 @@ static void vet(struct job *job)
     if (job->vetted == job->head->losses + 1 || !idset_is_empty(&job->head->starting))
         return;
     job->vetted = job->head->losses + 1;
-    if (queue_place(job, job->spec, false, &placed, &err) == PLACE_NEVER)
-        verdict_no_room(job, &err);
+    if (scheduler_place(job, job->spec, false, &placed, &err) == PLACE_NEVER)
+        exit_policy_no_room(job, &err);
     else
         job->fitted = true;
     placed_clear(&placed);
@@ -315,10 +315,10 @@ static uint64_t demand_of(const JobSpec *spec)
 }
 
 /* Spawns go before waiting jobs: their parents hold slots, and they give up soon. */
-void queue_run(struct head *head)
+void scheduler_run(struct head *head)
 {
     IDSET_EACH (id, &head->spawning)
-        children_advance(map_get(&head->jobs, id));
+        spawn_advance(map_get(&head->jobs, id));
 
     bool open = !head->config.shared || (idset_is_empty(&head->spawning) && has_free_slot(head));
     struct map unmet = {0}; /* demands */
@@ -326,7 +326,7 @@ void queue_run(struct head *head)
     MAP_EACH (entry, &head->queue) {
         struct job *job = entry->value;
 
-        if (job->now.stop != STOP_NONE)
+        if (job->attempt.stop != STOP_NONE)
             continue;
         if (!open || (job->paused && head->config.shared) ||
             (unmet.count && map_get(&unmet, demand_of(job->spec)))) {

@@ -15,10 +15,10 @@
 
 /* Children that have disconnected still hold their slots until they exit. */
 enum {
-    SLOT_PATIENCE = 10000
+    SLOT_TIMEOUT_MS = 10000
 };
 
-void children_free_spawn(struct spawn *spawn)
+void spawn_free(struct spawn *spawn)
 {
     if (!spawn)
         return;
@@ -41,7 +41,7 @@ static void refuse(struct job *job, struct spawn *spawn, Outcome outcome, const 
     if (err)
         timeline_say(job, "spawn-failed", "cannot spawn: %s\n%s", err->text, err->hint);
     reply(job->head, spawn->node, spawn->request, outcome, NULL);
-    children_free_spawn(spawn);
+    spawn_free(spawn);
 }
 
 static bool asks_for_more_hosts(const SpawnApp *app)
@@ -63,9 +63,9 @@ static void add_hosts(struct head *head, struct spawn *spawn)
         const App *app = spawn->spec->apps[i];
 
         for (size_t k = 0; asks_for_more_hosts(wanted->apps[i]) && k < app->n_hosts; k++) {
-            if (roster_find(head, app->hosts[k]->name) == ID_NONE)
-                roster_add(head, &app->hosts[k], 1);
-            idset_add(&spawn->new_hosts, roster_find(head, app->hosts[k]->name));
+            if (hosts_find(head, app->hosts[k]->name) == ID_NONE)
+                hosts_add(head, &app->hosts[k], 1);
+            idset_add(&spawn->new_hosts, hosts_find(head, app->hosts[k]->name));
         }
     }
 }
@@ -78,14 +78,14 @@ static bool has_its_hosts(struct job *job, const struct spawn *spawn, struct err
     bool starting = false;
 
     IDSET_EACH (node, &spawn->new_hosts) {
-        if (roster_is_present(job->head, node))
-            lineup_adopt(job, node);
+        if (hosts_is_present(job->head, node))
+            job_hosts_adopt(job, node);
         else if (idset_has(&job->head->starting, node))
             starting = true;
         else
             idset_add(&failed, node);
     }
-    roster_explain(job->head, &failed, "cannot start on", &text);
+    hosts_explain(job->head, &failed, "cannot start on", &text);
     error_set(err, "%s", buf_text(&text));
     buf_clear(&text);
     idset_clear(&failed);
@@ -97,10 +97,10 @@ static void name_own_host(const struct head *head, const struct spawn *spawn)
     for (size_t i = 0; i < spawn->spec->n_apps; i++)
         for (size_t k = 0; k < spawn->spec->apps[i]->n_hosts; k++)
             if (names_loopback(spawn->spec->apps[i]->hosts[k]->name))
-                wire_set(&spawn->spec->apps[i]->hosts[k]->name, roster_name(head, spawn->node));
+                wire_set(&spawn->spec->apps[i]->hosts[k]->name, hosts_name(head, spawn->node));
 }
 
-void children_request(struct head *head, uint32_t node, const Request *request)
+void spawn_request(struct head *head, uint32_t node, const Request *request)
 {
     struct world *parent = map_get(&head->worlds, request->world);
     struct error err = {0};
@@ -115,7 +115,7 @@ void children_request(struct head *head, uint32_t node, const Request *request)
         .request = wire_copy(request),
         .spec = head->ops.translate_spawn(parent->spec, layout_app_of(parent->wire, request->rank),
                                           request->spawn, &err),
-        .deadline = head->now + (request->timeout_ms ? (msec_t)request->timeout_ms : SLOT_PATIENCE)};
+        .deadline = head->now + (request->timeout_ms ? (msec_t)request->timeout_ms : SLOT_TIMEOUT_MS)};
     if (!spawn->spec) {
         refuse(parent->job, spawn, OUTCOME__OUTCOME_FAILED, &err);
         return;
@@ -123,7 +123,7 @@ void children_request(struct head *head, uint32_t node, const Request *request)
     spawn->spec->stdin_rank = -1;
     name_own_host(head, spawn);
     add_hosts(head, spawn);
-    VEC_PUSH(&parent->job->now.spawns, spawn);
+    VEC_PUSH(&parent->job->attempt.spawns, spawn);
     job_touch(parent->job);
 }
 
@@ -160,7 +160,7 @@ static bool try_spawn(struct job *job, struct spawn *spawn)
     struct placed placed = {0};
     struct error err = {0};
 
-    if (!parent || parent->doomed || job->now.stop != STOP_NONE) {
+    if (!parent || parent->doomed || job->attempt.stop != STOP_NONE) {
         refuse(job, spawn, OUTCOME__OUTCOME_FAILED, NULL);
         return true;
     }
@@ -169,7 +169,7 @@ static bool try_spawn(struct job *job, struct spawn *spawn)
             refuse(job, spawn, OUTCOME__OUTCOME_CANNOT_START, &err);
         return *err.text;
     }
-    enum place_result result = queue_place(job, spawn->spec, true, &placed, &err);
+    enum place_result result = scheduler_place(job, spawn->spec, true, &placed, &err);
     if (result == PLACE_LATER && head->worlds.count > 1 && !head_due(head, spawn->deadline))
         return false;
     if (result == PLACE_LATER && !*err.text)
@@ -182,41 +182,41 @@ static bool try_spawn(struct job *job, struct spawn *spawn)
     return true;
 }
 
-void children_advance(struct job *job)
+void spawn_advance(struct job *job)
 {
     size_t kept = 0;
 
-    for (size_t i = 0; i < job->now.spawns.count; i++)
-        if (!try_spawn(job, job->now.spawns.items[i]))
-            job->now.spawns.items[kept++] = job->now.spawns.items[i];
-    job->now.spawns.count = kept;
+    for (size_t i = 0; i < job->attempt.spawns.count; i++)
+        if (!try_spawn(job, job->attempt.spawns.items[i]))
+            job->attempt.spawns.items[kept++] = job->attempt.spawns.items[i];
+    job->attempt.spawns.count = kept;
     if (kept)
         idset_add(&job->head->spawning, job->id);
     else if (idset_remove(&job->head->spawning, job->id))
         job->head->reschedule = true;
 }
 
-void children_doom(struct world *world)
+void spawn_doom(struct world *world)
 {
     if (world->doomed)
         return;
     world->doomed = true;
-    world->job->now.started -= world->wire->size;
+    world->job->attempt.started -= world->wire->size;
     head_to_nodes(world->job->head, &world->undrained,
                   &(Signal){WIRE(signal), .job = world->job->id, .world = world->wire->id, .signal = SIGKILL,
                             .stop = true}
                        .base);
 }
 
-void children_answer(struct world *world)
+void spawn_answer(struct world *world)
 {
     struct spawn *spawn = world->spawn;
 
     if (world->doomed)
-        announce_failed_spawn(world);
+        failure_messages_failed_spawn(world);
     reply(world->job->head, spawn->node, spawn->request,
           world->doomed ? OUTCOME__OUTCOME_CANNOT_START : OUTCOME__OUTCOME_OK,
           world->doomed ? NULL : world->wire->name);
-    children_free_spawn(spawn);
+    spawn_free(spawn);
     world->spawn = NULL;
 }

@@ -7,7 +7,7 @@
 #include "head/core/head.h"
 #include "lib/base/map.h"
 
-struct member { /* a host of the pool */
+struct pool_host { /* a host of the pool */
     HostSpec *spec;
     Hello *hello;            /* NULL until it is up */
     HostStatus__State state; /* never SILENT or SPARE, which only reports use */
@@ -62,8 +62,9 @@ struct world {
     bool parent_waits;   /* until every rank has initialized, unseen by the head */
 
     uint32_t most_inits;
-    uint32_t absentee; /* of the ranks that have ended, the first with the fewest inits; or ID_NONE */
-    msec_t absentee_deadline;
+    uint32_t
+        uninitialized_rank; /* of the ranks that have ended, the first with the fewest inits; or ID_NONE */
+    msec_t uninitialized_rank_deadline;
     struct idset doubtful; /* ranks that ended unfinalized, but may have done no wrong */
     msec_t doubt_deadline;
     struct map untold_losses; /* what happened -> to which ranks */
@@ -122,9 +123,9 @@ struct attempt {
     uint32_t ordinals, running;
     uint64_t started, stopped, lost, failed, last_errors; /* ranks */
     struct cause cause, first_loss;
-    struct cause desertion;    /* a rank that was allowed to leave unfinalized, and was then missed */
-    struct idset untold_hosts; /* lost with its ranks */
-    char *consequence;         /* what was taken for the cause at first */
+    struct cause unfinalized_exit; /* a rank that was allowed to leave unfinalized, and was then missed */
+    struct idset untold_hosts;     /* lost with its ranks */
+    char *consequence;             /* what was taken for the cause at first */
     bool announced, corrected;
     msec_t hosts_deadline, burst_end;
     uint32_t burst; /* ranks lost in the time up to `burst_end` */
@@ -144,23 +145,23 @@ struct job {
     enum job_phase phase;
     bool touched;
     msec_t submitted, queued, deadline;
-    msec_t queue_time;    /* how long it waited in a pool before its first start */
-    msec_t echo_deadline; /* for the client to answer Hurry */
-    struct attempt now;
+    msec_t scheduler_time; /* how long it waited in a pool before its first start */
+    msec_t echo_deadline;  /* for the client to answer Hurry */
+    struct attempt attempt;
     uint32_t restarts;
     bool restarting;
     uint32_t max_per_host; /* ranks, in a restart; 0: no such limit */
 
-    VEC(uint32_t) hosts, spares;   /* in a pool for one job: the nodes that it may use, in order */
-    struct idset revived;          /* of its hosts, those that are being started for a restart */
-    struct idset nodes;            /* that have heard of it */
-    struct idset unclean;          /* that hold its files */
-    struct idset staging, stocked; /* that are getting the preloaded files, and that have them */
-    struct idset awaited;          /* for Stored or Cleaned */
-    struct idset signalled;        /* for Signalled */
-    struct idset unfenced;         /* lost with its ranks, which may still be running */
-    uint64_t vetted;               /* 1 + the head's losses when it was last found to fit the pool */
-    bool fitted;                   /* it did once */
+    VEC(uint32_t) hosts, spares;  /* in a pool for one job: the nodes that it may use, in order */
+    struct idset revived;         /* of its hosts, those that are being started for a restart */
+    struct idset nodes;           /* that have heard of it */
+    struct idset unclean;         /* that hold its files */
+    struct idset staging, staged; /* that are getting the preloaded files, and that have them */
+    struct idset awaited;         /* for Stored or Cleaned */
+    struct idset signalled;       /* for Signalled */
+    struct idset unfenced;        /* lost with its ranks, which may still be running */
+    uint64_t vetted;              /* 1 + the head's losses when it was last found to fit the pool */
+    bool fitted;                  /* it did once */
     bool wrote, hurried, flushed, paused, confirming, told_waiting, told_unfenced;
 
     int interrupt; /* the signal from outside */
@@ -191,13 +192,13 @@ struct head {
     msec_t awake;     /* no deadline counts before this */
     struct exchange *exchange;
 
-    VEC(struct member) members;
+    VEC(struct pool_host) members;
     struct idset usable; /* up, and not draining */
     struct idset starting, draining;
     struct map machines;                 /* under Slurm: the name that hosts call themselves -> those nodes */
     uint64_t losses;                     /* of usable hosts, ever */
     struct idset fell_silent, came_back; /* not told yet */
-    msec_t first_failure, gossip_deadline, progress_deadline;
+    msec_t first_failure, silence_notice_deadline, progress_deadline;
 
     struct map jobs, worlds; /* by id */
     struct map queue;        /* the jobs that wait, by id, in order of arrival */

@@ -13,8 +13,8 @@ enum {
 
 HostStatus *status_of_host(const struct head *head, uint32_t node)
 {
-    const struct member *member = &head->members.items[node];
-    bool present = roster_is_present(head, node), silent = present && member->silent,
+    const struct pool_host *member = &head->members.items[node];
+    bool present = hosts_is_present(head, node), silent = present && member->silent,
          well = present && !silent;
 
     return wire_copy(&(HostStatus){WIRE(host_status), .name = member->spec->name,
@@ -43,7 +43,7 @@ static void add_ranks(JobStatus *status, const struct world *world, enum status_
         RankStatus row = {WIRE(rank_status),
                           .world = world->ordinal,
                           .rank = number,
-                          .host = (char *)roster_name(world->job->head, rank->node),
+                          .host = (char *)hosts_name(world->job->head, rank->node),
                           .pid = rank->pid,
                           .state = rank->state,
                           .code = rank->code,
@@ -71,7 +71,7 @@ static void add_hosts(JobStatus *status, const struct job *job, enum status_dept
     VEC_EACH (node, &job->spares)
         idset_add(&spares, *node);
     IDSET_EACH (node, nodes) {
-        if (!head->config.shared && roster_is_taken_back(head, node))
+        if (!head->config.shared && hosts_is_taken_back(head, node))
             continue;
         HostStatus *host = status_of_host(head, node);
         if (host->state == HOST_STATUS__STATE__UP && idset_has(&spares, node))
@@ -134,7 +134,7 @@ static char *collective_wait(const struct job *job)
 {
     struct map arrived = {0};
 
-    VEC_EACH (world, &job->now.live) {
+    VEC_EACH (world, &job->attempt.live) {
         struct idset *ranks = xcalloc(1, sizeof *ranks);
 
         for (uint32_t rank = 0; rank < (*world)->wire->size; rank++)
@@ -176,7 +176,7 @@ static char *word_wait(const struct job *job)
     const struct head *head = job->head;
 
     if (job->phase == PHASE_WAITING && !head->config.shared) {
-        char *names = roster_names(head, &head->starting), *text = xasprintf("hosts to start: %s", names);
+        char *names = hosts_names(head, &head->starting), *text = xasprintf("hosts to start: %s", names);
 
         free(names);
         return text;
@@ -185,12 +185,13 @@ static char *word_wait(const struct job *job)
         return xstrdup("SIGCONT: it is suspended");
     if (job->phase == PHASE_WAITING || job->phase == PHASE_STAGING)
         return xstrdup(job->phase == PHASE_WAITING ? "free slots" : "its files to be preloaded");
-    if (job->now.running == 0 && job->phase == PHASE_RUNNING && !idset_is_empty(&job->now.linger.nodes))
+    if (job->attempt.running == 0 && job->phase == PHASE_RUNNING &&
+        !idset_is_empty(&job->attempt.linger.nodes))
         return xstrdup("processes that its ranks left running");
-    if (job->now.running == 0)
+    if (job->attempt.running == 0)
         return xstrdup(job->phase == PHASE_CLEANING ? "its hosts to clean up" : "its output to be read");
     char *text = collective_wait(job);
-    VEC_EACH (world, &job->now.live)
+    VEC_EACH (world, &job->attempt.live)
         text = text ? text : init_wait(*world);
     return text ? text : xstrdup("");
 }
@@ -209,7 +210,7 @@ static JobStatus__State state_of(const struct job *job)
 {
     if (job->phase == PHASE_ENDED)
         return JOB_STATUS__STATE__ENDED;
-    if (job->now.stop != STOP_NONE)
+    if (job->attempt.stop != STOP_NONE)
         return JOB_STATUS__STATE__STOPPING;
     return job->phase == PHASE_WAITING ? JOB_STATUS__STATE__WAITING : JOB_STATUS__STATE__RUNNING;
 }
@@ -220,19 +221,19 @@ static msec_t start_time(const struct job *job)
     bool never_ran =
         job->head->config.shared && job->phase == PHASE_ENDED && !job->restarts && !world_first(job);
 
-    return never_ran ? job->head->now : job->submitted + job->queue_time;
+    return never_ran ? job->head->now : job->submitted + job->scheduler_time;
 }
 
 static JobStatus *summary(const struct job *job)
 {
     const struct head *head = job->head;
-    const struct cause *cause = &job->now.cause;
+    const struct cause *cause = &job->attempt.cause;
     const struct world *first = world_first(job);
     Cause wire = {WIRE(cause), .kind = cause->kind, .world = cause->ordinal, .rank = cause->rank,
                   .detail = cause->detail};
 
     if (cause->kind != CAUSE__KIND__NONE && cause->node != ID_NONE)
-        wire.host = (char *)roster_name(head, cause->node);
+        wire.host = (char *)hosts_name(head, cause->node);
     JobStatus *status = wire_copy(
         &(JobStatus){WIRE(job_status), .id = job->label, .name = job->spec->name,
                      .launcher = (char *)head->config.host, .state = state_of(job), .status = cause->status,
@@ -259,9 +260,9 @@ JobStatus *status_of_job(const struct job *job, enum status_depth depth)
         return status;
     if (job->phase != PHASE_ENDED)
         status->waits_for = word_wait(job);
-    VEC_EACH (world, &job->now.past)
+    VEC_EACH (world, &job->attempt.past)
         VEC_PUSH(&worlds, *world);
-    VEC_EACH (world, &job->now.live)
+    VEC_EACH (world, &job->attempt.live)
         VEC_PUSH(&worlds, *world);
     if (worlds.count)
         qsort(worlds.items, worlds.count, sizeof(struct world *), by_ordinal);

@@ -12,8 +12,8 @@
 enum {
     FAILURE_GRACE = 10000,
     INTERRUPT_GRACE = 60000,
-    KILL_PATIENCE = 30000, /* SIGKILL waits for a rank that is stuck in the kernel, or dumps core */
-    IMPATIENT_PATIENCE = 2000,
+    KILL_TIMEOUT_MS = 30000, /* SIGKILL waits for a rank that is stuck in the kernel, or dumps core */
+    IMPATIENT_TIMEOUT_MS = 2000,
     ECHO_WINDOW = 5000, /* a batch system signals the launcher and every node at about the same time */
 };
 
@@ -24,7 +24,7 @@ bool stop_is_meant_by(int signo)
 
 static void running_nodes(const struct job *job, struct idset *nodes)
 {
-    VEC_EACH (world, &job->now.live)
+    VEC_EACH (world, &job->attempt.live)
         idset_add_all(nodes, &(*world)->undrained);
 }
 
@@ -54,8 +54,9 @@ static void enter(struct job *job, enum stop_step step, msec_t wait)
 {
     msec_t deadline = wait == MSEC_NEVER ? MSEC_NEVER : job->head->now + wait;
 
-    job->now.stop_deadline = job->now.stop == step ? msec_min(job->now.stop_deadline, deadline) : deadline;
-    job->now.stop = step;
+    job->attempt.stop_deadline =
+        job->attempt.stop == step ? msec_min(job->attempt.stop_deadline, deadline) : deadline;
+    job->attempt.stop = step;
     job_touch(job);
 }
 
@@ -78,15 +79,15 @@ msec_t stop_leftover_grace(const struct job *job)
 
 void stop_after(struct job *job, msec_t delay)
 {
-    if (job->now.stop <= STOP_DUE)
+    if (job->attempt.stop <= STOP_DUE)
         enter(job, STOP_DUE, delay);
 }
 
 void stop_now(struct job *job)
 {
-    if (job->now.stop == STOP_KILL)
+    if (job->attempt.stop == STOP_KILL)
         return;
-    if (job->now.stop != STOP_TERM)
+    if (job->attempt.stop != STOP_TERM)
         send_stop(job, SIGTERM, false);
     enter(job, STOP_TERM, grace(job, FAILURE_GRACE));
 }
@@ -100,12 +101,12 @@ void stop_interrupt(struct job *job, int signo, bool impatient, const char *by)
         return;
     job->interrupt = job->interrupt ? job->interrupt : signo;
     job->interrupted_at = head->now;
-    verdict_interrupt(job, signo, by);
+    exit_policy_interrupt(job, signo, by);
     if (impatient || signo == SIGKILL) {
         job->impatient = true;
         send_stop(job, SIGKILL, false);
-        enter(job, STOP_KILL, head->config.shared ? KILL_PATIENCE : IMPATIENT_PATIENCE);
-    } else if (job->now.stop != STOP_KILL) {
+        enter(job, STOP_KILL, head->config.shared ? KILL_TIMEOUT_MS : IMPATIENT_TIMEOUT_MS);
+    } else if (job->attempt.stop != STOP_KILL) {
         send_stop(job, signo, true);
         enter(job, STOP_TERM, grace(job, batch && signo == SIGTERM && !by ? MSEC_NEVER : INTERRUPT_GRACE));
     }
@@ -116,14 +117,14 @@ static void give_up_on_hosts(struct job *job)
 {
     struct idset nodes = {0};
 
-    VEC_EACH (world, &job->now.live)
+    VEC_EACH (world, &job->attempt.live)
         for (uint32_t rank = 0; rank < (*world)->wire->size; rank++)
             if (rank_is_live(&(*world)->ranks[rank]))
                 idset_add(&nodes, (*world)->ranks[rank].node);
     IDSET_EACH (node, &nodes)
         if (!job->head->config.shared || !job->head->members.items[node].silent)
-            roster_give_up(job->head, node);
-    job->now.stop_deadline = MSEC_NEVER;
+            hosts_give_up(job->head, node);
+    job->attempt.stop_deadline = MSEC_NEVER;
     idset_clear(&nodes);
 }
 
@@ -137,15 +138,15 @@ void stop_confirm(struct job *job)
 
 void stop_host_back(struct job *job, uint32_t node)
 {
-    if (job->now.stop == STOP_KILL && idset_has(&job->nodes, node)) {
-        job->now.stop_deadline = job->head->now + KILL_PATIENCE;
+    if (job->attempt.stop == STOP_KILL && idset_has(&job->nodes, node)) {
+        job->attempt.stop_deadline = job->head->now + KILL_TIMEOUT_MS;
         job_touch(job);
     }
 }
 
 void stop_advance(struct job *job)
 {
-    struct attempt *attempt = &job->now;
+    struct attempt *attempt = &job->attempt;
 
     if (attempt->stop == STOP_NONE || attempt->running == 0 || !head_due(job->head, attempt->stop_deadline))
         return;
@@ -153,12 +154,12 @@ void stop_advance(struct job *job)
         stop_now(job);
     } else if (attempt->stop == STOP_TERM) {
         if (job->spec->grace_ms != 0) {
-            announce_cause(job);
+            failure_messages_cause(job);
             timeline_say(job, "kill", "killing %u rank%s that did not end in time (--grace sets how long)",
                          attempt->running, plural(attempt->running));
         }
         send_stop(job, SIGKILL, false);
-        enter(job, STOP_KILL, KILL_PATIENCE);
+        enter(job, STOP_KILL, KILL_TIMEOUT_MS);
     } else {
         give_up_on_hosts(job);
     }
@@ -166,14 +167,14 @@ void stop_advance(struct job *job)
 
 bool stop_awaits_leases(struct job *job)
 {
-    bool impatient = job->interrupt && job->now.stop == STOP_KILL;
+    bool impatient = job->interrupt && job->attempt.stop == STOP_KILL;
 
     if (idset_is_empty(&job->unfenced) || impatient) {
         job->told_unfenced = false;
         return false;
     }
     if (!job->told_unfenced) {
-        char *names = roster_names(job->head, &job->unfenced);
+        char *names = hosts_names(job->head, &job->unfenced);
 
         timeline_say(job, "host-silent",
                      "waiting until the ranks on %s can no longer be running (at most --host-timeout)",

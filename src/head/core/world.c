@@ -46,7 +46,7 @@ static void describe_hosts(struct world *world, const struct placed *placed)
     layout_encode(world->wire, placed->host_of);
     layout_nodes(world->wire, &world->nodes);
     IDSET_EACH (node, &world->nodes)
-        buf_printf(&names, "%s%s", names.size ? "," : "", roster_name(world->job->head, node));
+        buf_printf(&names, "%s%s", names.size ? "," : "", hosts_name(world->job->head, node));
     world->wire->hosts = buf_take(&names);
 }
 
@@ -54,7 +54,7 @@ static void describe(struct world *world, const struct placed *placed)
 {
     struct job *job = world->job;
     World *wire = world->wire = wire_new(&world__descriptor);
-    uint32_t slots = queue_universe(job), ranks = job->now.running + placed->size;
+    uint32_t slots = scheduler_universe(job), ranks = job->attempt.running + placed->size;
 
     wire->id = ++job->head->last_world;
     wire->job = job->id;
@@ -71,11 +71,12 @@ struct world *world_new(struct job *job, const struct placed *placed, struct spa
 {
     struct world *world = xmalloc(sizeof *world);
 
-    *world = (struct world){.job = job, .ordinal = ++job->now.ordinals, .spawn = spawn, .absentee = ID_NONE};
-    world->start_deadline = world->absentee_deadline = world->doubt_deadline = MSEC_NEVER;
+    *world = (struct world){
+        .job = job, .ordinal = ++job->attempt.ordinals, .spawn = spawn, .uninitialized_rank = ID_NONE};
+    world->start_deadline = world->uninitialized_rank_deadline = world->doubt_deadline = MSEC_NEVER;
     world->spec = job->spec;
     if (job->head->config.shared && !spawn && !job->restarts)
-        job->queue_time = job->head->now - job->submitted;
+        job->scheduler_time = job->head->now - job->submitted;
     if (spawn) {
         world->spec = spawn->spec;
         spawn->spec = NULL;
@@ -85,17 +86,17 @@ struct world *world_new(struct job *job, const struct placed *placed, struct spa
     world->ranks = xcalloc(placed->size, sizeof *world->ranks);
     for (uint32_t rank = 0; rank < placed->size; rank++) {
         world->ranks[rank].node = placed->host_of[rank];
-        world->ranks[rank].slots = queue_rank_slots(job->head, world->spec, placed->host_of[rank]);
+        world->ranks[rank].slots = scheduler_rank_slots(job->head, world->spec, placed->host_of[rank]);
         for (uint32_t slot = 0; slot < world->ranks[rank].slots; slot++)
-            queue_take_slot(job, placed->host_of[rank]);
+            scheduler_take_slot(job, placed->host_of[rank]);
         world->ranks[rank].gpus = policy_of(world->spec)->gpus_per_rank;
         job->head->members.items[placed->host_of[rank]].busy_gpus += world->ranks[rank].gpus;
     }
     world->running = placed->size;
-    job->now.running += placed->size;
+    job->attempt.running += placed->size;
     idset_add_all(&job->nodes, &world->nodes);
     map_put(&job->head->worlds, world->wire->id, world);
-    VEC_PUSH(&job->now.live, world);
+    VEC_PUSH(&job->attempt.live, world);
     return world;
 }
 
@@ -113,7 +114,7 @@ void world_free(struct world *world)
         free(world->ranks[rank].stack);
     }
     drop_spec(world);
-    children_free_spawn(world->spawn);
+    spawn_free(world->spawn);
     idset_clear(&world->nodes);
     idset_clear(&world->unstarted);
     idset_clear(&world->undrained);
@@ -137,7 +138,7 @@ static bool inherits_stdin(const struct world *world)
 static const char *master_host(const struct world *world)
 {
     const struct head *head = world->job->head;
-    const char *name = roster_name(head, world->ranks[0].node);
+    const char *name = hosts_name(head, world->ranks[0].node);
 
     return names_loopback(name) ? head->config.host : name;
 }
@@ -182,7 +183,7 @@ void world_start(struct world *world)
     idset_add_all(&job->unclean, &world->nodes);
     set_start_deadline(world);
     world->launched = true;
-    job->now.started += size;
+    job->attempt.started += size;
     exchange_add_world(head->exchange, world->wire);
     head_to_nodes(head, &world->nodes, &start.base);
     head_to_client(head, job->client,
@@ -191,7 +192,7 @@ void world_start(struct world *world)
                                .host_timeout_ms = head->config.pool->host_timeout_ms}
                         .base);
 
-    char *hosts = roster_names(head, &world->nodes);
+    char *hosts = hosts_names(head, &world->nodes);
     timeline_note(job, world->ordinal == 1 ? "start" : "spawn", "%s %u rank%s of %s on %s",
                   world->ordinal == 1 ? "starting" : "spawning", size, plural(size), world->program, hosts);
     free(hosts);
@@ -207,7 +208,7 @@ static void vacate(struct world *world, struct rank *rank, RankStatus__State sta
     rank->waiting = rank->paused = false;
     world->last_exit = head->now;
     world->running--;
-    world->job->now.running--;
+    world->job->attempt.running--;
     head->members.items[rank->node].busy -= rank->slots;
     head->members.items[rank->node].busy_gpus -= rank->gpus;
     head->reschedule |= head->queue.count > 0 || !idset_is_empty(&head->spawning);
@@ -249,7 +250,7 @@ static void on_started(struct world *world, uint32_t node, const Started *starte
         if (rank->pid)
             rank->state = RANK_STATUS__STATE__RUNNING;
         else if (world->spawn)
-            children_doom(world);
+            spawn_doom(world);
         if (rank->pid && i < started->n_cpus) {
             char *name = world_name_rank(world, started->ranks[i]);
 
@@ -274,12 +275,12 @@ static void on_phase(struct world *world, struct rank *rank, const Phase *phase)
     rank->left_pmi = !phase->active && phase->protocol == PROTOCOL__PROTOCOL_PMI && !rank->finalizes_at_exit;
     rank->finalizes_at_exit = phase->finalizes_at_exit;
     if (phase->active)
-        absence_initialized(world, phase->rank);
+        early_exit_initialized(world, phase->rank);
 }
 
 static void on_exit_of(struct world *world, struct rank *rank, const Exit *exit)
 {
-    struct attempt *attempt = &world->job->now;
+    struct attempt *attempt = &world->job->attempt;
 
     rank->code = exit->code;
     rank->signal = exit->signal;
@@ -290,8 +291,8 @@ static void on_exit_of(struct world *world, struct rank *rank, const Exit *exit)
            : exit->stopped ? RANK_STATUS__STATE__STOPPED
            : exit->signal  ? RANK_STATUS__STATE__KILLED
                            : RANK_STATUS__STATE__EXITED);
-    verdict_exit(world, exit);
-    bool suspect = exit->code || exit->signal || rank->active || world->absentee == exit->rank;
+    exit_policy_exit(world, exit);
+    bool suspect = exit->code || exit->signal || rank->active || world->uninitialized_rank == exit->rank;
     if (exit->last_errors.len && suspect && (!exit->stopped || rank->aborted) &&
         (attempt->last_errors++ < MAX_LAST_ERRORS || world_is_cause(world, exit->rank)))
         rank->last_errors = (ProtobufCBinaryData){exit->last_errors.len,
@@ -330,7 +331,7 @@ void world_receive(struct head *head, uint32_t node, const Msg *msg)
     else if (rank && msg->body_case == MSG__BODY_PHASE)
         on_phase(world, rank, msg->phase);
     else if (rank && msg->body_case == MSG__BODY_ABORT)
-        verdict_abort(world, msg->abort);
+        exit_policy_abort(world, msg->abort);
     else if (rank)
         on_exit_of(world, rank, msg->exit);
     job_touch(world->job);
@@ -346,7 +347,7 @@ void world_host_lost(struct world *world, uint32_t node, struct idset *ranks)
             idset_remove(ranks, number);
     }
     if (idset_remove(&world->unstarted, node) && world->spawn)
-        children_doom(world);
+        spawn_doom(world);
     idset_remove(&world->undrained, node);
 }
 
@@ -360,7 +361,7 @@ static void check_slow_starts(struct world *world)
         if (!head->members.items[node].silent)
             idset_add(&slow, node);
     if (world->seemed_slow && !idset_is_empty(&slow))
-        verdict_slow_start(world, &slow);
+        exit_policy_slow_start(world, &slow);
     world->seemed_slow = !world->seemed_slow && !idset_is_empty(&slow);
     set_start_deadline(world);
     head_due(head, world->start_deadline);
@@ -375,10 +376,10 @@ bool world_advance(struct world *world)
         check_slow_starts(world);
     bool ended = world->running == 0 && idset_is_empty(&world->undrained);
     bool over = ended || (world->running == 0 && head_due(head, world->last_exit + DRAIN_TIMEOUT_MS));
-    verdict_advance(world);
-    announce_losses(world, world->running == 0);
+    exit_policy_advance(world);
+    failure_messages_losses(world, world->running == 0);
     if (world->spawn && idset_is_empty(&world->unstarted) && (over || !world->doomed))
-        children_answer(world);
+        spawn_answer(world);
     if (over && world->launched && idset_is_empty(&world->doubtful))
         exchange_world_ended(head->exchange, world->wire->id, head->now);
     if (!ended || !idset_is_empty(&world->doubtful))
@@ -392,14 +393,14 @@ bool world_advance(struct world *world)
 
 bool world_is_cause(const struct world *world, uint32_t rank)
 {
-    return world->job->now.cause.ordinal == world->ordinal && world->job->now.cause.rank == rank;
+    return world->job->attempt.cause.ordinal == world->ordinal && world->job->attempt.cause.rank == rank;
 }
 
 struct world *world_first(const struct job *job)
 {
-    if (job->now.live.count && job->now.live.items[0]->ordinal == 1)
-        return job->now.live.items[0];
-    VEC_EACH (world, &job->now.past)
+    if (job->attempt.live.count && job->attempt.live.items[0]->ordinal == 1)
+        return job->attempt.live.items[0];
+    VEC_EACH (world, &job->attempt.past)
         if ((*world)->ordinal == 1)
             return *world;
     return NULL;
@@ -423,7 +424,7 @@ char *world_locate_ranks(const struct world *world, const struct idset *ranks)
 
     IDSET_EACH (rank, ranks)
         idset_add(&nodes, world->ranks[rank].node);
-    char *who = world_name_ranks(world, ranks), *where = roster_names(world->job->head, &nodes);
+    char *who = world_name_ranks(world, ranks), *where = hosts_names(world->job->head, &nodes);
     char *text = xasprintf("%s on %s", who, where);
     free(who);
     free(where);

@@ -18,55 +18,56 @@ enum {
     SPARE_FILES = 32, /* that clients leave for records and links */
 };
 
-struct visitor {
-    struct lobby *lobby;
+struct control_client {
+    struct control_server *control_server;
     uint32_t id;
     struct msg_link *link;
 };
 
-struct lobby {
+struct control_server {
     const struct state_dir *dir;
     char *socket_name, *link_name;
     struct evconnlistener *listener;
-    struct alarm *retry;
+    struct timer *retry;
     struct event_base *loop;
     struct dir_watch *watch;
     struct map running; /* job id -> JobStatus */
-    struct map visitors;
-    uint32_t last_visitor;
-    struct lobby_ops ops;
+    struct map control_clients;
+    uint32_t last_control_client;
+    struct control_server_ops ops;
     void *ctx;
 };
 
-static void visitor_free(void *value)
+static void control_client_free(void *value)
 {
-    struct visitor *visitor = value;
+    struct control_client *control_client = value;
 
-    msg_link_free(visitor->link);
-    free(visitor);
+    msg_link_free(control_client->link);
+    free(control_client);
 }
 
 static void on_message(void *ctx, struct blob *message, uint8_t flags)
 {
-    struct visitor *visitor = ctx;
+    struct control_client *control_client = ctx;
 
-    visitor->lobby->ops.message(visitor->lobby->ctx, visitor->id, message);
+    control_client->control_server->ops.message(control_client->control_server->ctx, control_client->id,
+                                                message);
 }
 
 static void on_closed(void *ctx)
 {
-    struct visitor *visitor = ctx;
-    struct lobby *lobby = visitor->lobby;
-    uint32_t id = visitor->id;
+    struct control_client *control_client = ctx;
+    struct control_server *control_server = control_client->control_server;
+    uint32_t id = control_client->id;
 
-    visitor_free(map_remove(&lobby->visitors, id));
-    if (lobby->listener)
-        evconnlistener_enable(lobby->listener);
-    lobby->ops.gone(lobby->ctx, id);
+    control_client_free(map_remove(&control_server->control_clients, id));
+    if (control_server->listener)
+        evconnlistener_enable(control_server->listener);
+    control_server->ops.gone(control_server->ctx, id);
 }
 
 /* Descriptors run short. Past the hard limit, further clients wait in the backlog until one leaves. */
-static void make_room(struct lobby *lobby, int newest)
+static void make_room(struct control_server *control_server, int newest)
 {
     struct rlimit limit;
 
@@ -75,24 +76,25 @@ static void make_room(struct lobby *lobby, int newest)
     if (limit.rlim_cur < limit.rlim_max)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
     else
-        evconnlistener_disable(lobby->listener);
+        evconnlistener_disable(control_server->listener);
 }
 
-uint32_t lobby_adopt(struct lobby *lobby, int fd, bool shares_arena)
+uint32_t control_server_adopt(struct control_server *control_server, int fd, bool shares_arena)
 {
-    struct visitor *visitor = xmalloc(sizeof *visitor);
+    struct control_client *control_client = xmalloc(sizeof *control_client);
 
-    *visitor = (struct visitor){.lobby = lobby, .id = ++lobby->last_visitor};
-    visitor->link =
-        msg_link_new(lobby->loop, fd, shares_arena, &(struct msg_link_ops){on_message, on_closed}, visitor);
-    map_put(&lobby->visitors, visitor->id, visitor);
-    return visitor->id;
+    *control_client = (struct control_client){.control_server = control_server,
+                                              .id = ++control_server->last_control_client};
+    control_client->link = msg_link_new(control_server->loop, fd, shares_arena,
+                                        &(struct msg_link_ops){on_message, on_closed}, control_client);
+    map_put(&control_server->control_clients, control_client->id, control_client);
+    return control_client->id;
 }
 
 static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *address, int size,
                       void *arg)
 {
-    struct lobby *lobby = arg;
+    struct control_server *control_server = arg;
     struct ucred peer;
 
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0 ||
@@ -100,73 +102,74 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struc
         close(fd);
         return;
     }
-    lobby_adopt(lobby, fd, false);
-    make_room(lobby, fd);
+    control_server_adopt(control_server, fd, false);
+    make_room(control_server, fd);
 }
 
 /* Something else has used up the descriptors. */
 static void on_accept_error(struct evconnlistener *listener, void *arg)
 {
-    struct lobby *lobby = arg;
+    struct control_server *control_server = arg;
 
     evconnlistener_disable(listener);
-    alarm_set(lobby->retry, clock_now() + ACCEPT_RETRY);
+    timer_set(control_server->retry, clock_now() + ACCEPT_RETRY);
 }
 
 static void on_retry(void *ctx)
 {
-    struct lobby *lobby = ctx;
+    struct control_server *control_server = ctx;
 
-    evconnlistener_enable(lobby->listener);
+    evconnlistener_enable(control_server->listener);
 }
 
-static bool start_listening(struct lobby *lobby)
+static bool start_listening(struct control_server *control_server)
 {
-    struct sockaddr_un address = state_dir_address(lobby->dir, lobby->socket_name);
-    struct evconnlistener *listener =
-        evconnlistener_new_bind(lobby->loop, on_accept, lobby, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC,
-                                SOMAXCONN, (struct sockaddr *)&address, sizeof address);
+    struct sockaddr_un address = state_dir_address(control_server->dir, control_server->socket_name);
+    struct evconnlistener *listener = evconnlistener_new_bind(
+        control_server->loop, on_accept, control_server, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC,
+        SOMAXCONN, (struct sockaddr *)&address, sizeof address);
 
     if (!listener)
         return false;
-    if (lobby->listener)
-        evconnlistener_free(lobby->listener);
-    lobby->listener = listener;
+    if (control_server->listener)
+        evconnlistener_free(control_server->listener);
+    control_server->listener = listener;
     evconnlistener_set_error_cb(listener, on_accept_error);
     return true;
 }
 
-static bool has_link(const struct lobby *lobby)
+static bool has_link(const struct control_server *control_server)
 {
     char target[64] = "";
 
-    return readlinkat(lobby->dir->fd, lobby->link_name, target, sizeof target - 1) > 0 &&
-           strcmp(target, lobby->socket_name) == 0;
+    return readlinkat(control_server->dir->fd, control_server->link_name, target, sizeof target - 1) > 0 &&
+           strcmp(target, control_server->socket_name) == 0;
 }
 
 /* False if a live pool has the name. */
-static bool make_link(const struct lobby *lobby)
+static bool make_link(const struct control_server *control_server)
 {
-    int lock = openat(lobby->dir->fd, ".lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    int lock = openat(control_server->dir->fd, ".lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 
     flock(lock, LOCK_EX);
-    int rival = state_dir_connect(lobby->dir, lobby->link_name);
+    int rival = state_dir_connect(control_server->dir, control_server->link_name);
     if (rival >= 0)
         close(rival);
     else
-        unlinkat(lobby->dir->fd, lobby->link_name, 0);
-    bool made = symlinkat(lobby->socket_name, lobby->dir->fd, lobby->link_name) == 0;
+        unlinkat(control_server->dir->fd, control_server->link_name, 0);
+    bool made =
+        symlinkat(control_server->socket_name, control_server->dir->fd, control_server->link_name) == 0;
     if (lock >= 0)
         close(lock);
     return made;
 }
 
-static void restore_records(const struct lobby *lobby)
+static void restore_records(const struct control_server *control_server)
 {
     struct strv names = {0};
     struct map recorded = {0};
 
-    state_dir_list(lobby->dir, "", &names);
+    state_dir_list(control_server->dir, "", &names);
     for (size_t i = 0; i < names.count; i++) {
         char *job = strchr(names.items[i], '-'), *suffix = strrchr(names.items[i], '.');
 
@@ -175,117 +178,123 @@ static void restore_records(const struct lobby *lobby)
             map_put_name(&recorded, job + 1, job);
         }
     }
-    MAP_EACH (job, &lobby->running)
+    MAP_EACH (job, &control_server->running)
         if (!map_get_name(&recorded, job->name))
-            records_keep(lobby->dir, job->value);
+            records_keep(control_server->dir, job->value);
     map_clear(&recorded, NULL);
     strv_clear(&names);
 }
 
 /* False if it must be tried again. */
-static bool protect(const struct lobby *lobby)
+static bool protect(const struct control_server *control_server)
 {
-    dir_watch_add(lobby->watch, lobby->dir->fd);
-    return flock(lobby->dir->fd, LOCK_SH | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+    dir_watch_add(control_server->watch, control_server->dir->fd);
+    return flock(control_server->dir->fd, LOCK_SH | LOCK_NB) == 0 || errno != EWOULDBLOCK;
 }
 
 /* The socket comes last, since commands take it as the sign that the rest is there. */
 static void restore(void *ctx)
 {
-    struct lobby *lobby = ctx;
+    struct control_server *control_server = ctx;
 
-    if (!state_dir_restore(lobby->dir)) {
-        dir_watch_retry(lobby->watch);
+    if (!state_dir_restore(control_server->dir)) {
+        dir_watch_retry(control_server->watch);
         return;
     }
-    bool protected = protect(lobby);
-    if (lobby->running.count)
-        restore_records(lobby);
-    if (lobby->link_name && !has_link(lobby))
-        make_link(lobby);
-    bool listens = faccessat(lobby->dir->fd, lobby->socket_name, F_OK, 0) == 0 || start_listening(lobby);
+    bool protected = protect(control_server);
+    if (control_server->running.count)
+        restore_records(control_server);
+    if (control_server->link_name && !has_link(control_server))
+        make_link(control_server);
+    bool listens = faccessat(control_server->dir->fd, control_server->socket_name, F_OK, 0) == 0 ||
+                   start_listening(control_server);
     if (!listens || !protected)
-        dir_watch_retry(lobby->watch);
+        dir_watch_retry(control_server->watch);
 }
 
-struct lobby *lobby_new(struct event_base *loop, const struct lobby_ops *ops, void *ctx)
+struct control_server *control_server_new(struct event_base *loop, const struct control_server_ops *ops,
+                                          void *ctx)
 {
-    struct lobby *lobby = xmalloc(sizeof *lobby);
+    struct control_server *control_server = xmalloc(sizeof *control_server);
 
-    *lobby = (struct lobby){.loop = loop, .ops = *ops, .ctx = ctx, .retry = alarm_new(loop, on_retry, lobby)};
-    return lobby;
+    *control_server = (struct control_server){
+        .loop = loop, .ops = *ops, .ctx = ctx, .retry = timer_new(loop, on_retry, control_server)};
+    return control_server;
 }
 
-bool lobby_listen(struct lobby *lobby, const struct state_dir *dir, const char *id, uint32_t node,
-                  struct error *err)
+bool control_server_listen(struct control_server *control_server, const struct state_dir *dir, const char *id,
+                           uint32_t node, struct error *err)
 {
-    lobby->dir = dir;
-    lobby->socket_name = node == ID_NONE ? xasprintf("%s.sock", id) : xasprintf("%s-%u.sock", id, node);
-    if (!start_listening(lobby))
-        return error_set(err, "cannot listen on %s/%s: %s", dir->path, lobby->socket_name, strerror(errno));
-    lobby->watch = dir_watch_new(lobby->loop, SIGIO, STATE_DIR_RESTORE_DELAY_MS, restore, lobby);
-    restore(lobby);
+    control_server->dir = dir;
+    control_server->socket_name =
+        node == ID_NONE ? xasprintf("%s.sock", id) : xasprintf("%s-%u.sock", id, node);
+    if (!start_listening(control_server))
+        return error_set(err, "cannot listen on %s/%s: %s", dir->path, control_server->socket_name,
+                         strerror(errno));
+    control_server->watch =
+        dir_watch_new(control_server->loop, SIGIO, STATE_DIR_RESTORE_DELAY_MS, restore, control_server);
+    restore(control_server);
     return true;
 }
 
-void lobby_close(struct lobby *lobby)
+void control_server_close(struct control_server *control_server)
 {
-    if (!lobby)
+    if (!control_server)
         return;
-    dir_watch_free(lobby->watch);
-    if (lobby->link_name && has_link(lobby))
-        unlinkat(lobby->dir->fd, lobby->link_name, 0);
-    if (lobby->listener) {
-        unlinkat(lobby->dir->fd, lobby->socket_name, 0);
-        evconnlistener_free(lobby->listener);
+    dir_watch_free(control_server->watch);
+    if (control_server->link_name && has_link(control_server))
+        unlinkat(control_server->dir->fd, control_server->link_name, 0);
+    if (control_server->listener) {
+        unlinkat(control_server->dir->fd, control_server->socket_name, 0);
+        evconnlistener_free(control_server->listener);
     }
-    alarm_free(lobby->retry);
-    map_clear(&lobby->visitors, visitor_free);
-    map_clear(&lobby->running, wire_free);
-    free(lobby->socket_name);
-    free(lobby->link_name);
-    free(lobby);
+    timer_free(control_server->retry);
+    map_clear(&control_server->control_clients, control_client_free);
+    map_clear(&control_server->running, wire_free);
+    free(control_server->socket_name);
+    free(control_server->link_name);
+    free(control_server);
 }
 
-bool lobby_take_name(struct lobby *lobby, const char *pool_name)
+bool control_server_take_name(struct control_server *control_server, const char *pool_name)
 {
-    lobby->link_name = xasprintf("%s.pool", pool_name);
-    if (make_link(lobby))
+    control_server->link_name = xasprintf("%s.pool", pool_name);
+    if (make_link(control_server))
         return true;
-    free(lobby->link_name);
-    lobby->link_name = NULL;
+    free(control_server->link_name);
+    control_server->link_name = NULL;
     return false;
 }
 
-void lobby_record(struct lobby *lobby, const JobStatus *status)
+void control_server_record(struct control_server *control_server, const JobStatus *status)
 {
-    if (!lobby->dir)
+    if (!control_server->dir)
         return;
-    state_dir_restore(lobby->dir);
-    records_keep(lobby->dir, status);
+    state_dir_restore(control_server->dir);
+    records_keep(control_server->dir, status);
     wire_free(status->state == JOB_STATUS__STATE__ENDED
-                  ? map_remove_name(&lobby->running, status->id)
-                  : map_put_name(&lobby->running, status->id, wire_copy(status)));
+                  ? map_remove_name(&control_server->running, status->id)
+                  : map_put_name(&control_server->running, status->id, wire_copy(status)));
 }
 
-void lobby_record_loss(struct lobby *lobby, const char *why)
+void control_server_record_loss(struct control_server *control_server, const char *why)
 {
-    MAP_EACH (job, &lobby->running) {
+    MAP_EACH (job, &control_server->running) {
         report_launcher_lost(job->value, why);
-        lobby_record(lobby, job->value);
+        control_server_record(control_server, job->value);
     }
 }
 
-void lobby_send(struct lobby *lobby, uint32_t client, struct blob *message)
+void control_server_send(struct control_server *control_server, uint32_t client, struct blob *message)
 {
-    struct visitor *visitor = map_get(&lobby->visitors, client);
+    struct control_client *control_client = map_get(&control_server->control_clients, client);
 
-    if (visitor)
-        msg_link_send(visitor->link, message, 0);
+    if (control_client)
+        msg_link_send(control_client->link, message, 0);
 }
 
-void lobby_send_all(struct lobby *lobby, struct blob *message)
+void control_server_send_all(struct control_server *control_server, struct blob *message)
 {
-    MAP_EACH (entry, &lobby->visitors)
-        lobby_send(lobby, entry->id, message);
+    MAP_EACH (entry, &control_server->control_clients)
+        control_server_send(control_server, entry->id, message);
 }

@@ -10,27 +10,28 @@
 #include "lib/control/state_dir.h"
 #include "lib/wire/msg.h"
 
-struct lobby;
+struct control_server;
 
 /* Called from the event loop. Clients are numbered from 1. */
-struct lobby_ops {
+struct control_server_ops {
     void (*message)(void *ctx, uint32_t client, struct blob *message);
     void (*gone)(void *ctx, uint32_t client);
 };
 
-struct lobby *lobby_new(struct event_base *loop, const struct lobby_ops *ops, void *ctx);
+struct control_server *control_server_new(struct event_base *loop, const struct control_server_ops *ops,
+                                          void *ctx);
 /* Takes a socket that is connected already, and returns the client's number. */
-uint32_t lobby_adopt(struct lobby *lobby, int fd, bool shares_arena);
+uint32_t control_server_adopt(struct control_server *control_server, int fd, bool shares_arena);
 /* `node` is ID_NONE for the head's. Borrows `dir` for the lobby's life. */
-bool lobby_listen(struct lobby *lobby, const struct state_dir *dir, const char *id, uint32_t node,
-                  struct error *err);
-void lobby_close(struct lobby *lobby);
+bool control_server_listen(struct control_server *control_server, const struct state_dir *dir, const char *id,
+                           uint32_t node, struct error *err);
+void control_server_close(struct control_server *control_server);
 /* Lets clients find the lobby by a pool's name. False if a live pool has that name. */
-bool lobby_take_name(struct lobby *lobby, const char *pool_name);
+bool control_server_take_name(struct control_server *control_server, const char *pool_name);
 /* Keeps a job's record (lib/control/records.h). */
-void lobby_record(struct lobby *lobby, const JobStatus *status);
+void control_server_record(struct control_server *control_server, const JobStatus *status);
 /* Records that the jobs which have not ended have lost their launcher. */
-void lobby_record_loss(struct lobby *lobby, const char *why);
+void control_server_record_loss(struct control_server *control_server, const char *why);
 /* Passes over a client that has gone. */
-void lobby_send(struct lobby *lobby, uint32_t client, struct blob *message);
-void lobby_send_all(struct lobby *lobby, struct blob *message);
+void control_server_send(struct control_server *control_server, uint32_t client, struct blob *message);
+void control_server_send_all(struct control_server *control_server, struct blob *message);

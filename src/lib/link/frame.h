@@ -35,7 +35,7 @@ enum frame_type {
 enum {
     FRAME_MORE = 1,      /* the message goes on in the next piece */
     FRAME_CONTROL = 2,   /* the message is the tree's own */
-    FRAME_PROVEN = 4,    /* the node that sends it can dial */
+    FRAME_TCP_OK = 4,    /* the node that sends it can dial */
     FRAME_PRESSING = 8,  /* its sender waits for the acknowledgement */
     FRAME_BY_RELAY = 16, /* a relay has answered for the head, which is stopped */
     /* These two pass only between the processes of one host. */

@@ -118,7 +118,7 @@ void tls_context_free(struct tls_context *context)
     free(context);
 }
 
-struct tls *tls_new(struct tls_context *context, int fd, uint32_t door, bool accepting, struct error *err)
+struct tls *tls_new(struct tls_context *context, int fd, uint32_t listener, bool accepting, struct error *err)
 {
     if (!context->ssl && !prepare(context, err))
         return NULL;
@@ -127,7 +127,7 @@ struct tls *tls_new(struct tls_context *context, int fd, uint32_t door, bool acc
     *tls = (struct tls){.context = context, .ssl = openssl.SSL_new(context->ssl), .fd = fd};
     if (!tls->ssl || !openssl.SSL_set_fd(tls->ssl, fd) || !openssl.SSL_set_ex_data(tls->ssl, 0, tls))
         abort();
-    snprintf(tls->identity, sizeof tls->identity, "door %u", door);
+    snprintf(tls->identity, sizeof tls->identity, "door %u", listener);
     /* A door has no certificate and a dialer trusts none, so only the key can complete a handshake. */
     openssl.SSL_set_verify(tls->ssl, accepting ? SSL_VERIFY_NONE : SSL_VERIFY_PEER, NULL);
     (accepting ? openssl.SSL_set_accept_state : openssl.SSL_set_connect_state)(tls->ssl);

@@ -20,7 +20,8 @@ struct tls;
 
 /* Over a non-blocking socket, which stays the caller's. Both ends name the node whose door it is, so that
  * an address that leads to another node of the same launch fails. NULL if OpenSSL cannot be had. */
-struct tls *tls_new(struct tls_context *context, int fd, uint32_t door, bool accepting, struct error *err);
+struct tls *tls_new(struct tls_context *context, int fd, uint32_t listener, bool accepting,
+                    struct error *err);
 void tls_free(struct tls *tls);
 
 enum tls_progress {

@@ -15,14 +15,14 @@ struct holding {
     uint64_t inode;
 };
 
-struct search {
+struct open_files {
     VEC(struct holding) holdings;
     struct map holders;     /* inode -> one of the processes that hold it */
     struct map sockets;     /* see sockets_list() */
     struct idset terminals; /* the processes that hold the master of a pseudo-terminal */
 };
 
-static void list_open_files(struct search *search, const struct procfs_stat *process)
+static void list_open_files(struct open_files *search, const struct procfs_stat *process)
 {
     char *path = xasprintf("/proc/%d/fd", process->pid);
     DIR *dir = opendir(path);
@@ -46,7 +46,7 @@ static void list_open_files(struct search *search, const struct procfs_stat *pro
     closedir(dir);
 }
 
-static void find_servers(const struct search *search, struct daemons *found)
+static void find_servers(const struct open_files *search, struct daemons *found)
 {
     pid_t own_session = getsid(0);
 
@@ -69,9 +69,9 @@ static void find_servers(const struct search *search, struct daemons *found)
 
 /* Adds the processes that share a pipe or a pair of sockets with a shared daemon. The ranks' own streams,
  * which every process of a job may hold, do not count. */
-static void spare_partners(const struct search *search, struct daemons *found)
+static void spare_partners(const struct open_files *search, struct daemons *found)
 {
-    struct search own = {0};
+    struct open_files own = {0};
     struct map inodes = {0};
 
     list_open_files(&own, &(struct procfs_stat){.pid = getpid()});
@@ -122,7 +122,7 @@ static bool has_other_session(const struct map *table)
 
 void daemons_find(const struct map *table, struct daemons *found)
 {
-    struct search search = {0};
+    struct open_files search = {0};
 
     if (!has_other_session(table))
         return;

@@ -17,7 +17,7 @@ enum {
 struct dir_watch {
     int signo;
     struct signals *signals;
-    struct alarm *timer;
+    struct timer *timer;
     msec_t delay, due;
     bool polls;
     void (*changed)(void *ctx);
@@ -27,7 +27,7 @@ struct dir_watch {
 static void call_within(struct dir_watch *watch, msec_t delay)
 {
     watch->due = msec_min(watch->due, clock_now() + delay);
-    alarm_set(watch->timer, watch->due);
+    timer_set(watch->timer, watch->due);
 }
 
 static void on_removal(void *ctx, const struct signalfd_siginfo *info)
@@ -55,7 +55,7 @@ struct dir_watch *dir_watch_new(struct event_base *loop, int signo, msec_t delay
     *watch =
         (struct dir_watch){.signo = signo, .delay = delay, .due = MSEC_NEVER, .changed = changed, .ctx = ctx};
     watch->signals = signals_new(loop, (int[]){signo, 0}, on_removal, watch);
-    watch->timer = alarm_new(loop, on_timer, watch);
+    watch->timer = timer_new(loop, on_timer, watch);
     return watch;
 }
 
@@ -64,7 +64,7 @@ void dir_watch_free(struct dir_watch *watch)
     if (!watch)
         return;
     signals_free(watch->signals);
-    alarm_free(watch->timer);
+    timer_free(watch->timer);
     free(watch);
 }
 

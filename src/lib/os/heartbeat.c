@@ -10,60 +10,60 @@ enum {
 };
 
 /* It lies in memory that both processes share. Only `beats` is the child's to write. */
-struct pulse {
+struct heartbeat {
     atomic_uint beats;
     unsigned beats_seen;
     msec_t patience, start_time, checked, still;
 };
 
-struct pulse *pulse_new(msec_t patience, msec_t start_time)
+struct heartbeat *heartbeat_new(msec_t patience, msec_t start_time)
 {
-    struct pulse *pulse =
-        mmap(NULL, sizeof *pulse, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    struct heartbeat *heartbeat =
+        mmap(NULL, sizeof *heartbeat, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
-    if (pulse == MAP_FAILED)
+    if (heartbeat == MAP_FAILED)
         die_of_errno("map memory");
-    pulse->patience = patience;
-    pulse->start_time = start_time;
-    pulse->checked = clock_now();
-    return pulse;
+    heartbeat->patience = patience;
+    heartbeat->start_time = start_time;
+    heartbeat->checked = clock_now();
+    return heartbeat;
 }
 
-void pulse_free(struct pulse *pulse)
+void heartbeat_free(struct heartbeat *heartbeat)
 {
-    munmap(pulse, sizeof *pulse);
+    munmap(heartbeat, sizeof *heartbeat);
 }
 
-msec_t pulse_interval(const struct pulse *pulse)
+msec_t heartbeat_interval(const struct heartbeat *heartbeat)
 {
-    return msec_min(pulse->patience / 4, LONGEST_INTERVAL);
+    return msec_min(heartbeat->patience / 4, LONGEST_INTERVAL);
 }
 
 static void beat(evutil_socket_t fd, short what, void *arg)
 {
-    ((struct pulse *)arg)->beats++;
+    ((struct heartbeat *)arg)->beats++;
 }
 
-struct event *pulse_drive(struct pulse *pulse, struct event_base *loop)
+struct event *heartbeat_drive(struct heartbeat *heartbeat, struct event_base *loop)
 {
-    struct event *timer = event_new(loop, -1, EV_PERSIST, beat, pulse);
-    msec_t interval = pulse_interval(pulse);
+    struct event *timer = event_new(loop, -1, EV_PERSIST, beat, heartbeat);
+    msec_t interval = heartbeat_interval(heartbeat);
 
     event_add(timer, &(struct timeval){interval / 1000, interval % 1000 * 1000});
     event_active(timer, EV_TIMEOUT, 0);
     return timer;
 }
 
-bool pulse_has_failed(struct pulse *pulse, msec_t now)
+bool heartbeat_has_failed(struct heartbeat *heartbeat, msec_t now)
 {
-    msec_t step = msec_min(now - pulse->checked, pulse_interval(pulse));
-    unsigned beats = pulse->beats;
+    msec_t step = msec_min(now - heartbeat->checked, heartbeat_interval(heartbeat));
+    unsigned beats = heartbeat->beats;
 
-    pulse->checked = now;
-    if (beats != pulse->beats_seen)
-        pulse->still = 0;
+    heartbeat->checked = now;
+    if (beats != heartbeat->beats_seen)
+        heartbeat->still = 0;
     else
-        pulse->still += step;
-    pulse->beats_seen = beats;
-    return pulse->still >= pulse->patience + (beats ? 0 : pulse->start_time);
+        heartbeat->still += step;
+    heartbeat->beats_seen = beats;
+    return heartbeat->still >= heartbeat->patience + (beats ? 0 : heartbeat->start_time);
 }

@@ -63,7 +63,7 @@ msec_t clock_wall(void)
     return read_clock(CLOCK_REALTIME);
 }
 
-struct alarm {
+struct timer {
     struct event *event;
     msec_t deadline;
     void (*ring)(void *ctx);
@@ -72,42 +72,42 @@ struct alarm {
 
 static void on_timer(evutil_socket_t fd, short what, void *arg)
 {
-    struct alarm *alarm = arg;
-    msec_t deadline = alarm->deadline;
+    struct timer *timer = arg;
+    msec_t deadline = timer->deadline;
 
-    alarm->deadline = MSEC_NEVER;
+    timer->deadline = MSEC_NEVER;
     if (clock_now() < deadline) /* libevent's clock is coarser than ours */
-        alarm_set(alarm, deadline);
+        timer_set(timer, deadline);
     else
-        alarm->ring(alarm->ctx);
+        timer->ring(timer->ctx);
 }
 
-struct alarm *alarm_new(struct event_base *loop, void (*ring)(void *ctx), void *ctx)
+struct timer *timer_new(struct event_base *loop, void (*ring)(void *ctx), void *ctx)
 {
-    struct alarm *alarm = xmalloc(sizeof *alarm);
+    struct timer *timer = xmalloc(sizeof *timer);
 
-    *alarm = (struct alarm){evtimer_new(loop, on_timer, alarm), MSEC_NEVER, ring, ctx};
-    return alarm;
+    *timer = (struct timer){evtimer_new(loop, on_timer, timer), MSEC_NEVER, ring, ctx};
+    return timer;
 }
 
-void alarm_free(struct alarm *alarm)
+void timer_free(struct timer *timer)
 {
-    if (alarm)
-        event_free(alarm->event);
-    free(alarm);
+    if (timer)
+        event_free(timer->event);
+    free(timer);
 }
 
-void alarm_set(struct alarm *alarm, msec_t deadline)
+void timer_set(struct timer *timer, msec_t deadline)
 {
-    if (deadline == alarm->deadline)
+    if (deadline == timer->deadline)
         return;
-    alarm->deadline = deadline;
+    timer->deadline = deadline;
     if (deadline == MSEC_NEVER) {
-        evtimer_del(alarm->event);
+        evtimer_del(timer->event);
         return;
     }
     msec_t now = clock_now(), wait = deadline > now ? deadline - now : 0;
-    evtimer_add(alarm->event, (&(struct timeval){wait / 1000, wait % 1000 * 1000}));
+    evtimer_add(timer->event, (&(struct timeval){wait / 1000, wait % 1000 * 1000}));
 }
 
 struct signals {

@@ -13,12 +13,12 @@ msec_t clock_now(void);
 msec_t clock_wall(void);
 
 /* A timer for a state machine's next deadline. */
-struct alarm;
+struct timer;
 
-struct alarm *alarm_new(struct event_base *loop, void (*ring)(void *ctx), void *ctx);
-void alarm_free(struct alarm *alarm);
+struct timer *timer_new(struct event_base *loop, void (*ring)(void *ctx), void *ctx);
+void timer_free(struct timer *timer);
 /* Replaces the deadline. MSEC_NEVER turns it off; one in the past rings on the loop's next turn. */
-void alarm_set(struct alarm *alarm, msec_t deadline);
+void timer_set(struct timer *timer, msec_t deadline);
 
 /* Signals taken from a signalfd. They stay blocked for good, so a child must reset its mask. */
 struct signals;

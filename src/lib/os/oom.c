@@ -54,9 +54,9 @@ static bool read_kills(const struct oom *oom, uint64_t *kills)
 }
 
 /* False at the top of the hierarchy. */
-static bool go_up(const struct oom *oom, char *folder)
+static bool go_up(const struct oom *oom, char *dir)
 {
-    char *slash = strrchr(folder + oom->top, '/');
+    char *slash = strrchr(dir + oom->top, '/');
 
     if (slash)
         *slash = '\0';
@@ -86,12 +86,12 @@ static void find_cgroup(struct oom *oom, const char *root)
 }
 
 /* The count of kills includes those for the whole host's lack of memory, far below any limit. */
-static bool has_met_its_limit(const struct oom *oom, const char *folder)
+static bool has_met_its_limit(const struct oom *oom, const char *dir)
 {
     char text[512];
     uint64_t times = 1;
 
-    if (!oom->v1 && procfs_read(text, sizeof text, "%s/memory.events", folder))
+    if (!oom->v1 && procfs_read(text, sizeof text, "%s/memory.events", dir))
         number_after(text, "\noom ", &times);
     return times > 0;
 }
@@ -102,14 +102,14 @@ static uint64_t cgroup_limit(const struct oom *oom)
 
     if (!oom->cgroup)
         return 0;
-    char *folder = xstrdup(oom->cgroup), text[64];
+    char *dir = xstrdup(oom->cgroup), text[64];
     do {
-        procfs_read(text, sizeof text, "%s/%s", folder, oom->v1 ? "memory.limit_in_bytes" : "memory.max");
+        procfs_read(text, sizeof text, "%s/%s", dir, oom->v1 ? "memory.limit_in_bytes" : "memory.max");
         uint64_t limit = strtoull(text, NULL, 10);
-        if (limit && limit < lowest && has_met_its_limit(oom, folder))
+        if (limit && limit < lowest && has_met_its_limit(oom, dir))
             lowest = limit;
-    } while (go_up(oom, folder));
-    free(folder);
+    } while (go_up(oom, dir));
+    free(dir);
     return lowest < memory ? lowest : 0;
 }
 

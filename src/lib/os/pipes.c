@@ -45,7 +45,7 @@ size_t pipes_limit(void)
 
 /* Leaves low numbers free for libraries that use select(), and for the ranks' ends: a starting rank copies
  * the descriptors up to its own. */
-static bool adopt(struct channel *channel, int node, int rank)
+static bool adopt(struct rank_pipe *channel, int node, int rank)
 {
     int high = node >= LOW_NUMBERS && node < FD_SETSIZE ? fcntl(node, F_DUPFD_CLOEXEC, FD_SETSIZE) : -1;
 
@@ -54,32 +54,32 @@ static bool adopt(struct channel *channel, int node, int rank)
         node = high;
     }
     fcntl(node, F_SETFL, O_NONBLOCK);
-    *channel = (struct channel){node, rank};
+    *channel = (struct rank_pipe){node, rank};
     return true;
 }
 
-bool pipes_from_rank(struct channel *channel)
+bool pipes_from_rank(struct rank_pipe *channel)
 {
     int fds[2];
 
     return pipe2(fds, O_CLOEXEC) == 0 && adopt(channel, fds[0], fds[1]);
 }
 
-bool pipes_to_rank(struct channel *channel)
+bool pipes_to_rank(struct rank_pipe *channel)
 {
     int fds[2];
 
     return pipe2(fds, O_CLOEXEC) == 0 && adopt(channel, fds[1], fds[0]);
 }
 
-bool pipes_both_ways(struct channel *channel)
+bool pipes_both_ways(struct rank_pipe *channel)
 {
     int fds[2];
 
     return socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) == 0 && adopt(channel, fds[0], fds[1]);
 }
 
-bool pipes_terminal(struct channel *channel, unsigned rows, unsigned columns)
+bool pipes_terminal(struct rank_pipe *channel, unsigned rows, unsigned columns)
 {
     int master = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
     struct termios modes;

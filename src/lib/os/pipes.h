@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-struct channel {
+struct rank_pipe {
     int node, rank;
 };
 
@@ -15,11 +15,11 @@ void pipes_prepare(void);
 size_t pipes_limit(void);
 
 /* Each sets errno when it fails. */
-bool pipes_from_rank(struct channel *channel);
-bool pipes_to_rank(struct channel *channel);
-bool pipes_both_ways(struct channel *channel);
+bool pipes_from_rank(struct rank_pipe *channel);
+bool pipes_to_rank(struct rank_pipe *channel);
+bool pipes_both_ways(struct rank_pipe *channel);
 /* A pseudo-terminal that changes no byte. Its end of file shows as EIO. */
-bool pipes_terminal(struct channel *channel, unsigned rows, unsigned columns);
+bool pipes_terminal(struct rank_pipe *channel, unsigned rows, unsigned columns);
 
 /* Whether a read would give data or the end. */
 bool pipes_readable(int fd);

@@ -43,7 +43,7 @@ static bool is_writable(const char *parent)
     return parent && parent[0] == '/' && access(parent, W_OK | X_OK) == 0;
 }
 
-void folder_init(struct folder *folder, const char *parent)
+void private_dir_init(struct private_dir *dir, const char *parent)
 {
     char *prefix = name_prefix();
     uint64_t unique = getpid();
@@ -52,7 +52,7 @@ void folder_init(struct folder *folder, const char *parent)
         parent = is_writable("/tmp") || !is_writable("/dev/shm") ? "/tmp" : "/dev/shm";
     if (getrandom(&unique, sizeof unique, 0) < 0)
         abort();
-    *folder = (struct folder){xasprintf("%s/%s%012" PRIx64, parent, prefix, unique >> 16), .lock = -1};
+    *dir = (struct private_dir){xasprintf("%s/%s%012" PRIx64, parent, prefix, unique >> 16), .lock = -1};
     free(prefix);
 }
 
@@ -69,48 +69,48 @@ static int open_own(int parent, const char *name, struct stat *status)
     return fd;
 }
 
-static bool is_locked(const struct folder *folder)
+static bool is_locked(const struct private_dir *dir)
 {
     struct stat held, named;
 
-    return folder->lock >= 0 && fstat(folder->lock, &held) == 0 && lstat(folder->path, &named) == 0 &&
+    return dir->lock >= 0 && fstat(dir->lock, &held) == 0 && lstat(dir->path, &named) == 0 &&
            held.st_dev == named.st_dev && held.st_ino == named.st_ino;
 }
 
 /* A library that finds its directory gone may have made the folder again, so it may exist. */
-static bool make_locked(struct folder *folder)
+static bool make_locked(struct private_dir *dir)
 {
     struct stat status;
 
-    while (!is_locked(folder)) { /* another launch's sweep may come between mkdir and flock */
-        if (folder->lock >= 0) {
-            close(folder->lock);
-            folder->lock = -1;
+    while (!is_locked(dir)) { /* another launch's sweep may come between mkdir and flock */
+        if (dir->lock >= 0) {
+            close(dir->lock);
+            dir->lock = -1;
         }
-        if (file_make_parents(folder->path) && mkdir(folder->path, 0700) == 0)
-            chmod(folder->path, 0700); /* whatever the umask */
+        if (file_make_parents(dir->path) && mkdir(dir->path, 0700) == 0)
+            chmod(dir->path, 0700); /* whatever the umask */
         else if (errno != EEXIST)
             return false;
-        folder->lock = open_own(AT_FDCWD, folder->path, &status);
-        if (folder->lock < 0 && errno == ENOENT)
+        dir->lock = open_own(AT_FDCWD, dir->path, &status);
+        if (dir->lock < 0 && errno == ENOENT)
             continue;
-        if (folder->lock < 0)
+        if (dir->lock < 0)
             return false;
         if (status.st_mode & 077)
-            fchmod(folder->lock, 0700);
-        flock(folder->lock, LOCK_SH);
-        if (folder->watch)
-            dir_watch_add(folder->watch, folder->lock);
+            fchmod(dir->lock, 0700);
+        flock(dir->lock, LOCK_SH);
+        if (dir->watch)
+            dir_watch_add(dir->watch, dir->lock);
     }
     return true;
 }
 
-static struct buf *notes_of(struct folder *folder, const char *directory)
+static struct buf *notes_of(struct private_dir *dir, const char *directory)
 {
-    struct buf *notes = map_get_name(&folder->directories, directory);
+    struct buf *notes = map_get_name(&dir->directories, directory);
 
     if (!notes)
-        map_put_name(&folder->directories, directory, notes = xcalloc(1, sizeof *notes));
+        map_put_name(&dir->directories, directory, notes = xcalloc(1, sizeof *notes));
     return notes;
 }
 
@@ -126,80 +126,82 @@ static void save_notes(const char *directory, const struct buf *notes)
     free(file);
 }
 
-static bool make_directory(struct folder *folder, const char *directory)
+static bool make_directory(struct private_dir *dir, const char *directory)
 {
     char *inside = xasprintf("%s/", directory);
-    bool made = make_locked(folder) && (access(inside, F_OK) == 0 || file_make_parents(inside));
+    bool made = make_locked(dir) && (access(inside, F_OK) == 0 || file_make_parents(inside));
 
     free(inside);
     if (made)
-        save_notes(directory, notes_of(folder, directory));
+        save_notes(directory, notes_of(dir, directory));
     return made;
 }
 
 /* The note counts even if it cannot be saved, as long as the owner lives. */
-static void add_note(struct folder *folder, const char *directory, const char *kind, const char *path)
+static void add_note(struct private_dir *dir, const char *directory, const char *kind, const char *path)
 {
-    struct buf *notes = notes_of(folder, directory);
+    struct buf *notes = notes_of(dir, directory);
 
     buf_puts(notes, kind);
     buf_add(notes, path, strlen(path) + 1);
-    make_directory(folder, directory);
+    make_directory(dir, directory);
 }
 
-bool folder_make(struct folder *folder, const char *directory, struct error *err)
+bool private_dir_make(struct private_dir *dir, const char *directory, struct error *err)
 {
-    if (folder->index && !folder->directories.count)
-        add_note(folder->index, folder->index->path, "n", folder->path);
-    else if (folder->index)
-        make_directory(folder->index, folder->index->path);
-    notes_of(folder, folder->path);
-    if (make_directory(folder, directory))
+    if (dir->index && !dir->directories.count)
+        add_note(dir->index, dir->index->path, "n", dir->path);
+    else if (dir->index)
+        make_directory(dir->index, dir->index->path);
+    notes_of(dir, dir->path);
+    if (make_directory(dir, directory))
         return true;
-    error_set(err, "cannot make a folder in %.*s: %s", (int)(strrchr(folder->path, '/') - folder->path),
-              folder->path, strerror(errno));
+    error_set(err, "cannot make a folder in %.*s: %s", (int)(strrchr(dir->path, '/') - dir->path), dir->path,
+              strerror(errno));
     return error_hint(err, "free some space there, or point TMPDIR to a folder that can be written");
 }
 
-void folder_restore(struct folder *folder)
+void private_dir_restore(struct private_dir *dir)
 {
-    for (; folder; folder = folder->index)
-        MAP_EACH (entry, &folder->directories)
-            make_directory(folder, entry->name);
+    for (; dir; dir = dir->index)
+        MAP_EACH (entry, &dir->directories)
+            make_directory(dir, entry->name);
 }
 
-static void on_removal(void *folder)
+static void on_removal(void *dir)
 {
-    folder_restore(folder);
+    private_dir_restore(dir);
 }
 
-void folder_watch(struct folder *folder, struct event_base *loop)
+void private_dir_watch(struct private_dir *dir, struct event_base *loop)
 {
-    struct dir_watch *watch = dir_watch_new(loop, SIGIO, RESTORE_DELAY_MS, on_removal, folder);
+    struct dir_watch *watch = dir_watch_new(loop, SIGIO, RESTORE_DELAY_MS, on_removal, dir);
 
-    for (; folder; folder = folder->index)
-        folder->watch = watch;
+    for (; dir; dir = dir->index)
+        dir->watch = watch;
 }
 
-void folder_unwatch(struct folder *folder)
+void private_dir_unwatch(struct private_dir *dir)
 {
-    dir_watch_free(folder->watch);
-    for (; folder; folder = folder->index)
-        folder->watch = NULL;
+    dir_watch_free(dir->watch);
+    for (; dir; dir = dir->index)
+        dir->watch = NULL;
 }
 
-void folder_remove_later(struct folder *folder, const char *directory, const char *path, bool recursive)
+void private_dir_remove_later(struct private_dir *dir, const char *directory, const char *path,
+                              bool recursive)
 {
-    add_note(folder, directory, recursive ? "r" : "f", path);
+    add_note(dir, directory, recursive ? "r" : "f", path);
 }
 
-void folder_prune_later(struct folder *folder, const char *directory, const char *path, const char *manifest)
+void private_dir_prune_later(struct private_dir *dir, const char *directory, const char *path,
+                             const char *manifest)
 {
     char *file = xasprintf("%s/" NOTES, directory), *kind = xasprintf("p%s", manifest);
 
     unlink(file);
-    buf_clear(notes_of(folder, directory));
-    add_note(folder, directory, kind, path);
+    buf_clear(notes_of(dir, directory));
+    add_note(dir, directory, kind, path);
     free(kind);
     free(file);
 }
@@ -264,7 +266,7 @@ static void remove_tree(int parent, const char *name, dev_t device, int note_lev
     unlinkat(parent, name, AT_REMOVEDIR);
 }
 
-void folder_remove(const char *directory)
+void private_dir_remove(const char *directory)
 {
     remove_tree(AT_FDCWD, directory, 0, 0);
 }
@@ -282,20 +284,20 @@ static void follow_own_notes(void *value)
     free(notes);
 }
 
-void folder_release(struct folder *folder, const char *directory)
+void private_dir_release(struct private_dir *dir, const char *directory)
 {
-    follow_own_notes(map_remove_name(&folder->directories, directory));
+    follow_own_notes(map_remove_name(&dir->directories, directory));
     remove_tree(AT_FDCWD, directory, 0, 0);
 }
 
-void folder_clear(struct folder *folder)
+void private_dir_clear(struct private_dir *dir)
 {
-    map_clear(&folder->directories, follow_own_notes);
-    remove_tree(AT_FDCWD, folder->path, 0, NOTE_LEVELS);
-    if (folder->lock >= 0)
-        close(folder->lock);
-    free(folder->path);
-    *folder = (struct folder){.lock = -1};
+    map_clear(&dir->directories, follow_own_notes);
+    remove_tree(AT_FDCWD, dir->path, 0, NOTE_LEVELS);
+    if (dir->lock >= 0)
+        close(dir->lock);
+    free(dir->path);
+    *dir = (struct private_dir){.lock = -1};
 }
 
 static void remove_if_abandoned(int parent, const char *name)
@@ -310,10 +312,10 @@ static void remove_if_abandoned(int parent, const char *name)
     close(fd);
 }
 
-void folder_sweep(const struct folder *folder)
+void private_dir_sweep(const struct private_dir *dir)
 {
-    const char *name = strrchr(folder->path, '/') + 1;
-    char *path = xstrndup(folder->path, name - folder->path);
+    const char *name = strrchr(dir->path, '/') + 1;
+    char *path = xstrndup(dir->path, name - dir->path);
     size_t prefix = strrchr(name, '+') + 1 - name;
     DIR *parent = opendir(path);
 

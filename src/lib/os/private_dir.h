@@ -9,36 +9,39 @@
 /* It has a name from the start, so that the keeper knows it, and exists only once it is needed. While it
  * exists it is locked: one that is not locked has lost its owner, and systemd-tmpfiles spares one that is.
  * Other cleaners do not, so the owner remembers what it has made and noted, and can put that back. */
-struct folder {
+struct private_dir {
     char *path;
-    int lock;                /* -1 until it is made */
-    struct folder *index;    /* if set, it is made too, and whoever removes that one removes this one */
-    struct map directories;  /* path -> the struct buf of its notes, for those that should exist */
-    struct dir_watch *watch; /* NULL outside folder_watch() */
+    int lock;                  /* -1 until it is made */
+    struct private_dir *index; /* if set, it is made too, and whoever removes that one removes this one */
+    struct map directories;    /* path -> the struct buf of its notes, for those that should exist */
+    struct dir_watch *watch;   /* NULL outside private_dir_watch() */
 };
 
 /* Names a folder in `parent`, or in /tmp or /dev/shm if that is NULL or cannot be written. */
-void folder_init(struct folder *folder, const char *parent);
+void private_dir_init(struct private_dir *dir, const char *parent);
 /* Makes what is missing of `directory`, which is the folder's path or lies below it. */
-bool folder_make(struct folder *folder, const char *directory, struct error *err);
+bool private_dir_make(struct private_dir *dir, const char *directory, struct error *err);
 /* Puts back the directories, locks and notes that a cleaner has removed, the index's too. If nothing is
  * missing, it costs a stat or two for each directory. */
-void folder_restore(struct folder *folder);
-/* Has that done whenever a cleaner strikes, until folder_unwatch(), which must come before `loop` is freed.
- * Call it before the folder and its index are made, and for one folder in a process. It takes SIGIO. */
-void folder_watch(struct folder *folder, struct event_base *loop);
-void folder_unwatch(struct folder *folder);
-/* Removes a directory that folder_make() was asked for, with all that was noted for it. */
-void folder_release(struct folder *folder, const char *directory);
+void private_dir_restore(struct private_dir *dir);
+/* Has that done whenever a cleaner strikes, until private_dir_unwatch(), which must come before `loop` is
+ * freed. Call it before the folder and its index are made, and for one folder in a process. It takes SIGIO.
+ */
+void private_dir_watch(struct private_dir *dir, struct event_base *loop);
+void private_dir_unwatch(struct private_dir *dir);
+/* Removes a directory that private_dir_make() was asked for, with all that was noted for it. */
+void private_dir_release(struct private_dir *dir, const char *directory);
 /* Removes the folder, whoever has made it. */
-void folder_clear(struct folder *folder);
+void private_dir_clear(struct private_dir *dir);
 /* Removes this user's folders that lie beside it and whose owners on this host have died. */
-void folder_sweep(const struct folder *folder);
+void private_dir_sweep(const struct private_dir *dir);
 
-/* Has `path` removed along with `directory`, which folder_make() has made directly in the folder. */
-void folder_remove_later(struct folder *folder, const char *directory, const char *path, bool recursive);
+/* Has `path` removed along with `directory`, which private_dir_make() has made directly in the folder. */
+void private_dir_remove_later(struct private_dir *dir, const char *directory, const char *path,
+                              bool recursive);
 /* Replaces all that was noted for `directory`: of the tree at `path`, only the copies go (lib/os/copies.h).
  */
-void folder_prune_later(struct folder *folder, const char *directory, const char *path, const char *manifest);
+void private_dir_prune_later(struct private_dir *dir, const char *directory, const char *path,
+                             const char *manifest);
 /* Removes a directory that the caller has made by itself. */
-void folder_remove(const char *directory);
+void private_dir_remove(const char *directory);

@@ -39,7 +39,7 @@ char *program_directory(const char *start, const char *wdir)
     return plain ? plain : path;
 }
 
-char *program_folders(const char *first, const char *path)
+char *program_dirs(const char *first, const char *path)
 {
     return xasprintf("%s%s%s", first, *first ? ":" : "", path ? path : DEFAULT_PATH);
 }
@@ -63,11 +63,11 @@ static char *path_from(const char *directory, const char *name)
 }
 
 /* Returns the first match that can run; else sets `*refused` to the first that exists, if any. */
-static char *search(const char *name, const char *folders, const char *directory, char **refused)
+static char *search(const char *name, const char *dirs, const char *directory, char **refused)
 {
-    for (const char *folder = folders;; folder += strcspn(folder, ":") + (strchr(folder, ':') != NULL)) {
-        int length = (int)strcspn(folder, ":");
-        char *relative = xasprintf("%.*s%s%s", length, folder, length ? "/" : "", name);
+    for (const char *dir = dirs;; dir += strcspn(dir, ":") + (strchr(dir, ':') != NULL)) {
+        int length = (int)strcspn(dir, ":");
+        char *relative = xasprintf("%.*s%s%s", length, dir, length ? "/" : "", name);
         char *file = path_from(directory, relative);
         int errnum = usable(file, S_IFREG);
 
@@ -78,12 +78,12 @@ static char *search(const char *name, const char *folders, const char *directory
             *refused = file;
         else
             free(file);
-        if (!*folder) /* the empty end of the list has stood for the directory */
+        if (!*dir) /* the empty end of the list has stood for the directory */
             return NULL;
     }
 }
 
-char *program_find(const char *name, const char *folders, const char *directory, struct failure *failure)
+char *program_find(const char *name, const char *dirs, const char *directory, struct failure *failure)
 {
     char *refused = NULL, *file;
 
@@ -96,7 +96,7 @@ char *program_find(const char *name, const char *folders, const char *directory,
         free(file);
         return NULL;
     }
-    file = search(name, folders, directory, &refused);
+    file = search(name, dirs, directory, &refused);
     if (!file && refused) {
         program_explain(name, refused, EACCES, failure);
     } else if (!file) {

@@ -23,7 +23,7 @@ enum {
     JUST_NOW_MS = 1000,
 };
 
-struct search {
+struct segment_search {
     struct strv candidates, *found;
 };
 
@@ -66,7 +66,7 @@ static bool is_unused(int fd)
            fcntl(fd, F_SETLEASE, F_WRLCK) == 0 && fcntl(fd, F_SETLEASE, F_UNLCK) == 0;
 }
 
-static void consider(struct search *search, const char *path)
+static void consider(struct segment_search *search, const char *path)
 {
     for (size_t i = search->candidates.count; i--;)
         if (strcmp(search->candidates.items[i], path) == 0) {
@@ -75,7 +75,7 @@ static void consider(struct search *search, const char *path)
         }
 }
 
-static void search_mappings(struct search *search, pid_t pid)
+static void search_mappings(struct segment_search *search, pid_t pid)
 {
     char *name = xasprintf("/proc/%d/maps", pid), *line = NULL;
     FILE *maps = fopen(name, "re");
@@ -111,7 +111,7 @@ static void search_process(void *search, const struct procfs_stat *process)
 
 void segments_find_held(pid_t pid, struct strv *paths)
 {
-    struct search search = {.found = paths};
+    struct segment_search search = {.found = paths};
     struct map roots = {0};
     glob_t files = {0};
 

@@ -8,7 +8,7 @@
 static uint32_t share_of(const Placement *placement, const HostShape *shape, uint32_t ranks)
 {
     uint32_t units = policy_units(placement, shape);
-    struct extent bound = policy_bound(placement);
+    struct rank_extent bound = policy_bound(placement);
 
     if (placement->unbound || placement->n_rank_cpus || placement->n_os_cpus || *placement->cpu_list ||
         units == 0)

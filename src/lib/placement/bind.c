@@ -57,11 +57,12 @@ static bool pin_rank(const struct binder *binder, size_t index, struct error *er
     hwloc_bitmap_t cpus = binder->bindings[index].cpus = hwloc_bitmap_alloc();
 
     if (placement->n_rank_cpus)
-        return pin_logical(binder->topology, binder->unit, placement->rank_cpus[rank], cpus, err);
+        return cpu_list_logical(binder->topology, binder->unit, placement->rank_cpus[rank], cpus, err);
     if (placement->n_os_cpus)
-        return pin_system(placement->os_cpus[index % placement->n_os_cpus], "CPU", binder->usable, cpus, err);
+        return cpu_list_system(placement->os_cpus[index % placement->n_os_cpus], "CPU", binder->usable, cpus,
+                               err);
     if (!placement->os_order)
-        return pin_in_order(binder->topology, binder->unit, placement->cpu_list, index, cpus, err);
+        return cpu_list_in_order(binder->topology, binder->unit, placement->cpu_list, index, cpus, err);
     add_nth_thread(binder->usable, position, cpus);
     return true;
 }
@@ -86,7 +87,7 @@ static bool share_free_cpus(const struct binder *binder, const struct parts *nea
 {
     Placement placement = *binder->placement;
     hwloc_bitmap_t idle = hwloc_bitmap_dup(binder->usable);
-    struct sharing sharing = {binder->topology, &placement, idle, binder->request->count, near, true};
+    struct cpu_partition sharing = {binder->topology, &placement, idle, binder->request->count, near, true};
     struct error ignored;
 
     placement.cpus_per_rank = exclusive_width(binder);
@@ -94,7 +95,7 @@ static bool share_free_cpus(const struct binder *binder, const struct parts *nea
     VEC_EACH (other, &binder->request->others)
         if ((*other)->exclusive)
             hwloc_bitmap_andnot(idle, idle, (*other)->cpus);
-    bool done = placement.cpus_per_rank && share_cpus(&sharing, shares, &ignored);
+    bool done = placement.cpus_per_rank && partition_cpus(&sharing, shares, &ignored);
 
     hwloc_bitmap_free(idle);
     return done;
@@ -104,13 +105,14 @@ static bool share_among_ranks(const struct binder *binder, const struct parts *n
 {
     const struct bind_request *request = binder->request;
     const Placement *placement = binder->placement;
-    struct sharing sharing = {.topology = binder->topology,
-                              .placement = placement,
-                              .usable = binder->usable,
-                              .count = binder->positions,
-                              .near = near,
-                              .must_fit = !placement->overload && !placement->oversubscribe &&
-                                          !placement->cpus_granted && !request->shared && !request->spawned};
+    struct cpu_partition sharing = {.topology = binder->topology,
+                                    .placement = placement,
+                                    .usable = binder->usable,
+                                    .count = binder->positions,
+                                    .near = near,
+                                    .must_fit = !placement->overload && !placement->oversubscribe &&
+                                                !placement->cpus_granted && !request->shared &&
+                                                !request->spawned};
     struct parts shares = {0};
 
     if (near)
@@ -118,7 +120,7 @@ static bool share_among_ranks(const struct binder *binder, const struct parts *n
     else if (request->shared && request->host_slots > sharing.count)
         sharing.count = request->host_slots;
     bool exclusive = request->shared && share_free_cpus(binder, near, &shares);
-    bool ok = exclusive || share_cpus(&sharing, &shares, err);
+    bool ok = exclusive || partition_cpus(&sharing, &shares, err);
 
     for (size_t i = 0; ok && shares.sets.count > 0 && i < request->count; i++) {
         size_t share = exclusive || near ? i : position_of(binder, i);
@@ -210,8 +212,8 @@ static bool bind_memory(const struct binder *binder, struct binding *binding, st
     }
     binding->memory_policy = placement->memory == PLACEMENT__MEMORY__BIND ? MPOL_BIND : MPOL_INTERLEAVE;
     if (*placement->memory_nodes)
-        return pin_system(placement->memory_nodes, "memory node",
-                          hwloc_topology_get_topology_nodeset(binder->topology), binding->memory, err);
+        return cpu_list_system(placement->memory_nodes, "memory node",
+                               hwloc_topology_get_topology_nodeset(binder->topology), binding->memory, err);
     hwloc_cpuset_to_nodeset(binder->topology, binding->cpus ? binding->cpus : binder->usable,
                             binding->memory);
     return true;
@@ -229,7 +231,7 @@ bool bind_ranks(hwloc_topology_t topology, const struct bind_request *request, s
         if (position_of(&binder, i) >= binder.positions)
             binder.positions = position_of(&binder, i) + 1;
     if (*placement->cpu_list)
-        ok = pin_logical(topology, binder.unit, placement->cpu_list, binder.usable, err);
+        ok = cpu_list_logical(topology, binder.unit, placement->cpu_list, binder.usable, err);
     else
         hwloc_bitmap_copy(binder.usable, hwloc_topology_get_topology_cpuset(topology));
     *oversubscribed = binder.positions > topology_count(topology, binder.unit, binder.usable);

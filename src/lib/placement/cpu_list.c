@@ -31,8 +31,8 @@ static bool add_range(hwloc_topology_t topology, Level unit, hwloc_const_bitmap_
     return ok;
 }
 
-bool pin_logical(hwloc_topology_t topology, Level unit, const char *list, hwloc_bitmap_t cpus,
-                 struct error *err)
+bool cpu_list_logical(hwloc_topology_t topology, Level unit, const char *list, hwloc_bitmap_t cpus,
+                      struct error *err)
 {
     hwloc_const_bitmap_t host = hwloc_topology_get_topology_cpuset(topology);
     struct parts sockets = topology_parts(topology, LEVEL__SOCKET, host);
@@ -50,8 +50,8 @@ bool pin_logical(hwloc_topology_t topology, Level unit, const char *list, hwloc_
     return ok || error_prefix(err, "cannot bind to '%.80s': ", list);
 }
 
-bool pin_in_order(hwloc_topology_t topology, Level unit, const char *list, size_t position,
-                  hwloc_bitmap_t cpus, struct error *err)
+bool cpu_list_in_order(hwloc_topology_t topology, Level unit, const char *list, size_t position,
+                       hwloc_bitmap_t cpus, struct error *err)
 {
     struct number_list numbers = {0};
     bool ok = number_list_parse(list, MAX_CPU_NUMBER, &numbers, err);
@@ -70,8 +70,8 @@ bool pin_in_order(hwloc_topology_t topology, Level unit, const char *list, size_
     return ok;
 }
 
-bool pin_system(const char *list, const char *noun, hwloc_const_bitmap_t usable, hwloc_bitmap_t cpus,
-                struct error *err)
+bool cpu_list_system(const char *list, const char *noun, hwloc_const_bitmap_t usable, hwloc_bitmap_t cpus,
+                     struct error *err)
 {
     struct number_list numbers = {0};
     bool ok = number_list_parse(list, MAX_CPU_NUMBER, &numbers, err);

@@ -12,18 +12,18 @@ struct area {
 };
 
 struct board {
-    const struct sharing *sharing;
-    struct extent cut; /* each share, from its area; a width of 0 splits the area evenly */
+    const struct cpu_partition *sharing;
+    struct rank_extent cut; /* each share, from its area; a width of 0 splits the area evenly */
     VEC(struct area) areas;
     size_t *area_of; /* for each share */
 };
 
-static size_t count_parts(const struct sharing *sharing, Level level)
+static size_t count_parts(const struct cpu_partition *sharing, Level level)
 {
     return topology_count(sharing->topology, level, sharing->usable);
 }
 
-static struct extent choose_cut(const struct sharing *sharing)
+static struct rank_extent choose_cut(const struct cpu_partition *sharing)
 {
     const Placement *placement = sharing->placement;
     Level unit = policy_unit(placement);
@@ -33,10 +33,10 @@ static struct extent choose_cut(const struct sharing *sharing)
     if (each && placement->cpus_granted && needed > count_parts(sharing, unit))
         unit = LEVEL__THREAD; /* to a batch system, a hardware thread is often a CPU */
     if (each && !(placement->cpus_granted && needed > count_parts(sharing, unit)))
-        return (struct extent){unit, each};
+        return (struct rank_extent){unit, each};
     if (placement->bind || (placement->map > LEVEL__MACHINE && !sharing->near))
         return policy_bound(placement);
-    return (struct extent){policy_unit(placement), 0};
+    return (struct rank_extent){policy_unit(placement), 0};
 }
 
 /* Takes `cpus`. */
@@ -69,7 +69,7 @@ static void map_near(struct board *board)
 
 static void add_mapped_areas(struct board *board)
 {
-    struct extent mapped = policy_mapped(board->sharing->placement);
+    struct rank_extent mapped = policy_mapped(board->sharing->placement);
     size_t width = mapped.width;
     bool too_small =
         mapped.level >= LEVEL__CORE && board->cut.level == mapped.level && board->cut.width > width;
@@ -167,7 +167,7 @@ static int compare_ranked(const void *left, const void *right)
 }
 
 /* Orders the shares round the parts of `level`; by core or thread, they go in topology order. */
-static void renumber(const struct sharing *sharing, Level level, struct parts *shares)
+static void renumber(const struct cpu_partition *sharing, Level level, struct parts *shares)
 {
     struct parts parts = topology_parts(sharing->topology, level, sharing->usable);
     struct ranked *ranked = xcalloc(shares->sets.count, sizeof *ranked);
@@ -190,7 +190,7 @@ static void renumber(const struct sharing *sharing, Level level, struct parts *s
 }
 
 /* A rank that is bound to a part larger than its area or its PE=N gets all of that part. */
-static void widen(const struct sharing *sharing, struct parts *shares)
+static void widen(const struct cpu_partition *sharing, struct parts *shares)
 {
     struct parts parts = topology_parts(sharing->topology, sharing->placement->bind, sharing->usable);
 
@@ -203,7 +203,7 @@ static void widen(const struct sharing *sharing, struct parts *shares)
 
 static void cut_shares(struct board *board, struct parts *shares)
 {
-    const struct sharing *sharing = board->sharing;
+    const struct cpu_partition *sharing = board->sharing;
     const Placement *placement = sharing->placement;
 
     for (size_t i = 0; board->areas.count > 0 && i < sharing->count; i++)
@@ -214,7 +214,7 @@ static void cut_shares(struct board *board, struct parts *shares)
         widen(sharing, shares);
 }
 
-bool share_cpus(const struct sharing *sharing, struct parts *shares, struct error *err)
+bool partition_cpus(const struct cpu_partition *sharing, struct parts *shares, struct error *err)
 {
     const Placement *placement = sharing->placement;
     struct board board = {.sharing = sharing, .cut = choose_cut(sharing)};

@@ -3,7 +3,7 @@
 
 #include "lib/placement/topology.h"
 
-struct sharing {
+struct cpu_partition {
     hwloc_topology_t topology;
     const Placement *placement;
     hwloc_const_bitmap_t usable;
@@ -13,4 +13,4 @@ struct sharing {
 };
 
 /* Adds `count` sets to `shares`, or none if the ranks are better left unbound. */
-bool share_cpus(const struct sharing *sharing, struct parts *shares, struct error *err);
+bool partition_cpus(const struct cpu_partition *sharing, struct parts *shares, struct error *err);

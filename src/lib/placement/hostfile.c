@@ -5,19 +5,19 @@
 #include "lib/placement/ranges.h"
 #include "lib/placement/text.h"
 
-struct reading {
+struct hostfile_reading {
     struct hostlist *list;
     size_t lines;
     char *binding; /* of the first line */
 };
 
-struct line {
+struct hostfile_line {
     HostSpec host;
     bool no_slots;
     const char *binding;
 };
 
-static bool read_setting(char *key, struct line *line, struct error *err)
+static bool read_setting(char *key, struct hostfile_line *line, struct error *err)
 {
     char *value = strchr(key, '=');
     bool ok = true;
@@ -47,7 +47,8 @@ static bool read_setting(char *key, struct line *line, struct error *err)
     return ok || error_prefix(err, "%s: ", key);
 }
 
-static bool add_line(struct reading *reading, const char *item, const struct line *line, struct error *err)
+static bool add_line(struct hostfile_reading *reading, const char *item, const struct hostfile_line *line,
+                     struct error *err)
 {
     if (reading->lines++ == 0)
         reading->binding = xstrdup(line->binding);
@@ -64,8 +65,8 @@ static bool add_line(struct reading *reading, const char *item, const struct lin
 
 static bool read_line(void *ctx, size_t number, char *text, struct error *err)
 {
-    struct reading *reading = ctx;
-    struct line line = {.host = {WIRE(host_spec)}, .binding = ""};
+    struct hostfile_reading *reading = ctx;
+    struct hostfile_line line = {.host = {WIRE(host_spec)}, .binding = ""};
     struct strv words = {0}, items = {0};
     bool ok = true;
 
@@ -88,7 +89,7 @@ static bool read_line(void *ctx, size_t number, char *text, struct error *err)
 
 bool hostfile_read(const char *path, struct hostlist *list, char **binding, struct error *err)
 {
-    struct reading reading = {.list = list};
+    struct hostfile_reading reading = {.list = list};
     bool ok = text_read_commented(path, "host file", read_line, &reading, err);
 
     if (ok && reading.lines == 0)

@@ -50,7 +50,8 @@ static struct turn overflow_evenly(const struct seat *seat)
 }
 
 /* Seats that are full drop out, so the work is linear in seats and ranks. Returns the ranks dealt in all. */
-static uint32_t go_round(struct deal *deal, rule_fn *rule, uint32_t dealt, uint32_t count, uint32_t *host_of)
+static uint32_t go_round(struct rank_mapping *deal, rule_fn *rule, uint32_t dealt, uint32_t count,
+                         uint32_t *host_of)
 {
     if (dealt == count)
         return dealt;
@@ -83,7 +84,7 @@ static uint32_t go_round(struct deal *deal, rule_fn *rule, uint32_t dealt, uint3
 }
 
 /* Numbers the ranks anew, while each seat keeps as many as it got. */
-static void renumber(struct deal *deal, Placement__Order order, uint32_t count, uint32_t *host_of)
+static void renumber(struct rank_mapping *deal, Placement__Order order, uint32_t count, uint32_t *host_of)
 {
     static rule_fn *const rules[] = {
         [PLACEMENT__ORDER__IN_BLOCKS] = whole_block,
@@ -102,7 +103,7 @@ static void renumber(struct deal *deal, Placement__Order order, uint32_t count, 
 }
 
 /* Whether the counts cover the ranks. Then a host without room passes none of its own to another. */
-static bool within_counts(struct deal *deal, uint32_t count)
+static bool within_counts(struct rank_mapping *deal, uint32_t count)
 {
     VEC_EACH (seat, &deal->seats) {
         if (deal->placement->n_rank_cpus && seat->slots > count)
@@ -113,7 +114,7 @@ static bool within_counts(struct deal *deal, uint32_t count)
     return count == 0;
 }
 
-uint32_t deal_ranks(struct deal *deal, uint32_t count, uint32_t *host_of)
+uint32_t map_ranks(struct rank_mapping *deal, uint32_t count, uint32_t *host_of)
 {
     const Placement *placement = deal->placement;
     Placement__Order order = PLACEMENT__ORDER__IN_BLOCKS;

@@ -13,7 +13,7 @@ struct seat {
     uint32_t given;
 };
 
-struct deal {
+struct rank_mapping {
     const Placement *placement;
     enum place_mode mode;
     VEC(struct seat) seats;
@@ -21,4 +21,4 @@ struct deal {
 };
 
 /* Writes the hosts of up to `count` ranks, takes them from `room`, and returns how many found one. */
-uint32_t deal_ranks(struct deal *deal, uint32_t count, uint32_t *host_of);
+uint32_t map_ranks(struct rank_mapping *deal, uint32_t count, uint32_t *host_of);

@@ -8,14 +8,14 @@
 #include "lib/placement/policy.h"
 
 /* One try at placing a world. */
-struct attempt {
+struct placing {
     const JobSpec *spec;
     const struct place_host *hosts;
     size_t host_count;
     bool idle; /* as if no rank ran now */
     struct name_index names;
     uint32_t *taken; /* by this world, on each host */
-    struct deal deal;
+    struct rank_mapping deal;
     struct placed placed;
 };
 
@@ -101,12 +101,12 @@ static uint32_t capacity_of(const Placement *placement, const struct place_host 
     return each > 1 ? least(slots, fit) : slots;
 }
 
-static uint32_t busy_on(const struct attempt *attempt, uint32_t host)
+static uint32_t busy_on(const struct placing *attempt, uint32_t host)
 {
     return attempt->idle ? 0 : attempt->hosts[host].busy;
 }
 
-static uint32_t room_on(const struct attempt *attempt, uint32_t index)
+static uint32_t room_on(const struct placing *attempt, uint32_t index)
 {
     const Placement *placement = attempt->deal.placement;
     const struct place_host *host = &attempt->hosts[index];
@@ -130,7 +130,7 @@ static uint32_t room_on(const struct attempt *attempt, uint32_t index)
 }
 
 /* `listed` is the job's own entry for the host, or NULL. */
-static struct seat seat_on(const struct attempt *attempt, uint32_t index, const HostSpec *listed)
+static struct seat seat_on(const struct placing *attempt, uint32_t index, const HostSpec *listed)
 {
     const Placement *placement = attempt->deal.placement;
     const struct place_host *host = &attempt->hosts[index];
@@ -155,7 +155,7 @@ static struct seat seat_on(const struct attempt *attempt, uint32_t index, const 
     return seat;
 }
 
-static uint32_t find_host(struct attempt *attempt, const char *name)
+static uint32_t find_host(struct placing *attempt, const char *name)
 {
     if (attempt->names.whole.count == 0) {
         for (uint32_t i = 0; i < attempt->host_count; i++)
@@ -168,7 +168,7 @@ static uint32_t find_host(struct attempt *attempt, const char *name)
 }
 
 /* In a pool, hosts that later apps name come last, so that they keep their slots for those apps. */
-static void seat_everywhere(struct attempt *attempt, const App *current)
+static void seat_everywhere(struct placing *attempt, const App *current)
 {
     struct idset named = {0};
 
@@ -190,7 +190,7 @@ static void seat_everywhere(struct attempt *attempt, const App *current)
 }
 
 /* A list for the whole job may name spares and hosts that were lost, unless it pins each rank. */
-static bool find_seats(struct attempt *attempt, const App *app, struct error *err)
+static bool find_seats(struct placing *attempt, const App *app, struct error *err)
 {
     const Placement *placement = attempt->deal.placement;
     HostSpec *const *listed = app->n_hosts ? app->hosts : placement->hosts;
@@ -212,7 +212,7 @@ static bool find_seats(struct attempt *attempt, const App *app, struct error *er
 }
 
 /* Under --ppn and ppr a host takes its whole share or none. In a pool it may have room later. */
-static bool check_quotas(struct attempt *attempt, uint32_t count, struct error *err)
+static bool check_quotas(struct placing *attempt, uint32_t count, struct error *err)
 {
     const Placement *placement = attempt->deal.placement;
     size_t kept = 0;
@@ -235,7 +235,7 @@ static bool check_quotas(struct attempt *attempt, uint32_t count, struct error *
     return true;
 }
 
-static uint64_t slots_offered(const struct deal *deal)
+static uint64_t slots_offered(const struct rank_mapping *deal)
 {
     uint64_t slots = 0;
 
@@ -246,7 +246,7 @@ static uint64_t slots_offered(const struct deal *deal)
 
 /* Apps without a count share the slots that the others leave, or each go round a list once. Returns the sum.
  */
-static uint64_t size_apps(struct attempt *attempt, size_t first, size_t end)
+static uint64_t size_apps(struct placing *attempt, size_t first, size_t end)
 {
     uint32_t *sizes = attempt->placed.app_sizes;
     uint64_t sum = 0, open = 0;
@@ -268,7 +268,7 @@ static uint64_t size_apps(struct attempt *attempt, size_t first, size_t end)
     return sum + open * share;
 }
 
-static bool explain_shortage(const struct attempt *attempt, uint32_t wanted, uint32_t fit, struct error *err)
+static bool explain_shortage(const struct placing *attempt, uint32_t wanted, uint32_t fit, struct error *err)
 {
     const Placement *placement = attempt->deal.placement;
     size_t hosts = attempt->deal.seats.count;
@@ -295,7 +295,7 @@ static bool explain_shortage(const struct attempt *attempt, uint32_t wanted, uin
 }
 
 /* Apps that use the same hosts are dealt as one run of ranks. */
-static bool place_apps(struct attempt *attempt, size_t first, size_t end, struct error *err)
+static bool place_apps(struct placing *attempt, size_t first, size_t end, struct error *err)
 {
     struct placed *placed = &attempt->placed;
 
@@ -308,7 +308,7 @@ static bool place_apps(struct attempt *attempt, size_t first, size_t end, struct
     if (!check_quotas(attempt, count, err))
         return false;
     placed->host_of = xreallocarray(placed->host_of, placed->size + count, sizeof *placed->host_of);
-    uint32_t dealt = deal_ranks(&attempt->deal, count, placed->host_of + placed->size);
+    uint32_t dealt = map_ranks(&attempt->deal, count, placed->host_of + placed->size);
 
     if (dealt < count)
         return explain_shortage(attempt, placed->size + count, placed->size + dealt, err);
@@ -318,7 +318,7 @@ static bool place_apps(struct attempt *attempt, size_t first, size_t end, struct
 }
 
 /* `sizes` holds a count for each app, or 0, and gets those that were chosen. */
-static bool try_placing(struct attempt attempt, uint32_t *sizes, struct placed *out, struct error *err)
+static bool try_placing(struct placing attempt, uint32_t *sizes, struct placed *out, struct error *err)
 {
     const JobSpec *spec = attempt.spec;
     bool ok = true;
@@ -347,11 +347,11 @@ static bool try_placing(struct attempt attempt, uint32_t *sizes, struct placed *
 enum place_result place_world(const JobSpec *spec, const struct place_host *hosts, size_t host_count,
                               enum place_mode mode, struct placed *out, struct error *err)
 {
-    struct attempt now = {.spec = spec,
+    struct placing now = {.spec = spec,
                           .hosts = hosts,
                           .host_count = host_count,
                           .deal = {.placement = policy_of(spec), .mode = mode}};
-    struct attempt idle = now;
+    struct placing idle = now;
     uint32_t *sizes = xcalloc(spec->n_apps, sizeof *sizes);
     enum place_result result = PLACE_NEVER;
 

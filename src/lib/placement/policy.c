@@ -55,21 +55,21 @@ uint32_t policy_units(const Placement *placement, const HostShape *shape)
     return policy_unit(placement) == LEVEL__THREAD ? shape->cpus : shape->cores;
 }
 
-struct extent policy_mapped(const Placement *placement)
+struct rank_extent policy_mapped(const Placement *placement)
 {
-    return (struct extent){placement->map, placement->map_width ? placement->map_width : 1};
+    return (struct rank_extent){placement->map, placement->map_width ? placement->map_width : 1};
 }
 
-struct extent policy_bound(const Placement *placement)
+struct rank_extent policy_bound(const Placement *placement)
 {
     return placement->bind
-               ? (struct extent){placement->bind, placement->bind_width ? placement->bind_width : 1}
+               ? (struct rank_extent){placement->bind, placement->bind_width ? placement->bind_width : 1}
                : policy_mapped(placement);
 }
 
 uint32_t policy_width(const Placement *placement)
 {
-    struct extent bound = policy_bound(placement);
+    struct rank_extent bound = policy_bound(placement);
 
     return placement->cpus_per_rank || bound.level < LEVEL__CORE ? placement->cpus_per_rank : bound.width;
 }

@@ -25,14 +25,14 @@ Level policy_unit(const Placement *placement);
 uint32_t policy_units(const Placement *placement, const HostShape *shape);
 
 /* So many adjacent parts of one level. */
-struct extent {
+struct rank_extent {
     Level level;
     uint32_t width;
 };
 
-struct extent policy_mapped(const Placement *placement);
+struct rank_extent policy_mapped(const Placement *placement);
 /* What a rank is bound to, PE=N aside: that of --bind-to, or else the one that it is mapped to. */
-struct extent policy_bound(const Placement *placement);
+struct rank_extent policy_bound(const Placement *placement);
 /* How many adjacent processors each rank asks for, by PE=N or a binding to cores or threads. 0: it does not
  * say. */
 uint32_t policy_width(const Placement *placement);

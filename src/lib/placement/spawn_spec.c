@@ -6,7 +6,7 @@
 #include "lib/placement/policy.h"
 #include "lib/placement/text.h"
 
-struct translation {
+struct spawn_translation {
     JobSpec *spec;
     App *app;
     struct hostlist hosts;
@@ -14,12 +14,12 @@ struct translation {
 };
 
 /* `path` as the parent, which works in `folder`, means it. The caller frees it. */
-static char *path_from(const char *folder, const char *path)
+static char *path_from(const char *dir, const char *path)
 {
-    return *path == '/' || !*folder ? xstrdup(path) : xasprintf("%s/%s", folder, path);
+    return *path == '/' || !*dir ? xstrdup(path) : xasprintf("%s/%s", dir, path);
 }
 
-static bool read_hosts(struct translation *child, const char *path, struct error *err)
+static bool read_hosts(struct spawn_translation *child, const char *path, struct error *err)
 {
     char *full = path_from(child->spec->cwd, path), *binding = NULL;
     bool ok = hostfile_read(full, &child->hosts, &binding, err) &&
@@ -30,7 +30,7 @@ static bool read_hosts(struct translation *child, const char *path, struct error
     return ok;
 }
 
-static bool map_by(struct translation *child, const char *prefix, const char *value, struct error *err)
+static bool map_by(struct spawn_translation *child, const char *prefix, const char *value, struct error *err)
 {
     char *policy = xasprintf("%s%s", prefix, value);
     bool ok = policy_map_by(policy, child->spec->placement, &child->extras, err);
@@ -52,7 +52,7 @@ static void add_variables(App *app, const char *lines)
 }
 
 /* MPI lets a launcher pass over the keys that it does not know. */
-static bool apply_info(struct translation *child, const char *key, const char *value, struct error *err)
+static bool apply_info(struct spawn_translation *child, const char *key, const char *value, struct error *err)
 {
     Placement *placement = child->spec->placement;
 
@@ -83,7 +83,7 @@ static bool apply_info(struct translation *child, const char *key, const char *v
     return true;
 }
 
-static bool export_hosts(struct translation *child, struct error *err)
+static bool export_hosts(struct spawn_translation *child, struct error *err)
 {
     App *app = child->app;
     bool named = child->hosts.hosts.count > 0 || child->hosts.exclusions > 0;
@@ -113,7 +113,7 @@ static App *inherit_app(const App *parent, const SpawnApp *asked)
 
 static bool add_app(JobSpec *spec, const App *parent, const SpawnApp *asked, struct error *err)
 {
-    struct translation child = {.spec = spec, .app = inherit_app(parent, asked)};
+    struct spawn_translation child = {.spec = spec, .app = inherit_app(parent, asked)};
     bool ok = *child.app->argv[0] || *child.app->program || error_set(err, "the spawn names no program");
 
     WIRE_APPEND(spec, apps, child.app);

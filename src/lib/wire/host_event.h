@@ -1,7 +1,7 @@
 /* What the tree tells the head about a host. */
 #pragma once
 
-enum host_news {
+enum host_event {
     HOST_FAILED, /* its node did not start; final */
     HOST_SILENT, /* nothing has come from it for a while */
     HOST_BACK,   /* it is heard again */

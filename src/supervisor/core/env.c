@@ -54,7 +54,7 @@ void env_for_open_mpi(const struct env_world *here, size_t index, const char *di
     env_putf(env, "OMPI_COMM_WORLD_LOCAL_SIZE=%zu", here->count);
     env_putf(env, "OMPI_UNIVERSE_SIZE=%u", world->universe_size);
     env_putf(env, "OMPI_NUM_APP_CTX=%zu", world->n_app_sizes);
-    env_putf(env, "OMPI_FILE_LOCATION=%s", here->folder);
+    env_putf(env, "OMPI_FILE_LOCATION=%s", here->dir);
     env_putf(env, "OMPI_MCA_orte_ess_num_procs=%u", world->size);
     env_putf(env, "OMPI_MCA_num_procs=%u", world->size);
     put_numbers(env, "OMPI_APP_CTX_NUM_PROCS", world->app_sizes, world->n_app_sizes, " ");
@@ -91,7 +91,7 @@ static void put_torch(const struct env_host *host, const struct env_world *here,
     env_putf(env, "TORCHELASTIC_RESTART_COUNT=%u", start->restart_count);
     env_putf(env, "TORCHELASTIC_MAX_RESTARTS=%u", start->spec->restarts);
     if (!is_set(env, "MASTER_ADDR")) /* no name server knows an emulated host, nor many a container */
-        env_putf(env, "MASTER_ADDR=%s", hosts == 1 || host->temp_folder ? "localhost" : start->master_host);
+        env_putf(env, "MASTER_ADDR=%s", hosts == 1 || host->temp_dir ? "localhost" : start->master_host);
     if (!is_set(env, "MASTER_PORT"))
         env_putf(env, "MASTER_PORT=%u", start->master_port);
 }

@@ -10,7 +10,7 @@ struct env_host {
     const struct strv *own; /* the node's environment */
     bool forked;            /* from the launcher, so that nothing of the launcher's is out of place here */
     bool in_allocation;
-    char *temp_folder; /* of an emulated host; else NULL */
+    char *temp_dir; /* of an emulated host; else NULL */
 };
 
 /* A world's ranks on this host. */
@@ -19,7 +19,7 @@ struct env_world {
     size_t count;
     const uint32_t *ranks;
     const uint32_t *slots;
-    const char *folder;    /* the job's temporary one */
+    const char *dir;       /* the job's temporary one */
     const char *preloaded; /* where its preloaded files are; NULL if it has none */
 };
 

@@ -134,8 +134,8 @@ void env_inherit(const struct env_host *host, const JobSpec *spec, struct strv *
     for (size_t i = 0; i < host->own->count; i++)
         if (is_host_specific(host, host->own->items[i]))
             strv_add(env, host->own->items[i]);
-    if (host->temp_folder) {
-        env_putf(env, "TMPDIR=%s", host->temp_folder);
+    if (host->temp_dir) {
+        env_putf(env, "TMPDIR=%s", host->temp_dir);
         env_putf(env, "HOSTNAME=%s", host->name);
     }
     for (size_t i = 0; i < spec->n_env_set; i++)

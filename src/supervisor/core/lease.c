@@ -31,7 +31,7 @@ void pause_set_lease(struct pause *pause, msec_t until, msec_t now)
     if (now >= until)
         return;
     pause->repeat_delay = 0;
-    node_continue_leased(pause->node);
+    local_job_continue_leased(pause->local);
     VEC_EACH (msg, &pause->waiting)
         pause->deliver(pause->ctx, *msg);
     pause_clear(pause);
@@ -48,5 +48,5 @@ void pause_tick(struct pause *pause, msec_t now)
         return;
     pause->repeat_delay =
         pause->repeat_delay ? msec_min(2 * pause->repeat_delay, LONGEST_REPEAT) : FIRST_REPEAT;
-    pause->repeat_at = node_pause_leased(pause->node) ? now + pause->repeat_delay : MSEC_NEVER;
+    pause->repeat_at = local_job_pause_leased(pause->local) ? now + pause->repeat_delay : MSEC_NEVER;
 }

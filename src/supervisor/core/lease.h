@@ -8,7 +8,7 @@
 
 /* With only the first three filled in, it has no lease yet. */
 struct pause {
-    struct node *node;
+    struct local_job *local;
     /* Takes the head's messages, in their order. */
     void (*deliver)(void *ctx, const Msg *msg);
     void *ctx;

@@ -1,20 +1,20 @@
 #include "lib/wire/layout.h"
 #include "supervisor/core/state.h"
 
-struct node *node_new(uint32_t id, bool in_allocation, const struct node_ops *ops, void *ctx)
+struct local_job *local_job_new(uint32_t id, bool in_allocation, const struct local_job_ops *ops, void *ctx)
 {
-    struct node *node = xmalloc(sizeof *node);
+    struct local_job *local = xmalloc(sizeof *local);
 
-    *node = (struct node){
+    *local = (struct local_job){
         .id = id, .in_allocation = in_allocation, .ops = ops, .ctx = ctx, .deadline = MSEC_NEVER};
-    return node;
+    return local;
 }
 
 static void world_free(void *arg)
 {
-    struct node_world *world = arg;
+    struct local_world *world = arg;
 
-    for (struct node_rank *rank = world->ranks; rank < world->ranks + world->count; rank++) {
+    for (struct local_rank *rank = world->ranks; rank < world->ranks + world->count; rank++) {
         free(rank->cpus);
         wire_free(rank->exit);
         buf_clear(&rank->errors);
@@ -28,79 +28,79 @@ static void world_free(void *arg)
     free(world);
 }
 
-void node_free(struct node *node)
+void local_job_free(struct local_job *local)
 {
-    if (!node)
+    if (!local)
         return;
-    map_clear(&node->worlds, world_free);
-    VEC_CLEAR(&node->outside.occasions);
-    free(node);
+    map_clear(&local->worlds, world_free);
+    VEC_CLEAR(&local->outside.signal_events);
+    free(local);
 }
 
 static int compare_rank(const void *key, const void *element)
 {
-    uint32_t id = *(const uint32_t *)key, other = ((const struct node_rank *)element)->id;
+    uint32_t id = *(const uint32_t *)key, other = ((const struct local_rank *)element)->id;
 
     return (id > other) - (id < other);
 }
 
-struct node_rank *node_find(const struct node *node, uint32_t world_id, uint32_t rank,
-                            struct node_world **world)
+struct local_rank *local_job_find(const struct local_job *local, uint32_t world_id, uint32_t rank,
+                                  struct local_world **world)
 {
-    *world = map_get(&node->worlds, world_id);
-    return *world ? bsearch(&rank, (*world)->ranks, (*world)->count, sizeof(struct node_rank), compare_rank)
+    *world = map_get(&local->worlds, world_id);
+    return *world ? bsearch(&rank, (*world)->ranks, (*world)->count, sizeof(struct local_rank), compare_rank)
                   : NULL;
 }
 
-void node_wake_at(struct node *node, msec_t when)
+void local_job_wake_at(struct local_job *local, msec_t when)
 {
-    node->deadline = msec_min(node->deadline, when);
+    local->deadline = msec_min(local->deadline, when);
 }
 
-static struct node_world *world_new(struct node *node, const Start *start, const struct idset *ranks)
+static struct local_world *world_new(struct local_job *local, const Start *start, const struct idset *ranks)
 {
-    struct node_world *world = xmalloc(sizeof *world);
+    struct local_world *world = xmalloc(sizeof *world);
     size_t count = idset_count(ranks);
     uint32_t input_rank = start->spec->stdin_rank < 0 ? ID_NONE : (uint32_t)start->spec->stdin_rank;
 
-    *world = (struct node_world){
-        .node = node,
+    *world = (struct local_world){
+        .local = local,
         .id = start->world->id,
         .job = start->world->job,
         .window = start->output_window,
         .count = count,
         .starting = count,
         .unreported = count,
-        .ranks = xcalloc(count, sizeof(struct node_rank)),
+        .ranks = xcalloc(count, sizeof(struct local_rank)),
         .report_bindings = start->spec->report_bindings,
         .leased = start->spec->restarts > 0,
         .last_exit = MSEC_NEVER,
         .fed_rank = !start->inherit_stdin && idset_has(ranks, input_rank) ? input_rank : ID_NONE,
     };
-    struct node_rank *rank = world->ranks;
+    struct local_rank *rank = world->ranks;
     IDSET_EACH (id, ranks)
         (rank++)->id = id;
     return world;
 }
 
-static void start_world(struct node *node, const Start *start, msec_t now)
+static void start_world(struct local_job *local, const Start *start, msec_t now)
 {
     struct idset mine = {0};
 
-    layout_ranks_on(start->world, node->id, &mine);
-    struct node_world *world = world_new(node, start, &mine);
+    layout_ranks_on(start->world, local->id, &mine);
+    struct local_world *world = world_new(local, start, &mine);
     idset_clear(&mine);
-    map_put(&node->worlds, world->id, world);
+    map_put(&local->worlds, world->id, world);
 
     uint32_t *ranks = xcalloc(world->count, sizeof *ranks);
     for (size_t i = 0; i < world->count; i++)
         ranks[i] = world->ranks[i].id;
-    node->ops->launch(node->ctx, &(struct node_launch){start, world->count, ranks});
+    local->ops->launch(local->ctx, &(struct local_launch){start, world->count, ranks});
     free(ranks);
-    node_settle(world, now);
+    local_job_settle(world, now);
 }
 
-static void send_started(const struct node_world *world)
+static void send_started(const struct local_world *world)
 {
     uint32_t *ranks = xcalloc(2 * world->count, sizeof *ranks);
     Started started = {WIRE(started),  .world = world->id,     .n_ranks = world->count,
@@ -116,145 +116,145 @@ static void send_started(const struct node_world *world)
         if (started.cpus)
             started.cpus[i] = world->ranks[i].cpus ? world->ranks[i].cpus : "";
     }
-    world->node->ops->send(world->node->ctx, &started.base);
+    world->local->ops->send(world->local->ctx, &started.base);
     free(started.cpus);
     free(ranks);
 }
 
-static void report_exit(struct node_world *world, struct node_rank *rank, msec_t now)
+static void report_exit(struct local_world *world, struct local_rank *rank, msec_t now)
 {
-    struct node *node = world->node;
+    struct local_job *local = world->local;
 
     if (!rank->exit || !world->announced)
         return;
     if (now < rank->exit_due) {
-        node_wake_at(node, rank->exit_due);
+        local_job_wake_at(local, rank->exit_due);
         return;
     }
-    node->ops->send(node->ctx, &rank->exit->base);
+    local->ops->send(local->ctx, &rank->exit->base);
     wire_free(rank->exit);
     rank->exit = NULL;
     if (--world->unreported == 0) {
         world->last_exit = now;
-        node_linger(world, rank->stop_signal, now);
+        local_job_linger(world, rank->stop_signal, now);
     }
 }
 
-static void report_exits(struct node_world *world, msec_t now)
+static void report_exits(struct local_world *world, msec_t now)
 {
     for (size_t i = 0; i < world->count; i++)
         report_exit(world, &world->ranks[i], now);
 }
 
-void node_settle(struct node_world *world, msec_t now)
+void local_job_settle(struct local_world *world, msec_t now)
 {
-    struct node *node = world->node;
+    struct local_job *local = world->local;
 
     if (!world->announced && world->starting == 0) {
         world->announced = true;
         send_started(world);
-        node_invite_input(world);
-        node_watch_streams(world, now);
+        local_job_invite_input(world);
+        local_job_watch_streams(world, now);
         report_exits(world, now);
     }
-    if (world->unreported || world->open_streams || (node->has_leftovers && node->worlds.count == 1))
+    if (world->unreported || world->open_streams || (local->has_leftovers && local->worlds.count == 1))
         return;
-    node_finish_input(world);
-    node->ops->send(node->ctx, &(Drained){WIRE(drained), .world = world->id}.base);
-    map_remove(&node->worlds, world->id);
-    node->ops->release(node->ctx, world->id);
+    local_job_finish_input(world);
+    local->ops->send(local->ctx, &(Drained){WIRE(drained), .world = world->id}.base);
+    map_remove(&local->worlds, world->id);
+    local->ops->release(local->ctx, world->id);
     world_free(world);
-    if (node->worlds.count == 0)
-        node->deadline = outside_deadline(&node->outside);
+    if (local->worlds.count == 0)
+        local->deadline = signal_dedup_deadline(&local->outside);
 }
 
-void node_rank_started(struct node *node, uint32_t world_id, uint32_t rank_id,
-                       const struct node_process *process, msec_t now)
+void local_job_rank_started(struct local_job *local, uint32_t world_id, uint32_t rank_id,
+                            const struct local_process *process, msec_t now)
 {
-    struct node_world *world;
-    struct node_rank *rank = node_find(node, world_id, rank_id, &world);
+    struct local_world *world;
+    struct local_rank *rank = local_job_find(local, world_id, rank_id, &world);
 
-    rank->state = NODE_RANK_RUNNING;
+    rank->state = LOCAL_RANK_RUNNING;
     rank->pid = process->pid;
     rank->cpus = process->cpus ? xstrdup(process->cpus) : NULL;
     world->starting--;
-    node_open_streams(world, rank, process->terminal);
-    node_catch_up(world, rank);
-    node_settle(world, now);
+    local_job_open_streams(world, rank, process->terminal);
+    local_job_catch_up(world, rank);
+    local_job_settle(world, now);
 }
 
-void node_rank_ended(struct node *node, const Exit *exit, msec_t now)
+void local_job_rank_ended(struct local_job *local, const Exit *exit, msec_t now)
 {
-    struct node_world *world;
-    struct node_rank *rank = node_find(node, exit->world, exit->rank, &world);
+    struct local_world *world;
+    struct local_rank *rank = local_job_find(local, exit->world, exit->rank, &world);
     Exit full = *exit;
 
-    if (rank->state == NODE_RANK_STARTING) {
+    if (rank->state == LOCAL_RANK_STARTING) {
         world->starting--;
         full.signal = exit->refusal ? 0 : rank->stop_signal;
     }
-    rank->state = NODE_RANK_ENDED;
+    rank->state = LOCAL_RANK_ENDED;
     full.stopped = rank->stopped && !exit->refusal;
-    node_keep_errors(rank, exit->last_errors.data, exit->last_errors.len);
-    full.last_errors = node_last_errors(rank);
+    local_job_keep_errors(rank, exit->last_errors.data, exit->last_errors.len);
+    full.last_errors = local_job_last_errors(rank);
     rank->exit = wire_copy(&full);
-    rank->exit_due = now + node_exit_delay(node, &full);
+    rank->exit_due = now + local_job_exit_delay(local, &full);
     buf_clear(&rank->errors);
     report_exit(world, rank, now);
-    node_settle(world, now);
+    local_job_settle(world, now);
 }
 
-void node_set_leftovers(struct node *node, bool present, msec_t now)
+void local_job_set_leftovers(struct local_job *local, bool present, msec_t now)
 {
-    if (present == node->has_leftovers)
+    if (present == local->has_leftovers)
         return;
-    node->has_leftovers = present;
+    local->has_leftovers = present;
     if (present)
         return;
-    MAP_EACH (entry, &node->worlds) {
-        struct node_world *world = entry->value;
+    MAP_EACH (entry, &local->worlds) {
+        struct local_world *world = entry->value;
 
         if (world->last_exit != MSEC_NEVER) {
-            node_linger(world, true, now);
-            node_settle(world, now);
+            local_job_linger(world, true, now);
+            local_job_settle(world, now);
         }
     }
 }
 
-void node_receive(struct node *node, const Msg *msg, msec_t now)
+void local_job_receive(struct local_job *local, const Msg *msg, msec_t now)
 {
     switch (msg->body_case) {
     case MSG__BODY_START:
-        start_world(node, msg->start, now);
+        start_world(local, msg->start, now);
         break;
     case MSG__BODY_SIGNAL:
-        node_take_signal(node, msg->signal, now);
+        local_job_take_signal(local, msg->signal, now);
         break;
     case MSG__BODY_CREDIT:
-        node_take_credit(node, msg->credit, now);
+        local_job_take_credit(local, msg->credit, now);
         break;
     case MSG__BODY_INPUT:
-        node_take_input(node, msg->input);
+        local_job_take_input(local, msg->input);
         break;
     default:
         break;
     }
 }
 
-void node_tick(struct node *node, msec_t now)
+void local_job_tick(struct local_job *local, msec_t now)
 {
-    if (now < node->deadline)
+    if (now < local->deadline)
         return;
-    node->deadline = MSEC_NEVER;
-    node_tick_signals(node, now);
-    MAP_EACH (entry, &node->worlds) {
+    local->deadline = MSEC_NEVER;
+    local_job_tick_signals(local, now);
+    MAP_EACH (entry, &local->worlds) {
         report_exits(entry->value, now);
-        node_tick_streams(entry->value, now);
-        node_settle(entry->value, now);
+        local_job_tick_streams(entry->value, now);
+        local_job_settle(entry->value, now);
     }
 }
 
-msec_t node_deadline(const struct node *node)
+msec_t local_job_deadline(const struct local_job *local)
 {
-    return node->deadline;
+    return local->deadline;
 }

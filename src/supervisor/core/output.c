@@ -12,24 +12,24 @@ enum {
     ERROR_LINES = 10,
 };
 
-struct outlet {
-    struct node_world *world;
-    struct node_rank *rank;
+struct stream_ref {
+    struct local_world *world;
+    struct local_rank *rank;
     int number;
-    struct node_stream *stream;
+    struct local_stream *stream;
 };
 
-static struct outlet outlet_at(struct node_world *world, size_t index)
+static struct stream_ref stream_at(struct local_world *world, size_t index)
 {
-    struct node_rank *rank = &world->ranks[index / 2];
+    struct local_rank *rank = &world->ranks[index / 2];
 
-    return (struct outlet){world, rank, (int)(index % 2) + 1, &rank->streams[index % 2]};
+    return (struct stream_ref){world, rank, (int)(index % 2) + 1, &rank->streams[index % 2]};
 }
 
-static bool find_outlet(const struct node *node, uint32_t world, uint32_t rank, int number,
-                        struct outlet *out)
+static bool find_stream(const struct local_job *local, uint32_t world, uint32_t rank, int number,
+                        struct stream_ref *out)
 {
-    out->rank = node_find(node, world, rank, &out->world);
+    out->rank = local_job_find(local, world, rank, &out->world);
     if (!out->rank || number < 1 || number > 2)
         return false;
     out->number = number;
@@ -39,34 +39,34 @@ static bool find_outlet(const struct node *node, uint32_t world, uint32_t rank, 
 
 static void emit(void *ctx, const char *data, size_t size, Output__Ending ending)
 {
-    const struct outlet *outlet = ctx;
-    const struct node_world *world = outlet->world;
+    const struct stream_ref *ref = ctx;
+    const struct local_world *world = ref->world;
     Output output = {WIRE(output),
                      .job = world->job,
                      .world = world->id,
-                     .rank = outlet->rank->id,
-                     .stream = outlet->number,
+                     .rank = ref->rank->id,
+                     .stream = ref->number,
                      .ending = ending,
                      .data = {size, (uint8_t *)data}};
 
-    if (world->node->discarding)
+    if (world->local->discarding)
         return;
-    outlet->stream->unpaid += size;
-    world->node->ops->send(world->node->ctx, &output.base);
+    ref->stream->unpaid += size;
+    world->local->ops->send(world->local->ctx, &output.base);
 }
 
-static msec_t linger_deadline(const struct outlet *outlet)
+static msec_t linger_deadline(const struct stream_ref *ref)
 {
-    return outlet->world->last_exit == MSEC_NEVER || outlet->world->node->has_leftovers
+    return ref->world->last_exit == MSEC_NEVER || ref->world->local->has_leftovers
                ? MSEC_NEVER
-               : outlet->stream->watched_since + outlet->stream->linger;
+               : ref->stream->watched_since + ref->stream->linger;
 }
 
 /* Reads while there is credit, and lets the clocks run only then. */
-static void review(const struct outlet *outlet, msec_t now)
+static void review(const struct stream_ref *ref, msec_t now)
 {
-    struct node_world *world = outlet->world;
-    struct node_stream *stream = outlet->stream;
+    struct local_world *world = ref->world;
+    struct local_stream *stream = ref->stream;
     bool wanted = stream->open && world->announced && stream->unpaid < world->window - world->window / 4;
 
     if (wanted != stream->watched) {
@@ -76,20 +76,20 @@ static void review(const struct outlet *outlet, msec_t now)
             stream->linger -= now - stream->watched_since;
         stream->watched = wanted;
         stream->watched_since = now;
-        world->node->ops->watch(world->node->ctx, world->id, outlet->rank->id, outlet->number, wanted);
+        world->local->ops->watch(world->local->ctx, world->id, ref->rank->id, ref->number, wanted);
     }
     if (wanted)
-        node_wake_at(world->node, msec_min(lines_deadline(&stream->lines), linger_deadline(outlet)));
+        local_job_wake_at(world->local, msec_min(lines_deadline(&stream->lines), linger_deadline(ref)));
 }
 
-static void close_stream(struct outlet *outlet)
+static void close_stream(struct stream_ref *ref)
 {
-    lines_close(&outlet->stream->lines, (struct line_sink){emit, outlet});
-    outlet->stream->open = false;
-    outlet->world->open_streams--;
+    lines_close(&ref->stream->lines, (struct line_sink){emit, ref});
+    ref->stream->open = false;
+    ref->world->open_streams--;
 }
 
-void node_open_streams(struct node_world *world, struct node_rank *rank, const bool terminal[2])
+void local_job_open_streams(struct local_world *world, struct local_rank *rank, const bool terminal[2])
 {
     size_t limit = world->window > MIN_LINE_LIMIT ? world->window : MIN_LINE_LIMIT;
 
@@ -100,140 +100,141 @@ void node_open_streams(struct node_world *world, struct node_rank *rank, const b
     world->open_streams += 2;
 }
 
-void node_watch_streams(struct node_world *world, msec_t now)
+void local_job_watch_streams(struct local_world *world, msec_t now)
 {
     for (size_t i = 0; i < 2 * world->count; i++) {
-        struct outlet outlet = outlet_at(world, i);
-        struct buf *log = &outlet.stream->early_log;
+        struct stream_ref ref = stream_at(world, i);
+        struct buf *log = &ref.stream->early_log;
 
         if (log->size)
-            emit(&outlet, log->data, log->size, OUTPUT__ENDING__WHOLE);
+            emit(&ref, log->data, log->size, OUTPUT__ENDING__WHOLE);
         buf_clear(log);
-        review(&outlet, now);
+        review(&ref, now);
     }
 }
 
-void node_linger(struct node_world *world, bool briefly, msec_t now)
+void local_job_linger(struct local_world *world, bool briefly, msec_t now)
 {
     for (size_t i = 0; i < 2 * world->count; i++) {
-        struct outlet outlet = outlet_at(world, i);
+        struct stream_ref ref = stream_at(world, i);
 
-        outlet.stream->linger = briefly ? LINGER_STOPPED : LINGER;
-        outlet.stream->watched_since = now;
-        review(&outlet, now);
+        ref.stream->linger = briefly ? LINGER_STOPPED : LINGER;
+        ref.stream->watched_since = now;
+        review(&ref, now);
     }
 }
 
-static bool has_output(const struct outlet *outlet)
+static bool has_output(const struct stream_ref *ref)
 {
-    const struct node *node = outlet->world->node;
+    const struct local_job *local = ref->world->local;
 
-    return node->ops->has_output(node->ctx, outlet->world->id, outlet->rank->id, outlet->number);
+    return local->ops->has_output(local->ctx, ref->world->id, ref->rank->id, ref->number);
 }
 
-void node_tick_streams(struct node_world *world, msec_t now)
+void local_job_tick_streams(struct local_world *world, msec_t now)
 {
     for (size_t i = 0; i < 2 * world->count; i++) {
-        struct outlet outlet = outlet_at(world, i);
-        struct node_stream *stream = outlet.stream;
+        struct stream_ref ref = stream_at(world, i);
+        struct local_stream *stream = ref.stream;
 
         if (!stream->watched)
             continue;
-        if (now >= linger_deadline(&outlet)) {
-            if (has_output(&outlet))
+        if (now >= linger_deadline(&ref)) {
+            if (has_output(&ref))
                 stream->linger = now - stream->watched_since + LINGER_AGAIN;
             else
-                close_stream(&outlet);
+                close_stream(&ref);
         } else if (now >= lines_deadline(&stream->lines)) {
-            lines_pause(&stream->lines, (struct line_sink){emit, &outlet});
+            lines_pause(&stream->lines, (struct line_sink){emit, &ref});
         }
-        review(&outlet, now);
+        review(&ref, now);
     }
 }
 
-size_t node_output_room(const struct node *node, uint32_t world, uint32_t rank, int stream)
+size_t local_job_output_room(const struct local_job *local, uint32_t world, uint32_t rank, int stream)
 {
-    struct outlet outlet;
+    struct stream_ref ref;
 
-    return find_outlet(node, world, rank, stream, &outlet) && outlet.stream->watched
-               ? outlet.world->window - outlet.stream->unpaid
+    return find_stream(local, world, rank, stream, &ref) && ref.stream->watched
+               ? ref.world->window - ref.stream->unpaid
                : 0;
 }
 
-bool node_holds_output_back(const struct node *node)
+bool local_job_holds_output_back(const struct local_job *local)
 {
-    MAP_EACH (entry, &node->worlds) {
-        struct node_world *world = entry->value;
+    MAP_EACH (entry, &local->worlds) {
+        struct local_world *world = entry->value;
 
         for (size_t i = 0; i < 2 * world->count; i++)
-            if (outlet_at(world, i).stream->open && !outlet_at(world, i).stream->watched)
+            if (stream_at(world, i).stream->open && !stream_at(world, i).stream->watched)
                 return true;
     }
     return false;
 }
 
-void node_output(struct node *node, uint32_t world, uint32_t rank, int stream, const char *data, size_t size,
-                 bool emptied, msec_t now)
+void local_job_output(struct local_job *local, uint32_t world, uint32_t rank, int stream, const char *data,
+                      size_t size, bool emptied, msec_t now)
 {
-    struct outlet outlet;
+    struct stream_ref ref;
 
-    if (!find_outlet(node, world, rank, stream, &outlet) || !outlet.stream->open)
+    if (!find_stream(local, world, rank, stream, &ref) || !ref.stream->open)
         return;
     if (size)
-        lines_add(&outlet.stream->lines, data, size, emptied, now, (struct line_sink){emit, &outlet});
-    if (stream == 2 && outlet.rank->state == NODE_RANK_RUNNING)
-        node_keep_errors(outlet.rank, data, size);
-    if (outlet.world->last_exit != MSEC_NEVER && !node->has_leftovers)
-        outlet.stream->lingered += size;
-    if (!size || (outlet.stream->lingered > LINGER_BYTES && now - outlet.world->last_exit >= LINGER))
-        close_stream(&outlet);
-    review(&outlet, now);
-    node_settle(outlet.world, now);
+        lines_add(&ref.stream->lines, data, size, emptied, now, (struct line_sink){emit, &ref});
+    if (stream == 2 && ref.rank->state == LOCAL_RANK_RUNNING)
+        local_job_keep_errors(ref.rank, data, size);
+    if (ref.world->last_exit != MSEC_NEVER && !local->has_leftovers)
+        ref.stream->lingered += size;
+    if (!size || (ref.stream->lingered > LINGER_BYTES && now - ref.world->last_exit >= LINGER))
+        close_stream(&ref);
+    review(&ref, now);
+    local_job_settle(ref.world, now);
 }
 
-void node_log(struct node *node, uint32_t world, uint32_t rank, int stream, const char *text, msec_t now)
+void local_job_log(struct local_job *local, uint32_t world, uint32_t rank, int stream, const char *text,
+                   msec_t now)
 {
-    struct outlet outlet;
+    struct stream_ref ref;
     size_t size = strlen(text);
 
-    if (!find_outlet(node, world, rank, stream, &outlet) || !size)
+    if (!find_stream(local, world, rank, stream, &ref) || !size)
         return;
     char *line = xasprintf("%s%s", text, text[size - 1] == '\n' ? "" : "\n");
-    if (outlet.world->announced) {
-        emit(&outlet, line, strlen(line), OUTPUT__ENDING__WHOLE);
-        review(&outlet, now);
+    if (ref.world->announced) {
+        emit(&ref, line, strlen(line), OUTPUT__ENDING__WHOLE);
+        review(&ref, now);
     } else {
-        buf_puts(&outlet.stream->early_log, line);
+        buf_puts(&ref.stream->early_log, line);
     }
     free(line);
 }
 
-void node_take_credit(struct node *node, const Credit *credit, msec_t now)
+void local_job_take_credit(struct local_job *local, const Credit *credit, msec_t now)
 {
-    struct outlet outlet;
+    struct stream_ref ref;
 
-    if (!find_outlet(node, credit->world, credit->rank, (int)credit->stream, &outlet))
+    if (!find_stream(local, credit->world, credit->rank, (int)credit->stream, &ref))
         return;
-    outlet.stream->unpaid -= credit->bytes < outlet.stream->unpaid ? credit->bytes : outlet.stream->unpaid;
-    review(&outlet, now);
+    ref.stream->unpaid -= credit->bytes < ref.stream->unpaid ? credit->bytes : ref.stream->unpaid;
+    review(&ref, now);
 }
 
-void node_discard_output(struct node *node, msec_t now)
+void local_job_discard_output(struct local_job *local, msec_t now)
 {
-    node->discarding = true;
-    MAP_EACH (entry, &node->worlds) {
-        struct node_world *world = entry->value;
+    local->discarding = true;
+    MAP_EACH (entry, &local->worlds) {
+        struct local_world *world = entry->value;
 
         for (size_t i = 0; i < 2 * world->count; i++) {
-            struct outlet outlet = outlet_at(world, i);
+            struct stream_ref ref = stream_at(world, i);
 
-            outlet.stream->unpaid = 0;
-            review(&outlet, now);
+            ref.stream->unpaid = 0;
+            review(&ref, now);
         }
     }
 }
 
-void node_keep_errors(struct node_rank *rank, const void *data, size_t size)
+void local_job_keep_errors(struct local_rank *rank, const void *data, size_t size)
 {
     size_t kept = size < ERROR_BYTES ? size : ERROR_BYTES;
 
@@ -244,7 +245,7 @@ void node_keep_errors(struct node_rank *rank, const void *data, size_t size)
     buf_add(&rank->errors, (const char *)data + size - kept, kept);
 }
 
-ProtobufCBinaryData node_last_errors(const struct node_rank *rank)
+ProtobufCBinaryData local_job_last_errors(const struct local_rank *rank)
 {
     const char *text = buf_text(&rank->errors);
     size_t size = rank->errors.size, start = 0, lines = 0;

@@ -3,59 +3,62 @@
 #include <signal.h>
 
 enum {
-    SAME_OCCASION = 3000,
+    SAME_SIGNAL_EVENT = 3000,
     WAIT_ON_HOST = 250,   /* for the copy to the other of keeper and node */
     WAIT_FOR_HOST = 1000, /* for a batch system that has reached the launcher to reach this host */
 };
 
-struct occasion *outside_find(struct outside *outside, int signo, enum witness witness, msec_t now)
+struct signal_event *signal_dedup_find(struct signal_dedup *outside, int signo, enum receiver receiver,
+                                       msec_t now)
 {
-    bool echoes = signo == SIGTERM && witness != WITNESS_LAUNCHER; /* Slurm's time limit sends it twice */
+    bool echoes = signo == SIGTERM && receiver != RECEIVER_LAUNCHER; /* Slurm's time limit sends it twice */
 
-    VEC_EACH (occasion, &outside->occasions)
-        if (occasion->signo == signo && (echoes || !(occasion->witnesses & witness)) &&
-            now - occasion->began < SAME_OCCASION)
-            return occasion;
+    VEC_EACH (signal_event, &outside->signal_events)
+        if (signal_event->signo == signo && (echoes || !(signal_event->receivers & receiver)) &&
+            now - signal_event->began < SAME_SIGNAL_EVENT)
+            return signal_event;
     return NULL;
 }
 
-struct occasion *outside_note(struct outside *outside, int signo, enum witness witness, msec_t now)
+struct signal_event *signal_dedup_note(struct signal_dedup *outside, int signo, enum receiver receiver,
+                                       msec_t now)
 {
-    struct occasion *occasion = outside_find(outside, signo, witness, now);
+    struct signal_event *signal_event = signal_dedup_find(outside, signo, receiver, now);
 
-    if (!occasion) {
-        VEC_PUSH(&outside->occasions, (struct occasion){.signo = signo, .began = now});
-        occasion = &outside->occasions.items[outside->occasions.count - 1];
+    if (!signal_event) {
+        VEC_PUSH(&outside->signal_events, (struct signal_event){.signo = signo, .began = now});
+        signal_event = &outside->signal_events.items[outside->signal_events.count - 1];
     }
     /* SIGINT most likely comes from a keyboard, and its user is watching. */
-    if (!(occasion->witnesses & WITNESS_HOST))
-        occasion->due = now + (witness == WITNESS_LAUNCHER && signo != SIGINT ? WAIT_FOR_HOST : WAIT_ON_HOST);
-    occasion->witnesses |= witness;
-    return occasion;
+    if (!(signal_event->receivers & RECEIVER_HOST))
+        signal_event->due =
+            now + (receiver == RECEIVER_LAUNCHER && signo != SIGINT ? WAIT_FOR_HOST : WAIT_ON_HOST);
+    signal_event->receivers |= receiver;
+    return signal_event;
 }
 
-struct occasion *outside_next_due(struct outside *outside, msec_t now)
+struct signal_event *signal_dedup_next_due(struct signal_dedup *outside, msec_t now)
 {
-    for (size_t i = 0; i < outside->occasions.count;) {
-        struct occasion *occasion = &outside->occasions.items[i];
+    for (size_t i = 0; i < outside->signal_events.count;) {
+        struct signal_event *signal_event = &outside->signal_events.items[i];
 
-        if (occasion->due <= now) {
-            occasion->due = MSEC_NEVER;
-            return occasion;
+        if (signal_event->due <= now) {
+            signal_event->due = MSEC_NEVER;
+            return signal_event;
         }
-        if (occasion->due == MSEC_NEVER && now - occasion->began >= SAME_OCCASION)
-            VEC_REMOVE(&outside->occasions, i);
+        if (signal_event->due == MSEC_NEVER && now - signal_event->began >= SAME_SIGNAL_EVENT)
+            VEC_REMOVE(&outside->signal_events, i);
         else
             i++;
     }
     return NULL;
 }
 
-msec_t outside_deadline(const struct outside *outside)
+msec_t signal_dedup_deadline(const struct signal_dedup *outside)
 {
     msec_t deadline = MSEC_NEVER;
 
-    VEC_EACH (occasion, &outside->occasions)
-        deadline = msec_min(deadline, occasion->due);
+    VEC_EACH (signal_event, &outside->signal_events)
+        deadline = msec_min(deadline, signal_event->due);
     return deadline;
 }

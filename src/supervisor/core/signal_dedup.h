@@ -10,16 +10,16 @@
 #include "lib/base/msec.h"
 #include "lib/base/vec.h"
 
-enum witness {
-    WITNESS_LAUNCHER = 1,
-    WITNESS_KEEPER = 2,
-    WITNESS_NODE = 4,
-    WITNESS_HOST = WITNESS_KEEPER | WITNESS_NODE,
+enum receiver {
+    RECEIVER_LAUNCHER = 1,
+    RECEIVER_NODE = 2,
+    RECEIVER_SUPERVISOR = 4,
+    RECEIVER_HOST = RECEIVER_NODE | RECEIVER_SUPERVISOR,
 };
 
-struct occasion {
+struct signal_event {
     int signo;
-    unsigned witnesses;
+    unsigned receivers;
     uint32_t job, world; /* whose launcher got it */
     bool stop;
     bool job_served; /* that job needs no more */
@@ -27,14 +27,16 @@ struct occasion {
 };
 
 /* A zeroed one is empty. */
-struct outside {
-    VEC(struct occasion) occasions;
+struct signal_dedup {
+    VEC(struct signal_event) signal_events;
 };
 
 /* The recent occasion of this signal of which the witness may have got a copy, or NULL. */
-struct occasion *outside_find(struct outside *outside, int signo, enum witness witness, msec_t now);
+struct signal_event *signal_dedup_find(struct signal_dedup *outside, int signo, enum receiver receiver,
+                                       msec_t now);
 /* Adds the witness to that occasion or to a new one, which is then due once other copies have had time. */
-struct occasion *outside_note(struct outside *outside, int signo, enum witness witness, msec_t now);
+struct signal_event *signal_dedup_note(struct signal_dedup *outside, int signo, enum receiver receiver,
+                                       msec_t now);
 /* An occasion that is due, each once, or NULL. Forgets old ones. */
-struct occasion *outside_next_due(struct outside *outside, msec_t now);
-msec_t outside_deadline(const struct outside *outside);
+struct signal_event *signal_dedup_next_due(struct signal_dedup *outside, msec_t now);
+msec_t signal_dedup_deadline(const struct signal_dedup *outside);

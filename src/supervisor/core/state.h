@@ -7,7 +7,7 @@
 #include "supervisor/core/local_job.h"
 #include "supervisor/core/signal_dedup.h"
 
-struct node_stream {
+struct local_stream {
     struct lines lines;
     struct buf early_log; /* logged before Started */
     bool open, watched;
@@ -17,15 +17,15 @@ struct node_stream {
     uint64_t lingered; /* bytes since that exit */
 };
 
-enum node_rank_state {
-    NODE_RANK_STARTING,
-    NODE_RANK_RUNNING,
-    NODE_RANK_ENDED,
+enum local_rank_state {
+    LOCAL_RANK_STARTING,
+    LOCAL_RANK_RUNNING,
+    LOCAL_RANK_ENDED,
 };
 
-struct node_rank {
+struct local_rank {
     uint32_t id, pid;
-    enum node_rank_state state;
+    enum local_rank_state state;
     int stop_signal;
     bool stopped;
     bool suspended; /* by a signal that was passed on to it, such as Ctrl-Z's */
@@ -34,7 +34,7 @@ struct node_rank {
     Exit *exit; /* until it is sent */
     msec_t exit_due;
     struct buf errors; /* the end of its standard error */
-    struct node_stream streams[2];
+    struct local_stream streams[2];
 };
 
 struct node_input {
@@ -43,12 +43,12 @@ struct node_input {
     bool ended, closed;     /* no more Input is taken; the pipe has had all of it */
 };
 
-struct node_world {
-    struct node *node;
+struct local_world {
+    struct local_job *local;
     uint32_t id, job, window;
     size_t count, starting, unreported, open_streams;
-    struct node_rank *ranks; /* ascending */
-    bool announced;          /* Started is sent */
+    struct local_rank *ranks; /* ascending */
+    bool announced;           /* Started is sent */
     bool report_bindings;
     bool leased;       /* its job can restart */
     int pause_signal;  /* for ranks that start while the others are paused */
@@ -57,50 +57,50 @@ struct node_world {
     struct node_input input;
 };
 
-struct node {
+struct local_job {
     uint32_t id;
     bool in_allocation, discarding, has_leftovers;
     bool lapsed; /* its lease, so that the ranks of leased worlds are paused */
-    const struct node_ops *ops;
+    const struct local_job_ops *ops;
     void *ctx;
     struct map worlds;
-    struct outside outside;
+    struct signal_dedup outside;
     msec_t deadline;
 };
 
 /* node.c */
 /* NULL if the world is drained or the rank is not here. `*world` is set too. */
-struct node_rank *node_find(const struct node *node, uint32_t world_id, uint32_t rank,
-                            struct node_world **world);
-void node_wake_at(struct node *node, msec_t when);
+struct local_rank *local_job_find(const struct local_job *local, uint32_t world_id, uint32_t rank,
+                                  struct local_world **world);
+void local_job_wake_at(struct local_job *local, msec_t when);
 /* Sends what is due. May free the world. */
-void node_settle(struct node_world *world, msec_t now);
+void local_job_settle(struct local_world *world, msec_t now);
 
 /* output.c */
-void node_open_streams(struct node_world *world, struct node_rank *rank, const bool terminal[2]);
-void node_watch_streams(struct node_world *world, msec_t now);
+void local_job_open_streams(struct local_world *world, struct local_rank *rank, const bool terminal[2]);
+void local_job_watch_streams(struct local_world *world, msec_t now);
 /* Starts, or shortens, the wait for output after the last exit. */
-void node_linger(struct node_world *world, bool briefly, msec_t now);
-void node_tick_streams(struct node_world *world, msec_t now);
-void node_take_credit(struct node *node, const Credit *credit, msec_t now);
+void local_job_linger(struct local_world *world, bool briefly, msec_t now);
+void local_job_tick_streams(struct local_world *world, msec_t now);
+void local_job_take_credit(struct local_job *local, const Credit *credit, msec_t now);
 /* Adds to the rank's `errors`, and drops what is too old. */
-void node_keep_errors(struct node_rank *rank, const void *data, size_t size);
-ProtobufCBinaryData node_last_errors(const struct node_rank *rank);
+void local_job_keep_errors(struct local_rank *rank, const void *data, size_t size);
+ProtobufCBinaryData local_job_last_errors(const struct local_rank *rank);
 
 /* input.c */
-void node_invite_input(struct node_world *world);
-void node_take_input(struct node *node, const Input *input);
+void local_job_invite_input(struct local_world *world);
+void local_job_take_input(struct local_job *local, const Input *input);
 /* Reports the final count of what was read. */
-void node_finish_input(struct node_world *world);
+void local_job_finish_input(struct local_world *world);
 
 /* signals.c */
-void node_take_signal(struct node *node, const Signal *signal, msec_t now);
+void local_job_take_signal(struct local_job *local, const Signal *signal, msec_t now);
 /* Pauses the ranks that need a lease, and keeps them so. Returns whether there is any. */
-bool node_pause_leased(struct node *node);
+bool local_job_pause_leased(struct local_job *local);
 /* Undoes that, but not a pause that someone asked for. */
-void node_continue_leased(struct node *node);
+void local_job_continue_leased(struct local_job *local);
 /* Gives a rank that has just started what it missed. */
-void node_catch_up(struct node_world *world, struct node_rank *rank);
+void local_job_catch_up(struct local_world *world, struct local_rank *rank);
 /* How long an Exit should wait for the news of a batch system's signal that may have caused it. */
-msec_t node_exit_delay(const struct node *node, const Exit *exit);
-void node_tick_signals(struct node *node, msec_t now);
+msec_t local_job_exit_delay(const struct local_job *local, const Exit *exit);
+void local_job_tick_signals(struct local_job *local, msec_t now);

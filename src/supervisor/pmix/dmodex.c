@@ -166,7 +166,7 @@ void dmodex_review(void *arg)
         if (!fetch->looking)
             deadline = msec_min(deadline, fetch->deadline);
     }
-    alarm_set(service->dmodex.timer, deadline);
+    timer_set(service->dmodex.timer, deadline);
 }
 
 void dmodex_forget(struct pmix_service *service, uint32_t world)

@@ -7,7 +7,7 @@
 struct dmodex {
     struct map gets;    /* calls that wait for a remote rank's values, by `done_arg` */
     struct map fetches; /* other nodes' requests, by Fetch.id */
-    struct alarm *timer;
+    struct timer *timer;
 };
 
 void dmodex_fetch(struct pmix_service *service, const Fetch *asked);

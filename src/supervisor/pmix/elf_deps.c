@@ -49,20 +49,20 @@ static void put_origin(struct buf *path, const char *owner)
 }
 
 /* `folders` may be NULL; `owner` is the file that $ORIGIN refers to. */
-static void add_candidates(struct strv *paths, const char *folders, const char *owner, const char *soname)
+static void add_candidates(struct strv *paths, const char *dirs, const char *owner, const char *soname)
 {
     struct strv list = {0};
 
-    strv_split(&list, folders ? folders : "", ":;");
+    strv_split(&list, dirs ? dirs : "", ":;");
     for (size_t i = 0; i < list.count; i++) {
-        const char *folder = list.items[i];
+        const char *dir = list.items[i];
         struct buf path = {0};
 
-        if (starts_with(folder, "$ORIGIN") || starts_with(folder, "${ORIGIN}")) {
+        if (starts_with(dir, "$ORIGIN") || starts_with(dir, "${ORIGIN}")) {
             put_origin(&path, owner);
-            folder += strlen(folder[1] == '{' ? "${ORIGIN}" : "$ORIGIN");
+            dir += strlen(dir[1] == '{' ? "${ORIGIN}" : "$ORIGIN");
         }
-        buf_printf(&path, "%s/%s", folder, soname);
+        buf_printf(&path, "%s/%s", dir, soname);
         strv_take(paths, buf_take(&path));
     }
     strv_clear(&list);
@@ -104,24 +104,24 @@ static bool find_library(struct walk *walk, size_t needed_by, const char *soname
     return open_first(&paths, found);
 }
 
-static void note_library(struct linkage *linkage, const char *soname, const char *path)
+static void note_library(struct elf_deps *elf_deps, const char *soname, const char *path)
 {
-    if (!linkage->libpmix && (starts_with(soname, "libpmix.so") || starts_with(soname, "libpmix-")))
-        linkage->libpmix = xstrdup(path);
+    if (!elf_deps->libpmix && (starts_with(soname, "libpmix.so") || starts_with(soname, "libpmix-")))
+        elf_deps->libpmix = xstrdup(path);
     else if (starts_with(soname, "libopen-pal"))
-        linkage->open_mpi = true;
-    else if (!linkage->mpi && (starts_with(soname, "libmpi.so") || starts_with(soname, "libmpich.so")))
-        linkage->mpi = xstrdup(path);
+        elf_deps->open_mpi = true;
+    else if (!elf_deps->mpi && (starts_with(soname, "libmpi.so") || starts_with(soname, "libmpich.so")))
+        elf_deps->mpi = xstrdup(path);
 }
 
 /* Takes `program`. */
-static struct linkage walk_from(struct object program, const char *library_path)
+static struct elf_deps walk_from(struct object program, const char *library_path)
 {
     struct walk walk = {.library_path = library_path};
-    struct linkage linkage = {0};
+    struct elf_deps elf_deps = {0};
 
     VEC_PUSH(&walk.objects, program);
-    for (size_t at = 0; at < walk.objects.count && at < MAX_OBJECTS && !linkage.libpmix; at++) {
+    for (size_t at = 0; at < walk.objects.count && at < MAX_OBJECTS && !elf_deps.libpmix; at++) {
         const struct strv needed = walk.objects.items[at].dynamic.needed;
 
         for (size_t i = 0; i < needed.count; i++) {
@@ -131,7 +131,7 @@ static struct linkage walk_from(struct object program, const char *library_path)
             if (is_runtime(soname) || map_put_name(&walk.seen, soname, &walk) ||
                 !find_library(&walk, at, soname, &found))
                 continue;
-            note_library(&linkage, soname, found.path);
+            note_library(&elf_deps, soname, found.path);
             VEC_PUSH(&walk.objects, found);
         }
     }
@@ -142,7 +142,7 @@ static struct linkage walk_from(struct object program, const char *library_path)
     VEC_CLEAR(&walk.objects);
     map_clear(&walk.seen, NULL);
     image_close(&walk.cache);
-    return linkage;
+    return elf_deps;
 }
 
 static bool needs_libpmix_alone(const struct dynamic *dynamic)
@@ -183,22 +183,22 @@ static bool may_see_topology(const char *program)
     return found;
 }
 
-struct linkage linkage_find(const char *program, char *const *env, size_t count)
+struct elf_deps elf_deps_find(const char *program, char *const *env, size_t count)
 {
     struct object object = {.path = xstrdup(program)};
 
     elf_read(program, &object.dynamic);
     bool skip_io_topology = needs_libpmix_alone(&object.dynamic) && !may_see_topology(program);
-    struct linkage linkage = walk_from(object, env_get(env, count, "LD_LIBRARY_PATH"));
-    linkage.skip_io_topology = skip_io_topology;
-    return linkage;
+    struct elf_deps elf_deps = walk_from(object, env_get(env, count, "LD_LIBRARY_PATH"));
+    elf_deps.skip_io_topology = skip_io_topology;
+    return elf_deps;
 }
 
-void linkage_clear(struct linkage *linkage)
+void elf_deps_clear(struct elf_deps *elf_deps)
 {
-    free(linkage->mpi);
-    free(linkage->libpmix);
-    *linkage = (struct linkage){0};
+    free(elf_deps->mpi);
+    free(elf_deps->libpmix);
+    *elf_deps = (struct elf_deps){0};
 }
 
 char *libpmix_default(void)

@@ -7,7 +7,7 @@
 #define LIBPMIX_VERSION(major, minor, release) ((uint32_t)((major) << 16 | (minor) << 8 | (release)))
 
 /* A path is NULL if the program does not lead to such a library: a script, say, or a plugin. */
-struct linkage {
+struct elf_deps {
     char *mpi, *libpmix;
     bool open_mpi;
     bool skip_io_topology; /* it needs libpmix alone, and has no way to look at the topology that libpmix
@@ -16,8 +16,8 @@ struct linkage {
 
 /* `program` is a path, and `env` the environment that it will run in. A program that needs only libc costs
  * one open(). */
-struct linkage linkage_find(const char *program, char *const *env, size_t count);
-void linkage_clear(struct linkage *linkage);
+struct elf_deps elf_deps_find(const char *program, char *const *env, size_t count);
+void elf_deps_clear(struct elf_deps *elf_deps);
 
 /* The file that serves when none is asked for, or NULL. The caller frees it. */
 char *libpmix_default(void);

@@ -33,8 +33,8 @@ static void add_pmix(const struct pmix_service *service, const struct served_wor
     env_putf(env, "PMIX_HOSTNAME=%s", service->config.host);
     env_putf(env, "PMIX_VERSION=%s",
              libpmix_version_words(service->library.version ? service->library.version : built_for).text);
-    env_putf(env, "PMIX_SERVER_TMPDIR=%s", service->config.folder);
-    env_putf(env, "PMIX_SYSTEM_TMPDIR=%s", service->config.folder);
+    env_putf(env, "PMIX_SERVER_TMPDIR=%s", service->config.dir);
+    env_putf(env, "PMIX_SYSTEM_TMPDIR=%s", service->config.dir);
 }
 
 static void drop_inherited_defaults(struct strv *env)
@@ -80,7 +80,7 @@ static void add_open_mpi(const struct served_world *world, struct strv *env)
     add_default(env, &ours, "orte_bound_at_launch", "1");
     add_default(env, &ours, "orte_precondition_transports", key);
     for (size_t i = 0; i < COUNT_OF(shared_files); i++)
-        add_default(env, &ours, shared_files[i], world->here.shm_folder);
+        add_default(env, &ours, shared_files[i], world->here.shm_dir);
     if (world->here.oversubscribed)
         add_default(env, &ours, "mpi_oversubscribe", "1");
     if (world->here.start->spec->ulfm)

@@ -142,7 +142,7 @@ static void add_job(struct infos *data, const struct pmix_service *service, cons
     if (world->running)
         add_topology(data, service, world);
     if (world->dir) {
-        infos_add(data, PMIX_TMPDIR, service->config.folder, PMIX_STRING);
+        infos_add(data, PMIX_TMPDIR, service->config.dir, PMIX_STRING);
         infos_add(data, PMIX_NSDIR, world->dir, PMIX_STRING);
         infos_add(data, PMIX_TDIR_RMCLEAN, &(bool){true}, PMIX_BOOL);
     }

@@ -19,18 +19,18 @@ static void scan_run(void *arg)
     if (*scan->library && !scan->version)
         scan->version = libpmix_version(scan->library);
     for (size_t i = 0; i < scan->programs.count; i++) {
-        struct linkage linkage = linkage_find(scan->programs.items[i], &scan->library_paths.items[i], 1);
+        struct elf_deps elf_deps = elf_deps_find(scan->programs.items[i], &scan->library_paths.items[i], 1);
 
-        if (linkage.libpmix &&
-            libpmix_is_newer(linkage.libpmix, scan->newest ? scan->newest : scan->library)) {
+        if (elf_deps.libpmix &&
+            libpmix_is_newer(elf_deps.libpmix, scan->newest ? scan->newest : scan->library)) {
             free(scan->newest);
-            scan->newest = xstrdup(linkage.libpmix);
+            scan->newest = xstrdup(elf_deps.libpmix);
             scan->newest_user = scan->programs.items[i];
-            scan->newest_version = libpmix_version(linkage.libpmix);
+            scan->newest_version = libpmix_version(elf_deps.libpmix);
         }
-        scan->skip_io_topology += linkage.skip_io_topology;
-        scan->pmix_only += linkage.libpmix && !linkage.mpi && !linkage.open_mpi;
-        linkage_clear(&linkage);
+        scan->skip_io_topology += elf_deps.skip_io_topology;
+        scan->pmix_only += elf_deps.libpmix && !elf_deps.mpi && !elf_deps.open_mpi;
+        elf_deps_clear(&elf_deps);
     }
 }
 
@@ -143,33 +143,34 @@ static char *describe_libpmix(const char *path)
     return xasprintf("%s (%s)", libpmix_version_words(libpmix_version(path)).text, path);
 }
 
-static void add_linkage(Examined *examined, const struct linkage *linkage)
+static void add_elf_deps(Examined *examined, const struct elf_deps *elf_deps)
 {
-    const char *family = linkage->open_mpi ? "Open MPI" : "MPICH family";
+    const char *family = elf_deps->open_mpi ? "Open MPI" : "MPICH family";
 
     add_fact(examined, "MPI",
-             linkage->mpi ? xasprintf("%s (%s)", family, linkage->mpi) : xstrdup("none linked"));
+             elf_deps->mpi ? xasprintf("%s (%s)", family, elf_deps->mpi) : xstrdup("none linked"));
     add_fact(examined, "PMIx",
-             linkage->libpmix ? describe_libpmix(linkage->libpmix)
-                              : xstrdup(linkage->open_mpi ? "loaded as a plugin" : "none linked"));
+             elf_deps->libpmix ? describe_libpmix(elf_deps->libpmix)
+                               : xstrdup(elf_deps->open_mpi ? "loaded as a plugin" : "none linked"));
 }
 
 void pmix_service_examine(struct pmix_service *service, const char *program, const struct strv *env,
                           Examined *examined)
 {
     const char *asked_for = service->config.pool->libpmix;
-    struct linkage linkage = program ? linkage_find(program, env->items, env->count) : (struct linkage){0};
+    struct elf_deps elf_deps =
+        program ? elf_deps_find(program, env->items, env->count) : (struct elf_deps){0};
     char *usual = *asked_for ? xstrdup(asked_for) : libpmix_default();
     const char *serving = usual;
     struct error err = {0};
 
     if (program)
-        add_linkage(examined, &linkage);
-    if (linkage.libpmix && libpmix_is_newer(linkage.libpmix, asked_for)) {
+        add_elf_deps(examined, &elf_deps);
+    if (elf_deps.libpmix && libpmix_is_newer(elf_deps.libpmix, asked_for)) {
         if (*asked_for)
-            error_set(&err, "--libpmix is older than the program's own %s", linkage.libpmix);
+            error_set(&err, "--libpmix is older than the program's own %s", elf_deps.libpmix);
         else
-            serving = linkage.libpmix;
+            serving = elf_deps.libpmix;
     }
     if (!serving)
         error_set(&err, "no %s was found, so Open MPI and PMIx programs cannot run", LIBPMIX_SONAME);
@@ -177,6 +178,6 @@ void pmix_service_examine(struct pmix_service *service, const char *program, con
     add_fact(examined, "served by", usable ? describe_libpmix(serving) : xstrdup("none"));
     if (*err.text)
         WIRE_APPEND(examined, problems, xstrdup(err.text));
-    linkage_clear(&linkage);
+    elf_deps_clear(&elf_deps);
     free(usual);
 }

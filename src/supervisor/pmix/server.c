@@ -76,8 +76,8 @@ static pmix_status_t initialize(struct loading *loading)
     infos_add(&settings, PMIX_HOSTNAME, config->host, PMIX_STRING);
     infos_add(&settings, PMIX_HOSTNAME_KEEP_FQDN, &(bool){true}, PMIX_BOOL);
     infos_add_u32(&settings, PMIX_NODEID, config->node);
-    infos_add(&settings, PMIX_SERVER_TMPDIR, config->folder, PMIX_STRING);
-    infos_add(&settings, PMIX_SYSTEM_TMPDIR, config->folder, PMIX_STRING);
+    infos_add(&settings, PMIX_SERVER_TMPDIR, config->dir, PMIX_STRING);
+    infos_add(&settings, PMIX_SYSTEM_TMPDIR, config->dir, PMIX_STRING);
     infos_add(&settings, PMIX_TCP_DISABLE_IPV6, &(bool){true}, PMIX_BOOL);
     /* Borrowed, so it must not be cleared with the rest. Without it libpmix would spend 20 ms on its own. */
     VEC_PUSH(&settings,
@@ -173,7 +173,7 @@ void server_load(struct pmix_service *service)
 
     if (service->server.state != SERVER_ABSENT)
         return;
-    if (!service->config.make_folders(service->config.ctx, 0, &err)) {
+    if (!service->config.make_dirs(service->config.ctx, 0, &err)) {
         service->server.state = SERVER_BROKEN;
         server_fail(service, &err);
         return;

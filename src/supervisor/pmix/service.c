@@ -10,7 +10,7 @@ struct pmix_service *pmix_service_new(struct event_base *loop, const struct pmix
     service->inbox = inbox_new(loop);
     service->worker = worker_new(loop);
     local_collectives_init(service);
-    service->dmodex.timer = alarm_new(loop, dmodex_review, service);
+    service->dmodex.timer = timer_new(loop, dmodex_review, service);
     service->library.path = xstrdup(config->pool->libpmix);
     server_prepare(service);
     proxy_listen(service);
@@ -41,7 +41,7 @@ void pmix_service_free(struct pmix_service *service)
     VEC_CLEAR(&service->early_events);
     map_clear(&service->worlds, NULL);
     map_clear(&service->named, NULL);
-    alarm_free(service->dmodex.timer);
+    timer_free(service->dmodex.timer);
     free(service->library.path);
     free(service);
 }

@@ -15,10 +15,10 @@ struct pmix_service_config {
     const char *host;
     const PoolSpec *pool;
     hwloc_topology_t topology;
-    const char *folder; /* the node's own temporary folder */
-    struct sink head;   /* Phase, Abort, Arrive, Request, Fetched, Event */
+    const char *dir;  /* the node's own temporary folder */
+    struct sink head; /* Phase, Abort, Arrive, Request, Fetched, Event */
     /* Makes the node's folder and, unless `world` is 0, that world's two. Comes before any is used. */
-    bool (*make_folders)(void *ctx, uint32_t world, struct error *err);
+    bool (*make_dirs)(void *ctx, uint32_t world, struct error *err);
     /* The whole host with its devices, or NULL. */
     const char *(*topology_xml)(void *ctx);
     /* A rank has asked to have this written to its stream 1 or 2. */
@@ -36,9 +36,9 @@ struct pmix_world {
     const struct bind_request *ranks;
     const struct binding *bindings;
     bool oversubscribed;
-    char *const *programs;  /* for each app, the file that will run; NULL where unknown */
-    const char *folder;     /* the job's temporary folder */
-    const char *shm_folder; /* the job's folder in /dev/shm */
+    char *const *programs; /* for each app, the file that will run; NULL where unknown */
+    const char *dir;       /* the job's temporary folder */
+    const char *shm_dir;   /* the job's folder in /dev/shm */
 };
 
 /* `refusal` is NULL when the ranks may start. It may be called before pmix_service_add_world() returns. */

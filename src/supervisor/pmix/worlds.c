@@ -93,11 +93,11 @@ static void make_dirs(struct pmix_service *service, struct served_world *world)
 {
     struct error err = {0};
 
-    if (!service->config.make_folders(service->config.ctx, world->spec->id, &err)) {
+    if (!service->config.make_dirs(service->config.ctx, world->spec->id, &err)) {
         server_fail(service, &err);
         return;
     }
-    world->dir = xasprintf("%s/pmix.%u", world->here.folder, world->spec->id);
+    world->dir = xasprintf("%s/pmix.%u", world->here.dir, world->spec->id);
     mkdir(world->dir, 0700);
     for (size_t i = 0; i < world->rank_count; i++) {
         char *dir = rank_dir(world, world->ranks[i].id);
@@ -157,7 +157,7 @@ void world_remove(struct pmix_service *service, struct served_world *world)
     if (world->registered)
         deregister(world);
     if (world->dir)
-        folder_remove(world->dir);
+        private_dir_remove(world->dir);
     wire_free(world->spec);
     buf_clear(&world->handshake);
     buf_clear(&world->job_data);

@@ -29,7 +29,7 @@ struct served_world {
     struct buf job_data;  /* as libpmix has packed it for one of them; empty with the shared store */
     struct buf layout;    /* packed in its stead if no rank is here, once a rank connects to it */
     bool examined, registered;
-    bool skip_io_topology; /* as in struct linkage, for all its programs */
+    bool skip_io_topology; /* as in struct elf_deps, for all its programs */
     bool pmix_only;        /* its programs all link libpmix, and no MPI */
     bool passthrough; /* its libpmix is not tested with this server, so the proxy reads none of its frames */
 };

@@ -9,208 +9,209 @@ enum {
 };
 
 /* A link from below. Its node may leave it idle for another and come back to it. */
-struct child {
+struct tree_child {
     void *link;
     uint32_t node;
     uint64_t epoch;
     bool active, silent;
     msec_t heard;
     struct idset routed;  /* the nodes whose route this is */
-    struct idset sending; /* during fan_multicast() */
+    struct idset sending; /* during children_multicast() */
 };
 
 struct route {
-    struct child *via;
+    struct tree_child *via;
     uint64_t epoch;
 };
 
-struct fan {
-    struct fan_config config;
+struct children {
+    struct children_config config;
     struct map children; /* by link */
     struct map routes;   /* by node */
     struct map agents;   /* each node's attempt */
     size_t active_count;
     msec_t next_beat, last_heard;
     enum {
-        FAN_OPEN,
-        FAN_CLOSING,
-        FAN_CLOSED
+        CHILDREN_OPEN,
+        CHILDREN_CLOSING,
+        CHILDREN_CLOSED
     } state;
     msec_t closing_since, closing_patience;
 };
 
-struct fan *fan_new(const struct fan_config *config)
+struct children *children_new(const struct children_config *config)
 {
-    struct fan *fan = xcalloc(1, sizeof *fan);
+    struct children *children = xcalloc(1, sizeof *children);
 
-    fan->config = *config;
-    fan->next_beat = config->pace->now + config->pace->beat;
-    return fan;
+    children->config = *config;
+    children->next_beat = config->timeouts->now + config->timeouts->beat;
+    return children;
 }
 
 static void child_free(void *arg)
 {
-    struct child *child = arg;
+    struct tree_child *child = arg;
 
     idset_clear(&child->routed);
     free(child);
 }
 
-void fan_free(struct fan *fan)
+void children_free(struct children *children)
 {
-    if (!fan)
+    if (!children)
         return;
-    map_clear(&fan->children, child_free);
-    map_clear(&fan->routes, free);
-    map_clear(&fan->agents, free);
-    free(fan);
+    map_clear(&children->children, child_free);
+    map_clear(&children->routes, free);
+    map_clear(&children->agents, free);
+    free(children);
 }
 
-static void transmit(struct fan *fan, const struct child *child, const struct frame *frame)
+static void transmit(struct children *children, const struct tree_child *child, const struct frame *frame)
 {
-    fan->config.ops->send(fan->config.ctx, child->link, frame);
+    children->config.ops->send(children->config.ctx, child->link, frame);
 }
 
-static void tell(struct fan *fan, const Sighting *sighting)
+static void tell(struct children *children, const LinkReport *link_report)
 {
-    fan->config.sighted(fan->config.owner, sighting);
+    children->config.sighted(children->config.owner, link_report);
 }
 
-static Sighting sighting_of(const struct fan *fan, const struct child *child, Sighting__Kind kind)
+static LinkReport link_report_of(const struct children *children, const struct tree_child *child,
+                                 LinkReport__Kind kind)
 {
-    return (Sighting){WIRE(sighting),
-                      .kind = kind,
-                      .node = child->node,
-                      .epoch = child->epoch,
-                      .silent_ms = fan->config.pace->now - child->heard,
-                      .detail = "",
-                      .hint = ""};
+    return (LinkReport){WIRE(link_report),
+                        .kind = kind,
+                        .node = child->node,
+                        .epoch = child->epoch,
+                        .silent_ms = children->config.timeouts->now - child->heard,
+                        .detail = "",
+                        .hint = ""};
 }
 
-static void set_active(struct fan *fan, struct child *child, bool active)
+static void set_active(struct children *children, struct tree_child *child, bool active)
 {
-    fan->active_count = fan->active_count - child->active + active;
+    children->active_count = children->active_count - child->active + active;
     child->active = active;
     child->silent = false;
 }
 
-static void forget(struct fan *fan, struct child *child)
+static void forget(struct children *children, struct tree_child *child)
 {
-    set_active(fan, child, false);
+    set_active(children, child, false);
     IDSET_EACH (node, &child->routed)
-        free(map_remove(&fan->routes, node));
-    map_remove(&fan->children, (uintptr_t)child->link);
+        free(map_remove(&children->routes, node));
+    map_remove(&children->children, (uintptr_t)child->link);
     child_free(child);
 }
 
-static void drop(struct fan *fan, struct child *child)
+static void drop(struct children *children, struct tree_child *child)
 {
-    fan->config.ops->drop(fan->config.ctx, child->link);
-    forget(fan, child);
+    children->config.ops->drop(children->config.ctx, child->link);
+    forget(children, child);
 }
 
-static struct child *child_on(struct fan *fan, void *link)
+static struct tree_child *child_on(struct children *children, void *link)
 {
-    struct child *child = map_get(&fan->children, (uintptr_t)link);
+    struct tree_child *child = map_get(&children->children, (uintptr_t)link);
 
     if (!child) {
         child = xcalloc(1, sizeof *child);
         child->link = link;
         child->node = ID_NONE;
-        map_put(&fan->children, (uintptr_t)link, child);
+        map_put(&children->children, (uintptr_t)link, child);
     }
     return child;
 }
 
-void fan_heard(struct fan *fan, void *link)
+void children_heard(struct children *children, void *link)
 {
-    struct child *child = child_on(fan, link);
+    struct tree_child *child = child_on(children, link);
 
-    child->heard = fan->last_heard = fan->config.pace->now;
+    child->heard = children->last_heard = children->config.timeouts->now;
     if (child->silent) {
-        Sighting sighting = sighting_of(fan, child, SIGHTING__KIND__HEARD);
+        LinkReport link_report = link_report_of(children, child, LINK_REPORT__KIND__HEARD);
 
         child->silent = false;
-        tell(fan, &sighting);
+        tell(children, &link_report);
     }
 }
 
-static bool attach(struct fan *fan, struct child *child, struct frame *frame)
+static bool attach(struct children *children, struct tree_child *child, struct frame *frame)
 {
-    struct route *route = map_get(&fan->routes, frame->node);
+    struct route *route = map_get(&children->routes, frame->node);
 
     if (route && frame->seq <= route->epoch) {
         if (epoch_attempt(frame->seq) < epoch_attempt(route->epoch))
-            transmit(fan, child,
+            transmit(children, child,
                      &(struct frame){.type = FRAME_EXPEL, .node = frame->node, .seq = frame->seq});
         return false;
     }
     if (route) {
         idset_remove(&route->via->routed, frame->node);
         if (route->via->node == frame->node)
-            set_active(fan, route->via, false);
+            set_active(children, route->via, false);
     } else {
         route = xmalloc(sizeof *route);
-        map_put(&fan->routes, frame->node, route);
+        map_put(&children->routes, frame->node, route);
     }
     *route = (struct route){child, frame->seq};
     idset_add(&child->routed, frame->node);
     if (frame->parent == frame->node) { /* the first hop fills it in */
-        frame->parent = fan->config.node;
+        frame->parent = children->config.node;
         child->node = frame->node;
         child->epoch = frame->seq;
-        set_active(fan, child, true);
+        set_active(children, child, true);
     }
     return true;
 }
 
-static void tell_death(struct fan *fan, const struct frame *frame)
+static void tell_death(struct children *children, const struct frame *frame)
 {
     char *how = frame_text(frame);
 
-    tell(fan, &(Sighting){WIRE(sighting), .kind = SIGHTING__KIND__DIED, .node = frame->node,
-                          .epoch = frame->seq, .detail = how, .hint = ""});
+    tell(children, &(LinkReport){WIRE(link_report), .kind = LINK_REPORT__KIND__DIED, .node = frame->node,
+                                 .epoch = frame->seq, .detail = how, .hint = ""});
     free(how);
 }
 
-bool fan_receive(struct fan *fan, void *link, struct frame *frame)
+bool children_receive(struct children *children, void *link, struct frame *frame)
 {
-    fan_heard(fan, link);
-    struct child *child = map_get(&fan->children, (uintptr_t)link);
+    children_heard(children, link);
+    struct tree_child *child = map_get(&children->children, (uintptr_t)link);
     if (!child)
         return false;
 
     switch (frame->type) {
     case FRAME_ATTACH:
-        return attach(fan, child, frame);
+        return attach(children, child, frame);
     case FRAME_UP:
     case FRAME_ACK:
     case FRAME_LEASE:
         return idset_has(&child->routed, frame->node);
     case FRAME_DIED:
-        drop(fan, child);
-        tell_death(fan, frame);
+        drop(children, child);
+        tell_death(children, frame);
         return false;
     default:
         return false;
     }
 }
 
-void fan_link_ended(struct fan *fan, void *link, const char *why)
+void children_link_ended(struct children *children, void *link, const char *why)
 {
-    struct child *child = child_on(fan, link);
-    Sighting sighting = sighting_of(fan, child, SIGHTING__KIND__BROKEN);
+    struct tree_child *child = child_on(children, link);
+    LinkReport link_report = link_report_of(children, child, LINK_REPORT__KIND__BROKEN);
     bool active = child->active;
 
-    sighting.detail = (char *)why;
+    link_report.detail = (char *)why;
     if (!child->silent)
-        sighting.silent_ms = 0;
-    forget(fan, child);
-    if (active && fan->state == FAN_OPEN)
-        tell(fan, &sighting);
+        link_report.silent_ms = 0;
+    forget(children, child);
+    if (active && children->state == CHILDREN_OPEN)
+        tell(children, &link_report);
 }
 
-static void transmit_to_set(struct fan *fan, struct child *child, struct frame frame)
+static void transmit_to_set(struct children *children, struct tree_child *child, struct frame frame)
 {
     struct buf ranges = {0};
 
@@ -220,21 +221,21 @@ static void transmit_to_set(struct fan *fan, struct child *child, struct frame f
         frame.ranges = (const uint8_t *)ranges.data;
         frame.range_count = ranges.size / FRAME_RANGE_SIZE;
         if (frame.range_count == FRAME_MAX_RANGES || i + 1 == child->sending.ranges.count) {
-            transmit(fan, child, &frame);
+            transmit(children, child, &frame);
             buf_clear(&ranges);
         }
     }
     idset_clear(&child->sending);
 }
 
-void fan_multicast(struct fan *fan, const struct idset *nodes, const struct frame *frame)
+void children_multicast(struct children *children, const struct idset *nodes, const struct frame *frame)
 {
-    VEC(struct child *) targets = {0};
+    VEC(struct tree_child *) targets = {0};
     struct frame shared = *frame;
     struct blob *copy = NULL;
 
     IDSET_EACH (node, nodes) {
-        struct route *route = map_get(&fan->routes, node);
+        struct route *route = map_get(&children->routes, node);
 
         if (!route)
             continue;
@@ -247,142 +248,145 @@ void fan_multicast(struct fan *fan, const struct idset *nodes, const struct fram
         shared.data = copy->data;
     }
     VEC_EACH (child, &targets)
-        transmit_to_set(fan, *child, shared);
+        transmit_to_set(children, *child, shared);
     blob_unref(copy);
     VEC_CLEAR(&targets);
 }
 
-void fan_unicast(struct fan *fan, const struct frame *frame)
+void children_unicast(struct children *children, const struct frame *frame)
 {
-    struct route *route = map_get(&fan->routes, frame->node);
+    struct route *route = map_get(&children->routes, frame->node);
     bool expels = frame->type == FRAME_EXPEL;
 
     if (!route || (expels && epoch_attempt(frame->seq) < epoch_attempt(route->epoch)))
         return;
-    struct child *child = route->via;
-    transmit(fan, child, frame);
+    struct tree_child *child = route->via;
+    transmit(children, child, frame);
     if (expels && child->node == frame->node) {
-        drop(fan, child);
+        drop(children, child);
     } else if (expels) {
         idset_remove(&child->routed, frame->node);
-        free(map_remove(&fan->routes, frame->node));
+        free(map_remove(&children->routes, frame->node));
     }
 }
 
-void fan_tell_children(struct fan *fan, const struct frame *frame)
+void children_tell_children(struct children *children, const struct frame *frame)
 {
-    MAP_EACH (entry, &fan->children) {
-        const struct child *child = entry->value;
+    MAP_EACH (entry, &children->children) {
+        const struct tree_child *child = entry->value;
 
         if (child->active)
-            transmit(fan, child, frame);
+            transmit(children, child, frame);
     }
 }
 
-void fan_start(struct fan *fan, const Boot *boot, Door *const *ancestors, size_t count)
+void children_start(struct children *children, const Boot *boot, Listener *const *ancestors, size_t count)
 {
-    VEC(Door *) doors = {0};
+    VEC(Listener *) listeners = {0};
     Boot full = *boot;
 
     if (!boot->here)
-        VEC_PUSH(&doors, fan->config.ops->door(fan->config.ctx));
+        VEC_PUSH(&listeners, children->config.ops->listener(children->config.ctx));
     for (size_t i = 0; i < count; i++)
-        VEC_PUSH(&doors, ancestors[i]);
-    full.doors = doors.items;
-    full.n_doors = doors.count;
-    map_put(&fan->agents, boot->node, xmemdup(&boot->attempt, sizeof boot->attempt));
-    fan->config.ops->start(fan->config.ctx, &full);
-    VEC_CLEAR(&doors);
+        VEC_PUSH(&listeners, ancestors[i]);
+    full.listeners = listeners.items;
+    full.n_listeners = listeners.count;
+    map_put(&children->agents, boot->node, xmemdup(&boot->attempt, sizeof boot->attempt));
+    children->config.ops->start(children->config.ctx, &full);
+    VEC_CLEAR(&listeners);
 }
 
-void fan_agent_ended(struct fan *fan, const struct agent_end *end)
+void children_agent_ended(struct children *children, const struct agent_end *end)
 {
-    uint32_t *attempt = map_remove(&fan->agents, end->node);
+    uint32_t *attempt = map_remove(&children->agents, end->node);
 
-    if (attempt && fan->state == FAN_OPEN)
-        tell(fan, &(Sighting){
-                      WIRE(sighting), .kind = end->died ? SIGHTING__KIND__DIED : SIGHTING__KIND__AGENT_ENDED,
-                      .node = end->node, .epoch = epoch_first(*attempt), .detail = (char *)end->detail,
-                      .hint = (char *)end->hint, .presumed = end->presumed});
+    if (attempt && children->state == CHILDREN_OPEN)
+        tell(children,
+             &(LinkReport){WIRE(link_report),
+                           .kind = end->died ? LINK_REPORT__KIND__DIED : LINK_REPORT__KIND__AGENT_ENDED,
+                           .node = end->node, .epoch = epoch_first(*attempt), .detail = (char *)end->detail,
+                           .hint = (char *)end->hint, .presumed = end->presumed});
     free(attempt);
 }
 
-void fan_withdraw(struct fan *fan, uint32_t node)
+void children_withdraw(struct children *children, uint32_t node)
 {
-    if (!map_get(&fan->agents, node) || fan->config.ops->booted(fan->config.ctx, node))
+    if (!map_get(&children->agents, node) || children->config.ops->booted(children->config.ctx, node))
         return;
-    fan->config.ops->cancel(fan->config.ctx, node);
-    fan_agent_ended(fan, &(struct agent_end){node, false, "it did not answer", "", false});
+    children->config.ops->cancel(children->config.ctx, node);
+    children_agent_ended(children, &(struct agent_end){node, false, "it did not answer", "", false});
 }
 
-void fan_cancel(struct fan *fan, uint32_t node)
+void children_cancel(struct children *children, uint32_t node)
 {
-    uint32_t *attempt = map_remove(&fan->agents, node);
+    uint32_t *attempt = map_remove(&children->agents, node);
 
     if (attempt)
-        fan->config.ops->cancel(fan->config.ctx, node);
+        children->config.ops->cancel(children->config.ctx, node);
     free(attempt);
 }
 
-void fan_close(struct fan *fan, msec_t patience)
+void children_close(struct children *children, msec_t patience)
 {
-    if (fan->state != FAN_OPEN)
+    if (children->state != CHILDREN_OPEN)
         return;
-    fan->state = FAN_CLOSING;
-    fan->closing_since = fan->last_heard = fan->config.pace->now;
-    fan->closing_patience = patience;
+    children->state = CHILDREN_CLOSING;
+    children->closing_since = children->last_heard = children->config.timeouts->now;
+    children->closing_patience = patience;
 }
 
-static msec_t closing_deadline(const struct fan *fan)
+static msec_t closing_deadline(const struct children *children)
 {
-    if (fan->state != FAN_CLOSING)
+    if (children->state != CHILDREN_CLOSING)
         return MSEC_NEVER;
-    if (!fan->active_count && !fan->agents.count)
-        return fan->closing_since;
-    return msec_min(fan->last_heard + fan->closing_patience, fan->closing_since + CLOSING_LIMIT);
+    if (!children->active_count && !children->agents.count)
+        return children->closing_since;
+    return msec_min(children->last_heard + children->closing_patience,
+                    children->closing_since + CLOSING_LIMIT);
 }
 
-msec_t fan_deadline(const struct fan *fan)
+msec_t children_deadline(const struct children *children)
 {
-    return fan->state == FAN_CLOSED ? MSEC_NEVER : msec_min(fan->next_beat, closing_deadline(fan));
+    return children->state == CHILDREN_CLOSED ? MSEC_NEVER
+                                              : msec_min(children->next_beat, closing_deadline(children));
 }
 
-static void finish_closing(struct fan *fan)
+static void finish_closing(struct children *children)
 {
-    fan->state = FAN_CLOSED;
-    MAP_EACH (entry, &fan->children)
-        drop(fan, entry->value);
-    MAP_EACH (entry, &fan->agents)
-        fan_cancel(fan, entry->id);
-    fan->config.ops->closed(fan->config.ctx);
+    children->state = CHILDREN_CLOSED;
+    MAP_EACH (entry, &children->children)
+        drop(children, entry->value);
+    MAP_EACH (entry, &children->agents)
+        children_cancel(children, entry->id);
+    children->config.ops->closed(children->config.ctx);
 }
 
-static void beat(struct fan *fan)
+static void beat(struct children *children)
 {
-    const struct pace *pace = fan->config.pace;
-    VEC(Sighting) silent = {0};
+    const struct tree_timeouts *timeouts = children->config.timeouts;
+    VEC(LinkReport) silent = {0};
 
-    fan->next_beat = pace->now + pace->beat;
-    fan_tell_children(fan, &(struct frame){.type = FRAME_BEAT});
-    MAP_EACH (entry, &fan->children) {
-        struct child *child = entry->value;
+    children->next_beat = timeouts->now + timeouts->beat;
+    children_tell_children(children, &(struct frame){.type = FRAME_BEAT});
+    MAP_EACH (entry, &children->children) {
+        struct tree_child *child = entry->value;
 
-        if (child->active && !child->silent && pace->now - child->heard >= pace->patience) {
+        if (child->active && !child->silent && timeouts->now - child->heard >= timeouts->patience) {
             child->silent = true;
-            VEC_PUSH(&silent, sighting_of(fan, child, SIGHTING__KIND__SILENT));
+            VEC_PUSH(&silent, link_report_of(children, child, LINK_REPORT__KIND__SILENT));
         }
     }
-    VEC_EACH (sighting, &silent)
-        tell(fan, sighting);
+    VEC_EACH (link_report, &silent)
+        tell(children, link_report);
     VEC_CLEAR(&silent);
 }
 
-void fan_tick(struct fan *fan)
+void children_tick(struct children *children)
 {
-    msec_t now = fan->config.pace->now;
+    msec_t now = children->config.timeouts->now;
 
-    if (now >= closing_deadline(fan))
-        finish_closing(fan);
-    else if (now >= fan->next_beat)
-        beat(fan);
+    if (now >= closing_deadline(children))
+        finish_closing(children);
+    else if (now >= children->next_beat)
+        beat(children);
 }

@@ -12,49 +12,51 @@ static void replace(char **text, char *with)
     *text = with;
 }
 
-static void tell(struct root *root, const struct member *member, enum host_news news, const char *detail,
-                 const char *hint)
+static void tell(struct tree_head *tree, const struct tree_member *member, enum host_event host_event,
+                 const char *detail, const char *hint)
 {
-    if (!root->closing && !member->leaving)
-        root->ops->news(root->ctx, member->node, news, detail, hint);
+    if (!tree->closing && !member->leaving)
+        tree->ops->host_event(tree->ctx, member->node, host_event, detail, hint);
 }
 
-static bool is_missing(const struct root *root, const struct member *member)
+static bool is_missing(const struct tree_head *tree, const struct tree_member *member)
 {
-    return idset_has(&root->missing, member->node);
+    return idset_has(&tree->missing, member->node);
 }
 
-static void miss(struct root *root, struct member *member, msec_t since, msec_t lose_at)
+static void miss(struct tree_head *tree, struct tree_member *member, msec_t since, msec_t lose_at)
 {
-    if (is_missing(root, member))
+    if (is_missing(tree, member))
         return;
     member->missing_since = since;
     member->lose_at = lose_at;
-    idset_add(&root->missing, member->node);
-    root->vigil_at = msec_min(root->vigil_at, msec_min(since + root->pace.mention, lose_at));
+    idset_add(&tree->missing, member->node);
+    tree->failure_detector_at =
+        msec_min(tree->failure_detector_at, msec_min(since + tree->timeouts.mention, lose_at));
 }
 
-static void find(struct root *root, struct member *member)
+static void find(struct tree_head *tree, struct tree_member *member)
 {
-    if (!idset_remove(&root->missing, member->node))
+    if (!idset_remove(&tree->missing, member->node))
         return;
     if (member->mentioned)
-        tell(root, member, HOST_BACK, "", "");
+        tell(tree, member, HOST_BACK, "", "");
     member->mentioned = member->orphan = false;
     replace(&member->trouble, NULL);
 }
 
 /* Nobody watches the member any more, so it must show itself by attaching elsewhere. */
-static void make_orphan(struct root *root, struct member *member, const struct member *parent)
+static void make_orphan(struct tree_head *tree, struct tree_member *member, const struct tree_member *parent)
 {
-    const struct pace *pace = &root->pace;
+    const struct tree_timeouts *timeouts = &tree->timeouts;
     msec_t since = parent->missing_since;
-    msec_t lose_at = msec_max(since + pace->timeout, pace->now + 2 * pace->mention);
+    msec_t lose_at = msec_max(since + timeouts->timeout, timeouts->now + 2 * timeouts->mention);
 
     member->orphan = true;
-    if (!member->proven)
-        lose_at = msec_min(lose_at, parent->state == MEMBER_GONE ? pace->now + ONE_DIAL : parent->lose_at);
-    miss(root, member, since, lose_at);
+    if (!member->tcp_ok)
+        lose_at =
+            msec_min(lose_at, parent->state == MEMBER_GONE ? timeouts->now + ONE_DIAL : parent->lose_at);
+    miss(tree, member, since, lose_at);
     member->lose_at = lose_at;
     if (!member->trouble)
         member->trouble = parent->state == MEMBER_GONE
@@ -62,101 +64,103 @@ static void make_orphan(struct root *root, struct member *member, const struct m
                               : xstrdup(parent->trouble);
 }
 
-static void orphan_if_cut_off(struct root *root, struct member *member)
+static void orphan_if_cut_off(struct tree_head *tree, struct tree_member *member)
 {
-    const struct member *parent = member_of(root, member->parent);
+    const struct tree_member *parent = member_of(tree, member->parent);
 
     if (member->state == MEMBER_UP && !member->orphan && parent &&
         (parent->state == MEMBER_GONE || parent->orphan))
-        make_orphan(root, member, parent);
+        make_orphan(tree, member, parent);
 }
 
-static void set_parent(struct root *root, struct member *member, uint32_t parent)
+static void set_parent(struct tree_head *tree, struct tree_member *member, uint32_t parent)
 {
     if (member->parent != NODE_HEAD)
-        member_of(root, member->parent)->child_count--;
+        member_of(tree, member->parent)->child_count--;
     member->parent = parent;
     if (parent != NODE_HEAD)
-        member_of(root, parent)->child_count++;
-    if (!idset_is_empty(&root->dismissed))
-        root->vigil_at = root->pace.now;
+        member_of(tree, parent)->child_count++;
+    if (!idset_is_empty(&tree->dismissed))
+        tree->failure_detector_at = tree->timeouts.now;
 }
 
-void vigil_attached(struct root *root, struct member *member, uint32_t parent)
+void failure_detector_attached(struct tree_head *tree, struct tree_member *member, uint32_t parent)
 {
     if (member->trouble && !member->orphan && parent == member->parent)
-        root_story(root, "%s is linked again after %s", member->host->name,
-                   words_time(root->pace.now - member->missing_since).text);
-    else if (is_missing(root, member) && parent != member->parent && parent != member->planned_parent)
-        root_story(root, "%s is now linked through %s", member->host->name, root_name(root, parent));
-    find(root, member);
-    set_parent(root, member, parent);
-    orphan_if_cut_off(root, member);
+        tree_head_debug_log(tree, "%s is linked again after %s", member->host->name,
+                            words_time(tree->timeouts.now - member->missing_since).text);
+    else if (is_missing(tree, member) && parent != member->parent && parent != member->planned_parent)
+        tree_head_debug_log(tree, "%s is now linked through %s", member->host->name,
+                            tree_head_name(tree, parent));
+    find(tree, member);
+    set_parent(tree, member, parent);
+    orphan_if_cut_off(tree, member);
 }
 
-void vigil_retire(struct root *root, struct member *member, const char *detail, const char *hint)
+void failure_detector_retire(struct tree_head *tree, struct tree_member *member, const char *detail,
+                             const char *hint)
 {
     enum member_state was = member->state;
 
-    if (!idset_remove(&root->missing, member->node))
-        member->missing_since = root->pace.now;
-    idset_remove(&root->dismissed, member->node);
+    if (!idset_remove(&tree->missing, member->node))
+        member->missing_since = tree->timeouts.now;
+    idset_remove(&tree->dismissed, member->node);
     member->state = MEMBER_GONE;
-    post_forget(root, member);
-    set_parent(root, member, NODE_HEAD);
-    fan_unicast(
-        root->fan,
+    head_streams_forget(tree, member);
+    set_parent(tree, member, NODE_HEAD);
+    children_unicast(
+        tree->children,
         &(struct frame){.type = FRAME_EXPEL, .node = member->node, .seq = epoch_first(member->attempt)});
-    fence_begin(root, member, false);
+    fence_begin(tree, member, false);
     if (detail)
-        tell(root, member, member->spoke ? HOST_LOST : HOST_FAILED, detail, hint);
+        tell(tree, member, member->spoke ? HOST_LOST : HOST_FAILED, detail, hint);
     if (member->child_count)
-        for (uint32_t node = member->node + 1; node < root->members.count; node++)
-            orphan_if_cut_off(root, member_of(root, node));
-    muster_release(root, member, was);
+        for (uint32_t node = member->node + 1; node < tree->members.count; node++)
+            orphan_if_cut_off(tree, member_of(tree, node));
+    startup_release(tree, member, was);
 }
 
-static void sighted_on_link(struct root *root, struct member *member, const Sighting *sighting)
+static void sighted_on_link(struct tree_head *tree, struct tree_member *member, const LinkReport *link_report)
 {
-    msec_t since = root->pace.now - (msec_t)(sighting->silent_ms & UINT32_MAX);
+    msec_t since = tree->timeouts.now - (msec_t)(link_report->silent_ms & UINT32_MAX);
 
-    member->epoch = sighting->epoch;
-    if (sighting->kind == SIGHTING__KIND__HEARD) {
+    member->epoch = link_report->epoch;
+    if (link_report->kind == LINK_REPORT__KIND__HEARD) {
         if (!member->orphan)
-            find(root, member);
+            find(tree, member);
         return;
     }
-    msec_t lose_at = since + root->pace.timeout;
-    if (sighting->kind == SIGHTING__KIND__BROKEN && !member->proven)
-        lose_at = msec_min(lose_at, root->pace.now + ONE_DIAL);
-    miss(root, member, since, lose_at);
-    if (sighting->kind == SIGHTING__KIND__BROKEN)
-        replace(&member->trouble, xasprintf("its link broke (%s)", sighting->detail));
+    msec_t lose_at = since + tree->timeouts.timeout;
+    if (link_report->kind == LINK_REPORT__KIND__BROKEN && !member->tcp_ok)
+        lose_at = msec_min(lose_at, tree->timeouts.now + ONE_DIAL);
+    miss(tree, member, since, lose_at);
+    if (link_report->kind == LINK_REPORT__KIND__BROKEN)
+        replace(&member->trouble, xasprintf("its link broke (%s)", link_report->detail));
 }
 
-void vigil_sighted(struct root *root, const Sighting *sighting)
+void failure_detector_sighted(struct tree_head *tree, const LinkReport *link_report)
 {
-    struct member *member = member_of(root, sighting->node);
-    bool died = sighting->kind == SIGHTING__KIND__DIED;
-    bool of_agent = died || sighting->kind == SIGHTING__KIND__AGENT_ENDED;
+    struct tree_member *member = member_of(tree, link_report->node);
+    bool died = link_report->kind == LINK_REPORT__KIND__DIED;
+    bool of_agent = died || link_report->kind == LINK_REPORT__KIND__AGENT_ENDED;
 
-    if (!member || epoch_attempt(sighting->epoch) != member->attempt)
+    if (!member || epoch_attempt(link_report->epoch) != member->attempt)
         return;
-    if (died && !sighting->presumed)
-        fence_begin(root, member, true);
+    if (died && !link_report->presumed)
+        fence_begin(tree, member, true);
     if (member->state == MEMBER_STARTING && of_agent)
-        muster_failed(root, member, sighting->detail, sighting->hint);
+        startup_failed(tree, member, link_report->detail, link_report->hint);
     else if (member->state != MEMBER_UP)
         return;
     else if (died)
-        vigil_retire(root, member, sighting->detail, sighting->hint);
+        failure_detector_retire(tree, member, link_report->detail, link_report->hint);
     else if (of_agent)
-        replace(&member->agent_words, xstrdup(sighting->detail));
-    else if (sighting->epoch >= member->epoch)
-        sighted_on_link(root, member, sighting);
+        replace(&member->agent_words, xstrdup(link_report->detail));
+    else if (link_report->epoch >= member->epoch)
+        sighted_on_link(tree, member, link_report);
 }
 
-static char *describe(const struct member *member, msec_t time, msec_t limit)
+static char *describe(const struct tree_member *member, msec_t time, msec_t limit)
 {
     struct buf text = {0};
 
@@ -171,57 +175,59 @@ static char *describe(const struct member *member, msec_t time, msec_t limit)
     return buf_take(&text);
 }
 
-static void judge(struct root *root, struct member *member)
+static void judge(struct tree_head *tree, struct tree_member *member)
 {
-    const struct pace *pace = &root->pace;
-    msec_t mention_at = msec_min(member->missing_since + pace->mention, member->lose_at);
-    msec_t allowed = msec_min(member->lose_at - member->missing_since, pace->timeout);
+    const struct tree_timeouts *timeouts = &tree->timeouts;
+    msec_t mention_at = msec_min(member->missing_since + timeouts->mention, member->lose_at);
+    msec_t allowed = msec_min(member->lose_at - member->missing_since, timeouts->timeout);
 
-    if (!member->mentioned && pace->now >= mention_at) {
+    if (!member->mentioned && timeouts->now >= mention_at) {
         char *detail = describe(member, mention_at - member->missing_since, allowed);
 
         member->mentioned = true;
         /* The news may bring an excuse, which must come before the verdict. */
-        member->lose_at = msec_max(member->lose_at, pace->now + pace->beat);
-        tell(root, member, HOST_SILENT, detail, "");
+        member->lose_at = msec_max(member->lose_at, timeouts->now + timeouts->beat);
+        tell(tree, member, HOST_SILENT, detail, "");
         free(detail);
     }
-    msec_t lose_at = msec_max(member->lose_at, root->excused_until);
-    if (member->mentioned && pace->now >= lose_at) {
+    msec_t lose_at = msec_max(member->lose_at, tree->suspended_until);
+    if (member->mentioned && timeouts->now >= lose_at) {
         char *detail = describe(member, allowed, MSEC_NEVER);
 
-        vigil_retire(root, member, detail,
-                     member->trouble && !member->proven && !member->here
-                         ? "it had no way back but ssh: let hosts connect to the launcher (see --port-range)"
-                         : "if the host or the network only paused, raise --host-timeout");
+        failure_detector_retire(
+            tree, member, detail,
+            member->trouble && !member->tcp_ok && !member->here
+                ? "it had no way back but ssh: let hosts connect to the launcher (see --port-range)"
+                : "if the host or the network only paused, raise --host-timeout");
         free(detail);
     } else {
-        root->vigil_at = msec_min(root->vigil_at, member->mentioned ? lose_at : mention_at);
+        tree->failure_detector_at =
+            msec_min(tree->failure_detector_at, member->mentioned ? lose_at : mention_at);
     }
 }
 
-static bool is_needed(const struct root *root, const struct member *member)
+static bool is_needed(const struct tree_head *tree, const struct tree_member *member)
 {
-    IDSET_EACH (node, &root->starting)
-        if (member_of(root, node)->starter == member->node)
+    IDSET_EACH (node, &tree->starting)
+        if (member_of(tree, node)->starter == member->node)
             return true;
     return member->child_count > 0;
 }
 
-void vigil_tick(struct root *root)
+void failure_detector_tick(struct tree_head *tree)
 {
-    if (root->pace.now < root->vigil_at)
+    if (tree->timeouts.now < tree->failure_detector_at)
         return;
-    root->vigil_at = MSEC_NEVER;
-    IDSET_EACH (node, &root->missing)
-        judge(root, member_of(root, node));
-    IDSET_EACH (node, &root->dismissed) {
-        struct member *member = member_of(root, node);
+    tree->failure_detector_at = MSEC_NEVER;
+    IDSET_EACH (node, &tree->missing)
+        judge(tree, member_of(tree, node));
+    IDSET_EACH (node, &tree->dismissed) {
+        struct tree_member *member = member_of(tree, node);
 
-        if (is_needed(root, member))
+        if (is_needed(tree, member))
             continue;
-        post_order(root, node, TREE_MSG(DISMISS, .dismiss = true));
+        head_streams_order(tree, node, TREE_MSG(DISMISS, .dismiss = true));
         member->leaving = true;
-        idset_remove(&root->dismissed, node);
+        idset_remove(&tree->dismissed, node);
     }
 }

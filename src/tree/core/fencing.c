@@ -2,43 +2,44 @@
  * when on a host that it has given up runs no rank that has one. */
 #include "tree/core/tree_head_state.h"
 
-void fence_grant(struct root *root, struct member *member, const struct frame *request)
+void fence_grant(struct tree_head *tree, struct tree_member *member, const struct frame *request)
 {
     if (member->dismissed)
         return;
     member->leased = true;
-    member->granted = root->pace.now;
-    fan_unicast(root->fan,
-                &(struct frame){
-                    .type = FRAME_LEASE, .node = member->node, .seq = request->seq, .ack = root->pace.lease});
+    member->granted = tree->timeouts.now;
+    children_unicast(tree->children, &(struct frame){.type = FRAME_LEASE,
+                                                     .node = member->node,
+                                                     .seq = request->seq,
+                                                     .ack = tree->timeouts.lease});
 }
 
 /* Nodes prolong their own leases while the head is stopped, so its waking counts as a grant to all. */
-static msec_t lease_end(const struct root *root, const struct member *member)
+static msec_t lease_end(const struct tree_head *tree, const struct tree_member *member)
 {
-    return member->leased ? msec_max(member->granted, root->pace.woke) + root->pace.fence : 0;
+    return member->leased ? msec_max(member->granted, tree->timeouts.woke) + tree->timeouts.fence : 0;
 }
 
-void fence_begin(struct root *root, struct member *member, bool dead)
+void fence_begin(struct tree_head *tree, struct tree_member *member, bool dead)
 {
     if (member->fenced || !member->spoke)
         return;
-    if (!dead && root->pace.now < lease_end(root, member)) {
-        idset_add(&root->fencing, member->node);
-        root->fence_at = msec_min(root->fence_at, lease_end(root, member));
+    if (!dead && tree->timeouts.now < lease_end(tree, member)) {
+        idset_add(&tree->fencing, member->node);
+        tree->fence_at = msec_min(tree->fence_at, lease_end(tree, member));
         return;
     }
     member->fenced = true;
-    idset_remove(&root->fencing, member->node);
-    if (!root->closing)
-        root->ops->news(root->ctx, member->node, HOST_FENCED, "", "");
+    idset_remove(&tree->fencing, member->node);
+    if (!tree->closing)
+        tree->ops->host_event(tree->ctx, member->node, HOST_FENCED, "", "");
 }
 
-void fence_tick(struct root *root)
+void fence_tick(struct tree_head *tree)
 {
-    if (root->pace.now < root->fence_at)
+    if (tree->timeouts.now < tree->fence_at)
         return;
-    root->fence_at = MSEC_NEVER;
-    IDSET_EACH (node, &root->fencing)
-        fence_begin(root, member_of(root, node), false);
+    tree->fence_at = MSEC_NEVER;
+    IDSET_EACH (node, &tree->fencing)
+        fence_begin(tree, member_of(tree, node), false);
 }

@@ -17,24 +17,24 @@ static int by_seq(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-static void multicast(struct root *root, const struct idset *nodes, const struct piece *piece)
+static void multicast(struct tree_head *tree, const struct idset *nodes, const struct piece *piece)
 {
     struct frame frame = piece_frame(piece, FRAME_DOWN);
 
-    fan_multicast(root->fan, nodes, &frame);
+    children_multicast(tree->children, nodes, &frame);
 }
 
-static void answer(struct root *root, struct member *member, enum frame_type type)
+static void answer(struct tree_head *tree, struct tree_member *member, enum frame_type type)
 {
-    idset_remove(&root->owed_acks, member->node);
-    fan_unicast(root->fan, &(struct frame){.type = type,
-                                           .node = member->node,
-                                           .seq = member->epoch,
-                                           .ack = intake_ack(&member->up)});
+    idset_remove(&tree->owed_acks, member->node);
+    children_unicast(tree->children, &(struct frame){.type = type,
+                                                     .node = member->node,
+                                                     .seq = member->epoch,
+                                                     .ack = intake_ack(&member->up)});
 }
 
 /* Adds the member to those who lack each of its pieces. `resends` is keyed by the pieces' numbers. */
-static void note_lacking(struct map *resends, const struct member *member)
+static void note_lacking(struct map *resends, const struct tree_member *member)
 {
     for (size_t i = member->down.first; i < member->down.pieces.count; i++) {
         struct piece *piece = member->down.pieces.items[i];
@@ -50,99 +50,100 @@ static void note_lacking(struct map *resends, const struct member *member)
 }
 
 /* Nodes that attach together, as those below one relay do, share their replay. */
-static void resume(struct root *root)
+static void resume(struct tree_head *tree)
 {
     VEC(struct resend *) ordered = {0};
     struct map resends = {0};
 
-    IDSET_EACH (node, &root->resuming) {
-        answer(root, member_of(root, node), FRAME_RESUME);
-        note_lacking(&resends, member_of(root, node));
+    IDSET_EACH (node, &tree->resuming) {
+        answer(tree, member_of(tree, node), FRAME_RESUME);
+        note_lacking(&resends, member_of(tree, node));
     }
-    idset_clear(&root->resuming);
+    idset_clear(&tree->resuming);
     MAP_EACH (entry, &resends)
         VEC_PUSH(&ordered, entry->value);
     if (ordered.count)
         qsort(ordered.items, ordered.count, sizeof(struct resend *), by_seq);
     VEC_EACH (resend, &ordered) {
-        multicast(root, &(*resend)->nodes, (*resend)->piece);
+        multicast(tree, &(*resend)->nodes, (*resend)->piece);
         idset_clear(&(*resend)->nodes);
     }
     map_clear(&resends, free);
     VEC_CLEAR(&ordered);
 }
 
-void post_send(struct root *root, const struct idset *nodes, struct blob *message, uint8_t flags)
+void head_streams_send(struct tree_head *tree, const struct idset *nodes, struct blob *message, uint8_t flags)
 {
     struct idset present = {0};
     size_t offset = 0;
 
-    resume(root);
+    resume(tree);
     IDSET_EACH (node, nodes) {
-        const struct member *member = member_of(root, node);
+        const struct tree_member *member = member_of(tree, node);
 
         if (member && member->state == MEMBER_UP && !member->leaving)
             idset_add(&present, node);
     }
     do {
-        struct piece *piece = piece_cut(message, &offset, flags, ++root->down_seq);
+        struct piece *piece = piece_cut(message, &offset, flags, ++tree->down_seq);
 
         IDSET_EACH (node, &present)
-            replay_push(&member_of(root, node)->down, piece);
-        multicast(root, &present, piece);
+            replay_push(&member_of(tree, node)->down, piece);
+        multicast(tree, &present, piece);
         piece_unref(piece);
     } while (offset < message->size);
     idset_clear(&present);
 }
 
-void post_order(struct root *root, uint32_t node, const TreeMsg *order)
+void head_streams_order(struct tree_head *tree, uint32_t node, const TreeMsg *order)
 {
     struct blob *message = tree_msg_pack(order);
 
-    post_send(root, IDSET_OF(node), message, FRAME_CONTROL);
+    head_streams_send(tree, IDSET_OF(node), message, FRAME_CONTROL);
     blob_unref(message);
 }
 
-void post_attached(struct root *root, struct member *member, uint64_t ack)
+void head_streams_attached(struct tree_head *tree, struct tree_member *member, uint64_t ack)
 {
     replay_ack(&member->down, ack);
-    idset_add(&root->resuming, member->node);
+    idset_add(&tree->resuming, member->node);
 }
 
-bool post_receive(struct root *root, struct member *member, const struct frame *frame, struct whole *message)
+bool head_streams_receive(struct tree_head *tree, struct tree_member *member, const struct frame *frame,
+                          struct whole *message)
 {
     replay_ack(&member->down, frame->ack);
     if (frame->type != FRAME_UP || frame->seq != member->up.seq + 1)
         return false;
     bool complete = intake_add(&member->up, frame, message);
     if (intake_is_pressing(&member->up)) {
-        answer(root, member, FRAME_ACK);
+        answer(tree, member, FRAME_ACK);
     } else {
-        idset_add(&root->owed_acks, member->node);
-        root->ack_at = msec_min(root->ack_at, root->pace.now + PACE_ACK_DELAY);
+        idset_add(&tree->owed_acks, member->node);
+        tree->ack_at = msec_min(tree->ack_at, tree->timeouts.now + TREE_TIMEOUTS_ACK_DELAY);
     }
     return complete;
 }
 
-void post_forget(struct root *root, struct member *member)
+void head_streams_forget(struct tree_head *tree, struct tree_member *member)
 {
-    idset_remove(&root->resuming, member->node);
-    idset_remove(&root->owed_acks, member->node);
+    idset_remove(&tree->resuming, member->node);
+    idset_remove(&tree->owed_acks, member->node);
     replay_clear(&member->down);
     buf_clear(&member->up.partial);
 }
 
-msec_t post_deadline(const struct root *root)
+msec_t head_streams_deadline(const struct tree_head *tree)
 {
-    return idset_is_empty(&root->resuming) ? root->ack_at : root->pace.now;
+    return idset_is_empty(&tree->resuming) ? tree->ack_at : tree->timeouts.now;
 }
 
-void post_tick(struct root *root)
+void head_streams_tick(struct tree_head *tree)
 {
-    resume(root);
-    if (root->pace.now < root->ack_at)
+    resume(tree);
+    if (tree->timeouts.now < tree->ack_at)
         return;
-    root->ack_at = MSEC_NEVER;
-    IDSET_EACH (node, &root->owed_acks)
-        answer(root, member_of(root, node), FRAME_ACK);
+    tree->ack_at = MSEC_NEVER;
+    IDSET_EACH (node, &tree->owed_acks)
+        answer(tree, member_of(tree, node), FRAME_ACK);
 }

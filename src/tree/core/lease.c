@@ -4,12 +4,13 @@ enum {
     RENEWALS_PER_TIMEOUT = 10
 };
 
-bool lease_ask(struct lease *lease, const struct pace *pace, uint32_t node, struct frame *request)
+bool lease_ask(struct lease *lease, const struct tree_timeouts *timeouts, uint32_t node,
+               struct frame *request)
 {
-    if (pace->outside < lease_deadline(lease))
+    if (timeouts->outside < lease_deadline(lease))
         return false;
-    lease->ask_at = pace->outside + pace->timeout / RENEWALS_PER_TIMEOUT;
-    *request = (struct frame){.type = FRAME_LEASE, .node = node, .seq = pace->outside};
+    lease->ask_at = timeouts->outside + timeouts->timeout / RENEWALS_PER_TIMEOUT;
+    *request = (struct frame){.type = FRAME_LEASE, .node = node, .seq = timeouts->outside};
     return true;
 }
 
@@ -19,34 +20,34 @@ msec_t lease_deadline(const struct lease *lease)
 }
 
 /* Only the head can bring a lease back that has run out: it may have restarted the job before it stopped. */
-static bool prolong(struct lease *lease, const struct pace *pace, msec_t until, bool by_head)
+static bool prolong(struct lease *lease, const struct tree_timeouts *timeouts, msec_t until, bool by_head)
 {
-    if (until <= lease->until || (!by_head && pace->outside >= lease->until))
+    if (until <= lease->until || (!by_head && timeouts->outside >= lease->until))
         return false;
     lease->until = until;
     return true;
 }
 
-bool lease_take(struct lease *lease, const struct pace *pace, const struct frame *answer)
+bool lease_take(struct lease *lease, const struct tree_timeouts *timeouts, const struct frame *answer)
 {
-    if (answer->seq > (uint64_t)pace->outside || answer->ack > (uint64_t)pace->lease)
+    if (answer->seq > (uint64_t)timeouts->outside || answer->ack > (uint64_t)timeouts->lease)
         return false;
-    return prolong(lease, pace, (msec_t)(answer->seq + answer->ack), !(answer->flags & FRAME_BY_RELAY));
+    return prolong(lease, timeouts, (msec_t)(answer->seq + answer->ack), !(answer->flags & FRAME_BY_RELAY));
 }
 
-bool lease_head_stopped(struct lease *lease, const struct pace *pace, msec_t when)
+bool lease_head_stopped(struct lease *lease, const struct tree_timeouts *timeouts, msec_t when)
 {
-    lease->head_stopped_until = msec_max(lease->head_stopped_until, when + pace->lease);
-    return prolong(lease, pace, lease->head_stopped_until, false);
+    lease->head_stopped_until = msec_max(lease->head_stopped_until, when + timeouts->lease);
+    return prolong(lease, timeouts, lease->head_stopped_until, false);
 }
 
-bool lease_answer_for_head(const struct lease *lease, const struct pace *pace, const struct frame *request,
-                           struct frame *answer)
+bool lease_answer_for_head(const struct lease *lease, const struct tree_timeouts *timeouts,
+                           const struct frame *request, struct frame *answer)
 {
-    if (request->type != FRAME_LEASE || pace->outside >= lease->head_stopped_until)
+    if (request->type != FRAME_LEASE || timeouts->outside >= lease->head_stopped_until)
         return false;
     *answer = *request;
     answer->flags = FRAME_BY_RELAY;
-    answer->ack = lease->head_stopped_until - pace->outside;
+    answer->ack = lease->head_stopped_until - timeouts->outside;
     return true;
 }

@@ -17,12 +17,13 @@ struct lease {
 };
 
 /* Fills in a request and returns true if one is due. */
-bool lease_ask(struct lease *lease, const struct pace *pace, uint32_t node, struct frame *request);
+bool lease_ask(struct lease *lease, const struct tree_timeouts *timeouts, uint32_t node,
+               struct frame *request);
 msec_t lease_deadline(const struct lease *lease);
 /* These two return whether `until` has moved. */
-bool lease_take(struct lease *lease, const struct pace *pace, const struct frame *answer);
+bool lease_take(struct lease *lease, const struct tree_timeouts *timeouts, const struct frame *answer);
 /* The head was seen to be stopped at `when`. It renews every lease that holds, once it wakes. */
-bool lease_head_stopped(struct lease *lease, const struct pace *pace, msec_t when);
+bool lease_head_stopped(struct lease *lease, const struct tree_timeouts *timeouts, msec_t when);
 /* For a relay: fills in an answer to a request from below and returns true, if the head is stopped. */
-bool lease_answer_for_head(const struct lease *lease, const struct pace *pace, const struct frame *request,
-                           struct frame *answer);
+bool lease_answer_for_head(const struct lease *lease, const struct tree_timeouts *timeouts,
+                           const struct frame *request, struct frame *answer);

@@ -11,7 +11,7 @@ struct tree_ops {
     /* Ends a link after what was sent on it. Nothing more is told of it, not even its end. */
     void (*drop)(void *ctx, void *link);
     /* This end's door, which is opened on first use. It stays valid. */
-    Door *(*door)(void *ctx);
+    Listener *(*listener)(void *ctx);
     /* Runs an agent that starts a node, which is then given `boot`. Its link shows by its first frame. */
     void (*start)(void *ctx, const Boot *boot);
     /* Whether that agent has handed over the Boot. */

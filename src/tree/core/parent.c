@@ -10,185 +10,192 @@ enum {
     LONGEST_PAUSE = 300000,
 };
 
-static void set_trouble(struct tether *tether, const char *why)
+static void set_trouble(struct parent_link *parent_link, const char *why)
 {
-    free(tether->trouble);
-    tether->trouble = xstrdup(why);
+    free(parent_link->trouble);
+    parent_link->trouble = xstrdup(why);
 }
 
-static void set_doors(struct tether *tether, const Doors *doors)
+static void set_listeners(struct parent_link *parent_link, const Listeners *listeners)
 {
-    wire_free(tether->doors);
-    tether->doors = wire_copy(doors);
+    wire_free(parent_link->listeners);
+    parent_link->listeners = wire_copy(listeners);
 }
 
-static bool is_broken(const struct tether *tether)
+static bool is_broken(const struct parent_link *parent_link)
 {
-    return tether->give_up_at != MSEC_NEVER;
+    return parent_link->give_up_at != MSEC_NEVER;
 }
 
-static bool is_urgent(const struct tether *tether)
+static bool is_urgent(const struct parent_link *parent_link)
 {
-    return is_broken(tether) || tether->silent;
+    return is_broken(parent_link) || parent_link->silent;
 }
 
 /* Drops any dial in progress. */
-static void dial_later(struct tether *tether, msec_t delay)
+static void dial_later(struct parent_link *parent_link, msec_t delay)
 {
-    tether->ops->dial(tether->ctx, NULL, 0, false);
-    tether->dialing = false;
-    tether->dial_at = delay == MSEC_NEVER || !tether->doors->n_doors ? MSEC_NEVER : tether->pace->now + delay;
-    tether->dial_pause = FIRST_PAUSE;
-    tether->move_by = delay == MOVE_DELAY ? tether->pace->now + MOVE_LATEST : 0;
+    parent_link->ops->dial(parent_link->ctx, NULL, 0, false);
+    parent_link->dialing = false;
+    parent_link->dial_at = delay == MSEC_NEVER || !parent_link->listeners->n_listeners
+                               ? MSEC_NEVER
+                               : parent_link->timeouts->now + delay;
+    parent_link->dial_pause = FIRST_PAUSE;
+    parent_link->move_by = delay == MOVE_DELAY ? parent_link->timeouts->now + MOVE_LATEST : 0;
 }
 
-void tether_init(struct tether *tether, const Boot *boot, void *link, const struct pace *pace,
-                 const struct branch_ops *ops, void *ctx)
+void parent_link_init(struct parent_link *parent_link, const Boot *boot, void *link,
+                      const struct tree_timeouts *timeouts, const struct tree_node_ops *ops, void *ctx)
 {
-    *tether =
-        (struct tether){.pace = pace,
-                        .ops = ops,
-                        .ctx = ctx,
-                        .head_host = xstrdup(boot->head_host),
-                        .link = link,
-                        .stdio = link,
-                        .proven = !link,
-                        .heard = pace->now,
-                        .give_up_at = link ? MSEC_NEVER : pace->now + (msec_t)boot->patience_ms * 3 / 4};
-    set_trouble(tether, "no answer");
-    set_doors(tether, &(Doors){WIRE(doors), .n_doors = boot->n_doors, .doors = boot->doors});
-    dial_later(tether, link ? MOVE_DELAY : 0);
-    if (link && boot->n_doors)
-        ops->knock(ctx, boot->doors[0]);
+    *parent_link = (struct parent_link){
+        .timeouts = timeouts,
+        .ops = ops,
+        .ctx = ctx,
+        .head_host = xstrdup(boot->head_host),
+        .link = link,
+        .stdio = link,
+        .tcp_ok = !link,
+        .heard = timeouts->now,
+        .give_up_at = link ? MSEC_NEVER : timeouts->now + (msec_t)boot->patience_ms * 3 / 4};
+    set_trouble(parent_link, "no answer");
+    set_listeners(parent_link, &(Listeners){WIRE(listeners), .n_listeners = boot->n_listeners,
+                                            .listeners = boot->listeners});
+    dial_later(parent_link, link ? MOVE_DELAY : 0);
+    if (link && boot->n_listeners)
+        ops->probe(ctx, boot->listeners[0]);
 }
 
-void tether_clear(struct tether *tether)
+void parent_link_clear(struct parent_link *parent_link)
 {
-    wire_free(tether->doors);
-    free(tether->head_host);
-    free(tether->trouble);
+    wire_free(parent_link->listeners);
+    free(parent_link->head_host);
+    free(parent_link->trouble);
 }
 
-void tether_heard(struct tether *tether)
+void parent_link_heard(struct parent_link *parent_link)
 {
-    bool was_urgent = is_urgent(tether);
+    bool was_urgent = is_urgent(parent_link);
 
-    tether->heard = tether->pace->now;
-    tether->silent = false;
-    tether->give_up_at = MSEC_NEVER;
+    parent_link->heard = parent_link->timeouts->now;
+    parent_link->silent = false;
+    parent_link->give_up_at = MSEC_NEVER;
     if (was_urgent)
-        dial_later(tether, tether->link == tether->stdio ? 0 : MSEC_NEVER);
+        dial_later(parent_link, parent_link->link == parent_link->stdio ? 0 : MSEC_NEVER);
 }
 
-void tether_carried(struct tether *tether, size_t bytes)
+void parent_link_carried(struct parent_link *parent_link, size_t bytes)
 {
-    if (tether->link != tether->stdio || tether->stdio_load >= MOVE_LOAD)
+    if (parent_link->link != parent_link->stdio || parent_link->stdio_load >= MOVE_LOAD)
         return;
-    tether->stdio_load += bytes;
-    if (tether->stdio_load >= MOVE_LOAD && !tether->dialing)
-        dial_later(tether, 0);
+    parent_link->stdio_load += bytes;
+    if (parent_link->stdio_load >= MOVE_LOAD && !parent_link->dialing)
+        dial_later(parent_link, 0);
 }
 
-void tether_put_off_move(struct tether *tether)
+void parent_link_put_off_move(struct parent_link *parent_link)
 {
-    msec_t later = msec_min(tether->pace->now + MOVE_DELAY, tether->move_by);
+    msec_t later = msec_min(parent_link->timeouts->now + MOVE_DELAY, parent_link->move_by);
 
-    if (tether->dial_at > tether->pace->now && tether->dial_at < later)
-        tether->dial_at = later;
+    if (parent_link->dial_at > parent_link->timeouts->now && parent_link->dial_at < later)
+        parent_link->dial_at = later;
 }
 
-void tether_rehome(struct tether *tether, const Doors *doors)
+void parent_link_reparent(struct parent_link *parent_link, const Listeners *listeners)
 {
-    dial_later(tether, 0);
-    set_doors(tether, doors);
+    dial_later(parent_link, 0);
+    set_listeners(parent_link, listeners);
 }
 
-void tether_rest(struct tether *tether)
+void parent_link_rest(struct parent_link *parent_link)
 {
-    set_doors(tether, &(Doors){WIRE(doors)});
-    dial_later(tether, MSEC_NEVER);
-    tether->give_up_at = MSEC_NEVER;
+    set_listeners(parent_link, &(Listeners){WIRE(listeners)});
+    dial_later(parent_link, MSEC_NEVER);
+    parent_link->give_up_at = MSEC_NEVER;
 }
 
-enum tether_turn tether_link_ended(struct tether *tether, void *link, const char *why)
+enum parent_link_turn parent_link_link_ended(struct parent_link *parent_link, void *link, const char *why)
 {
-    if (link == tether->stdio)
-        tether->stdio = NULL;
-    if (link != tether->link)
-        return TETHER_STAY;
-    set_trouble(tether, why);
-    tether->link = tether->stdio;
-    if (!tether->doors->n_doors)
-        return TETHER_GIVE_UP;
-    tether->give_up_at = msec_min(tether->give_up_at, tether->pace->now + tether->pace->timeout);
-    dial_later(tether, 0);
-    return tether->link ? TETHER_ATTACH : TETHER_STAY;
+    if (link == parent_link->stdio)
+        parent_link->stdio = NULL;
+    if (link != parent_link->link)
+        return PARENT_LINK_STAY;
+    set_trouble(parent_link, why);
+    parent_link->link = parent_link->stdio;
+    if (!parent_link->listeners->n_listeners)
+        return PARENT_LINK_GIVE_UP;
+    parent_link->give_up_at =
+        msec_min(parent_link->give_up_at, parent_link->timeouts->now + parent_link->timeouts->timeout);
+    dial_later(parent_link, 0);
+    return parent_link->link ? PARENT_LINK_ATTACH : PARENT_LINK_STAY;
 }
 
-enum tether_turn tether_dialed(struct tether *tether, void *link)
+enum parent_link_turn parent_link_dialed(struct parent_link *parent_link, void *link)
 {
-    if (tether->link && tether->link != tether->stdio)
-        tether->ops->tree.drop(tether->ctx, tether->link);
-    tether->link = link;
-    tether->dialing = false;
-    tether->proven = true;
-    tether_heard(tether);
-    dial_later(tether, MSEC_NEVER);
-    return TETHER_ATTACH;
+    if (parent_link->link && parent_link->link != parent_link->stdio)
+        parent_link->ops->tree.drop(parent_link->ctx, parent_link->link);
+    parent_link->link = link;
+    parent_link->dialing = false;
+    parent_link->tcp_ok = true;
+    parent_link_heard(parent_link);
+    dial_later(parent_link, MSEC_NEVER);
+    return PARENT_LINK_ATTACH;
 }
 
 /* A refusal alone may be a firewall's, and a broken agent alone a network's fault: together they show
  * that the head is gone. A node that could never dial has no way back once the agent is gone. */
-enum tether_turn tether_dial_failed(struct tether *tether, bool head_refused, const char *why)
+enum parent_link_turn parent_link_dial_failed(struct parent_link *parent_link, bool head_refused,
+                                              const char *why)
 {
-    const struct pace *pace = tether->pace;
+    const struct tree_timeouts *timeouts = parent_link->timeouts;
 
-    tether->dialing = false;
-    set_trouble(tether, why);
-    if (!tether->link && (head_refused || !tether->proven) && !tether->ops->on_hold(tether->ctx))
-        return TETHER_GIVE_UP;
+    parent_link->dialing = false;
+    set_trouble(parent_link, why);
+    if (!parent_link->link && (head_refused || !parent_link->tcp_ok) &&
+        !parent_link->ops->on_hold(parent_link->ctx))
+        return PARENT_LINK_GIVE_UP;
     /* An agent's link tells nothing of the network, but a door that once answered and does no more does. */
-    if (tether->silent && tether->proven && tether->link == tether->stdio)
-        tether->give_up_at = msec_min(tether->give_up_at, pace->now + pace->timeout);
-    tether->dial_at = pace->now + tether->dial_pause;
-    tether->dial_pause = is_urgent(tether) ? msec_min(2 * tether->dial_pause, pace->beat)
-                                           : msec_min(4 * tether->dial_pause, LONGEST_PAUSE);
-    return TETHER_STAY;
+    if (parent_link->silent && parent_link->tcp_ok && parent_link->link == parent_link->stdio)
+        parent_link->give_up_at = msec_min(parent_link->give_up_at, timeouts->now + timeouts->timeout);
+    parent_link->dial_at = timeouts->now + parent_link->dial_pause;
+    parent_link->dial_pause = is_urgent(parent_link) ? msec_min(2 * parent_link->dial_pause, timeouts->beat)
+                                                     : msec_min(4 * parent_link->dial_pause, LONGEST_PAUSE);
+    return PARENT_LINK_STAY;
 }
 
-static msec_t silence_deadline(const struct tether *tether)
+static msec_t silence_deadline(const struct parent_link *parent_link)
 {
-    bool watching = !is_urgent(tether) && tether->doors->n_doors;
+    bool watching = !is_urgent(parent_link) && parent_link->listeners->n_listeners;
 
-    return watching ? tether->heard + tether->pace->patience : MSEC_NEVER;
+    return watching ? parent_link->heard + parent_link->timeouts->patience : MSEC_NEVER;
 }
 
-msec_t tether_deadline(const struct tether *tether)
+msec_t parent_link_deadline(const struct parent_link *parent_link)
 {
-    return msec_min(silence_deadline(tether), msec_min(tether->dial_at, tether->give_up_at));
+    return msec_min(silence_deadline(parent_link), msec_min(parent_link->dial_at, parent_link->give_up_at));
 }
 
-enum tether_turn tether_tick(struct tether *tether)
+enum parent_link_turn parent_link_tick(struct parent_link *parent_link)
 {
-    msec_t now = tether->pace->now;
+    msec_t now = parent_link->timeouts->now;
 
-    if (is_broken(tether) && tether->ops->on_hold(tether->ctx)) /* the head is only stopped */
-        tether->give_up_at = msec_max(tether->give_up_at, now + tether->pace->timeout);
-    if (now >= tether->give_up_at)
-        return TETHER_GIVE_UP;
-    if (now >= silence_deadline(tether)) {
-        tether->silent = true;
-        dial_later(tether, 0);
+    if (is_broken(parent_link) && parent_link->ops->on_hold(parent_link->ctx)) /* the head is only stopped */
+        parent_link->give_up_at = msec_max(parent_link->give_up_at, now + parent_link->timeouts->timeout);
+    if (now >= parent_link->give_up_at)
+        return PARENT_LINK_GIVE_UP;
+    if (now >= silence_deadline(parent_link)) {
+        parent_link->silent = true;
+        dial_later(parent_link, 0);
     }
-    if (now >= tether->dial_at) {
-        tether->dial_at = MSEC_NEVER;
-        tether->dialing = true;
-        tether->ops->dial(tether->ctx, tether->doors->doors, tether->doors->n_doors, is_urgent(tether));
+    if (now >= parent_link->dial_at) {
+        parent_link->dial_at = MSEC_NEVER;
+        parent_link->dialing = true;
+        parent_link->ops->dial(parent_link->ctx, parent_link->listeners->listeners,
+                               parent_link->listeners->n_listeners, is_urgent(parent_link));
     }
-    return TETHER_STAY;
+    return PARENT_LINK_STAY;
 }
 
-char *tether_explain(const struct tether *tether)
+char *parent_link_explain(const struct parent_link *parent_link)
 {
-    return xasprintf("cannot reach the launcher on %s: %s", tether->head_host, tether->trouble);
+    return xasprintf("cannot reach the launcher on %s: %s", parent_link->head_host, parent_link->trouble);
 }

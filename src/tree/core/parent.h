@@ -5,16 +5,16 @@
 #include "tree/core/timeouts.h"
 #include "tree/core/tree_node.h"
 
-struct tether {
-    const struct pace *pace;
-    const struct branch_ops *ops;
+struct parent_link {
+    const struct tree_timeouts *timeouts;
+    const struct tree_node_ops *ops;
     void *ctx;
-    Doors *doors;
+    Listeners *listeners;
     char *head_host;
     void *link;  /* in use; NULL if there is none */
     void *stdio; /* the agent's link while it lasts, in use or spare */
     bool dialing, silent;
-    bool proven;       /* a dial or a knock has worked, or a dial must */
+    bool tcp_ok;       /* a dial or a knock has worked, or a dial must */
     size_t stdio_load; /* bytes carried by the agent's link */
     msec_t heard, dial_at, dial_pause;
     msec_t move_by;    /* the first move to TCP is put off no further */
@@ -23,30 +23,31 @@ struct tether {
 };
 
 /* What the owner must do next. */
-enum tether_turn {
-    TETHER_STAY,
-    TETHER_ATTACH, /* `link` is a new one */
-    TETHER_GIVE_UP,
+enum parent_link_turn {
+    PARENT_LINK_STAY,
+    PARENT_LINK_ATTACH, /* `link` is a new one */
+    PARENT_LINK_GIVE_UP,
 };
 
-void tether_init(struct tether *tether, const Boot *boot, void *link, const struct pace *pace,
-                 const struct branch_ops *ops, void *ctx);
-void tether_clear(struct tether *tether);
+void parent_link_init(struct parent_link *parent_link, const Boot *boot, void *link,
+                      const struct tree_timeouts *timeouts, const struct tree_node_ops *ops, void *ctx);
+void parent_link_clear(struct parent_link *parent_link);
 
-void tether_heard(struct tether *tether);
+void parent_link_heard(struct parent_link *parent_link);
 /* Counts traffic: much of it makes the move off the agent's link come early. */
-void tether_carried(struct tether *tether, size_t bytes);
+void parent_link_carried(struct parent_link *parent_link, size_t bytes);
 /* A message has come for this node: ranks may be starting or wiring up, and TLS would slow them. */
-void tether_put_off_move(struct tether *tether);
+void parent_link_put_off_move(struct parent_link *parent_link);
 /* Moves to the first of these that answers. */
-void tether_rehome(struct tether *tether, const Doors *doors);
+void parent_link_reparent(struct parent_link *parent_link, const Listeners *listeners);
 /* No more dials and no more deadlines. */
-void tether_rest(struct tether *tether);
+void parent_link_rest(struct parent_link *parent_link);
 
-enum tether_turn tether_link_ended(struct tether *tether, void *link, const char *why);
-enum tether_turn tether_dialed(struct tether *tether, void *link);
-enum tether_turn tether_dial_failed(struct tether *tether, bool head_refused, const char *why);
-enum tether_turn tether_tick(struct tether *tether);
-msec_t tether_deadline(const struct tether *tether);
+enum parent_link_turn parent_link_link_ended(struct parent_link *parent_link, void *link, const char *why);
+enum parent_link_turn parent_link_dialed(struct parent_link *parent_link, void *link);
+enum parent_link_turn parent_link_dial_failed(struct parent_link *parent_link, bool head_refused,
+                                              const char *why);
+enum parent_link_turn parent_link_tick(struct parent_link *parent_link);
+msec_t parent_link_deadline(const struct parent_link *parent_link);
 /* Why it gave up. The caller frees it. */
-char *tether_explain(const struct tether *tether);
+char *parent_link_explain(const struct parent_link *parent_link);

@@ -7,66 +7,66 @@ enum {
     SETTLING_TIME = 1000
 };
 
-static void look_again(struct root *root, msec_t delay)
+static void look_again(struct tree_head *tree, msec_t delay)
 {
-    if (!idset_is_empty(&root->strays))
-        root->rehome_at = msec_min(root->rehome_at, root->pace.now + delay);
+    if (!idset_is_empty(&tree->misparented))
+        tree->reparent_at = msec_min(tree->reparent_at, tree->timeouts.now + delay);
 }
 
-void rehome_note(struct root *root, struct member *member)
+void reparent_note(struct tree_head *tree, struct tree_member *member)
 {
     if (member->starter == NODE_HEAD && member->planned_parent != NODE_HEAD)
-        idset_add(&root->strays, member->node);
-    look_again(root, SETTLING_TIME);
+        idset_add(&tree->misparented, member->node);
+    look_again(tree, SETTLING_TIME);
 }
 
-void rehome_take_door(struct root *root, struct member *member, const Door *door)
+void reparent_take_listener(struct tree_head *tree, struct tree_member *member, const Listener *listener)
 {
-    wire_free(member->door);
-    member->door = wire_copy(door);
-    look_again(root, SETTLING_TIME / 10);
+    wire_free(member->listener);
+    member->listener = wire_copy(listener);
+    look_again(tree, SETTLING_TIME / 10);
 }
 
-static bool can_relay(const struct member *member)
+static bool can_relay(const struct tree_member *member)
 {
     return member->state == MEMBER_UP && !member->dismissed;
 }
 
 /* False if the member must wait for an ancestor's door. */
-static bool send_home(struct root *root, const struct member *member)
+static bool send_home(struct tree_head *tree, const struct tree_member *member)
 {
-    VEC(Door *) doors = {0};
+    VEC(Listener *) listeners = {0};
     bool ready = true;
 
-    for (struct member *above = member_of(root, member->planned_parent); above;
-         above = member_of(root, above->planned_parent)) {
+    for (struct tree_member *above = member_of(tree, member->planned_parent); above;
+         above = member_of(tree, above->planned_parent)) {
         if (!can_relay(above))
             continue;
-        if (!above->door_asked)
-            post_order(root, above->node, TREE_MSG(OPEN_DOOR, .open_door = true));
-        above->door_asked = true;
-        ready = ready && above->door;
-        VEC_PUSH(&doors, above->door);
+        if (!above->listener_asked)
+            head_streams_order(tree, above->node, TREE_MSG(OPEN_LISTENER, .open_listener = true));
+        above->listener_asked = true;
+        ready = ready && above->listener;
+        VEC_PUSH(&listeners, above->listener);
     }
-    if (ready && doors.count) {
-        VEC_PUSH(&doors, root->ops->tree.door(root->ctx));
-        Doors list = {WIRE(doors), .n_doors = doors.count, .doors = doors.items};
-        post_order(root, member->node, TREE_MSG(REHOME, .rehome = &list));
+    if (ready && listeners.count) {
+        VEC_PUSH(&listeners, tree->ops->tree.listener(tree->ctx));
+        Listeners list = {WIRE(listeners), .n_listeners = listeners.count, .listeners = listeners.items};
+        head_streams_order(tree, member->node, TREE_MSG(REPARENT, .reparent = &list));
     }
-    VEC_CLEAR(&doors);
+    VEC_CLEAR(&listeners);
     return ready;
 }
 
-void rehome_tick(struct root *root)
+void reparent_tick(struct tree_head *tree)
 {
-    if (root->pace.now < root->rehome_at)
+    if (tree->timeouts.now < tree->reparent_at)
         return;
-    root->rehome_at = MSEC_NEVER;
-    IDSET_EACH (node, &root->strays) {
-        const struct member *member = member_of(root, node);
+    tree->reparent_at = MSEC_NEVER;
+    IDSET_EACH (node, &tree->misparented) {
+        const struct tree_member *member = member_of(tree, node);
 
         if (member->state != MEMBER_UP ||
-            (member_of(root, member->planned_parent)->state >= MEMBER_UP && send_home(root, member)))
-            idset_remove(&root->strays, node);
+            (member_of(tree, member->planned_parent)->state >= MEMBER_UP && send_home(tree, member)))
+            idset_remove(&tree->misparented, node);
     }
 }

@@ -10,7 +10,7 @@ enum {
 };
 
 /* Each subtree is a run of `nodes` whose first is its relay, so that routes and multicasts stay short. */
-static void lay_out(struct root *root, const uint32_t *nodes, size_t count)
+static void lay_out(struct tree_head *tree, const uint32_t *nodes, size_t count)
 {
     struct span {
         uint32_t parent;
@@ -21,14 +21,14 @@ static void lay_out(struct root *root, const uint32_t *nodes, size_t count)
     VEC_PUSH(&spans, (struct span){NODE_HEAD, 0, count});
     while (spans.count) {
         struct span span = spans.items[--spans.count];
-        struct member *parent = member_of(root, span.parent);
+        struct tree_member *parent = member_of(tree, span.parent);
         size_t ways =
-            root->config.fanout && root->config.fanout < span.count ? root->config.fanout : span.count;
+            tree->config.fanout && tree->config.fanout < span.count ? tree->config.fanout : span.count;
 
         for (size_t way = 0, at = span.first; way < ways; way++) {
             size_t share = span.count / ways + (way < span.count % ways);
 
-            member_of(root, nodes[at])->planned_parent = span.parent;
+            member_of(tree, nodes[at])->planned_parent = span.parent;
             if (parent)
                 VEC_PUSH(&parent->planned_children, nodes[at]);
             VEC_PUSH(&spans, (struct span){nodes[at], at + 1, share - 1});
@@ -38,10 +38,10 @@ static void lay_out(struct root *root, const uint32_t *nodes, size_t count)
     VEC_CLEAR(&spans);
 }
 
-static void begin(struct root *root, struct member *member, uint32_t starter)
+static void begin(struct tree_head *tree, struct tree_member *member, uint32_t starter)
 {
-    const struct member *relay = member_of(root, starter);
-    msec_t now = root->pace.now, limit = root->config.start_timeout;
+    const struct tree_member *relay = member_of(tree, starter);
+    msec_t now = tree->timeouts.now, limit = tree->config.start_timeout;
     Boot boot = BOOT__INIT;
 
     if (!member->attempt++)
@@ -50,9 +50,9 @@ static void begin(struct root *root, struct member *member, uint32_t starter)
     member->starter = starter;
     member->began = now;
     member->slow_at = now + msec_min(limit / 4, msec_max(SLOW_START, relay ? 3 * relay->start_time : 0));
-    root->muster_at = msec_min(root->muster_at, msec_min(member->slow_at, member->fail_at));
-    idset_remove(&root->queued, member->node);
-    idset_add(&root->starting, member->node);
+    tree->startup_at = msec_min(tree->startup_at, msec_min(member->slow_at, member->fail_at));
+    idset_remove(&tree->queued, member->node);
+    idset_add(&tree->starting, member->node);
 
     boot.node = member->node;
     boot.attempt = member->attempt;
@@ -60,179 +60,181 @@ static void begin(struct root *root, struct member *member, uint32_t starter)
     boot.here = member->here;
     boot.patience_ms = msec_max(member->fail_at - now, 0);
     if (relay) {
-        post_order(root, starter, TREE_MSG(START, .start = &boot));
+        head_streams_order(tree, starter, TREE_MSG(START, .start = &boot));
     } else {
-        if (root->config.starts != ROOT_STARTS_ALL)
-            idset_add(&root->window, member->node);
-        fan_start(root->fan, &boot, NULL, 0);
+        if (tree->config.starts != TREE_HEAD_STARTS_ALL)
+            idset_add(&tree->window, member->node);
+        children_start(tree->children, &boot, NULL, 0);
     }
 }
 
-static void fill_window(struct root *root)
+static void fill_window(struct tree_head *tree)
 {
-    size_t width = root->config.fanout > WINDOW ? root->config.fanout : WINDOW;
+    size_t width = tree->config.fanout > WINDOW ? tree->config.fanout : WINDOW;
 
-    while (!root->closing && !idset_is_empty(&root->queued) && idset_count(&root->window) < width) {
-        struct member *member = member_of(root, idset_next(&root->queued, 0));
+    while (!tree->closing && !idset_is_empty(&tree->queued) && idset_count(&tree->window) < width) {
+        struct tree_member *member = member_of(tree, idset_next(&tree->queued, 0));
 
         /* The wait for the window is not the host's fault. */
-        member->fail_at += root->pace.now - member->began;
-        begin(root, member, NODE_HEAD);
+        member->fail_at += tree->timeouts.now - member->began;
+        begin(tree, member, NODE_HEAD);
     }
 }
 
-static bool can_start_others(const struct member *member)
+static bool can_start_others(const struct tree_member *member)
 {
-    return member->state == MEMBER_UP && !member->barren && !member->dismissed;
+    return member->state == MEMBER_UP && !member->cannot_launch && !member->dismissed;
 }
 
 /* Has the children that are still waiting started by the member, or else by the nearest above that can. */
-static void start_children(struct root *root, const struct member *member)
+static void start_children(struct tree_head *tree, const struct tree_member *member)
 {
-    const struct member *starter = member;
+    const struct tree_member *starter = member;
 
-    if (root->closing || root->config.starts != ROOT_STARTS_TREE)
+    if (tree->closing || tree->config.starts != TREE_HEAD_STARTS_TREE)
         return;
     while (starter && !can_start_others(starter))
-        starter = member_of(root, starter->planned_parent);
+        starter = member_of(tree, starter->planned_parent);
     VEC_EACH (node, &member->planned_children) {
-        struct member *child = member_of(root, *node);
+        struct tree_member *child = member_of(tree, *node);
 
         if (child->state != MEMBER_WAITING || child->attempt)
             continue;
         if (starter)
-            begin(root, child, starter->node);
+            begin(tree, child, starter->node);
         else
-            idset_add(&root->queued, child->node);
+            idset_add(&tree->queued, child->node);
     }
 }
 
-void muster_plan(struct root *root, uint32_t first)
+void startup_plan(struct tree_head *tree, uint32_t first)
 {
     VEC(uint32_t) remote = {0};
 
-    for (uint32_t node = first; node < root->members.count; node++) {
-        if (member_of(root, node)->here)
-            begin(root, member_of(root, node), NODE_HEAD);
+    for (uint32_t node = first; node < tree->members.count; node++) {
+        if (member_of(tree, node)->here)
+            begin(tree, member_of(tree, node), NODE_HEAD);
         else
             VEC_PUSH(&remote, node);
     }
-    lay_out(root, remote.items, remote.count);
+    lay_out(tree, remote.items, remote.count);
     VEC_EACH (node, &remote)
-        if (member_of(root, *node)->planned_parent == NODE_HEAD || root->config.starts != ROOT_STARTS_TREE)
-            idset_add(&root->queued, *node);
-    root->unstarted += root->members.count - first;
+        if (member_of(tree, *node)->planned_parent == NODE_HEAD ||
+            tree->config.starts != TREE_HEAD_STARTS_TREE)
+            idset_add(&tree->queued, *node);
+    tree->unstarted += tree->members.count - first;
     VEC_CLEAR(&remote);
-    fill_window(root);
+    fill_window(tree);
 }
 
-static void stop_waiting_for(struct root *root, const struct member *member)
+static void stop_waiting_for(struct tree_head *tree, const struct tree_member *member)
 {
-    idset_remove(&root->queued, member->node);
-    idset_remove(&root->window, member->node);
-    idset_remove(&root->starting, member->node);
+    idset_remove(&tree->queued, member->node);
+    idset_remove(&tree->window, member->node);
+    idset_remove(&tree->starting, member->node);
 }
 
-void muster_attached(struct root *root, struct member *member)
+void startup_attached(struct tree_head *tree, struct tree_member *member)
 {
-    struct member *failed_starter = member_of(root, member->failed_starter);
+    struct tree_member *failed_starter = member_of(tree, member->failed_starter);
 
-    member->start_time = root->pace.now - member->began;
-    stop_waiting_for(root, member);
+    member->start_time = tree->timeouts.now - member->began;
+    stop_waiting_for(tree, member);
     if (failed_starter && can_start_others(failed_starter)) {
-        failed_starter->barren = true;
-        root_story(root, "%s cannot start other hosts, so the launcher does", failed_starter->host->name);
+        failed_starter->cannot_launch = true;
+        tree_head_debug_log(tree, "%s cannot start other hosts, so the launcher does",
+                            failed_starter->host->name);
     }
-    if (--root->unstarted == 0 && root->members.count > 1)
-        root_story(root, "the last daemon was up after %s, on %s",
-                   words_time(root->pace.now - member->added).text, member->host->name);
-    rehome_note(root, member);
-    start_children(root, member);
-    fill_window(root);
+    if (--tree->unstarted == 0 && tree->members.count > 1)
+        tree_head_debug_log(tree, "the last daemon was up after %s, on %s",
+                            words_time(tree->timeouts.now - member->added).text, member->host->name);
+    reparent_note(tree, member);
+    start_children(tree, member);
+    fill_window(tree);
 }
 
-static void cancel_agent(struct root *root, const struct member *member)
+static void cancel_agent(struct tree_head *tree, const struct tree_member *member)
 {
     if (member->starter == NODE_HEAD)
-        fan_cancel(root->fan, member->node);
+        children_cancel(tree->children, member->node);
     else
-        post_order(root, member->starter, TREE_MSG(CANCEL, .cancel = member->node));
+        head_streams_order(tree, member->starter, TREE_MSG(CANCEL, .cancel = member->node));
 }
 
-static void retry_from_head(struct root *root, struct member *member)
+static void retry_from_head(struct tree_head *tree, struct tree_member *member)
 {
-    cancel_agent(root, member);
-    stop_waiting_for(root, member);
+    cancel_agent(tree, member);
+    stop_waiting_for(tree, member);
     member->state = MEMBER_WAITING;
     member->failed_starter = member->starter;
     member->starter = NODE_HEAD;
-    member->began = root->pace.now;
-    member->fail_at = msec_max(member->fail_at, root->pace.now + root->config.start_timeout / 2);
-    idset_add(&root->queued, member->node);
+    member->began = tree->timeouts.now;
+    member->fail_at = msec_max(member->fail_at, tree->timeouts.now + tree->config.start_timeout / 2);
+    idset_add(&tree->queued, member->node);
 }
 
-void muster_failed(struct root *root, struct member *member, const char *detail, const char *hint)
+void startup_failed(struct tree_head *tree, struct tree_member *member, const char *detail, const char *hint)
 {
     if (member->starter == NODE_HEAD) {
-        vigil_retire(root, member, detail, hint);
+        failure_detector_retire(tree, member, detail, hint);
         return;
     }
-    if (!member_of(root, member->starter)->barren)
-        root_story(root, "%s could not start %s (%s); trying from here", root_name(root, member->starter),
-                   member->host->name, detail);
-    retry_from_head(root, member);
-    fill_window(root);
+    if (!member_of(tree, member->starter)->cannot_launch)
+        tree_head_debug_log(tree, "%s could not start %s (%s); trying from here",
+                            tree_head_name(tree, member->starter), member->host->name, detail);
+    retry_from_head(tree, member);
+    fill_window(tree);
 }
 
-void muster_release(struct root *root, struct member *member, enum member_state was)
+void startup_release(struct tree_head *tree, struct tree_member *member, enum member_state was)
 {
-    stop_waiting_for(root, member);
+    stop_waiting_for(tree, member);
     if (was != MEMBER_WAITING)
-        cancel_agent(root, member);
+        cancel_agent(tree, member);
     if (was == MEMBER_UP) {
-        IDSET_EACH (node, &root->starting)
-            if (member_of(root, node)->starter == member->node)
-                retry_from_head(root, member_of(root, node));
+        IDSET_EACH (node, &tree->starting)
+            if (member_of(tree, node)->starter == member->node)
+                retry_from_head(tree, member_of(tree, node));
     } else {
-        root->unstarted--;
+        tree->unstarted--;
     }
-    start_children(root, member);
-    fill_window(root);
+    start_children(tree, member);
+    fill_window(tree);
 }
 
-static void note_slow(struct root *root, struct member *member)
+static void note_slow(struct tree_head *tree, struct tree_member *member)
 {
     member->slow_at = MSEC_NEVER;
-    idset_remove(&root->window, member->node);
+    idset_remove(&tree->window, member->node);
     if (member->starter != NODE_HEAD)
-        post_order(root, member->starter, TREE_MSG(WITHDRAW, .withdraw = member->node));
-    start_children(root, member);
+        head_streams_order(tree, member->starter, TREE_MSG(WITHDRAW, .withdraw = member->node));
+    start_children(tree, member);
 }
 
-static void time_out(struct root *root, struct member *member)
+static void time_out(struct tree_head *tree, struct tree_member *member)
 {
-    bool booted = member->starter == NODE_HEAD && root->ops->tree.booted(root->ctx, member->node);
+    bool booted = member->starter == NODE_HEAD && tree->ops->tree.booted(tree->ctx, member->node);
     char *detail = xasprintf(booted ? "its daemon did not report within %s" : "it did not answer within %s",
-                             words_time(root->config.start_timeout).text);
+                             words_time(tree->config.start_timeout).text);
 
-    muster_failed(root, member, detail, "if it is only slow, raise --start-timeout");
+    startup_failed(tree, member, detail, "if it is only slow, raise --start-timeout");
     free(detail);
 }
 
-void muster_tick(struct root *root)
+void startup_tick(struct tree_head *tree)
 {
-    if (root->pace.now < root->muster_at)
+    if (tree->timeouts.now < tree->startup_at)
         return;
-    root->muster_at = MSEC_NEVER;
-    IDSET_EACH (node, &root->starting) {
-        struct member *member = member_of(root, node);
+    tree->startup_at = MSEC_NEVER;
+    IDSET_EACH (node, &tree->starting) {
+        struct tree_member *member = member_of(tree, node);
 
-        if (root->pace.now >= member->fail_at)
-            time_out(root, member);
-        else if (root->pace.now >= member->slow_at)
-            note_slow(root, member);
+        if (tree->timeouts.now >= member->fail_at)
+            time_out(tree, member);
+        else if (tree->timeouts.now >= member->slow_at)
+            note_slow(tree, member);
         if (member->state == MEMBER_STARTING)
-            root->muster_at = msec_min(root->muster_at, msec_min(member->slow_at, member->fail_at));
+            tree->startup_at = msec_min(tree->startup_at, msec_min(member->slow_at, member->fail_at));
     }
-    fill_window(root);
+    fill_window(tree);
 }

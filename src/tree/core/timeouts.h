@@ -5,11 +5,11 @@
 #include "lib/base/msec.h"
 
 enum {
-    PACE_ACK_DELAY = 200,
-    PACE_CLOSING_BEAT = 500,
+    TREE_TIMEOUTS_ACK_DELAY = 200,
+    TREE_TIMEOUTS_CLOSING_BEAT = 500,
 };
 
-struct pace {
+struct tree_timeouts {
     msec_t beat;     /* between heartbeats */
     msec_t patience; /* the silence after which a link is in doubt */
     msec_t mention;  /* the silence that the user is told of */
@@ -22,8 +22,8 @@ struct pace {
     msec_t outside; /* the caller's time at the last step */
 };
 
-struct pace pace_new(msec_t host_timeout, msec_t now);
+struct tree_timeouts tree_timeouts_new(msec_t host_timeout, msec_t now);
 /* Must be called about once a beat: a longer step counts as a pause. */
-void pace_step(struct pace *pace, msec_t now);
+void tree_timeouts_step(struct tree_timeouts *timeouts, msec_t now);
 /* A steady deadline in the caller's time. */
-msec_t pace_outside(const struct pace *pace, msec_t deadline);
+msec_t tree_timeouts_outside(const struct tree_timeouts *timeouts, msec_t deadline);

@@ -1,146 +1,150 @@
 #include "lib/wire/msg.h"
 #include "tree/core/tree_head_state.h"
 
-void root_story(struct root *root, const char *format, ...)
+void tree_head_debug_log(struct tree_head *tree, const char *format, ...)
 {
     va_list args;
 
     va_start(args, format);
     char *line = xvasprintf(format, args);
     va_end(args);
-    root->ops->story(root->ctx, line);
+    tree->ops->debug_log(tree->ctx, line);
     free(line);
 }
 
-const char *root_name(const struct root *root, uint32_t node)
+const char *tree_head_name(const struct tree_head *tree, uint32_t node)
 {
-    return node == NODE_HEAD ? "the launcher" : member_of(root, node)->host->name;
+    return node == NODE_HEAD ? "the launcher" : member_of(tree, node)->host->name;
 }
 
-static void on_sighting(void *owner, const Sighting *sighting)
+static void on_link_report(void *owner, const LinkReport *link_report)
 {
-    vigil_sighted(owner, sighting);
+    failure_detector_sighted(owner, link_report);
 }
 
-struct root *root_new(const struct root_config *config, const struct root_ops *ops, void *ctx, msec_t now)
+struct tree_head *tree_head_new(const struct tree_head_config *config, const struct tree_head_ops *ops,
+                                void *ctx, msec_t now)
 {
-    struct root *root = xcalloc(1, sizeof *root);
+    struct tree_head *tree = xcalloc(1, sizeof *tree);
 
-    root->config = *config;
-    root->ops = ops;
-    root->ctx = ctx;
-    root->pace = pace_new(config->host_timeout, now);
-    root->fan = fan_new(&(struct fan_config){NODE_HEAD, &root->pace, &ops->tree, ctx, on_sighting, root});
-    root->ack_at = root->muster_at = root->rehome_at = root->vigil_at = root->fence_at = MSEC_NEVER;
-    return root;
+    tree->config = *config;
+    tree->ops = ops;
+    tree->ctx = ctx;
+    tree->timeouts = tree_timeouts_new(config->host_timeout, now);
+    tree->children = children_new(
+        &(struct children_config){NODE_HEAD, &tree->timeouts, &ops->tree, ctx, on_link_report, tree});
+    tree->ack_at = tree->startup_at = tree->reparent_at = tree->failure_detector_at = tree->fence_at =
+        MSEC_NEVER;
+    return tree;
 }
 
-static void member_free(struct root *root, struct member *member)
+static void member_free(struct tree_head *tree, struct tree_member *member)
 {
-    post_forget(root, member);
+    head_streams_forget(tree, member);
     wire_free(member->host);
-    wire_free(member->door);
+    wire_free(member->listener);
     VEC_CLEAR(&member->planned_children);
     free(member->trouble);
     free(member->agent_words);
     free(member);
 }
 
-void root_free(struct root *root)
+void tree_head_free(struct tree_head *tree)
 {
-    if (!root)
+    if (!tree)
         return;
-    struct idset *sets[] = {&root->resuming, &root->owed_acks, &root->queued,
-                            &root->window,   &root->starting,  &root->strays,
-                            &root->missing,  &root->dismissed, &root->fencing};
+    struct idset *sets[] = {&tree->resuming, &tree->owed_acks, &tree->queued,
+                            &tree->window,   &tree->starting,  &tree->misparented,
+                            &tree->missing,  &tree->dismissed, &tree->fencing};
 
     for (size_t i = 0; i < COUNT_OF(sets); i++)
         idset_clear(sets[i]);
-    VEC_EACH (member, &root->members)
-        member_free(root, *member);
-    VEC_CLEAR(&root->members);
-    fan_free(root->fan);
-    free(root);
+    VEC_EACH (member, &tree->members)
+        member_free(tree, *member);
+    VEC_CLEAR(&tree->members);
+    children_free(tree->children);
+    free(tree);
 }
 
-void root_add(struct root *root, HostSpec *const *hosts, const bool *here, size_t count, msec_t now)
+void tree_head_add(struct tree_head *tree, HostSpec *const *hosts, const bool *here, size_t count, msec_t now)
 {
-    uint32_t first = root->members.count;
+    uint32_t first = tree->members.count;
 
-    pace_step(&root->pace, now);
-    if (root->closing)
+    tree_timeouts_step(&tree->timeouts, now);
+    if (tree->closing)
         return;
     for (size_t i = 0; i < count; i++) {
-        struct member *member = xcalloc(1, sizeof *member);
+        struct tree_member *member = xcalloc(1, sizeof *member);
 
         member->node = first + i;
         member->host = wire_copy(hosts[i]);
         member->here = here && here[i];
         member->planned_parent = member->starter = member->failed_starter = member->parent = NODE_HEAD;
-        member->added = root->pace.now;
-        VEC_PUSH(&root->members, member);
+        member->added = tree->timeouts.now;
+        VEC_PUSH(&tree->members, member);
     }
-    muster_plan(root, first);
+    startup_plan(tree, first);
 }
 
-void root_send(struct root *root, const struct idset *nodes, struct blob *message)
+void tree_head_send(struct tree_head *tree, const struct idset *nodes, struct blob *message)
 {
-    post_send(root, nodes, message, 0);
+    head_streams_send(tree, nodes, message, 0);
 }
 
-void root_dismiss(struct root *root, uint32_t node, msec_t now)
+void tree_head_dismiss(struct tree_head *tree, uint32_t node, msec_t now)
 {
-    struct member *member = member_of(root, node);
+    struct tree_member *member = member_of(tree, node);
 
-    pace_step(&root->pace, now);
+    tree_timeouts_step(&tree->timeouts, now);
     if (!member || member->dismissed || member->state == MEMBER_GONE)
         return;
     member->dismissed = true;
     if (member->state == MEMBER_UP) {
-        fence_begin(root, member, false);
-        idset_add(&root->dismissed, node);
-        root->vigil_at = root->pace.now;
+        fence_begin(tree, member, false);
+        idset_add(&tree->dismissed, node);
+        tree->failure_detector_at = tree->timeouts.now;
     } else {
-        vigil_retire(root, member, NULL, NULL);
+        failure_detector_retire(tree, member, NULL, NULL);
     }
 }
 
-void root_close(struct root *root, msec_t now)
+void tree_head_close(struct tree_head *tree, msec_t now)
 {
     struct idset all = {0};
 
-    pace_step(&root->pace, now);
-    if (root->closing)
+    tree_timeouts_step(&tree->timeouts, now);
+    if (tree->closing)
         return;
-    root->closing = true;
-    VEC_EACH (member, &root->members) {
+    tree->closing = true;
+    VEC_EACH (member, &tree->members) {
         if ((*member)->state == MEMBER_UP)
             idset_add(&all, (*member)->node);
         else if ((*member)->state != MEMBER_GONE)
-            vigil_retire(root, *member, NULL, NULL);
+            failure_detector_retire(tree, *member, NULL, NULL);
     }
     struct blob *order = tree_msg_pack(TREE_MSG(CLOSE, .close = true));
-    post_send(root, &all, order, FRAME_CONTROL);
+    head_streams_send(tree, &all, order, FRAME_CONTROL);
     blob_unref(order);
     idset_clear(&all);
-    fan_close(root->fan, FAN_CLOSING_PATIENCE);
+    children_close(tree->children, CHILDREN_CLOSING_TIMEOUT_MS);
 }
 
-void root_excuse(struct root *root, msec_t time, msec_t now)
+void tree_head_suspend_timeouts(struct tree_head *tree, msec_t time, msec_t now)
 {
-    pace_step(&root->pace, now);
-    root->excused_until = time == MSEC_NEVER ? MSEC_NEVER : root->pace.now + time;
-    root->vigil_at = root->pace.now;
+    tree_timeouts_step(&tree->timeouts, now);
+    tree->suspended_until = time == MSEC_NEVER ? MSEC_NEVER : tree->timeouts.now + time;
+    tree->failure_detector_at = tree->timeouts.now;
 }
 
-static void attach(struct root *root, struct member *member, const struct frame *frame)
+static void attach(struct tree_head *tree, struct tree_member *member, const struct frame *frame)
 {
     bool expected = member && (member->state == MEMBER_STARTING || member->state == MEMBER_UP) &&
                     epoch_attempt(frame->seq) == member->attempt &&
                     (frame->parent == NODE_HEAD || frame->parent < member->node);
 
     if (!expected) {
-        fan_unicast(root->fan, &(struct frame){.type = FRAME_EXPEL, .node = frame->node, .seq = frame->seq});
+        children_unicast(tree->children,
+                         &(struct frame){.type = FRAME_EXPEL, .node = frame->node, .seq = frame->seq});
         return;
     }
     if (frame->seq <= member->epoch)
@@ -148,95 +152,96 @@ static void attach(struct root *root, struct member *member, const struct frame 
     bool first = member->state == MEMBER_STARTING;
     member->state = MEMBER_UP;
     member->epoch = frame->seq;
-    member->proven = frame->flags & FRAME_PROVEN;
-    post_attached(root, member, frame->ack);
-    vigil_attached(root, member, frame->parent);
+    member->tcp_ok = frame->flags & FRAME_TCP_OK;
+    head_streams_attached(tree, member, frame->ack);
+    failure_detector_attached(tree, member, frame->parent);
     if (first)
-        muster_attached(root, member);
+        startup_attached(tree, member);
 }
 
-static void take_report(struct root *root, struct member *member, const struct whole *whole)
+static void take_report(struct tree_head *tree, struct tree_member *member, const struct whole *whole)
 {
     TreeMsg *msg = tree_msg__unpack(NULL, whole->size, whole->data);
 
-    if (msg && msg->body_case == TREE_MSG__BODY_SIGHTING)
-        vigil_sighted(root, msg->sighting);
-    else if (msg && msg->body_case == TREE_MSG__BODY_DOOR)
-        rehome_take_door(root, member, msg->door);
+    if (msg && msg->body_case == TREE_MSG__BODY_LINK_REPORT)
+        failure_detector_sighted(tree, msg->link_report);
+    else if (msg && msg->body_case == TREE_MSG__BODY_LISTENER)
+        reparent_take_listener(tree, member, msg->listener);
     wire_free(msg);
 }
 
-static void receive(struct root *root, const struct frame *frame)
+static void receive(struct tree_head *tree, const struct frame *frame)
 {
-    struct member *member = member_of(root, frame->node);
+    struct tree_member *member = member_of(tree, frame->node);
     struct whole whole;
 
     if (frame->type == FRAME_ATTACH) {
-        attach(root, member, frame);
+        attach(tree, member, frame);
         return;
     }
     if (!member || member->state != MEMBER_UP)
         return;
     if (frame->type == FRAME_LEASE) {
-        fence_grant(root, member, frame);
+        fence_grant(tree, member, frame);
         return;
     }
-    member->proven = member->proven || frame->flags & FRAME_PROVEN;
-    if (!post_receive(root, member, frame, &whole))
+    member->tcp_ok = member->tcp_ok || frame->flags & FRAME_TCP_OK;
+    if (!head_streams_receive(tree, member, frame, &whole))
         return;
     if (frame->flags & FRAME_CONTROL) {
-        take_report(root, member, &whole);
+        take_report(tree, member, &whole);
     } else {
         member->spoke = true;
-        root->ops->tree.message(root->ctx, member->node, whole.data, whole.size);
+        tree->ops->tree.message(tree->ctx, member->node, whole.data, whole.size);
     }
     free(whole.memory);
 }
 
-void root_receive(struct root *root, void *link, const struct frame *frame, msec_t now)
+void tree_head_receive(struct tree_head *tree, void *link, const struct frame *frame, msec_t now)
 {
-    pace_step(&root->pace, now);
+    tree_timeouts_step(&tree->timeouts, now);
     if (!frame) {
-        fan_heard(root->fan, link);
+        children_heard(tree->children, link);
         return;
     }
     struct frame taken = *frame;
-    if (fan_receive(root->fan, link, &taken))
-        receive(root, &taken);
+    if (children_receive(tree->children, link, &taken))
+        receive(tree, &taken);
 }
 
-void root_link_ended(struct root *root, void *link, const char *why, msec_t now)
+void tree_head_link_ended(struct tree_head *tree, void *link, const char *why, msec_t now)
 {
-    pace_step(&root->pace, now);
-    fan_link_ended(root->fan, link, why);
+    tree_timeouts_step(&tree->timeouts, now);
+    children_link_ended(tree->children, link, why);
 }
 
-void root_agent_ended(struct root *root, const struct agent_end *end, msec_t now)
+void tree_head_agent_ended(struct tree_head *tree, const struct agent_end *end, msec_t now)
 {
-    pace_step(&root->pace, now);
-    fan_agent_ended(root->fan, end);
+    tree_timeouts_step(&tree->timeouts, now);
+    children_agent_ended(tree->children, end);
 }
 
-msec_t root_deadline(const struct root *root)
+msec_t tree_head_deadline(const struct tree_head *tree)
 {
-    msec_t deadline = msec_min(fan_deadline(root->fan), post_deadline(root));
+    msec_t deadline = msec_min(children_deadline(tree->children), head_streams_deadline(tree));
 
-    deadline = msec_min(deadline, msec_min(root->muster_at, msec_min(root->rehome_at, root->vigil_at)));
-    return pace_outside(&root->pace, msec_min(deadline, root->fence_at));
+    deadline = msec_min(deadline,
+                        msec_min(tree->startup_at, msec_min(tree->reparent_at, tree->failure_detector_at)));
+    return tree_timeouts_outside(&tree->timeouts, msec_min(deadline, tree->fence_at));
 }
 
-void root_tick(struct root *root, msec_t now)
+void tree_head_tick(struct tree_head *tree, msec_t now)
 {
-    pace_step(&root->pace, now);
-    post_tick(root);
-    muster_tick(root);
-    rehome_tick(root);
-    vigil_tick(root);
-    fence_tick(root);
-    fan_tick(root->fan);
+    tree_timeouts_step(&tree->timeouts, now);
+    head_streams_tick(tree);
+    startup_tick(tree);
+    reparent_tick(tree);
+    failure_detector_tick(tree);
+    fence_tick(tree);
+    children_tick(tree->children);
 }
 
-size_t root_backlog(const struct root *root, uint32_t node)
+size_t tree_head_backlog(const struct tree_head *tree, uint32_t node)
 {
-    return member_of(root, node)->down.bytes;
+    return member_of(tree, node)->down.bytes;
 }

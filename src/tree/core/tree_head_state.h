@@ -14,7 +14,7 @@ enum member_state {
     MEMBER_GONE,
 };
 
-struct member {
+struct tree_member {
     uint32_t node;
     enum member_state state;
     HostSpec *host;
@@ -25,7 +25,7 @@ struct member {
     uint32_t child_count;
     uint32_t attempt;
     msec_t added, began, slow_at, fail_at, start_time;
-    Door *door;
+    Listener *listener;
 
     uint64_t epoch;
     struct replay down;
@@ -39,85 +39,88 @@ struct member {
     bool leased, fenced;
 
     bool here;
-    bool barren; /* it failed to start a node that the head could */
-    bool door_asked;
-    bool proven; /* it can dial */
+    bool cannot_launch; /* it failed to start a node that the head could */
+    bool listener_asked;
+    bool tcp_ok; /* it can dial */
     bool spoke;  /* a message of its own has come */
     bool orphan, mentioned;
     bool dismissed, leaving; /* `leaving`: it has been told to end */
 };
 
-struct root {
-    struct root_config config;
-    const struct root_ops *ops;
+struct tree_head {
+    struct tree_head_config config;
+    const struct tree_head_ops *ops;
     void *ctx;
-    struct pace pace;
-    struct fan *fan;
-    VEC(struct member *) members;
+    struct tree_timeouts timeouts;
+    struct children *children;
+    VEC(struct tree_member *) members;
     bool closing;
 
     uint64_t down_seq;
     struct idset resuming, owed_acks;
     msec_t ack_at;
 
-    struct idset queued;   /* wait for a place in the head's window */
-    struct idset window;   /* the head's own starts, until they are slow */
-    struct idset starting; /* every start in progress */
-    struct idset strays;   /* up, but not yet sent to their planned parent */
+    struct idset queued;      /* wait for a place in the head's window */
+    struct idset window;      /* the head's own starts, until they are slow */
+    struct idset starting;    /* every start in progress */
+    struct idset misparented; /* up, but not yet sent to their planned parent */
     size_t unstarted;
-    msec_t muster_at, rehome_at;
+    msec_t startup_at, reparent_at;
 
     struct idset missing, dismissed;
-    msec_t vigil_at, excused_until;
+    msec_t failure_detector_at, suspended_until;
 
     struct idset fencing; /* lost or dismissed, with a lease that has yet to run out */
     msec_t fence_at;
 };
 
-static inline struct member *member_of(const struct root *root, uint32_t node)
+static inline struct tree_member *member_of(const struct tree_head *tree, uint32_t node)
 {
-    return node < root->members.count ? root->members.items[node] : NULL;
+    return node < tree->members.count ? tree->members.items[node] : NULL;
 }
 
 /* root.c */
-void root_story(struct root *root, const char *format, ...) PRINTF_LIKE(2);
+void tree_head_debug_log(struct tree_head *tree, const char *format, ...) PRINTF_LIKE(2);
 /* The name of a member's host, or of the head's. */
-const char *root_name(const struct root *root, uint32_t node);
+const char *tree_head_name(const struct tree_head *tree, uint32_t node);
 
 /* post.c */
-void post_send(struct root *root, const struct idset *nodes, struct blob *message, uint8_t flags);
-void post_order(struct root *root, uint32_t node, const TreeMsg *order);
-void post_attached(struct root *root, struct member *member, uint64_t ack);
+void head_streams_send(struct tree_head *tree, const struct idset *nodes, struct blob *message,
+                       uint8_t flags);
+void head_streams_order(struct tree_head *tree, uint32_t node, const TreeMsg *order);
+void head_streams_attached(struct tree_head *tree, struct tree_member *member, uint64_t ack);
 /* True if the frame completes a message. */
-bool post_receive(struct root *root, struct member *member, const struct frame *frame, struct whole *message);
-void post_forget(struct root *root, struct member *member);
-msec_t post_deadline(const struct root *root);
-void post_tick(struct root *root);
+bool head_streams_receive(struct tree_head *tree, struct tree_member *member, const struct frame *frame,
+                          struct whole *message);
+void head_streams_forget(struct tree_head *tree, struct tree_member *member);
+msec_t head_streams_deadline(const struct tree_head *tree);
+void head_streams_tick(struct tree_head *tree);
 
 /* muster.c */
 /* Lays out the members from `first` on as a tree under the head, and begins to start them. */
-void muster_plan(struct root *root, uint32_t first);
-void muster_attached(struct root *root, struct member *member);
-void muster_failed(struct root *root, struct member *member, const char *detail, const char *hint);
+void startup_plan(struct tree_head *tree, uint32_t first);
+void startup_attached(struct tree_head *tree, struct tree_member *member);
+void startup_failed(struct tree_head *tree, struct tree_member *member, const char *detail, const char *hint);
 /* The member is gone, from whatever state: ends its agent and finds others to do its part. */
-void muster_release(struct root *root, struct member *member, enum member_state was);
-void muster_tick(struct root *root);
+void startup_release(struct tree_head *tree, struct tree_member *member, enum member_state was);
+void startup_tick(struct tree_head *tree);
 
 /* rehome.c */
-void rehome_note(struct root *root, struct member *member);
-void rehome_take_door(struct root *root, struct member *member, const Door *door);
-void rehome_tick(struct root *root);
+void reparent_note(struct tree_head *tree, struct tree_member *member);
+void reparent_take_listener(struct tree_head *tree, struct tree_member *member, const Listener *listener);
+void reparent_tick(struct tree_head *tree);
 
 /* vigil.c */
-void vigil_attached(struct root *root, struct member *member, uint32_t parent);
-void vigil_sighted(struct root *root, const Sighting *sighting);
+void failure_detector_attached(struct tree_head *tree, struct tree_member *member, uint32_t parent);
+void failure_detector_sighted(struct tree_head *tree, const LinkReport *link_report);
 /* Takes the member out of the tree for good. No news is given if `detail` is NULL. */
-void vigil_retire(struct root *root, struct member *member, const char *detail, const char *hint);
-void vigil_tick(struct root *root);
+void failure_detector_retire(struct tree_head *tree, struct tree_member *member, const char *detail,
+                             const char *hint);
+void failure_detector_tick(struct tree_head *tree);
 
 /* fence.c */
 /* Answers a FRAME_LEASE. */
-void fence_grant(struct root *root, struct member *member, const struct frame *request);
+void fence_grant(struct tree_head *tree, struct tree_member *member, const struct frame *request);
 /* The member gets no more leases. HOST_FENCED is told once its last has run out, or now if it is `dead`. */
-void fence_begin(struct root *root, struct member *member, bool dead);
-void fence_tick(struct root *root);
+void fence_begin(struct tree_head *tree, struct tree_member *member, bool dead);
+void fence_tick(struct tree_head *tree);

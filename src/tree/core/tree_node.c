@@ -7,13 +7,13 @@
 #include "tree/core/stream.h"
 #include "tree/core/throttle.h"
 
-struct branch {
+struct tree_node {
     uint32_t node;
-    const struct branch_ops *ops;
+    const struct tree_node_ops *ops;
     void *ctx;
-    struct pace pace;
-    struct tether tether;
-    struct fan *fan;
+    struct tree_timeouts timeouts;
+    struct parent_link parent_link;
+    struct children *children;
     struct lease lease;
     bool here; /* on the head's machine */
 
@@ -27,221 +27,222 @@ struct branch {
     msec_t looked_at; /* for a stopped head */
 
     enum {
-        BRANCH_RUNNING,
-        BRANCH_ENDING_ALL,   /* the nodes below end too, and are waited for */
-        BRANCH_ENDING_ALONE, /* they find another parent */
+        TREE_NODE_RUNNING,
+        TREE_NODE_ENDING_ALL,   /* the nodes below end too, and are waited for */
+        TREE_NODE_ENDING_ALONE, /* they find another parent */
     } state;
 };
 
-static void transmit(struct branch *branch, const struct frame *frame)
+static void transmit(struct tree_node *tree, const struct frame *frame)
 {
-    tether_carried(&branch->tether, frame->size);
-    if (branch->tether.link)
-        branch->ops->tree.send(branch->ctx, branch->tether.link, frame);
+    parent_link_carried(&tree->parent_link, frame->size);
+    if (tree->parent_link.link)
+        tree->ops->tree.send(tree->ctx, tree->parent_link.link, frame);
 }
 
-static void transmit_own(struct branch *branch, struct frame frame)
+static void transmit_own(struct tree_node *tree, struct frame frame)
 {
-    frame.node = branch->node;
-    frame.flags |= branch->tether.proven ? FRAME_PROVEN : 0;
-    frame.ack = intake_ack(&branch->down);
-    branch->ack_at = MSEC_NEVER;
-    transmit(branch, &frame);
+    frame.node = tree->node;
+    frame.flags |= tree->parent_link.tcp_ok ? FRAME_TCP_OK : 0;
+    frame.ack = intake_ack(&tree->down);
+    tree->ack_at = MSEC_NEVER;
+    transmit(tree, &frame);
 }
 
-static void send_up(struct branch *branch, struct blob *message, uint8_t flags)
+static void send_up(struct tree_node *tree, struct blob *message, uint8_t flags)
 {
     size_t offset = 0;
 
     do {
-        struct piece *piece = piece_cut(message, &offset, flags, ++branch->up_seq);
+        struct piece *piece = piece_cut(message, &offset, flags, ++tree->up_seq);
 
-        replay_push(&branch->up, piece);
-        transmit_own(branch, piece_frame(piece, FRAME_UP));
+        replay_push(&tree->up, piece);
+        transmit_own(tree, piece_frame(piece, FRAME_UP));
         piece_unref(piece);
     } while (offset < message->size);
 }
 
-static void release_bulk(struct branch *branch)
+static void release_bulk(struct tree_node *tree)
 {
     bool pressing;
 
     for (struct blob *message;
-         (message = throttle_next(&branch->throttle, branch->up.bytes, branch->pace.now, &pressing));) {
-        send_up(branch, message, pressing ? FRAME_PRESSING : 0);
+         (message = throttle_next(&tree->throttle, tree->up.bytes, tree->timeouts.now, &pressing));) {
+        send_up(tree, message, pressing ? FRAME_PRESSING : 0);
         blob_unref(message);
     }
 }
 
-void branch_send(struct branch *branch, struct blob *message, bool bulk)
+void tree_node_send(struct tree_node *tree, struct blob *message, bool bulk)
 {
     if (bulk) {
-        throttle_add(&branch->throttle, message);
-        release_bulk(branch);
+        throttle_add(&tree->throttle, message);
+        release_bulk(tree);
     } else {
-        send_up(branch, message, 0);
+        send_up(tree, message, 0);
     }
 }
 
-void branch_want_lease(struct branch *branch)
+void tree_node_want_lease(struct tree_node *tree)
 {
-    branch->lease.wanted = true;
+    tree->lease.wanted = true;
 }
 
-static void take_ack(struct branch *branch, uint64_t seq)
+static void take_ack(struct tree_node *tree, uint64_t seq)
 {
-    size_t before = branch->up.bytes;
+    size_t before = tree->up.bytes;
 
-    replay_ack(&branch->up, seq);
-    throttle_acked(&branch->throttle, before - branch->up.bytes, branch->pace.now);
-    release_bulk(branch);
+    replay_ack(&tree->up, seq);
+    throttle_acked(&tree->throttle, before - tree->up.bytes, tree->timeouts.now);
+    release_bulk(tree);
 }
 
-static void tell_head(struct branch *branch, const TreeMsg *msg)
+static void tell_head(struct tree_node *tree, const TreeMsg *msg)
 {
     struct blob *message = tree_msg_pack(msg);
 
-    send_up(branch, message, FRAME_CONTROL);
+    send_up(tree, message, FRAME_CONTROL);
     blob_unref(message);
 }
 
-static void on_sighting(void *owner, const Sighting *sighting)
+static void on_link_report(void *owner, const LinkReport *link_report)
 {
-    tell_head(owner, TREE_MSG(SIGHTING, .sighting = (Sighting *)sighting));
+    tell_head(owner, TREE_MSG(LINK_REPORT, .link_report = (LinkReport *)link_report));
 }
 
 /* Frames may have been lost either way, for this node and for all below it. */
-static void attach(struct branch *branch)
+static void attach(struct tree_node *tree)
 {
-    branch->resumed = false;
-    branch->lease.ask_at = 0;
-    transmit_own(branch,
-                 (struct frame){.type = FRAME_ATTACH, .parent = branch->node, .seq = ++branch->epoch});
-    for (size_t i = branch->up.first; i < branch->up.pieces.count; i++)
-        transmit_own(branch, piece_frame(branch->up.pieces.items[i], FRAME_UP));
-    fan_tell_children(branch->fan, &(struct frame){.type = FRAME_RESET});
+    tree->resumed = false;
+    tree->lease.ask_at = 0;
+    transmit_own(tree, (struct frame){.type = FRAME_ATTACH, .parent = tree->node, .seq = ++tree->epoch});
+    for (size_t i = tree->up.first; i < tree->up.pieces.count; i++)
+        transmit_own(tree, piece_frame(tree->up.pieces.items[i], FRAME_UP));
+    children_tell_children(tree->children, &(struct frame){.type = FRAME_RESET});
 }
 
-struct branch *branch_new(const Boot *boot, void *link, const struct branch_ops *ops, void *ctx, msec_t now)
+struct tree_node *tree_node_new(const Boot *boot, void *link, const struct tree_node_ops *ops, void *ctx,
+                                msec_t now)
 {
-    struct branch *branch = xcalloc(1, sizeof *branch);
+    struct tree_node *tree = xcalloc(1, sizeof *tree);
 
-    branch->node = boot->node;
-    branch->here = boot->here;
-    branch->ops = ops;
-    branch->ctx = ctx;
-    branch->pace = pace_new((msec_t)boot->pool->host_timeout_ms, now);
-    branch->fan =
-        fan_new(&(struct fan_config){boot->node, &branch->pace, &ops->tree, ctx, on_sighting, branch});
-    branch->epoch = epoch_first(boot->attempt);
-    branch->beat_at = branch->pace.beat;
-    tether_init(&branch->tether, boot, link, &branch->pace, ops, ctx);
-    attach(branch);
-    return branch;
+    tree->node = boot->node;
+    tree->here = boot->here;
+    tree->ops = ops;
+    tree->ctx = ctx;
+    tree->timeouts = tree_timeouts_new((msec_t)boot->pool->host_timeout_ms, now);
+    tree->children = children_new(
+        &(struct children_config){boot->node, &tree->timeouts, &ops->tree, ctx, on_link_report, tree});
+    tree->epoch = epoch_first(boot->attempt);
+    tree->beat_at = tree->timeouts.beat;
+    parent_link_init(&tree->parent_link, boot, link, &tree->timeouts, ops, ctx);
+    attach(tree);
+    return tree;
 }
 
-void branch_free(struct branch *branch)
+void tree_node_free(struct tree_node *tree)
 {
-    if (!branch)
+    if (!tree)
         return;
-    fan_free(branch->fan);
-    tether_clear(&branch->tether);
-    throttle_clear(&branch->throttle);
-    replay_clear(&branch->up);
-    buf_clear(&branch->down.partial);
-    free(branch);
+    children_free(tree->children);
+    parent_link_clear(&tree->parent_link);
+    throttle_clear(&tree->throttle);
+    replay_clear(&tree->up);
+    buf_clear(&tree->down.partial);
+    free(tree);
 }
 
-static void end(struct branch *branch, bool all, const char *why)
+static void end(struct tree_node *tree, bool all, const char *why)
 {
-    if (branch->state != BRANCH_RUNNING)
+    if (tree->state != TREE_NODE_RUNNING)
         return;
-    branch->state = all ? BRANCH_ENDING_ALL : BRANCH_ENDING_ALONE;
-    branch->beat_at = msec_min(branch->beat_at, branch->pace.now + PACE_CLOSING_BEAT);
-    tether_rest(&branch->tether);
-    branch->ops->ended(branch->ctx, why);
+    tree->state = all ? TREE_NODE_ENDING_ALL : TREE_NODE_ENDING_ALONE;
+    tree->beat_at = msec_min(tree->beat_at, tree->timeouts.now + TREE_TIMEOUTS_CLOSING_BEAT);
+    parent_link_rest(&tree->parent_link);
+    tree->ops->ended(tree->ctx, why);
 }
 
 /* The head is out of reach, so nobody else can tell the nodes below. Takes `why`. */
-static void end_subtree(struct branch *branch, char *why)
+static void end_subtree(struct tree_node *tree, char *why)
 {
-    if (branch->state != BRANCH_ENDING_ALONE)
-        fan_tell_children(branch->fan,
-                          &(struct frame){.type = FRAME_END, .data = (uint8_t *)why, .size = strlen(why)});
-    end(branch, true, why);
+    if (tree->state != TREE_NODE_ENDING_ALONE)
+        children_tell_children(
+            tree->children, &(struct frame){.type = FRAME_END, .data = (uint8_t *)why, .size = strlen(why)});
+    end(tree, true, why);
     free(why);
 }
 
-void branch_close(struct branch *branch, msec_t now)
+void tree_node_close(struct tree_node *tree, msec_t now)
 {
-    pace_step(&branch->pace, now);
-    if (branch->state == BRANCH_RUNNING)
-        branch->state = BRANCH_ENDING_ALONE;
-    tether_rest(&branch->tether);
-    fan_close(branch->fan, branch->state == BRANCH_ENDING_ALL ? FAN_CLOSING_PATIENCE : 0);
+    tree_timeouts_step(&tree->timeouts, now);
+    if (tree->state == TREE_NODE_RUNNING)
+        tree->state = TREE_NODE_ENDING_ALONE;
+    parent_link_rest(&tree->parent_link);
+    children_close(tree->children, tree->state == TREE_NODE_ENDING_ALL ? CHILDREN_CLOSING_TIMEOUT_MS : 0);
 }
 
-static void take_turn(struct branch *branch, enum tether_turn turn)
+static void take_turn(struct tree_node *tree, enum parent_link_turn turn)
 {
-    if (turn == TETHER_ATTACH)
-        attach(branch);
-    else if (turn == TETHER_GIVE_UP)
-        end_subtree(branch, tether_explain(&branch->tether));
+    if (turn == PARENT_LINK_ATTACH)
+        attach(tree);
+    else if (turn == PARENT_LINK_GIVE_UP)
+        end_subtree(tree, parent_link_explain(&tree->parent_link));
 }
 
-static void obey(struct branch *branch, const TreeMsg *msg)
+static void obey(struct tree_node *tree, const TreeMsg *msg)
 {
     switch (msg->body_case) {
     case TREE_MSG__BODY_START:
-        fan_start(branch->fan, msg->start, branch->tether.doors->doors, branch->tether.doors->n_doors);
+        children_start(tree->children, msg->start, tree->parent_link.listeners->listeners,
+                       tree->parent_link.listeners->n_listeners);
         break;
     case TREE_MSG__BODY_WITHDRAW:
-        fan_withdraw(branch->fan, msg->withdraw);
+        children_withdraw(tree->children, msg->withdraw);
         break;
     case TREE_MSG__BODY_CANCEL:
-        fan_cancel(branch->fan, msg->cancel);
+        children_cancel(tree->children, msg->cancel);
         break;
-    case TREE_MSG__BODY_OPEN_DOOR:
-        tell_head(branch, TREE_MSG(DOOR, .door = branch->ops->tree.door(branch->ctx)));
+    case TREE_MSG__BODY_OPEN_LISTENER:
+        tell_head(tree, TREE_MSG(LISTENER, .listener = tree->ops->tree.listener(tree->ctx)));
         break;
-    case TREE_MSG__BODY_REHOME:
-        tether_rehome(&branch->tether, msg->rehome);
+    case TREE_MSG__BODY_REPARENT:
+        parent_link_reparent(&tree->parent_link, msg->reparent);
         break;
     case TREE_MSG__BODY_DISMISS:
     case TREE_MSG__BODY_CLOSE:
-        end(branch, msg->body_case == TREE_MSG__BODY_CLOSE, NULL);
+        end(tree, msg->body_case == TREE_MSG__BODY_CLOSE, NULL);
         break;
     default:
         break;
     }
 }
 
-static void take_piece(struct branch *branch, const struct frame *frame)
+static void take_piece(struct tree_node *tree, const struct frame *frame)
 {
     struct whole whole;
 
-    if (!branch->resumed || frame->seq <= branch->down.seq)
+    if (!tree->resumed || frame->seq <= tree->down.seq)
         return;
-    bool complete = intake_add(&branch->down, frame, &whole);
-    if (intake_is_pressing(&branch->down))
-        transmit_own(branch, (struct frame){.type = FRAME_ACK});
+    bool complete = intake_add(&tree->down, frame, &whole);
+    if (intake_is_pressing(&tree->down))
+        transmit_own(tree, (struct frame){.type = FRAME_ACK});
     else
-        branch->ack_at = msec_min(branch->ack_at, branch->pace.now + PACE_ACK_DELAY);
+        tree->ack_at = msec_min(tree->ack_at, tree->timeouts.now + TREE_TIMEOUTS_ACK_DELAY);
     if (!complete)
         return;
-    if (branch->state == BRANCH_RUNNING && frame->flags & FRAME_CONTROL) {
+    if (tree->state == TREE_NODE_RUNNING && frame->flags & FRAME_CONTROL) {
         TreeMsg *msg = tree_msg__unpack(NULL, whole.size, whole.data);
 
         if (msg)
-            obey(branch, msg);
+            obey(tree, msg);
         wire_free(msg);
-    } else if (branch->state == BRANCH_RUNNING) {
-        branch->ops->tree.message(branch->ctx, NODE_HEAD, whole.data, whole.size);
+    } else if (tree->state == TREE_NODE_RUNNING) {
+        tree->ops->tree.message(tree->ctx, NODE_HEAD, whole.data, whole.size);
     }
     free(whole.memory);
 }
 
-static void receive_down(struct branch *branch, const struct frame *frame)
+static void receive_down(struct tree_node *tree, const struct frame *frame)
 {
     struct idset nodes = {0};
 
@@ -250,188 +251,188 @@ static void receive_down(struct branch *branch, const struct frame *frame)
 
         idset_add_range(&nodes, range.first, range.last);
     }
-    bool own = idset_remove(&nodes, branch->node);
-    fan_multicast(branch->fan, &nodes, frame);
+    bool own = idset_remove(&nodes, tree->node);
+    children_multicast(tree->children, &nodes, frame);
     idset_clear(&nodes);
-    tether_carried(&branch->tether, frame->size);
+    parent_link_carried(&tree->parent_link, frame->size);
     if (own)
-        tether_put_off_move(&branch->tether);
+        parent_link_put_off_move(&tree->parent_link);
     if (own)
-        take_piece(branch, frame);
+        take_piece(tree, frame);
 }
 
-static void receive_addressed(struct branch *branch, const struct frame *frame)
+static void receive_addressed(struct tree_node *tree, const struct frame *frame)
 {
-    if (frame->node != branch->node) {
-        fan_unicast(branch->fan, frame);
+    if (frame->node != tree->node) {
+        children_unicast(tree->children, frame);
     } else if (frame->type == FRAME_ACK) {
-        if (branch->resumed)
-            take_ack(branch, frame->ack);
+        if (tree->resumed)
+            take_ack(tree, frame->ack);
     } else if (frame->type == FRAME_LEASE) {
-        if (branch->state == BRANCH_RUNNING && lease_take(&branch->lease, &branch->pace, frame))
-            branch->ops->lease(branch->ctx, branch->lease.until);
+        if (tree->state == TREE_NODE_RUNNING && lease_take(&tree->lease, &tree->timeouts, frame))
+            tree->ops->lease(tree->ctx, tree->lease.until);
     } else if (frame->type == FRAME_RESUME) {
-        if (frame->seq == branch->epoch) {
-            branch->resumed = true;
-            take_ack(branch, frame->ack);
+        if (frame->seq == tree->epoch) {
+            tree->resumed = true;
+            take_ack(tree, frame->ack);
         }
-    } else if (epoch_attempt(frame->seq) == epoch_attempt(branch->epoch)) {
-        char *why = xasprintf("the launcher on %s has given this host up", branch->tether.head_host);
+    } else if (epoch_attempt(frame->seq) == epoch_attempt(tree->epoch)) {
+        char *why = xasprintf("the launcher on %s has given this host up", tree->parent_link.head_host);
 
-        end(branch, false, why);
+        end(tree, false, why);
         free(why);
     }
 }
 
-static void receive_from_above(struct branch *branch, const struct frame *frame)
+static void receive_from_above(struct tree_node *tree, const struct frame *frame)
 {
     switch (frame->type) {
     case FRAME_DOWN:
-        receive_down(branch, frame);
+        receive_down(tree, frame);
         break;
     case FRAME_ACK:
     case FRAME_RESUME:
     case FRAME_EXPEL:
     case FRAME_LEASE:
-        receive_addressed(branch, frame);
+        receive_addressed(tree, frame);
         break;
     case FRAME_RESET:
-        attach(branch);
+        attach(tree);
         break;
     case FRAME_END:
-        end_subtree(branch, frame_text(frame));
+        end_subtree(tree, frame_text(frame));
         break;
     default:
         break;
     }
 }
 
-static void receive_from_below(struct branch *branch, void *link, struct frame frame)
+static void receive_from_below(struct tree_node *tree, void *link, struct frame frame)
 {
     struct frame answer;
 
-    if (!fan_receive(branch->fan, link, &frame))
+    if (!children_receive(tree->children, link, &frame))
         return;
-    transmit(branch, &frame);
-    if (lease_answer_for_head(&branch->lease, &branch->pace, &frame, &answer))
-        fan_unicast(branch->fan, &answer);
+    transmit(tree, &frame);
+    if (lease_answer_for_head(&tree->lease, &tree->timeouts, &frame, &answer))
+        children_unicast(tree->children, &answer);
 }
 
-static bool is_from_above(const struct branch *branch, const void *link)
+static bool is_from_above(const struct tree_node *tree, const void *link)
 {
-    return link == branch->tether.link || link == branch->tether.stdio;
+    return link == tree->parent_link.link || link == tree->parent_link.stdio;
 }
 
-void branch_receive(struct branch *branch, void *link, const struct frame *frame, msec_t now)
+void tree_node_receive(struct tree_node *tree, void *link, const struct frame *frame, msec_t now)
 {
-    pace_step(&branch->pace, now);
-    if (link == branch->tether.link) {
-        tether_heard(&branch->tether);
+    tree_timeouts_step(&tree->timeouts, now);
+    if (link == tree->parent_link.link) {
+        parent_link_heard(&tree->parent_link);
         if (frame)
-            receive_from_above(branch, frame);
-    } else if (is_from_above(branch, link)) {
+            receive_from_above(tree, frame);
+    } else if (is_from_above(tree, link)) {
         return; /* what comes on the spare link is stale */
     } else if (frame) {
-        receive_from_below(branch, link, *frame);
+        receive_from_below(tree, link, *frame);
     } else {
-        fan_heard(branch->fan, link);
+        children_heard(tree->children, link);
     }
 }
 
-void branch_link_ended(struct branch *branch, void *link, const char *why, msec_t now)
+void tree_node_link_ended(struct tree_node *tree, void *link, const char *why, msec_t now)
 {
-    pace_step(&branch->pace, now);
-    if (is_from_above(branch, link))
-        take_turn(branch, tether_link_ended(&branch->tether, link, why));
+    tree_timeouts_step(&tree->timeouts, now);
+    if (is_from_above(tree, link))
+        take_turn(tree, parent_link_link_ended(&tree->parent_link, link, why));
     else
-        fan_link_ended(branch->fan, link, why);
+        children_link_ended(tree->children, link, why);
 }
 
-void branch_agent_ended(struct branch *branch, const struct agent_end *end, msec_t now)
+void tree_node_agent_ended(struct tree_node *tree, const struct agent_end *end, msec_t now)
 {
-    pace_step(&branch->pace, now);
-    fan_agent_ended(branch->fan, end);
+    tree_timeouts_step(&tree->timeouts, now);
+    children_agent_ended(tree->children, end);
 }
 
-void branch_knock_heard(struct branch *branch, msec_t now)
+void tree_node_probe_heard(struct tree_node *tree, msec_t now)
 {
-    pace_step(&branch->pace, now);
-    branch->tether.proven = true;
-    branch->ack_at = msec_min(branch->ack_at, branch->pace.now + PACE_ACK_DELAY);
+    tree_timeouts_step(&tree->timeouts, now);
+    tree->parent_link.tcp_ok = true;
+    tree->ack_at = msec_min(tree->ack_at, tree->timeouts.now + TREE_TIMEOUTS_ACK_DELAY);
 }
 
-void branch_dialed(struct branch *branch, void *link, msec_t now)
+void tree_node_dialed(struct tree_node *tree, void *link, msec_t now)
 {
-    pace_step(&branch->pace, now);
-    take_turn(branch, tether_dialed(&branch->tether, link));
+    tree_timeouts_step(&tree->timeouts, now);
+    take_turn(tree, parent_link_dialed(&tree->parent_link, link));
 }
 
-void branch_dial_failed(struct branch *branch, bool head_refused, const char *why, msec_t now)
+void tree_node_dial_failed(struct tree_node *tree, bool head_refused, const char *why, msec_t now)
 {
-    pace_step(&branch->pace, now);
-    take_turn(branch, tether_dial_failed(&branch->tether, head_refused, why));
+    tree_timeouts_step(&tree->timeouts, now);
+    take_turn(tree, parent_link_dial_failed(&tree->parent_link, head_refused, why));
 }
 
-void *branch_doubted_link(const struct branch *branch)
+void *tree_node_doubted_link(const struct tree_node *tree)
 {
-    const struct tether *tether = &branch->tether;
+    const struct parent_link *parent_link = &tree->parent_link;
 
-    return tether->silent && tether->link != tether->stdio ? tether->link : NULL;
+    return parent_link->silent && parent_link->link != parent_link->stdio ? parent_link->link : NULL;
 }
 
-static bool is_unheard(const struct branch *branch)
+static bool is_unheard(const struct tree_node *tree)
 {
-    return branch->state == BRANCH_RUNNING &&
-           branch->pace.now - branch->tether.heard >= branch->pace.patience;
+    return tree->state == TREE_NODE_RUNNING &&
+           tree->timeouts.now - tree->parent_link.heard >= tree->timeouts.patience;
 }
 
 /* A head whose host answers while it does not is stopped. On its own host no network can be at fault. */
-static void keep_lease(struct branch *branch)
+static void keep_lease(struct tree_node *tree)
 {
-    const struct pace *pace = &branch->pace;
+    const struct tree_timeouts *timeouts = &tree->timeouts;
     struct frame request;
 
-    branch->looked_at = pace->now;
-    if (is_unheard(branch)) {
-        msec_t ago = branch->here ? 0 : branch->ops->hold_confirmed(branch->ctx, pace->step);
+    tree->looked_at = timeouts->now;
+    if (is_unheard(tree)) {
+        msec_t ago = tree->here ? 0 : tree->ops->hold_confirmed(tree->ctx, timeouts->step);
 
-        if (ago != MSEC_NEVER && lease_head_stopped(&branch->lease, pace, pace->outside - ago))
-            branch->ops->lease(branch->ctx, branch->lease.until);
+        if (ago != MSEC_NEVER && lease_head_stopped(&tree->lease, timeouts, timeouts->outside - ago))
+            tree->ops->lease(tree->ctx, tree->lease.until);
     }
-    if (lease_ask(&branch->lease, pace, branch->node, &request))
-        transmit(branch, &request);
+    if (lease_ask(&tree->lease, timeouts, tree->node, &request))
+        transmit(tree, &request);
 }
 
-msec_t branch_deadline(const struct branch *branch)
+msec_t tree_node_deadline(const struct tree_node *tree)
 {
-    msec_t own = msec_min(branch->ack_at, branch->beat_at);
+    msec_t own = msec_min(tree->ack_at, tree->beat_at);
 
-    own = msec_min(own, tether_deadline(&branch->tether));
-    if (is_unheard(branch)) /* little of a lease is left by the time that a stopped head shows */
-        own = msec_min(own, branch->looked_at + branch->pace.beat / 4);
-    own = pace_outside(&branch->pace, msec_min(own, fan_deadline(branch->fan)));
-    return msec_min(own, lease_deadline(&branch->lease));
+    own = msec_min(own, parent_link_deadline(&tree->parent_link));
+    if (is_unheard(tree)) /* little of a lease is left by the time that a stopped head shows */
+        own = msec_min(own, tree->looked_at + tree->timeouts.beat / 4);
+    own = tree_timeouts_outside(&tree->timeouts, msec_min(own, children_deadline(tree->children)));
+    return msec_min(own, lease_deadline(&tree->lease));
 }
 
-void branch_tick(struct branch *branch, msec_t now)
+void tree_node_tick(struct tree_node *tree, msec_t now)
 {
-    struct pace *pace = &branch->pace;
+    struct tree_timeouts *timeouts = &tree->timeouts;
 
-    pace_step(pace, now);
-    take_turn(branch, tether_tick(&branch->tether));
-    if (pace->now >= branch->ack_at)
-        transmit_own(branch, (struct frame){.type = FRAME_ACK});
-    if (pace->now >= branch->beat_at) {
-        branch->beat_at =
-            pace->now +
-            (branch->state == BRANCH_RUNNING ? pace->beat : msec_min(pace->beat, PACE_CLOSING_BEAT));
-        transmit(branch, &(struct frame){.type = FRAME_BEAT});
+    tree_timeouts_step(timeouts, now);
+    take_turn(tree, parent_link_tick(&tree->parent_link));
+    if (timeouts->now >= tree->ack_at)
+        transmit_own(tree, (struct frame){.type = FRAME_ACK});
+    if (timeouts->now >= tree->beat_at) {
+        tree->beat_at = timeouts->now + (tree->state == TREE_NODE_RUNNING
+                                             ? timeouts->beat
+                                             : msec_min(timeouts->beat, TREE_TIMEOUTS_CLOSING_BEAT));
+        transmit(tree, &(struct frame){.type = FRAME_BEAT});
     }
-    keep_lease(branch);
-    fan_tick(branch->fan);
+    keep_lease(tree);
+    children_tick(tree->children);
 }
 
-size_t branch_backlog(const struct branch *branch)
+size_t tree_node_backlog(const struct tree_node *tree)
 {
-    return branch->up.bytes;
+    return tree->up.bytes;
 }

@@ -5,20 +5,21 @@
 #include "lib/base/msec.h"
 #include "tree/core/ops.h"
 
-struct branch;
+struct tree_node;
 
-struct branch_ops {
+struct tree_node_ops {
     struct tree_ops tree;
     /* Connects to one of the doors, the earlier the better, in place of any dial in progress. Unless it is
-     * `urgent`, each is given its time before the next is tried. Answered by branch_dialed() or
-     * branch_dial_failed(). With no doors it only stops, and is not answered. */
-    void (*dial)(void *ctx, Door *const *doors, size_t count, bool urgent);
-    /* Tries, as cheaply as can be, whether a dial would get through. Only branch_knock_heard() may answer. */
-    void (*knock)(void *ctx, Door *door);
+     * `urgent`, each is given its time before the next is tried. Answered by tree_node_dialed() or
+     * tree_node_dial_failed(). With no doors it only stops, and is not answered. */
+    void (*dial)(void *ctx, Listener *const *listeners, size_t count, bool urgent);
+    /* Tries, as cheaply as can be, whether a dial would get through. Only tree_node_probe_heard() may answer.
+     */
+    void (*probe)(void *ctx, Listener *listener);
     /* Whether the head's host has taken a call that the head has yet to answer. Such a call outlasts a failed
-     * dial, and branch_dialed() may come of it until `dial` is told to stop. */
+     * dial, and tree_node_dialed() may come of it until `dial` is told to stop. */
     bool (*on_hold)(void *ctx);
-    /* Once: the node must clean up and call branch_close(). `why` is NULL if the head asked for it. */
+    /* Once: the node must clean up and call tree_node_close(). `why` is NULL if the head asked for it. */
     void (*ended)(void *ctx, const char *why);
     /* How long ago the head's host last confirmed a call that had by then been on hold for more than `least`.
      * MSEC_NEVER if there is no such call. */
@@ -28,30 +29,31 @@ struct branch_ops {
 };
 
 /* Needs what `start` was given, with head_host and pool added. `link` is the agent's; NULL to dial. */
-struct branch *branch_new(const Boot *boot, void *link, const struct branch_ops *ops, void *ctx, msec_t now);
-void branch_free(struct branch *branch);
+struct tree_node *tree_node_new(const Boot *boot, void *link, const struct tree_node_ops *ops, void *ctx,
+                                msec_t now);
+void tree_node_free(struct tree_node *tree);
 
 /* Takes a reference. `bulk` messages keep their order, but later ones of the other kind may overtake them. */
-void branch_send(struct branch *branch, struct blob *message, bool bulk);
+void tree_node_send(struct tree_node *tree, struct blob *message, bool bulk);
 /* From now on the node asks the head for a lease, and keeps renewing it. */
-void branch_want_lease(struct branch *branch);
+void tree_node_want_lease(struct tree_node *tree);
 /* `closed` follows. If the node has not been told to end, those below are left to find another parent. */
-void branch_close(struct branch *branch, msec_t now);
+void tree_node_close(struct tree_node *tree, msec_t now);
 
 /* These three are for every link, from above or from below. A NULL frame means that part of one came. */
-void branch_receive(struct branch *branch, void *link, const struct frame *frame, msec_t now);
-void branch_link_ended(struct branch *branch, void *link, const char *why, msec_t now);
-void branch_agent_ended(struct branch *branch, const struct agent_end *end, msec_t now);
+void tree_node_receive(struct tree_node *tree, void *link, const struct frame *frame, msec_t now);
+void tree_node_link_ended(struct tree_node *tree, void *link, const char *why, msec_t now);
+void tree_node_agent_ended(struct tree_node *tree, const struct agent_end *end, msec_t now);
 
-void branch_knock_heard(struct branch *branch, msec_t now);
-void branch_dialed(struct branch *branch, void *link, msec_t now);
+void tree_node_probe_heard(struct tree_node *tree, msec_t now);
+void tree_node_dialed(struct tree_node *tree, void *link, msec_t now);
 /* `head_refused`: the head's host answered that nothing listens at the head's door. */
-void branch_dial_failed(struct branch *branch, bool head_refused, const char *why, msec_t now);
+void tree_node_dial_failed(struct tree_node *tree, bool head_refused, const char *why, msec_t now);
 /* The dialled link to the parent while that is silent, else NULL. If the network shows that the other
  * host is out of reach, rather than its process stopped, the caller should end it. */
-void *branch_doubted_link(const struct branch *branch);
+void *tree_node_doubted_link(const struct tree_node *tree);
 
-msec_t branch_deadline(const struct branch *branch);
-void branch_tick(struct branch *branch, msec_t now);
+msec_t tree_node_deadline(const struct tree_node *tree);
+void tree_node_tick(struct tree_node *tree, msec_t now);
 /* The bytes that are kept for replay. */
-size_t branch_backlog(const struct branch *branch);
+size_t tree_node_backlog(const struct tree_node *tree);

@@ -18,13 +18,13 @@ enum {
 };
 
 struct agent {
-    const struct site *site;
+    const struct launch_context *context;
     Boot *boot;
     struct fork_entry entry;
     struct child *child;
     int socket; /* the child's standard input and output, until it becomes a link; else -1 */
     bool booted, exited_well;
-    struct alarm *alarm; /* for the next try, or to tell `failure` */
+    struct timer *timer; /* for the next try, or to tell `failure` */
     struct error failure;
     unsigned tries;
     msec_t give_up_at;
@@ -42,9 +42,10 @@ static void end_try(struct agent *agent)
 /* The agent may be gone afterwards. */
 static void tell_end(struct agent *agent, bool died, struct error err)
 {
-    const struct site *site = agent->site;
+    const struct launch_context *context = agent->context;
 
-    site->ops->ended(site->ctx, &(struct agent_end){agent->boot->node, died, err.text, err.hint, false});
+    context->ops->ended(context->ctx,
+                        &(struct agent_end){agent->boot->node, died, err.text, err.hint, false});
 }
 
 /* The first frame has no data, so it begins with a NUL. Text before it may tell why none will come. */
@@ -54,7 +55,7 @@ static bool on_binary(void *ctx)
 
     if (!agent->booted)
         return false;
-    agent->site->ops->linked(agent->site->ctx, agent->socket);
+    agent->context->ops->linked(agent->context->ctx, agent->socket);
     agent->socket = -1;
     return true;
 }
@@ -64,7 +65,7 @@ static void brief(struct agent *agent)
 {
     agent->booted = true;
     child_forget_words(agent->child);
-    briefing_write(agent->socket, agent->boot); /* if that fails, the child's end will tell why */
+    bootstrap_write(agent->socket, agent->boot); /* if that fails, the child's end will tell why */
 }
 
 static void tell_daemon_end(struct agent *agent, int status)
@@ -81,7 +82,7 @@ static bool on_line(void *ctx, const char *line)
     struct agent *agent = ctx;
     struct error err = {0};
     uint32_t node;
-    char *how = briefing_read_death(line, &node);
+    char *how = bootstrap_read_death(line, &node);
 
     if (how) {
         error_set(&err, "%s", how);
@@ -89,13 +90,13 @@ static bool on_line(void *ctx, const char *line)
         tell_end(agent, true, err);
         return true;
     }
-    if (!agent->booted && strcmp(line, BRIEFING_GREETING) == 0) {
+    if (!agent->booted && strcmp(line, BOOTSTRAP_GREETING) == 0) {
         brief(agent);
         return true;
     }
-    if (!starts_with(line, BRIEFING_EXIT " "))
+    if (!starts_with(line, BOOTSTRAP_EXIT " "))
         return diagnose_is_chatter(line);
-    int code = (int)strtol(line + strlen(BRIEFING_EXIT), NULL, 10);
+    int code = (int)strtol(line + strlen(BOOTSTRAP_EXIT), NULL, 10);
     agent->exited_well = code == 0 && agent->booted;
     if (!agent->exited_well) /* else ssh is left to say goodbye */
         tell_daemon_end(agent, diagnose_shell_status(code));
@@ -112,7 +113,7 @@ static bool plan_retry(struct agent *agent, int status, const char *words)
     if (agent->booted || !WIFEXITED(status) || !worthwhile || at + LONGEST_PAUSE > agent->give_up_at)
         return false;
     end_try(agent);
-    alarm_set(agent->alarm, at);
+    timer_set(agent->timer, at);
     return true;
 }
 
@@ -157,7 +158,7 @@ static struct child *spawn(struct agent *agent, int fd)
     }
     spec.argv = argv.items;
     struct child *child =
-        child_new(agent->site->loop, agent->site->reaper, &spec, &ops, agent, &agent->failure);
+        child_new(agent->context->loop, agent->context->reaper, &spec, &ops, agent, &agent->failure);
     strv_clear(&argv);
     return child;
 }
@@ -181,7 +182,7 @@ static bool try_once(struct agent *agent)
     }
     if (agent->entry.run) {
         agent->booted = true;
-        agent->site->ops->linked(agent->site->ctx, ends[0]);
+        agent->context->ops->linked(agent->context->ctx, ends[0]);
     } else {
         agent->socket = ends[0];
         child_listen(agent->child, ends[0]);
@@ -189,7 +190,7 @@ static bool try_once(struct agent *agent)
     return true;
 }
 
-static void on_alarm(void *ctx)
+static void on_timer(void *ctx)
 {
     struct agent *agent = ctx;
 
@@ -197,19 +198,20 @@ static void on_alarm(void *ctx)
         tell_end(agent, false, agent->failure);
 }
 
-struct agent *agent_new(const struct site *site, const Boot *boot, const struct fork_entry *entry)
+struct agent *agent_new(const struct launch_context *context, const Boot *boot,
+                        const struct fork_entry *entry)
 {
     struct agent *agent = xcalloc(1, sizeof *agent);
 
-    agent->site = site;
+    agent->context = context;
     agent->socket = -1;
     agent->boot = wire_copy(boot);
     if (entry)
         agent->entry = *entry;
-    agent->alarm = alarm_new(site->loop, on_alarm, agent);
+    agent->timer = timer_new(context->loop, on_timer, agent);
     agent->give_up_at = clock_now() + (msec_t)boot->patience_ms;
     if (!try_once(agent))
-        alarm_set(agent->alarm, 0);
+        timer_set(agent->timer, 0);
     return agent;
 }
 
@@ -218,7 +220,7 @@ void agent_free(struct agent *agent)
     if (!agent)
         return;
     end_try(agent);
-    alarm_free(agent->alarm);
+    timer_free(agent->timer);
     wire_free(agent->boot);
     free(agent);
 }

@@ -13,7 +13,8 @@ struct fork_entry {
 };
 
 /* With `entry`, the node is a fork of this process and keeps its standard input. */
-struct agent *agent_new(const struct site *site, const Boot *boot, const struct fork_entry *entry);
+struct agent *agent_new(const struct launch_context *context, const Boot *boot,
+                        const struct fork_entry *entry);
 /* Kills ssh, or a node on this machine. */
 void agent_free(struct agent *agent);
 bool agent_has_booted(const struct agent *agent);

@@ -18,12 +18,12 @@ enum {
     LONGEST_SHOWN_COMMAND = 440
 };
 
-struct step {
-    const struct site *site;
+struct batch_launch {
+    const struct launch_context *context;
     Boot *boot;
     char *options;
-    struct map seats; /* by node: those of the Boot that are still waited for */
-    struct alarm *alarm;
+    struct map assignments; /* by node: those of the Boot that are still waited for */
+    struct timer *timer;
     bool begun, telling;
     bool aborted; /* by srun, for the fault of some hosts; it runs again for the others */
     struct child *child;
@@ -31,13 +31,13 @@ struct step {
     char *file;    /* holds the Boot */
 };
 
-static void step_free(struct step *step)
+static void batch_launch_free(struct batch_launch *step)
 {
     child_free(step->child);
-    alarm_free(step->alarm);
+    timer_free(step->timer);
     if (step->file)
         unlink(step->file);
-    map_clear(&step->seats, NULL);
+    map_clear(&step->assignments, NULL);
     wire_free(step->boot);
     free(step->options);
     free(step->command);
@@ -45,38 +45,38 @@ static void step_free(struct step *step)
     free(step);
 }
 
-void step_leave(struct step *step, uint32_t node)
+void batch_launch_leave(struct batch_launch *step, uint32_t node)
 {
-    map_remove(&step->seats, node);
-    if (!step->seats.count && !step->telling)
-        step_free(step);
+    map_remove(&step->assignments, node);
+    if (!step->assignments.count && !step->telling)
+        batch_launch_free(step);
 }
 
 /* For one node, or for all with ID_NONE. The step may be gone afterwards. */
-static void tell_end(struct step *step, uint32_t node, bool presumed, const struct error *err)
+static void tell_end(struct batch_launch *step, uint32_t node, bool presumed, const struct error *err)
 {
     step->telling = true;
-    while (node == ID_NONE ? step->seats.count > 0 : map_get(&step->seats, node) != NULL) {
-        uint32_t ended = node == ID_NONE ? step->seats.first->id : node;
+    while (node == ID_NONE ? step->assignments.count > 0 : map_get(&step->assignments, node) != NULL) {
+        uint32_t ended = node == ID_NONE ? step->assignments.first->id : node;
 
-        map_remove(&step->seats, ended);
-        step->site->ops->ended(step->site->ctx,
-                               &(struct agent_end){ended, true, err->text, err->hint, presumed});
+        map_remove(&step->assignments, ended);
+        step->context->ops->ended(step->context->ctx,
+                                  &(struct agent_end){ended, true, err->text, err->hint, presumed});
     }
     step->telling = false;
-    step_leave(step, ID_NONE);
+    batch_launch_leave(step, ID_NONE);
 }
 
-static uint32_t node_named(const struct step *step, const char *host)
+static uint32_t node_named(const struct batch_launch *step, const char *host)
 {
-    for (size_t i = 0; i < step->boot->n_seats; i++)
-        if (strcmp(step->boot->seats[i]->host, host) == 0)
-            return step->boot->seats[i]->node;
+    for (size_t i = 0; i < step->boot->n_assignments; i++)
+        if (strcmp(step->boot->assignments[i]->host, host) == 0)
+            return step->boot->assignments[i]->node;
     return ID_NONE;
 }
 
 /* The tasks share their standard error, but those that fail together mostly do so for one reason. */
-static struct error explain_exit(const struct step *step, int code)
+static struct error explain_exit(const struct batch_launch *step, int code)
 {
     char *words = child_last_words(step->child, 1);
     struct error err =
@@ -86,7 +86,7 @@ static struct error explain_exit(const struct step *step, int code)
     return err;
 }
 
-static void show_command(const struct step *step, struct error *err)
+static void show_command(const struct batch_launch *step, struct error *err)
 {
     error_hint(err, "the command was: %.*s%s", LONGEST_SHOWN_COMMAND, step->command,
                strlen(step->command) > LONGEST_SHOWN_COMMAND ? "..." : "");
@@ -94,9 +94,9 @@ static void show_command(const struct step *step, struct error *err)
 
 static bool on_line(void *ctx, const char *line)
 {
-    struct step *step = ctx;
+    struct batch_launch *step = ctx;
     uint32_t node = ID_NONE;
-    char *how = briefing_read_death(line, &node), *host = NULL;
+    char *how = bootstrap_read_death(line, &node), *host = NULL;
     struct error err;
     int code = -1;
 
@@ -105,7 +105,7 @@ static bool on_line(void *ctx, const char *line)
     } else if ((host = slurm_read_refusal(line, &err))) {
         show_command(step, &err);
         node = node_named(step, host);
-        step->aborted = step->aborted || map_get(&step->seats, node);
+        step->aborted = step->aborted || map_get(&step->assignments, node);
     } else if (!step->aborted && (host = slurm_read_loss(line, &code, &err))) {
         node = node_named(step, host);
     }
@@ -118,29 +118,29 @@ static bool on_line(void *ctx, const char *line)
     return node != ID_NONE || diagnose_is_chatter(line);
 }
 
-static void run_again(struct step *step)
+static void run_again(struct batch_launch *step)
 {
     Boot *boot = step->boot;
     size_t kept = 0;
 
-    for (size_t i = 0; i < boot->n_seats; i++) {
-        if (map_get(&step->seats, boot->seats[i]->node))
-            boot->seats[kept++] = boot->seats[i];
+    for (size_t i = 0; i < boot->n_assignments; i++) {
+        if (map_get(&step->assignments, boot->assignments[i]->node))
+            boot->assignments[kept++] = boot->assignments[i];
         else
-            wire_free(boot->seats[i]);
+            wire_free(boot->assignments[i]);
     }
-    boot->n_seats = kept;
-    boot->node = boot->seats[0]->node;
-    wire_set(&boot->host->name, boot->seats[0]->host);
+    boot->n_assignments = kept;
+    boot->node = boot->assignments[0]->node;
+    wire_set(&boot->host->name, boot->assignments[0]->host);
     child_free(step->child);
     step->child = NULL;
     step->aborted = false;
-    alarm_set(step->alarm, 0);
+    timer_set(step->timer, 0);
 }
 
 static void on_end(void *ctx, int status)
 {
-    struct step *step = ctx;
+    struct batch_launch *step = ctx;
 
     if (step->aborted) {
         run_again(step);
@@ -149,7 +149,7 @@ static void on_end(void *ctx, int status)
     char *words = child_last_words(step->child, 3), *end = child_describe_end(status);
     struct error err;
 
-    error_set(&err, "%s %s%s%s", remote_agent_name(step->site->method, step->boot->pool), end,
+    error_set(&err, "%s %s%s%s", remote_agent_name(step->context->method, step->boot->pool), end,
               words[0] ? ": " : "", words);
     if (WIFEXITED(status) && WEXITSTATUS(status) != 0)
         show_command(step, &err);
@@ -159,18 +159,18 @@ static void on_end(void *ctx, int status)
 }
 
 /* pbs_tmrsh passes no standard input on, so there the Boot waits in a private file in the home folder. */
-static int store_boot(struct step *step, struct error *err)
+static int store_boot(struct batch_launch *step, struct error *err)
 {
     const char *home = getenv("HOME");
     int fd;
 
-    if (step->site->method == METHOD_PBS) {
+    if (step->context->method == METHOD_PBS) {
         step->file = xasprintf("%s/.tutti-boot-XXXXXX", home ? home : "");
         fd = mkostemp(step->file, O_CLOEXEC);
     } else {
         fd = memfd_create("boot", MFD_CLOEXEC);
     }
-    if (fd >= 0 && briefing_write(fd, step->boot) && lseek(fd, 0, SEEK_SET) == 0)
+    if (fd >= 0 && bootstrap_write(fd, step->boot) && lseek(fd, 0, SEEK_SET) == 0)
         return fd;
     error_set(err, "cannot store the daemon's orders in %s: %s", step->file ? home : "memory",
               strerror(errno));
@@ -180,9 +180,9 @@ static int store_boot(struct step *step, struct error *err)
 }
 
 /* These commands differ in whether a shell reads their arguments, so the words are kept plain. */
-static void rsh_command(struct strv *argv, const struct step *step)
+static void rsh_command(struct strv *argv, const struct batch_launch *step)
 {
-    enum method method = step->site->method;
+    enum method method = step->context->method;
     char *program = (char *)remote_program(step->boot);
 
     remote_add_agent(argv, method, step->boot->pool);
@@ -191,7 +191,7 @@ static void rsh_command(struct strv *argv, const struct step *step)
     strv_add(argv, step->boot->host->name);
     if (method == METHOD_PBS) {
         strv_add(argv, "/usr/bin/env");
-        strv_addf(argv, BRIEFING_FILE "=%s", step->file);
+        strv_addf(argv, BOOTSTRAP_FILE "=%s", step->file);
         strv_add(argv, program);
     } else {
         strv_take(argv, remote_quote(&program, 1));
@@ -199,18 +199,18 @@ static void rsh_command(struct strv *argv, const struct step *step)
     strv_add(argv, "daemon");
 }
 
-static bool run(struct step *step, struct error *err)
+static bool run(struct batch_launch *step, struct error *err)
 {
     static const struct child_ops ops = {.line = on_line, .ended = on_end};
     struct strv argv = {0}, env = {0};
 
-    if (!step->boot->doors[0]->n_addresses)
+    if (!step->boot->listeners[0]->n_addresses)
         return error_set(err, "daemons that %s starts must connect to the launcher, and cannot",
-                         remote_agent_name(step->site->method, step->boot->pool));
+                         remote_agent_name(step->context->method, step->boot->pool));
     int input = remote_check_host(step->boot->host, err) ? store_boot(step, err) : -1;
     if (input < 0)
         return false;
-    if (step->site->method == METHOD_SLURM)
+    if (step->context->method == METHOD_SLURM)
         slurm_command(&argv, &env, step->boot, step->options);
     else
         rsh_command(&argv, step);
@@ -221,7 +221,7 @@ static bool run(struct step *step, struct error *err)
                               .fate = CHILD_KILLED};
     free(step->command);
     step->command = remote_quote(argv.items, argv.count);
-    step->child = child_new(step->site->loop, step->site->reaper, &spec, &ops, step, err);
+    step->child = child_new(step->context->loop, step->context->reaper, &spec, &ops, step, err);
     close(input);
     strv_clear(&argv);
     strv_clear(&env);
@@ -230,7 +230,7 @@ static bool run(struct step *step, struct error *err)
 
 static void begin(void *ctx)
 {
-    struct step *step = ctx;
+    struct batch_launch *step = ctx;
     struct error err;
 
     step->begun = true;
@@ -238,36 +238,39 @@ static void begin(void *ctx)
         tell_end(step, ID_NONE, true, &err);
 }
 
-static void add_seat(struct step *step, const Boot *boot)
+static void add_assignment(struct batch_launch *step, const Boot *boot)
 {
-    Seat *seat = wire_copy(&(Seat){WIRE(seat), .host = boot->host->name, .node = boot->node});
+    NodeAssignment *assignment =
+        wire_copy(&(NodeAssignment){WIRE(node_assignment), .host = boot->host->name, .node = boot->node});
 
-    WIRE_APPEND(step->boot, seats, seat);
-    map_put(&step->seats, boot->node, seat);
+    WIRE_APPEND(step->boot, assignments, assignment);
+    map_put(&step->assignments, boot->node, assignment);
 }
 
-struct step *step_new(const struct site *site, const Boot *boot, const char *options)
+struct batch_launch *batch_launch_new(const struct launch_context *context, const Boot *boot,
+                                      const char *options)
 {
-    struct step *step = xmalloc(sizeof *step);
+    struct batch_launch *step = xmalloc(sizeof *step);
 
-    *step = (struct step){.site = site, .boot = wire_copy(boot), .alarm = alarm_new(site->loop, begin, step)};
+    *step = (struct batch_launch){
+        .context = context, .boot = wire_copy(boot), .timer = timer_new(context->loop, begin, step)};
     step->options = xstrdup(options);
     step->boot->dials = true;
-    add_seat(step, boot);
-    alarm_set(step->alarm, 0);
+    add_assignment(step, boot);
+    timer_set(step->timer, 0);
     return step;
 }
 
-bool step_join(struct step *step, const Boot *boot, const char *options)
+bool batch_launch_join(struct batch_launch *step, const Boot *boot, const char *options)
 {
-    if (step->site->method != METHOD_SLURM || step->begun ||
+    if (step->context->method != METHOD_SLURM || step->begun ||
         step->boot->host->het_group != boot->host->het_group || strcmp(step->options, options) != 0)
         return false;
-    add_seat(step, boot);
+    add_assignment(step, boot);
     return true;
 }
 
-const struct child *step_child(const struct step *step)
+const struct child *batch_launch_child(const struct batch_launch *step)
 {
     return step->child;
 }

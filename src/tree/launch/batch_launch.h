@@ -5,13 +5,14 @@
 #include "tree/launch/child.h"
 #include "tree/launch/launch_context.h"
 
-struct step;
+struct batch_launch;
 
-/* The command runs on the loop's next turn. `options` is what grant_options() gives for the host. */
-struct step *step_new(const struct site *site, const Boot *boot, const char *options);
+/* The command runs on the loop's next turn. `options` is what slurm_gres_options() gives for the host. */
+struct batch_launch *batch_launch_new(const struct launch_context *context, const Boot *boot,
+                                      const char *options);
 /* Adds a host to a Slurm step that has not run yet, if one srun can serve both; else false. */
-bool step_join(struct step *step, const Boot *boot, const char *options);
+bool batch_launch_join(struct batch_launch *step, const Boot *boot, const char *options);
 /* Nothing more is told of the node. With the last one the step is freed, and its command killed. */
-void step_leave(struct step *step, uint32_t node);
+void batch_launch_leave(struct batch_launch *step, uint32_t node);
 /* NULL until the command runs. */
-const struct child *step_child(const struct step *step);
+const struct child *batch_launch_child(const struct batch_launch *step);

@@ -16,7 +16,7 @@ enum {
     HEADER_SIZE = 8, /* the size in hexadecimal digits */
 };
 
-bool briefing_write(int fd, const Boot *boot)
+bool bootstrap_write(int fd, const Boot *boot)
 {
     size_t size = boot__get_packed_size(boot);
     char *bytes = xmalloc(HEADER_SIZE + size + 1);
@@ -37,7 +37,7 @@ static bool read_all(int fd, void *data, size_t size)
     return done == size;
 }
 
-Boot *briefing_read(int fd, struct error *err)
+Boot *bootstrap_read(int fd, struct error *err)
 {
     char header[HEADER_SIZE + 1] = "", *end = header;
     size_t size = read_all(fd, header, HEADER_SIZE) ? strtoul(header, &end, 16) : 0;
@@ -65,7 +65,7 @@ static void swap_all(char *text, char from, char to)
 }
 
 /* One line in one write, since the daemons of a whole allocation may share the stream. */
-void briefing_write_death(int fd, uint32_t node, const char *how)
+void bootstrap_write_death(int fd, uint32_t node, const char *how)
 {
     char *flat = xstrndup(how, PIPE_BUF / 4);
 
@@ -74,7 +74,7 @@ void briefing_write_death(int fd, uint32_t node, const char *how)
     free(flat);
 }
 
-char *briefing_read_death(const char *line, uint32_t *node)
+char *bootstrap_read_death(const char *line, uint32_t *node)
 {
     char *rest;
 

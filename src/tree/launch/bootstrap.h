@@ -6,17 +6,17 @@
 #include "tree.pb-c.h"
 
 /* A line of its own. */
-#define BRIEFING_GREETING "@tutti-daemon"
+#define BOOTSTRAP_GREETING "@tutti-daemon"
 /* A line with the daemon's exit status after it, from the shell that ran it. */
-#define BRIEFING_EXIT "@tutti-exit"
+#define BOOTSTRAP_EXIT "@tutti-exit"
 /* Names a file that holds the Boot, where standard input does not reach the daemon. */
-#define BRIEFING_FILE "TUTTI_BOOT_FILE"
+#define BOOTSTRAP_FILE "TUTTI_BOOT_FILE"
 
 /* These two block. */
-bool briefing_write(int fd, const Boot *boot);
+bool bootstrap_write(int fd, const Boot *boot);
 /* NULL on failure. Reads nothing past the Boot. */
-Boot *briefing_read(int fd, struct error *err);
+Boot *bootstrap_read(int fd, struct error *err);
 
-void briefing_write_death(int fd, uint32_t node, const char *how);
+void bootstrap_write_death(int fd, uint32_t node, const char *how);
 /* If `line` tells of a death, returns how it came, for the caller to free. */
-char *briefing_read_death(const char *line, uint32_t *node);
+char *bootstrap_read_death(const char *line, uint32_t *node);

@@ -24,7 +24,7 @@ enum {
     LAST_READS = 64,   /* a grandchild may hold the pipe and go on writing */
 };
 
-struct source {
+struct line_reader {
     struct event *readable; /* NULL if it is not read */
     struct buf line;
 };
@@ -35,12 +35,12 @@ struct child {
     void *ctx;
     pid_t pid; /* 0 once it is reaped */
     enum child_fate fate;
-    struct source errors, output;
+    struct line_reader errors, output;
     struct strv words;
     bool calling, freed, sweeping;
 };
 
-static void finish_line(struct child *child, struct source *source)
+static void finish_line(struct child *child, struct line_reader *source)
 {
     char *line = buf_take(&source->line);
 
@@ -54,7 +54,7 @@ static void finish_line(struct child *child, struct source *source)
     strv_take(&child->words, line);
 }
 
-static void source_clear(struct source *source)
+static void source_clear(struct line_reader *source)
 {
     if (source->readable)
         event_free(source->readable);
@@ -76,7 +76,7 @@ static ssize_t read_text(struct child *child, char bytes[LONGEST_LINE])
 }
 
 /* False once there is nothing to read. */
-static bool read_lines(struct child *child, struct source *source)
+static bool read_lines(struct child *child, struct line_reader *source)
 {
     char bytes[LONGEST_LINE];
 
@@ -95,7 +95,7 @@ static bool read_lines(struct child *child, struct source *source)
     return got > 0;
 }
 
-static void read_last_lines(struct child *child, struct source *source)
+static void read_last_lines(struct child *child, struct line_reader *source)
 {
     for (int i = 0; i < LAST_READS && read_lines(child, source);)
         i++;

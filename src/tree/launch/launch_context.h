@@ -14,17 +14,17 @@ enum method {
 };
 
 /* Called from the event loop. */
-struct site_ops {
+struct launch_context_ops {
     /* Takes a socket that leads to a daemon which has its Boot. This one may come from within a call. */
     void (*linked)(void *ctx, int fd);
     /* Once for each start that is not cancelled. */
     void (*ended)(void *ctx, const struct agent_end *end);
 };
 
-struct site {
+struct launch_context {
     struct event_base *loop;
     struct reaper *reaper;
     enum method method;
-    const struct site_ops *ops;
+    const struct launch_context_ops *ops;
     void *ctx;
 };

@@ -17,31 +17,31 @@ static const char *const commands[] = {
 static bool is_on_path(const char *command)
 {
     const char *path = getenv("PATH");
-    struct strv folders = {0};
+    struct strv dirs = {0};
     bool found = false;
 
-    strv_split(&folders, path ? path : "", ":");
-    for (size_t i = 0; i < folders.count && !found; i++) {
-        char *file = xasprintf("%s/%s", folders.items[i], command);
+    strv_split(&dirs, path ? path : "", ":");
+    for (size_t i = 0; i < dirs.count && !found; i++) {
+        char *file = xasprintf("%s/%s", dirs.items[i], command);
 
         found = access(file, X_OK) == 0;
         free(file);
     }
-    strv_clear(&folders);
+    strv_clear(&dirs);
     return found;
 }
 
 /* Adds the command, if there is one. A job's PATH need not hold those of its batch system. */
 static bool find_command(struct strv *argv, enum method method)
 {
-    const char *root = getenv("SGE_ROOT"), *arch = getenv("ARC"), *folder = getenv("LSF_BINDIR");
+    const char *tree = getenv("SGE_ROOT"), *arch = getenv("ARC"), *dir = getenv("LSF_BINDIR");
 
     if (is_on_path(commands[method])) {
         strv_add(argv, commands[method]);
         return true;
     }
-    char *file = method == METHOD_GRID_ENGINE && root && arch ? xasprintf("%s/bin/%s/qrsh", root, arch)
-                 : method == METHOD_LSF && folder             ? xasprintf("%s/blaunch", folder)
+    char *file = method == METHOD_GRID_ENGINE && tree && arch ? xasprintf("%s/bin/%s/qrsh", tree, arch)
+                 : method == METHOD_LSF && dir                ? xasprintf("%s/blaunch", dir)
                                                               : xstrdup("");
     bool found = access(file, X_OK) == 0;
     if (found)
@@ -139,11 +139,11 @@ void remote_anchor_agent(PoolSpec *pool)
 {
     if (!pool->n_agent || pool->agent[0][0] == '/' || !strchr(pool->agent[0], '/'))
         return;
-    char *folder = get_current_dir_name(), *path = xasprintf("%s/%s", folder ? folder : ".", pool->agent[0]);
+    char *dir = get_current_dir_name(), *path = xasprintf("%s/%s", dir ? dir : ".", pool->agent[0]);
 
     wire_set(&pool->agent[0], path);
     free(path);
-    free(folder);
+    free(dir);
 }
 
 const char *remote_agent_name(enum method method, const PoolSpec *pool)
@@ -179,7 +179,7 @@ void remote_ssh_command(struct strv *argv, const Boot *boot)
     }
     strv_add(argv, host->name);
     /* ssh gives 255 both for a broken connection and for a killed command; the shell tells them apart. */
-    add_script(&script, boot, "\"$t\" daemon; printf \"\\n" BRIEFING_EXIT " $?\\n\" >&2");
+    add_script(&script, boot, "\"$t\" daemon; printf \"\\n" BOOTSTRAP_EXIT " $?\\n\" >&2");
     strv_take(argv, remote_quote(script.items, script.count));
     strv_clear(&script);
 }

@@ -11,7 +11,7 @@
 #define EXITED "Exited with exit code "
 
 /* srun reads these, and they describe the ranks' step rather than the daemons'. */
-static const char *const step_variables[] = {
+static const char *const batch_launch_variables[] = {
     "SLURM_ARBITRARY_NODELIST",
     "SLURM_CPUS_PER_TASK",
     "SLURM_CPU_BIND",
@@ -37,8 +37,8 @@ static const char *const step_variables[] = {
 
 static bool describes_a_step(const char *entry)
 {
-    for (size_t i = 0; i < COUNT_OF(step_variables); i++)
-        if (starts_with(entry, step_variables[i]))
+    for (size_t i = 0; i < COUNT_OF(batch_launch_variables); i++)
+        if (starts_with(entry, batch_launch_variables[i]))
             return true;
     return false;
 }
@@ -48,8 +48,8 @@ static char *node_list(const Boot *boot)
     VEC(const char *) names = {0};
     struct strv runs = {0};
 
-    for (size_t i = 0; i < boot->n_seats; i++)
-        VEC_PUSH(&names, boot->seats[i]->host);
+    for (size_t i = 0; i < boot->n_assignments; i++)
+        VEC_PUSH(&names, boot->assignments[i]->host);
     char *folded = words_hosts(names.items, names.count);
     strv_split(&runs, folded, " ");
     char *list = strv_join(runs.items, runs.count, "");
@@ -72,8 +72,8 @@ void slurm_command(struct strv *argv, struct strv *env, const Boot *boot, const 
     if (boot->host->het_group)
         strv_addf(argv, "--het-group=%u", boot->host->het_group - 1);
     strv_addf(argv, "--nodelist=%s", hosts);
-    strv_addf(argv, "--nodes=%zu", boot->n_seats);
-    strv_addf(argv, "--ntasks=%zu", boot->n_seats);
+    strv_addf(argv, "--nodes=%zu", boot->n_assignments);
+    strv_addf(argv, "--ntasks=%zu", boot->n_assignments);
     strv_split(argv, options, " ");
     strv_split(argv,
                "--ntasks-per-node=1 --job-name=tutti --mpi=none --cpu-bind=none --input=all --export=ALL "
@@ -122,29 +122,29 @@ char *slurm_read_refusal(const char *line, struct error *why)
     return xstrdup(host);
 }
 
-static const Seat *find_seat(const Boot *boot, const char *name)
+static const NodeAssignment *find_assignment(const Boot *boot, const char *name)
 {
-    const Seat *alike = NULL;
+    const NodeAssignment *alike = NULL;
 
-    for (size_t i = 0; i < boot->n_seats; i++) {
-        if (strcmp(boot->seats[i]->host, name) == 0)
-            return boot->seats[i];
-        if (same_host_name(boot->seats[i]->host, name))
-            alike = boot->seats[i];
+    for (size_t i = 0; i < boot->n_assignments; i++) {
+        if (strcmp(boot->assignments[i]->host, name) == 0)
+            return boot->assignments[i];
+        if (same_host_name(boot->assignments[i]->host, name))
+            alike = boot->assignments[i];
     }
     return alike;
 }
 
-bool slurm_take_seat(Boot *boot, struct error *err)
+bool slurm_take_assignment(Boot *boot, struct error *err)
 {
     const char *name = getenv("SLURMD_NODENAME");
-    const Seat *seat = name ? find_seat(boot, name) : NULL;
+    const NodeAssignment *assignment = name ? find_assignment(boot, name) : NULL;
 
-    if (!seat)
+    if (!assignment)
         return error_set(err, "Slurm calls this node '%s', which is none of the hosts asked for",
                          name ? name : "");
-    boot->node = seat->node;
+    boot->node = assignment->node;
     if (boot->host)
-        wire_set(&boot->host->name, seat->host);
+        wire_set(&boot->host->name, assignment->host);
     return true;
 }

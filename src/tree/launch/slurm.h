@@ -18,4 +18,4 @@ bool slurm_is_node_failure(const char *line);
  * then ends the step, before any task has had its input. */
 char *slurm_read_refusal(const char *line, struct error *why);
 /* Turns the Boot of a whole step into that of this host's seat. */
-bool slurm_take_seat(Boot *boot, struct error *err);
+bool slurm_take_assignment(Boot *boot, struct error *err);

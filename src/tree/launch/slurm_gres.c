@@ -10,7 +10,7 @@
 
 #define COUNTED "(CNT:"
 
-struct grant {
+struct slurm_gres {
     void (*answered)(void *ctx);
     void *ctx;
     struct child *query;
@@ -60,13 +60,13 @@ static char *as_request(const char *held)
     return buf_take(&text);
 }
 
-static void read_hosts(struct grant *grant, const char *line)
+static void read_hosts(struct slurm_gres *gres, const char *line)
 {
     char *list = field(line, "Nodes"), *held = field(line, "GRES"), *request = as_request(held);
-    char *earlier = map_get_name(&grant->shares, request);
+    char *earlier = map_get_name(&gres->shares, request);
 
     if (*request)
-        free(map_put_name(&grant->shares, request,
+        free(map_put_name(&gres->shares, request,
                           earlier ? xasprintf("%s,%s", earlier, list) : xstrdup(list)));
     free(list);
     free(held);
@@ -74,7 +74,7 @@ static void read_hosts(struct grant *grant, const char *line)
 }
 
 /* Slurm 22.05 refuses a share that other nodes of the job lack, unless they are excluded. */
-static void settle_share(struct grant *grant, const struct map_entry *share)
+static void settle_share(struct slurm_gres *gres, const struct map_entry *share)
 {
     const char *lead = " --exclude=";
     struct strv items = {0}, hosts = {0};
@@ -82,46 +82,46 @@ static void settle_share(struct grant *grant, const struct map_entry *share)
     struct error ignored;
 
     buf_printf(&text, "--gres=%s", share->name);
-    MAP_EACH (other, &grant->shares)
+    MAP_EACH (other, &gres->shares)
         if (other != share) {
             buf_printf(&text, "%s%s", lead, (char *)other->value);
             lead = ",";
         }
     char *options = buf_take(&text);
-    strv_take(&grant->texts, options);
+    strv_take(&gres->texts, options);
     ranges_split(share->value, &items);
     for (size_t i = 0; i < items.count; i++)
         ranges_expand(items.items[i], &hosts, &ignored);
     for (size_t i = 0; i < hosts.count; i++)
-        map_put_name(&grant->options, hosts.items[i], options);
+        map_put_name(&gres->options, hosts.items[i], options);
     strv_clear(&items);
     strv_clear(&hosts);
 }
 
 static bool on_line(void *ctx, const char *line)
 {
-    struct grant *grant = ctx;
+    struct slurm_gres *gres = ctx;
 
     line += strspn(line, " ");
     if (starts_with(line, "JobId="))
-        grant->ours = names_job(line, "JobId") || names_job(line, "HetJobId");
-    else if (grant->ours && starts_with(line, "Nodes="))
-        read_hosts(grant, line);
-    else if (grant->ours && starts_with(line, "TresPer") && !starts_with(line, "TresPerNode"))
-        grant->needed = grant->needed || strstr(line, "gpu");
+        gres->ours = names_job(line, "JobId") || names_job(line, "HetJobId");
+    else if (gres->ours && starts_with(line, "Nodes="))
+        read_hosts(gres, line);
+    else if (gres->ours && starts_with(line, "TresPer") && !starts_with(line, "TresPerNode"))
+        gres->needed = gres->needed || strstr(line, "gpu");
     return true;
 }
 
 static void on_end(void *ctx, int status)
 {
-    struct grant *grant = ctx;
+    struct slurm_gres *gres = ctx;
 
-    child_free(grant->query);
-    grant->query = NULL;
-    MAP_EACH (share, &grant->shares)
-        if (grant->needed)
-            settle_share(grant, share);
-    grant->answered(grant->ctx);
+    child_free(gres->query);
+    gres->query = NULL;
+    MAP_EACH (share, &gres->shares)
+        if (gres->needed)
+            settle_share(gres, share);
+    gres->answered(gres->ctx);
 }
 
 static bool is_worth_asking(const PoolSpec *pool)
@@ -136,10 +136,11 @@ static bool is_worth_asking(const PoolSpec *pool)
     return has_gpus && slurm_job_id();
 }
 
-struct grant *grant_new(const struct site *site, const PoolSpec *pool, void (*answered)(void *ctx), void *ctx)
+struct slurm_gres *slurm_gres_new(const struct launch_context *context, const PoolSpec *pool,
+                                  void (*answered)(void *ctx), void *ctx)
 {
     static const struct child_ops ops = {.line = on_line, .ended = on_end};
-    struct grant *grant = xmalloc(sizeof *grant);
+    struct slurm_gres *gres = xmalloc(sizeof *gres);
     struct child_spec spec = {.argv =
                                   (char *[]){"scontrol", "--details", "show", "job", slurm_job_id(), NULL},
                               .in = CHILD_NULL,
@@ -147,31 +148,31 @@ struct grant *grant_new(const struct site *site, const PoolSpec *pool, void (*an
                               .fate = CHILD_BOUND};
     struct error ignored;
 
-    *grant = (struct grant){.answered = answered, .ctx = ctx};
-    if (site->method == METHOD_SLURM && is_worth_asking(pool))
-        grant->query = child_new(site->loop, site->reaper, &spec, &ops, grant, &ignored);
-    return grant;
+    *gres = (struct slurm_gres){.answered = answered, .ctx = ctx};
+    if (context->method == METHOD_SLURM && is_worth_asking(pool))
+        gres->query = child_new(context->loop, context->reaper, &spec, &ops, gres, &ignored);
+    return gres;
 }
 
-void grant_free(struct grant *grant)
+void slurm_gres_free(struct slurm_gres *gres)
 {
-    if (!grant)
+    if (!gres)
         return;
-    child_free(grant->query);
-    map_clear(&grant->shares, free);
-    map_clear(&grant->options, NULL);
-    strv_clear(&grant->texts);
-    free(grant);
+    child_free(gres->query);
+    map_clear(&gres->shares, free);
+    map_clear(&gres->options, NULL);
+    strv_clear(&gres->texts);
+    free(gres);
 }
 
-bool grant_is_pending(const struct grant *grant)
+bool slurm_gres_is_pending(const struct slurm_gres *gres)
 {
-    return grant->query != NULL;
+    return gres->query != NULL;
 }
 
-const char *grant_options(const struct grant *grant, const char *host)
+const char *slurm_gres_options(const struct slurm_gres *gres, const char *host)
 {
-    const char *options = map_get_name(&grant->options, host);
+    const char *options = map_get_name(&gres->options, host);
 
     return options ? options : "";
 }

@@ -4,13 +4,13 @@
 
 #include "tree/launch/launch_context.h"
 
-struct grant;
+struct slurm_gres;
 
-/* `answered` is called from the event loop if grant_is_pending(). */
-struct grant *grant_new(const struct site *site, const PoolSpec *pool, void (*answered)(void *ctx),
-                        void *ctx);
-void grant_free(struct grant *grant);
-bool grant_is_pending(const struct grant *grant);
+/* `answered` is called from the event loop if slurm_gres_is_pending(). */
+struct slurm_gres *slurm_gres_new(const struct launch_context *context, const PoolSpec *pool,
+                                  void (*answered)(void *ctx), void *ctx);
+void slurm_gres_free(struct slurm_gres *gres);
+bool slurm_gres_is_pending(const struct slurm_gres *gres);
 /* srun's options for the host, between blanks; none where the job's own request serves, or Slurm has not
  * said. */
-const char *grant_options(const struct grant *grant, const char *host);
+const char *slurm_gres_options(const struct slurm_gres *gres, const char *host);

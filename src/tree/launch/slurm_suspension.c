@@ -16,10 +16,10 @@ struct suspension {
     struct event_base *loop;
     struct reaper *reaper;
     msec_t allowance;
-    void (*excuse)(void *ctx, msec_t time);
+    void (*suspend_timeouts)(void *ctx, msec_t time);
     void *ctx;
     struct child *query;
-    struct alarm *again;
+    struct timer *again;
     msec_t pause; /* between queries; 0 unless the job was last seen suspended */
     msec_t resumed_at;
     bool suspended;
@@ -43,14 +43,14 @@ static void on_end(void *ctx, int status)
     suspension->query = NULL;
     if (suspension->suspended || (status != 0 && suspension->pause && suspension->pause < LONGEST_PAUSE)) {
         suspension->pause = suspension->pause ? msec_min(2 * suspension->pause, LONGEST_PAUSE) : FIRST_PAUSE;
-        alarm_set(suspension->again, now + suspension->pause);
-        suspension->excuse(suspension->ctx, MSEC_NEVER);
+        timer_set(suspension->again, now + suspension->pause);
+        suspension->suspend_timeouts(suspension->ctx, MSEC_NEVER);
         return;
     }
     if (suspension->pause)
         suspension->resumed_at = now;
     suspension->pause = 0;
-    suspension->excuse(suspension->ctx, suspension->resumed_at + suspension->allowance - now);
+    suspension->suspend_timeouts(suspension->ctx, suspension->resumed_at + suspension->allowance - now);
 }
 
 static void ask(void *ctx)
@@ -72,16 +72,16 @@ static void ask(void *ctx)
 }
 
 struct suspension *suspension_new(struct event_base *loop, struct reaper *reaper, msec_t allowance,
-                                  void (*excuse)(void *ctx, msec_t time), void *ctx)
+                                  void (*suspend_timeouts)(void *ctx, msec_t time), void *ctx)
 {
     struct suspension *suspension = xmalloc(sizeof *suspension);
 
     *suspension = (struct suspension){.loop = loop,
                                       .reaper = reaper,
                                       .allowance = allowance,
-                                      .excuse = excuse,
+                                      .suspend_timeouts = suspend_timeouts,
                                       .ctx = ctx,
-                                      .again = alarm_new(loop, ask, suspension),
+                                      .again = timer_new(loop, ask, suspension),
                                       .resumed_at = clock_now() - allowance};
     return suspension;
 }
@@ -91,7 +91,7 @@ void suspension_free(struct suspension *suspension)
     if (!suspension)
         return;
     child_free(suspension->query);
-    alarm_free(suspension->again);
+    timer_free(suspension->again);
     free(suspension);
 }
 
@@ -99,6 +99,6 @@ void suspension_check(struct suspension *suspension)
 {
     if (suspension->query || suspension->pause)
         return;
-    suspension->excuse(suspension->ctx, ANSWER_TIME);
+    suspension->suspend_timeouts(suspension->ctx, ANSWER_TIME);
     ask(suspension);
 }

@@ -10,7 +10,7 @@ struct suspension;
 /* `excuse` is told, from the event loop or from suspension_check(), for how long from now silence must be
  * borne. That is `allowance` once a suspended job has resumed. */
 struct suspension *suspension_new(struct event_base *loop, struct reaper *reaper, msec_t allowance,
-                                  void (*excuse)(void *ctx, msec_t time), void *ctx);
+                                  void (*suspend_timeouts)(void *ctx, msec_t time), void *ctx);
 void suspension_free(struct suspension *suspension);
 /* A host has fallen silent. */
 void suspension_check(struct suspension *suspension);

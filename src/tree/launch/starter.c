@@ -7,21 +7,21 @@
 #include "tree/launch/slurm_gres.h"
 
 struct starter {
-    struct site outer, site;  /* the second is what agents and steps see */
-    struct map agents, steps; /* by node */
-    struct idset founders;    /* the first node of each Slurm step */
-    struct grant *grant;
+    struct launch_context outer, context; /* the second is what agents and steps see */
+    struct map agents, steps;             /* by node */
+    struct idset founders;                /* the first node of each Slurm step */
+    struct slurm_gres *gres;
     struct map waiting; /* Boots by node, while the grant is pending */
 };
 
 void starter_cancel(struct starter *starter, uint32_t node)
 {
-    struct step *step = map_remove(&starter->steps, node);
+    struct batch_launch *step = map_remove(&starter->steps, node);
 
     wire_free(map_remove(&starter->waiting, node));
     agent_free(map_remove(&starter->agents, node));
     if (step)
-        step_leave(step, node);
+        batch_launch_leave(step, node);
 }
 
 static void on_linked(void *ctx, int fd)
@@ -39,14 +39,14 @@ static void on_ended(void *ctx, const struct agent_end *end)
     starter->outer.ops->ended(starter->outer.ctx, end);
 }
 
-struct starter *starter_new(const struct site *site)
+struct starter *starter_new(const struct launch_context *context)
 {
-    static const struct site_ops ops = {on_linked, on_ended};
+    static const struct launch_context_ops ops = {on_linked, on_ended};
     struct starter *starter = xcalloc(1, sizeof *starter);
 
-    starter->outer = starter->site = *site;
-    starter->site.ops = &ops;
-    starter->site.ctx = starter;
+    starter->outer = starter->context = *context;
+    starter->context.ops = &ops;
+    starter->context.ctx = starter;
     return starter;
 }
 
@@ -57,8 +57,8 @@ void starter_free(struct starter *starter)
     MAP_EACH (entry, &starter->agents)
         agent_free(entry->value);
     MAP_EACH (entry, &starter->steps)
-        step_leave(entry->value, entry->id);
-    grant_free(starter->grant);
+        batch_launch_leave(entry->value, entry->id);
+    slurm_gres_free(starter->gres);
     idset_clear(&starter->founders);
     map_clear(&starter->waiting, wire_free);
     map_clear(&starter->agents, NULL);
@@ -66,19 +66,19 @@ void starter_free(struct starter *starter)
     free(starter);
 }
 
-static struct step *step_for(struct starter *starter, const Boot *boot)
+static struct batch_launch *batch_launch_for(struct starter *starter, const Boot *boot)
 {
-    const char *options = grant_options(starter->grant, boot->host->name);
+    const char *options = slurm_gres_options(starter->gres, boot->host->name);
 
     IDSET_EACH (node, &starter->founders) {
-        struct step *step = map_get(&starter->steps, node);
+        struct batch_launch *step = map_get(&starter->steps, node);
 
-        if (step && step_join(step, boot, options))
+        if (step && batch_launch_join(step, boot, options))
             return step;
     }
-    if (starter->site.method == METHOD_SLURM)
+    if (starter->context.method == METHOD_SLURM)
         idset_add(&starter->founders, boot->node);
-    return step_new(&starter->site, boot, options);
+    return batch_launch_new(&starter->context, boot, options);
 }
 
 static void start_waiting(void *ctx)
@@ -86,20 +86,20 @@ static void start_waiting(void *ctx)
     struct starter *starter = ctx;
 
     MAP_EACH (entry, &starter->waiting)
-        map_put(&starter->steps, entry->id, step_for(starter, entry->value));
+        map_put(&starter->steps, entry->id, batch_launch_for(starter, entry->value));
     map_clear(&starter->waiting, wire_free);
 }
 
 void starter_start(struct starter *starter, const Boot *boot, const struct fork_entry *entry)
 {
-    if (boot->here || starter->site.method == METHOD_SSH) {
-        map_put(&starter->agents, boot->node, agent_new(&starter->site, boot, entry));
+    if (boot->here || starter->context.method == METHOD_SSH) {
+        map_put(&starter->agents, boot->node, agent_new(&starter->context, boot, entry));
         return;
     }
-    if (!starter->grant)
-        starter->grant = grant_new(&starter->site, boot->pool, start_waiting, starter);
+    if (!starter->gres)
+        starter->gres = slurm_gres_new(&starter->context, boot->pool, start_waiting, starter);
     map_put(&starter->waiting, boot->node, wire_copy(boot));
-    if (!grant_is_pending(starter->grant))
+    if (!slurm_gres_is_pending(starter->gres))
         start_waiting(starter);
 }
 
@@ -113,8 +113,8 @@ bool starter_has_booted(const struct starter *starter, uint32_t node)
 char *starter_last_words(const struct starter *starter, uint32_t node)
 {
     const struct agent *agent = map_get(&starter->agents, node);
-    const struct step *step = map_get(&starter->steps, node);
-    const struct child *child = agent ? agent_child(agent) : step ? step_child(step) : NULL;
+    const struct batch_launch *step = map_get(&starter->steps, node);
+    const struct child *child = agent ? agent_child(agent) : step ? batch_launch_child(step) : NULL;
 
     return child ? child_last_words(child, 2) : xstrdup("");
 }

@@ -5,7 +5,7 @@
 
 struct starter;
 
-struct starter *starter_new(const struct site *site);
+struct starter *starter_new(const struct launch_context *context);
 /* Cancels every start. */
 void starter_free(struct starter *starter);
 

@@ -20,7 +20,7 @@ enum {
     PROBES = 30,
 };
 
-struct call {
+struct connect_attempt {
     struct dialer *dialer;
     uint32_t node, port;
     char *address;
@@ -34,11 +34,11 @@ struct dialer {
     struct tls_context *tls;
     const struct dialer_ops *ops;
     void *ctx;
-    struct alarm *next_door;
-    Doors *doors;
+    struct timer *next_listener;
+    Listeners *listeners;
     size_t tried;
-    bool urgent, knocking;
-    struct map calls;
+    bool urgent, probing;
+    struct map attempts;
     struct map on_hold; /* overdue calls to the head. New ones in their place would fill its backlog */
     char *head_address; /* the last that led to the head, or took the knock on its door */
     bool head_refused, head_may_live; /* in this dial */
@@ -48,195 +48,197 @@ struct dialer {
 
 static void call_free(void *arg)
 {
-    struct call *call = arg;
+    struct connect_attempt *attempt = arg;
 
-    if (call->connecting) {
-        int fd = event_get_fd(call->connecting);
+    if (attempt->connecting) {
+        int fd = event_get_fd(attempt->connecting);
 
-        event_free(call->connecting);
+        event_free(attempt->connecting);
         close(fd);
     }
-    handshake_free(call->handshake);
-    free(call->address);
-    free(call);
+    handshake_free(attempt->handshake);
+    free(attempt->address);
+    free(attempt);
 }
 
 static void stop(struct dialer *dialer)
 {
-    map_clear(&dialer->calls, call_free);
-    alarm_set(dialer->next_door, MSEC_NEVER);
-    wire_free(dialer->doors);
-    dialer->doors = NULL;
+    map_clear(&dialer->attempts, call_free);
+    timer_set(dialer->next_listener, MSEC_NEVER);
+    wire_free(dialer->listeners);
+    dialer->listeners = NULL;
 }
 
-static void leave_dial(struct call *call)
+static void leave_dial(struct connect_attempt *attempt)
 {
-    struct dialer *dialer = call->dialer;
+    struct dialer *dialer = attempt->dialer;
 
-    if (map_remove(&dialer->calls, (uintptr_t)call) && !dialer->calls.count)
-        alarm_set(dialer->next_door, 0);
+    if (map_remove(&dialer->attempts, (uintptr_t)attempt) && !dialer->attempts.count)
+        timer_set(dialer->next_listener, 0);
 }
 
-static void hang_up(struct call *call)
+static void hang_up(struct connect_attempt *attempt)
 {
-    leave_dial(call);
-    map_remove(&call->dialer->on_hold, (uintptr_t)call);
-    call_free(call);
+    leave_dial(attempt);
+    map_remove(&attempt->dialer->on_hold, (uintptr_t)attempt);
+    call_free(attempt);
 }
 
 /* Any other address may lead to a stranger. */
-static bool is_to_head(const struct call *call)
+static bool is_to_head(const struct connect_attempt *attempt)
 {
-    const char *known = call->dialer->head_address;
+    const char *known = attempt->dialer->head_address;
 
-    return call->node == NODE_HEAD && (!known || strcmp(known, call->address) == 0);
+    return attempt->node == NODE_HEAD && (!known || strcmp(known, attempt->address) == 0);
 }
 
-static void note_failure(const struct call *call, int errnum, const char *why)
+static void note_failure(const struct connect_attempt *attempt, int errnum, const char *why)
 {
-    struct dialer *dialer = call->dialer;
+    struct dialer *dialer = attempt->dialer;
 
-    if (is_to_head(call) && !dialer->knocking) {
+    if (is_to_head(attempt) && !dialer->probing) {
         dialer->head_refused |= errnum == ECONNREFUSED;
         dialer->head_suspect |= errnum == ECONNREFUSED;
         dialer->head_may_live |= errnum == ETIMEDOUT || why;
     }
-    if (is_to_head(call) || !dialer->err.text[0])
-        error_set(&dialer->err, "%s port %u: %s", call->address, call->port, why ? why : strerror(errnum));
+    if (is_to_head(attempt) || !dialer->err.text[0])
+        error_set(&dialer->err, "%s port %u: %s", attempt->address, attempt->port,
+                  why ? why : strerror(errnum));
 }
 
-static void fail(struct call *call, int errnum)
+static void fail(struct connect_attempt *attempt, int errnum)
 {
-    note_failure(call, errnum, NULL);
-    hang_up(call);
+    note_failure(attempt, errnum, NULL);
+    hang_up(attempt);
 }
 
-static void note_answer(const struct call *call)
+static void note_answer(const struct connect_attempt *attempt)
 {
-    if (call->node != NODE_HEAD)
+    if (attempt->node != NODE_HEAD)
         return;
-    free(call->dialer->head_address);
-    call->dialer->head_address = xstrdup(call->address);
+    free(attempt->dialer->head_address);
+    attempt->dialer->head_address = xstrdup(attempt->address);
 }
 
 static void on_handshake(void *ctx, struct handshake *handshake, const struct channel *channel)
 {
-    struct call *call = ctx;
-    struct dialer *dialer = call->dialer;
+    struct connect_attempt *attempt = ctx;
+    struct dialer *dialer = attempt->dialer;
 
     if (channel) {
-        note_answer(call);
+        note_answer(attempt);
         dialer->head_suspect = false;
         dialer_start(dialer, NULL, 0, false);
         dialer->ops->connected(dialer->ctx, *channel);
-    } else if (handshake_is_overdue(handshake) && is_to_head(call)) {
-        note_failure(call, ETIMEDOUT, NULL);
-        leave_dial(call);
-        map_put(&dialer->on_hold, (uintptr_t)call, call);
+    } else if (handshake_is_overdue(handshake) && is_to_head(attempt)) {
+        note_failure(attempt, ETIMEDOUT, NULL);
+        leave_dial(attempt);
+        map_put(&dialer->on_hold, (uintptr_t)attempt, attempt);
     } else {
-        note_failure(call, 0, "the TLS handshake failed");
-        hang_up(call);
+        note_failure(attempt, 0, "the TLS handshake failed");
+        hang_up(attempt);
     }
 }
 
-static void shake_hands(struct call *call, int fd)
+static void shake_hands(struct connect_attempt *attempt, int fd)
 {
-    struct dialer *dialer = call->dialer;
+    struct dialer *dialer = attempt->dialer;
 
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){PROBE_SECONDS}, sizeof(int));
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){PROBE_SECONDS}, sizeof(int));
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){PROBES}, sizeof(int));
-    event_free(call->connecting);
-    call->connecting = NULL;
-    call->handshake =
-        handshake_new(dialer->loop, dialer->tls, fd, call->node, false, on_handshake, call, &dialer->err);
-    call->greeted = clock_now();
-    if (!call->handshake)
-        hang_up(call);
+    event_free(attempt->connecting);
+    attempt->connecting = NULL;
+    attempt->handshake = handshake_new(dialer->loop, dialer->tls, fd, attempt->node, false, on_handshake,
+                                       attempt, &dialer->err);
+    attempt->greeted = clock_now();
+    if (!attempt->handshake)
+        hang_up(attempt);
 }
 
 static void on_connect(evutil_socket_t fd, short what, void *arg)
 {
-    struct call *call = arg;
-    struct dialer *dialer = call->dialer;
+    struct connect_attempt *attempt = arg;
+    struct dialer *dialer = attempt->dialer;
     int errnum = ETIMEDOUT;
 
     if (what & EV_WRITE)
         getsockopt(fd, SOL_SOCKET, SO_ERROR, &errnum, &(socklen_t){sizeof errnum});
     if (errnum) {
-        fail(call, errnum);
-    } else if (dialer->knocking) {
-        note_answer(call);
+        fail(attempt, errnum);
+    } else if (dialer->probing) {
+        note_answer(attempt);
         stop(dialer);
-        dialer->ops->knock_heard(dialer->ctx);
+        dialer->ops->probe_heard(dialer->ctx);
     } else {
-        shake_hands(call, fd);
+        shake_hands(attempt, fd);
     }
 }
 
-static bool is_held(const struct dialer *dialer, const Door *door, const char *address)
+static bool is_held(const struct dialer *dialer, const Listener *listener, const char *address)
 {
     MAP_EACH (entry, &dialer->on_hold)
-        if (door->node == NODE_HEAD && strcmp(((struct call *)entry->value)->address, address) == 0)
+        if (listener->node == NODE_HEAD &&
+            strcmp(((struct connect_attempt *)entry->value)->address, address) == 0)
             return true;
     return false;
 }
 
-static void place_call(struct dialer *dialer, const Door *door, const char *address)
+static void place_call(struct dialer *dialer, const Listener *listener, const char *address)
 {
     struct addrinfo hints = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM}, *found;
     char port[16];
 
-    snprintf(port, sizeof port, "%u", door->port);
-    if (is_held(dialer, door, address) || getaddrinfo(address, port, &hints, &found) != 0)
+    snprintf(port, sizeof port, "%u", listener->port);
+    if (is_held(dialer, listener, address) || getaddrinfo(address, port, &hints, &found) != 0)
         return;
-    struct call *call = xmalloc(sizeof *call);
+    struct connect_attempt *attempt = xmalloc(sizeof *attempt);
     int fd = socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-    *call =
-        (struct call){.dialer = dialer, .node = door->node, .port = door->port, .address = xstrdup(address)};
-    map_put(&dialer->calls, (uintptr_t)call, call);
-    if (fd >= 0 && dialer->knocking) /* ends with a reset, which the door's kernel deals with alone */
+    *attempt = (struct connect_attempt){
+        .dialer = dialer, .node = listener->node, .port = listener->port, .address = xstrdup(address)};
+    map_put(&dialer->attempts, (uintptr_t)attempt, attempt);
+    if (fd >= 0 && dialer->probing) /* ends with a reset, which the door's kernel deals with alone */
         setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
     if (fd >= 0)
-        call->connecting = event_new(dialer->loop, fd, EV_WRITE, on_connect, call);
+        attempt->connecting = event_new(dialer->loop, fd, EV_WRITE, on_connect, attempt);
     if (fd < 0 || (connect(fd, found->ai_addr, found->ai_addrlen) < 0 && errno != EINPROGRESS))
-        fail(call, errno);
+        fail(attempt, errno);
     else
-        event_add(call->connecting, &(struct timeval){CONNECT_SECONDS, 0});
+        event_add(attempt->connecting, &(struct timeval){CONNECT_SECONDS, 0});
     freeaddrinfo(found);
 }
 
 /* An address that this host has too, such as a container bridge's, leads here; unless the door is here. */
-static void call_door(struct dialer *dialer, const Door *door)
+static void call_listener(struct dialer *dialer, const Listener *listener)
 {
     struct strv own = {0};
     bool elsewhere = false;
 
     address_list(&own, NULL, 0);
-    for (size_t i = 0; i < door->n_addresses; i++)
-        elsewhere = elsewhere || !address_is_among(&own, door->addresses[i]);
-    for (size_t i = 0; i < door->n_addresses; i++)
-        if (!elsewhere || !address_is_among(&own, door->addresses[i]))
-            place_call(dialer, door, door->addresses[i]);
+    for (size_t i = 0; i < listener->n_addresses; i++)
+        elsewhere = elsewhere || !address_is_among(&own, listener->addresses[i]);
+    for (size_t i = 0; i < listener->n_addresses; i++)
+        if (!elsewhere || !address_is_among(&own, listener->addresses[i]))
+            place_call(dialer, listener, listener->addresses[i]);
     strv_clear(&own);
 }
 
-static void try_next_door(void *ctx)
+static void try_next_listener(void *ctx)
 {
     struct dialer *dialer = ctx;
 
-    if (dialer->tried < dialer->doors->n_doors) {
-        call_door(dialer, dialer->doors->doors[dialer->tried++]);
-        alarm_set(dialer->next_door, !dialer->calls.count ? 0
-                                     : dialer->urgent     ? clock_now() + LEAD
-                                                          : MSEC_NEVER);
-    } else if (!dialer->calls.count) {
+    if (dialer->tried < dialer->listeners->n_listeners) {
+        call_listener(dialer, dialer->listeners->listeners[dialer->tried++]);
+        timer_set(dialer->next_listener, !dialer->attempts.count ? 0
+                                         : dialer->urgent        ? clock_now() + LEAD
+                                                                 : MSEC_NEVER);
+    } else if (!dialer->attempts.count) {
         struct error err = dialer->err;
 
         stop(dialer);
-        if (!dialer->knocking)
+        if (!dialer->probing)
             dialer->ops->failed(dialer->ctx, dialer->head_refused && !dialer->head_may_live,
                                 err.text[0]             ? err.text
                                 : dialer->on_hold.count ? "no answer"
@@ -253,7 +255,7 @@ struct dialer *dialer_new(struct event_base *loop, struct tls_context *tls, cons
                               .tls = tls,
                               .ops = ops,
                               .ctx = ctx,
-                              .next_door = alarm_new(loop, try_next_door, dialer)};
+                              .next_listener = timer_new(loop, try_next_listener, dialer)};
     return dialer;
 }
 
@@ -262,61 +264,62 @@ void dialer_free(struct dialer *dialer)
     if (!dialer)
         return;
     dialer_start(dialer, NULL, 0, false);
-    alarm_free(dialer->next_door);
+    timer_free(dialer->next_listener);
     free(dialer->head_address);
     free(dialer);
 }
 
-void dialer_start(struct dialer *dialer, Door *const *doors, size_t count, bool urgent)
+void dialer_start(struct dialer *dialer, Listener *const *listeners, size_t count, bool urgent)
 {
     stop(dialer);
     if (!count) {
         map_clear(&dialer->on_hold, call_free);
         return;
     }
-    dialer->doors = wire_copy(&(Doors){WIRE(doors), .n_doors = count, .doors = (Door **)doors});
+    dialer->listeners =
+        wire_copy(&(Listeners){WIRE(listeners), .n_listeners = count, .listeners = (Listener **)listeners});
     dialer->tried = 0;
     dialer->urgent = urgent;
-    dialer->knocking = dialer->head_refused = false;
+    dialer->probing = dialer->head_refused = false;
     dialer->head_may_live = dialer->on_hold.count > 0;
     dialer->err = (struct error){0};
-    alarm_set(dialer->next_door, 0);
+    timer_set(dialer->next_listener, 0);
 }
 
-void dialer_knock(struct dialer *dialer, Door *door)
+void dialer_probe(struct dialer *dialer, Listener *listener)
 {
-    dialer_start(dialer, &door, 1, false);
-    dialer->knocking = true;
-    try_next_door(dialer); /* ahead of the first message, so that it is heard before any answer */
+    dialer_start(dialer, &listener, 1, false);
+    dialer->probing = true;
+    try_next_listener(dialer); /* ahead of the first message, so that it is heard before any answer */
 }
 
 bool dialer_is_on_hold(const struct dialer *dialer)
 {
     bool held = dialer->on_hold.count > 0;
 
-    MAP_EACH (entry, &dialer->calls) {
-        const struct call *call = entry->value;
+    MAP_EACH (entry, &dialer->attempts) {
+        const struct connect_attempt *attempt = entry->value;
 
-        held = held || (call->handshake && is_to_head(call));
+        held = held || (attempt->handshake && is_to_head(attempt));
     }
     return held && !dialer->head_suspect;
 }
 
-static msec_t last_confirmed(const struct map *calls, msec_t least)
+static msec_t last_confirmed(const struct map *attempts, msec_t least)
 {
     msec_t ago = MSEC_NEVER, now = clock_now();
 
-    MAP_EACH (entry, calls) {
-        const struct call *call = entry->value;
+    MAP_EACH (entry, attempts) {
+        const struct connect_attempt *attempt = entry->value;
         struct tcp_info info;
 
-        if (!call->handshake || !is_to_head(call) ||
-            getsockopt(handshake_socket(call->handshake), IPPROTO_TCP, TCP_INFO, &info,
+        if (!attempt->handshake || !is_to_head(attempt) ||
+            getsockopt(handshake_socket(attempt->handshake), IPPROTO_TCP, TCP_INFO, &info,
                        &(socklen_t){sizeof info}) < 0)
             continue;
         bool only_acks = info.tcpi_state == TCP_ESTABLISHED && !info.tcpi_unacked &&
                          info.tcpi_last_data_recv > info.tcpi_last_ack_recv + least;
-        if (only_acks && now - info.tcpi_last_ack_recv - call->greeted > least)
+        if (only_acks && now - info.tcpi_last_ack_recv - attempt->greeted > least)
             ago = msec_min(ago, info.tcpi_last_ack_recv);
     }
     return ago;
@@ -324,5 +327,5 @@ static msec_t last_confirmed(const struct map *calls, msec_t least)
 
 msec_t dialer_hold_confirmed(const struct dialer *dialer, msec_t least)
 {
-    return msec_min(last_confirmed(&dialer->calls, least), last_confirmed(&dialer->on_hold, least));
+    return msec_min(last_confirmed(&dialer->attempts, least), last_confirmed(&dialer->on_hold, least));
 }

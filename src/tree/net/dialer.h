@@ -13,7 +13,7 @@ struct dialer_ops {
     void (*connected)(void *ctx, struct channel channel);
     /* `head_refused`: nothing listens at the head's door, as far as a refusal can show. */
     void (*failed)(void *ctx, bool head_refused, const char *why);
-    void (*knock_heard)(void *ctx);
+    void (*probe_heard)(void *ctx);
 };
 
 struct dialer *dialer_new(struct event_base *loop, struct tls_context *tls, const struct dialer_ops *ops,
@@ -21,9 +21,9 @@ struct dialer *dialer_new(struct event_base *loop, struct tls_context *tls, cons
 void dialer_free(struct dialer *dialer);
 /* Replaces any dial in progress; with no doors it only stops, and hangs up on hold too. The next door is
  * tried when the last has failed, or, if the dial is `urgent`, when it has had a moment's lead. */
-void dialer_start(struct dialer *dialer, Door *const *doors, size_t count, bool urgent);
+void dialer_start(struct dialer *dialer, Listener *const *listeners, size_t count, bool urgent);
 /* Finds out, without TLS, whether a connection gets through. Only success is told. A dial replaces it. */
-void dialer_knock(struct dialer *dialer, Door *door);
+void dialer_probe(struct dialer *dialer, Listener *listener);
 /* Whether the head's host has taken a call that the head has yet to answer, as when it is stopped. */
 bool dialer_is_on_hold(const struct dialer *dialer);
 /* How long ago the head's host last confirmed a call that had by then been on hold for more than `least`.

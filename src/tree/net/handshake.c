@@ -11,7 +11,7 @@ enum {
 struct handshake {
     struct channel channel; /* `tls` is NULL once it is given away */
     struct event *readable, *writable;
-    struct alarm *limit;
+    struct timer *limit;
     handshake_fn *done;
     void *ctx;
     bool overdue;
@@ -48,10 +48,11 @@ static void step(evutil_socket_t fd, short what, void *arg)
     }
 }
 
-struct handshake *handshake_new(struct event_base *loop, struct tls_context *context, int fd, uint32_t door,
-                                bool accepting, handshake_fn *done, void *ctx, struct error *err)
+struct handshake *handshake_new(struct event_base *loop, struct tls_context *context, int fd,
+                                uint32_t listener, bool accepting, handshake_fn *done, void *ctx,
+                                struct error *err)
 {
-    struct tls *tls = tls_new(context, fd, door, accepting, err);
+    struct tls *tls = tls_new(context, fd, listener, accepting, err);
 
     if (!tls) {
         close(fd);
@@ -61,11 +62,11 @@ struct handshake *handshake_new(struct event_base *loop, struct tls_context *con
     *handshake = (struct handshake){.channel = {fd, fd, tls},
                                     .readable = event_new(loop, fd, EV_READ, step, handshake),
                                     .writable = event_new(loop, fd, EV_WRITE, step, handshake),
-                                    .limit = alarm_new(loop, time_out, handshake),
+                                    .limit = timer_new(loop, time_out, handshake),
                                     .done = done,
                                     .ctx = ctx};
     event_add(accepting ? handshake->readable : handshake->writable, NULL);
-    alarm_set(handshake->limit, clock_now() + TIME_LIMIT);
+    timer_set(handshake->limit, clock_now() + TIME_LIMIT);
     return handshake;
 }
 
@@ -75,7 +76,7 @@ void handshake_free(struct handshake *handshake)
         return;
     event_free(handshake->readable);
     event_free(handshake->writable);
-    alarm_free(handshake->limit);
+    timer_free(handshake->limit);
     if (handshake->channel.tls)
         channel_close(handshake->channel);
     free(handshake);

@@ -11,62 +11,62 @@
 #include "tree/net/handshake.h"
 
 enum {
-    MAX_GUESTS = 256,
+    MAX_PENDING_HANDSHAKES = 256,
     ACCEPT_PAUSE = 100,
 };
 
-struct door {
+struct listener {
     struct event_base *loop;
     struct tls_context *tls;
-    door_fn *entered;
+    listener_fn *entered;
     void *ctx;
-    Door description;
+    Listener description;
     struct strv addresses;
     struct event *listening;
-    struct alarm *pause;
-    struct map guests; /* handshakes, oldest first */
+    struct timer *pause;
+    struct map pending_handshakes; /* handshakes, oldest first */
 };
 
-static void let_go(struct door *door, struct handshake *guest)
+static void let_go(struct listener *listener, struct handshake *pending_handshake)
 {
-    handshake_free(map_remove(&door->guests, (uintptr_t)guest));
+    handshake_free(map_remove(&listener->pending_handshakes, (uintptr_t)pending_handshake));
 }
 
-static void on_handshake(void *ctx, struct handshake *guest, const struct channel *channel)
+static void on_handshake(void *ctx, struct handshake *pending_handshake, const struct channel *channel)
 {
-    struct door *door = ctx;
+    struct listener *listener = ctx;
 
-    let_go(door, guest);
+    let_go(listener, pending_handshake);
     if (channel)
-        door->entered(door->ctx, *channel);
+        listener->entered(listener->ctx, *channel);
 }
 
-static void on_guest(evutil_socket_t listener, short what, void *arg)
+static void on_pending_handshake(evutil_socket_t acceptor, short what, void *arg)
 {
-    struct door *door = arg;
-    int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    struct listener *listener = arg;
+    int fd = accept4(acceptor, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     struct error err;
 
     if (fd < 0) {
         if (errno == EAGAIN || errno == ECONNABORTED)
             return;
-        event_del(door->listening); /* out of descriptors or memory: trying again at once would spin */
-        alarm_set(door->pause, clock_now() + ACCEPT_PAUSE);
+        event_del(listener->listening); /* out of descriptors or memory: trying again at once would spin */
+        timer_set(listener->pause, clock_now() + ACCEPT_PAUSE);
         return;
     }
-    if (door->guests.count == MAX_GUESTS)
-        let_go(door, door->guests.first->value);
-    struct handshake *guest =
-        handshake_new(door->loop, door->tls, fd, door->description.node, true, on_handshake, door, &err);
-    if (guest)
-        map_put(&door->guests, (uintptr_t)guest, guest);
+    if (listener->pending_handshakes.count == MAX_PENDING_HANDSHAKES)
+        let_go(listener, listener->pending_handshakes.first->value);
+    struct handshake *pending_handshake = handshake_new(
+        listener->loop, listener->tls, fd, listener->description.node, true, on_handshake, listener, &err);
+    if (pending_handshake)
+        map_put(&listener->pending_handshakes, (uintptr_t)pending_handshake, pending_handshake);
 }
 
 static void open_up(void *ctx)
 {
-    struct door *door = ctx;
+    struct listener *listener = ctx;
 
-    event_add(door->listening, NULL);
+    event_add(listener->listening, NULL);
 }
 
 union endpoint {
@@ -114,50 +114,50 @@ static int listen_in_range(const PoolSpec *pool, uint32_t *port)
     return fd;
 }
 
-struct door *door_new(struct event_base *loop, struct tls_context *tls, uint32_t node, const PoolSpec *pool,
-                      door_fn *entered, void *ctx, struct error *err)
+struct listener *listener_new(struct event_base *loop, struct tls_context *tls, uint32_t node,
+                              const PoolSpec *pool, listener_fn *entered, void *ctx, struct error *err)
 {
-    struct door *door = xmalloc(sizeof *door);
+    struct listener *listener = xmalloc(sizeof *listener);
 
-    *door =
-        (struct door){.loop = loop, .tls = tls, .entered = entered, .ctx = ctx, .description = DOOR__INIT};
-    door->description.node = node;
-    int fd = listen_in_range(pool, &door->description.port);
+    *listener = (struct listener){
+        .loop = loop, .tls = tls, .entered = entered, .ctx = ctx, .description = LISTENER__INIT};
+    listener->description.node = node;
+    int fd = listen_in_range(pool, &listener->description.port);
     if (fd < 0) {
         error_set(err, "cannot listen on any port%s: %s", pool->first_port ? " of --port-range" : "",
                   strerror(errno));
-        return door;
+        return listener;
     }
-    door->listening = event_new(loop, fd, EV_READ | EV_PERSIST, on_guest, door);
-    door->pause = alarm_new(loop, open_up, door);
-    open_up(door);
-    address_list(&door->addresses, pool->interfaces, pool->n_interfaces);
-    door->description.addresses = door->addresses.items;
-    door->description.n_addresses = door->addresses.count;
-    if (!door->addresses.count)
+    listener->listening = event_new(loop, fd, EV_READ | EV_PERSIST, on_pending_handshake, listener);
+    listener->pause = timer_new(loop, open_up, listener);
+    open_up(listener);
+    address_list(&listener->addresses, pool->interfaces, pool->n_interfaces);
+    listener->description.addresses = listener->addresses.items;
+    listener->description.n_addresses = listener->addresses.count;
+    if (!listener->addresses.count)
         error_set(err, "no network interface here matches --interfaces");
-    return door;
+    return listener;
 }
 
-void door_free(struct door *door)
+void listener_free(struct listener *listener)
 {
-    if (!door)
+    if (!listener)
         return;
-    MAP_EACH (guest, &door->guests)
-        handshake_free(guest->value);
-    map_clear(&door->guests, NULL);
-    if (door->listening) {
-        int fd = event_get_fd(door->listening);
+    MAP_EACH (pending_handshake, &listener->pending_handshakes)
+        handshake_free(pending_handshake->value);
+    map_clear(&listener->pending_handshakes, NULL);
+    if (listener->listening) {
+        int fd = event_get_fd(listener->listening);
 
-        event_free(door->listening);
+        event_free(listener->listening);
         close(fd);
     }
-    alarm_free(door->pause);
-    strv_clear(&door->addresses);
-    free(door);
+    timer_free(listener->pause);
+    strv_clear(&listener->addresses);
+    free(listener);
 }
 
-Door *door_description(struct door *door)
+Listener *listener_description(struct listener *listener)
 {
-    return &door->description;
+    return &listener->description;
 }

@@ -5,14 +5,14 @@
 #include "lib/link/link.h"
 #include "tree.pb-c.h"
 
-struct door;
+struct listener;
 
 /* Takes the channel. */
-typedef void door_fn(void *ctx, struct channel channel);
+typedef void listener_fn(void *ctx, struct channel channel);
 
 /* Listens on every address, on a port in the pool's range. If it cannot, it says why in `err`, and its
  * description has no address. */
-struct door *door_new(struct event_base *loop, struct tls_context *tls, uint32_t node, const PoolSpec *pool,
-                      door_fn *entered, void *ctx, struct error *err);
-void door_free(struct door *door);
-Door *door_description(struct door *door);
+struct listener *listener_new(struct event_base *loop, struct tls_context *tls, uint32_t node,
+                              const PoolSpec *pool, listener_fn *entered, void *ctx, struct error *err);
+void listener_free(struct listener *listener);
+Listener *listener_description(struct listener *listener);

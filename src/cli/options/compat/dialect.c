@@ -122,13 +122,13 @@ void persona_print_version(const struct persona *persona)
 bool persona_hand_over(const char *name, char **argv, struct error *err)
 {
     const char *search = getenv("PATH");
-    struct strv folders = {0};
+    struct strv dirs = {0};
     struct stat self = {0}, other;
 
     stat("/proc/self/exe", &self);
-    strv_split(&folders, search ? search : "", ":");
-    for (size_t i = 0; i < folders.count; i++) {
-        char *path = xasprintf("%s/%s", folders.items[i], name);
+    strv_split(&dirs, search ? search : "", ":");
+    for (size_t i = 0; i < dirs.count; i++) {
+        char *path = xasprintf("%s/%s", dirs.items[i], name);
 
         if (stat(path, &other) == 0 && (other.st_dev != self.st_dev || other.st_ino != self.st_ino)) {
             char *own = argv[0];
@@ -139,7 +139,7 @@ bool persona_hand_over(const char *name, char **argv, struct error *err)
         }
         free(path);
     }
-    strv_clear(&folders);
+    strv_clear(&dirs);
     error_set(err, "an Open MPI 5 program that was started without a launcher needs PRRTE's own %s to spawn",
               name);
     return error_hint(err, "start it with 'mpirun -n 1', or put PRRTE's folder in PATH");

@@ -57,7 +57,7 @@ static bool cut_suffix(char *text, const char *suffix)
 }
 
 /* `value` is PATH[:nocopy][:nojobid]. */
-static bool set_files(struct request *request, const char *value, bool folder, struct error *err)
+static bool set_files(struct request *request, const char *value, bool dir, struct error *err)
 {
     struct output_style *output = &request->command->output;
     char *path = xstrdup(value);
@@ -69,16 +69,16 @@ static bool set_files(struct request *request, const char *value, bool folder, s
         by_world &= !cut_suffix(path, ":nojobid") && !cut_suffix(path, ",nojobid");
         cut_suffix(path, ":copy");
     }
-    const char *in_folder = by_world ? "/%g/rank.%R/%s" : "/rank.%R/%s";
+    const char *in_dir = by_world ? "/%g/rank.%R/%s" : "/rank.%R/%s";
     bool ok = *path || error_set(err, "the path is empty");
 
-    set_pattern(&output->files[0], path, "", folder ? in_folder : ".%g.%R.out");
-    set_pattern(&output->files[1], path, "", folder ? in_folder : ".%g.%R.err");
+    set_pattern(&output->files[0], path, "", dir ? in_dir : ".%g.%R.out");
+    set_pattern(&output->files[1], path, "", dir ? in_dir : ".%g.%R.err");
     free(path);
     return ok;
 }
 
-bool set_output_folder(struct request *request, const char *value, struct error *err)
+bool set_output_dir(struct request *request, const char *value, struct error *err)
 {
     return set_files(request, value, true, err);
 }

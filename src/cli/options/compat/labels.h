@@ -3,6 +3,6 @@
 
 #include "cli/options/option.h"
 
-option_fn set_tag_pattern, set_output_pattern, set_error_pattern, set_output_folder, set_output, set_display;
+option_fn set_tag_pattern, set_output_pattern, set_error_pattern, set_output_dir, set_output, set_display;
 
 void labels_finish(struct request *request);

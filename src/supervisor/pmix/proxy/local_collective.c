@@ -221,7 +221,7 @@ static void advance(struct pmix_service *service)
             deadline = msec_min(deadline, round->deadline);
         i++;
     }
-    alarm_set(service->collectives.timer, deadline);
+    timer_set(service->collectives.timer, deadline);
 }
 
 static bool has_rank(const struct local_collective *round, const struct served_world *world, uint32_t rank)
@@ -464,12 +464,12 @@ static void on_timer(void *arg)
 
 void local_collectives_init(struct pmix_service *service)
 {
-    service->collectives.timer = alarm_new(service->loop, on_timer, service);
+    service->collectives.timer = timer_new(service->loop, on_timer, service);
 }
 
 void local_collectives_clear(struct pmix_service *service)
 {
-    alarm_free(service->collectives.timer);
+    timer_free(service->collectives.timer);
     VEC_EACH (round, &service->collectives.open)
         round_free(*round);
     VEC_CLEAR(&service->collectives.open);

@@ -9,7 +9,7 @@
 struct local_collectives {
     VEC(struct local_collective *) open; /* oldest first */
     struct map groups;                   /* name to the Arrive that constructed it */
-    struct alarm *timer;
+    struct timer *timer;
 };
 
 void local_collectives_init(struct pmix_service *service);

@@ -18,7 +18,7 @@ void cleanup_paths_note(struct connection *conn, const struct client_request *jo
         if ((is_dir || info_is(info, PMIX_REGISTER_CLEANUP)) && info_text(info))
             strv_split(&paths, info_text(info), ",");
         for (size_t i = 0; i < paths.count; i++)
-            if (*paths.items[i] == '/' && !starts_with(paths.items[i], conn->world->here.shm_folder))
+            if (*paths.items[i] == '/' && !starts_with(paths.items[i], conn->world->here.shm_dir))
                 config->remove_later(config->ctx, conn->world->spec->id, paths.items[i], is_dir && recursive);
         strv_clear(&paths);
     }
