@@ -15,6 +15,7 @@
 #include "lib/placement/topology.h"
 #include "node/control.h"
 #include "node/supervisors.h"
+#include "node/tree_io.h"
 #include "supervisor/core/lease.h"
 
 struct node {

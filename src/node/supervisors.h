@@ -5,6 +5,7 @@
  * killed. */
 #pragma once
 
+#include "lib/os/reaper.h"
 #include "supervisor/main.h"
 
 struct supervisors;

@@ -5,26 +5,7 @@
 #include "lib/base/msec.h"
 #include "lib/os/reaper.h"
 #include "lib/wire/msg.h"
-
-/* What a node is told when it starts. */
-struct boot {
-    char *id; /* of the launch: letters, digits and '-' */
-    uint32_t node;
-    char *host; /* as the user named it */
-    char *head_host;
-    PoolSpec *pool;  /* without its hosts */
-    bool forked;     /* from the launcher, whose environment and standard input it has */
-    const char *way; /* to its parent, as far as is known yet: "local", "ssh only" or "TCP" */
-    struct boot_link *link;
-};
-
-/* For `tutti daemon`: reads what the parent sends on standard input. NULL on failure. */
-struct boot *boot_receive(struct error *err);
-void boot_free(struct boot *boot);
-/* In a node that cannot go on: tells the parent why, if it can. */
-void boot_report_death(struct boot *boot, const char *how);
-/* The same in a supervisor whose node has died, and which has none of its descriptors. */
-void boot_call_ancestor(const struct boot *boot, const char *how);
+#include "tree/boot.h"
 
 struct node_tree_io;
 

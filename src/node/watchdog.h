@@ -1,6 +1,7 @@
 /* A node's watch over one supervisor: starts it, kills it if it hangs, and cleans up if it dies. */
 #pragma once
 
+#include "lib/os/reaper.h"
 #include "supervisor.pb-c.h"
 #include "supervisor/main.h"
 

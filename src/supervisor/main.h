@@ -7,8 +7,8 @@
 
 #include "lib/os/heartbeat.h"
 #include "lib/os/private_dir.h"
-#include "node/tree_io.h"
 #include "supervisor/core/env.h"
+#include "tree/boot.h"
 
 /* What the node knows of its host, and every supervisor inherits. */
 struct host_facts {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/base/msec.h"
+#include "lib/os/reaper.h"
 #include "supervisor/main.h"
 
 struct supervisor;
