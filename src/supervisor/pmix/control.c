@@ -6,10 +6,8 @@
 static void start_finalize(struct pmix_service *service, struct call *call)
 {
     const struct served_world *world = map_get_name(&service->named, call->caller.nspace);
-    struct served_rank *rank = world ? world_rank(world, call->caller.rank) : NULL;
+    const struct served_rank *rank = world ? world_rank(world, call->caller.rank) : NULL;
 
-    if (rank)
-        rank->unfinalized = false;
     if (rank && !rank->ended)
         service_send(service, &(Phase){WIRE(phase), .world = world->spec->id, .rank = rank->id,
                                        .protocol = PROTOCOL__PROTOCOL_PMIX}

@@ -139,11 +139,9 @@ static void deregister(const struct served_world *world)
 {
     pmix_proc_t proc = to_pmix_proc(world->spec->name, RANK_ALL);
 
-    /* This is when libpmix removes the files that each rank has asked it to. */
-    for (size_t i = 0; i < world->rank_count; i++) {
+    for (size_t i = 0; i < world->rank_count && !stale_socket_forbids_deregistering(); i++) {
         proc.rank = world->ranks[i].id;
-        if (!stale_socket_forbids_deregistering(&world->ranks[i]))
-            libpmix.server_deregister_client(&proc, server_ignore, NULL);
+        libpmix.server_deregister_client(&proc, server_ignore, NULL);
     }
     libpmix.server_deregister_nspace(proc.nspace, server_ignore, NULL);
 }

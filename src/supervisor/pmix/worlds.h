@@ -13,7 +13,6 @@ struct served_rank {
     uint64_t commits;
     struct map missed; /* by collective_key(): a size_t, the rounds that timed out before it entered them */
     char *children, *children_port; /* of its latest spawn, if that was Open MPI's */
-    bool unfinalized;               /* libpmix has had a connection from it, and no finalize since */
     bool ended;
 };
 

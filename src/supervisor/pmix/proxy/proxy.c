@@ -21,14 +21,25 @@ static struct connection *connection_new(struct pmix_service *service)
     return conn;
 }
 
-/* Sends what the socket takes at once of what is still queued. */
+/* Sends what it can now, and leaves only the rest to the loop. Waiting for the loop would cost each message
+ * three more system calls. */
+static void socket_flush(struct bufferevent *socket)
+{
+    struct evbuffer *output = bufferevent_get_output(socket);
+
+    evbuffer_unfreeze(output, true);
+    evbuffer_write(output, bufferevent_getfd(socket));
+    evbuffer_freeze(output, true);
+    if (evbuffer_get_length(output))
+        bufferevent_enable(socket, EV_WRITE);
+    else
+        bufferevent_disable(socket, EV_WRITE);
+}
+
 static void socket_close(struct bufferevent *socket)
 {
-    if (!socket)
-        return;
-    evbuffer_unfreeze(bufferevent_get_output(socket), true);
-    evbuffer_write(bufferevent_get_output(socket), bufferevent_getfd(socket));
-    bufferevent_free(socket);
+    if (socket)
+        bufferevent_free(socket);
 }
 
 /* Adds what has arrived to the input. libevent reads only in its loop, and only 4 KiB in each turn. */
@@ -69,6 +80,7 @@ static void send_frame(struct bufferevent *to, struct proxy_frame frame)
     proxy_header_write(header, &frame);
     bufferevent_write(to, header, sizeof header);
     bufferevent_write(to, frame.body, frame.size);
+    socket_flush(to);
 }
 
 void proxy_to_server(struct connection *conn, struct proxy_frame frame)
@@ -93,10 +105,12 @@ void proxy_refuse(struct connection *conn, uint32_t tag, pmix_status_t status)
 /* Drops the bytes if `to` is NULL. */
 static void move_bytes(struct evbuffer *input, size_t size, struct bufferevent *to)
 {
-    if (to)
-        evbuffer_remove_buffer(input, bufferevent_get_output(to), size);
-    else
+    if (!to) {
         evbuffer_drain(input, size);
+        return;
+    }
+    evbuffer_remove_buffer(input, bufferevent_get_output(to), size);
+    socket_flush(to);
 }
 
 /* Passes on every whole frame that `inspect` does not take or, for an untested libpmix, every byte. */
@@ -154,6 +168,7 @@ static struct bufferevent *socket_open(struct connection *conn, int fd, bufferev
 
     bufferevent_setcb(socket, on_input, NULL, on_event, conn);
     bufferevent_set_max_single_write(socket, EV_SSIZE_MAX);
+    bufferevent_disable(socket, EV_WRITE);
     bufferevent_enable(socket, EV_READ);
     return socket;
 }
@@ -179,7 +194,6 @@ static bool connect_server(struct connection *conn, struct served_world *world, 
     conn->world = world;
     conn->rank = rank->id;
     rank->conn = conn;
-    rank->unfinalized = true;
     return true;
 }
 
@@ -201,6 +215,7 @@ struct connection *proxy_stand_in(struct pmix_service *service, struct served_wo
     }
     client_handshake_write(&handshake, model, &proc);
     bufferevent_write(conn->server, handshake.data, handshake.size);
+    socket_flush(conn->server);
     buf_clear(&handshake);
     return conn;
 }

@@ -1,5 +1,5 @@
 /* libpmix 4.2 to 6.1 keeps the files that a rank registers for clean-up to itself, and removes them only when
- * the rank is deregistered. They would outlive a server that is killed, so tutti notes them too. */
+ * the rank has gone. They would outlive a server that is killed, so tutti notes them too. */
 #include "supervisor/pmix/service_state.h"
 
 void cleanup_paths_note(struct connection *conn, const struct client_request *job_control)

@@ -69,7 +69,7 @@ bool resolve_peers_answer(struct connection *conn, const struct client_request *
                           const struct served_world *world);
 
 /* stale_socket.c */
-bool stale_socket_forbids_deregistering(const struct served_rank *rank);
+bool stale_socket_forbids_deregistering(void);
 
 /* uncommitted_rank.c */
 void uncommitted_rank_ended(struct pmix_service *service, struct served_world *world,
