@@ -53,8 +53,9 @@ Every other option holds for the whole job.
 
 *wait*
 	Waits until a job has ended, and exits with its status. _job_ is an id or a
-	*--name*: the running job of that name, else the last that ended, else the
-	next to start. Without _job_ it takes the newest running job, or else the next.
+	*--name*: the running job of that name, else one that starts within 1 s, else
+	the last that ended, which it then names, else the next to start. Without
+	_job_ it takes the newest running job, or else the next.
 
 *kill*
 	Stops a job as SIGTERM to its launcher would, or sends its ranks a signal.
@@ -67,7 +68,9 @@ Every other option holds for the whole job.
 *batch*
 	Runs one job for each line of _file_, or of standard input for *-*. A line
 	holds run options and then a command, with a shell's quotes and comments.
-	Nothing is expanded or redirected. A line is one rank unless it says otherwise.
+	No shell reads it: a line with an unquoted redirection, pipe, list, expansion
+	or leading assignment is refused, and the *sh -c* line to write is shown. A
+	line is one rank unless it says otherwise.
 
 *ps*, *wait*, *kill* and pools work from any login of the same user, on any host
 of the job.
@@ -651,6 +654,13 @@ there after *--grace* are killed. A second Ctrl-C kills at once. Ctrl-Z stops th
 ranks and *fg* resumes them. SIGUSR1, SIGUSR2, SIGALRM, SIGURG, SIGABRT and SIGXCPU
 are passed on.
 
+# LEFTOVER PROCESSES
+
+Processes that ranks leave running get 5 s after the last rank has ended by
+itself, and up to *--linger* while one still computes or moves data. What remains
+gets SIGTERM, then SIGKILL after *--grace*, and is named. A daemon that is in use
+outside the job, such as an ssh control master or a tmux server, is left alone.
+
 # EXIT STATUS
 
 0
@@ -671,7 +681,7 @@ the rank's code, or 128 + signal
 
 125
 	A host could not be started or was lost, or tutti itself failed: output could
-	not be written, say.
+	not be written, say, or went to a closed standard output or error.
 
 126, 127
 	The program is not executable, or was not found.
@@ -683,10 +693,11 @@ the rank's code, or 128 + signal
 # ENVIRONMENT
 
 Ranks get the launcher's directory, umask, soft limits and environment. Remote
-ranks keep their host's own HOSTNAME, DISPLAY, SSH\_\*, XDG_RUNTIME_DIR,
-XDG_SESSION\_\*, DBUS\_\*, KRB5CCNAME and NVIDIA\_\*, and what a batch system sets for
-each host. *-x* overrides that. tutti adds these, and the variables of Open MPI
-and Hydra that wrappers read:
+ranks keep their host's own HOSTNAME, DISPLAY, XDG_RUNTIME_DIR, XDG_SESSION\_\*,
+KRB5CCNAME, NVIDIA_VISIBLE_DEVICES, NVIDIA_DRIVER_CAPABILITIES and
+NVIDIA_REQUIRE\_\*, the login's ssh and D-Bus variables, and what a batch system
+sets for each host. *-x* overrides that. tutti adds these, and the variables of
+Open MPI and Hydra that wrappers read:
 
 TUTTI_RANK, TUTTI_SIZE
 	The rank, and the size of its MPI_COMM_WORLD.
@@ -706,7 +717,7 @@ TUTTI_DIALECT
 	*openmpi* or *hydra*, in place of the dialect that the name gives.
 
 TUTTI_STATE_DIR
-	Replaces _/tmp_ as the place of the state folder.
+	Replaces _/tmp_ as the place of the state directory.
 
 MPIEXEC_TIMEOUT, MPIEXEC_UNIVERSE_SIZE
 	Defaults for *--timeout* and *--usize*.
@@ -731,7 +742,9 @@ SLURM\_\*, PBS\_\*, LSB\_\*, PE_HOSTFILE
 
 _/tmp/tutti-UID_
 	Control sockets, and the records of the last 100 jobs. It must be the user's
-	own and private; otherwise jobs run without it, and tutti says so.
+	own and private; otherwise jobs run without it, and tutti says so. Live
+	launches lock it against *systemd-tmpfiles*(8), and put back their sockets and
+	records if another cleaner removes them.
 
 _~/.openmpi/mca-params.conf_, _~/.prte/mca-params.conf_, _/etc/openmpi/openmpi-mca-params.conf_
 	MCA parameters, in Open MPI's dialect.
@@ -746,8 +759,8 @@ Past these, tutti refuses at once with status 2:
 - 64 MiB for a host file, rank file, app file or batch file
 - 255 characters in a host's name, and 64 in the name of a job or pool
 
-The launcher, or a pool's head, is a single point of failure. tutti runs on Linux
-only, and no debugger can attach through it.
+The launcher and its head process, or a pool's head, are single points of failure.
+tutti runs on Linux only, and no debugger can attach through it.
 
 No launcher can add what the MPI library lacks: Debian's MPICH 4 cannot spawn or
 connect jobs, and only Open MPI 5 can recover inside MPI.
