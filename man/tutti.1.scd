@@ -235,6 +235,9 @@ holds, with a warning.
 *--grace* TIME
 	Wait so long between SIGTERM and SIGKILL (10 s after a failure, 60 s after a signal).
 
+*--linger* TIME
+	Wait up to TIME for processes that ranks have left running and that still work (10 min).
+
 *--host-timeout* TIME
 	Give up on a host that is silent for TIME (60 s).
 
