@@ -18,8 +18,10 @@ static void set_trouble(struct parent_link *parent_link, const char *why)
 
 static void set_listeners(struct parent_link *parent_link, const Listeners *listeners)
 {
-    wire_free(parent_link->listeners);
+    Listeners *old = parent_link->listeners;
+
     parent_link->listeners = wire_copy(listeners);
+    wire_free(old);
 }
 
 static bool is_broken(const struct parent_link *parent_link)
@@ -127,6 +129,23 @@ enum parent_link_turn parent_link_link_ended(struct parent_link *parent_link, vo
         msec_min(parent_link->give_up_at, parent_link->timeouts->now + parent_link->timeouts->timeout);
     dial_later(parent_link, 0);
     return parent_link->link ? PARENT_LINK_ATTACH : PARENT_LINK_STAY;
+}
+
+enum parent_link_turn parent_link_parent_gave_up(struct parent_link *parent_link, const char *why)
+{
+    const Listeners *all = parent_link->listeners;
+    void *link = parent_link->link;
+
+    if (!parent_link->tcp_ok || !all->n_listeners)
+        return PARENT_LINK_GIVE_UP;
+    set_listeners(parent_link, &(Listeners){WIRE(listeners), .n_listeners = 1,
+                                            .listeners = all->listeners + all->n_listeners - 1});
+    parent_link->tcp_ok = false; /* so that one failed dial is final */
+    if (parent_link->stdio && parent_link->stdio != link)
+        parent_link->ops->tree.drop(parent_link->ctx, parent_link->stdio);
+    parent_link->stdio = NULL;
+    parent_link->ops->tree.drop(parent_link->ctx, link);
+    return parent_link_link_ended(parent_link, link, why);
 }
 
 enum parent_link_turn parent_link_dialed(struct parent_link *parent_link, void *link)

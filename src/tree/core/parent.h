@@ -44,6 +44,9 @@ void parent_link_reparent(struct parent_link *parent_link, const Listeners *list
 void parent_link_rest(struct parent_link *parent_link);
 
 enum parent_link_turn parent_link_link_ended(struct parent_link *parent_link, void *link, const char *why);
+/* The parent cannot reach the head, and is ending. The fault may be the parent's alone, so a node that can
+ * dial drops its links and tries the head once. */
+enum parent_link_turn parent_link_parent_gave_up(struct parent_link *parent_link, const char *why);
 enum parent_link_turn parent_link_dialed(struct parent_link *parent_link, void *link);
 enum parent_link_turn parent_link_dial_failed(struct parent_link *parent_link, bool head_refused,
                                               const char *why);

@@ -284,6 +284,16 @@ static void receive_addressed(struct tree_node *tree, const struct frame *frame)
     }
 }
 
+static void receive_end(struct tree_node *tree, const struct frame *frame)
+{
+    char *why = frame_text(frame);
+
+    if (parent_link_parent_gave_up(&tree->parent_link, why) == PARENT_LINK_GIVE_UP)
+        end_subtree(tree, why);
+    else
+        free(why);
+}
+
 static void receive_from_above(struct tree_node *tree, const struct frame *frame)
 {
     switch (frame->type) {
@@ -300,7 +310,7 @@ static void receive_from_above(struct tree_node *tree, const struct frame *frame
         attach(tree);
         break;
     case FRAME_END:
-        end_subtree(tree, frame_text(frame));
+        receive_end(tree, frame);
         break;
     default:
         break;
