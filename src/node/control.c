@@ -60,7 +60,8 @@ static void say_farewell(struct node_control *control, const char *why)
 {
     struct blob *packed = msg_pack(&(Farewell){WIRE(farewell), .why = (char *)why}.base);
     char *head_socket = xasprintf("%s.sock", control->id);
-    int head = state_dir_connect(control->dir, head_socket); /* if it shares this folder, it knows better */
+    /* A head that still runs and shares this directory keeps the records itself. */
+    int head = state_dir_connect(control->dir, head_socket);
 
     if (head >= 0)
         close(head);

@@ -5,7 +5,7 @@
 
 struct node_control;
 
-/* NULL where the head's own socket serves, or the state folder cannot be used. Borrows `boot`. */
+/* NULL where the head's own socket serves, or the state directory cannot be used. Borrows `boot`. */
 struct node_control *node_control_new(struct event_base *loop, const struct boot *boot, struct sink head);
 /* Takes Relay and Record. */
 void node_control_receive(struct node_control *control, const Msg *msg);

@@ -15,13 +15,13 @@ struct node_tree_io {
     struct tree_node *tree;
     struct dialer *dialer;
     struct timer *timer;
-    msec_t lease; /* 0 once it has been told */
-    /* Told on the loop's next turn, when the nodes below have been sent their part. */
+    msec_t lease; /* 0 once it has been passed on */
+    /* Passed on in the loop's next turn, after the frames for the nodes below have been sent. */
     bool ended, closed;
     char *why;
 };
 
-static void settle(struct node_tree_io *tree_io)
+static void rearm(struct node_tree_io *tree_io)
 {
     msec_t deadline =
         tree_io->ended || tree_io->closed || tree_io->lease ? 0 : tree_node_deadline(tree_io->tree);
@@ -59,7 +59,7 @@ static void on_timer(void *ctx)
     end_link_if_cut_off(tree_io);
     bool closed = tree_io->closed;
     tree_io->closed = false;
-    settle(tree_io);
+    rearm(tree_io);
     if (closed)
         tree_io->ops->closed(tree_io->ctx);
 }
@@ -69,7 +69,7 @@ static void on_frame(void *ctx, struct link *link, const struct frame *frame)
     struct node_tree_io *tree_io = ctx;
 
     tree_node_receive(tree_io->tree, link, frame, boot_clock_now());
-    settle(tree_io);
+    rearm(tree_io);
 }
 
 static void on_link_end(void *ctx, struct link *link, const char *why)
@@ -77,7 +77,7 @@ static void on_link_end(void *ctx, struct link *link, const char *why)
     struct node_tree_io *tree_io = ctx;
 
     tree_node_link_ended(tree_io->tree, link, why, boot_clock_now());
-    settle(tree_io);
+    rearm(tree_io);
 }
 
 static void on_agent_end(void *ctx, const struct agent_end *end)
@@ -85,7 +85,7 @@ static void on_agent_end(void *ctx, const struct agent_end *end)
     struct node_tree_io *tree_io = ctx;
 
     tree_node_agent_ended(tree_io->tree, end, boot_clock_now());
-    settle(tree_io);
+    rearm(tree_io);
 }
 
 static void on_connected(void *ctx, struct channel channel)
@@ -94,7 +94,7 @@ static void on_connected(void *ctx, struct channel channel)
 
     tree_io->boot->way = "TCP";
     tree_node_dialed(tree_io->tree, relay_adopt(&tree_io->relay, channel), boot_clock_now());
-    settle(tree_io);
+    rearm(tree_io);
 }
 
 static void on_dial_failed(void *ctx, bool head_refused, const char *why)
@@ -102,7 +102,7 @@ static void on_dial_failed(void *ctx, bool head_refused, const char *why)
     struct node_tree_io *tree_io = ctx;
 
     tree_node_dial_failed(tree_io->tree, head_refused, why, boot_clock_now());
-    settle(tree_io);
+    rearm(tree_io);
 }
 
 static void on_probe_heard(void *ctx)
@@ -111,7 +111,7 @@ static void on_probe_heard(void *ctx)
 
     tree_io->boot->way = "TCP";
     tree_node_probe_heard(tree_io->tree, boot_clock_now());
-    settle(tree_io);
+    rearm(tree_io);
 }
 
 static void start(void *ctx, const Boot *boot)
@@ -158,7 +158,7 @@ static void note_ended(void *ctx, const char *why)
     tree_io->ended = true;
     tree_io->lease = 0;
     tree_io->why = why ? xstrdup(why) : NULL;
-    if (why && link->orders->dials) /* a batch system's streams may reach a head that links do not */
+    if (why && link->orders->dials) /* srun's standard error may still reach the head */
         bootstrap_write_death(link->notes, tree_io->boot->node, why);
 }
 
@@ -201,7 +201,7 @@ struct node_tree_io *node_tree_io_new(struct event_base *loop, struct reaper *re
         link_share_arena(link);
     first->in = first->out = -1;
     tree_io->tree = tree_node_new(first->orders, link, &tree_node_ops, tree_io, boot_clock_now());
-    settle(tree_io);
+    rearm(tree_io);
     return tree_io;
 }
 
@@ -220,18 +220,18 @@ void node_tree_io_free(struct node_tree_io *tree_io)
 void node_tree_io_send(struct node_tree_io *tree_io, struct blob *message, bool bulk)
 {
     tree_node_send(tree_io->tree, message, bulk);
-    settle(tree_io);
+    rearm(tree_io);
 }
 
 void node_tree_io_want_lease(struct node_tree_io *tree_io)
 {
     tree_node_want_lease(tree_io->tree);
-    settle(tree_io);
+    rearm(tree_io);
 }
 
 void node_tree_io_close(struct node_tree_io *tree_io)
 {
     tree_io->ended = false;
     tree_node_close(tree_io->tree, boot_clock_now());
-    settle(tree_io);
+    rearm(tree_io);
 }

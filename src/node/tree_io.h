@@ -1,4 +1,4 @@
-/* A node's place in the tree: its way to the head, and the relay for the nodes below it. */
+/* Joins a node's tree state machine (tree/core/tree_node.h) to real links, timers and agents. */
 #pragma once
 
 #include "lib/base/error.h"
@@ -9,7 +9,7 @@
 
 struct node_tree_io;
 
-/* Called from the event loop, never from within an uplink_*() call. */
+/* Called from the event loop, never from within a node_tree_io_*() call. */
 struct node_tree_io_ops {
     void (*message)(void *ctx, const uint8_t *data, size_t size);
     /* The node must kill its ranks, clean up, and call node_tree_io_close(). `why` is NULL when the head

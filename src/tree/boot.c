@@ -13,7 +13,7 @@
 #include "tree/net/dialer.h"
 
 enum {
-    LAST_CALL_TIME = 1500
+    DEATH_REPORT_TIMEOUT_MS = 1500
 };
 
 static int set_aside(int fd)
@@ -67,7 +67,7 @@ static Boot *read_orders(struct error *err)
     int fd = open(file, O_RDONLY | O_CLOEXEC);
     if (fd < 0) {
         error_set(err, "cannot read the daemon's orders in %s: %s", file, strerror(errno));
-        error_hint(err, "under PBS all hosts must share the home folder; otherwise use --launcher ssh");
+        error_hint(err, "under PBS all hosts must share the home directory; otherwise use --launcher ssh");
         return NULL;
     }
     Boot *orders = bootstrap_read(fd, err);
@@ -131,7 +131,7 @@ void boot_free(struct boot *boot)
     free(boot);
 }
 
-struct last_call {
+struct death_report {
     struct event_base *loop;
     struct frame frame;
     struct link *link;
@@ -141,28 +141,28 @@ static void ignore_frame(void *ctx, struct link *link, const struct frame *frame
 {
 }
 
-static void on_hung_up(void *ctx, struct link *link, const char *why)
+static void on_link_ended(void *ctx, struct link *link, const char *why)
 {
-    struct last_call *call = ctx;
+    struct death_report *report = ctx;
 
-    event_base_loopbreak(call->loop);
+    event_base_loopbreak(report->loop);
 }
 
 static void on_connected(void *ctx, struct channel channel)
 {
-    static const struct link_ops ops = {ignore_frame, on_hung_up};
-    struct last_call *call = ctx;
+    static const struct link_ops ops = {ignore_frame, on_link_ended};
+    struct death_report *report = ctx;
 
-    call->link = link_new(call->loop, channel, &ops, call);
-    link_send(call->link, &call->frame);
+    report->link = link_new(report->loop, channel, &ops, report);
+    link_send(report->link, &report->frame);
 }
 
 static void on_failed(void *ctx, bool head_refused, const char *why)
 {
-    on_hung_up(ctx, NULL, why);
+    on_link_ended(ctx, NULL, why);
 }
 
-/* The agent that carries standard error may be gone with a lost relay. */
+/* Uses a link of its own, because the ssh that carries standard error may have ended with a lost relay. */
 void boot_call_ancestor(const struct boot *boot, const char *how)
 {
     const Boot *orders = boot->link->orders;
@@ -170,22 +170,23 @@ void boot_call_ancestor(const struct boot *boot, const char *how)
     if (!orders->n_listeners)
         return;
     static const struct dialer_ops ops = {.connected = on_connected, .failed = on_failed};
-    struct last_call call = {.loop = loop_new(),
-                             .frame = {.type = FRAME_DIED,
-                                       .node = orders->node,
-                                       .seq = epoch_first(orders->attempt),
-                                       .data = (const uint8_t *)how,
-                                       .size = strnlen(how, FRAME_MAX_DATA)}};
+    struct death_report report = {.loop = loop_new(),
+                                  .frame = {.type = FRAME_DIED,
+                                            .node = orders->node,
+                                            .seq = epoch_first(orders->attempt),
+                                            .data = (const uint8_t *)how,
+                                            .size = strnlen(how, FRAME_MAX_DATA)}};
     struct tls_context *tls = tls_context_new(orders->key.data);
-    struct dialer *dialer = dialer_new(call.loop, tls, &ops, &call);
+    struct dialer *dialer = dialer_new(report.loop, tls, &ops, &report);
 
     dialer_start(dialer, orders->listeners, orders->n_listeners, true);
-    event_base_loopexit(call.loop, &(struct timeval){LAST_CALL_TIME / 1000, LAST_CALL_TIME % 1000 * 1000L});
-    event_base_dispatch(call.loop);
-    link_free(call.link);
+    event_base_loopexit(report.loop, &(struct timeval){DEATH_REPORT_TIMEOUT_MS / 1000,
+                                                       DEATH_REPORT_TIMEOUT_MS % 1000 * 1000L});
+    event_base_dispatch(report.loop);
+    link_free(report.link);
     dialer_free(dialer);
     tls_context_free(tls);
-    event_base_free(call.loop);
+    event_base_free(report.loop);
 }
 
 void boot_report_death(struct boot *boot, const char *how)

@@ -11,7 +11,7 @@ struct boot {
     char *host; /* as the user named it */
     char *head_host;
     PoolSpec *pool;  /* without its hosts */
-    bool forked;     /* from the launcher, whose environment and standard input it has */
+    bool forked;     /* from the head, and so has the command's environment and standard input */
     const char *way; /* to its parent, as far as is known yet: "local", "ssh only" or "TCP" */
     struct boot_link *link;
 };
@@ -28,8 +28,8 @@ void boot_call_ancestor(const struct boot *boot, const char *how);
 struct boot_link {
     Boot *orders;
     int in, out; /* the first link, until it is taken; -1 if there is none */
-    int notes;   /* the starter's standard error */
+    int notes;   /* the standard error that its agent passes on */
 };
 
-/* For a fork of the launcher, whose link is on `fd`. Takes both. */
+/* For a fork of the head, whose link is on `fd`. Takes both. */
 struct boot *boot_forked(Boot *orders, int fd);

@@ -34,7 +34,7 @@ struct link *relay_adopt(struct relay *relay, struct channel channel)
     return link;
 }
 
-static void on_entered(void *ctx, struct channel channel)
+static void on_accepted(void *ctx, struct channel channel)
 {
     relay_adopt(ctx, channel);
 }
@@ -98,7 +98,7 @@ Listener *relay_listener(void *ctx)
 
     if (!relay->listener)
         relay->listener = listener_new(relay->context.loop, relay->tls, relay->launch->node,
-                                       relay->launch->pool, on_entered, relay, &relay->listener_trouble);
+                                       relay->launch->pool, on_accepted, relay, &relay->listener_trouble);
     return listener_description(relay->listener);
 }
 

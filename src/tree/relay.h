@@ -1,4 +1,4 @@
-/* What the head and a node both do for the tree's state machines: keep links, a door and agents. */
+/* The I/O that the head and a node both need for the tree: links, a listener, and agents such as ssh. */
 #pragma once
 
 #include "lib/base/map.h"
@@ -16,7 +16,7 @@ struct relay_ops {
 struct relay {
     struct launch_context context;
     const struct relay_ops *ops;
-    const Boot *launch; /* gives what all nodes have in common, and the number of this one */
+    const Boot *launch; /* the fields that are the same in every Boot, and this node's number */
     struct tls_context *tls;
     struct starter *starter;
     struct listener *listener;

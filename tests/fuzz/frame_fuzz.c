@@ -66,7 +66,8 @@ static void ignore_text(void *ctx, const char *text)
 {
 }
 
-static void ignore_news(void *ctx, uint32_t node, enum host_event news, const char *detail, const char *hint)
+static void ignore_host_event(void *ctx, uint32_t node, enum host_event event, const char *detail,
+                              const char *hint)
 {
 }
 
@@ -90,7 +91,7 @@ static bool never_on_hold(void *ctx)
 
 static struct tree_head *start_root(struct end *end)
 {
-    static const struct tree_head_ops ops = {TREE_OPS, ignore_news, ignore_text};
+    static const struct tree_head_ops ops = {TREE_OPS, ignore_host_event, ignore_text};
     struct tree_head *tree =
         tree_head_new(&(struct tree_head_config){TREE_HEAD_STARTS_TREE, 2, TIMEOUT, TIMEOUT}, &ops, end, 0);
     HostSpec host = {WIRE(host_spec), .name = "n"}, *hosts[HOSTS];

@@ -1,4 +1,4 @@
-/* A door and a dialer in one process, over the loopback interface. */
+/* A listener and a dialer in one process, over the loopback interface. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -49,7 +49,7 @@ static void on_end(void *ctx, struct link *link, const char *why)
 
 static const struct link_ops link_ops = {on_frame, on_end};
 
-static void on_entered(void *ctx, struct channel channel)
+static void on_accepted(void *ctx, struct channel channel)
 {
     struct bench *bench = ctx;
 
@@ -85,7 +85,7 @@ static int set_up(void **state)
     bench->loop = loop_new();
     bench->listener_key = tls_context_new((const uint8_t[TLS_KEY_SIZE]){1});
     bench->listener =
-        listener_new(bench->loop, bench->listener_key, NODE_HEAD, &pool, on_entered, bench, &err);
+        listener_new(bench->loop, bench->listener_key, NODE_HEAD, &pool, on_accepted, bench, &err);
     return 0;
 }
 
@@ -166,7 +166,7 @@ static void frames_cross_a_socket_pair_until_one_is_malformed(void **state)
     int ends[2];
 
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
-    on_entered(bench, (struct channel){ends[0], ends[0], NULL});
+    on_accepted(bench, (struct channel){ends[0], ends[0], NULL});
     on_connected(bench, (struct channel){ends[1], ends[1], NULL});
     carry_frames(bench);
     link_send(bench->outer, &(struct frame){.type = FRAME_LEASE + 1});
@@ -182,19 +182,19 @@ static void assert_turned_away(const struct bench *bench)
     assert_null(bench->inner);
 }
 
-static void another_key_is_turned_away(void **state)
+static void another_key_is_refused(void **state)
 {
     dial(*state, 2, NODE_HEAD);
     assert_turned_away(*state);
 }
 
-static void a_call_for_another_node_is_turned_away(void **state)
+static void a_connection_for_another_node_is_refused(void **state)
 {
     dial(*state, 1, 5);
     assert_turned_away(*state);
 }
 
-static void a_probe_is_heard_and_makes_no_link(void **state)
+static void a_probe_succeeds_and_makes_no_link(void **state)
 {
     struct bench *bench = *state;
     Listener listener = make_dialer(bench, 1, NODE_HEAD);
@@ -228,9 +228,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(frames_cross_tls),
         TEST(frames_cross_a_socket_pair_until_one_is_malformed),
-        TEST(another_key_is_turned_away),
-        TEST(a_call_for_another_node_is_turned_away),
-        TEST(a_probe_is_heard_and_makes_no_link),
+        TEST(another_key_is_refused),
+        TEST(a_connection_for_another_node_is_refused),
+        TEST(a_probe_succeeds_and_makes_no_link),
         cmocka_unit_test(interfaces_are_chosen_by_name_or_subnet),
     };
 

@@ -1,4 +1,4 @@
-/* The root and its branches, joined by a queue in which nothing is delayed. The simulator adds the chaos. */
+/* The head and its nodes, joined by a queue in which nothing is delayed. The simulator adds random faults. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>

@@ -34,12 +34,12 @@ enum frame_type {
 
 enum {
     FRAME_MORE = 1,      /* the message goes on in the next piece */
-    FRAME_CONTROL = 2,   /* the message is the tree's own */
+    FRAME_CONTROL = 2,   /* a TreeMsg, or between node and supervisor a SupervisorMsg */
     FRAME_TCP_OK = 4,    /* the node that sends it can dial */
-    FRAME_PRESSING = 8,  /* its sender waits for the acknowledgement */
+    FRAME_ACK_NOW = 8,   /* the sender waits for the acknowledgement */
     FRAME_BY_RELAY = 16, /* a relay has answered for the head, which is stopped */
     /* These two pass only between the processes of one host. */
-    FRAME_BULK = 64,   /* the message is one of which msg_is_bulk() holds */
+    FRAME_BULK = 64,   /* msg_is_bulk() is true of the message */
     FRAME_ARENA = 128, /* the data is a struct arena_span, which the link replaces by its bytes */
 };
 

@@ -11,7 +11,7 @@
 enum {
     READ_SIZE = 32 << 10,
     READ_BUDGET = 1 << 20, /* in one turn, so that other links get theirs */
-    WORTH_SHARING = 2048,
+    LEAST_UNCOPIED_SIZE = 2048,
     SOCKET_BUFFER = 1 << 20,
     UNANSWERED_RETRIES = 3,
 };
@@ -96,7 +96,7 @@ static void release(const void *data, size_t size, void *blob)
 static void enqueue(struct link *link, const struct frame *frame)
 {
     size_t ranges_size = (size_t)frame->range_count * FRAME_RANGE_SIZE;
-    bool shared = frame->owner && frame->size >= WORTH_SHARING;
+    bool shared = frame->owner && frame->size >= LEAST_UNCOPIED_SIZE;
     uint8_t header[FRAME_HEADER_SIZE];
 
     frame_write_header(frame, header);
@@ -193,8 +193,9 @@ static bool deliver(struct link *link)
         if (size == 0 || link->needed > link->held - used)
             break;
         used += size;
-        frame.owner =
-            (size_t)size > link->input->size / 2 ? link->input : NULL; /* a small one would pin much */
+        frame.owner = (size_t)size > link->input->size / 2
+                          ? link->input
+                          : NULL; /* a small frame must not keep a large buffer alive */
         if (!(frame.flags & FRAME_ARENA))
             link->ops->frame(link->ctx, link, &frame);
         else if (!deliver_from_arena(link, frame))
@@ -304,7 +305,7 @@ bool link_is_unreachable(const struct link *link)
 
     if (getsockopt(link->channel.out, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) < 0)
         return false;
-    /* A host with full buffers drops what is sent again, but says so. */
+    /* A host with full buffers also causes retries, but it acknowledges them. */
     bool unanswered = info.tcpi_last_ack_recv > info.tcpi_last_data_sent;
     return (info.tcpi_retransmits >= UNANSWERED_RETRIES && unanswered) ||
            info.tcpi_probes >= UNANSWERED_RETRIES;

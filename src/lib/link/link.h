@@ -7,7 +7,7 @@
 #include "lib/link/frame.h"
 #include "lib/link/tls.h"
 
-/* What a link is made of. `in` and `out` may be the same, and are shared with no one who minds O_NONBLOCK. */
+/* What a link is made of. `in` and `out` may be the same, and are made non-blocking. */
 struct channel {
     int in, out;
     struct tls *tls; /* or NULL */
@@ -35,5 +35,5 @@ void link_send(struct link *link, const struct frame *frame);
 void link_share_arena(struct link *link);
 /* Writes what is queued, for as long as the peer takes some of it within `timeout_ms`. */
 void link_flush(struct link *link, int timeout_ms);
-/* Whether TCP has been asking the other host in vain. One whose process is merely stopped still answers. */
+/* Whether TCP's retransmissions go unanswered. A host whose process is merely stopped still answers them. */
 bool link_is_unreachable(const struct link *link);

@@ -8,7 +8,7 @@
 #include "lib/wire/msg.h"
 
 enum {
-    PARTING_TIMEOUT_MS = 500
+    FLUSH_TIMEOUT_MS = 500
 };
 
 struct msg_link {
@@ -62,7 +62,7 @@ void msg_link_free(struct msg_link *link)
     if (!link)
         return;
     if (link->link)
-        link_flush(link->link, PARTING_TIMEOUT_MS);
+        link_flush(link->link, FLUSH_TIMEOUT_MS);
     link_free(link->link);
     buf_clear(&link->partial);
     free(link);

@@ -19,6 +19,6 @@ struct msg_link *msg_link_new(struct event_base *loop, int fd, bool shares_arena
                               const struct msg_link_ops *ops, void *ctx);
 /* Gives the peer a moment to take what is unsent. */
 void msg_link_free(struct msg_link *link);
-/* Never blocks: credit, or one answer to each question, bounds what may wait. Takes a reference. `flags` are
- * any of FRAME_CONTROL and FRAME_BULK. */
+/* Never blocks: the queue is bounded because senders wait for credit or for answers. Takes a reference.
+ * `flags` are any of FRAME_CONTROL and FRAME_BULK. */
 void msg_link_send(struct msg_link *link, struct blob *message, uint8_t flags);

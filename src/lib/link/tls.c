@@ -95,7 +95,7 @@ static bool prepare(struct tls_context *context, struct error *err)
     openssl.SSL_CTX_set_psk_client_callback(ssl, offer_key);
     openssl.SSL_CTX_set_psk_server_callback(ssl, find_key);
     openssl.SSL_CTX_set_num_tickets(ssl, 0);
-    /* Frames tell where they end, and no meaning is given to the end of a link. */
+    /* Frames carry their own size, so a truncation is noticed without close_notify. */
     openssl.SSL_CTX_set_options(ssl, SSL_OP_IGNORE_UNEXPECTED_EOF);
     openssl.SSL_CTX_ctrl(ssl, SSL_CTRL_MODE,
                          SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER, NULL);
@@ -127,8 +127,8 @@ struct tls *tls_new(struct tls_context *context, int fd, uint32_t listener, bool
     *tls = (struct tls){.context = context, .ssl = openssl.SSL_new(context->ssl), .fd = fd};
     if (!tls->ssl || !openssl.SSL_set_fd(tls->ssl, fd) || !openssl.SSL_set_ex_data(tls->ssl, 0, tls))
         abort();
-    snprintf(tls->identity, sizeof tls->identity, "door %u", listener);
-    /* A door has no certificate and a dialer trusts none, so only the key can complete a handshake. */
+    snprintf(tls->identity, sizeof tls->identity, "node %u", listener);
+    /* A listener has no certificate and a dialer trusts none, so only the key can complete a handshake. */
     openssl.SSL_set_verify(tls->ssl, accepting ? SSL_VERIFY_NONE : SSL_VERIFY_PEER, NULL);
     (accepting ? openssl.SSL_set_accept_state : openssl.SSL_set_connect_state)(tls->ssl);
     return tls;
@@ -141,7 +141,7 @@ void tls_free(struct tls *tls)
     free(tls);
 }
 
-/* For both directions. Only now, so that a failed handshake costs no buffers. */
+/* Buffers both directions. This comes after the handshake, so that a failed one costs no buffers. */
 static void add_buffers(struct tls *tls)
 {
     BIO *buffer = openssl.BIO_new(openssl.BIO_f_buffer());
@@ -153,7 +153,7 @@ static void add_buffers(struct tls *tls)
     openssl.SSL_set_bio(tls->ssl, buffer, buffer);
 }
 
-enum tls_progress tls_shake_hands(struct tls *tls)
+enum tls_progress tls_handshake(struct tls *tls)
 {
     switch (openssl.SSL_get_error(tls->ssl, openssl.SSL_do_handshake(tls->ssl))) {
     case SSL_ERROR_NONE:

@@ -18,8 +18,8 @@ void tls_context_free(struct tls_context *context);
 
 struct tls;
 
-/* Over a non-blocking socket, which stays the caller's. Both ends name the node whose door it is, so that
- * an address that leads to another node of the same launch fails. NULL if OpenSSL cannot be had. */
+/* Over a non-blocking socket, which stays the caller's. Both ends name the node that listens, so that an
+ * address that leads to another node of the same launch fails. NULL if OpenSSL cannot be had. */
 struct tls *tls_new(struct tls_context *context, int fd, uint32_t listener, bool accepting,
                     struct error *err);
 void tls_free(struct tls *tls);
@@ -31,7 +31,7 @@ enum tls_progress {
     TLS_FAILED,
 };
 
-enum tls_progress tls_shake_hands(struct tls *tls);
+enum tls_progress tls_handshake(struct tls *tls);
 
 /* As read(2) and write(2). A write that gave EAGAIN must be repeated with no fewer of the same bytes. */
 ssize_t tls_read(struct tls *tls, void *data, size_t size);

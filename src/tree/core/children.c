@@ -5,17 +5,18 @@
 #include "lib/wire/msg.h"
 
 enum {
-    CLOSING_LIMIT = 20000 /* for children that talk on and never end */
+    LONGEST_CLOSING_MS = 20000 /* for children that keep sending but never exit */
 };
 
-/* A link from below. Its node may leave it idle for another and come back to it. */
+/* A link from below. It is `active` while its node uses it: a node that has moved to TCP keeps ssh as a
+ * spare. */
 struct tree_child {
     void *link;
     uint32_t node;
     uint64_t epoch;
     bool active, silent;
     msec_t heard;
-    struct idset routed;  /* the nodes whose route this is */
+    struct idset routed;  /* the nodes that are reached through this link */
     struct idset sending; /* during children_multicast() */
 };
 
@@ -28,7 +29,7 @@ struct children {
     struct children_config config;
     struct map children; /* by link */
     struct map routes;   /* by node */
-    struct map agents;   /* each node's attempt */
+    struct map agents;   /* by node: the number of the start attempt that its agent runs */
     size_t active_count;
     msec_t next_beat, last_heard;
     enum {
@@ -36,7 +37,7 @@ struct children {
         CHILDREN_CLOSING,
         CHILDREN_CLOSED
     } state;
-    msec_t closing_since, closing_patience;
+    msec_t closing_since, closing_timeout;
 };
 
 struct children *children_new(const struct children_config *config)
@@ -44,7 +45,7 @@ struct children *children_new(const struct children_config *config)
     struct children *children = xcalloc(1, sizeof *children);
 
     children->config = *config;
-    children->next_beat = config->timeouts->now + config->timeouts->beat;
+    children->next_beat = config->timeouts->now + config->timeouts->heartbeat;
     return children;
 }
 
@@ -71,9 +72,9 @@ static void transmit(struct children *children, const struct tree_child *child, 
     children->config.ops->send(children->config.ctx, child->link, frame);
 }
 
-static void tell(struct children *children, const LinkReport *link_report)
+static void report(struct children *children, const LinkReport *link_report)
 {
-    children->config.sighted(children->config.owner, link_report);
+    children->config.report(children->config.owner, link_report);
 }
 
 static LinkReport link_report_of(const struct children *children, const struct tree_child *child,
@@ -132,7 +133,7 @@ void children_heard(struct children *children, void *link)
         LinkReport link_report = link_report_of(children, child, LINK_REPORT__KIND__HEARD);
 
         child->silent = false;
-        tell(children, &link_report);
+        report(children, &link_report);
     }
 }
 
@@ -156,7 +157,7 @@ static bool attach(struct children *children, struct tree_child *child, struct f
     }
     *route = (struct route){child, frame->seq};
     idset_add(&child->routed, frame->node);
-    if (frame->parent == frame->node) { /* the first hop fills it in */
+    if (frame->parent == frame->node) { /* a node names itself, and its parent corrects that */
         frame->parent = children->config.node;
         child->node = frame->node;
         child->epoch = frame->seq;
@@ -165,12 +166,12 @@ static bool attach(struct children *children, struct tree_child *child, struct f
     return true;
 }
 
-static void tell_death(struct children *children, const struct frame *frame)
+static void report_death(struct children *children, const struct frame *frame)
 {
     char *how = frame_text(frame);
 
-    tell(children, &(LinkReport){WIRE(link_report), .kind = LINK_REPORT__KIND__DIED, .node = frame->node,
-                                 .epoch = frame->seq, .detail = how, .hint = ""});
+    report(children, &(LinkReport){WIRE(link_report), .kind = LINK_REPORT__KIND__DIED, .node = frame->node,
+                                   .epoch = frame->seq, .detail = how, .hint = ""});
     free(how);
 }
 
@@ -190,7 +191,7 @@ bool children_receive(struct children *children, void *link, struct frame *frame
         return idset_has(&child->routed, frame->node);
     case FRAME_DIED:
         drop(children, child);
-        tell_death(children, frame);
+        report_death(children, frame);
         return false;
     default:
         return false;
@@ -208,7 +209,7 @@ void children_link_ended(struct children *children, void *link, const char *why)
         link_report.silent_ms = 0;
     forget(children, child);
     if (active && children->state == CHILDREN_OPEN)
-        tell(children, &link_report);
+        report(children, &link_report);
 }
 
 static void transmit_to_set(struct children *children, struct tree_child *child, struct frame frame)
@@ -270,7 +271,7 @@ void children_unicast(struct children *children, const struct frame *frame)
     }
 }
 
-void children_tell_children(struct children *children, const struct frame *frame)
+void children_broadcast(struct children *children, const struct frame *frame)
 {
     MAP_EACH (entry, &children->children) {
         const struct tree_child *child = entry->value;
@@ -301,11 +302,11 @@ void children_agent_ended(struct children *children, const struct agent_end *end
     uint32_t *attempt = map_remove(&children->agents, end->node);
 
     if (attempt && children->state == CHILDREN_OPEN)
-        tell(children,
-             &(LinkReport){WIRE(link_report),
-                           .kind = end->died ? LINK_REPORT__KIND__DIED : LINK_REPORT__KIND__AGENT_ENDED,
-                           .node = end->node, .epoch = epoch_first(*attempt), .detail = (char *)end->detail,
-                           .hint = (char *)end->hint, .presumed = end->presumed});
+        report(children,
+               &(LinkReport){WIRE(link_report),
+                             .kind = end->died ? LINK_REPORT__KIND__DIED : LINK_REPORT__KIND__AGENT_ENDED,
+                             .node = end->node, .epoch = epoch_first(*attempt), .detail = (char *)end->detail,
+                             .hint = (char *)end->hint, .presumed = end->presumed});
     free(attempt);
 }
 
@@ -326,13 +327,13 @@ void children_cancel(struct children *children, uint32_t node)
     free(attempt);
 }
 
-void children_close(struct children *children, msec_t patience)
+void children_close(struct children *children, msec_t timeout)
 {
     if (children->state != CHILDREN_OPEN)
         return;
     children->state = CHILDREN_CLOSING;
     children->closing_since = children->last_heard = children->config.timeouts->now;
-    children->closing_patience = patience;
+    children->closing_timeout = timeout;
 }
 
 static msec_t closing_deadline(const struct children *children)
@@ -341,8 +342,8 @@ static msec_t closing_deadline(const struct children *children)
         return MSEC_NEVER;
     if (!children->active_count && !children->agents.count)
         return children->closing_since;
-    return msec_min(children->last_heard + children->closing_patience,
-                    children->closing_since + CLOSING_LIMIT);
+    return msec_min(children->last_heard + children->closing_timeout,
+                    children->closing_since + LONGEST_CLOSING_MS);
 }
 
 msec_t children_deadline(const struct children *children)
@@ -361,23 +362,23 @@ static void finish_closing(struct children *children)
     children->config.ops->closed(children->config.ctx);
 }
 
-static void beat(struct children *children)
+static void send_heartbeats(struct children *children)
 {
     const struct tree_timeouts *timeouts = children->config.timeouts;
     VEC(LinkReport) silent = {0};
 
-    children->next_beat = timeouts->now + timeouts->beat;
-    children_tell_children(children, &(struct frame){.type = FRAME_BEAT});
+    children->next_beat = timeouts->now + timeouts->heartbeat;
+    children_broadcast(children, &(struct frame){.type = FRAME_BEAT});
     MAP_EACH (entry, &children->children) {
         struct tree_child *child = entry->value;
 
-        if (child->active && !child->silent && timeouts->now - child->heard >= timeouts->patience) {
+        if (child->active && !child->silent && timeouts->now - child->heard >= timeouts->suspect) {
             child->silent = true;
             VEC_PUSH(&silent, link_report_of(children, child, LINK_REPORT__KIND__SILENT));
         }
     }
     VEC_EACH (link_report, &silent)
-        tell(children, link_report);
+        report(children, link_report);
     VEC_CLEAR(&silent);
 }
 
@@ -388,5 +389,5 @@ void children_tick(struct children *children)
     if (now >= closing_deadline(children))
         finish_closing(children);
     else if (now >= children->next_beat)
-        beat(children);
+        send_heartbeats(children);
 }

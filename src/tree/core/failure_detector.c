@@ -3,17 +3,17 @@
 #include "tree/core/tree_head_state.h"
 
 enum {
-    ONE_DIAL = 6000 /* a node that has never been able to dial tries just once */
+    ONE_DIAL_MS = 6000 /* the time for a node whose TCP has never worked, which dials only once */
 };
 
-static void replace(char **text, char *with)
+static void replace_text(char **text, char *with)
 {
     free(*text);
     *text = with;
 }
 
-static void tell(struct tree_head *tree, const struct tree_member *member, enum host_event host_event,
-                 const char *detail, const char *hint)
+static void report_event(struct tree_head *tree, const struct tree_member *member, enum host_event host_event,
+                         const char *detail, const char *hint)
 {
     if (!tree->closing && !member->leaving)
         tree->ops->host_event(tree->ctx, member->node, host_event, detail, hint);
@@ -24,7 +24,7 @@ static bool is_missing(const struct tree_head *tree, const struct tree_member *m
     return idset_has(&tree->missing, member->node);
 }
 
-static void miss(struct tree_head *tree, struct tree_member *member, msec_t since, msec_t lose_at)
+static void mark_missing(struct tree_head *tree, struct tree_member *member, msec_t since, msec_t lose_at)
 {
     if (is_missing(tree, member))
         return;
@@ -32,31 +32,31 @@ static void miss(struct tree_head *tree, struct tree_member *member, msec_t sinc
     member->lose_at = lose_at;
     idset_add(&tree->missing, member->node);
     tree->failure_detector_at =
-        msec_min(tree->failure_detector_at, msec_min(since + tree->timeouts.mention, lose_at));
+        msec_min(tree->failure_detector_at, msec_min(since + tree->timeouts.warn, lose_at));
 }
 
-static void find(struct tree_head *tree, struct tree_member *member)
+static void mark_found(struct tree_head *tree, struct tree_member *member)
 {
     if (!idset_remove(&tree->missing, member->node))
         return;
-    if (member->mentioned)
-        tell(tree, member, HOST_BACK, "", "");
-    member->mentioned = member->orphan = false;
-    replace(&member->trouble, NULL);
+    if (member->warned)
+        report_event(tree, member, HOST_BACK, "", "");
+    member->warned = member->orphan = false;
+    replace_text(&member->trouble, NULL);
 }
 
-/* Nobody watches the member any more, so it must show itself by attaching elsewhere. */
+/* With its parent gone, nobody reports on the member. It counts as missing until it attaches elsewhere. */
 static void make_orphan(struct tree_head *tree, struct tree_member *member, const struct tree_member *parent)
 {
     const struct tree_timeouts *timeouts = &tree->timeouts;
     msec_t since = parent->missing_since;
-    msec_t lose_at = msec_max(since + timeouts->timeout, timeouts->now + 2 * timeouts->mention);
+    msec_t lose_at = msec_max(since + timeouts->timeout, timeouts->now + 2 * timeouts->warn);
 
     member->orphan = true;
     if (!member->tcp_ok)
         lose_at =
-            msec_min(lose_at, parent->state == MEMBER_GONE ? timeouts->now + ONE_DIAL : parent->lose_at);
-    miss(tree, member, since, lose_at);
+            msec_min(lose_at, parent->state == MEMBER_GONE ? timeouts->now + ONE_DIAL_MS : parent->lose_at);
+    mark_missing(tree, member, since, lose_at);
     member->lose_at = lose_at;
     if (!member->trouble)
         member->trouble = parent->state == MEMBER_GONE
@@ -92,7 +92,7 @@ void failure_detector_attached(struct tree_head *tree, struct tree_member *membe
     else if (is_missing(tree, member) && parent != member->parent && parent != member->planned_parent)
         tree_head_debug_log(tree, "%s is now linked through %s", member->host->name,
                             tree_head_name(tree, parent));
-    find(tree, member);
+    mark_found(tree, member);
     set_parent(tree, member, parent);
     orphan_if_cut_off(tree, member);
 }
@@ -113,29 +113,29 @@ void failure_detector_retire(struct tree_head *tree, struct tree_member *member,
         &(struct frame){.type = FRAME_EXPEL, .node = member->node, .seq = epoch_first(member->attempt)});
     fence_begin(tree, member, false);
     if (detail)
-        tell(tree, member, member->spoke ? HOST_LOST : HOST_FAILED, detail, hint);
+        report_event(tree, member, member->spoke ? HOST_LOST : HOST_FAILED, detail, hint);
     if (member->child_count)
         for (uint32_t node = member->node + 1; node < tree->members.count; node++)
             orphan_if_cut_off(tree, member_of(tree, node));
     startup_release(tree, member, was);
 }
 
-static void sighted_on_link(struct tree_head *tree, struct tree_member *member, const LinkReport *link_report)
+static void take_link_state(struct tree_head *tree, struct tree_member *member, const LinkReport *link_report)
 {
     msec_t since = tree->timeouts.now - (msec_t)(link_report->silent_ms & UINT32_MAX);
 
     member->epoch = link_report->epoch;
     if (link_report->kind == LINK_REPORT__KIND__HEARD) {
         if (!member->orphan)
-            find(tree, member);
+            mark_found(tree, member);
         return;
     }
     msec_t lose_at = since + tree->timeouts.timeout;
     if (link_report->kind == LINK_REPORT__KIND__BROKEN && !member->tcp_ok)
-        lose_at = msec_min(lose_at, tree->timeouts.now + ONE_DIAL);
-    miss(tree, member, since, lose_at);
+        lose_at = msec_min(lose_at, tree->timeouts.now + ONE_DIAL_MS);
+    mark_missing(tree, member, since, lose_at);
     if (link_report->kind == LINK_REPORT__KIND__BROKEN)
-        replace(&member->trouble, xasprintf("its link broke (%s)", link_report->detail));
+        replace_text(&member->trouble, xasprintf("its link broke (%s)", link_report->detail));
 }
 
 void failure_detector_sighted(struct tree_head *tree, const LinkReport *link_report)
@@ -155,12 +155,12 @@ void failure_detector_sighted(struct tree_head *tree, const LinkReport *link_rep
     else if (died)
         failure_detector_retire(tree, member, link_report->detail, link_report->hint);
     else if (of_agent)
-        replace(&member->agent_words, xstrdup(link_report->detail));
+        replace_text(&member->agent_words, xstrdup(link_report->detail));
     else if (link_report->epoch >= member->epoch)
-        sighted_on_link(tree, member, link_report);
+        take_link_state(tree, member, link_report);
 }
 
-static char *describe(const struct tree_member *member, msec_t time, msec_t limit)
+static char *describe_silence(const struct tree_member *member, msec_t time, msec_t limit)
 {
     struct buf text = {0};
 
@@ -175,24 +175,25 @@ static char *describe(const struct tree_member *member, msec_t time, msec_t limi
     return buf_take(&text);
 }
 
-static void judge(struct tree_head *tree, struct tree_member *member)
+static void check_missing(struct tree_head *tree, struct tree_member *member)
 {
     const struct tree_timeouts *timeouts = &tree->timeouts;
-    msec_t mention_at = msec_min(member->missing_since + timeouts->mention, member->lose_at);
+    msec_t warn_at = msec_min(member->missing_since + timeouts->warn, member->lose_at);
     msec_t allowed = msec_min(member->lose_at - member->missing_since, timeouts->timeout);
 
-    if (!member->mentioned && timeouts->now >= mention_at) {
-        char *detail = describe(member, mention_at - member->missing_since, allowed);
+    if (!member->warned && timeouts->now >= warn_at) {
+        char *detail = describe_silence(member, warn_at - member->missing_since, allowed);
 
-        member->mentioned = true;
-        /* The news may bring an excuse, which must come before the verdict. */
-        member->lose_at = msec_max(member->lose_at, timeouts->now + timeouts->beat);
-        tell(tree, member, HOST_SILENT, detail, "");
+        member->warned = true;
+        /* On HOST_SILENT the head may suspend the time-outs, as when Slurm has suspended the job. Leave it
+         * time to do so before the host is lost. */
+        member->lose_at = msec_max(member->lose_at, timeouts->now + timeouts->heartbeat);
+        report_event(tree, member, HOST_SILENT, detail, "");
         free(detail);
     }
     msec_t lose_at = msec_max(member->lose_at, tree->suspended_until);
-    if (member->mentioned && timeouts->now >= lose_at) {
-        char *detail = describe(member, allowed, MSEC_NEVER);
+    if (member->warned && timeouts->now >= lose_at) {
+        char *detail = describe_silence(member, allowed, MSEC_NEVER);
 
         failure_detector_retire(
             tree, member, detail,
@@ -201,8 +202,7 @@ static void judge(struct tree_head *tree, struct tree_member *member)
                 : "if the host or the network only paused, raise --host-timeout");
         free(detail);
     } else {
-        tree->failure_detector_at =
-            msec_min(tree->failure_detector_at, member->mentioned ? lose_at : mention_at);
+        tree->failure_detector_at = msec_min(tree->failure_detector_at, member->warned ? lose_at : warn_at);
     }
 }
 
@@ -220,7 +220,7 @@ void failure_detector_tick(struct tree_head *tree)
         return;
     tree->failure_detector_at = MSEC_NEVER;
     IDSET_EACH (node, &tree->missing)
-        judge(tree, member_of(tree, node));
+        check_missing(tree, member_of(tree, node));
     IDSET_EACH (node, &tree->dismissed) {
         struct tree_member *member = member_of(tree, node);
 

@@ -1,7 +1,8 @@
-/* The streams between the head and the nodes. Pieces going down are numbered in one sequence for all, so
- * that one frame serves many nodes; a node sees no gaps because it takes nothing between a change of its
- * path and the FRAME_RESUME that is followed by a replay. */
+/* The streams between the head and the nodes. Pieces going down are numbered in one sequence for all, so that
+ * one frame serves many nodes; a node therefore cannot tell a lost piece by its number. Instead it ignores
+ * all pieces after a change of its path, until FRAME_RESUME announces the replay of what it lacks. */
 #include "lib/base/map.h"
+#include "lib/wire/msg.h"
 #include "tree/core/tree_head_state.h"
 
 struct resend {
@@ -97,7 +98,7 @@ void head_streams_send(struct tree_head *tree, const struct idset *nodes, struct
 
 void head_streams_order(struct tree_head *tree, uint32_t node, const TreeMsg *order)
 {
-    struct blob *message = tree_msg_pack(order);
+    struct blob *message = wire_pack(order);
 
     head_streams_send(tree, IDSET_OF(node), message, FRAME_CONTROL);
     blob_unref(message);
@@ -116,11 +117,11 @@ bool head_streams_receive(struct tree_head *tree, struct tree_member *member, co
     if (frame->type != FRAME_UP || frame->seq != member->up.seq + 1)
         return false;
     bool complete = intake_add(&member->up, frame, message);
-    if (intake_is_pressing(&member->up)) {
+    if (intake_must_ack(&member->up)) {
         answer(tree, member, FRAME_ACK);
     } else {
         idset_add(&tree->owed_acks, member->node);
-        tree->ack_at = msec_min(tree->ack_at, tree->timeouts.now + TREE_TIMEOUTS_ACK_DELAY);
+        tree->ack_at = msec_min(tree->ack_at, tree->timeouts.now + TREE_ACK_DELAY_MS);
     }
     return complete;
 }

@@ -7,10 +7,10 @@ enum {
 bool lease_ask(struct lease *lease, const struct tree_timeouts *timeouts, uint32_t node,
                struct frame *request)
 {
-    if (timeouts->outside < lease_deadline(lease))
+    if (timeouts->caller_now < lease_deadline(lease))
         return false;
-    lease->ask_at = timeouts->outside + timeouts->timeout / RENEWALS_PER_TIMEOUT;
-    *request = (struct frame){.type = FRAME_LEASE, .node = node, .seq = timeouts->outside};
+    lease->ask_at = timeouts->caller_now + timeouts->timeout / RENEWALS_PER_TIMEOUT;
+    *request = (struct frame){.type = FRAME_LEASE, .node = node, .seq = timeouts->caller_now};
     return true;
 }
 
@@ -22,7 +22,7 @@ msec_t lease_deadline(const struct lease *lease)
 /* Only the head can bring a lease back that has run out: it may have restarted the job before it stopped. */
 static bool prolong(struct lease *lease, const struct tree_timeouts *timeouts, msec_t until, bool by_head)
 {
-    if (until <= lease->until || (!by_head && timeouts->outside >= lease->until))
+    if (until <= lease->until || (!by_head && timeouts->caller_now >= lease->until))
         return false;
     lease->until = until;
     return true;
@@ -30,7 +30,7 @@ static bool prolong(struct lease *lease, const struct tree_timeouts *timeouts, m
 
 bool lease_take(struct lease *lease, const struct tree_timeouts *timeouts, const struct frame *answer)
 {
-    if (answer->seq > (uint64_t)timeouts->outside || answer->ack > (uint64_t)timeouts->lease)
+    if (answer->seq > (uint64_t)timeouts->caller_now || answer->ack > (uint64_t)timeouts->lease)
         return false;
     return prolong(lease, timeouts, (msec_t)(answer->seq + answer->ack), !(answer->flags & FRAME_BY_RELAY));
 }
@@ -44,10 +44,10 @@ bool lease_head_stopped(struct lease *lease, const struct tree_timeouts *timeout
 bool lease_answer_for_head(const struct lease *lease, const struct tree_timeouts *timeouts,
                            const struct frame *request, struct frame *answer)
 {
-    if (request->type != FRAME_LEASE || timeouts->outside >= lease->head_stopped_until)
+    if (request->type != FRAME_LEASE || timeouts->caller_now >= lease->head_stopped_until)
         return false;
     *answer = *request;
     answer->flags = FRAME_BY_RELAY;
-    answer->ack = lease->head_stopped_until - timeouts->outside;
+    answer->ack = lease->head_stopped_until - timeouts->caller_now;
     return true;
 }

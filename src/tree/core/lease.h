@@ -8,12 +8,12 @@
 #include "lib/link/frame.h"
 #include "tree/core/timeouts.h"
 
-/* A zeroed one is not wanted, and has run out. */
+/* When zeroed, the lease has run out and none is asked for. */
 struct lease {
     bool wanted;
     msec_t until, ask_at;
-    msec_t
-        head_stopped_until; /* the head was seen stopped, so no lease that holds now need end before this */
+    /* The head was seen to be stopped, so a lease that is still valid may be prolonged until then. */
+    msec_t head_stopped_until;
 };
 
 /* Fills in a request and returns true if one is due. */
@@ -22,7 +22,8 @@ bool lease_ask(struct lease *lease, const struct tree_timeouts *timeouts, uint32
 msec_t lease_deadline(const struct lease *lease);
 /* These two return whether `until` has moved. */
 bool lease_take(struct lease *lease, const struct tree_timeouts *timeouts, const struct frame *answer);
-/* The head was seen to be stopped at `when`. It renews every lease that holds, once it wakes. */
+/* The head was seen to be stopped at `when`. That is as good as a grant, because a head that wakes counts
+ * every lease as renewed. */
 bool lease_head_stopped(struct lease *lease, const struct tree_timeouts *timeouts, msec_t when);
 /* For a relay: fills in an answer to a request from below and returns true, if the head is stopped. */
 bool lease_answer_for_head(const struct lease *lease, const struct tree_timeouts *timeouts,

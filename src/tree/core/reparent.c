@@ -4,10 +4,10 @@
 #include "tree/core/tree_head_state.h"
 
 enum {
-    SETTLING_TIME = 1000
+    SETTLE_MS = 1000
 };
 
-static void look_again(struct tree_head *tree, msec_t delay)
+static void schedule(struct tree_head *tree, msec_t delay)
 {
     if (!idset_is_empty(&tree->misparented))
         tree->reparent_at = msec_min(tree->reparent_at, tree->timeouts.now + delay);
@@ -17,14 +17,14 @@ void reparent_note(struct tree_head *tree, struct tree_member *member)
 {
     if (member->starter == NODE_HEAD && member->planned_parent != NODE_HEAD)
         idset_add(&tree->misparented, member->node);
-    look_again(tree, SETTLING_TIME);
+    schedule(tree, SETTLE_MS);
 }
 
 void reparent_take_listener(struct tree_head *tree, struct tree_member *member, const Listener *listener)
 {
     wire_free(member->listener);
     member->listener = wire_copy(listener);
-    look_again(tree, SETTLING_TIME / 10);
+    schedule(tree, SETTLE_MS / 10);
 }
 
 static bool can_relay(const struct tree_member *member)
@@ -32,8 +32,8 @@ static bool can_relay(const struct tree_member *member)
     return member->state == MEMBER_UP && !member->dismissed;
 }
 
-/* False if the member must wait for an ancestor's door. */
-static bool send_home(struct tree_head *tree, const struct tree_member *member)
+/* False if the member must wait for an ancestor's listener. */
+static bool order_move(struct tree_head *tree, const struct tree_member *member)
 {
     VEC(Listener *) listeners = {0};
     bool ready = true;
@@ -66,7 +66,7 @@ void reparent_tick(struct tree_head *tree)
         const struct tree_member *member = member_of(tree, node);
 
         if (member->state != MEMBER_UP ||
-            (member_of(tree, member->planned_parent)->state >= MEMBER_UP && send_home(tree, member)))
+            (member_of(tree, member->planned_parent)->state >= MEMBER_UP && order_move(tree, member)))
             idset_remove(&tree->misparented, node);
     }
 }

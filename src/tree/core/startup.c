@@ -1,12 +1,12 @@
-/* Who starts whom. A host is blamed only when the head itself has failed to start it, and a host that is
- * slow or fails holds up nobody below it. */
+/* Starts the nodes, through relays where it can. A host has failed only when the head itself has failed to
+ * start it, and a host that is slow or fails holds up nobody below it. */
 #include "lib/base/words.h"
 #include "lib/wire/msg.h"
 #include "tree/core/tree_head_state.h"
 
 enum {
-    WINDOW = 64,
-    SLOW_START = 5000,
+    LEAST_WINDOW = 64, /* starts that the head runs at a time */
+    SLOW_START_MS = 5000,
 };
 
 /* Each subtree is a run of `nodes` whose first is its relay, so that routes and multicasts stay short. */
@@ -26,19 +26,19 @@ static void lay_out(struct tree_head *tree, const uint32_t *nodes, size_t count)
             tree->config.fanout && tree->config.fanout < span.count ? tree->config.fanout : span.count;
 
         for (size_t way = 0, at = span.first; way < ways; way++) {
-            size_t share = span.count / ways + (way < span.count % ways);
+            size_t size = span.count / ways + (way < span.count % ways);
 
             member_of(tree, nodes[at])->planned_parent = span.parent;
             if (parent)
                 VEC_PUSH(&parent->planned_children, nodes[at]);
-            VEC_PUSH(&spans, (struct span){nodes[at], at + 1, share - 1});
-            at += share;
+            VEC_PUSH(&spans, (struct span){nodes[at], at + 1, size - 1});
+            at += size;
         }
     }
     VEC_CLEAR(&spans);
 }
 
-static void begin(struct tree_head *tree, struct tree_member *member, uint32_t starter)
+static void begin_start(struct tree_head *tree, struct tree_member *member, uint32_t starter)
 {
     const struct tree_member *relay = member_of(tree, starter);
     msec_t now = tree->timeouts.now, limit = tree->config.start_timeout;
@@ -49,7 +49,7 @@ static void begin(struct tree_head *tree, struct tree_member *member, uint32_t s
     member->state = MEMBER_STARTING;
     member->starter = starter;
     member->began = now;
-    member->slow_at = now + msec_min(limit / 4, msec_max(SLOW_START, relay ? 3 * relay->start_time : 0));
+    member->slow_at = now + msec_min(limit / 4, msec_max(SLOW_START_MS, relay ? 3 * relay->start_time : 0));
     tree->startup_at = msec_min(tree->startup_at, msec_min(member->slow_at, member->fail_at));
     idset_remove(&tree->queued, member->node);
     idset_add(&tree->starting, member->node);
@@ -58,7 +58,7 @@ static void begin(struct tree_head *tree, struct tree_member *member, uint32_t s
     boot.attempt = member->attempt;
     boot.host = member->host;
     boot.here = member->here;
-    boot.patience_ms = msec_max(member->fail_at - now, 0);
+    boot.start_timeout_ms = msec_max(member->fail_at - now, 0);
     if (relay) {
         head_streams_order(tree, starter, TREE_MSG(START, .start = &boot));
     } else {
@@ -70,14 +70,14 @@ static void begin(struct tree_head *tree, struct tree_member *member, uint32_t s
 
 static void fill_window(struct tree_head *tree)
 {
-    size_t width = tree->config.fanout > WINDOW ? tree->config.fanout : WINDOW;
+    size_t width = tree->config.fanout > LEAST_WINDOW ? tree->config.fanout : LEAST_WINDOW;
 
     while (!tree->closing && !idset_is_empty(&tree->queued) && idset_count(&tree->window) < width) {
         struct tree_member *member = member_of(tree, idset_next(&tree->queued, 0));
 
         /* The wait for the window is not the host's fault. */
         member->fail_at += tree->timeouts.now - member->began;
-        begin(tree, member, NODE_HEAD);
+        begin_start(tree, member, NODE_HEAD);
     }
 }
 
@@ -101,7 +101,7 @@ static void start_children(struct tree_head *tree, const struct tree_member *mem
         if (child->state != MEMBER_WAITING || child->attempt)
             continue;
         if (starter)
-            begin(tree, child, starter->node);
+            begin_start(tree, child, starter->node);
         else
             idset_add(&tree->queued, child->node);
     }
@@ -113,7 +113,7 @@ void startup_plan(struct tree_head *tree, uint32_t first)
 
     for (uint32_t node = first; node < tree->members.count; node++) {
         if (member_of(tree, node)->here)
-            begin(tree, member_of(tree, node), NODE_HEAD);
+            begin_start(tree, member_of(tree, node), NODE_HEAD);
         else
             VEC_PUSH(&remote, node);
     }

@@ -3,7 +3,7 @@
 #include "lib/wire/msg.h"
 
 enum {
-    PIECE_WEIGHT = 1024, /* so that many small pieces press as a few large ones do */
+    PIECE_WEIGHT = 1024, /* added for each piece, so that many small ones are acknowledged early too */
     ACK_WEIGHT = 512 << 10,
 };
 
@@ -73,12 +73,12 @@ bool intake_add(struct intake *intake, const struct frame *frame, struct whole *
     bool more = frame->flags & FRAME_MORE;
 
     intake->seq = frame->seq;
-    intake->owed += frame->flags & FRAME_PRESSING ? ACK_WEIGHT : frame->size + PIECE_WEIGHT;
+    intake->owed += frame->flags & FRAME_ACK_NOW ? ACK_WEIGHT : frame->size + PIECE_WEIGHT;
     if (!more && !intake->partial.size) {
         *message = (struct whole){frame->data, frame->size, NULL};
         return true;
     }
-    if (intake->partial.size <= MSG_MAX_SIZE) /* beyond that it is no message, and is refused as such */
+    if (intake->partial.size <= MSG_MAX_SIZE) /* cut off here, it is still too large for msg_unpack() */
         buf_add(&intake->partial, frame->data, frame->size);
     if (more)
         return false;
@@ -88,7 +88,7 @@ bool intake_add(struct intake *intake, const struct frame *frame, struct whole *
     return true;
 }
 
-bool intake_is_pressing(const struct intake *intake)
+bool intake_must_ack(const struct intake *intake)
 {
     return intake->owed >= ACK_WEIGHT;
 }

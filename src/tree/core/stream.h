@@ -5,6 +5,7 @@
 #include "lib/link/frame.h"
 #include "tree.pb-c.h"
 
+/* As much of a message as fits one frame. Shared by the replay buffers of all its receivers. */
 struct piece {
     size_t references;
     uint64_t seq;
@@ -39,6 +40,7 @@ struct intake {
     struct buf partial;
 };
 
+/* A complete message. */
 struct whole {
     const uint8_t *data;
     size_t size;
@@ -48,8 +50,8 @@ struct whole {
 /* Takes the next piece. True if that completes a message, which may borrow from the frame. */
 bool intake_add(struct intake *intake, const struct frame *frame, struct whole *message);
 /* Whether the sender holds so much that the acknowledgement should not wait. */
-bool intake_is_pressing(const struct intake *intake);
-/* What to acknowledge. */
+bool intake_must_ack(const struct intake *intake);
+/* The number to acknowledge. Nothing is owed afterwards. */
 uint64_t intake_ack(struct intake *intake);
 
 struct blob *tree_msg_pack(const TreeMsg *msg);

@@ -3,9 +3,9 @@
 #include <string.h>
 
 enum {
-    PERIOD = 1000,
-    LEAST_ALLOWANCE = 64 << 10,
-    ACKS_PER_ALLOWANCE = 4,
+    PERIOD_MS = 1000,
+    LEAST_WINDOW_BYTES = 64 << 10,
+    ACKS_PER_WINDOW = 4,
 };
 
 void throttle_clear(struct throttle *throttle)
@@ -29,39 +29,40 @@ void throttle_add(struct throttle *throttle, struct blob *message)
     VEC_PUSH(&throttle->waiting, blob_ref(message));
 }
 
-static void turn_period(struct throttle *throttle, msec_t now)
+static void advance_period(struct throttle *throttle, msec_t now)
 {
     if (now < throttle->period_end)
         return;
-    throttle->acked_before = now < throttle->period_end + PERIOD ? throttle->acked : 0;
+    throttle->acked_before = now < throttle->period_end + PERIOD_MS ? throttle->acked : 0;
     throttle->acked = 0;
-    throttle->period_end = now + PERIOD;
+    throttle->period_end = now + PERIOD_MS;
 }
 
 void throttle_acked(struct throttle *throttle, size_t bytes, msec_t now)
 {
-    turn_period(throttle, now);
+    advance_period(throttle, now);
     throttle->acked += bytes;
 }
 
-/* What has got through in a period may be on its way. On a fast link that doubles with each round trip. */
-static size_t allowance(const struct throttle *throttle)
+/* As many bytes may be unacknowledged as have got through in one period. On a fast link that doubles with
+ * each round trip. */
+static size_t window(const struct throttle *throttle)
 {
     size_t best = throttle->acked > throttle->acked_before ? throttle->acked : throttle->acked_before;
 
-    return best > LEAST_ALLOWANCE ? best : LEAST_ALLOWANCE;
+    return best > LEAST_WINDOW_BYTES ? best : LEAST_WINDOW_BYTES;
 }
 
-struct blob *throttle_next(struct throttle *throttle, size_t in_flight, msec_t now, bool *pressing)
+struct blob *throttle_next(struct throttle *throttle, size_t in_flight, msec_t now, bool *ack_now)
 {
-    turn_period(throttle, now);
-    if (throttle->first == throttle->waiting.count || in_flight >= allowance(throttle))
+    advance_period(throttle, now);
+    if (throttle->first == throttle->waiting.count || in_flight >= window(throttle))
         return NULL;
     struct blob *message = throttle->waiting.items[throttle->first++];
 
     throttle->unasked += message->size;
-    *pressing = throttle->unasked >= allowance(throttle) / ACKS_PER_ALLOWANCE;
-    if (*pressing)
+    *ack_now = throttle->unasked >= window(throttle) / ACKS_PER_WINDOW;
+    if (*ack_now)
         throttle->unasked = 0;
     return message;
 }

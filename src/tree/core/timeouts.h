@@ -1,29 +1,31 @@
-/* The tree's sense of time: intervals that follow from the host time-out, and a clock that stands still
- * while its own process does, so that nobody blames a peer for a pause of their own. */
+/* The intervals that follow from --host-timeout, and the clock on which the tree measures them. That clock
+ * leaves out the time in which this process was stopped or swapped out, so that it does not take its own
+ * pause for a peer's silence. */
 #pragma once
 
 #include "lib/base/msec.h"
 
 enum {
-    TREE_TIMEOUTS_ACK_DELAY = 200,
-    TREE_TIMEOUTS_CLOSING_BEAT = 500,
+    TREE_ACK_DELAY_MS = 200,
+    TREE_CLOSING_HEARTBEAT_MS = 500,
 };
 
 struct tree_timeouts {
-    msec_t beat;     /* between heartbeats */
-    msec_t patience; /* the silence after which a link is in doubt */
-    msec_t mention;  /* the silence that the user is told of */
-    msec_t timeout;  /* the silence after which a host is lost */
-    msec_t lease;    /* how long a lease lasts for its node, from the request */
-    msec_t fence; /* how long for the head, from the grant: the rest is the node's time to pause its ranks */
-    msec_t step;  /* a longer time between two steps is a pause */
-    msec_t woke;  /* when the last pause ended */
-    msec_t now;   /* the steady time, on which all of the tree's deadlines lie */
-    msec_t outside; /* the caller's time at the last step */
+    msec_t heartbeat;    /* between heartbeats */
+    msec_t suspect;      /* the silence after which a link may be broken */
+    msec_t warn;         /* the silence after which the user is told */
+    msec_t timeout;      /* the silence after which a host is lost */
+    msec_t lease;        /* how long a lease lasts for its node, from the request */
+    msec_t fence;        /* how long for the head, from the grant; longer, to leave time to pause the ranks */
+    msec_t longest_step; /* a longer time between two steps means that this process was paused */
+
+    msec_t now;        /* the tree's clock, on which all its deadlines lie */
+    msec_t woke;       /* when the last pause ended, on the tree's clock */
+    msec_t caller_now; /* the caller's clock at the last step */
 };
 
 struct tree_timeouts tree_timeouts_new(msec_t host_timeout, msec_t now);
-/* Must be called about once a beat: a longer step counts as a pause. */
+/* Advances the tree's clock. Must be called about once a heartbeat: a longer gap counts as a pause. */
 void tree_timeouts_step(struct tree_timeouts *timeouts, msec_t now);
-/* A steady deadline in the caller's time. */
+/* Converts a deadline from the tree's clock to the caller's. */
 msec_t tree_timeouts_outside(const struct tree_timeouts *timeouts, msec_t deadline);

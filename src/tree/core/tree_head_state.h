@@ -1,6 +1,6 @@
-/* The root's state, shared by its parts: root.c takes the calls, post.c keeps the streams, muster.c
- * starts the nodes, rehome.c moves them to their parents, vigil.c judges their silence, and fence.c grants
- * their leases. */
+/* The state of the head's end of the tree, shared by its parts: tree_head.c takes the calls, head_streams.c
+ * keeps the streams, startup.c starts the nodes, reparent.c moves them to their parents, failure_detector.c
+ * decides when they are lost, and fencing.c grants their leases. */
 #pragma once
 
 #include "tree/core/children.h"
@@ -14,6 +14,7 @@ enum member_state {
     MEMBER_GONE,
 };
 
+/* What the head knows of one node. */
 struct tree_member {
     uint32_t node;
     enum member_state state;
@@ -23,7 +24,7 @@ struct tree_member {
     uint32_t planned_parent, starter, failed_starter, parent; /* or NODE_HEAD */
     VEC(uint32_t) planned_children;
     uint32_t child_count;
-    uint32_t attempt;
+    uint32_t attempt; /* counts the tries to start it */
     msec_t added, began, slow_at, fail_at, start_time;
     Listener *listener;
 
@@ -38,13 +39,14 @@ struct tree_member {
     msec_t granted; /* when its lease was last renewed, if it is `leased` */
     bool leased, fenced;
 
-    bool here;
+    bool here;          /* on the head's machine */
     bool cannot_launch; /* it failed to start a node that the head could */
     bool listener_asked;
-    bool tcp_ok; /* it can dial */
-    bool spoke;  /* a message of its own has come */
-    bool orphan, mentioned;
-    bool dismissed, leaving; /* `leaving`: it has been told to end */
+    bool tcp_ok;             /* it can dial */
+    bool spoke;              /* it has sent a message, so losing it is no failed start */
+    bool orphan;             /* a relay above it is gone, and it has not attached elsewhere yet */
+    bool warned;             /* HOST_SILENT has been reported */
+    bool dismissed, leaving; /* no longer wanted; told to end, now that it relays for nobody */
 };
 
 struct tree_head {
@@ -79,12 +81,12 @@ static inline struct tree_member *member_of(const struct tree_head *tree, uint32
     return node < tree->members.count ? tree->members.items[node] : NULL;
 }
 
-/* root.c */
+/* tree_head.c */
 void tree_head_debug_log(struct tree_head *tree, const char *format, ...) PRINTF_LIKE(2);
 /* The name of a member's host, or of the head's. */
 const char *tree_head_name(const struct tree_head *tree, uint32_t node);
 
-/* post.c */
+/* head_streams.c */
 void head_streams_send(struct tree_head *tree, const struct idset *nodes, struct blob *message,
                        uint8_t flags);
 void head_streams_order(struct tree_head *tree, uint32_t node, const TreeMsg *order);
@@ -96,31 +98,32 @@ void head_streams_forget(struct tree_head *tree, struct tree_member *member);
 msec_t head_streams_deadline(const struct tree_head *tree);
 void head_streams_tick(struct tree_head *tree);
 
-/* muster.c */
+/* startup.c */
 /* Lays out the members from `first` on as a tree under the head, and begins to start them. */
 void startup_plan(struct tree_head *tree, uint32_t first);
 void startup_attached(struct tree_head *tree, struct tree_member *member);
 void startup_failed(struct tree_head *tree, struct tree_member *member, const char *detail, const char *hint);
-/* The member is gone, from whatever state: ends its agent and finds others to do its part. */
+/* The member is gone: ends its agent, and has others start the nodes that it should have started. */
 void startup_release(struct tree_head *tree, struct tree_member *member, enum member_state was);
 void startup_tick(struct tree_head *tree);
 
-/* rehome.c */
+/* reparent.c */
 void reparent_note(struct tree_head *tree, struct tree_member *member);
 void reparent_take_listener(struct tree_head *tree, struct tree_member *member, const Listener *listener);
 void reparent_tick(struct tree_head *tree);
 
-/* vigil.c */
+/* failure_detector.c */
 void failure_detector_attached(struct tree_head *tree, struct tree_member *member, uint32_t parent);
 void failure_detector_sighted(struct tree_head *tree, const LinkReport *link_report);
-/* Takes the member out of the tree for good. No news is given if `detail` is NULL. */
+/* Takes the member out of the tree for good. No host event is reported if `detail` is NULL. */
 void failure_detector_retire(struct tree_head *tree, struct tree_member *member, const char *detail,
                              const char *hint);
 void failure_detector_tick(struct tree_head *tree);
 
-/* fence.c */
+/* fencing.c */
 /* Answers a FRAME_LEASE. */
 void fence_grant(struct tree_head *tree, struct tree_member *member, const struct frame *request);
-/* The member gets no more leases. HOST_FENCED is told once its last has run out, or now if it is `dead`. */
+/* The member gets no more leases. HOST_FENCED is reported once its last has run out, or now if it is
+ * `dead`. */
 void fence_begin(struct tree_head *tree, struct tree_member *member, bool dead);
 void fence_tick(struct tree_head *tree);

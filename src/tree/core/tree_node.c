@@ -12,7 +12,7 @@ struct tree_node {
     const struct tree_node_ops *ops;
     void *ctx;
     struct tree_timeouts timeouts;
-    struct parent_link parent_link;
+    struct parent_link parent;
     struct children *children;
     struct lease lease;
     bool here; /* on the head's machine */
@@ -24,7 +24,7 @@ struct tree_node {
     struct replay up;
     uint64_t up_seq;
     msec_t ack_at, beat_at;
-    msec_t looked_at; /* for a stopped head */
+    msec_t head_checked_at; /* when it last looked whether the head is stopped */
 
     enum {
         TREE_NODE_RUNNING,
@@ -35,15 +35,15 @@ struct tree_node {
 
 static void transmit(struct tree_node *tree, const struct frame *frame)
 {
-    parent_link_carried(&tree->parent_link, frame->size);
-    if (tree->parent_link.link)
-        tree->ops->tree.send(tree->ctx, tree->parent_link.link, frame);
+    parent_link_carried(&tree->parent, frame->size);
+    if (tree->parent.link)
+        tree->ops->tree.send(tree->ctx, tree->parent.link, frame);
 }
 
 static void transmit_own(struct tree_node *tree, struct frame frame)
 {
     frame.node = tree->node;
-    frame.flags |= tree->parent_link.tcp_ok ? FRAME_TCP_OK : 0;
+    frame.flags |= tree->parent.tcp_ok ? FRAME_TCP_OK : 0;
     frame.ack = intake_ack(&tree->down);
     tree->ack_at = MSEC_NEVER;
     transmit(tree, &frame);
@@ -64,11 +64,11 @@ static void send_up(struct tree_node *tree, struct blob *message, uint8_t flags)
 
 static void release_bulk(struct tree_node *tree)
 {
-    bool pressing;
+    bool ack_now;
 
     for (struct blob *message;
-         (message = throttle_next(&tree->throttle, tree->up.bytes, tree->timeouts.now, &pressing));) {
-        send_up(tree, message, pressing ? FRAME_PRESSING : 0);
+         (message = throttle_next(&tree->throttle, tree->up.bytes, tree->timeouts.now, &ack_now));) {
+        send_up(tree, message, ack_now ? FRAME_ACK_NOW : 0);
         blob_unref(message);
     }
 }
@@ -97,9 +97,9 @@ static void take_ack(struct tree_node *tree, uint64_t seq)
     release_bulk(tree);
 }
 
-static void tell_head(struct tree_node *tree, const TreeMsg *msg)
+static void send_report(struct tree_node *tree, const TreeMsg *msg)
 {
-    struct blob *message = tree_msg_pack(msg);
+    struct blob *message = wire_pack(msg);
 
     send_up(tree, message, FRAME_CONTROL);
     blob_unref(message);
@@ -107,10 +107,10 @@ static void tell_head(struct tree_node *tree, const TreeMsg *msg)
 
 static void on_link_report(void *owner, const LinkReport *link_report)
 {
-    tell_head(owner, TREE_MSG(LINK_REPORT, .link_report = (LinkReport *)link_report));
+    send_report(owner, TREE_MSG(LINK_REPORT, .link_report = (LinkReport *)link_report));
 }
 
-/* Frames may have been lost either way, for this node and for all below it. */
+/* The path to the head has changed, so frames may have been lost either way, here and at all nodes below. */
 static void attach(struct tree_node *tree)
 {
     tree->resumed = false;
@@ -118,7 +118,7 @@ static void attach(struct tree_node *tree)
     transmit_own(tree, (struct frame){.type = FRAME_ATTACH, .parent = tree->node, .seq = ++tree->epoch});
     for (size_t i = tree->up.first; i < tree->up.pieces.count; i++)
         transmit_own(tree, piece_frame(tree->up.pieces.items[i], FRAME_UP));
-    children_tell_children(tree->children, &(struct frame){.type = FRAME_RESET});
+    children_broadcast(tree->children, &(struct frame){.type = FRAME_RESET});
 }
 
 struct tree_node *tree_node_new(const Boot *boot, void *link, const struct tree_node_ops *ops, void *ctx,
@@ -134,8 +134,8 @@ struct tree_node *tree_node_new(const Boot *boot, void *link, const struct tree_
     tree->children = children_new(
         &(struct children_config){boot->node, &tree->timeouts, &ops->tree, ctx, on_link_report, tree});
     tree->epoch = epoch_first(boot->attempt);
-    tree->beat_at = tree->timeouts.beat;
-    parent_link_init(&tree->parent_link, boot, link, &tree->timeouts, ops, ctx);
+    tree->beat_at = tree->timeouts.heartbeat;
+    parent_link_init(&tree->parent, boot, link, &tree->timeouts, ops, ctx);
     attach(tree);
     return tree;
 }
@@ -145,7 +145,7 @@ void tree_node_free(struct tree_node *tree)
     if (!tree)
         return;
     children_free(tree->children);
-    parent_link_clear(&tree->parent_link);
+    parent_link_clear(&tree->parent);
     throttle_clear(&tree->throttle);
     replay_clear(&tree->up);
     buf_clear(&tree->down.partial);
@@ -157,8 +157,8 @@ static void end(struct tree_node *tree, bool all, const char *why)
     if (tree->state != TREE_NODE_RUNNING)
         return;
     tree->state = all ? TREE_NODE_ENDING_ALL : TREE_NODE_ENDING_ALONE;
-    tree->beat_at = msec_min(tree->beat_at, tree->timeouts.now + TREE_TIMEOUTS_CLOSING_BEAT);
-    parent_link_rest(&tree->parent_link);
+    tree->beat_at = msec_min(tree->beat_at, tree->timeouts.now + TREE_CLOSING_HEARTBEAT_MS);
+    parent_link_stop(&tree->parent);
     tree->ops->ended(tree->ctx, why);
 }
 
@@ -166,8 +166,8 @@ static void end(struct tree_node *tree, bool all, const char *why)
 static void end_subtree(struct tree_node *tree, char *why)
 {
     if (tree->state != TREE_NODE_ENDING_ALONE)
-        children_tell_children(
-            tree->children, &(struct frame){.type = FRAME_END, .data = (uint8_t *)why, .size = strlen(why)});
+        children_broadcast(tree->children,
+                           &(struct frame){.type = FRAME_END, .data = (uint8_t *)why, .size = strlen(why)});
     end(tree, true, why);
     free(why);
 }
@@ -177,24 +177,24 @@ void tree_node_close(struct tree_node *tree, msec_t now)
     tree_timeouts_step(&tree->timeouts, now);
     if (tree->state == TREE_NODE_RUNNING)
         tree->state = TREE_NODE_ENDING_ALONE;
-    parent_link_rest(&tree->parent_link);
+    parent_link_stop(&tree->parent);
     children_close(tree->children, tree->state == TREE_NODE_ENDING_ALL ? CHILDREN_CLOSING_TIMEOUT_MS : 0);
 }
 
-static void take_turn(struct tree_node *tree, enum parent_link_turn turn)
+static void act(struct tree_node *tree, enum parent_link_action action)
 {
-    if (turn == PARENT_LINK_ATTACH)
+    if (action == PARENT_LINK_ATTACH)
         attach(tree);
-    else if (turn == PARENT_LINK_GIVE_UP)
-        end_subtree(tree, parent_link_explain(&tree->parent_link));
+    else if (action == PARENT_LINK_GIVE_UP)
+        end_subtree(tree, parent_link_explain(&tree->parent));
 }
 
-static void obey(struct tree_node *tree, const TreeMsg *msg)
+static void take_order(struct tree_node *tree, const TreeMsg *msg)
 {
     switch (msg->body_case) {
     case TREE_MSG__BODY_START:
-        children_start(tree->children, msg->start, tree->parent_link.listeners->listeners,
-                       tree->parent_link.listeners->n_listeners);
+        children_start(tree->children, msg->start, tree->parent.listeners->listeners,
+                       tree->parent.listeners->n_listeners);
         break;
     case TREE_MSG__BODY_WITHDRAW:
         children_withdraw(tree->children, msg->withdraw);
@@ -203,10 +203,10 @@ static void obey(struct tree_node *tree, const TreeMsg *msg)
         children_cancel(tree->children, msg->cancel);
         break;
     case TREE_MSG__BODY_OPEN_LISTENER:
-        tell_head(tree, TREE_MSG(LISTENER, .listener = tree->ops->tree.listener(tree->ctx)));
+        send_report(tree, TREE_MSG(LISTENER, .listener = tree->ops->tree.listener(tree->ctx)));
         break;
     case TREE_MSG__BODY_REPARENT:
-        parent_link_reparent(&tree->parent_link, msg->reparent);
+        parent_link_reparent(&tree->parent, msg->reparent);
         break;
     case TREE_MSG__BODY_DISMISS:
     case TREE_MSG__BODY_CLOSE:
@@ -224,17 +224,17 @@ static void take_piece(struct tree_node *tree, const struct frame *frame)
     if (!tree->resumed || frame->seq <= tree->down.seq)
         return;
     bool complete = intake_add(&tree->down, frame, &whole);
-    if (intake_is_pressing(&tree->down))
+    if (intake_must_ack(&tree->down))
         transmit_own(tree, (struct frame){.type = FRAME_ACK});
     else
-        tree->ack_at = msec_min(tree->ack_at, tree->timeouts.now + TREE_TIMEOUTS_ACK_DELAY);
+        tree->ack_at = msec_min(tree->ack_at, tree->timeouts.now + TREE_ACK_DELAY_MS);
     if (!complete)
         return;
     if (tree->state == TREE_NODE_RUNNING && frame->flags & FRAME_CONTROL) {
         TreeMsg *msg = tree_msg__unpack(NULL, whole.size, whole.data);
 
         if (msg)
-            obey(tree, msg);
+            take_order(tree, msg);
         wire_free(msg);
     } else if (tree->state == TREE_NODE_RUNNING) {
         tree->ops->tree.message(tree->ctx, NODE_HEAD, whole.data, whole.size);
@@ -254,11 +254,11 @@ static void receive_down(struct tree_node *tree, const struct frame *frame)
     bool own = idset_remove(&nodes, tree->node);
     children_multicast(tree->children, &nodes, frame);
     idset_clear(&nodes);
-    parent_link_carried(&tree->parent_link, frame->size);
-    if (own)
-        parent_link_put_off_move(&tree->parent_link);
-    if (own)
+    parent_link_carried(&tree->parent, frame->size);
+    if (own) {
+        parent_link_delay_move(&tree->parent);
         take_piece(tree, frame);
+    }
 }
 
 static void receive_addressed(struct tree_node *tree, const struct frame *frame)
@@ -277,7 +277,7 @@ static void receive_addressed(struct tree_node *tree, const struct frame *frame)
             take_ack(tree, frame->ack);
         }
     } else if (epoch_attempt(frame->seq) == epoch_attempt(tree->epoch)) {
-        char *why = xasprintf("the launcher on %s has given this host up", tree->parent_link.head_host);
+        char *why = xasprintf("the launcher on %s has given this host up", tree->parent.head_host);
 
         end(tree, false, why);
         free(why);
@@ -288,7 +288,7 @@ static void receive_end(struct tree_node *tree, const struct frame *frame)
 {
     char *why = frame_text(frame);
 
-    if (parent_link_parent_gave_up(&tree->parent_link, why) == PARENT_LINK_GIVE_UP)
+    if (parent_link_abandoned(&tree->parent, why) == PARENT_LINK_GIVE_UP)
         end_subtree(tree, why);
     else
         free(why);
@@ -330,14 +330,14 @@ static void receive_from_below(struct tree_node *tree, void *link, struct frame 
 
 static bool is_from_above(const struct tree_node *tree, const void *link)
 {
-    return link == tree->parent_link.link || link == tree->parent_link.stdio;
+    return link == tree->parent.link || link == tree->parent.stdio;
 }
 
 void tree_node_receive(struct tree_node *tree, void *link, const struct frame *frame, msec_t now)
 {
     tree_timeouts_step(&tree->timeouts, now);
-    if (link == tree->parent_link.link) {
-        parent_link_heard(&tree->parent_link);
+    if (link == tree->parent.link) {
+        parent_link_heard(&tree->parent);
         if (frame)
             receive_from_above(tree, frame);
     } else if (is_from_above(tree, link)) {
@@ -353,7 +353,7 @@ void tree_node_link_ended(struct tree_node *tree, void *link, const char *why, m
 {
     tree_timeouts_step(&tree->timeouts, now);
     if (is_from_above(tree, link))
-        take_turn(tree, parent_link_link_ended(&tree->parent_link, link, why));
+        act(tree, parent_link_ended(&tree->parent, link, why));
     else
         children_link_ended(tree->children, link, why);
 }
@@ -367,46 +367,47 @@ void tree_node_agent_ended(struct tree_node *tree, const struct agent_end *end, 
 void tree_node_probe_heard(struct tree_node *tree, msec_t now)
 {
     tree_timeouts_step(&tree->timeouts, now);
-    tree->parent_link.tcp_ok = true;
-    tree->ack_at = msec_min(tree->ack_at, tree->timeouts.now + TREE_TIMEOUTS_ACK_DELAY);
+    tree->parent.tcp_ok = true;
+    tree->ack_at = msec_min(tree->ack_at, tree->timeouts.now + TREE_ACK_DELAY_MS);
 }
 
 void tree_node_dialed(struct tree_node *tree, void *link, msec_t now)
 {
     tree_timeouts_step(&tree->timeouts, now);
-    take_turn(tree, parent_link_dialed(&tree->parent_link, link));
+    act(tree, parent_link_dialed(&tree->parent, link));
 }
 
 void tree_node_dial_failed(struct tree_node *tree, bool head_refused, const char *why, msec_t now)
 {
     tree_timeouts_step(&tree->timeouts, now);
-    take_turn(tree, parent_link_dial_failed(&tree->parent_link, head_refused, why));
+    act(tree, parent_link_dial_failed(&tree->parent, head_refused, why));
 }
 
 void *tree_node_doubted_link(const struct tree_node *tree)
 {
-    const struct parent_link *parent_link = &tree->parent_link;
+    const struct parent_link *parent = &tree->parent;
 
-    return parent_link->silent && parent_link->link != parent_link->stdio ? parent_link->link : NULL;
+    return parent->silent && parent->link != parent->stdio ? parent->link : NULL;
 }
 
-static bool is_unheard(const struct tree_node *tree)
+static bool is_parent_silent(const struct tree_node *tree)
 {
     return tree->state == TREE_NODE_RUNNING &&
-           tree->timeouts.now - tree->parent_link.heard >= tree->timeouts.patience;
+           tree->timeouts.now - tree->parent.heard >= tree->timeouts.suspect;
 }
 
-/* A head whose host answers while it does not is stopped. On its own host no network can be at fault. */
-static void keep_lease(struct tree_node *tree)
+/* A stopped head grants no lease, but starts no new try either, so the node prolongs its own. The head is
+ * known to be stopped if its kernel answers and it does not, or if it is silent on this very machine. */
+static void renew_lease(struct tree_node *tree)
 {
     const struct tree_timeouts *timeouts = &tree->timeouts;
     struct frame request;
 
-    tree->looked_at = timeouts->now;
-    if (is_unheard(tree)) {
-        msec_t ago = tree->here ? 0 : tree->ops->hold_confirmed(tree->ctx, timeouts->step);
+    tree->head_checked_at = timeouts->now;
+    if (is_parent_silent(tree)) {
+        msec_t ago = tree->here ? 0 : tree->ops->hold_confirmed(tree->ctx, timeouts->longest_step);
 
-        if (ago != MSEC_NEVER && lease_head_stopped(&tree->lease, timeouts, timeouts->outside - ago))
+        if (ago != MSEC_NEVER && lease_head_stopped(&tree->lease, timeouts, timeouts->caller_now - ago))
             tree->ops->lease(tree->ctx, tree->lease.until);
     }
     if (lease_ask(&tree->lease, timeouts, tree->node, &request))
@@ -417,9 +418,9 @@ msec_t tree_node_deadline(const struct tree_node *tree)
 {
     msec_t own = msec_min(tree->ack_at, tree->beat_at);
 
-    own = msec_min(own, parent_link_deadline(&tree->parent_link));
-    if (is_unheard(tree)) /* little of a lease is left by the time that a stopped head shows */
-        own = msec_min(own, tree->looked_at + tree->timeouts.beat / 4);
+    own = msec_min(own, parent_link_deadline(&tree->parent));
+    if (is_parent_silent(tree)) /* check often: little of the lease is left when a stopped head shows */
+        own = msec_min(own, tree->head_checked_at + tree->timeouts.heartbeat / 4);
     own = tree_timeouts_outside(&tree->timeouts, msec_min(own, children_deadline(tree->children)));
     return msec_min(own, lease_deadline(&tree->lease));
 }
@@ -429,16 +430,16 @@ void tree_node_tick(struct tree_node *tree, msec_t now)
     struct tree_timeouts *timeouts = &tree->timeouts;
 
     tree_timeouts_step(timeouts, now);
-    take_turn(tree, parent_link_tick(&tree->parent_link));
+    act(tree, parent_link_tick(&tree->parent));
     if (timeouts->now >= tree->ack_at)
         transmit_own(tree, (struct frame){.type = FRAME_ACK});
     if (timeouts->now >= tree->beat_at) {
         tree->beat_at = timeouts->now + (tree->state == TREE_NODE_RUNNING
-                                             ? timeouts->beat
-                                             : msec_min(timeouts->beat, TREE_TIMEOUTS_CLOSING_BEAT));
+                                             ? timeouts->heartbeat
+                                             : msec_min(timeouts->heartbeat, TREE_CLOSING_HEARTBEAT_MS));
         transmit(tree, &(struct frame){.type = FRAME_BEAT});
     }
-    keep_lease(tree);
+    renew_lease(tree);
     children_tick(tree->children);
 }
 

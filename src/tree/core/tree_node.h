@@ -9,22 +9,22 @@ struct tree_node;
 
 struct tree_node_ops {
     struct tree_ops tree;
-    /* Connects to one of the doors, the earlier the better, in place of any dial in progress. Unless it is
-     * `urgent`, each is given its time before the next is tried. Answered by tree_node_dialed() or
-     * tree_node_dial_failed(). With no doors it only stops, and is not answered. */
+    /* Connects to one of the listeners, preferring earlier ones, in place of any dial in progress. Unless it
+     * is `urgent`, each is given its time before the next is tried. Answered by tree_node_dialed() or
+     * tree_node_dial_failed(). With no listeners it only stops, and is not answered. */
     void (*dial)(void *ctx, Listener *const *listeners, size_t count, bool urgent);
-    /* Tries, as cheaply as can be, whether a dial would get through. Only tree_node_probe_heard() may answer.
-     */
+    /* Tests without TLS whether a dial would get through. Success calls tree_node_probe_heard(). */
     void (*probe)(void *ctx, Listener *listener);
-    /* Whether the head's host has taken a call that the head has yet to answer. Such a call outlasts a failed
-     * dial, and tree_node_dialed() may come of it until `dial` is told to stop. */
+    /* Whether a connection is "on hold": the head's kernel has accepted it, but the head has not answered, as
+     * when it is stopped. It stays open after its dial has failed, and may lead to tree_node_dialed() until
+     * `dial` is told to stop. */
     bool (*on_hold)(void *ctx);
     /* Once: the node must clean up and call tree_node_close(). `why` is NULL if the head asked for it. */
     void (*ended)(void *ctx, const char *why);
-    /* How long ago the head's host last confirmed a call that had by then been on hold for more than `least`.
-     * MSEC_NEVER if there is no such call. */
+    /* How long ago the head's kernel last answered a keepalive probe on a connection that had by then been on
+     * hold for more than `least`. MSEC_NEVER if there is no such connection. */
     msec_t (*hold_confirmed)(void *ctx, msec_t least);
-    /* The node's lease now lasts `until` then. The times given to a branch must go on while it is frozen. */
+    /* The node's lease now lasts `until` then. The caller's clock must go on while the host is frozen. */
     void (*lease)(void *ctx, msec_t until);
 };
 
@@ -47,7 +47,7 @@ void tree_node_agent_ended(struct tree_node *tree, const struct agent_end *end, 
 
 void tree_node_probe_heard(struct tree_node *tree, msec_t now);
 void tree_node_dialed(struct tree_node *tree, void *link, msec_t now);
-/* `head_refused`: the head's host answered that nothing listens at the head's door. */
+/* `head_refused`: the head's host answered that nothing listens on the head's port. */
 void tree_node_dial_failed(struct tree_node *tree, bool head_refused, const char *why, msec_t now);
 /* The dialled link to the parent while that is silent, else NULL. If the network shows that the other
  * host is out of reach, rather than its process stopped, the caller should end it. */

@@ -12,9 +12,9 @@
 #include "tree/launch/remote.h"
 
 enum {
-    FIRST_PAUSE = 50,
-    LONGEST_PAUSE = 1600,
-    CROWDED_TRIES = 9,
+    FIRST_RETRY_MS = 50,
+    LONGEST_RETRY_MS = 1600,
+    MAX_STARTUPS_TRIES = 9,
 };
 
 struct agent {
@@ -24,7 +24,7 @@ struct agent {
     struct child *child;
     int socket; /* the child's standard input and output, until it becomes a link; else -1 */
     bool booted, exited_well;
-    struct timer *timer; /* for the next try, or to tell `failure` */
+    struct timer *timer; /* for the next try, or to report `failure` */
     struct error failure;
     unsigned tries;
     msec_t give_up_at;
@@ -40,7 +40,7 @@ static void end_try(struct agent *agent)
 }
 
 /* The agent may be gone afterwards. */
-static void tell_end(struct agent *agent, bool died, struct error err)
+static void report_end(struct agent *agent, bool died, struct error err)
 {
     const struct launch_context *context = agent->context;
 
@@ -61,20 +61,20 @@ static bool on_binary(void *ctx)
 }
 
 /* The Boot waits for the greeting, so that no login script can read it. */
-static void brief(struct agent *agent)
+static void send_boot(struct agent *agent)
 {
     agent->booted = true;
-    child_forget_words(agent->child);
+    child_clear_last_words(agent->child);
     bootstrap_write(agent->socket, agent->boot); /* if that fails, the child's end will tell why */
 }
 
-static void tell_daemon_end(struct agent *agent, int status)
+static void report_daemon_end(struct agent *agent, int status)
 {
     char *words = child_last_words(agent->child, agent->exited_well ? 0 : 2);
     struct error err = diagnose_daemon(agent->boot, status, agent->booted, words);
 
     free(words);
-    tell_end(agent, true, err);
+    report_end(agent, true, err);
 }
 
 static bool on_line(void *ctx, const char *line)
@@ -87,30 +87,30 @@ static bool on_line(void *ctx, const char *line)
     if (how) {
         error_set(&err, "%s", how);
         free(how);
-        tell_end(agent, true, err);
+        report_end(agent, true, err);
         return true;
     }
     if (!agent->booted && strcmp(line, BOOTSTRAP_GREETING) == 0) {
-        brief(agent);
+        send_boot(agent);
         return true;
     }
     if (!starts_with(line, BOOTSTRAP_EXIT " "))
-        return diagnose_is_chatter(line);
+        return diagnose_is_harmless(line);
     int code = (int)strtol(line + strlen(BOOTSTRAP_EXIT), NULL, 10);
     agent->exited_well = code == 0 && agent->booted;
-    if (!agent->exited_well) /* else ssh is left to say goodbye */
-        tell_daemon_end(agent, diagnose_shell_status(code));
+    if (!agent->exited_well) /* otherwise ssh is about to end by itself */
+        report_daemon_end(agent, diagnose_shell_status(code));
     return true;
 }
 
 static bool plan_retry(struct agent *agent, int status, const char *words)
 {
-    msec_t pause = msec_min((msec_t)FIRST_PAUSE << msec_min(agent->tries, 10), LONGEST_PAUSE);
+    msec_t pause = msec_min((msec_t)FIRST_RETRY_MS << msec_min(agent->tries, 10), LONGEST_RETRY_MS);
     msec_t at = clock_now() + pause / 2 + (msec_t)(agent->boot->node * 2654435761U >> 8) % pause;
-    bool worthwhile = (diagnose_is_crowded(words) && agent->tries < CROWDED_TRIES) ||
+    bool worthwhile = (diagnose_is_max_startups(words) && agent->tries < MAX_STARTUPS_TRIES) ||
                       diagnose_may_appear(agent->boot->pool, words);
 
-    if (agent->booted || !WIFEXITED(status) || !worthwhile || at + LONGEST_PAUSE > agent->give_up_at)
+    if (agent->booted || !WIFEXITED(status) || !worthwhile || at + LONGEST_RETRY_MS > agent->give_up_at)
         return false;
     end_try(agent);
     timer_set(agent->timer, at);
@@ -122,7 +122,7 @@ static void on_end(void *ctx, int status)
     struct agent *agent = ctx;
 
     if (agent->boot->here || agent->exited_well) {
-        tell_daemon_end(agent, agent->exited_well ? 0 : status);
+        report_daemon_end(agent, agent->exited_well ? 0 : status);
         return;
     }
     char *words = child_last_words(agent->child, 2);
@@ -131,7 +131,7 @@ static void on_end(void *ctx, int status)
 
     free(words);
     if (!retrying)
-        tell_end(agent, false, err);
+        report_end(agent, false, err);
 }
 
 static int run_forked(void *ctx)
@@ -195,7 +195,7 @@ static void on_timer(void *ctx)
     struct agent *agent = ctx;
 
     if (agent->failure.text[0] || !try_once(agent))
-        tell_end(agent, false, agent->failure);
+        report_end(agent, false, agent->failure);
 }
 
 struct agent *agent_new(const struct launch_context *context, const Boot *boot,
@@ -209,7 +209,7 @@ struct agent *agent_new(const struct launch_context *context, const Boot *boot,
     if (entry)
         agent->entry = *entry;
     agent->timer = timer_new(context->loop, on_timer, agent);
-    agent->give_up_at = clock_now() + (msec_t)boot->patience_ms;
+    agent->give_up_at = clock_now() + (msec_t)boot->start_timeout_ms;
     if (!try_once(agent))
         timer_set(agent->timer, 0);
     return agent;

@@ -53,7 +53,7 @@ void batch_launch_leave(struct batch_launch *step, uint32_t node)
 }
 
 /* For one node, or for all with ID_NONE. The step may be gone afterwards. */
-static void tell_end(struct batch_launch *step, uint32_t node, bool presumed, const struct error *err)
+static void report_end(struct batch_launch *step, uint32_t node, bool presumed, const struct error *err)
 {
     step->telling = true;
     while (node == ID_NONE ? step->assignments.count > 0 : map_get(&step->assignments, node) != NULL) {
@@ -114,8 +114,8 @@ static bool on_line(void *ctx, const char *line)
     free(how);
     free(host);
     if (node != ID_NONE)
-        tell_end(step, node, slurm_is_node_failure(line), &err);
-    return node != ID_NONE || diagnose_is_chatter(line);
+        report_end(step, node, slurm_is_node_failure(line), &err);
+    return node != ID_NONE || diagnose_is_harmless(line);
 }
 
 static void run_again(struct batch_launch *step)
@@ -155,10 +155,10 @@ static void on_end(void *ctx, int status)
         show_command(step, &err);
     free(words);
     free(end);
-    tell_end(step, ID_NONE, true, &err);
+    report_end(step, ID_NONE, true, &err);
 }
 
-/* pbs_tmrsh passes no standard input on, so there the Boot waits in a private file in the home folder. */
+/* pbs_tmrsh passes no standard input on, so there the Boot waits in a private file in the home directory. */
 static int store_boot(struct batch_launch *step, struct error *err)
 {
     const char *home = getenv("HOME");
@@ -235,7 +235,7 @@ static void begin(void *ctx)
 
     step->begun = true;
     if (!run(step, &err))
-        tell_end(step, ID_NONE, true, &err);
+        report_end(step, ID_NONE, true, &err);
 }
 
 static void add_assignment(struct batch_launch *step, const Boot *boot)

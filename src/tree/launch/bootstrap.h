@@ -1,5 +1,5 @@
 /* What passes between a starter and a daemon outside of any link: the daemon's greeting on standard output,
- * its Boot on standard input, and notes about its end on standard error. */
+ * its Boot on standard input, and lines about its end on standard error. */
 #pragma once
 
 #include "lib/base/error.h"

@@ -19,9 +19,9 @@
 enum {
     LONGEST_LINE = 4096,
     KEPT_LINES = 8,
-    SWEEP_TIME = 500,
-    SWEEP_POLL = 2000, /* microseconds */
-    LAST_READS = 64,   /* a grandchild may hold the pipe and go on writing */
+    NODE_CLEANUP_MS = 500,
+    NODE_CLEANUP_POLL_US = 2000,
+    LAST_READS = 64, /* a grandchild may hold the pipe and go on writing */
 };
 
 struct line_reader {
@@ -37,7 +37,7 @@ struct child {
     enum child_fate fate;
     struct line_reader errors, output;
     struct strv words;
-    bool calling, freed, sweeping;
+    bool calling, freed, cleaning;
 };
 
 static void finish_line(struct child *child, struct line_reader *source)
@@ -224,28 +224,29 @@ static void kill_if_below(void *ctx, const struct procfs_stat *stat)
     struct child *child = ctx;
 
     if (stat->parent == child->pid && stat->session == child->pid && kill(stat->pid, SIGKILL) == 0)
-        child->sweeping = true;
+        child->cleaning = true;
 }
 
-/* A node cleans up after its supervisors. One that has none has nothing to clean up. */
-static void let_node_sweep(struct child *child)
+/* Kills the supervisors, whereupon the node cleans up after them and exits. A node without any is killed. */
+static void end_node(struct child *child)
 {
     struct map roots = {0};
 
     map_put(&roots, child->pid, child);
     procfs_each_below(&roots, kill_if_below);
     map_clear(&roots, NULL);
-    kill(child->pid, child->sweeping ? SIGCONT : SIGKILL);
-    child->sweeping = true;
-    for (msec_t until = clock_now() + SWEEP_TIME; child->sweeping && clock_now() < until; usleep(SWEEP_POLL))
-        child->sweeping = waitpid(child->pid, NULL, WNOHANG) == 0;
+    kill(child->pid, child->cleaning ? SIGCONT : SIGKILL);
+    child->cleaning = true;
+    for (msec_t until = clock_now() + NODE_CLEANUP_MS; child->cleaning && clock_now() < until;
+         usleep(NODE_CLEANUP_POLL_US))
+        child->cleaning = waitpid(child->pid, NULL, WNOHANG) == 0;
 }
 
 static void dispose_of_process(struct child *child)
 {
     reaper_forget(child->reaper, child->pid);
     if (child->fate == CHILD_NODE) {
-        let_node_sweep(child);
+        end_node(child);
     } else {
         kill(child->pid, SIGKILL);
         if (child->fate == CHILD_BOUND)
@@ -272,7 +273,7 @@ void child_free(struct child *child)
     free(child);
 }
 
-void child_forget_words(struct child *child)
+void child_clear_last_words(struct child *child)
 {
     strv_clear(&child->words);
 }

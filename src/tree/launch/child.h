@@ -9,12 +9,11 @@ struct child;
 
 /* Called from the event loop. The first two may free the child. */
 struct child_ops {
-    /* False leaves the line among the child's last words. */
+    /* Returns true if it has used the line; otherwise that is kept for child_last_words(). */
     bool (*line)(void *ctx, const char *line);
     /* After all its lines. `status` is as wait(2) gives it. */
     void (*ended)(void *ctx, int status);
-    /* For child_listen(): the next byte on the socket is a NUL. True takes the socket back, with that byte.
-     */
+    /* For child_listen(): the next byte is a NUL. True takes the socket back, with that byte unread. */
     bool (*binary)(void *ctx);
 };
 
@@ -44,7 +43,7 @@ struct child *child_new(struct event_base *loop, struct reaper *reaper, const st
 void child_free(struct child *child);
 /* Reads lines from a socket too, as from its standard error. The socket stays the caller's. */
 void child_listen(struct child *child, int fd);
-void child_forget_words(struct child *child);
+void child_clear_last_words(struct child *child);
 /* Its last few lines, joined into one; may be empty. The caller frees it. */
 char *child_last_words(const struct child *child, size_t count);
 

@@ -25,13 +25,13 @@ static const struct {
     {"cannot run '", "install it, or name another way to reach hosts with --agent"},
 };
 
-bool diagnose_is_chatter(const char *line)
+bool diagnose_is_harmless(const char *line)
 {
     return starts_with(line, "Warning: Permanently added") ||
            strcmp(line, "srun: cluster configuration lacks support for cpu binding") == 0;
 }
 
-bool diagnose_is_crowded(const char *words)
+bool diagnose_is_max_startups(const char *words)
 {
     return strstr(words, "_exchange_identification") || strstr(words, "MaxStartups") ||
            ((strstr(words, "Connection closed by") || strstr(words, "Connection reset by")) &&
@@ -107,7 +107,7 @@ struct error diagnose_agent(const Boot *boot, int status, const char *words)
     return err;
 }
 
-/* What a daemon prints when it cannot use its orders: an error, and perhaps a hint. */
+/* What a daemon prints when it cannot use its Boot: an error, and perhaps a hint. */
 static struct error read_complaint(const char *text)
 {
     const char *hint = strstr(text, "; " OWN_LINE);

@@ -6,9 +6,9 @@
 #include "tree.pb-c.h"
 
 /* A line that ssh prints when all is well. */
-bool diagnose_is_chatter(const char *line);
+bool diagnose_is_harmless(const char *line);
 /* Whether sshd turned the connection away as one too many (MaxStartups). */
-bool diagnose_is_crowded(const char *words);
+bool diagnose_is_max_startups(const char *words);
 /* Whether the user has asked, with ssh's ConnectionAttempts, to wait for a host that fails like this. */
 bool diagnose_may_appear(const PoolSpec *pool, const char *words);
 

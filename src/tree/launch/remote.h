@@ -10,7 +10,7 @@ enum method remote_method(const PoolSpec *pool);
 /* Refuses a host or user name that an agent could take as an option, or a shell as more than a word. */
 bool remote_check_host(const HostSpec *host, struct error *err);
 
-/* Makes a relative path to the agent absolute, since relays run in other folders. */
+/* Makes a relative path to the agent absolute, since relays run in other directories. */
 void remote_anchor_agent(PoolSpec *pool);
 const char *remote_agent_name(enum method method, const PoolSpec *pool);
 /* Adds the pool's agent or the method's own command, with the arguments that the user gave for it. */

@@ -14,8 +14,8 @@ struct slurm_gres {
     void (*answered)(void *ctx);
     void *ctx;
     struct child *query;
-    struct map shares;  /* lists of nodes, by what each of them holds */
-    struct map options; /* by host, each one of `texts` */
+    struct map nodes_by_gres; /* lists of nodes, by what each of them holds */
+    struct map options;       /* by host, each one of `texts` */
     struct strv texts;
     bool ours;   /* the record being read is this job's, and not that of another task of its array */
     bool needed; /* GPUs were asked for other than by the node */
@@ -63,33 +63,33 @@ static char *as_request(const char *held)
 static void read_hosts(struct slurm_gres *gres, const char *line)
 {
     char *list = field(line, "Nodes"), *held = field(line, "GRES"), *request = as_request(held);
-    char *earlier = map_get_name(&gres->shares, request);
+    char *earlier = map_get_name(&gres->nodes_by_gres, request);
 
     if (*request)
-        free(map_put_name(&gres->shares, request,
+        free(map_put_name(&gres->nodes_by_gres, request,
                           earlier ? xasprintf("%s,%s", earlier, list) : xstrdup(list)));
     free(list);
     free(held);
     free(request);
 }
 
-/* Slurm 22.05 refuses a share that other nodes of the job lack, unless they are excluded. */
-static void settle_share(struct slurm_gres *gres, const struct map_entry *share)
+/* Slurm 22.05 refuses a --gres that other nodes of the job lack, unless they are excluded. */
+static void settle_share(struct slurm_gres *gres, const struct map_entry *group)
 {
     const char *lead = " --exclude=";
     struct strv items = {0}, hosts = {0};
     struct buf text = {0};
     struct error ignored;
 
-    buf_printf(&text, "--gres=%s", share->name);
-    MAP_EACH (other, &gres->shares)
-        if (other != share) {
+    buf_printf(&text, "--gres=%s", group->name);
+    MAP_EACH (other, &gres->nodes_by_gres)
+        if (other != group) {
             buf_printf(&text, "%s%s", lead, (char *)other->value);
             lead = ",";
         }
     char *options = buf_take(&text);
     strv_take(&gres->texts, options);
-    ranges_split(share->value, &items);
+    ranges_split(group->value, &items);
     for (size_t i = 0; i < items.count; i++)
         ranges_expand(items.items[i], &hosts, &ignored);
     for (size_t i = 0; i < hosts.count; i++)
@@ -118,9 +118,9 @@ static void on_end(void *ctx, int status)
 
     child_free(gres->query);
     gres->query = NULL;
-    MAP_EACH (share, &gres->shares)
+    MAP_EACH (group, &gres->nodes_by_gres)
         if (gres->needed)
-            settle_share(gres, share);
+            settle_share(gres, group);
     gres->answered(gres->ctx);
 }
 
@@ -159,7 +159,7 @@ void slurm_gres_free(struct slurm_gres *gres)
     if (!gres)
         return;
     child_free(gres->query);
-    map_clear(&gres->shares, free);
+    map_clear(&gres->nodes_by_gres, free);
     map_clear(&gres->options, NULL);
     strv_clear(&gres->texts);
     free(gres);

@@ -7,9 +7,9 @@
 #include "tree/launch/slurm.h"
 
 enum {
-    ANSWER_TIME = 20000,
-    FIRST_PAUSE = 1000,
-    LONGEST_PAUSE = 30000,
+    SQUEUE_TIMEOUT_MS = 20000,
+    FIRST_POLL_MS = 1000,
+    LONGEST_POLL_MS = 30000,
 };
 
 struct suspension {
@@ -41,8 +41,9 @@ static void on_end(void *ctx, int status)
 
     child_free(suspension->query);
     suspension->query = NULL;
-    if (suspension->suspended || (status != 0 && suspension->pause && suspension->pause < LONGEST_PAUSE)) {
-        suspension->pause = suspension->pause ? msec_min(2 * suspension->pause, LONGEST_PAUSE) : FIRST_PAUSE;
+    if (suspension->suspended || (status != 0 && suspension->pause && suspension->pause < LONGEST_POLL_MS)) {
+        suspension->pause =
+            suspension->pause ? msec_min(2 * suspension->pause, LONGEST_POLL_MS) : FIRST_POLL_MS;
         timer_set(suspension->again, now + suspension->pause);
         suspension->suspend_timeouts(suspension->ctx, MSEC_NEVER);
         return;
@@ -99,6 +100,6 @@ void suspension_check(struct suspension *suspension)
 {
     if (suspension->query || suspension->pause)
         return;
-    suspension->suspend_timeouts(suspension->ctx, ANSWER_TIME);
+    suspension->suspend_timeouts(suspension->ctx, SQUEUE_TIMEOUT_MS);
     ask(suspension);
 }

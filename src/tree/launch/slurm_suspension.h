@@ -7,8 +7,8 @@
 
 struct suspension;
 
-/* `excuse` is told, from the event loop or from suspension_check(), for how long from now silence must be
- * borne. That is `allowance` once a suspended job has resumed. */
+/* `suspend_timeouts` is called, from the event loop or from suspension_check(), with the time from now in
+ * which no host may be given up for its silence. That is `allowance` once a suspended job has resumed. */
 struct suspension *suspension_new(struct event_base *loop, struct reaper *reaper, msec_t allowance,
                                   void (*suspend_timeouts)(void *ctx, msec_t time), void *ctx);
 void suspension_free(struct suspension *suspension);

@@ -9,9 +9,9 @@
 struct starter {
     struct launch_context outer, context; /* the second is what agents and steps see */
     struct map agents, steps;             /* by node */
-    struct idset founders;                /* the first node of each Slurm step */
+    struct idset first_nodes;             /* the first node of each Slurm step */
     struct slurm_gres *gres;
-    struct map waiting; /* Boots by node, while the grant is pending */
+    struct map waiting; /* Boots by node, until Slurm has said which GPUs the job has */
 };
 
 void starter_cancel(struct starter *starter, uint32_t node)
@@ -59,7 +59,7 @@ void starter_free(struct starter *starter)
     MAP_EACH (entry, &starter->steps)
         batch_launch_leave(entry->value, entry->id);
     slurm_gres_free(starter->gres);
-    idset_clear(&starter->founders);
+    idset_clear(&starter->first_nodes);
     map_clear(&starter->waiting, wire_free);
     map_clear(&starter->agents, NULL);
     map_clear(&starter->steps, NULL);
@@ -70,14 +70,14 @@ static struct batch_launch *batch_launch_for(struct starter *starter, const Boot
 {
     const char *options = slurm_gres_options(starter->gres, boot->host->name);
 
-    IDSET_EACH (node, &starter->founders) {
+    IDSET_EACH (node, &starter->first_nodes) {
         struct batch_launch *step = map_get(&starter->steps, node);
 
         if (step && batch_launch_join(step, boot, options))
             return step;
     }
     if (starter->context.method == METHOD_SLURM)
-        idset_add(&starter->founders, boot->node);
+        idset_add(&starter->first_nodes, boot->node);
     return batch_launch_new(&starter->context, boot, options);
 }
 

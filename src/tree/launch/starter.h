@@ -1,4 +1,4 @@
-/* Starts daemons, each in the way that its Boot and the site's method call for. */
+/* Starts daemons, each in the way that its Boot and the launch method call for. */
 #pragma once
 
 #include "tree/launch/agent.h"

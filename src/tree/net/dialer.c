@@ -14,10 +14,10 @@
 
 enum {
     CONNECT_SECONDS = 3,
-    LEAD = 300,
-    /* Keepalive probes show that the host of a call on hold is still there, and end the call if it is not. */
-    PROBE_SECONDS = 1,
-    PROBES = 30,
+    STAGGER_MS = 300, /* between the listeners of an urgent dial */
+    /* Keepalive probes show that the host of a connection on hold is still there, or else end it. */
+    KEEPALIVE_SECONDS = 1,
+    KEEPALIVE_COUNT = 30,
 };
 
 struct connect_attempt {
@@ -26,7 +26,7 @@ struct connect_attempt {
     char *address;
     struct event *connecting;
     struct handshake *handshake;
-    msec_t greeted; /* when the handshake began */
+    msec_t handshake_at;
 };
 
 struct dialer {
@@ -39,14 +39,16 @@ struct dialer {
     size_t tried;
     bool urgent, probing;
     struct map attempts;
-    struct map on_hold; /* overdue calls to the head. New ones in their place would fill its backlog */
-    char *head_address; /* the last that led to the head, or took the knock on its door */
+    /* Connections to the head whose handshake is overdue. They are kept, as new ones would fill its
+     * backlog. */
+    struct map on_hold;
+    char *head_address;               /* the last at which a dial or a probe has reached the head */
     bool head_refused, head_may_live; /* in this dial */
     bool head_suspect;                /* it has refused since the last connection */
     struct error err;
 };
 
-static void call_free(void *arg)
+static void attempt_free(void *arg)
 {
     struct connect_attempt *attempt = arg;
 
@@ -63,7 +65,7 @@ static void call_free(void *arg)
 
 static void stop(struct dialer *dialer)
 {
-    map_clear(&dialer->attempts, call_free);
+    map_clear(&dialer->attempts, attempt_free);
     timer_set(dialer->next_listener, MSEC_NEVER);
     wire_free(dialer->listeners);
     dialer->listeners = NULL;
@@ -77,14 +79,15 @@ static void leave_dial(struct connect_attempt *attempt)
         timer_set(dialer->next_listener, 0);
 }
 
-static void hang_up(struct connect_attempt *attempt)
+static void close_attempt(struct connect_attempt *attempt)
 {
     leave_dial(attempt);
     map_remove(&attempt->dialer->on_hold, (uintptr_t)attempt);
-    call_free(attempt);
+    attempt_free(attempt);
 }
 
-/* Any other address may lead to a stranger. */
+/* Once one of the head's addresses is known to work, only that one counts: the others may lead to other
+ * hosts. */
 static bool is_to_head(const struct connect_attempt *attempt)
 {
     const char *known = attempt->dialer->head_address;
@@ -109,7 +112,7 @@ static void note_failure(const struct connect_attempt *attempt, int errnum, cons
 static void fail(struct connect_attempt *attempt, int errnum)
 {
     note_failure(attempt, errnum, NULL);
-    hang_up(attempt);
+    close_attempt(attempt);
 }
 
 static void note_answer(const struct connect_attempt *attempt)
@@ -136,25 +139,25 @@ static void on_handshake(void *ctx, struct handshake *handshake, const struct ch
         map_put(&dialer->on_hold, (uintptr_t)attempt, attempt);
     } else {
         note_failure(attempt, 0, "the TLS handshake failed");
-        hang_up(attempt);
+        close_attempt(attempt);
     }
 }
 
-static void shake_hands(struct connect_attempt *attempt, int fd)
+static void start_handshake(struct connect_attempt *attempt, int fd)
 {
     struct dialer *dialer = attempt->dialer;
 
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
-    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){PROBE_SECONDS}, sizeof(int));
-    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){PROBE_SECONDS}, sizeof(int));
-    setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){PROBES}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_SECONDS}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){KEEPALIVE_SECONDS}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){KEEPALIVE_COUNT}, sizeof(int));
     event_free(attempt->connecting);
     attempt->connecting = NULL;
     attempt->handshake = handshake_new(dialer->loop, dialer->tls, fd, attempt->node, false, on_handshake,
                                        attempt, &dialer->err);
-    attempt->greeted = clock_now();
+    attempt->handshake_at = clock_now();
     if (!attempt->handshake)
-        hang_up(attempt);
+        close_attempt(attempt);
 }
 
 static void on_connect(evutil_socket_t fd, short what, void *arg)
@@ -172,11 +175,11 @@ static void on_connect(evutil_socket_t fd, short what, void *arg)
         stop(dialer);
         dialer->ops->probe_heard(dialer->ctx);
     } else {
-        shake_hands(attempt, fd);
+        start_handshake(attempt, fd);
     }
 }
 
-static bool is_held(const struct dialer *dialer, const Listener *listener, const char *address)
+static bool is_on_hold(const struct dialer *dialer, const Listener *listener, const char *address)
 {
     MAP_EACH (entry, &dialer->on_hold)
         if (listener->node == NODE_HEAD &&
@@ -185,13 +188,13 @@ static bool is_held(const struct dialer *dialer, const Listener *listener, const
     return false;
 }
 
-static void place_call(struct dialer *dialer, const Listener *listener, const char *address)
+static void connect_to_address(struct dialer *dialer, const Listener *listener, const char *address)
 {
     struct addrinfo hints = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM}, *found;
     char port[16];
 
     snprintf(port, sizeof port, "%u", listener->port);
-    if (is_held(dialer, listener, address) || getaddrinfo(address, port, &hints, &found) != 0)
+    if (is_on_hold(dialer, listener, address) || getaddrinfo(address, port, &hints, &found) != 0)
         return;
     struct connect_attempt *attempt = xmalloc(sizeof *attempt);
     int fd = socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -199,7 +202,7 @@ static void place_call(struct dialer *dialer, const Listener *listener, const ch
     *attempt = (struct connect_attempt){
         .dialer = dialer, .node = listener->node, .port = listener->port, .address = xstrdup(address)};
     map_put(&dialer->attempts, (uintptr_t)attempt, attempt);
-    if (fd >= 0 && dialer->probing) /* ends with a reset, which the door's kernel deals with alone */
+    if (fd >= 0 && dialer->probing) /* close with a reset, so that the listener never sees it */
         setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
     if (fd >= 0)
         attempt->connecting = event_new(dialer->loop, fd, EV_WRITE, on_connect, attempt);
@@ -210,8 +213,9 @@ static void place_call(struct dialer *dialer, const Listener *listener, const ch
     freeaddrinfo(found);
 }
 
-/* An address that this host has too, such as a container bridge's, leads here; unless the door is here. */
-static void call_listener(struct dialer *dialer, const Listener *listener)
+/* Skips addresses that this host has too, such as a container bridge's, since they lead back here. If it has
+ * all of them, the listener is on this host. */
+static void connect_to_listener(struct dialer *dialer, const Listener *listener)
 {
     struct strv own = {0};
     bool elsewhere = false;
@@ -221,7 +225,7 @@ static void call_listener(struct dialer *dialer, const Listener *listener)
         elsewhere = elsewhere || !address_is_among(&own, listener->addresses[i]);
     for (size_t i = 0; i < listener->n_addresses; i++)
         if (!elsewhere || !address_is_among(&own, listener->addresses[i]))
-            place_call(dialer, listener, listener->addresses[i]);
+            connect_to_address(dialer, listener, listener->addresses[i]);
     strv_clear(&own);
 }
 
@@ -230,9 +234,9 @@ static void try_next_listener(void *ctx)
     struct dialer *dialer = ctx;
 
     if (dialer->tried < dialer->listeners->n_listeners) {
-        call_listener(dialer, dialer->listeners->listeners[dialer->tried++]);
+        connect_to_listener(dialer, dialer->listeners->listeners[dialer->tried++]);
         timer_set(dialer->next_listener, !dialer->attempts.count ? 0
-                                         : dialer->urgent        ? clock_now() + LEAD
+                                         : dialer->urgent        ? clock_now() + STAGGER_MS
                                                                  : MSEC_NEVER);
     } else if (!dialer->attempts.count) {
         struct error err = dialer->err;
@@ -273,7 +277,7 @@ void dialer_start(struct dialer *dialer, Listener *const *listeners, size_t coun
 {
     stop(dialer);
     if (!count) {
-        map_clear(&dialer->on_hold, call_free);
+        map_clear(&dialer->on_hold, attempt_free);
         return;
     }
     dialer->listeners =
@@ -290,7 +294,7 @@ void dialer_probe(struct dialer *dialer, Listener *listener)
 {
     dialer_start(dialer, &listener, 1, false);
     dialer->probing = true;
-    try_next_listener(dialer); /* ahead of the first message, so that it is heard before any answer */
+    try_next_listener(dialer); /* now, so that its result comes before the head's first message */
 }
 
 bool dialer_is_on_hold(const struct dialer *dialer)
@@ -319,7 +323,7 @@ static msec_t last_confirmed(const struct map *attempts, msec_t least)
             continue;
         bool only_acks = info.tcpi_state == TCP_ESTABLISHED && !info.tcpi_unacked &&
                          info.tcpi_last_data_recv > info.tcpi_last_ack_recv + least;
-        if (only_acks && now - info.tcpi_last_ack_recv - attempt->greeted > least)
+        if (only_acks && now - info.tcpi_last_ack_recv - attempt->handshake_at > least)
             ago = msec_min(ago, info.tcpi_last_ack_recv);
     }
     return ago;

@@ -5,7 +5,7 @@
 #include "lib/os/loop.h"
 
 enum {
-    TIME_LIMIT = 10000
+    HANDSHAKE_TIMEOUT_MS = 10000
 };
 
 struct handshake {
@@ -30,7 +30,7 @@ static void step(evutil_socket_t fd, short what, void *arg)
     struct handshake *handshake = arg;
     struct channel channel = handshake->channel;
 
-    switch (tls_shake_hands(channel.tls)) {
+    switch (tls_handshake(channel.tls)) {
     case TLS_WANTS_READ:
         event_add(handshake->readable, NULL);
         break;
@@ -66,7 +66,7 @@ struct handshake *handshake_new(struct event_base *loop, struct tls_context *con
                                     .done = done,
                                     .ctx = ctx};
     event_add(accepting ? handshake->readable : handshake->writable, NULL);
-    timer_set(handshake->limit, clock_now() + TIME_LIMIT);
+    timer_set(handshake->limit, clock_now() + HANDSHAKE_TIMEOUT_MS);
     return handshake;
 }
 

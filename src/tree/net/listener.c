@@ -12,13 +12,13 @@
 
 enum {
     MAX_PENDING_HANDSHAKES = 256,
-    ACCEPT_PAUSE = 100,
+    ACCEPT_RETRY_MS = 100,
 };
 
 struct listener {
     struct event_base *loop;
     struct tls_context *tls;
-    listener_fn *entered;
+    listener_fn *accepted;
     void *ctx;
     Listener description;
     struct strv addresses;
@@ -38,7 +38,7 @@ static void on_handshake(void *ctx, struct handshake *pending_handshake, const s
 
     let_go(listener, pending_handshake);
     if (channel)
-        listener->entered(listener->ctx, *channel);
+        listener->accepted(listener->ctx, *channel);
 }
 
 static void on_pending_handshake(evutil_socket_t acceptor, short what, void *arg)
@@ -51,7 +51,7 @@ static void on_pending_handshake(evutil_socket_t acceptor, short what, void *arg
         if (errno == EAGAIN || errno == ECONNABORTED)
             return;
         event_del(listener->listening); /* out of descriptors or memory: trying again at once would spin */
-        timer_set(listener->pause, clock_now() + ACCEPT_PAUSE);
+        timer_set(listener->pause, clock_now() + ACCEPT_RETRY_MS);
         return;
     }
     if (listener->pending_handshakes.count == MAX_PENDING_HANDSHAKES)
@@ -79,14 +79,14 @@ union endpoint {
 static int listen_at(int family, uint32_t *port)
 {
     int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    union endpoint at = {
-        .six = {.sin6_family = family, .sin6_port = htons(*port)}}; /* begins as IPv4's does */
+    union endpoint at = {.six = {.sin6_family = family,
+                                 .sin6_port = htons(*port)}}; /* family and port lie where IPv4 has them */
     socklen_t size = family == AF_INET6 ? sizeof at.six : sizeof at.four;
 
     if (fd < 0)
         return -1;
     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    /* A mere knock is never accepted, and so loads no OpenSSL. */
+    /* A probe sends no data, so it is never accepted and does not make this process load OpenSSL. */
     setsockopt(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){1}, sizeof(int));
     if (family == AF_INET6)
         setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
@@ -115,12 +115,12 @@ static int listen_in_range(const PoolSpec *pool, uint32_t *port)
 }
 
 struct listener *listener_new(struct event_base *loop, struct tls_context *tls, uint32_t node,
-                              const PoolSpec *pool, listener_fn *entered, void *ctx, struct error *err)
+                              const PoolSpec *pool, listener_fn *accepted, void *ctx, struct error *err)
 {
     struct listener *listener = xmalloc(sizeof *listener);
 
     *listener = (struct listener){
-        .loop = loop, .tls = tls, .entered = entered, .ctx = ctx, .description = LISTENER__INIT};
+        .loop = loop, .tls = tls, .accepted = accepted, .ctx = ctx, .description = LISTENER__INIT};
     listener->description.node = node;
     int fd = listen_in_range(pool, &listener->description.port);
     if (fd < 0) {

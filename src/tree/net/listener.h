@@ -13,6 +13,6 @@ typedef void listener_fn(void *ctx, struct channel channel);
 /* Listens on every address, on a port in the pool's range. If it cannot, it says why in `err`, and its
  * description has no address. */
 struct listener *listener_new(struct event_base *loop, struct tls_context *tls, uint32_t node,
-                              const PoolSpec *pool, listener_fn *entered, void *ctx, struct error *err);
+                              const PoolSpec *pool, listener_fn *accepted, void *ctx, struct error *err);
 void listener_free(struct listener *listener);
 Listener *listener_description(struct listener *listener);
