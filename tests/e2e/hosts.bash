@@ -19,8 +19,14 @@ assert_counts() {
 # still_counts HOST: waits until more of its lines have come.
 still_counts() { await_output "^$1 " $(($(grep -c "^$1 " "$out") + 3)); }
 
-# daemon_on HOST: prints the pid of the node whose rank said "ready PID HOST".
-daemon_on() { parent "$(awk -v h="$1" '$1 == "ready" && $3 == h { print $2 }' "$out")"; }
+# supervisor_on HOST: prints the pid of the supervisor whose rank said "ready PID HOST".
+supervisor_on() { parent "$(awk -v h="$1" '$1 == "ready" && $3 == h { print $2 }' "$out")"; }
+
+# node_on HOST: prints the pid of that supervisor's node.
+node_on() { parent "$(supervisor_on "$1")"; }
+
+# Prints the pid of the current job's head, which is the child of the command.
+head_pid() { pgrep -P "$job"; }
 
 address_of() { awk -v h="$1" '$3 == h { print $1 }' "$CLUSTER_DIR/etc/hosts"; }
 

@@ -25,8 +25,8 @@ setup_file() {
         'echo "ready $$ $TUTTI_RANK"; until [ -e stop ]; do sleep 0.05; done; echo "finished $TUTTI_RANK"'
     await_ready 3
     local frozen
-    frozen=$(daemon_on 1)
-    kill -KILL "$(daemon_on 0)"
+    frozen=$(supervisor_on 1)
+    kill -KILL "$(supervisor_on 0)"
     kill -STOP "$frozen"
     await_says 'lost a: .*SIGKILL'
     await_says 'lost b: '
@@ -38,7 +38,7 @@ setup_file() {
     assert_clean
 }
 
-@test "a daemon on this host that hangs is killed, and leaves nothing" {
+@test "a supervisor on this host that is stopped is killed, and leaves nothing" {
     start --host-timeout 1 sh -c 'echo "ready $$"; exec sleep 60'
     await_ready 1
     kill -STOP "$(parent "${ready[0]}")"
@@ -93,7 +93,7 @@ END
     assert_clean
 }
 
-@test "qrsh and blaunch are found in their system's folder when PATH lacks them" {
+@test "qrsh and blaunch are found in their system's directory when PATH lacks them" {
     script sge/bin/lx-amd64/qrsh <<<'echo qrsh >>called; exec "$CLUSTER_DIR/agent" "${@:2}"'
     script lsf/blaunch <<<'echo blaunch >>called; exec "$CLUSTER_DIR/agent" "$@"'
     echo 'n1 1 all.q@n1 UNDEFINED' >nodes

@@ -102,26 +102,25 @@ assert_tries_apart() { assert_equal "$(uniq writes | xargs)" '0 1'; }
     stop_counting n1 n2 n3 n4
 }
 
-@test "a killed daemon is named at once, also below a lost relay" {
+@test "a killed supervisor or node is named at once, also below a lost relay" {
     start_tree --recoverable "${COUNT[@]}"
-    kill -KILL "$(daemon_on n1)"
+    kill -KILL "$(supervisor_on n1)"
     await_says 'n1.*SIGKILL'
     eventually linked n2 head
     still_counts n2
-    kill -KILL "$(daemon_on n2)"
+    kill -KILL "$(node_on n2)"
     await_says 'n2.*SIGKILL'
     stop_counting n3 n4
     assert_clean
 }
 
-@test "a daemon and its keeper, killed together, are named at once" {
+@test "a node and its supervisor, killed together, are named at once" {
     start -H n1:1,n2:1 "${IDLE[@]}"
     await_ready 2
-    local node keeper
-    node=$(daemon_on n2)
-    keeper=$(parent "$node")
-    kill -STOP "$node"
-    kill -KILL "$keeper" "$node"
+    local node supervisor
+    node=$(node_on n2) supervisor=$(supervisor_on n2)
+    kill -STOP "$supervisor"
+    kill -KILL "$node" "$supervisor"
     finish 10
     assert_status 125
     assert_says 'n2.*SIGKILL'
@@ -139,11 +138,11 @@ assert_tries_apart() { assert_equal "$(uniq writes | xargs)" '0 1'; }
     assert_clean
 }
 
-@test "a daemon that hangs is killed by its keeper, and one that is stopped is not" {
+@test "a supervisor that hangs is killed by its node, and one that is stopped is not" {
     start -H n1:1,n2:1,n3:1 --recoverable --host-timeout 2 "${IDLE[@]}"
     await_ready 3
     local hung paused
-    hung=$(daemon_on n1) paused=$(daemon_on n2)
+    hung=$(supervisor_on n1) paused=$(supervisor_on n2)
     kill -STOP "$paused"
     "$(program hang)" "$hung" 3>&- &
     await_says 'lost .*n1'
@@ -156,10 +155,40 @@ assert_tries_apart() { assert_equal "$(uniq writes | xargs)" '0 1'; }
     assert_clean
 }
 
+@test "a stopped node costs its host, and leaves nothing once it runs again" {
+    local host node
+    for host in n1 head; do
+        start -H head:1,n1:1 --host-timeout 1 "${IDLE[@]}"
+        await_ready 2
+        node=$(node_on $host)
+        kill -STOP "$node"
+        finish
+        assert_status 125
+        assert_says "lost $host"
+        gone "$node" || kill -CONT "$node"
+        assert_clean
+    done
+}
+
+@test "a hung node costs its host, and leaves nothing once it runs again" {
+    local host tracer
+    for host in n1 head; do
+        start -H head:1,n1:1 --host-timeout 1 sh -c 'sleep 60 & echo "ready $$ $(hostname)"; wait'
+        await_ready 2
+        "$(program hang)" "$(node_on $host)" 3>&- &
+        tracer=$!
+        finish
+        assert_status 125
+        assert_says "lost $host"
+        gone "$tracer" || kill "$tracer"
+        assert_clean
+    done
+}
+
 @test "a host that was given up ends its ranks when it returns to a job that goes on" {
     start_tree --recoverable --host-timeout 2 "${COUNT[@]}"
     local node
-    node=$(daemon_on n3)
+    node=$(node_on n3)
     cluster freeze n3
     await_says 'lost n3'
     cluster thaw n3
@@ -188,16 +217,32 @@ assert_tries_apart() { assert_equal "$(uniq writes | xargs)" '0 1'; }
     eventually gone "${ready[0]}"
 }
 
-@test "a host whose links all break waits for a stopped launcher" {
+@test "a host whose links all break waits for a stopped head" {
     start -H n1:1 --host-timeout 1 "${COUNT[@]}"
     await_ready 1
     eventually linked n1 head
-    kill -STOP "$job"
+    kill -STOP "$(head_pid)"
     kill -KILL "$(ssh_to head n1)"
     [[ $(cluster reset n1) ]]
     sleep 1.5
-    kill -CONT "$job"
+    kill -CONT "$(head_pid)"
     stop_counting n1
+}
+
+@test "a relay that gives up on the head spares a host below it that can still reach the head" {
+    start -H n1:1,n2:1 --fanout 1 --recoverable --host-timeout 2 "${COUNT[@]}"
+    await_ready 2
+    eventually linked n1 head
+    eventually linked n2 n1
+    local relay
+    relay=$(node_on n1)
+    kill -STOP "$(head_pid)"
+    wall n1 "ip saddr $(address_of head) drop"
+    within 30 gone "$relay"
+    kill -CONT "$(head_pid)"
+    still_counts n2
+    stop_counting n2
+    refute_says 'lost .*n2'
 }
 
 @test "a paused launcher costs no job, and with full buffers no output" {
@@ -223,7 +268,15 @@ assert_tries_apart() { assert_equal "$(uniq writes | xargs)" '0 1'; }
     assert_clean
 }
 
-@test "a launcher that is killed before any link is on TCP leaves nothing, though one of its addresses is deaf" {
+@test "a killed head leaves nothing on any host" {
+    start_tree "${IDLE[@]}"
+    kill -KILL "$(head_pid)"
+    finish
+    assert_status 125
+    assert_clean
+}
+
+@test "a launcher that is killed before any link is on TCP leaves nothing, though one of its addresses drops packets" {
     on head ip address add 198.19.254.1/32 dev eth0
     wall head 'ip daddr 198.19.254.1 drop'
     start -H n1:1 "${IDLE[@]}"
@@ -267,7 +320,7 @@ assert_tries_apart() { assert_equal "$(uniq writes | xargs)" '0 1'; }
     eventually test -e held
     [[ $(cluster reset n1) ]]
     eventually linked n1 head
-    (($(find "/proc/$job/fd" -type l | wc -l) < 300))
+    (($(find "/proc/$(head_pid)/fd" -type l | wc -l) < 300))
     stop_counting n1 n2 n3 n4
     assert_silent
 }
@@ -336,38 +389,53 @@ assert_tries_apart() { assert_equal "$(uniq writes | xargs)" '0 1'; }
     cluster thaw n1
 }
 
+@test "old ranks are paused by their supervisor if only their node is stopped" {
+    start -H n1:1,n2:1 --spares 1 --restarts 1 --host-timeout 2 sh -c "$WRITER"
+    await_ready 1
+    local node
+    node=$(node_on 0)
+    kill -STOP "$node"
+    finish
+    assert_status 0
+    stopped "${ready[0]}"
+    kill -CONT "$node"
+    assert_clean
+    assert_tries_apart
+}
+
 @test "a new lease continues the ranks, but not those that the user has paused" {
-    only_ssh n1 # so that the node cannot tell a stopped launcher from an outage
+    only_ssh n1 # so that the node cannot tell a stopped head from an outage
     start -H n1:1 --name leased --restarts 1 --host-timeout 2 "${IDLE[@]}"
     await_ready 1
-    local launcher=$job rank=${ready[0]}
-    kill -STOP "$launcher"
+    local head rank=${ready[0]}
+    head=$(head_pid)
+    kill -STOP "$head"
     eventually stopped "$rank"
-    kill -CONT "$launcher"
+    kill -CONT "$head"
     eventually running "$rank"
     on head "$TUTTI" kill --signal STOP leased
     eventually stopped "$rank"
-    kill -STOP "$launcher"
+    kill -STOP "$head"
     sleep 2
-    kill -CONT "$launcher"
+    kill -CONT "$head"
     sleep 1
     stopped "$rank"
     on head "$TUTTI" kill --signal CONT leased
     eventually running "$rank"
-    kill -TERM "$launcher"
+    kill -TERM "$job"
     finish
     assert_status 143
     refute_says restart
 }
 
-@test "a launcher that is only stopped pauses no rank that has a lease" {
+@test "a head that is only stopped pauses no rank that has a lease" {
     start -H head:1,n1:1,n2:1 --fanout 1 --restarts 1 --host-timeout 6 sh -c \
         'trap "echo continued" CONT; echo "ready $$"; until [ -e stop ]; do sleep 0.05; done'
     await_ready 3
     eventually linked n2 n1
-    kill -STOP "$job"
+    kill -STOP "$(head_pid)"
     sleep 9
-    kill -CONT "$job"
+    kill -CONT "$(head_pid)"
     sleep 1
     touch stop
     finish

@@ -98,7 +98,7 @@ submit() {
     background salloc -Q -N3 tutti --recoverable --fanout 1 "${COUNT[@]}"
     await_ready 3
     eventually linked n3 n2
-    kill -KILL "$(daemon_on n2)"
+    kill -KILL "$(supervisor_on n2)"
     await_says 'n2.*SIGKILL'
     eventually linked n3 n1
     still_counts n3

@@ -48,7 +48,7 @@ WHO_CALLED=(sh -c 'echo "$(hostname) $(getent hosts "${SSH_CLIENT%% *}" | awk "{
     assert_silent
 }
 
-@test "ssh alone is enough, and a killed launcher still leaves nothing" {
+@test "ssh alone is enough, and a killed command or head still leaves nothing" {
     local host
     for host in head n1 n2; do only_ssh "$host"; done
     launch -H n1:1,n2:1 --fanout 1 sh -c 'head -c 2000000 /dev/zero | tr "\0" "\n"'
@@ -59,6 +59,12 @@ WHO_CALLED=(sh -c 'echo "$(hostname) $(getent hosts "${SSH_CLIENT%% *}" | awk "{
     kill -KILL "$job"
     finish
     assert_clean
+    start -H n1:1,n2:1 --fanout 1 "${IDLE[@]}"
+    await_ready 2
+    kill -KILL "$(head_pid)"
+    finish
+    assert_status 125
+    assert_clean
 }
 
 @test "login scripts may print, and read standard input" {
@@ -68,7 +74,7 @@ WHO_CALLED=(sh -c 'echo "$(hostname) $(getent hosts "${SSH_CLIENT%% *}" | awk "{
     assert_silent
 }
 
-@test "only the guilty hosts are named, together, with ssh's own words" {
+@test "only the hosts that failed are named, together, with ssh's own words" {
     launch -H nowhere1,n1,nowhere2,n2 -n 4 --fanout 2 true
     assert_status 125
     assert_says_once 'nowhere1, nowhere2.*Could not resolve hostname'
@@ -134,9 +140,9 @@ WHO_CALLED=(sh -c 'echo "$(hostname) $(getent hosts "${SSH_CLIENT%% *}" | awk "{
     capture /run/only-here/tutti -H n1:1 hostname
     assert_output n1
     rm "$CLUSTER_DIR/home/.bashrc"
-    local folder="$PWD/it's \$(touch x) \\ !"
-    install -D "$TUTTI" "$folder/tutti"
-    capture "$folder/tutti" -H n1:1 hostname
+    local dir="$PWD/it's \$(touch x) \\ !"
+    install -D "$TUTTI" "$dir/tutti"
+    capture "$dir/tutti" -H n1:1 hostname
     assert_output n1
 }
 
@@ -151,7 +157,7 @@ WHO_CALLED=(sh -c 'echo "$(hostname) $(getent hosts "${SSH_CLIENT%% *}" | awk "{
     assert_says "n1: .*version ${version//[0-9]/9}.*version $version"
 }
 
-@test "a crowded sshd is tried again" {
+@test "an sshd with too many connections is tried again" {
     on n1 /usr/sbin/sshd -f "$CLUSTER_DIR/sshd_config" -p 2200 -o MaxStartups=1 -E "$PWD/sshd.log"
     printf 'Host alias*\nHostName n1\nPort 2200\nHostKeyAlias n1\n' >>"$CLUSTER_DIR/home/.ssh/config"
     launch -H 'alias[1-4]:1' hostname
