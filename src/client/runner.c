@@ -30,6 +30,7 @@ struct runner {
     struct event_base *loop;
     struct head_link *head_link;
     bool own, quiet;
+    bool is_terminal[2]; /* standard output and error */
     struct console *console;
     struct interrupts *interrupts;
     struct map tasks, accepted; /* by tag, and by id */
@@ -235,6 +236,8 @@ struct runner *runner_new(const struct runner_config *config, struct error *err)
     struct runner *runner = xmalloc(sizeof *runner);
 
     *runner = (struct runner){.loop = loop_new(), .own = config->own.spec, .quiet = config->quiet};
+    runner->is_terminal[0] = isatty(STDOUT_FILENO);
+    runner->is_terminal[1] = isatty(STDERR_FILENO);
     runner->interrupts = interrupts_new(runner->loop, &(struct interrupt_ops){on_stop, on_forward}, runner);
     runner->head_link = runner->own ? head_link_start(runner->loop, &config->own)
                                     : head_link_join_pool(runner->loop, config->pool_name, err);
@@ -287,14 +290,14 @@ bool runner_check(const struct runner_job *job, struct error *err)
     return preload != NULL;
 }
 
-static void describe_terminal(JobSpec *spec, const struct output_style *style)
+static void describe_terminal(const struct runner *runner, JobSpec *spec, const struct output_style *style)
 {
     struct winsize window = {0};
-    bool shown = isatty(STDOUT_FILENO) && !(style->files[0] && style->files_only);
+    bool shown = runner->is_terminal[0] && !(style->files[0] && style->files_only);
 
     spec->stdout_terminal |= shown;
     spec->stderr_terminal =
-        style->merge_errors ? shown : isatty(STDERR_FILENO) && !(style->files[1] && style->files_only);
+        style->merge_errors ? shown : runner->is_terminal[1] && !(style->files[1] && style->files_only);
     if (shown || spec->stderr_terminal)
         ioctl(shown ? STDOUT_FILENO : STDERR_FILENO, TIOCGWINSZ, &window);
     spec->terminal_rows = window.ws_row;
@@ -304,16 +307,18 @@ static void describe_terminal(JobSpec *spec, const struct output_style *style)
 void runner_submit(struct runner *runner, const struct runner_job *job)
 {
     struct submitted_job *task = xmalloc(sizeof *task);
+    bool reads_input = job->spec->stdin_rank >= 0;
 
     *task = (struct submitted_job){.job = *job, .tag = ++runner->last_tag, .submitted = clock_wall()};
     map_put(&runner->tasks, task->tag, task);
-    describe_terminal(job->spec, job->style);
-    job->spec->stdin_start = lseek(STDIN_FILENO, 0, SEEK_CUR);
-    to_head(runner, &(Submit){WIRE(submit), .tag = task->tag, .spec = job->spec,
-                              .offers_stdin = runner->own && !stdin_forward_is_needed(job->spec),
-                              .minor = job->prefix && !*job->spec->name, .verbose = job->verbose,
-                              .quiet = runner->quiet}
-                         .base);
+    describe_terminal(runner, job->spec, job->style);
+    job->spec->stdin_start = reads_input ? lseek(STDIN_FILENO, 0, SEEK_CUR) : -1;
+    to_head(runner,
+            &(Submit){WIRE(submit), .tag = task->tag, .spec = job->spec,
+                      .offers_stdin = runner->own && reads_input && !stdin_forward_is_needed(job->spec),
+                      .minor = job->prefix && !*job->spec->name, .verbose = job->verbose,
+                      .quiet = runner->quiet}
+                 .base);
 }
 
 /* The pool cannot tell how its jobs end any more. It kills those of a client that has gone. */

@@ -104,6 +104,13 @@ END
     assert_equal "$(echo log*)" log
 }
 
+@test "a line that drops variables takes them from no other line" {
+    printf '%s sh -c '\''echo %s ${A-none} ${B-none}'\''\n' '--unset-env A' unset '-genvlist A' listed '' plain >tasks
+    A=a B=b launch batch tasks
+    assert_status 0
+    assert_lines 'listed a none' 'plain a b' 'unset none b'
+}
+
 @test "jobs never share a slot, and their lines stay whole" {
     cluster_up 0
     for _ in {1..8}; do echo "sh -c 'mkdir busy && $(program lines) 5000 40 && rmdir busy'"; done >tasks

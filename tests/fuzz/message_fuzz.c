@@ -1,4 +1,4 @@
-/* Whatever decodes as a message can be passed on, and decodes again as the same. Output reads the
+/* Whatever decodes as a message can be copied and passed on, and decodes again as the same. Output reads the
  * same with and without a copy. */
 #include <assert.h>
 #include <string.h>
@@ -17,8 +17,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
 
     struct blob *packed = msg_pack(msg_body(first));
-    Msg *second = msg_unpack(packed->data, packed->size);
-    assert(second && second->body_case == first->body_case);
+    Msg *unpacked = msg_unpack(packed->data, packed->size);
+    assert(unpacked && unpacked->body_case == first->body_case);
+    Msg *second = wire_copy(unpacked);
+    wire_free(unpacked);
 
     struct blob *again = msg_pack(viewed ? &view.base : msg_body(second));
     assert(again->size == packed->size && memcmp(again->data, packed->data, packed->size) == 0);

@@ -154,6 +154,35 @@ static void a_message_cannot_steer_the_terminal(void **state)
     buf_clear(&out);
 }
 
+static void a_copy_packs_as_its_original_and_shares_nothing(void **state)
+{
+    char word[] = "word";
+    App app = {WIRE(app), .count = 3, .n_argv = 2, .argv = (char *[]){word, ""}};
+    Submit submit = {WIRE(submit), .tag = 7,
+                     .spec = &(JobSpec){WIRE(job_spec), .cwd = word, .n_apps = 1, .apps = (App *[]){&app}}};
+    ProtobufCMessageUnknownField unknown = {.tag = 999, .len = 1, .data = (uint8_t *)word};
+    Output output = {WIRE(output), .data = {4, (uint8_t *)word}};
+
+    output.base.n_unknown_fields = 1;
+    output.base.unknown_fields = &unknown;
+    Msg originals[] = {msg_wrap(&submit.base), msg_wrap(&output.base)};
+    for (size_t i = 0; i < COUNT_OF(originals); i++) {
+        struct blob *before = wire_pack(&originals[i]);
+        Msg *copy = wire_copy(&originals[i]);
+
+        word[0]++;
+        struct blob *after = wire_pack(copy);
+        assert_int_equal(after->size, before->size);
+        assert_memory_equal(after->data, before->data, before->size);
+        blob_unref(after);
+        blob_unref(before);
+        wire_free(copy);
+    }
+    App *copy = wire_copy(&app);
+    assert_string_equal(copy->wdir, "");
+    wire_free(copy);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -164,6 +193,7 @@ int main(void)
         cmocka_unit_test(host_names_fold_only_when_there_are_many),
         cmocka_unit_test(a_short_name_matches_its_full_name_and_no_other),
         cmocka_unit_test(a_message_cannot_steer_the_terminal),
+        cmocka_unit_test(a_copy_packs_as_its_original_and_shares_nothing),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

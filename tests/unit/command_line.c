@@ -38,6 +38,15 @@ void write_text(const char *path, const char *text)
     assert_int_equal(fclose(file), 0);
 }
 
+/* A command borrows its environment, which lasts as long as a process does. */
+static char *lasting_copy(const char *text)
+{
+    static struct strv copies;
+
+    strv_add(&copies, text);
+    return copies.items[copies.count - 1];
+}
+
 bool line_parse(const char *line, struct command *command, struct error *err)
 {
     struct strv words = {0}, env = {0};
@@ -45,9 +54,9 @@ bool line_parse(const char *line, struct command *command, struct error *err)
     size_t first = 0;
 
     assert_true(text_split_words(line, &words, err));
-    strv_add(&env, "PATH=/bin");
+    strv_take(&env, lasting_copy("PATH=/bin"));
     while (strchr(words.items[first], '='))
-        strv_add(&env, words.items[first++]);
+        strv_take(&env, lasting_copy(words.items[first++]));
     request_init(&request, command, NULL);
     bool ok = parse_command(&request,
                             &(struct invocation){words.items + first, words.items[first], env.items}, err);
@@ -57,7 +66,7 @@ bool line_parse(const char *line, struct command *command, struct error *err)
     else
         command_clear(command);
     request_clear(&request);
-    strv_clear(&env);
+    free(env.items);
     strv_clear(&words);
     return ok;
 }

@@ -2,6 +2,8 @@
 
 void command_clear(struct command *command)
 {
+    if (command->job)
+        command->job->n_env = 0; /* the strings are borrowed */
     wire_free(command->job);
     wire_free(command->pool);
     free(command->pool_name);

@@ -25,7 +25,8 @@ enum verb {
 
 struct command {
     enum verb verb;
-    /* For run, map and doctor, whole but for the terminal fields. For batch, without apps. */
+    /* For run, map and doctor, whole but for the terminal fields. For batch, without apps.
+     * The strings of its `env` are borrowed from the invocation, so that no line of a batch copies them. */
     JobSpec *job;
     /* For a command that starts daemons, and the hosts of `pool add` and `pool drain`. Else NULL. */
     PoolSpec *pool;

@@ -252,7 +252,7 @@ bool exports_finish(struct request *request, struct error *err)
             apply_segment_list(request, segment);
     for (size_t i = request->env.count; request->bare_env && i--;)
         if (!is_kept(request->env.items[i], &request->kept))
-            strv_remove(&request->env, i);
+            request_drop_env(request, i);
     request_move(&request->env, &job->env, &job->n_env);
     request_move(&request->env_set, &job->env_set, &job->n_env_set);
     return true;

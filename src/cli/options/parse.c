@@ -324,9 +324,11 @@ char *const *parse_verb(struct request *request, const struct invocation *invoca
 {
     struct command *command = request->command;
     char *const *args = invocation->argv + 1;
+    size_t count = 0;
 
-    for (char *const *entry = invocation->env; *entry; entry++)
-        strv_add(&request->env, *entry);
+    while (invocation->env[count])
+        count++;
+    request_inherit_env(request, invocation->env, count);
     if (!persona_find(invocation->argv[0], invocation->path, &request->env, &request->persona, err))
         return NULL;
     command->verb = request->persona.verb;

@@ -15,7 +15,7 @@ extern const struct verb_syntax verb_syntaxes[];
 struct invocation {
     char *const *argv; /* ends with NULL */
     const char *path;  /* what was executed */
-    char *const *env;  /* ends with NULL */
+    char *const *env;  /* ends with NULL; its strings must outlast the command */
 };
 
 /* Reads the dialect and the verb into a new request. Returns the first argument after them, or NULL. */

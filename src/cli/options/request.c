@@ -1,10 +1,7 @@
 #include "cli/options/request.h"
 
 enum {
-    DEFAULT_LINGER_MS = 10 * 60 * 1000
-};
-
-enum {
+    DEFAULT_LINGER_MS = 10 * 60 * 1000,
     DEFAULT_FANOUT = 32,
     DEFAULT_PATIENCE_MS = 60000,
 };
@@ -19,7 +16,7 @@ static void inherit_batch(struct request *request, const struct command *batch)
     struct output_style *output = &request->command->output;
     JobSpec bare = *batch->job;
 
-    strv_extend(&request->env, bare.env, bare.n_env);
+    request_inherit_env(request, bare.env, bare.n_env);
     strv_extend(&request->env_set, bare.env_set, bare.n_env_set);
     bare.n_env = bare.n_env_set = 0;
     request->command->job = wire_copy(&bare);
@@ -51,8 +48,8 @@ void request_init(struct request *request, struct command *command, const struct
 
 void request_clear(struct request *request)
 {
-    struct strv *lists[] = {&request->warnings, &request->env,        &request->env_set,
-                            &request->kept,     &request->parameters, &request->tune_files};
+    struct strv *lists[] = {&request->warnings, &request->env_set, &request->kept, &request->parameters,
+                            &request->tune_files};
     char *texts[] = {request->app_file,      request->prefix,       request->default_hostfile,
                      request->default_slots, request->rankmap,      request->extras.file,
                      request->ssh_agent,     request->ssh_args,     request->slurm_args,
@@ -69,6 +66,7 @@ void request_clear(struct request *request)
         strv_clear(lists[i]);
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         free(texts[i]);
+    free(request->env.items);
     map_clear(&request->given, free);
     wire_free(request->pool);
 }
@@ -90,6 +88,18 @@ void request_warn(struct request *request, const char *format, ...)
     va_start(args, format);
     strv_take(&request->warnings, xvasprintf(format, args));
     va_end(args);
+}
+
+void request_inherit_env(struct request *request, char *const *entries, size_t count)
+{
+    request->env = (struct strv){xcalloc(count + 1, sizeof(char *)), count, count + 1};
+    for (size_t i = 0; i < count; i++)
+        request->env.items[i] = entries[i];
+}
+
+void request_drop_env(struct request *request, size_t index)
+{
+    strv_steal(&request->env, index);
 }
 
 const char *request_variable(const struct request *request, const char *name)
@@ -115,8 +125,11 @@ void request_export(struct request *request, const char *entry)
         return;
     }
     env_put(&request->env_set, entry);
-    if (!strchr(entry, '='))
-        env_put(&request->env, entry);
+    if (strchr(entry, '='))
+        return;
+    for (size_t i = request->env.count; i--;)
+        if (env_get(&request->env.items[i], 1, entry))
+            request_drop_env(request, i);
 }
 
 void request_move(struct strv *list, char ***field, size_t *count)

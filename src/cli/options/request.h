@@ -41,7 +41,8 @@ struct request {
     const char *daemon_option;    /* the names of one that was typed and is about starting daemons */
     struct strv warnings;
 
-    struct strv env, env_set;
+    struct strv env;     /* the launcher's; its strings are borrowed, so only the functions below change it */
+    struct strv env_set; /* what options set for all ranks */
     bool bare_env;
     struct strv kept;
     struct strv parameters; /* the launcher's MCA parameters that were typed, as KEY=VALUE */
@@ -63,6 +64,10 @@ void request_clear(struct request *request);
 void request_add_segment(struct request *request);
 struct segment *request_segment(const struct request *request);
 void request_warn(struct request *request, const char *format, ...) PRINTF_LIKE(2);
+/* Borrows the entries as the launcher's environment. */
+void request_inherit_env(struct request *request, char *const *entries, size_t count);
+/* Keeps the entry of `env` at `index` from the ranks. Later entries move up. */
+void request_drop_env(struct request *request, size_t index);
 /* NULL if the launcher's environment lacks it, or it is empty. */
 const char *request_variable(const struct request *request, const char *name);
 /* The same, as all ranks will get it so far. */

@@ -52,11 +52,18 @@ void strv_split(struct strv *list, const char *text, const char *separators)
     }
 }
 
-void strv_remove(struct strv *list, size_t index)
+char *strv_steal(struct strv *list, size_t index)
 {
-    free(list->items[index]);
+    char *text = list->items[index];
+
     memmove(list->items + index, list->items + index + 1, (list->count - index) * sizeof(char *));
     list->count--;
+    return text;
+}
+
+void strv_remove(struct strv *list, size_t index)
+{
+    free(strv_steal(list, index));
 }
 
 char *strv_join(char *const *items, size_t count, const char *separator)
@@ -72,7 +79,8 @@ char *strv_join(char *const *items, size_t count, const char *separator)
 
 static bool entry_has_name(const char *entry, const char *name, size_t length)
 {
-    return strncmp(entry, name, length) == 0 && entry[length] == '=';
+    /* Most entries differ in their first byte, and an environment has hundreds. */
+    return (length == 0 || *entry == *name) && strncmp(entry, name, length) == 0 && entry[length] == '=';
 }
 
 const char *env_get(char *const *env, size_t count, const char *name)

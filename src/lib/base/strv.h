@@ -20,6 +20,8 @@ void strv_extend(struct strv *list, char *const *items, size_t count);
 /* Adds the non-empty pieces of `text` that lie between any of `separators`. */
 void strv_split(struct strv *list, const char *text, const char *separators);
 void strv_remove(struct strv *list, size_t index);
+/* Removes a string without freeing it, and returns it. */
+char *strv_steal(struct strv *list, size_t index);
 /* The caller frees the result. */
 char *strv_join(char *const *items, size_t count, const char *separator);
 

@@ -38,6 +38,13 @@ struct blob *msg_pack(const ProtobufCMessage *body)
     return msg_pack_with(body, blob_new);
 }
 
+/* Whether the field is in a oneof that does not hold it. */
+static bool is_other_case(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field)
+{
+    return field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF &&
+           *(const uint32_t *)((const char *)message + field->quantifier_offset) != field->id;
+}
+
 /* protobuf-c lets an unknown field with the number 0 in, and then packs what it cannot unpack again. */
 static bool has_field_zero(const ProtobufCMessage *message)
 {
@@ -49,9 +56,7 @@ static bool has_field_zero(const ProtobufCMessage *message)
             return true;
     for (const ProtobufCFieldDescriptor *field = type->fields; field < type->fields + type->n_fields;
          field++) {
-        if (field->type != PROTOBUF_C_TYPE_MESSAGE ||
-            (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF &&
-             *(const uint32_t *)(base + field->quantifier_offset) != field->id))
+        if (field->type != PROTOBUF_C_TYPE_MESSAGE || is_other_case(message, field))
             continue;
         bool repeated = field->label == PROTOBUF_C_LABEL_REPEATED;
         ProtobufCMessage *const *items = repeated ? *(ProtobufCMessage * *const *)(base + field->offset)
@@ -138,17 +143,72 @@ struct blob *wire_pack(const void *message)
     return blob;
 }
 
+static size_t value_size(ProtobufCType type)
+{
+    switch (type) {
+    case PROTOBUF_C_TYPE_INT64:
+    case PROTOBUF_C_TYPE_SINT64:
+    case PROTOBUF_C_TYPE_UINT64:
+    case PROTOBUF_C_TYPE_FIXED64:
+    case PROTOBUF_C_TYPE_SFIXED64:
+    case PROTOBUF_C_TYPE_DOUBLE:
+        return sizeof(uint64_t);
+    case PROTOBUF_C_TYPE_STRING:
+    case PROTOBUF_C_TYPE_MESSAGE:
+        return sizeof(void *);
+    case PROTOBUF_C_TYPE_BYTES:
+        return sizeof(ProtobufCBinaryData);
+    default:
+        return sizeof(uint32_t);
+    }
+}
+
+/* Replaces what one value of a field points to with a copy. The result is as if it had been unpacked: a
+ * string is never NULL, and an empty one is not allocated unless it is in a list. */
+static void copy_value(const ProtobufCFieldDescriptor *field, void *value)
+{
+    if (field->type == PROTOBUF_C_TYPE_STRING) {
+        const char *text = *(char **)value ? *(char **)value : "";
+        bool is_default = !*text && field->label != PROTOBUF_C_LABEL_REPEATED;
+
+        *(const char **)value = is_default ? protobuf_c_empty_string : xstrdup(text);
+    } else if (field->type == PROTOBUF_C_TYPE_BYTES) {
+        ProtobufCBinaryData *bytes = value;
+
+        bytes->data = bytes->len ? xmemdup(bytes->data, bytes->len) : NULL;
+    } else if (field->type == PROTOBUF_C_TYPE_MESSAGE && *(void **)value) {
+        *(void **)value = wire_copy(*(void **)value);
+    }
+}
+
+static void copy_list(const ProtobufCFieldDescriptor *field, char **items, size_t count)
+{
+    size_t size = value_size(field->type);
+
+    *items = count ? xmemdup(*items, count * size) : NULL;
+    for (size_t i = 0; i < count; i++)
+        copy_value(field, *items + i * size);
+}
+
+/* Packing and unpacking would do the same, at several times the cost, and each job is copied many times. */
 void *wire_copy(const void *message)
 {
-    const ProtobufCMessage *original = message;
-    size_t size = protobuf_c_message_get_packed_size(original);
-    uint8_t *packed = xmalloc(size);
+    const ProtobufCMessageDescriptor *type = ((const ProtobufCMessage *)message)->descriptor;
+    ProtobufCMessage *copy = xmemdup(message, type->sizeof_message);
+    char *base = (char *)copy;
 
-    protobuf_c_message_pack(original, packed);
-    ProtobufCMessage *copy = protobuf_c_message_unpack(original->descriptor, NULL, size, packed);
-    free(packed);
-    if (!copy)
-        abort();
+    for (const ProtobufCFieldDescriptor *field = type->fields; field < type->fields + type->n_fields;
+         field++) {
+        if (field->label == PROTOBUF_C_LABEL_REPEATED)
+            copy_list(field, (char **)(base + field->offset), *(size_t *)(base + field->quantifier_offset));
+        else if (!is_other_case(copy, field))
+            copy_value(field, base + field->offset);
+    }
+    if (copy->n_unknown_fields)
+        copy->unknown_fields =
+            xmemdup(copy->unknown_fields, copy->n_unknown_fields * sizeof *copy->unknown_fields);
+    for (unsigned i = 0; i < copy->n_unknown_fields; i++)
+        copy->unknown_fields[i].data = xmemdup(copy->unknown_fields[i].data, copy->unknown_fields[i].len);
     return copy;
 }
 

@@ -226,7 +226,7 @@ static bool consume_variables(struct request *request, struct error *err)
             continue;
         ok = consume(request, entry + strlen(OMPI_PREFIX), false, err) ||
              error_prefix(err, "in the environment, ");
-        strv_remove(&request->env, i);
+        request_drop_env(request, i);
     }
     return ok;
 }
@@ -331,15 +331,26 @@ static bool read_tune_line(void *request, size_t number, char *line, struct erro
     return ok;
 }
 
+static bool read_tune_files(struct request *request, struct error *err)
+{
+    struct strv paths = {0};
+    bool ok = true;
+
+    for (size_t i = 0; i < request->tune_files.count; i++)
+        strv_split(&paths, request->tune_files.items[i], ",");
+    for (size_t i = 0; ok && i < paths.count; i++)
+        ok = text_read_lines(paths.items[i], "parameter file", read_tune_line, request, err);
+    strv_clear(&paths);
+    return ok;
+}
+
+/* The --tune files, and then the default ones. */
 static bool read_files(struct request *request, struct error *err)
 {
     const char *home = request_variable(request, "HOME"),
                *named = request_rank_variable(request, OMPI_PREFIX "mca_base_param_files");
-    struct strv tunes = {0}, defaults = {0};
-    bool ok = true;
+    struct strv defaults = {0};
 
-    for (size_t i = 0; i < request->tune_files.count; i++)
-        strv_split(&tunes, request->tune_files.items[i], ",");
     if (named) {
         strv_split(&defaults, named, ",:");
     } else if (request->persona.dialect == DIALECT_OPEN_MPI) {
@@ -347,13 +358,12 @@ static bool read_files(struct request *request, struct error *err)
         strv_addf(&defaults, "%s/.prte/mca-params.conf", home ? home : "");
         strv_add(&defaults, "/etc/openmpi/openmpi-mca-params.conf");
     }
-    for (size_t i = 0; ok && i < tunes.count; i++)
-        ok = text_read_lines(tunes.items[i], "parameter file", read_tune_line, request, err);
-    for (size_t i = 0; ok && request->use != USE_LINE && i < defaults.count; i++)
+    bool ok = read_tune_files(request, err);
+
+    for (size_t i = 0; ok && i < defaults.count; i++)
         ok = access(defaults.items[i], R_OK) != 0 ||
              text_read_lines(defaults.items[i], "parameter file", read_default_line, request, err);
     strv_clear(&defaults);
-    strv_clear(&tunes);
     return ok;
 }
 
@@ -370,13 +380,15 @@ static void warn_of_intel_pinning(struct request *request)
 bool parameters_apply(struct request *request, struct error *err)
 {
     enum dialect dialect = request->persona.dialect;
-    const char *inherited = request_variable(request, "HYDRA_ENV");
 
     for (size_t i = 0; i < request->parameters.count; i++)
         if (!consume(request, request->parameters.items[i], true, err))
             return false;
     if (request->use == USE_LINE)
-        return read_files(request, err);
+        return read_tune_files(request,
+                               err); /* the batch has taken in the environment and the default files */
+    const char *inherited = request_variable(request, "HYDRA_ENV");
+
     if (dialect == DIALECT_HYDRA && inherited && text_is_one_of(inherited, "none"))
         keep_for_job(request, "", err);
     if (dialect == DIALECT_HYDRA)
