@@ -43,9 +43,9 @@ SECTIONS = {
 
 def measure_here(section: Section) -> None:
     os.environ.update(ENVIRONMENT)
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # Test hosts share /tmp, but not TMPDIR.
-        os.chdir(folder)
-        os.environ.setdefault("TUTTI_STATE_DIR", folder)
+    with tempfile.TemporaryDirectory(dir="/tmp") as directory:  # Test hosts share /tmp, but not TMPDIR.
+        os.chdir(directory)
+        os.environ.setdefault("TUTTI_STATE_DIR", directory)
         print(json.dumps([asdict(row) for row in section.measure()]))
 
 

@@ -83,7 +83,7 @@ def many_hosts() -> Iterator[Row]:
         memory = while_running(lines(count, SLEEPER, hosts(count), only=("Hydra",)), count, largest("head"))
         yield Row(f"{count} hosts, the launcher", "MB", memory)
     hello = OURS.argv(128, [program("mpi_hello", "ompi4"), "128", "128"], hosts(128))
-    yield Row("128 hosts, Open MPI 4 hello", "ms", {"tutti": 1000 * seconds(hello, patience=300)})
+    yield Row("128 hosts, Open MPI 4 hello", "ms", {"tutti": 1000 * seconds(hello, timeout=300)})
 
 
 def simulator() -> Iterator[Row]:

@@ -66,7 +66,7 @@ def many_jobs() -> Iterator[Row]:
     samples = []
     with pool():
         for share in (count // 10, count - count // 10):
-            seconds([TUTTI, "batch", "--pool", "bench", task_file(share)], patience=1200)
+            seconds([TUTTI, "batch", "--pool", "bench", task_file(share)], timeout=1200)
             time.sleep(1)
             samples.append(launcher_usage())
     yield from flatness(f"a pool after {count:,} jobs", *samples)

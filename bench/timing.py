@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-PATIENCE = 30
+TIMEOUT_S = 30
 ERRORS = Path("errors")  # of the command that was started last
 
 
@@ -27,11 +27,11 @@ def kill_group(process: "subprocess.Popen[bytes]") -> None:
 
 
 @contextmanager
-def started(argv: list[str], patience: float = PATIENCE) -> Iterator["subprocess.Popen[bytes]"]:
-    """A command with its output on a pipe. It is killed once patience runs out, and ended with the block."""
+def started(argv: list[str], timeout: float = TIMEOUT_S) -> Iterator["subprocess.Popen[bytes]"]:
+    """A command with its output on a pipe. It is killed after `timeout` seconds, and ended with the block."""
     with ERRORS.open("wb") as errors, subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
                                                        stderr=errors, bufsize=0, start_new_session=True) as process:
-        watchdog = threading.Timer(patience, kill_group, [process])
+        watchdog = threading.Timer(timeout, kill_group, [process])
         watchdog.start()
         try:
             yield process
@@ -41,11 +41,11 @@ def started(argv: list[str], patience: float = PATIENCE) -> Iterator["subprocess
             watchdog.cancel()
 
 
-def seconds(argv: list[str], status: int | None = 0, size: int | None = None, patience: float = PATIENCE) -> float:
+def seconds(argv: list[str], status: int | None = 0, size: int | None = None, timeout: float = TIMEOUT_S) -> float:
     """From start until exit and end of output. A status of None stands for any failure."""
     block, got = bytearray(1 << 20), 0
     begin = time.perf_counter()
-    with started(argv, patience) as process:
+    with started(argv, timeout) as process:
         assert process.stdout
         while count := os.readv(process.stdout.fileno(), [block]):
             got += count

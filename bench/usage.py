@@ -19,11 +19,11 @@ class Usage:
 
 
 def usage(pid: int) -> Usage:
-    folder = Path(f"/proc/{pid}")
-    status = dict(line.split(":", 1) for line in (folder / "status").read_text().splitlines())
+    directory = Path(f"/proc/{pid}")
+    status = dict(line.split(":", 1) for line in (directory / "status").read_text().splitlines())
     resident, peak = (int(status[key].split()[0]) / 1024 for key in ("VmRSS", "VmHWM"))
-    nanoseconds = sum(int((task / "schedstat").read_text().split()[0]) for task in (folder / "task").iterdir())
-    return Usage(resident, peak, nanoseconds / 1e6, len(os.listdir(folder / "fd")))
+    nanoseconds = sum(int((task / "schedstat").read_text().split()[0]) for task in (directory / "task").iterdir())
+    return Usage(resident, peak, nanoseconds / 1e6, len(os.listdir(directory / "fd")))
 
 
 def launcher_usage(*host: str) -> list[Usage]:

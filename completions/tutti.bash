@@ -10,7 +10,7 @@ _tutti() {
     while IFS= read -r word; do
         case $word in
         '<files>') compopt -o default ;;
-        '<folders>') compopt -o dirnames ;;
+        '<directories>') compopt -o dirnames ;;
         '<hosts>') mapfile -t COMPREPLY < <(compgen -A hostname -- "$current") ;;
         '<commands>')
             compopt -o default

@@ -4,20 +4,20 @@
 #include "cli/batch_log.h"
 #include "cli/commands.h"
 #include "cli/query_hosts.h"
-#include "client/say.h"
+#include "client/diagnostics.h"
 #include "lib/base/idset.h"
 #include "lib/base/words.h"
 #include "lib/os/loop.h"
 
 enum {
     LOOKAHEAD = 16, /* jobs in the pool beyond one for each slot, so that none idles and gaps are filled */
-    REDRAW_EVERY = 200,
+    REDRAW_INTERVAL_MS = 200,
     BAR_WIDTH = 24,
 };
 
 struct batch {
     const struct command *command;
-    struct runner *runner;
+    struct job_client *client;
     struct batch_file file;
     struct batch_log *log;
     struct timer *redraw;
@@ -26,10 +26,10 @@ struct batch {
     size_t slots;      /* of the pool; 0 once it can run no more jobs */
     size_t total, done, skipped;
     struct idset failed; /* line numbers */
-    int trouble;         /* the status, if the batch as a whole cannot go on */
+    int fatal_status;    /* the status, if the batch as a whole cannot go on */
 };
 
-struct entry {
+struct batch_job {
     struct batch *batch;
     const struct batch_line *line;
     struct command command;
@@ -38,16 +38,16 @@ struct entry {
 
 static void submit_more(struct batch *batch);
 
-static void halt(struct batch *batch, int status)
+static void stop_batch(struct batch *batch, int status)
 {
-    batch->trouble = batch->trouble ? batch->trouble : status;
-    runner_stop(batch->runner, SIGTERM);
+    batch->fatal_status = batch->fatal_status ? batch->fatal_status : status;
+    job_client_stop(batch->client, SIGTERM);
 }
 
 static void count_result(struct batch *batch, const struct batch_line *line, const JobStatus *status)
 {
     Cause__Kind kind = status->cause->kind;
-    int interrupt = runner_interrupt(batch->runner);
+    int interrupt = job_client_interrupt(batch->client);
     bool cut_short =
         kind == CAUSE__KIND__INTERRUPTED ? interrupt || !batch->slots : !batch->slots && !status->size;
     JobStatus logged = *status;
@@ -59,67 +59,67 @@ static void count_result(struct batch *batch, const struct batch_line *line, con
     batch->done += !cut_short;
     if (!cut_short && logged.status)
         idset_add(&batch->failed, line->number);
-    if (batch->log && !batch->trouble && !batch_log_add(batch->log, line, &logged, &err)) {
-        runner_say(batch->runner, "%s", err.text);
-        halt(batch, STATUS_TUTTI);
+    if (batch->log && !batch->fatal_status && !batch_log_add(batch->log, line, &logged, &err)) {
+        job_client_say(batch->client, "%s", err.text);
+        stop_batch(batch, STATUS_TUTTI);
     }
     if (kind == CAUSE__KIND__OUTPUT)
-        halt(batch, (int)status->status);
+        stop_batch(batch, (int)status->status);
 }
 
-static void entry_free(struct entry *entry)
+static void batch_job_free(struct batch_job *job)
 {
-    command_clear(&entry->command);
-    free(entry->prefix);
-    free(entry);
+    command_clear(&job->command);
+    free(job->prefix);
+    free(job);
 }
 
 static void on_finished(void *ctx, const JobStatus *status)
 {
-    struct entry *entry = ctx;
-    struct batch *batch = entry->batch;
+    struct batch_job *job = ctx;
+    struct batch *batch = job->batch;
 
     batch->slots = status->pool_slots;
-    count_result(batch, entry->line, status);
-    entry_free(entry);
+    count_result(batch, job->line, status);
+    batch_job_free(job);
     batch->open--;
     submit_more(batch);
 }
 
 static void submit(struct batch *batch, const struct batch_line *line)
 {
-    struct entry *entry = xmalloc(sizeof *entry);
+    struct batch_job *job = xmalloc(sizeof *job);
     struct command defaults = *batch->command;
     struct error err = {0};
 
     defaults.quiet = true; /* the line's warnings were given when it was checked */
-    *entry = (struct entry){.batch = batch, .line = line, .prefix = xasprintf("line %zu: ", line->number)};
-    if (!command_parse_batch_line(&defaults, line->text, &entry->command, &err)) {
+    *job = (struct batch_job){.batch = batch, .line = line, .prefix = xasprintf("line %zu: ", line->number)};
+    if (!command_parse_batch_line(&defaults, line->text, &job->command, &err)) {
         msec_t now = clock_wall();
 
-        runner_say(batch->runner, "%s%s", entry->prefix, err.text); /* a file that it names has changed */
+        job_client_say(batch->client, "%s%s", job->prefix, err.text); /* a file that it names has changed */
         count_result(batch, line,
                      &(JobStatus){WIRE(job_status), .state = JOB_STATUS__STATE__ENDED, .status = STATUS_USAGE,
                                   .started_ms = now, .ended_ms = now,
                                   .cause = &(Cause){WIRE(cause), .kind = CAUSE__KIND__NOT_STARTED,
                                                     .detail = err.text}});
-        entry_free(entry);
+        batch_job_free(job);
         return;
     }
-    entry->command.job->stdin_rank = -1;
-    entry->command.output.appends = batch->command->resume; /* they hold the output of the skipped lines */
+    job->command.job->stdin_rank = -1;
+    job->command.output.appends = batch->command->resume; /* they hold the output of the skipped lines */
     batch->open++;
-    runner_submit(batch->runner, &(struct runner_job){.spec = entry->command.job,
-                                                      .style = &entry->command.output,
-                                                      .prefix = entry->prefix,
-                                                      .finished = on_finished,
-                                                      .ctx = entry});
+    job_client_submit(batch->client, &(struct client_job){.spec = job->command.job,
+                                                          .style = &job->command.output,
+                                                          .prefix = job->prefix,
+                                                          .finished = on_finished,
+                                                          .ctx = job});
 }
 
 static void submit_more(struct batch *batch)
 {
     while (batch->next < batch->file.lines.count && batch->slots && batch->open < batch->slots + LOOKAHEAD &&
-           !runner_interrupt(batch->runner) && !head_link_ended(runner_head_link(batch->runner))) {
+           !job_client_interrupt(batch->client) && !head_link_ended(job_client_head_link(batch->client))) {
         const struct batch_line *line = &batch->file.lines.items[batch->next++];
 
         if (!line->skipped)
@@ -145,31 +145,31 @@ static void draw_progress(void *ctx)
             &bar, ", about %s left",
             words_time((spent * (msec_t)(batch->total - batch->done) / (msec_t)batch->done / 1000 + 1) * 1000)
                 .text);
-    runner_status(batch->runner, bar.data);
+    job_client_status(batch->client, bar.data);
     buf_clear(&bar);
-    timer_set(batch->redraw, clock_now() + REDRAW_EVERY);
+    timer_set(batch->redraw, clock_now() + REDRAW_INTERVAL_MS);
 }
 
-static int conclude(struct batch *batch)
+static int print_summary(struct batch *batch)
 {
     size_t failed = idset_count(&batch->failed), undone = batch->total - batch->done;
-    int interrupt = runner_interrupt(batch->runner);
+    int interrupt = job_client_interrupt(batch->client);
     char *lines = idset_format(&batch->failed);
 
-    runner_status(batch->runner, "");
-    if (failed && batch->trouble != STATUS_SIGNAL + SIGPIPE)
-        runner_say(batch->runner, "%zu of %zu job%s failed: line%s %s", failed, batch->total,
-                   plural(batch->total), plural(failed), lines);
-    if (undone && !batch->trouble && interrupt)
-        runner_say(batch->runner, "interrupted by %s", words_signal(interrupt).text);
-    else if (undone && !batch->trouble && !head_link_ended(runner_head_link(batch->runner)))
-        runner_say(batch->runner, "the pool is stopping, or has no host left");
-    if (undone && batch->trouble != STATUS_SIGNAL + SIGPIPE)
-        runner_say(batch->runner, "%zu job%s did not run to the end%s", undone, plural(undone),
-                   batch->log ? "; --resume takes up the rest" : "");
+    job_client_status(batch->client, "");
+    if (failed && batch->fatal_status != STATUS_SIGNAL + SIGPIPE)
+        job_client_say(batch->client, "%zu of %zu job%s failed: line%s %s", failed, batch->total,
+                       plural(batch->total), plural(failed), lines);
+    if (undone && !batch->fatal_status && interrupt)
+        job_client_say(batch->client, "interrupted by %s", words_signal(interrupt).text);
+    else if (undone && !batch->fatal_status && !head_link_ended(job_client_head_link(batch->client)))
+        job_client_say(batch->client, "the pool is stopping, or has no host left");
+    if (undone && batch->fatal_status != STATUS_SIGNAL + SIGPIPE)
+        job_client_say(batch->client, "%zu job%s did not run to the end%s", undone, plural(undone),
+                       batch->log ? "; --resume takes up the rest" : "");
     free(lines);
-    if (batch->trouble)
-        return batch->trouble;
+    if (batch->fatal_status)
+        return batch->fatal_status;
     if (undone)
         return interrupt ? STATUS_SIGNAL + interrupt : STATUS_TUTTI;
     return failed > 0;
@@ -177,11 +177,11 @@ static int conclude(struct batch *batch)
 
 static int run_lines(struct batch *batch)
 {
-    struct head_link *head_link = runner_head_link(batch->runner);
+    struct head_link *head_link = job_client_head_link(batch->client);
     Answer *answer = batch->command->pool
-                         ? query_hosts_ask(batch->runner, NULL)
+                         ? query_hosts_ask(batch->client, NULL)
                          : head_link_ask(head_link, &(Ask){WIRE(ask), .what = ASK__WHAT__STATUS}, MSEC_NEVER);
-    int status = query_hosts_status(batch->runner, answer);
+    int status = query_hosts_status(batch->client, answer);
 
     for (size_t i = 0; answer && i < answer->n_hosts; i++)
         batch->slots += answer->hosts[i]->slots ? answer->hosts[i]->slots : 1;
@@ -189,12 +189,12 @@ static int run_lines(struct batch *batch)
     if (status)
         return status;
     batch->began = clock_now();
-    batch->redraw = timer_new(runner_loop(batch->runner), draw_progress, batch);
-    timer_set(batch->redraw, batch->began + REDRAW_EVERY);
+    batch->redraw = timer_new(job_client_loop(batch->client), draw_progress, batch);
+    timer_set(batch->redraw, batch->began + REDRAW_INTERVAL_MS);
     submit_more(batch);
-    runner_wait(batch->runner);
+    job_client_wait(batch->client);
     timer_free(batch->redraw);
-    return conclude(batch);
+    return print_summary(batch);
 }
 
 static int run(struct batch *batch, struct command *command)
@@ -220,11 +220,11 @@ static int run(struct batch *batch, struct command *command)
         return 0;
     if (command->pool && batch->file.libpmix && !*command->pool->libpmix)
         wire_set(&command->pool->libpmix, batch->file.libpmix);
-    batch->runner = query_hosts_begin(command, &err);
-    if (!batch->runner)
+    batch->client = query_hosts_begin(command, &err);
+    if (!batch->client)
         return say_error(&err, STATUS_USAGE);
     int status = run_lines(batch);
-    runner_free(batch->runner, status);
+    job_client_free(batch->client, status);
     return status;
 }
 

@@ -1,6 +1,6 @@
 /* tutti daemon: what ssh or a batch system starts on each host. */
 #include "cli/commands.h"
-#include "client/say.h"
+#include "client/diagnostics.h"
 #include "node/main.h"
 
 int verb_daemon(struct command *command)

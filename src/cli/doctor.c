@@ -4,7 +4,7 @@
 #include "cli/commands.h"
 #include "cli/query_hosts.h"
 #include "cli/table.h"
-#include "client/say.h"
+#include "client/diagnostics.h"
 #include "lib/base/idset.h"
 #include "lib/base/words.h"
 
@@ -63,13 +63,13 @@ static bool say_problems(const Answer *answer)
 int verb_doctor(struct command *command)
 {
     struct error err = {0};
-    struct runner *runner = query_hosts_begin(command, &err);
+    struct job_client *client = query_hosts_begin(command, &err);
 
-    if (!runner)
+    if (!client)
         return say_error(&err, STATUS_USAGE);
-    Answer *answer = query_hosts_ask(runner, command->job);
-    int status = answer ? (int)answer->status : query_hosts_status(runner, NULL);
-    runner_free(runner, status);
+    Answer *answer = query_hosts_ask(client, command->job);
+    int status = answer ? (int)answer->status : query_hosts_status(client, NULL);
+    job_client_free(client, status);
     if (answer) {
         print_table(answer);
         say("%s", answer->error);

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "client/say.h"
+#include "client/diagnostics.h"
 #include "lib/control/records.h"
 #include "lib/os/loop.h"
 

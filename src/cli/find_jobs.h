@@ -17,7 +17,7 @@ struct job_finder {
 
 bool job_finder_begin(struct job_finder *finder, struct error *err);
 void job_finder_end(struct job_finder *finder);
-/* A session with the launch that has this id, or this job id. NULL if none of its sockets answers. */
+/* A link to the launch that has this id, or this job id. NULL if none of its sockets answers. */
 struct head_link *job_finder_launch(const struct job_finder *finder, const char *id);
 
 struct found_jobs {

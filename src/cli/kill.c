@@ -1,7 +1,7 @@
 /* tutti kill: stops a job, or signals its ranks. */
 #include "cli/commands.h"
 #include "cli/find_jobs.h"
-#include "client/say.h"
+#include "client/diagnostics.h"
 #include "lib/base/buf.h"
 #include "lib/os/loop.h"
 

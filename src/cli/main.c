@@ -7,7 +7,7 @@
 #include "cli/commands.h"
 #include "cli/options/help.h"
 #include "cli/run.h"
-#include "client/say.h"
+#include "client/diagnostics.h"
 
 /* Otherwise a socket or a file would take a closed one's number, and get what is written there. A closed
  * input is empty. A closed output gets a descriptor that can neither be written nor opened anew for writing
@@ -44,18 +44,18 @@ static int run_verb(struct command *command)
     }
 }
 
-static int run_errand(const struct request *request, char **argv)
+static int run_action(const struct request *request, char **argv)
 {
     struct error err = {0};
 
-    if (request->errand == ERRAND_HAND_OVER && !persona_hand_over("prte", argv, &err))
+    if (request->action == ACTION_HAND_OVER && !persona_hand_over("prte", argv, &err))
         return say_error(&err, STATUS_USAGE);
-    if (request->errand == ERRAND_VERSION)
+    if (request->action == ACTION_VERSION)
         persona_print_version(&request->persona);
-    else if (request->errand == ERRAND_MANUAL)
+    else if (request->action == ACTION_MANUAL)
         help_print_manual();
     else
-        help_print(request, request->errand == ERRAND_HELP_ALL);
+        help_print(request, request->action == ACTION_HELP_ALL);
     return 0;
 }
 
@@ -85,8 +85,8 @@ int main(int argc, char **argv)
     request_init(&request, &command, NULL);
     if (!parse_command(&request, &invocation, &err))
         status = run_refuse(&command, &err);
-    else if (request.errand)
-        status = run_errand(&request, argv);
+    else if (request.action)
+        status = run_action(&request, argv);
     for (size_t i = 0; status < 0 && !command.quiet && i < request.warnings.count; i++)
         say("%s", request.warnings.items[i]);
     request_clear(&request);

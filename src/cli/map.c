@@ -4,7 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/query_hosts.h"
-#include "client/say.h"
+#include "client/diagnostics.h"
 #include "lib/base/words.h"
 #include "lib/placement/bind.h"
 #include "lib/placement/names.h"
@@ -160,8 +160,8 @@ static bool print_view(struct map_view *view, FILE *to, struct error *err)
     return ok;
 }
 
-/* The hosts of the pool that are not spares. `surveyed` has a shape or NULL for each, or is NULL. */
-static bool print_for_pool(struct map_view *view, HostShape *const *surveyed, FILE *to, struct error *err)
+/* The hosts of the pool that are not spares. `queried` has a shape or NULL for each, or is NULL. */
+static bool print_for_pool(struct map_view *view, HostShape *const *queried, FILE *to, struct error *err)
 {
     const PoolSpec *pool = view->command->pool;
     struct place_host *hosts = xcalloc(pool->n_hosts, sizeof *hosts);
@@ -172,7 +172,7 @@ static bool print_for_pool(struct map_view *view, HostShape *const *surveyed, FI
     for (size_t i = 0; i < view->host_count; i++) {
         hosts[i].spec = pool->hosts[i];
         hosts[i].shape = topology_is_known(view->command, pool->hosts[i]) ? here
-                         : surveyed                                       ? surveyed[i]
+                         : queried                                        ? queried[i]
                                                                           : NULL;
     }
     bool ok = print_view(view, to, err);
@@ -182,12 +182,12 @@ static bool print_for_pool(struct map_view *view, HostShape *const *surveyed, FI
     return ok;
 }
 
-static bool print_map(struct map_view view, HostShape *const *surveyed, FILE *to, struct error *err)
+static bool print_map(struct map_view view, HostShape *const *queried, FILE *to, struct error *err)
 {
     view.topology = topology_load(err);
     if (!view.topology)
         return false;
-    bool ok = view.hosts ? print_view(&view, to, err) : print_for_pool(&view, surveyed, to, err);
+    bool ok = view.hosts ? print_view(&view, to, err) : print_for_pool(&view, queried, to, err);
 
     hwloc_topology_destroy(view.topology);
     return ok;

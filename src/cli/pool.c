@@ -5,7 +5,7 @@
 #include "cli/find_jobs.h"
 #include "cli/pool_start.h"
 #include "cli/table.h"
-#include "client/say.h"
+#include "client/diagnostics.h"
 #include "lib/control/report.h"
 #include "lib/os/loop.h"
 
@@ -13,27 +13,27 @@ struct pool_counts {
     size_t slots, busy, running, waiting;
 };
 
-static struct pool_counts count(const Answer *answer)
+static struct pool_counts count_pool(const Answer *answer)
 {
-    struct pool_counts tally = {0};
+    struct pool_counts counts = {0};
 
     for (size_t i = 0; i < answer->n_hosts; i++) {
         const HostStatus *host = answer->hosts[i];
 
         if (host->state == HOST_STATUS__STATE__UP || host->state == HOST_STATUS__STATE__SILENT) {
-            tally.slots += host->slots;
-            tally.busy += host->busy;
+            counts.slots += host->slots;
+            counts.busy += host->busy;
         }
     }
     for (size_t i = 0; i < answer->n_jobs; i++)
-        tally.waiting += answer->jobs[i]->state == JOB_STATUS__STATE__WAITING;
-    tally.running = answer->n_jobs - tally.waiting;
-    return tally;
+        counts.waiting += answer->jobs[i]->state == JOB_STATUS__STATE__WAITING;
+    counts.running = answer->n_jobs - counts.waiting;
+    return counts;
 }
 
 static void print_json(const Answer *answer)
 {
-    struct pool_counts tally = count(answer);
+    struct pool_counts counts = count_pool(answer);
     json_t *hosts = json_array(), *jobs = json_array();
 
     for (size_t i = 0; i < answer->n_hosts; i++)
@@ -42,20 +42,20 @@ static void print_json(const Answer *answer)
         json_array_append_new(jobs, report_of_job(answer->jobs[i]));
     print_json_report(json_pack("{si ss ss ss sI sI sI sI sI sI so so}", "format", REPORT_FORMAT, "name",
                                 answer->name, "id", answer->id, "launcher", answer->launcher, "slots",
-                                (json_int_t)tally.slots, "busy", (json_int_t)tally.busy, "running",
-                                (json_int_t)tally.running, "waiting", (json_int_t)tally.waiting, "ended",
+                                (json_int_t)counts.slots, "busy", (json_int_t)counts.busy, "running",
+                                (json_int_t)counts.running, "waiting", (json_int_t)counts.waiting, "ended",
                                 (json_int_t)answer->jobs_ended, "failed", (json_int_t)answer->jobs_failed,
                                 "hosts", hosts, "jobs", jobs));
 }
 
 static void print_status(const Answer *answer)
 {
-    struct pool_counts tally = count(answer);
+    struct pool_counts counts = count_pool(answer);
     struct table table = {0};
 
     printf(
         "pool %s, from %s: %zu of %zu slots busy; jobs: %zu running, %zu waiting, %llu ended (%llu failed)\n",
-        answer->name, answer->launcher, tally.busy, tally.slots, tally.running, tally.waiting,
+        answer->name, answer->launcher, counts.busy, counts.slots, counts.running, counts.waiting,
         (unsigned long long)answer->jobs_ended, (unsigned long long)answer->jobs_failed);
     table_titles(&table, "HOST STATE SLOTS BUSY");
     for (size_t i = 0; i < answer->n_hosts; i++) {
@@ -72,7 +72,7 @@ static void print_status(const Answer *answer)
     table_print(&table, "  ");
 }
 
-static Ask question(const struct command *command)
+static Ask ask_for(const struct command *command)
 {
     Ask ask = {WIRE(ask), .what = ASK__WHAT__STATUS};
 
@@ -86,9 +86,9 @@ static Ask question(const struct command *command)
     return ask;
 }
 
-static int converse(struct event_base *loop, struct head_link *head_link, const struct command *command)
+static int ask_pool(struct event_base *loop, struct head_link *head_link, const struct command *command)
 {
-    Ask ask = question(command);
+    Ask ask = ask_for(command);
     Answer *answer = head_link_ask(head_link, &ask,
                                    ask.what == ASK__WHAT__ADD ? MSEC_NEVER : clock_now() + ANSWER_TIMEOUT_MS);
     int status = answer ? (int)answer->status : STATUS_TUTTI;
@@ -119,7 +119,7 @@ int verb_pool(struct command *command)
     }
     struct event_base *loop = loop_new();
     struct head_link *head_link = head_link_join_pool(loop, command->pool_name, &err);
-    int status = head_link ? converse(loop, head_link, command) : say_error(&err, STATUS_USAGE);
+    int status = head_link ? ask_pool(loop, head_link, command) : say_error(&err, STATUS_USAGE);
     head_link_free(head_link);
     event_base_free(loop);
     return status;

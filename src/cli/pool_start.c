@@ -8,14 +8,14 @@
 #include <unistd.h>
 
 #include "cli/destinations.h"
+#include "client/diagnostics.h"
 #include "client/head_link.h"
-#include "client/say.h"
 #include "lib/base/words.h"
 #include "lib/os/files.h"
 #include "lib/os/fork.h"
 #include "lib/os/loop.h"
 
-struct server {
+struct pool_start {
     const struct command *command;
     struct head_link *head_link;
     int signo;
@@ -24,25 +24,25 @@ struct server {
 
 static void on_message(void *ctx, const Msg *msg, struct blob *packed)
 {
-    struct server *server = ctx;
+    struct pool_start *start = ctx;
     bool progress = msg->body_case == MSG__BODY_PROGRESS && msg->progress->text && isatty(STDERR_FILENO);
 
-    if (server->shows_progress)
+    if (start->shows_progress)
         fputs("\r\033[K", stderr);
-    server->shows_progress = progress;
+    start->shows_progress = progress;
     if (progress)
         fprintf(stderr, "tutti: %.72s", msg->progress->text);
     else if (msg->body_case == MSG__BODY_NOTICE)
         say("%s", msg->notice->text);
 }
 
-static void stop(struct server *server, int signo)
+static void stop(struct pool_start *start, int signo)
 {
-    server->signo = signo;
-    if (server->ready)
-        head_link_send(server->head_link, &(Ask){WIRE(ask), .what = ASK__WHAT__STOP}.base);
+    start->signo = signo;
+    if (start->ready)
+        head_link_send(start->head_link, &(Ask){WIRE(ask), .what = ASK__WHAT__STOP}.base);
     else
-        head_link_interrupt(server->head_link);
+        head_link_interrupt(start->head_link);
 }
 
 static void on_signal(void *ctx, const struct signalfd_siginfo *info)
@@ -51,16 +51,15 @@ static void on_signal(void *ctx, const struct signalfd_siginfo *info)
         stop(ctx, (int)info->ssi_signo);
 }
 
-static int await_hosts(struct server *server)
+static int await_hosts(struct pool_start *start)
 {
-    const struct command *command = server->command;
-    Answer *answer =
-        head_link_ask(server->head_link, &(Ask){WIRE(ask), .what = ASK__WHAT__READY}, MSEC_NEVER);
-    int status = answer ? (int)answer->status : server->signo ? STATUS_SIGNAL + server->signo : STATUS_TUTTI;
+    const struct command *command = start->command;
+    Answer *answer = head_link_ask(start->head_link, &(Ask){WIRE(ask), .what = ASK__WHAT__READY}, MSEC_NEVER);
+    int status = answer ? (int)answer->status : start->signo ? STATUS_SIGNAL + start->signo : STATUS_TUTTI;
     unsigned long long slots = 0;
     struct error err = {0};
 
-    on_message(server, &(Msg)MSG__INIT, NULL);
+    on_message(start, &(Msg)MSG__INIT, NULL);
     if (answer && status)
         say("%s", answer->error);
     if (!status && command->report_uri && !uri_file_save(command->report_uri, command->pool->name, &err))
@@ -100,21 +99,21 @@ int pool_start(const struct command *command)
     if (command->report_uri && !uri_file_check(command->report_uri, &err))
         return say_error(&err, STATUS_USAGE);
     struct event_base *loop = loop_new();
-    struct server server = {.command = command};
+    struct pool_start start = {.command = command};
     struct signals *signals =
-        signals_new(loop, (const int[]){SIGINT, SIGTERM, SIGHUP, SIGPIPE, 0}, on_signal, &server);
+        signals_new(loop, (const int[]){SIGINT, SIGTERM, SIGHUP, SIGPIPE, 0}, on_signal, &start);
 
-    server.head_link = head_link_start(loop, &(struct head_process_config){.spec = command->pool,
-                                                                           .verbose = command->verbose,
-                                                                           .detaches = !command->foreground});
-    head_link_listen(server.head_link, on_message, &server);
-    int status = await_hosts(&server);
-    server.ready = status == 0;
-    if (server.ready && command->foreground)
-        status = await_stop(loop, server.head_link);
-    else if (server.ready)
-        head_link_detach(server.head_link);
-    head_link_free(server.head_link);
+    start.head_link = head_link_start(loop, &(struct head_process_config){.spec = command->pool,
+                                                                          .verbose = command->verbose,
+                                                                          .detaches = !command->foreground});
+    head_link_listen(start.head_link, on_message, &start);
+    int status = await_hosts(&start);
+    start.ready = status == 0;
+    if (start.ready && command->foreground)
+        status = await_stop(loop, start.head_link);
+    else if (start.ready)
+        head_link_detach(start.head_link);
+    head_link_free(start.head_link);
     signals_free(signals);
     event_base_free(loop);
     return status;

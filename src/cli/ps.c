@@ -4,14 +4,14 @@
 #include "cli/commands.h"
 #include "cli/find_jobs.h"
 #include "cli/table.h"
-#include "client/say.h"
+#include "client/diagnostics.h"
 #include "lib/base/map.h"
 #include "lib/control/records.h"
 #include "lib/os/loop.h"
 
 enum {
-    LISTED_ROWS = 32
-}; /* of each job, unless it is asked for by name */
+    LISTED_ROWS = 32, /* of each job, unless it is asked for by name */
+};
 
 struct load {
     size_t ranks, running;

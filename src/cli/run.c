@@ -7,7 +7,7 @@
 #include "cli/destinations.h"
 #include "cli/map.h"
 #include "cli/query_hosts.h"
-#include "client/say.h"
+#include "client/diagnostics.h"
 #include "lib/control/records.h"
 #include "lib/os/loop.h"
 
@@ -17,9 +17,9 @@ static void on_finished(void *ctx, const JobStatus *status)
 }
 
 /* Whatever keeps the map from being drawn also keeps the job from starting, and is told then. */
-static void show_map(struct runner *runner, const struct command *command)
+static void show_map(struct job_client *client, const struct command *command)
 {
-    Answer *answer = command->pool ? query_hosts_ask(runner, NULL) : NULL;
+    Answer *answer = command->pool ? query_hosts_ask(client, NULL) : NULL;
     size_t count = answer && !answer->status ? answer->n_hosts - command->job->spares : 0;
     struct place_host *hosts = xcalloc(count, sizeof *hosts);
     struct error ignored = {0};
@@ -29,7 +29,7 @@ static void show_map(struct runner *runner, const struct command *command)
     if (count)
         map_print(command, hosts, count, stdout, &ignored);
     else if (!command->pool)
-        runner_say(runner, "a job in a pool has no map until it starts; tutti ps shows it then");
+        job_client_say(client, "a job in a pool has no map until it starts; tutti ps shows it then");
     fflush(stdout);
     free(hosts);
     wire_free(answer);
@@ -81,7 +81,7 @@ int run_refuse(const struct command *command, const struct error *err)
 int verb_run(struct command *command)
 {
     int status = STATUS_TUTTI;
-    struct runner_job job = {.spec = command->job,
+    struct client_job job = {.spec = command->job,
                              .style = &command->output,
                              .report = command->report,
                              .verbose = command->verbose,
@@ -90,15 +90,15 @@ int verb_run(struct command *command)
     struct error err = {0};
 
     supersede_report(command);
-    struct runner *runner = output_files_check(&command->output, &err) && runner_check(&job, &err)
-                                ? query_hosts_begin(command, &err)
-                                : NULL;
-    if (!runner)
+    struct job_client *client = output_files_check(&command->output, &err) && job_client_check(&job, &err)
+                                    ? query_hosts_begin(command, &err)
+                                    : NULL;
+    if (!client)
         return run_refuse(command, &err);
     if (command->show_map)
-        show_map(runner, command);
-    runner_submit(runner, &job);
-    runner_wait(runner);
-    runner_free(runner, status);
+        show_map(client, command);
+    job_client_submit(client, &job);
+    job_client_wait(client);
+    job_client_free(client, status);
     return status;
 }

@@ -7,15 +7,16 @@
 
 #include "cli/commands.h"
 #include "cli/find_jobs.h"
-#include "client/say.h"
+#include "client/diagnostics.h"
 #include "lib/control/records.h"
 #include "lib/os/loop.h"
 
 enum {
-    LOOK_AGAIN = 1000, /* where the folder's changes are not reported, as on a shared file system */
-    MENTION_AFTER = 2000,
-    NEW_JOB_GRACE = 1000, /* `tutti --name N ... & tutti wait N` may look before the new job has its record */
-    CLOSE_SECONDS = 3,
+    POLL_INTERVAL_MS = 1000, /* where the directory's changes are not reported, as on a shared file system */
+    MENTION_AFTER_MS = 2000,
+    /* `tutti --name N ... & tutti wait N` may look before the new job has its record. */
+    NEW_JOB_GRACE_MS = 1000,
+    CLOSE_TIMEOUT_S = 3,
 };
 
 struct waiter {
@@ -100,18 +101,18 @@ static void say_which_run(const json_t *record)
 static json_t *await_record(struct waiter *waiter)
 {
     struct pollfd changes = {.fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC), .events = POLLIN};
-    msec_t mention = waiter->quiet ? MSEC_NEVER : clock_now() + MENTION_AFTER;
+    msec_t mention = waiter->quiet ? MSEC_NEVER : clock_now() + MENTION_AFTER_MS;
     char events[4096];
 
     inotify_add_watch(changes.fd, waiter->finder.dir->path, IN_MOVED_TO);
     json_t *record = choose(waiter, true);
-    msec_t deadline = msec_min(waiter->deadline, waiter->last ? clock_now() + NEW_JOB_GRACE : MSEC_NEVER);
+    msec_t deadline = msec_min(waiter->deadline, waiter->last ? clock_now() + NEW_JOB_GRACE_MS : MSEC_NEVER);
     for (msec_t now = clock_now(); !record && now < deadline; now = clock_now()) {
         if (now >= mention) {
             say_awaited(waiter);
             mention = MSEC_NEVER;
         }
-        poll(&changes, 1, (int)msec_min(msec_min(deadline, mention) - now, LOOK_AGAIN));
+        poll(&changes, 1, (int)msec_min(msec_min(deadline, mention) - now, POLL_INTERVAL_MS));
         while (read(changes.fd, events, sizeof events) > 0)
             continue;
         record = choose(waiter, false);
@@ -153,10 +154,10 @@ static json_t *lost_record(const json_t *record, const char *detail)
     return lost;
 }
 
-/* A launch for one job cleans up by closing. */
+/* A launch of one job closes its link once its hosts have cleaned up, which the caller should find done. */
 static void await_close(struct event_base *loop, const struct head_link *head_link)
 {
-    event_base_loopexit(loop, &(struct timeval){.tv_sec = CLOSE_SECONDS});
+    event_base_loopexit(loop, &(struct timeval){.tv_sec = CLOSE_TIMEOUT_S});
     while (!head_link_ended(head_link) && !event_base_got_exit(loop))
         event_base_loop(loop, EVLOOP_ONCE);
 }

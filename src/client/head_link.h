@@ -28,7 +28,7 @@ void head_link_send(struct head_link *head_link, const ProtobufCMessage *body);
 /* NULL while the head can be reached; afterwards what is known of why not, which may be nothing. */
 const char *head_link_ended(const struct head_link *head_link);
 
-/* Runs the loop until the Answer comes. NULL if the session ends, `deadline` passes or head_link_interrupt()
+/* Runs the loop until the Answer comes. NULL if the link ends, `deadline` passes or head_link_interrupt()
  * is called first. The caller frees it with wire_free(). */
 Answer *head_link_ask(struct head_link *head_link, const Ask *ask, msec_t deadline);
 void head_link_interrupt(struct head_link *head_link);

@@ -50,7 +50,7 @@ msec_t line_mux_deadline(const struct line_mux *mux)
     if (!mux->holder || mux->source_closed ||
         (!mux->overlong && TAILQ_LAST(&mux->waiting, output_pieces)->source == 0))
         return 0;
-    return (mux->overlong ? mux->since : msec_min(mux->since, first->arrived)) + mux->patience;
+    return (mux->overlong ? mux->since : msec_min(mux->since, first->arrived)) + mux->timeout;
 }
 
 static bool is_redrawn(const struct blob *data)
@@ -76,13 +76,13 @@ static void follow(struct line_mux *mux, const struct output_piece *piece, msec_
     mux->source_closed = piece->source_closed;
     mux->stream = piece->stream;
     mux->since = mux->overlong ? now : piece->arrived;
-    mux->patience = mux->overlong             ? OVERLONG_TIMEOUT_MS
-                    : is_redrawn(piece->data) ? REDRAW_TIMEOUT_MS
-                                              : PROMPT_TIMEOUT_MS;
+    mux->timeout = mux->overlong             ? OVERLONG_TIMEOUT_MS
+                   : is_redrawn(piece->data) ? REDRAW_TIMEOUT_MS
+                                             : PROMPT_TIMEOUT_MS;
     /* After this piece the node sends more, or says that the rank has paused. If neither comes, the node is
      * out of reach, and may yet come back. */
     if (piece->ending == OUTPUT__ENDING__OVERLONG)
-        mux->patience += piece->host_timeout;
+        mux->timeout += piece->host_timeout;
 }
 
 static struct output_piece *holders_next(const struct line_mux *mux)

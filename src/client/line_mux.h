@@ -1,8 +1,8 @@
 /* Decides whose output goes next to one destination, so that lines stay whole. No I/O and no clock.
  *
- * Whoever leaves a line unfinished has the floor, and the others' pieces wait. A prompt or a progress bar
- * keeps it for a moment only. A line that was cut for its length keeps it as long as its rest is coming,
- * also through an outage of its host. */
+ * A source that leaves a line unfinished holds the destination, and the others' pieces wait. A line that was
+ * cut for its length holds it as long as its rest is coming, also through an outage of its host. Any other
+ * holds it for a moment only: it may be a prompt or a progress bar, whose end can depend on the others. */
 #pragma once
 
 #include <sys/queue.h>
@@ -19,9 +19,9 @@ struct output_piece {
     struct blob *data;
     char *tag;           /* goes before each line; may be NULL */
     void *ticket;        /* the owner's */
-    msec_t host_timeout; /* how long an outage can keep the speaker's next piece away */
+    msec_t host_timeout; /* how long an outage can keep the source's next piece away */
     msec_t arrived;
-    bool source_closed; /* its speaker has nothing more to come */
+    bool source_closed; /* its source has nothing more to come */
 };
 
 TAILQ_HEAD(output_pieces, output_piece);
@@ -31,7 +31,7 @@ struct line_mux {
     uint64_t holder; /* 0: nobody */
     uint32_t stream; /* of the holder's unfinished line */
     bool overlong, source_closed;
-    msec_t since, patience;
+    msec_t since, timeout; /* of the hold */
 };
 
 void line_mux_init(struct line_mux *mux);
@@ -42,5 +42,5 @@ struct output_piece *line_mux_next(struct line_mux *mux, msec_t now);
 msec_t line_mux_deadline(const struct line_mux *mux);
 /* Writing has kept the holder from sending until now: that time does not count against it. */
 void line_mux_extend(struct line_mux *mux, msec_t now);
-/* Speakers from `first` to `last` will send nothing more, so no line of theirs is worth waiting for. */
+/* Sources from `first` to `last` will send nothing more, so no line of theirs is worth waiting for. */
 void line_mux_source_closed(struct line_mux *mux, uint64_t first, uint64_t last);

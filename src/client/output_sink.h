@@ -9,7 +9,7 @@ struct output_sink;
 
 struct output_sink_config {
     int fd;           /* where `path` is NULL */
-    const char *path; /* made anew at the first write, with its folders */
+    const char *path; /* made anew at the first write, with its directories */
     bool appends;     /* to what a file holds already */
     struct worker *worker;
     /* A piece has been written, or with `errnum` will never be. Called from the event loop. */
@@ -24,7 +24,7 @@ const char *output_sink_name(const struct output_sink *sink);
 
 /* Takes `piece`, which is on the heap, with its data and its tag. */
 void output_sink_put(struct output_sink *sink, struct output_piece *piece);
-/* Speakers from `first` to `last` will send nothing more. */
+/* Sources from `first` to `last` will send nothing more. */
 void output_sink_source_closed(struct output_sink *sink, uint64_t first, uint64_t last);
 /* On a terminal, shows one line below the output until it is replaced. An empty one removes it. */
 void output_sink_set_status(struct output_sink *sink, const char *text);
@@ -34,5 +34,5 @@ bool output_sink_is_idle(const struct output_sink *sink);
 /* Whether a write is under way and nothing has been taken since the last call; with `strict`, no whole write.
  */
 bool output_sink_is_stalled(struct output_sink *sink, bool strict);
-/* Gives up on a stalled write and on all that follows, with ETIMEDOUT. The outlet can never be freed. */
+/* Gives up on a stalled write and on all that follows, with ETIMEDOUT. The sink can never be freed. */
 void output_sink_abandon(struct output_sink *sink);

@@ -10,7 +10,7 @@
 struct output_style {
     char *tag;         /* goes before each line */
     char *spawned_tag; /* the same for spawned worlds; NULL: as `tag` */
-    char *files[2];    /* for standard output and error; missing folders are made */
+    char *files[2];    /* for standard output and error; missing directories are made */
     bool files_only;   /* what goes to a file does not also go to the launcher's stream */
     bool appends;      /* to files that exist, rather than replacing them */
     bool merge_errors; /* standard error goes where standard output goes */

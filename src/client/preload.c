@@ -70,7 +70,7 @@ static size_t name_offset(const char *root)
     return offset;
 }
 
-/* Folders come with their files, so only an empty one is named. */
+/* Directories come with their files, so only an empty one is named. */
 static bool add_entry(struct preload *preload, const FTSENT *entry, size_t offset, struct error *err)
 {
     entry->fts_parent->fts_number++;
@@ -78,7 +78,8 @@ static bool add_entry(struct preload *preload, const FTSENT *entry, size_t offse
         return add_source(preload, entry->fts_path + offset, entry->fts_path, false, err);
     if (entry->fts_info != FTS_D && entry->fts_info != FTS_DP)
         return error_set(err, "cannot preload %s: %s", entry->fts_path,
-                         entry->fts_errno ? strerror(entry->fts_errno) : "it is neither a file nor a folder");
+                         entry->fts_errno ? strerror(entry->fts_errno)
+                                          : "it is neither a file nor a directory");
     if (entry->fts_info == FTS_D || entry->fts_number || entry->fts_pathlen <= offset)
         return true;
 

@@ -1,4 +1,4 @@
-# What tools and users ask of the command itself: versions, help, completion, and the folders of commands.
+# What tools and users ask of the command itself: versions, help, completion, and the directories of commands.
 # shellcheck disable=SC2016 # The ranks' shells expand these.
 
 load harness
@@ -139,7 +139,7 @@ END
     assert_output 3
 }
 
-@test "CMake finds mpiexec in a folder, and ctest runs its tests side by side" {
+@test "CMake finds mpiexec in a directory, and ctest runs its tests side by side" {
     need ompi4 mpich4 cmake
     cat >CMakeLists.txt <<END
 cmake_minimum_required(VERSION 3.18)
@@ -153,9 +153,9 @@ foreach(n RANGE 1 3)
 endforeach()
 END
     for pair in "$openmpi openmpi" "$hydra mpich"; do
-        folder=${pair% *} library=${pair##* }
-        PATH=$folder:$PATH cmake -B "$library" -DMPI_C_COMPILER="$(command -v "mpicc.$library")"
-        assert_matches "$(<"$library/CMakeCache.txt")" "^MPIEXEC_EXECUTABLE:FILEPATH=$folder/mpiexec$"
+        dir=${pair% *} library=${pair##* }
+        PATH=$dir:$PATH cmake -B "$library" -DMPI_C_COMPILER="$(command -v "mpicc.$library")"
+        assert_matches "$(<"$library/CMakeCache.txt")" "^MPIEXEC_EXECUTABLE:FILEPATH=$dir/mpiexec$"
         cmake --build "$library"
         capture ctest --test-dir "$library" -j 3
         assert_prints '100% tests passed, 0 tests failed out of 3'

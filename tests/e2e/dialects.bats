@@ -1,4 +1,4 @@
-# The command lines that tools write for mpirun, Hydra and PRRTE, through the folders of commands.
+# The command lines that tools write for mpirun, Hydra and PRRTE, through the directories of commands.
 # shellcheck disable=SC2016 # The ranks' shells expand these.
 
 load harness
@@ -87,12 +87,12 @@ setup() {
     printf 'n1\nn1\nn2\nn2\n' >nodefile
     sort -u nodefile >unique
     echo 'hostname' >script
-    local folder
-    for folder in "$openmpi" "$hydra"; do
+    local dir
+    for dir in "$openmpi" "$hydra"; do
         PBS_JOBID=1.server PBS_NODEFILE=$PWD/nodefile \
-            capture "$folder/mpiexec" --bind-to none -n 4 --hostfile unique sh script
+            capture "$dir/mpiexec" --bind-to none -n 4 --hostfile unique sh script
         assert_lines n1 n1 n2 n2
-        capture "$folder/mpiexec" -n 4 -ppn 2 -hosts n1,n2 bash script
+        capture "$dir/mpiexec" -n 4 -ppn 2 -hosts n1,n2 bash script
         assert_lines n1 n1 n2 n2
     done
 }

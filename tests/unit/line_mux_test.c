@@ -43,7 +43,7 @@ static void expect_written(struct line_mux *mux, msec_t now, const char *expecte
     buf_clear(&text);
 }
 
-static void a_line_is_finished_before_others_speak(void **state)
+static void a_line_is_finished_before_others_write(void **state)
 {
     struct line_mux mux;
 
@@ -83,14 +83,14 @@ static void a_line_that_keeps_growing_does_not_silence_the_others(void **state)
     expect_written(&mux, deadline, "b\n");
 }
 
-static void a_long_line_keeps_the_floor_while_it_flows_or_the_reader_is_slow(void **state)
+static void a_long_line_holds_the_output_while_it_flows_or_the_reader_is_slow(void **state)
 {
     struct line_mux mux;
 
     line_mux_init(&mux);
     add(&mux, 0, A, OVERLONG, "a");
     add(&mux, 0, B, WHOLE, "b\n");
-    add(&mux, 0, TUTTI, WHOLE, "news\n");
+    add(&mux, 0, TUTTI, WHOLE, "note\n");
     expect_written(&mux, 0, "a");
     add(&mux, 4000, A, PAUSED, "a");
     expect_written(&mux, 4000, "a");
@@ -98,10 +98,10 @@ static void a_long_line_keeps_the_floor_while_it_flows_or_the_reader_is_slow(voi
     line_mux_extend(&mux, 60000);
     expect_written(&mux, 60000, "");
     add(&mux, 60001, A, WHOLE, "\n");
-    expect_written(&mux, 60001, "\nb\nnews\n");
+    expect_written(&mux, 60001, "\nb\nnote\n");
 }
 
-static void a_long_line_keeps_the_floor_through_an_outage_but_not_through_a_pause(void **state)
+static void a_long_line_holds_the_output_through_an_outage_but_not_through_a_pause(void **state)
 {
     struct line_mux mux;
 
@@ -123,8 +123,8 @@ static void neither_a_message_nor_the_end_waits_for_a_prompt(void **state)
 
     line_mux_init(&mux);
     add(&mux, 0, A, PAUSED, "a?");
-    add(&mux, 0, TUTTI, WHOLE, "news\n");
-    expect_written(&mux, 0, "a?news\n");
+    add(&mux, 0, TUTTI, WHOLE, "note\n");
+    expect_written(&mux, 0, "a?note\n");
     add(&mux, 0, A, OVERLONG, "a");
     add(&mux, 0, B, OVERLONG, "b");
     add(&mux, 0, C, WHOLE, "c\n");
@@ -136,11 +136,11 @@ static void neither_a_message_nor_the_end_waits_for_a_prompt(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_line_is_finished_before_others_speak),
+        cmocka_unit_test(a_line_is_finished_before_others_write),
         cmocka_unit_test(waits_for_many_prompts_do_not_add_up),
         cmocka_unit_test(a_line_that_keeps_growing_does_not_silence_the_others),
-        cmocka_unit_test(a_long_line_keeps_the_floor_while_it_flows_or_the_reader_is_slow),
-        cmocka_unit_test(a_long_line_keeps_the_floor_through_an_outage_but_not_through_a_pause),
+        cmocka_unit_test(a_long_line_holds_the_output_while_it_flows_or_the_reader_is_slow),
+        cmocka_unit_test(a_long_line_holds_the_output_through_an_outage_but_not_through_a_pause),
         cmocka_unit_test(neither_a_message_nor_the_end_waits_for_a_prompt),
     };
 

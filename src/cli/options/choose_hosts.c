@@ -21,8 +21,8 @@ struct chooser {
     bool starts_daemons;
     struct allocation allocation;
     struct hostlist defaults, first_file, pool;
-    struct scope granted; /* the allocation */
-    struct scope outer;   /* for a segment without a file of its own */
+    struct scope allocated; /* the allocation */
+    struct scope outer;     /* for a segment without a file of its own */
 };
 
 static bool inherit_host(HostSpec *host, const HostSpec *outer, const char *title, struct error *err)
@@ -234,7 +234,7 @@ static bool choose_for_segment(struct chooser *chooser, struct segment *segment,
     bool first = segment == chooser->request->segments.items, ok = true;
 
     if (!first && segment->host_files.count > 0) {
-        ok = read_files(chooser, segment->host_files.items, segment->host_files.count, chooser->granted,
+        ok = read_files(chooser, segment->host_files.items, segment->host_files.count, chooser->allocated,
                         &file, err);
         scope = (struct scope){&file, "the host file"};
     }
@@ -290,14 +290,14 @@ static bool open_scope(struct chooser *chooser, struct error *err)
     VEC_EACH (host, &chooser->allocation.hosts.hosts)
         (*host)->max_slots = chooser->placement->oversubscribe ? 0 : (*host)->max_slots;
     if (chooser->allocation.system)
-        chooser->outer = chooser->granted = (struct scope){&chooser->allocation.hosts, "the allocation"};
+        chooser->outer = chooser->allocated = (struct scope){&chooser->allocation.hosts, "the allocation"};
     if (files->count > 0) {
-        if (!read_files(chooser, files->items, files->count, chooser->granted, &chooser->first_file, err))
+        if (!read_files(chooser, files->items, files->count, chooser->allocated, &chooser->first_file, err))
             return false;
         chooser->outer = (struct scope){&chooser->first_file, "the host file"};
     } else if (chooser->starts_daemons && request->default_hostfile &&
                strcmp(request->default_hostfile, "none") != 0) {
-        if (!read_files(chooser, &request->default_hostfile, 1, chooser->granted, &chooser->defaults, err))
+        if (!read_files(chooser, &request->default_hostfile, 1, chooser->allocated, &chooser->defaults, err))
             return false;
         chooser->outer.list = &chooser->defaults;
     }

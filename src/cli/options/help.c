@@ -154,7 +154,7 @@ static void complete_operand(const struct option *option, const char *typed)
     if (text_is_one_of(option->operands, "FILE|FILES"))
         puts("<files>");
     if (text_is_one_of(option->operands, "DIR|DIRS"))
-        puts("<folders>");
+        puts("<directories>");
     if (text_is_one_of(option->operands, "HOSTS"))
         puts("<hosts>");
     if (text_is_one_of(option->operands, "COMMAND"))

@@ -8,5 +8,5 @@ void help_print(const struct request *request, bool all);
 /* The OPTIONS section of the manual page, for scdoc. */
 void help_print_manual(void);
 /* For shell completion: the words that may follow `invocation`, whose last argument is being typed, or else
- * one line "<files>", "<folders>", "<hosts>" or "<commands>". */
+ * one line "<files>", "<directories>", "<hosts>" or "<commands>". */
 void help_complete(const struct invocation *invocation);

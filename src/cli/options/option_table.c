@@ -1,9 +1,10 @@
 #include <stddef.h>
 
+#include "cli/options/compat/foreign_options.h"
 #include "cli/options/compat/labels.h"
 #include "cli/options/compat/parameters.h"
-#include "cli/options/exports.h"
-#include "cli/options/option_calls.h"
+#include "cli/options/environment.h"
+#include "cli/options/handlers.h"
 #include "lib/placement/limits.h"
 
 #define RUN USE_OF(VERB_RUN)
@@ -54,7 +55,7 @@ const struct option options[] = {
     OPTION("ppn|perhost|grr", "N", JOBS, NUMBER(PLACEMENT, per_host, 1, MAX_RANKS_PER_HOST),
            "Run N ranks on each host"),
     OPTION("map-by|mapby", "POLICY", JOBS, CALL(set_map_by),
-           "Deal ranks by slot, node, socket, numa, core or ppr:N:PART, with :PE=CORES"),
+           "Map ranks by slot, node, socket, numa, core or ppr:N:PART, with :PE=CORES"),
     OPTION("rank-by|rankby", "POLICY", JOBS, CALL(set_rank_by),
            "Number ranks by slot, node, fill, span or a part"),
     OPTION("bind-to|binding", "PART", JOBS, CALL(set_bind_to),
@@ -164,7 +165,7 @@ const struct option options[] = {
            "Skip the lines that the log records as successes (batch)"),
 
     {.help = "General"},
-    OPTION("v|verbose", "", ANY, FLAG(COMMAND, verbose), "Tell the story of the launch"),
+    OPTION("v|verbose", "", ANY, FLAG(COMMAND, verbose), "Print each step of the launch"),
     OPTION("q|quiet|no-ready-msg", "", ANY, FLAG(COMMAND, quiet), "Leave out warnings, advice and progress"),
     OPTION("h|help|usage", "", ANY, CALL(ask_for_help),
            "List the options; with 'all', those of other launchers too"),

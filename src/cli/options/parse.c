@@ -3,10 +3,10 @@
 #include <ctype.h>
 #include <unistd.h>
 
-#include "cli/options/exports.h"
-#include "cli/options/finish.h"
-#include "cli/options/option_calls.h"
-#include "client/say.h"
+#include "cli/options/environment.h"
+#include "cli/options/handlers.h"
+#include "cli/options/resolve.h"
+#include "client/diagnostics.h"
 #include "lib/os/program.h"
 #include "lib/placement/limits.h"
 #include "lib/placement/text.h"
@@ -167,7 +167,7 @@ static bool read_segments(struct request *request, char *const *next, struct err
 {
     bool options_ended = false;
 
-    while (*next && !request->errand) {
+    while (*next && !request->action) {
         App *app = request_segment(request)->app;
 
         if (request->command->job->singleton_port) {
@@ -202,9 +202,9 @@ static bool read_app_line(void *ctx, size_t number, char *line, struct error *er
     if (ok && words.count > 0)
         ok = (request_segment(request)->app->n_argv == 0 || next_segment(request, err)) &&
              read_segments(request, words.items + (strcmp(words.items[0], ":") == 0), err);
-    if (ok && (request->app_file || request->errand))
+    if (ok && (request->app_file || request->action))
         ok = error_set(err, "%s cannot stand in an app file",
-                       request->errand ? "--help or --version" : "--app");
+                       request->action ? "--help or --version" : "--app");
     strv_clear(&words);
     return ok;
 }
@@ -272,7 +272,7 @@ static bool read_operands(struct request *request, char *const *next, struct err
 {
     bool options_ended = false;
 
-    while (*next && !request->errand) {
+    while (*next && !request->action) {
         if (!options_ended && strcmp(*next, "--") == 0) {
             options_ended = true;
             next++;
@@ -281,7 +281,7 @@ static bool read_operands(struct request *request, char *const *next, struct err
             return false;
         }
     }
-    if (!request->errand && missing_operand(request))
+    if (!request->action && missing_operand(request))
         return error_set(err, "'tutti %s' needs %s", verb_words(request->command->verb),
                          missing_operand(request));
     if (request->command->verb == VERB_POOL_STATUS && !request->command->pool_name)
@@ -312,7 +312,7 @@ static char *const *read_verb(struct request *request, char *const *args, struct
     }
     if (strcmp(args[0], "help") == 0 ||
         (strcmp(args[0], "pool") == 0 && args[1] && text_is_one_of(args[1], "-h|--help"))) {
-        request->errand = ERRAND_HELP;
+        request->action = ACTION_HELP;
     } else if (strcmp(args[0], "pool") == 0) {
         error_set(err, "'tutti pool' needs one of start, stop, status, add and drain");
         return NULL;
@@ -336,7 +336,7 @@ char *const *parse_verb(struct request *request, const struct invocation *invoca
     if (request->persona.pooled)
         command->pool_name = command->foreground ? xasprintf("dvm-%d", (int)getpid()) : xstrdup("");
     if (request->persona.only_version)
-        request->errand = ERRAND_VERSION;
+        request->action = ACTION_VERSION;
     if (*args && strcmp(request->persona.name, "tutti") == 0)
         args = read_verb(request, args, err);
     request->use = USE_OF(command->verb);
@@ -349,12 +349,12 @@ bool parse_command(struct request *request, const struct invocation *invocation,
     enum verb verb = request->command->verb;
     bool takes_programs = verb == VERB_RUN || verb == VERB_MAP || verb == VERB_DOCTOR;
 
-    if (!args || ((takes_programs || verb == VERB_BATCH) && !exports_capture(request->command->job, err)))
+    if (!args || ((takes_programs || verb == VERB_BATCH) && !environment_capture(request->command->job, err)))
         return false;
     if (!(takes_programs ? read_segments(request, args, err) : read_operands(request, args, err)))
         return false;
-    return request->errand ||
-           ((!takes_programs || read_app_file(request, err)) && request_finish(request, err));
+    return request->action ||
+           ((!takes_programs || read_app_file(request, err)) && request_resolve(request, err));
 }
 
 bool command_parse_batch_line(const struct command *batch, const char *line, struct command *out,
@@ -368,7 +368,7 @@ bool command_parse_batch_line(const struct command *batch, const char *line, str
         struct request request;
 
         request_init(&request, out, batch);
-        ok = read_segments(&request, words.items, err) && request_finish(&request, err);
+        ok = read_segments(&request, words.items, err) && request_resolve(&request, err);
         for (size_t i = 0; ok && !batch->quiet && i < request.warnings.count; i++)
             say("%s", request.warnings.items[i]);
         request_clear(&request);

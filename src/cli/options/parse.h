@@ -20,5 +20,5 @@ struct invocation {
 
 /* Reads the dialect and the verb into a new request. Returns the first argument after them, or NULL. */
 char *const *parse_verb(struct request *request, const struct invocation *invocation, struct error *err);
-/* Fills the command of a new request, unless it finds an errand. */
+/* Fills the command of a new request, unless it finds an action. */
 bool parse_command(struct request *request, const struct invocation *invocation, struct error *err);

@@ -3,7 +3,7 @@
 enum {
     DEFAULT_LINGER_MS = 10 * 60 * 1000,
     DEFAULT_FANOUT = 32,
-    DEFAULT_PATIENCE_MS = 60000,
+    DEFAULT_TIMEOUT_MS = 60000,
 };
 
 static char *copy_or_null(const char *text)
@@ -34,7 +34,7 @@ void request_init(struct request *request, struct command *command, const struct
     *request = (struct request){.command = command, .persona = persona_native(), .use = USE_LINE};
     request->pool = wire_new(&pool_spec__descriptor);
     request->pool->fanout = DEFAULT_FANOUT;
-    request->pool->start_timeout_ms = request->pool->host_timeout_ms = DEFAULT_PATIENCE_MS;
+    request->pool->start_timeout_ms = request->pool->host_timeout_ms = DEFAULT_TIMEOUT_MS;
     if (batch) {
         inherit_batch(request, batch);
     } else {

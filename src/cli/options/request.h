@@ -11,13 +11,13 @@
 #define USE_LINE USE_OF(VERB_DAEMON + 1)
 
 /* What to do in place of a verb. */
-enum errand {
-    ERRAND_NONE,
-    ERRAND_HELP,
-    ERRAND_HELP_ALL,
-    ERRAND_MANUAL,
-    ERRAND_VERSION,
-    ERRAND_HAND_OVER,
+enum request_action {
+    ACTION_NONE,
+    ACTION_HELP,
+    ACTION_HELP_ALL,
+    ACTION_MANUAL,
+    ACTION_VERSION,
+    ACTION_HAND_OVER,
 };
 
 /* The options and program between two colons. */
@@ -33,7 +33,7 @@ struct request {
     struct persona persona;
     unsigned use;
     bool verb_named;
-    enum errand errand;
+    enum request_action action;
     struct command *command;
     PoolSpec *pool;
     VEC(struct segment) segments; /* the last is being read */

@@ -92,7 +92,7 @@ static bool has_room(const struct board *board, const struct area *area)
     return (area->ranks + 1) * board->cut.width <= area->pieces.sets.count;
 }
 
-/* Round the areas, past those that are full while another is not. */
+/* Goes round-robin over the areas, and skips those that are full while another is not. */
 static void map_round(struct board *board)
 {
     size_t areas = board->areas.count, per_part = board->sharing->placement->per_part, next = 0;

@@ -162,7 +162,7 @@ uint32_t gpus_count(const char *listing)
     return count;
 }
 
-/* The variable of a make that the host lacks may be there to hide all, so an empty list comes last. */
+/* The variable of a vendor that the host lacks may be there to hide all, so an empty list comes last. */
 const char *gpus_listing(char *const *env, size_t size, const char *otherwise)
 {
     for (const struct make *make = makes; make < makes + COUNT_OF(makes); make++) {
@@ -212,7 +212,7 @@ static void list_gpus(struct gpus *gpus, const struct make *make, const char *vi
     strv_clear(&ids);
 }
 
-/* Slurm sets the variables of every make, so one that is set and has devices beats one that is only set. */
+/* Slurm sets the variables of every vendor, so one that is set and has devices beats one that is only set. */
 static const struct make *choose_make(hwloc_topology_t topology, const struct strv *env)
 {
     const struct make *best = makes;

@@ -15,7 +15,7 @@ struct placing {
     bool idle; /* as if no rank ran now */
     struct name_index names;
     uint32_t *taken; /* by this world, on each host */
-    struct rank_mapping deal;
+    struct rank_mapping mapping;
     struct placed placed;
 };
 
@@ -108,51 +108,53 @@ static uint32_t busy_on(const struct placing *attempt, uint32_t host)
 
 static uint32_t room_on(const struct placing *attempt, uint32_t index)
 {
-    const Placement *placement = attempt->deal.placement;
+    const Placement *placement = attempt->mapping.placement;
     const struct place_host *host = &attempt->hosts[index];
     uint32_t most =
         host->spec->max_slots ? least(host->spec->max_slots, MAX_RANKS_PER_HOST) : MAX_RANKS_PER_HOST;
     uint32_t quota = quota_of(placement, host);
 
-    if (attempt->deal.mode == PLACE_SHARED)
+    if (attempt->mapping.mode == PLACE_SHARED)
         most = least(most, place_slots(host));
     else if (placement->no_oversubscribe)
         most = least(most, capacity_of(placement, host, host->spec->slots));
     most = remainder_of(most, busy_on(attempt, index));
-    if (attempt->deal.mode == PLACE_SHARED)
+    if (attempt->mapping.mode == PLACE_SHARED)
         most /= place_rank_slots(attempt->spec, host);
-    if (attempt->deal.mode == PLACE_SHARED && placement->gpus_per_rank)
+    if (attempt->mapping.mode == PLACE_SHARED && placement->gpus_per_rank)
         most = least(most, remainder_of(host->gpus, attempt->idle ? 0 : host->busy_gpus) /
                                placement->gpus_per_rank);
-    if (quota && (!placement->per_host || placement->per_host_is_limit || attempt->deal.mode != PLACE_ALONE))
+    if (quota &&
+        (!placement->per_host || placement->per_host_is_limit || attempt->mapping.mode != PLACE_ALONE))
         most = least(most, quota);
     return host->max_ranks ? least(most, host->max_ranks) : most;
 }
 
 /* `listed` is the job's own entry for the host, or NULL. */
-static struct seat seat_on(const struct placing *attempt, uint32_t index, const HostSpec *listed)
+static struct map_target target_on(const struct placing *attempt, uint32_t index, const HostSpec *listed)
 {
-    const Placement *placement = attempt->deal.placement;
+    const Placement *placement = attempt->mapping.placement;
     const struct place_host *host = &attempt->hosts[index];
-    struct seat seat = {.host = index, .counted = true, .parts = parts_of(placement, host->shape)};
-    bool first_world = attempt->deal.mode == PLACE_ALONE;
+    struct map_target target = {.host = index, .counted = true, .parts = parts_of(placement, host->shape)};
+    bool first_world = attempt->mapping.mode == PLACE_ALONE;
 
-    seat.slots = quota_of(placement, host);
-    if (seat.slots)
-        return seat;
+    target.slots = quota_of(placement, host);
+    if (target.slots)
+        return target;
     if (listed && listed->slots) {
-        seat.slots = capacity_of(placement, host, listed->slots);
-        return seat;
+        target.slots = capacity_of(placement, host, listed->slots);
+        return target;
     }
-    seat.counted = !listed && (host->spec->slots || !first_world);
-    seat.slots = capacity_of(placement, host, host->spec->slots);
-    if (attempt->deal.mode == PLACE_SPAWN && listed)
-        return seat;
-    if (attempt->deal.mode == PLACE_SHARED)
-        seat.slots = least(attempt->deal.room[index], placement->cpus_per_rank > 1 ? seat.slots : ID_NONE);
+    target.counted = !listed && (host->spec->slots || !first_world);
+    target.slots = capacity_of(placement, host, host->spec->slots);
+    if (attempt->mapping.mode == PLACE_SPAWN && listed)
+        return target;
+    if (attempt->mapping.mode == PLACE_SHARED)
+        target.slots =
+            least(attempt->mapping.room[index], placement->cpus_per_rank > 1 ? target.slots : ID_NONE);
     else
-        seat.slots = remainder_of(seat.slots, busy_on(attempt, index) + attempt->taken[index]);
-    return seat;
+        target.slots = remainder_of(target.slots, busy_on(attempt, index) + attempt->taken[index]);
+    return target;
 }
 
 static uint32_t find_host(struct placing *attempt, const char *name)
@@ -173,40 +175,40 @@ static void seat_everywhere(struct placing *attempt, const App *current)
     struct idset named = {0};
 
     for (size_t i = attempt->spec->n_apps;
-         attempt->deal.mode == PLACE_SHARED && attempt->spec->apps[--i] != current;) {
+         attempt->mapping.mode == PLACE_SHARED && attempt->spec->apps[--i] != current;) {
         const App *app = attempt->spec->apps[i];
 
         for (size_t k = 0; k < app->n_hosts; k++)
             if (find_host(attempt, app->hosts[k]->name) != ID_NONE)
                 idset_add(&named, find_host(attempt, app->hosts[k]->name));
     }
-    attempt->deal.seats.count = 0;
+    attempt->mapping.targets.count = 0;
     for (uint32_t host = 0; host < attempt->host_count; host++)
         if (!idset_has(&named, host))
-            VEC_PUSH(&attempt->deal.seats, seat_on(attempt, host, NULL));
+            VEC_PUSH(&attempt->mapping.targets, target_on(attempt, host, NULL));
     IDSET_EACH (host, &named)
-        VEC_PUSH(&attempt->deal.seats, seat_on(attempt, host, NULL));
+        VEC_PUSH(&attempt->mapping.targets, target_on(attempt, host, NULL));
     idset_clear(&named);
 }
 
 /* A list for the whole job may name spares and hosts that were lost, unless it pins each rank. */
 static bool find_seats(struct placing *attempt, const App *app, struct error *err)
 {
-    const Placement *placement = attempt->deal.placement;
+    const Placement *placement = attempt->mapping.placement;
     HostSpec *const *listed = app->n_hosts ? app->hosts : placement->hosts;
     size_t count = app->n_hosts ? app->n_hosts : placement->n_hosts;
-    bool may_be_gone = !app->n_hosts && !placement->n_rank_cpus && attempt->deal.mode == PLACE_ALONE;
+    bool may_be_gone = !app->n_hosts && !placement->n_rank_cpus && attempt->mapping.mode == PLACE_ALONE;
 
-    attempt->deal.seats.count = 0;
+    attempt->mapping.targets.count = 0;
     for (size_t i = 0; i < count; i++) {
         uint32_t host = find_host(attempt, listed[i]->name);
 
         if (host != ID_NONE)
-            VEC_PUSH(&attempt->deal.seats, seat_on(attempt, host, listed[i]));
+            VEC_PUSH(&attempt->mapping.targets, target_on(attempt, host, listed[i]));
         else if (!may_be_gone)
             return error_set(err, "the host %s is not among those that are up for this job", listed[i]->name);
     }
-    if (attempt->deal.seats.count < count || count == 0)
+    if (attempt->mapping.targets.count < count || count == 0)
         seat_everywhere(attempt, app);
     return true;
 }
@@ -214,33 +216,33 @@ static bool find_seats(struct placing *attempt, const App *app, struct error *er
 /* Under --ppn and ppr a host takes its whole share or none. In a pool it may have room later. */
 static bool check_quotas(struct placing *attempt, uint32_t count, struct error *err)
 {
-    const Placement *placement = attempt->deal.placement;
+    const Placement *placement = attempt->mapping.placement;
     size_t kept = 0;
 
     if (!placement->per_host && !placement->per_part)
         return true;
-    VEC_EACH (seat, &attempt->deal.seats) {
-        uint32_t room = attempt->deal.room[seat->host] + attempt->taken[seat->host];
+    VEC_EACH (target, &attempt->mapping.targets) {
+        uint32_t room = attempt->mapping.room[target->host] + attempt->taken[target->host];
 
-        if (room >= least(seat->slots, count)) {
-            attempt->deal.seats.items[kept++] = *seat;
-        } else if (attempt->deal.mode == PLACE_ALONE) {
-            error_set(err, "%u ranks are to run on %s, which has only %u slot%s", seat->slots,
-                      attempt->hosts[seat->host].spec->name, room, plural(room));
+        if (room >= least(target->slots, count)) {
+            attempt->mapping.targets.items[kept++] = *target;
+        } else if (attempt->mapping.mode == PLACE_ALONE) {
+            error_set(err, "%u ranks are to run on %s, which has only %u slot%s", target->slots,
+                      attempt->hosts[target->host].spec->name, room, plural(room));
             return error_hint(
                 err, "ask for fewer on each host; in an allocation, --oversubscribe lifts the limit");
         }
     }
-    attempt->deal.seats.count = kept;
+    attempt->mapping.targets.count = kept;
     return true;
 }
 
-static uint64_t slots_offered(const struct rank_mapping *deal)
+static uint64_t slots_offered(const struct rank_mapping *mapping)
 {
     uint64_t slots = 0;
 
-    VEC_EACH (seat, &deal->seats)
-        slots += seat->counted || deal->placement->deal != PLACEMENT__DEAL__LIST ? seat->slots : 1;
+    VEC_EACH (target, &mapping->targets)
+        slots += target->counted || mapping->placement->deal != PLACEMENT__DEAL__LIST ? target->slots : 1;
     return slots;
 }
 
@@ -255,11 +257,11 @@ static uint64_t size_apps(struct placing *attempt, size_t first, size_t end)
         sum += sizes[i];
         open += sizes[i] == 0;
     }
-    uint64_t offered = open ? slots_offered(&attempt->deal) : 0;
+    uint64_t offered = open ? slots_offered(&attempt->mapping) : 0;
     uint64_t share = open && offered > sum + open ? (offered - sum) / open : 1;
 
-    if (attempt->deal.placement->deal == PLACEMENT__DEAL__LIST && !attempt->deal.placement->n_rank_cpus &&
-        offered)
+    if (attempt->mapping.placement->deal == PLACEMENT__DEAL__LIST &&
+        !attempt->mapping.placement->n_rank_cpus && offered)
         share = offered;
 
     for (size_t i = first; i < end; i++)
@@ -270,23 +272,23 @@ static uint64_t size_apps(struct placing *attempt, size_t first, size_t end)
 
 static bool explain_shortage(const struct placing *attempt, uint32_t wanted, uint32_t fit, struct error *err)
 {
-    const Placement *placement = attempt->deal.placement;
-    size_t hosts = attempt->deal.seats.count;
+    const Placement *placement = attempt->mapping.placement;
+    size_t hosts = attempt->mapping.targets.count;
 
     if (fit == hosts * (uint64_t)MAX_RANKS_PER_HOST && hosts > 0)
         return error_set(err, "%u ranks are past the limit of %d on each host", wanted, MAX_RANKS_PER_HOST);
-    bool counts_gpus = attempt->deal.mode == PLACE_SHARED && placement->gpus_per_rank;
+    bool counts_gpus = attempt->mapping.mode == PLACE_SHARED && placement->gpus_per_rank;
     error_set(err, "%u rank%s asked for, but there are slots%s for only %u", wanted,
               wanted == 1 ? " is" : "s are", counts_gpus ? " with GPUs" : "", fit);
     if (counts_gpus)
         return error_hint(err, "ask for fewer ranks or GPUs, or check CUDA_VISIBLE_DEVICES and its kin");
     if (placement->per_host || placement->per_part)
         return error_hint(err, "ask for fewer ranks, for more on each host or part, or for more hosts");
-    if (attempt->deal.mode == PLACE_SHARED && policy_width(placement) > 1)
+    if (attempt->mapping.mode == PLACE_SHARED && policy_width(placement) > 1)
         return error_hint(err,
                           "a rank takes the slots of all its %u processors, unless you give --oversubscribe",
                           policy_width(placement));
-    if (attempt->deal.mode == PLACE_SHARED)
+    if (attempt->mapping.mode == PLACE_SHARED)
         return error_hint(err, "ask for fewer ranks, or add hosts with 'tutti pool add'");
     if (placement->no_oversubscribe)
         return error_hint(err, "ask for fewer ranks, or allow oversubscription");
@@ -294,7 +296,7 @@ static bool explain_shortage(const struct placing *attempt, uint32_t wanted, uin
                       "max_slots or the allocation sets that limit; --oversubscribe lifts an allocation's");
 }
 
-/* Apps that use the same hosts are dealt as one run of ranks. */
+/* Apps that use the same hosts are mapped as one run of ranks. */
 static bool place_apps(struct placing *attempt, size_t first, size_t end, struct error *err)
 {
     struct placed *placed = &attempt->placed;
@@ -308,11 +310,11 @@ static bool place_apps(struct placing *attempt, size_t first, size_t end, struct
     if (!check_quotas(attempt, count, err))
         return false;
     placed->host_of = xreallocarray(placed->host_of, placed->size + count, sizeof *placed->host_of);
-    uint32_t dealt = map_ranks(&attempt->deal, count, placed->host_of + placed->size);
+    uint32_t mapped = map_ranks(&attempt->mapping, count, placed->host_of + placed->size);
 
-    if (dealt < count)
-        return explain_shortage(attempt, placed->size + count, placed->size + dealt, err);
-    while (dealt--)
+    if (mapped < count)
+        return explain_shortage(attempt, placed->size + count, placed->size + mapped, err);
+    while (mapped--)
         attempt->taken[placed->host_of[placed->size++]]++;
     return true;
 }
@@ -325,9 +327,9 @@ static bool try_placing(struct placing attempt, uint32_t *sizes, struct placed *
 
     attempt.placed.app_sizes = sizes;
     attempt.taken = xcalloc(attempt.host_count, sizeof *attempt.taken);
-    attempt.deal.room = xcalloc(attempt.host_count, sizeof *attempt.deal.room);
+    attempt.mapping.room = xcalloc(attempt.host_count, sizeof *attempt.mapping.room);
     for (uint32_t host = 0; host < attempt.host_count; host++)
-        attempt.deal.room[host] = room_on(&attempt, host);
+        attempt.mapping.room[host] = room_on(&attempt, host);
     for (size_t first = 0, end = 1; ok && first < spec->n_apps; first = end++) {
         while (end < spec->n_apps && !spec->apps[first]->n_hosts && !spec->apps[end]->n_hosts)
             end++;
@@ -337,9 +339,9 @@ static bool try_placing(struct placing attempt, uint32_t *sizes, struct placed *
         *out = attempt.placed;
     else
         free(attempt.placed.host_of);
-    VEC_CLEAR(&attempt.deal.seats);
+    VEC_CLEAR(&attempt.mapping.targets);
     name_index_clear(&attempt.names);
-    free(attempt.deal.room);
+    free(attempt.mapping.room);
     free(attempt.taken);
     return ok;
 }
@@ -350,7 +352,7 @@ enum place_result place_world(const JobSpec *spec, const struct place_host *host
     struct placing now = {.spec = spec,
                           .hosts = hosts,
                           .host_count = host_count,
-                          .deal = {.placement = policy_of(spec), .mode = mode}};
+                          .mapping = {.placement = policy_of(spec), .mode = mode}};
     struct placing idle = now;
     uint32_t *sizes = xcalloc(spec->n_apps, sizeof *sizes);
     enum place_result result = PLACE_NEVER;

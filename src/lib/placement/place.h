@@ -1,4 +1,4 @@
-/* Deals a world's ranks to hosts. No I/O. */
+/* Maps a world's ranks to hosts. No I/O. */
 #pragma once
 
 #include "lib/base/error.h"

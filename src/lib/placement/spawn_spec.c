@@ -13,7 +13,7 @@ struct spawn_translation {
     struct map_extras extras;
 };
 
-/* `path` as the parent, which works in `folder`, means it. The caller frees it. */
+/* `path` as the parent, which works in `dir`, means it. The caller frees it. */
 static char *path_from(const char *dir, const char *path)
 {
     return *path == '/' || !*dir ? xstrdup(path) : xasprintf("%s/%s", dir, path);

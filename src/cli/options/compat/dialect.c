@@ -61,7 +61,7 @@ static size_t persona_named(const char *path)
     return NATIVE;
 }
 
-/* In Hydra's folder of commands, mpirun and mpiexec are links to mpiexec.hydra. */
+/* In Hydra's directory of commands, mpirun and mpiexec are links to mpiexec.hydra. */
 static bool links_to_hydra(const char *path)
 {
     char *at = xstrdup(path), target[PATH_MAX];
@@ -142,5 +142,5 @@ bool persona_hand_over(const char *name, char **argv, struct error *err)
     strv_clear(&dirs);
     error_set(err, "an Open MPI 5 program that was started without a launcher needs PRRTE's own %s to spawn",
               name);
-    return error_hint(err, "start it with 'mpirun -n 1', or put PRRTE's folder in PATH");
+    return error_hint(err, "start it with 'mpirun -n 1', or put PRRTE's directory in PATH");
 }

@@ -1,6 +1,6 @@
 #include "cli/options/compat/labels.h"
 
-#include "cli/options/option_calls.h"
+#include "cli/options/handlers.h"
 #include "lib/base/buf.h"
 #include "lib/placement/text.h"
 
@@ -127,7 +127,7 @@ bool set_display(struct request *request, const char *value, struct error *err)
     return for_each_item(request, value, ",", set_display_item, err);
 }
 
-void labels_finish(struct request *request)
+void labels_resolve(struct request *request)
 {
     struct output_style *output = &request->command->output;
     const char *time = request->timestamp ? "%t" : "", *gap = request->timestamp ? " " : "";

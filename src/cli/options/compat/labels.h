@@ -5,4 +5,4 @@
 
 option_fn set_tag_pattern, set_output_pattern, set_error_pattern, set_output_dir, set_output, set_display;
 
-void labels_finish(struct request *request);
+void labels_resolve(struct request *request);

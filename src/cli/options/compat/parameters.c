@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "cli/options/exports.h"
+#include "cli/options/environment.h"
 #include "lib/placement/text.h"
 
 #define OMPI_PREFIX "OMPI_MCA_"

@@ -1,4 +1,5 @@
-/* tutti's own messages, on standard error. */
+/* Prints tutti's own messages on standard error, after "tutti: ". While jobs run, use job_client_say(), which
+ * keeps them out of the middle of a rank's line. */
 #pragma once
 
 #include "lib/base/error.h"

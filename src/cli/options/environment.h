@@ -1,4 +1,4 @@
-/* The environment, folder and limits that ranks get. */
+/* The environment, directory and limits that ranks get. */
 #pragma once
 
 #include "cli/options/option.h"
@@ -6,7 +6,7 @@
 option_fn export_variable, export_variables, prepend_variable, append_variable, unset_variable, export_to_job,
     export_to_segment, keep_for_job, keep_for_segment, set_job_dir;
 
-/* Notes the launcher's folder, umask and soft limits. */
-bool exports_capture(JobSpec *job, struct error *err);
+/* Notes the launcher's directory, umask and soft limits. */
+bool environment_capture(JobSpec *job, struct error *err);
 /* Moves the environment into the job, once nothing else needs it. */
-bool exports_finish(struct request *request, struct error *err);
+bool environment_resolve(struct request *request, struct error *err);

@@ -1,4 +1,4 @@
-#include "client/say.h"
+#include "client/diagnostics.h"
 
 #include <stdio.h>
 

@@ -1,12 +1,10 @@
-#include "cli/options/option_calls.h"
+#include "cli/options/handlers.h"
 
 #include <signal.h>
 
 #include "lib/placement/limits.h"
 #include "lib/placement/number.h"
 #include "lib/placement/text.h"
-
-#define URI_SCHEME "tutti://"
 
 enum {
     MAX_NAME = 64,
@@ -156,36 +154,6 @@ bool set_fault_tolerance(struct request *request, const char *value, struct erro
            error_set(err, "'%.80s' is not one of ulfm, mpi and no", value);
 }
 
-static bool set_runtime_option(struct request *request, const char *item, struct error *err)
-{
-    char *key = xstrndup(item, strcspn(item, "="));
-    const char *value = item + strlen(key) + (strchr(item, '=') != NULL);
-    bool on = false, ok = true;
-
-    if (text_is_one_of(key, "timeout|max-restarts")) {
-        ok = option_apply_as(request, text_is_one_of(key, "timeout") ? "timeout" : "max-restarts", "%", value,
-                             err);
-    } else if (!option_parse_truth(value, &on, err)) {
-        ok = false;
-    } else if (text_is_one_of(key, "recoverable|continuous")) {
-        request->command->job->recoverable = on;
-    } else if (text_is_one_of(key, "error-nonzero-status")) {
-        request->command->job->keep_going = !on;
-    } else if (text_is_one_of(key, "donotlaunch")) {
-        ok = !on || set_map_only(request, "", err);
-    } else if (!text_is_one_of(key, "notifyerrors|show-progress|get-stack-traces|report-state-on-timeout|"
-                                    "aggregate-help|fwd-environment")) {
-        ok = error_set(err, "'%.80s' is not supported", key);
-    }
-    free(key);
-    return ok;
-}
-
-bool set_runtime_options(struct request *request, const char *value, struct error *err)
-{
-    return for_each_item(request, value, ",", set_runtime_option, err);
-}
-
 bool set_signal(struct request *request, const char *value, struct error *err)
 {
     const char *name = strncasecmp(value, "SIG", 3) == 0 ? value + 3 : value;
@@ -222,11 +190,6 @@ static bool add_preload_file(struct request *request, const char *path, struct e
 bool set_preload_files(struct request *request, const char *value, struct error *err)
 {
     return for_each_item(request, value, ",", add_preload_file, err);
-}
-
-bool set_singleton(struct request *request, const char *value, struct error *err)
-{
-    return number_parse(value, 1, UINT16_MAX, &request->command->job->singleton_port, err);
 }
 
 /* The bit 1 << Launcher for each name in the list. */
@@ -294,12 +257,6 @@ bool set_interfaces(struct request *request, const char *value, struct error *er
     return for_each_item(request, value, ", ", add_interface, err);
 }
 
-bool set_hydra_interface(struct request *request, const char *value, struct error *err)
-{
-    env_putf(&request->env_set, "MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE=%s", value);
-    return set_interfaces(request, value, err);
-}
-
 bool set_port_range(struct request *request, const char *value, struct error *err)
 {
     PoolSpec *pool = request->pool;
@@ -320,29 +277,6 @@ bool set_pool(struct request *request, const char *value, struct error *err)
     return check_name(value, err);
 }
 
-static bool read_uri_line(void *request, size_t number, char *line, struct error *err)
-{
-    return !starts_with(line, URI_SCHEME) || set_pool(request, line + strlen(URI_SCHEME), err);
-}
-
-bool set_pool_uri(struct request *request, const char *value, struct error *err)
-{
-    char *copy = xstrdup(value), *uri = text_trim(copy);
-    bool ok = true;
-
-    wire_set(&request->command->pool_name, "");
-    if (starts_with(uri, "file:"))
-        ok = text_read_lines(uri + strlen("file:"), "file", read_uri_line, request, err);
-    else
-        ok = read_uri_line(request, 1, uri, err);
-    if (ok && !*request->command->pool_name && !text_is_one_of(uri, "search|system|system-first")) {
-        error_set(err, "'%.200s' does not give a URI of the form " URI_SCHEME "NAME", uri);
-        ok = error_hint(err, "start the pool with tutti's own prte");
-    }
-    free(copy);
-    return ok;
-}
-
 bool set_map_only(struct request *request, const char *value, struct error *err)
 {
     if (request->use != USE_OF(VERB_RUN) && request->use != USE_OF(VERB_MAP))
@@ -351,32 +285,14 @@ bool set_map_only(struct request *request, const char *value, struct error *err)
     return true;
 }
 
-bool set_terminate(struct request *request, const char *value, struct error *err)
-{
-    request->command->verb = VERB_POOL_STOP;
-    return request->persona.pooled || error_set(err, "only prun takes it");
-}
-
-bool set_daemonize(struct request *request, const char *value, struct error *err)
-{
-    request->command->foreground = false;
-    return true;
-}
-
 bool ask_for_help(struct request *request, const char *value, struct error *err)
 {
-    request->errand = !*value ? ERRAND_HELP : strcmp(value, "manual") == 0 ? ERRAND_MANUAL : ERRAND_HELP_ALL;
+    request->action = !*value ? ACTION_HELP : strcmp(value, "manual") == 0 ? ACTION_MANUAL : ACTION_HELP_ALL;
     return true;
 }
 
 bool ask_for_version(struct request *request, const char *value, struct error *err)
 {
-    request->errand = ERRAND_VERSION;
-    return true;
-}
-
-bool ask_to_hand_over(struct request *request, const char *value, struct error *err)
-{
-    request->errand = ERRAND_HAND_OVER;
+    request->action = ACTION_VERSION;
     return true;
 }

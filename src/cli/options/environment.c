@@ -1,11 +1,11 @@
-#include "cli/options/exports.h"
+#include "cli/options/environment.h"
 
 #include <errno.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/options/option_calls.h"
+#include "cli/options/handlers.h"
 #include "lib/placement/gpus.h"
 
 /* What a login would give a rank that inherits nothing. */
@@ -159,7 +159,7 @@ bool set_job_dir(struct request *request, const char *value, struct error *err)
     return true;
 }
 
-bool exports_capture(JobSpec *job, struct error *err)
+bool environment_capture(JobSpec *job, struct error *err)
 {
     static const int resources[] = {RLIMIT_STACK, RLIMIT_MEMLOCK, RLIMIT_CORE, RLIMIT_NOFILE};
     char *cwd = get_current_dir_name(); /* $PWD where it is right, since other hosts may mount by that name */
@@ -191,7 +191,8 @@ static bool is_kept(const char *entry, const struct strv *kept)
     return false;
 }
 
-/* A segment's own list goes before what it sets, and spares what the job sets. */
+/* Hydra's -envlist: the program's environment first unsets each inherited variable that is not listed, unless
+ * an option sets it for the whole job. What -env sets for the program comes after that. */
 static void apply_segment_list(const struct request *request, struct segment *segment)
 {
     App *app = segment->app;
@@ -218,7 +219,7 @@ static void put_first(struct request *request, const char *name, const char *dir
              rest ? rest : "");
 }
 
-/* A host deals the GPUs of one list, the job's. */
+/* A host assigns GPUs from one list for the whole job, so all programs must agree on CUDA_VISIBLE_DEVICES. */
 static bool unite_gpu_listings(struct request *request, struct error *err)
 {
     const char *of_job = gpus_listing(request->env_set.items, request->env_set.count,
@@ -237,7 +238,7 @@ static bool unite_gpu_listings(struct request *request, struct error *err)
     return true;
 }
 
-bool exports_finish(struct request *request, struct error *err)
+bool environment_resolve(struct request *request, struct error *err)
 {
     JobSpec *job = request->command->job;
 

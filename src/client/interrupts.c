@@ -1,4 +1,4 @@
-#include "client/signals.h"
+#include "client/interrupts.h"
 
 #include <signal.h>
 #include <sys/signalfd.h>
@@ -8,8 +8,8 @@
 #include "lib/os/loop.h"
 
 enum {
-    ECHO = 25,               /* timeout(1) signals its child and then its whole group: that is one signal */
-    PAUSE_TIMEOUT_MS = 1000, /* for a silent host to confirm that its ranks are paused */
+    DUPLICATE_WINDOW_MS = 25, /* timeout(1) signals its child and then its whole group: that is one signal */
+    PAUSE_TIMEOUT_MS = 1000,  /* for a silent host to confirm that its ranks are paused */
 };
 
 /* SIGPIPE, SIGXFSZ, SIGTTIN and SIGTTOU are taken only so that the calls that raise them fail instead. */
@@ -74,7 +74,7 @@ static bool is_meant_for_us(struct interrupts *interrupts, const struct signalfd
     if (sigismember(&interrupts->ignored, signo) &&
         (signo == SIGHUP || signo == SIGTSTP || info->ssi_code == SI_KERNEL))
         return false;
-    if (signo == interrupts->last && now < interrupts->last_at + ECHO)
+    if (signo == interrupts->last && now < interrupts->last_at + DUPLICATE_WINDOW_MS)
         return false;
     interrupts->last = signo;
     interrupts->last_at = now;

@@ -1,11 +1,12 @@
-#include "cli/options/finish.h"
+#include "cli/options/resolve.h"
 
 #include <unistd.h>
 
 #include "cli/options/choose_hosts.h"
+#include "cli/options/compat/foreign_options.h"
 #include "cli/options/compat/labels.h"
 #include "cli/options/compat/parameters.h"
-#include "cli/options/exports.h"
+#include "cli/options/environment.h"
 #include "lib/base/words.h"
 #include "lib/placement/limits.h"
 #include "lib/placement/text.h"
@@ -13,28 +14,6 @@
 static bool has_job(enum verb verb)
 {
     return verb == VERB_RUN || verb == VERB_MAP || verb == VERB_DOCTOR || verb == VERB_BATCH;
-}
-
-static void apply_dialect(struct request *request)
-{
-    JobSpec *job = request->command->job;
-    Placement *placement = job->placement;
-
-    if (request->persona.dialect == DIALECT_OPEN_MPI) {
-        wire_set(&request->pool->daemon_name, "orted"); /* SageMaker's workers watch for it */
-        job->stdout_terminal = true;
-    }
-    if (request->persona.dialect != DIALECT_HYDRA) {
-        if (!placement->map && placement->bind && !placement->rank_by)
-            placement->rank_by = LEVEL__THREAD;
-        return;
-    }
-    job->omit_ompi_env = job->keep_going = true;
-    if (placement->deal == PLACEMENT__DEAL__FILL && !placement->per_part)
-        placement->deal = PLACEMENT__DEAL__LIST;
-    if (!placement->cpus_per_rank && !placement->near_gpus &&
-        !option_was_given(request, option_named("bind-to")))
-        placement->unbound = true;
 }
 
 /* Slurm puts --external-launcher into the variables of other launchers; tutti adds it itself where it fits.
@@ -49,7 +28,7 @@ static bool add_words(struct strv *words, const char *text, struct error *err)
     return ok;
 }
 
-/* Daemons start in other folders than this one. */
+/* Daemons start in other directories than this one. */
 static void make_absolute(char **path)
 {
     char *here = **path && **path != '/' && strchr(*path, '/') ? get_current_dir_name() : NULL;
@@ -159,7 +138,7 @@ static bool check_job(const struct request *request, struct error *err)
     return true;
 }
 
-static bool finish_job(struct request *request, struct error *err)
+static bool resolve_job(struct request *request, struct error *err)
 {
     struct command *command = request->command;
 
@@ -175,11 +154,11 @@ static bool finish_job(struct request *request, struct error *err)
         return error_set(err, "a job in a pool cannot be mapped before it runs");
     if (command->verb == VERB_BATCH || command->job->singleton_port)
         command->job->stdin_rank = -1;
-    labels_finish(request);
-    return exports_finish(request, err) && collect_apps(request, err) && check_job(request, err);
+    labels_resolve(request);
+    return environment_resolve(request, err) && collect_apps(request, err) && check_job(request, err);
 }
 
-bool request_finish(struct request *request, struct error *err)
+bool request_resolve(struct request *request, struct error *err)
 {
     struct command *command = request->command;
     enum verb verb = command->verb;
@@ -190,10 +169,10 @@ bool request_finish(struct request *request, struct error *err)
     if (has_job(verb) || starts) {
         if (!parameters_apply(request, err))
             return false;
-        apply_dialect(request);
+        apply_dialect_defaults(request);
     }
     if (((has_job(verb) || starts || changes) && !choose_hosts(request, err)) ||
-        (starts && !choose_agent(request, err)) || (has_job(verb) && !finish_job(request, err)))
+        (starts && !choose_agent(request, err)) || (has_job(verb) && !resolve_job(request, err)))
         return false;
     if (!has_job(verb)) {
         wire_free(command->job);

@@ -1,0 +1,111 @@
+#include "cli/options/compat/foreign_options.h"
+
+#include "cli/options/handlers.h"
+#include "lib/placement/number.h"
+#include "lib/placement/text.h"
+
+#define URI_SCHEME "tutti://"
+
+static bool set_runtime_option(struct request *request, const char *item, struct error *err)
+{
+    char *key = xstrndup(item, strcspn(item, "="));
+    const char *value = item + strlen(key) + (strchr(item, '=') != NULL);
+    bool on = false, ok = true;
+
+    if (text_is_one_of(key, "timeout|max-restarts")) {
+        ok = option_apply_as(request, text_is_one_of(key, "timeout") ? "timeout" : "max-restarts", "%", value,
+                             err);
+    } else if (!option_parse_truth(value, &on, err)) {
+        ok = false;
+    } else if (text_is_one_of(key, "recoverable|continuous")) {
+        request->command->job->recoverable = on;
+    } else if (text_is_one_of(key, "error-nonzero-status")) {
+        request->command->job->keep_going = !on;
+    } else if (text_is_one_of(key, "donotlaunch")) {
+        ok = !on || set_map_only(request, "", err);
+    } else if (!text_is_one_of(key, "notifyerrors|show-progress|get-stack-traces|report-state-on-timeout|"
+                                    "aggregate-help|fwd-environment")) {
+        ok = error_set(err, "'%.80s' is not supported", key);
+    }
+    free(key);
+    return ok;
+}
+
+bool set_runtime_options(struct request *request, const char *value, struct error *err)
+{
+    return for_each_item(request, value, ",", set_runtime_option, err);
+}
+
+bool set_singleton(struct request *request, const char *value, struct error *err)
+{
+    return number_parse(value, 1, UINT16_MAX, &request->command->job->singleton_port, err);
+}
+
+bool set_hydra_interface(struct request *request, const char *value, struct error *err)
+{
+    env_putf(&request->env_set, "MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE=%s", value);
+    return set_interfaces(request, value, err);
+}
+
+static bool read_uri_line(void *request, size_t number, char *line, struct error *err)
+{
+    return !starts_with(line, URI_SCHEME) || set_pool(request, line + strlen(URI_SCHEME), err);
+}
+
+bool set_pool_uri(struct request *request, const char *value, struct error *err)
+{
+    char *copy = xstrdup(value), *uri = text_trim(copy);
+    bool ok = true;
+
+    wire_set(&request->command->pool_name, "");
+    if (starts_with(uri, "file:"))
+        ok = text_read_lines(uri + strlen("file:"), "file", read_uri_line, request, err);
+    else
+        ok = read_uri_line(request, 1, uri, err);
+    if (ok && !*request->command->pool_name && !text_is_one_of(uri, "search|system|system-first")) {
+        error_set(err, "'%.200s' does not give a URI of the form " URI_SCHEME "NAME", uri);
+        ok = error_hint(err, "start the pool with tutti's own prte");
+    }
+    free(copy);
+    return ok;
+}
+
+bool set_terminate(struct request *request, const char *value, struct error *err)
+{
+    request->command->verb = VERB_POOL_STOP;
+    return request->persona.pooled || error_set(err, "only prun takes it");
+}
+
+bool set_daemonize(struct request *request, const char *value, struct error *err)
+{
+    request->command->foreground = false;
+    return true;
+}
+
+bool ask_to_hand_over(struct request *request, const char *value, struct error *err)
+{
+    request->action = ACTION_HAND_OVER;
+    return true;
+}
+
+void apply_dialect_defaults(struct request *request)
+{
+    JobSpec *job = request->command->job;
+    Placement *placement = job->placement;
+
+    if (request->persona.dialect == DIALECT_OPEN_MPI) {
+        wire_set(&request->pool->daemon_name, "orted"); /* SageMaker's workers watch for it */
+        job->stdout_terminal = true;
+    }
+    if (request->persona.dialect != DIALECT_HYDRA) {
+        if (!placement->map && placement->bind && !placement->rank_by)
+            placement->rank_by = LEVEL__THREAD;
+        return;
+    }
+    job->omit_ompi_env = job->keep_going = true;
+    if (placement->deal == PLACEMENT__DEAL__FILL && !placement->per_part)
+        placement->deal = PLACEMENT__DEAL__LIST;
+    if (!placement->cpus_per_rank && !placement->near_gpus &&
+        !option_was_given(request, option_named("bind-to")))
+        placement->unbound = true;
+}

@@ -1,0 +1,363 @@
+#include "client/job_output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "client/diagnostics.h"
+#include "client/output_sink.h"
+#include "lib/base/strv.h"
+#include "lib/base/words.h"
+#include "lib/os/loop.h"
+#include "lib/wire/layout.h"
+
+enum {
+    READER_TIMEOUT_MS = 3000,
+    IMPATIENT_READER_TIMEOUT_MS = 300,
+};
+
+struct output_job {
+    const struct output_style *style;
+    size_t unwritten; /* Outputs that a sink still holds */
+    bool flushing, failed;
+};
+
+struct output_world {
+    uint32_t job, ordinal, size, window;
+    msec_t host_timeout;
+    uint32_t *owed;       /* two for each rank: bytes written but not yet credited */
+    uint32_t *host_index; /* these two only where output is labelled or goes to files */
+    struct strv hosts;
+};
+
+/* One Output, on its way to one or two sinks. Its credit is returned when none is `pending`. */
+struct ticket {
+    Credit credit;
+    unsigned pending;
+};
+
+struct job_output {
+    struct event_base *loop;
+    struct sink head;
+    struct worker *workers[3];      /* for files, standard output and standard error */
+    struct output_sink *streams[2]; /* the same sink if both lead to the same place */
+    VEC(struct output_sink *) sinks;
+    struct map files, jobs, worlds;
+    struct timer *stall_timer;
+    msec_t reader_timeout;
+    bool abandoned;
+};
+
+static void answer_flush(struct job_output *out, uint32_t id, struct output_job *job)
+{
+    if (job->flushing && job->unwritten == 0)
+        sink_send(out->head, &(Flush){WIRE(flush), .job = id}.base);
+}
+
+static void report_failure(struct job_output *out, uint32_t job, const struct output_sink *sink, int errnum)
+{
+    char *text = errnum == ETIMEDOUT
+                     ? xasprintf("dropped the rest of %s, which nobody reads", output_sink_name(sink))
+                     : xasprintf("cannot write %s: %s", output_sink_name(sink), strerror(errnum));
+    Stop stop = {WIRE(stop), .job = job, .text = text,
+                 .why = errnum == EPIPE ? STOP__WHY__CLOSED_PIPE : STOP__WHY__BAD_STREAM};
+
+    sink_send(out->head, &stop.base);
+    free(text);
+}
+
+static void return_credit(struct job_output *out, Credit *credit)
+{
+    struct output_world *world = map_get(&out->worlds, credit->world);
+    uint32_t *owed = world ? &world->owed[2 * credit->rank + credit->stream - 1] : NULL;
+
+    if (!owed || (*owed += credit->bytes) < world->window / 2)
+        return;
+    credit->bytes = *owed;
+    *owed = 0;
+    sink_send(out->head, &credit->base);
+}
+
+static void on_done(void *ctx, struct output_sink *sink, void *arg, int errnum)
+{
+    struct job_output *out = ctx;
+    struct ticket *ticket = arg;
+
+    if (!ticket)
+        return;
+    struct output_job *job = map_get(&out->jobs, ticket->credit.job);
+    if (job && errnum && !job->failed) {
+        job->failed = true;
+        report_failure(out, ticket->credit.job, sink, errnum);
+    }
+    if (--ticket->pending)
+        return;
+    return_credit(out, &ticket->credit);
+    if (job) {
+        job->unwritten--;
+        answer_flush(out, ticket->credit.job, job);
+    }
+    free(ticket);
+}
+
+/* `fd` is 0 for a file. */
+static struct output_sink *add_sink(struct job_output *out, int fd, const char *path, bool appends)
+{
+    if (!out->workers[fd])
+        out->workers[fd] = worker_new(out->loop);
+    struct output_sink *sink =
+        output_sink_new(out->loop, &(struct output_sink_config){.fd = fd,
+                                                                .path = path,
+                                                                .appends = appends,
+                                                                .worker = out->workers[fd],
+                                                                .done = on_done,
+                                                                .ctx = out});
+    VEC_PUSH(&out->sinks, sink);
+    return sink;
+}
+
+static bool streams_are_one_file(void)
+{
+    struct stat output, error;
+
+    return fstat(STDOUT_FILENO, &output) == 0 && fstat(STDERR_FILENO, &error) == 0 &&
+           output.st_dev == error.st_dev && output.st_ino == error.st_ino &&
+           (!S_ISCHR(output.st_mode) || isatty(STDOUT_FILENO));
+}
+
+static void on_stall_timer(void *ctx)
+{
+    struct job_output *out = ctx;
+
+    for (size_t i = 0; i < out->sinks.count; i++) {
+        if (output_sink_is_stalled(out->sinks.items[i], out->reader_timeout < READER_TIMEOUT_MS)) {
+            out->abandoned = true;
+            output_sink_abandon(out->sinks.items[i]);
+        }
+    }
+    timer_set(out->stall_timer, clock_now() + out->reader_timeout);
+}
+
+struct job_output *job_output_new(struct event_base *loop, struct sink head)
+{
+    struct job_output *out = xmalloc(sizeof *out);
+
+    *out = (struct job_output){.loop = loop, .head = head, .reader_timeout = MSEC_NEVER};
+    out->stall_timer = timer_new(loop, on_stall_timer, out);
+    out->streams[0] = add_sink(out, STDOUT_FILENO, NULL, false);
+    out->streams[1] = streams_are_one_file() ? out->streams[0] : add_sink(out, STDERR_FILENO, NULL, false);
+    return out;
+}
+
+static void world_free(void *value)
+{
+    struct output_world *world = value;
+
+    if (!world)
+        return;
+    strv_clear(&world->hosts);
+    free(world->host_index);
+    free(world->owed);
+    free(world);
+}
+
+static bool is_idle(const struct job_output *out)
+{
+    VEC_EACH (sink, &out->sinks)
+        if (!output_sink_is_idle(*sink))
+            return false;
+    return true;
+}
+
+void job_output_free(struct job_output *out)
+{
+    job_output_status(out, "");
+    VEC_EACH (sink, &out->sinks)
+        output_sink_source_closed(*sink, 1, UINT64_MAX);
+    while (!is_idle(out))
+        event_base_loop(out->loop, EVLOOP_ONCE);
+    timer_set(out->stall_timer, MSEC_NEVER);
+    if (out->abandoned) /* a thread is still in its write, until the process ends */
+        return;
+    for (size_t i = 0; i < COUNT_OF(out->workers); i++)
+        worker_free(out->workers[i]);
+    VEC_EACH (sink, &out->sinks)
+        output_sink_free(*sink);
+    VEC_CLEAR(&out->sinks);
+    map_clear(&out->files, NULL);
+    map_clear(&out->jobs, free);
+    map_clear(&out->worlds, world_free);
+    timer_free(out->stall_timer);
+    free(out);
+}
+
+void job_output_add_job(struct job_output *out, uint32_t job, const struct output_style *style)
+{
+    free(map_put(&out->jobs, job, xmemdup(&(struct output_job){.style = style}, sizeof(struct output_job))));
+}
+
+void job_output_remove_job(struct job_output *out, uint32_t job)
+{
+    free(map_remove(&out->jobs, job));
+}
+
+static char *expand(const char *pattern, const struct output_world *world, const Output *output)
+{
+    uint32_t index = world->host_index[output->rank];
+
+    return style_expand(pattern, &(struct origin){.rank = output->rank,
+                                                  .size = world->size,
+                                                  .ordinal = world->ordinal,
+                                                  .stream = output->stream,
+                                                  .host_index = index,
+                                                  .host = world->hosts.items[index]});
+}
+
+static struct output_sink *file_sink(struct job_output *out, const struct output_style *style, char *path)
+{
+    struct output_sink *sink = map_get_name(&out->files, path);
+
+    if (!sink)
+        map_put_name(&out->files, path, sink = add_sink(out, 0, path, style->appends));
+    free(path);
+    return sink;
+}
+
+static uint64_t source(uint32_t world, uint32_t rank)
+{
+    return (uint64_t)world << 32 | rank;
+}
+
+static void on_output(struct job_output *out, const Output *output, struct blob *owner)
+{
+    struct output_world *world = map_get(&out->worlds, output->world);
+    struct output_job *job = world ? map_get(&out->jobs, world->job) : NULL;
+
+    if (!job || output->rank >= world->size || output->stream - 1 >= 2)
+        return;
+    const struct output_style *style = job->style;
+    size_t stream = style->merge_errors ? 0 : output->stream - 1;
+    const char *tag = world->ordinal > 1 && style->spawned_tag ? style->spawned_tag : style->tag;
+    struct output_sink *sinks[] = {
+        style->files[stream] ? file_sink(out, style, expand(style->files[stream], world, output)) : NULL,
+        style->files[stream] && style->files_only ? NULL : out->streams[stream]};
+    struct ticket *ticket = xmalloc(sizeof *ticket);
+    struct blob *data = blob_part(owner, output->data.data, output->data.len);
+
+    *ticket =
+        (struct ticket){.credit = {WIRE(credit), .job = world->job, .world = output->world,
+                                   .rank = output->rank, .stream = output->stream, .bytes = data->size}};
+    job->unwritten++;
+    for (size_t i = 0; i < COUNT_OF(sinks); i++) {
+        if (!sinks[i])
+            continue;
+        struct output_piece piece = {.source = source(output->world, output->rank),
+                                     .stream = output->stream,
+                                     .ending = output->ending,
+                                     .data = blob_ref(data),
+                                     .tag = tag ? expand(tag, world, output) : NULL,
+                                     .ticket = ticket,
+                                     .host_timeout = world->host_timeout};
+        ticket->pending++;
+        output_sink_put(sinks[i], xmemdup(&piece, sizeof piece));
+    }
+    blob_unref(data);
+}
+
+static void locate_ranks(struct output_world *world, const World *wire)
+{
+    struct idset nodes = {0};
+    uint32_t *index_of = NULL, count = 0;
+
+    layout_nodes(wire, &nodes);
+    index_of = xcalloc(nodes.ranges.items[nodes.ranges.count - 1].last + 1, sizeof *index_of);
+    IDSET_EACH (node, &nodes)
+        index_of[node] = count++;
+    strv_split(&world->hosts, wire->hosts, ",");
+    world->host_index = layout_expand(wire);
+    for (uint32_t rank = 0; rank < wire->size; rank++)
+        world->host_index[rank] = index_of[world->host_index[rank]];
+    idset_clear(&nodes);
+    free(index_of);
+}
+
+static void on_launched(struct job_output *out, const Launched *launched)
+{
+    const World *wire = launched->world;
+    const struct output_job *job = wire ? map_get(&out->jobs, wire->job) : NULL;
+
+    if (!job)
+        return;
+    const struct output_style *style = job->style;
+    struct output_world *world = xmalloc(sizeof *world);
+    *world = (struct output_world){.job = wire->job,
+                                   .ordinal = launched->ordinal,
+                                   .size = wire->size,
+                                   .window = launched->output_window,
+                                   .host_timeout = (msec_t)launched->host_timeout_ms,
+                                   .owed = xcalloc(wire->size, 2 * sizeof(uint32_t))};
+    map_put(&out->worlds, wire->id, world);
+    if (style->tag || style->spawned_tag || style->files[0] || style->files[1])
+        locate_ranks(world, wire);
+    for (uint32_t stream = 1; stream <= 2; stream++) /* a rank that says nothing gets its files too */
+        for (uint32_t rank = 0; style->files[stream - 1] && rank < wire->size; rank++)
+            on_output(out, &(Output){WIRE(output), .world = wire->id, .rank = rank, .stream = stream}, NULL);
+}
+
+static void on_drained(struct job_output *out, uint32_t world)
+{
+    world_free(map_remove(&out->worlds, world));
+    VEC_EACH (sink, &out->sinks)
+        output_sink_source_closed(*sink, source(world, 0), source(world, UINT32_MAX));
+}
+
+void job_output_receive(struct job_output *out, const Msg *msg, struct blob *owner)
+{
+    struct output_job *job;
+
+    if (msg->body_case == MSG__BODY_OUTPUT) {
+        on_output(out, msg->output, owner);
+    } else if (msg->body_case == MSG__BODY_LAUNCHED) {
+        on_launched(out, msg->launched);
+    } else if (msg->body_case == MSG__BODY_DRAINED) {
+        on_drained(out, msg->drained->world);
+    } else if (msg->body_case == MSG__BODY_FLUSH && (job = map_get(&out->jobs, msg->flush->job))) {
+        job->flushing = true;
+        answer_flush(out, msg->flush->job, job);
+    }
+}
+
+void job_output_say(struct job_output *out, const char *text)
+{
+    struct buf lines = {0};
+
+    if ((fcntl(STDERR_FILENO, F_GETFL) & O_ACCMODE) == O_RDONLY) {
+        say("%s", text); /* standard error was closed: this fails at once, and main() learns of it */
+        return;
+    }
+    words_message(&lines, text);
+    struct output_piece piece = {.data = blob_of(lines.data, lines.size)};
+    output_sink_put(out->streams[1], xmemdup(&piece, sizeof piece));
+    buf_clear(&lines);
+}
+
+void job_output_status(struct job_output *out, const char *text)
+{
+    char *line = xasprintf("%s%s", *text ? "tutti: " : "", text);
+
+    output_sink_set_status(out->streams[1], line);
+    free(line);
+}
+
+void job_output_hurry(struct job_output *out, bool impatient)
+{
+    msec_t reader_timeout = impatient ? IMPATIENT_READER_TIMEOUT_MS : READER_TIMEOUT_MS;
+
+    if (reader_timeout >= out->reader_timeout)
+        return;
+    out->reader_timeout = reader_timeout;
+    VEC_EACH (sink, &out->sinks)
+        output_sink_is_stalled(*sink, impatient);
+    timer_set(out->stall_timer, clock_now() + reader_timeout);
+}
