@@ -15,10 +15,10 @@ extern const struct verb_syntax verb_syntaxes[];
 struct invocation {
     char *const *argv; /* ends with NULL */
     const char *path;  /* what was executed */
-    char *const *env;  /* ends with NULL */
+    char *const *env;  /* ends with NULL; its strings must outlast the command */
 };
 
 /* Reads the dialect and the verb into a new request. Returns the first argument after them, or NULL. */
 char *const *parse_verb(struct request *request, const struct invocation *invocation, struct error *err);
-/* Fills the command of a new request, unless it finds an errand. */
+/* Fills the command of a new request, unless it finds an action. */
 bool parse_command(struct request *request, const struct invocation *invocation, struct error *err);
