@@ -101,11 +101,12 @@ across_hosts() {
 @test "MPICH 5 publishes, connects and accepts across hosts" { across_hosts mpi_connect_accept mpich5; }
 @test "Open MPI 5 builds a communicator from a session" { across_hosts mpi_sessions ompi5 4; }
 
-meets_on_one_host() {
+# meets LIBRARY HOSTS
+meets() {
     need "$1"
     local app server
     app=$(program mpi_rendezvous "$1")
-    launch pool start p --agent "$CLUSTER_DIR/agent" -H n1:2
+    launch pool start p --agent "$CLUSTER_DIR/agent" -H "$2"
     assert_status 0
     start --pool p -n 1 "$app" accept
     await_ready 1
@@ -116,8 +117,9 @@ meets_on_one_host() {
     finish
     assert_passes
 }
-@test "two Open MPI 4 jobs of a pool connect on one host" { meets_on_one_host ompi4; }
-@test "two Open MPI 5 jobs of a pool connect on one host" { meets_on_one_host ompi5; }
+@test "two Open MPI 4 jobs of a pool connect on one host" { meets ompi4 n1:2; }
+@test "two Open MPI 5 jobs of a pool connect on one host" { meets ompi5 n1:2; }
+@test "two Open MPI 5 jobs of a pool connect across hosts" { meets ompi5 n1:1,n2:1; }
 
 @test "spawns reuse their slots, and one that cannot start is only an error code" {
     need ompi5

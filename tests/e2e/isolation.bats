@@ -105,3 +105,26 @@ outlives_trouble() {
     assert_says 'head was killed by SIGKILL'
     assert_clean
 }
+
+@test "a full TMPDIR costs the job that needs it, and not the pool" {
+    need pmix4
+    local app
+    app=$(program pmix_fence pmix4)
+    mkdir small
+    capture unshare --mount sh -c 'mount -t tmpfs -o nr_inodes=200 small small || exit 77
+        export TMPDIR=$PWD/small
+        tutti pool start p -H head:4 >/dev/null || exit
+        tutti --pool p -n 1 sh -c "touch began; until [ -e finish ]; do sleep 0.05; done; echo bystander" &
+        until [ -e began ]; do sleep 0.05; done
+        for i in $(seq 200); do touch "small/filler$i" 2>/dev/null; done
+        tutti --pool p -n 2 "$0" || echo "status $?"
+        rm small/filler*
+        touch finish
+        wait
+        tutti --pool p -n 2 "$0"
+        tutti pool stop p' "$app"
+    ((status != 77)) || skip "a tmpfs cannot be mounted"
+    assert_status 0
+    assert_lines 'status 125' bystander 'PASS pmix_fence'
+    assert_says 'No space left'
+}

@@ -252,11 +252,11 @@ static void explain_no_room(struct exchange *exchange, const struct round *round
     VEC_EACH (part, &round->parts) {
         const struct world *world = map_get(&exchange->worlds, part->world);
 
-        if (world && exchange->ops.explain)
+        if (world)
             idset_add(&jobs, world->spec->job);
     }
     IDSET_EACH (job, &jobs)
-        exchange->ops.explain(exchange->ctx, job, text);
+        explain_to_job(exchange, job, text);
     idset_clear(&jobs);
     free(text);
 }
@@ -277,6 +277,18 @@ static void contribute(struct exchange *exchange, struct round *round, const Arr
         buf_add(&round->data, arrive->data.data, arrive->data.len);
     if (round->outcome == OUTCOME__OUTCOME_NO_ROOM)
         explain_no_room(exchange, round);
+}
+
+/* What servers exchange to construct a group differs between releases of libpmix. Values fetched on demand,
+ * names and events do not, and no other collective over several jobs carries data. */
+static bool can_share_data(struct exchange *exchange, const struct round *round, uint32_t job)
+{
+    bool can = true;
+
+    if (round->first->kind == ARRIVE__KIND__CONSTRUCT)
+        VEC_EACH (part, &round->parts)
+            can &= libpmix_choice_check_pair(exchange, job, part->job);
+    return can;
 }
 
 /* The oldest that lacks this server, or NULL. A call without a timeout cannot time out: its ranks have
@@ -311,6 +323,8 @@ void collectives_arrive(struct exchange *exchange, uint32_t node, const Arrive *
         round->outcome == OUTCOME__OUTCOME_OK)
         round->outcome = OUTCOME__OUTCOME_MEMBER_GONE;
     idset_add(nodes_of_job(&round->arrived, job_of(round, arrive)), node);
+    if (!has_failed(round) && !can_share_data(exchange, round, job_of(round, arrive)))
+        round->outcome = OUTCOME__OUTCOME_UNSUPPORTED;
     if (!has_failed(round))
         contribute(exchange, round, arrive, now);
     settle(exchange, round);

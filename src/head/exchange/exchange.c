@@ -45,6 +45,7 @@ void exchange_free(struct exchange *exchange)
         return;
     collectives_clear(exchange);
     pubsub_clear(exchange);
+    libpmix_choice_clear(exchange);
     map_clear(&exchange->fetches, free);
     VEC_CLEAR(&exchange->timeouts.heap);
     map_clear(&exchange->hosts_by_name, NULL);
@@ -120,6 +121,7 @@ void exchange_add_world(struct exchange *exchange, const World *spec)
     idset_add(&exchange->running, spec->job);
     map_put(&exchange->worlds, spec->id, world);
     map_put_name(&exchange->named, spec->name, world);
+    libpmix_choice_add_world(exchange, world);
     if (parent) {
         world_describe(exchange, parent, spec->job, &world->nodes);
         world_describe(exchange, world, spec->job, &parent->nodes);
@@ -137,6 +139,7 @@ void exchange_ranks_ended(struct exchange *exchange, uint32_t id, const struct i
     world->failed |= lost;
     if (lost && world->spec->recoverable)
         events_loss(exchange, world, ranks);
+    libpmix_choice_ranks_ended(exchange, world, ranks);
     pubsub_ranks_ended(exchange, world, ranks);
     collectives_ranks_ended(exchange, world, ranks);
 }
@@ -213,6 +216,7 @@ void exchange_world_ended(struct exchange *exchange, uint32_t id, msec_t now)
 void exchange_job_ended(struct exchange *exchange, uint32_t job, msec_t now)
 {
     pubsub_job_ended(exchange, job);
+    libpmix_choice_job_ended(exchange, job);
     dmodex_fail(exchange, ID_NONE, job, ID_NONE);
     idset_remove(&exchange->running, job);
     idset_remove(&exchange->warned, job);
@@ -237,8 +241,8 @@ static void await_end(struct exchange *exchange, const struct asker *asker, cons
 /* Every host of a job may have the same to say. */
 static void warn_once(struct exchange *exchange, const struct asker *asker, const char *text)
 {
-    if (!idset_has(&exchange->warned, asker->job) && exchange->ops.explain)
-        exchange->ops.explain(exchange->ctx, asker->job, text);
+    if (!idset_has(&exchange->warned, asker->job))
+        explain_to_job(exchange, asker->job, text);
     idset_add(&exchange->warned, asker->job);
     send_outcome(exchange, asker, OUTCOME__OUTCOME_OK);
 }
@@ -262,6 +266,8 @@ static void serve(struct exchange *exchange, uint32_t node, const Request *reque
         events_signal(exchange, &asker, request->signal_ranks);
     else if (request->what_case == REQUEST__WHAT_AWAIT_END)
         await_end(exchange, &asker, request->await_end);
+    else if (request->what_case == REQUEST__WHAT_LIBPMIX)
+        libpmix_choice_request(exchange, &asker, request->libpmix);
     else if (!world)
         send_outcome(exchange, &asker, OUTCOME__OUTCOME_MEMBER_GONE);
     else if (request->what_case == REQUEST__WHAT_PUBLISH)

@@ -20,6 +20,12 @@ void send_outcome(struct exchange *exchange, const struct asker *asker, Outcome 
     send_reply(exchange, asker, &(Reply){WIRE(reply), .outcome = outcome});
 }
 
+void explain_to_job(struct exchange *exchange, uint32_t job, const char *text)
+{
+    if (exchange->ops.explain)
+        exchange->ops.explain(exchange->ctx, job, text);
+}
+
 msec_t deadline_after(uint64_t timeout_ms, msec_t now)
 {
     return timeout_ms && timeout_ms < MSEC_NEVER / 2 ? now + (msec_t)timeout_ms : MSEC_NEVER;

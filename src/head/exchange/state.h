@@ -55,6 +55,8 @@ struct exchange {
     struct map fetches; /* by id */
     uint64_t last_fetch;
 
+    struct map libpmix_choices; /* by job */
+
     struct idset running, warned; /* jobs */
 };
 
@@ -63,6 +65,8 @@ void send_to_node(struct exchange *exchange, uint32_t node, const ProtobufCMessa
 /* Fills in who it is for. */
 void send_reply(struct exchange *exchange, const struct asker *asker, Reply *reply);
 void send_outcome(struct exchange *exchange, const struct asker *asker, Outcome outcome);
+/* Tells the job's user. */
+void explain_to_job(struct exchange *exchange, uint32_t job, const char *text);
 /* A `timeout_ms` of 0 means never. */
 msec_t deadline_after(uint64_t timeout_ms, msec_t now);
 const char *host_name(const struct exchange *exchange, uint32_t node);
@@ -101,6 +105,17 @@ char *dmodex_describe(const struct exchange *exchange, uint32_t job);
 void events_route(struct exchange *exchange, uint32_t origin, const Event *event);
 void events_loss(struct exchange *exchange, struct world *world, const struct idset *ranks);
 void events_signal(struct exchange *exchange, const struct asker *asker, const SignalRanks *asked);
+
+/* libpmix_choice.c: one libpmix for all of a job's servers */
+void libpmix_choice_add_world(struct exchange *exchange, const struct world *world);
+void libpmix_choice_request(struct exchange *exchange, const struct asker *asker, const Libpmix *offer);
+void libpmix_choice_ranks_ended(struct exchange *exchange, const struct world *world,
+                                const struct idset *ranks);
+void libpmix_choice_job_ended(struct exchange *exchange, uint32_t job);
+void libpmix_choice_clear(struct exchange *exchange);
+/* Whether two jobs are served by one release series, and so can form a group. If not, it tells both jobs'
+ * users, once. */
+bool libpmix_choice_check_pair(struct exchange *exchange, uint32_t job, uint32_t other);
 
 /* queries.c */
 void queries_answer(struct exchange *exchange, const struct asker *asker, const Query *query);

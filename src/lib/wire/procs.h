@@ -33,6 +33,12 @@ void procs_clear(struct procs *list);
 /* What tells one collective from another. The caller frees it. */
 char *collective_key(Arrive__Kind kind, const char *group, Proc *const *members, size_t count);
 
+/* Servers can read each other's data if their libpmix is of one release series, such as 5.0.x. */
+static inline uint32_t libpmix_series(uint32_t version)
+{
+    return version >> 8;
+}
+
 /* A Request.id that no other job's server on the node uses, and that leads the Reply back. */
 static inline uint64_t request_id_new(uint32_t job, uint32_t *counter)
 {

@@ -34,7 +34,7 @@ static void scan_run(void *arg)
     }
 }
 
-static bool check_asked_for(const char *library, uint32_t version, struct error *err)
+bool select_library_check_option(const char *library, uint32_t version, struct error *err)
 {
     if (!*library || version >= LIBPMIX_OLDEST)
         return true;
@@ -51,7 +51,7 @@ static bool choose(struct pmix_service *service, const struct library_scan *scan
 
     if (!service->library.version && strcmp(service->library.path, scan->library) == 0)
         service->library.version = scan->version;
-    if (!check_asked_for(pool->libpmix, service->library.version, err))
+    if (!select_library_check_option(pool->libpmix, service->library.version, err))
         return false;
     if (scan->newest_version > service->library.version && !*pool->libpmix &&
         service->server.state == SERVER_ABSENT) {
@@ -62,26 +62,75 @@ static bool choose(struct pmix_service *service, const struct library_scan *scan
     return true;
 }
 
-/* A process can hold only one libpmix, and a spawned program may come after the choice. */
-static void warn_if_outgrown(struct pmix_service *service, const struct served_world *world,
-                             const struct library_scan *scan)
+/* Whether other hosts have a part of its job. The head waits to hear of the programs of such a world. */
+static bool involves_other_hosts(const struct served_world *world)
 {
-    struct buf message = {0};
+    return world->spec->parent || world->rank_count < world->spec->size;
+}
 
-    if (scan->newest_version <= service->library.version || *service->config.pool->libpmix ||
-        service->library.warned)
+/* Without `replied`, the head does not answer. */
+static void tell_head(struct pmix_service *service, const Libpmix *offer,
+                      void (*replied)(struct call *, const Reply *))
+{
+    Request request = {WIRE(request), .job = service->job, .what_case = REQUEST__WHAT_LIBPMIX,
+                       .libpmix = (Libpmix *)offer};
+
+    if (!replied) {
+        service_send(service, &request.base);
         return;
-    char *text =
-        xasprintf("'%s' uses libpmix %s, but its host already serves with %s, which may answer it wrongly\n"
-                  "start the job with --libpmix %s",
-                  scan->newest_user, libpmix_version_words(scan->newest_version).text,
-                  libpmix_version_words(service->library.version).text, scan->newest);
-    words_message(&message, text);
-    service->config.log(service->config.ctx, world->spec->id, world->here.ranks->ranks[0], 2,
-                        buf_text(&message));
-    service->library.warned = true;
-    buf_clear(&message);
-    free(text);
+    }
+    struct call *call = call_new(NULL, NULL, wire_copy(&request), NULL);
+    call->replied = replied;
+    call_request(service, call);
+}
+
+static void fail_for_lack_of(struct pmix_service *service, const Libpmix *chosen)
+{
+    struct error err;
+
+    error_set(&err, "all hosts of the job must serve with libpmix %s, and this host cannot use %s",
+              libpmix_version_words(chosen->version).text, chosen->path);
+    error_hint(&err, "install it there, or name with --libpmix one that every host has");
+    server_fail(service, &err);
+}
+
+static void on_confirmed(struct call *call, const Reply *reply)
+{
+    struct pmix_service *service = server_service();
+
+    if (reply->libpmix && libpmix_series(reply->libpmix->version) != libpmix_series(service->library.version))
+        fail_for_lack_of(service, reply->libpmix);
+}
+
+void select_library_report(struct pmix_service *service)
+{
+    struct selected_library *library = &service->library;
+
+    library->fixed = true;
+    tell_head(service,
+              &(Libpmix){WIRE(libpmix), .path = library->path, .version = library->version, .fixed = true},
+              on_confirmed);
+}
+
+static void report_scan(struct pmix_service *service, const struct served_world *world,
+                        const struct library_scan *scan)
+{
+    Libpmix offer = {WIRE(libpmix), .scanned = true};
+
+    /* After a restart the head has forgotten its choice, while this host may still have the library. */
+    if (service->library.fixed && !world->spec->parent)
+        select_library_report(service);
+    if (!involves_other_hosts(world))
+        return;
+    char *program =
+        scan->newest && !*service->config.pool->libpmix ? xasprintf("'%s'", scan->newest_user) : NULL;
+    if (program) {
+        offer.path = scan->newest;
+        offer.version = scan->newest_version;
+        offer.program = program;
+    }
+    tell_head(service, &offer, NULL);
+    free(program);
 }
 
 static void scan_done(void *arg)
@@ -92,7 +141,7 @@ static void scan_done(void *arg)
     struct error err = {0};
 
     if (world && choose(service, scan, &err)) {
-        warn_if_outgrown(service, world, scan);
+        report_scan(service, world, scan);
         world->examined = true;
         world->skip_io_topology = scan->skip_io_topology && scan->skip_io_topology == scan->programs.count;
         world->pmix_only = scan->pmix_only && scan->pmix_only == scan->programs.count;
@@ -108,7 +157,7 @@ static void scan_done(void *arg)
     free(scan);
 }
 
-void select_library(struct pmix_service *service, struct served_world *world)
+void select_library_scan(struct pmix_service *service, struct served_world *world)
 {
     const JobSpec *spec = world->here.start->spec;
     const struct strv *env = world->here.ranks->env;
@@ -131,53 +180,117 @@ void select_library(struct pmix_service *service, struct served_world *world)
     worker_run(service->worker, scan_run, scan_done, scan);
 }
 
-/* Takes `value`. */
-static void add_fact(Examined *examined, const char *title, char *value)
+/* The steps from the first connection to loading. Those that read files run on the worker thread. */
+struct library_search {
+    struct pmix_service *service;
+    char *path; /* "" for the default, while it has not been found */
+    uint32_t version;
+    bool from_ranks; /* a running rank has it loaded */
+    bool must_ask;   /* the head, because the job has other hosts */
+    Libpmix *chosen; /* by the head */
+};
+
+static void search_free(struct library_search *search)
 {
-    WIRE_APPEND(examined, facts, wire_copy(&(Pair){WIRE(pair), .key = (char *)title, .value = value}));
-    free(value);
+    free(search->path);
+    wire_free(search->chosen);
+    free(search);
 }
 
-static char *describe_libpmix(const char *path)
+/* Takes `path`, which may be NULL. */
+static void search_set(struct library_search *search, char *path)
 {
-    return xasprintf("%s (%s)", libpmix_version_words(libpmix_version(path)).text, path);
+    if (!path)
+        return;
+    free(search->path);
+    search->path = path;
 }
 
-static void add_elf_deps(Examined *examined, const struct elf_deps *elf_deps)
+static void find_own(void *arg)
 {
-    const char *family = elf_deps->open_mpi ? "Open MPI" : "MPICH family";
+    struct library_search *search = arg;
 
-    add_fact(examined, "MPI",
-             elf_deps->mpi ? xasprintf("%s (%s)", family, elf_deps->mpi) : xstrdup("none linked"));
-    add_fact(examined, "PMIx",
-             elf_deps->libpmix ? describe_libpmix(elf_deps->libpmix)
-                               : xstrdup(elf_deps->open_mpi ? "loaded as a plugin" : "none linked"));
-}
+    if (!*search->path) { /* a script or an interpreter shows its libpmix only once it runs */
+        char *used = libpmix_in_use();
 
-void pmix_service_examine(struct pmix_service *service, const char *program, const struct strv *env,
-                          Examined *examined)
-{
-    const char *asked_for = service->config.pool->libpmix;
-    struct elf_deps elf_deps =
-        program ? elf_deps_find(program, env->items, env->count) : (struct elf_deps){0};
-    char *usual = *asked_for ? xstrdup(asked_for) : libpmix_default();
-    const char *serving = usual;
-    struct error err = {0};
-
-    if (program)
-        add_elf_deps(examined, &elf_deps);
-    if (elf_deps.libpmix && libpmix_is_newer(elf_deps.libpmix, asked_for)) {
-        if (*asked_for)
-            error_set(&err, "--libpmix is older than the program's own %s", elf_deps.libpmix);
-        else
-            serving = elf_deps.libpmix;
+        search->from_ranks = used && libpmix_is_newer(used, "");
+        search_set(search, search->from_ranks ? xstrdup(used) : libpmix_default());
+        free(used);
     }
-    if (!serving)
-        error_set(&err, "no %s was found, so Open MPI and PMIx programs cannot run", LIBPMIX_SONAME);
-    bool usable = serving && check_asked_for(asked_for, libpmix_version(serving), &err);
-    add_fact(examined, "served by", usable ? describe_libpmix(serving) : xstrdup("none"));
-    if (*err.text)
-        WIRE_APPEND(examined, problems, xstrdup(err.text));
-    elf_deps_clear(&elf_deps);
-    free(usual);
+    if (search->must_ask)
+        search->version = libpmix_version(search->path);
+}
+
+/* The chosen file may lie elsewhere on this host, so any of its release series will do. */
+static void find_chosen(void *arg)
+{
+    struct library_search *search = arg;
+    char *candidates[] = {xstrdup(search->chosen->path), xstrdup(search->path), libpmix_default()};
+
+    search->version = 0;
+    for (size_t i = 0; i < COUNT_OF(candidates); i++) {
+        uint32_t version = candidates[i] && !search->version ? libpmix_version(candidates[i]) : 0;
+
+        if (libpmix_series(version) == libpmix_series(search->chosen->version)) {
+            search_set(search, xstrdup(candidates[i]));
+            search->version = version;
+        }
+        free(candidates[i]);
+    }
+}
+
+static void finish_search(void *arg)
+{
+    struct library_search *search = arg;
+    struct pmix_service *service = search->service;
+
+    if (search->chosen && !search->version) {
+        fail_for_lack_of(service, search->chosen);
+    } else if (!service->closing) {
+        free(service->library.path);
+        service->library = (struct selected_library){
+            .path = xstrdup(search->path), .version = search->version, .fixed = search->chosen != NULL};
+        server_start(service);
+    }
+    search_free(search);
+}
+
+static void on_chosen(struct call *call, const Reply *reply)
+{
+    const Libpmix *own = ((const Request *)call->message)->libpmix;
+    struct library_search *search = xmalloc(sizeof *search);
+
+    *search = (struct library_search){.service = server_service(),
+                                      .path = xstrdup(own->path),
+                                      .version = own->version,
+                                      .chosen = reply->libpmix ? wire_copy(reply->libpmix) : NULL};
+    if (!search->chosen || search->chosen->version == own->version)
+        finish_search(search);
+    else
+        worker_run(search->service->worker, find_chosen, finish_search, search);
+}
+
+static void on_own_found(void *arg)
+{
+    struct library_search *search = arg;
+
+    if (!search->must_ask) {
+        finish_search(search);
+        return;
+    }
+    tell_head(search->service,
+              &(Libpmix){WIRE(libpmix), .path = search->path, .version = search->version,
+                         .program = search->from_ranks ? "a rank" : ""},
+              on_chosen);
+    search_free(search);
+}
+
+void select_library_decide(struct pmix_service *service)
+{
+    struct library_search *search = xmalloc(sizeof *search);
+
+    *search = (struct library_search){.service = service, .path = xstrdup(service->library.path)};
+    MAP_EACH (entry, &service->worlds)
+        search->must_ask |= involves_other_hosts(entry->value);
+    worker_run(service->worker, find_own, on_own_found, search);
 }

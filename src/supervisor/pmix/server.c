@@ -113,25 +113,10 @@ struct strv server_fork_env(const pmix_proc_t *proc)
     return env;
 }
 
-/* A script or an interpreter shows its libpmix only once it runs. */
-static void follow_ranks(struct loading *loading)
-{
-    char *used = libpmix_in_use();
-
-    if (used && libpmix_is_newer(used, "")) {
-        free(loading->name);
-        loading->name = used;
-    } else {
-        free(used);
-    }
-}
-
 static void load(void *arg)
 {
     struct loading *loading = arg;
 
-    if (!*loading->name)
-        follow_ranks(loading);
     if (!libpmix_open(loading->name, &loading->err))
         return;
     pmix_status_t status = initialize(loading);
@@ -161,6 +146,8 @@ static void loaded(void *arg)
         server_fail(service, &loading->err);
     } else if (!service->closing) {
         service->library.version = libpmix.version;
+        if (!service->library.fixed)
+            select_library_report(service);
         service_on_serving(service);
     }
     free(loading->name);
@@ -182,8 +169,13 @@ void server_load(struct pmix_service *service)
     if (service->server.shared_store)
         unsetenv("PMIX_MCA_gds");
     service->server.state = SERVER_LOADING;
+    select_library_decide(service);
+}
 
+void server_start(struct pmix_service *service)
+{
     struct loading *loading = xcalloc(1, sizeof *loading);
+
     loading->service = service;
     loading->name = xstrdup(service->library.path);
     worker_run(service->worker, load, loaded, loading);

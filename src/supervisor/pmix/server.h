@@ -25,8 +25,10 @@ struct libpmix_server {
 };
 
 void server_prepare(struct pmix_service *service);
-/* Does nothing the second time. */
+/* Has a libpmix chosen and then started. Does nothing the second time. */
 void server_load(struct pmix_service *service);
+/* Loads the one in `service->library`, on the worker thread. */
+void server_start(struct pmix_service *service);
 void server_stop(struct pmix_service *service);
 void server_fail(struct pmix_service *service, const struct error *err);
 /* For calls into libpmix, which block unless they get a callback. */

@@ -63,9 +63,11 @@ void service_check_ready(struct pmix_service *service, struct served_world *worl
 {
     if (!world->ready || !world->examined || service->closing)
         return;
-    /* Ranks must be told where the shared store is, and worlds that meet must use the same one. */
-    if (world_is_large(world) || service->server.shared_store) {
-        service->server.shared_store |= service->server.state == SERVER_ABSENT;
+    /* Ranks must be told where the shared store is, and worlds that meet must use the same one. They are also
+     * told the server's version, which for a spawned program may be older than its own. */
+    bool needs_store = world_is_large(world) || service->server.shared_store;
+    if (needs_store || (world->spec->parent && service->library.version && !service->library.fixed)) {
+        service->server.shared_store |= needs_store && service->server.state == SERVER_ABSENT;
         server_load(service);
         if (!world->registered || service->registering)
             return;
@@ -100,7 +102,7 @@ void pmix_service_add_world(struct pmix_service *service, const struct pmix_worl
     world->ready_ctx = ctx;
     world_register(service, world);
     events_deliver_early(service);
-    select_library(service, world);
+    select_library_scan(service, world);
 }
 
 void pmix_service_rank_ended(struct pmix_service *service, uint32_t id, uint32_t rank_id)

@@ -1,5 +1,7 @@
 #include "supervisor/pmix/proxy/versions.h"
 
+#include "lib/wire/procs.h"
+
 /* Each entry stands for a release series: 5.0 is every 5.0.x. Add one only when tests/e2e/pmix.bats and
  * dynamic.bats pass with it, and list it in docs/mpi-libraries.md. */
 static const struct {
@@ -14,7 +16,7 @@ static const struct {
 
 static bool is_in_series(uint32_t version, uint32_t series)
 {
-    return series && version >> 8 == series >> 8;
+    return series && libpmix_series(version) == libpmix_series(series);
 }
 
 bool versions_are_tested(uint32_t client, uint32_t server)
