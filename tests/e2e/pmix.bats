@@ -143,7 +143,7 @@ outlives_a_member() {
         'printenv OMPI_MCA_osc_sm_backing_directory; tutti -n 1 printenv OMPI_MCA_osc_sm_backing_directory OMPI_MCA_btl_sm_backing_directory'
     assert_status 0
     assert_matches "${lines[1]}" '^/dev/shm/'
-    [[ ${lines[0]} != "${lines[1]}" ]] || fail "the inner job shares the outer one's folder"
+    [[ ${lines[0]} != "${lines[1]}" ]] || fail "the inner job shares the outer one's directory"
     assert_equal "${lines[2]}" /mine
 }
 

@@ -1,4 +1,4 @@
-/* Two ranks talk to a PMI server. Bytes from 0xf8 on change the speaker, or play the head's part. */
+/* Two ranks talk to a PMI server. Bytes from 0xf8 on change which one sends, or play the head's part. */
 #include <assert.h>
 
 #include "fuzz.h"

@@ -9,7 +9,7 @@ static char *awkward[] = {"two words", "", "a=b;c", "back\\slash", "two\nlines",
 
 static int child_is_right(int argc, char **argv)
 {
-    char folder[2];
+    char dir[2];
     int rank, size, *app, has_app;
 
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -18,7 +18,7 @@ static int child_is_right(int argc, char **argv)
     if (size != 2 || !has_app || *app != rank)
         return 0;
     if (rank == 1)
-        return argc == 1 && getcwd(folder, sizeof folder);
+        return argc == 1 && getcwd(dir, sizeof dir);
     for (int i = 0; awkward[i]; i++)
         if (i + 1 >= argc || strcmp(argv[i + 1], awkward[i]) != 0)
             return 0;

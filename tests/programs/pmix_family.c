@@ -64,7 +64,7 @@ static void find_family(char **argv)
 {
     pmix_info_t wait = info_of(PMIX_WAIT, &(int){0}, PMIX_INT);
     pmix_pdata_t found = {.key = "children"};
-    char folder[2];
+    char dir[2];
 
     if (is_root)
         spawn(argv[0], argv[1]);
@@ -77,7 +77,7 @@ static void find_family(char **argv)
         const char *family = getenv("FAMILY");
 
         REQUIRE(strcmp(get(self, PMIX_PARENT_ID)->data.proc->nspace, worlds[0].nspace) == 0);
-        REQUIRE(family && strcmp(family, "parent:child") == 0 && getcwd(folder, sizeof folder));
+        REQUIRE(family && strcmp(family, "parent:child") == 0 && getcwd(dir, sizeof dir));
     }
 }
 

@@ -24,7 +24,7 @@ static uint32_t peers_below(uint32_t limit)
 
 static void check_keys(const char *program)
 {
-    char folder[PATH_MAX];
+    char dir[PATH_MAX];
 
     REQUIRE(job_size == 4 && get(job, PMIX_JOB_NUM_APPS)->data.uint32 == 2);
     REQUIRE(get(job, PMIX_UNIV_SIZE)->data.uint32 > 0 && get(job, PMIX_MAX_PROCS)->data.uint32 >= 4);
@@ -40,7 +40,7 @@ static void check_keys(const char *program)
     REQUIRE(get(job, PMIX_APP_SIZE)->data.uint32 == 2);
     REQUIRE(get(job, PMIX_APPLDR)->data.rank == self.rank / 2 * 2);
     REQUIRE(strcmp(get(job, PMIX_APP_ARGV)->data.string, program) == 0);
-    REQUIRE(getcwd(folder, sizeof folder) && strcmp(get(job, PMIX_WDIR)->data.string, folder) == 0);
+    REQUIRE(getcwd(dir, sizeof dir) && strcmp(get(job, PMIX_WDIR)->data.string, dir) == 0);
     REQUIRE(access(get(job, PMIX_NSDIR)->data.string, W_OK) == 0);
     REQUIRE(strstr(get(job, PMIX_NODE_LIST)->data.string, get(self, PMIX_HOSTNAME)->data.string));
     get(self, PMIX_NODEID);
@@ -68,10 +68,10 @@ static void check_control(void)
 {
     pmix_info_t wake = info_of(PMIX_JOB_CTRL_SIGNAL, &(int){SIGUSR2}, PMIX_INT), *results;
     pmix_proc_t last = member(job, 3);
-    char folder[PATH_MAX], path[PATH_MAX + 32];
+    char dir[PATH_MAX], path[PATH_MAX + 32];
     size_t count;
 
-    snprintf(path, sizeof path, "%s/scratch.%u", getcwd(folder, sizeof folder), self.rank);
+    snprintf(path, sizeof path, "%s/scratch.%u", getcwd(dir, sizeof dir), self.rank);
     FILE *file = fopen(path, "w");
     REQUIRE(file && fclose(file) == 0);
     pmix_info_t cleanup = info_of(PMIX_REGISTER_CLEANUP, path, PMIX_STRING);

@@ -3,17 +3,17 @@
  * Usage: pmix_meet OWN_NAME OTHER_NAME [group] */
 #include "pmix_probe.h"
 
-static pmix_status_t greeting = PMIX_EXTERNAL_ERR_BASE - 1;
-static atomic_int greetings;
+static pmix_status_t event_code = PMIX_EXTERNAL_ERR_BASE - 1;
+static atomic_int events_seen;
 
-static void on_greeting(size_t id, pmix_status_t code, const pmix_proc_t *source, pmix_info_t info[],
-                        size_t count, pmix_info_t results[], size_t result_count,
-                        pmix_event_notification_cbfunc_fn_t done, void *arg)
+static void on_event(size_t id, pmix_status_t code, const pmix_proc_t *source, pmix_info_t info[],
+                     size_t count, pmix_info_t results[], size_t result_count,
+                     pmix_event_notification_cbfunc_fn_t done, void *arg)
 {
     const pmix_value_t *number = find(info, count, "probe.number");
 
     if (strcmp(source->nspace, self.nspace) != 0 && number && number->data.uint32 == 7)
-        greetings++;
+        events_seen++;
     done(PMIX_EVENT_ACTION_COMPLETE, NULL, 0, NULL, NULL, arg);
 }
 
@@ -46,7 +46,7 @@ int main(int argc, char **argv)
     begin();
     printf("ready %d\n", getpid());
     fflush(stdout);
-    REQUIRE(PMIx_Register_event_handler(&greeting, 1, NULL, 0, on_greeting, NULL, NULL) >= 0);
+    REQUIRE(PMIx_Register_event_handler(&event_code, 1, NULL, 0, on_event, NULL, NULL) >= 0);
     put("probe.value", 1000 * argv[1][0] + self.rank);
     if (self.rank == 0) {
         pmix_info_t name = info_of(argv[1], &job, PMIX_PROC);
@@ -62,8 +62,8 @@ int main(int argc, char **argv)
         REQUIRE(get(member(other, rank), "probe.value")->data.uint32 == 1000 * argv[2][0] + rank);
     pmix_info_t number = info_of("probe.number", &(uint32_t){7}, PMIX_UINT32);
     if (self.rank == 0)
-        OK(PMIx_Notify_event(greeting, &self, PMIX_RANGE_SESSION, &number, 1, NULL, NULL));
-    REQUIRE(reaches(&greetings, 1));
+        OK(PMIx_Notify_event(event_code, &self, PMIX_RANGE_SESSION, &number, 1, NULL, NULL));
+    REQUIRE(reaches(&events_seen, 1));
     if (argc > 3)
         form_group(both);
     OK(PMIx_Fence(both, 2, NULL, 0));

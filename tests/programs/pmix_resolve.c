@@ -245,9 +245,9 @@ int main(int argc, char **argv)
             check_peers(argv[a], scopes[s]);
     }
 
-    share(2, "probe.verdict", wrong ? "wrong" : "right");
+    share(2, "probe.result", wrong ? "wrong" : "right");
     for (size_t i = 0; root && i < nprocs; i++)
-        wrong += strcmp(get(procs[i].id, procs[i].id.rank, "probe.verdict")->data.string, "right") != 0;
+        wrong += strcmp(get(procs[i].id, procs[i].id.rank, "probe.result")->data.string, "right") != 0;
     if (strcmp(how, "connect") == 0)
         check(PMIx_Disconnect(jobs, 2, NULL, 0), "disconnect");
     check(PMIx_Finalize(NULL, 0), "finalize");

@@ -600,6 +600,54 @@ static void hosts_resolve_under_any_name(void **state)
     }
 }
 
+/* An `id` of 0 only tells; any other asks for the choice. */
+static void offer_libpmix(struct bench *bench, uint32_t node, uint64_t id, Libpmix offer)
+{
+    receive(
+        bench, node,
+        &(Request){WIRE(request), .id = id, .job = 1, .what_case = REQUEST__WHAT_LIBPMIX, .libpmix = &offer}
+             .base);
+}
+
+#define LIBPMIX(major, ...) ((Libpmix){WIRE(libpmix), .version = (major) << 16, __VA_ARGS__})
+
+static void take_libpmix(struct bench *bench, const char *node, uint32_t major)
+{
+    assert_int_equal(take_reply(bench, node, OUTCOME__OUTCOME_OK)->libpmix->version, major << 16);
+}
+
+static void the_newest_libpmix_is_chosen_once_every_host_has_told_or_ended(void **state)
+{
+    struct bench *bench = *state;
+
+    add_world(bench, WORLD(.id = 1, .job = 1), "012");
+    offer_libpmix(bench, 0, 0, LIBPMIX(5, .scanned = true));
+    offer_libpmix(bench, 0, 1, LIBPMIX(5, .path = "five"));
+    offer_libpmix(bench, 1, 0, LIBPMIX(6, .scanned = true));
+    assert_quiet(bench);
+    end_rank(bench, 1, 2, false);
+    take_libpmix(bench, "0", 6);
+    offer_libpmix(bench, 1, 1, LIBPMIX(7, .path = "seven"));
+    take_libpmix(bench, "1", 6);
+}
+
+static void a_libpmix_that_serves_already_is_kept_until_the_try_ends(void **state)
+{
+    struct bench *bench = *state;
+
+    add_world(bench, WORLD(.id = 1, .job = 1), "01");
+    offer_libpmix(bench, 0, 0, LIBPMIX(6, .scanned = true));
+    offer_libpmix(bench, 0, 1, LIBPMIX(6, .path = "six"));
+    offer_libpmix(bench, 1, 1, LIBPMIX(5, .fixed = true));
+    take_libpmix(bench, "0", 5);
+    take_libpmix(bench, "1", 5);
+
+    exchange_job_ended(bench->exchange, 1, bench->now);
+    add_world(bench, WORLD(.id = 2, .job = 1), "0");
+    offer_libpmix(bench, 0, 2, LIBPMIX(6, .fixed = true));
+    take_libpmix(bench, "0", 6);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -628,6 +676,8 @@ int main(void)
         TEST(values_come_from_their_node_or_fail_with_it),
         TEST(events_go_to_the_other_nodes_of_their_range),
         TEST(hosts_resolve_under_any_name),
+        TEST(the_newest_libpmix_is_chosen_once_every_host_has_told_or_ended),
+        TEST(a_libpmix_that_serves_already_is_kept_until_the_try_ends),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

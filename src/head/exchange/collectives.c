@@ -85,7 +85,7 @@ static void add_members(struct exchange *exchange, struct round *round)
 
     for (size_t i = 0; i < round->first->n_members; i++) {
         const Proc *member = round->first->members[i];
-        const struct world *world = map_get_name(&exchange->named, member->world);
+        const struct exchange_world *world = map_get_name(&exchange->named, member->world);
 
         forgotten |= !world;
         if (!world)
@@ -102,7 +102,7 @@ static void add_members(struct exchange *exchange, struct round *round)
 
 static void expect_nodes(struct exchange *exchange, struct round *round, const struct part *part)
 {
-    const struct world *world = map_get(&exchange->worlds, part->world);
+    const struct exchange_world *world = map_get(&exchange->worlds, part->world);
     struct idset *missing = nodes_of_job(&round->missing, part->job);
     uint32_t ended = ID_NONE;
 
@@ -127,14 +127,14 @@ static void expect_nodes(struct exchange *exchange, struct round *round, const s
 static void introduce_worlds(struct exchange *exchange, const struct round *round)
 {
     VEC_EACH (part, &round->parts) {
-        struct world *world = map_get(&exchange->worlds, part->world);
+        struct exchange_world *world = map_get(&exchange->worlds, part->world);
 
         if (!world)
             continue;
         MAP_EACH (entry, &round->arrived)
             world_describe(exchange, world, entry->id, entry->value);
         VEC_EACH (other, &round->parts) {
-            const struct world *met = map_get(&exchange->worlds, other->world);
+            const struct exchange_world *met = map_get(&exchange->worlds, other->world);
 
             if (met)
                 idset_add(&world->jobs, met->spec->job);
@@ -233,7 +233,7 @@ static void mark_partial(struct round *round)
 
 static void note_absent(struct exchange *exchange, struct round *round, const Proc *absent)
 {
-    const struct world *world = map_get_name(&exchange->named, absent->world);
+    const struct exchange_world *world = map_get_name(&exchange->named, absent->world);
     struct part *part = world ? find_part(round, world->spec->id) : NULL;
 
     mark_partial(round);
@@ -250,7 +250,7 @@ static void explain_no_room(struct exchange *exchange, const struct round *round
     struct idset jobs = {0};
 
     VEC_EACH (part, &round->parts) {
-        const struct world *world = map_get(&exchange->worlds, part->world);
+        const struct exchange_world *world = map_get(&exchange->worlds, part->world);
 
         if (world)
             idset_add(&jobs, world->spec->job);
@@ -336,7 +336,7 @@ static bool has_running_member(const struct exchange *exchange, const struct rou
     bool found = false;
 
     VEC_EACH (part, &round->parts) {
-        const struct world *world = map_get(&exchange->worlds, part->world);
+        const struct exchange_world *world = map_get(&exchange->worlds, part->world);
         struct idset ranks = {0};
 
         if (!world || part->job != job)
@@ -349,7 +349,7 @@ static bool has_running_member(const struct exchange *exchange, const struct rou
     return found;
 }
 
-static void member_ended(struct exchange *exchange, struct round *round, const struct world *world,
+static void member_ended(struct exchange *exchange, struct round *round, const struct exchange_world *world,
                          uint32_t rank)
 {
     struct part *part = find_part(round, world->spec->id);
@@ -376,7 +376,8 @@ static void member_ended(struct exchange *exchange, struct round *round, const s
         idset_remove(missing, node);
 }
 
-void collectives_ranks_ended(struct exchange *exchange, const struct world *world, const struct idset *ranks)
+void collectives_ranks_ended(struct exchange *exchange, const struct exchange_world *world,
+                             const struct idset *ranks)
 {
     MAP_EACH (collective, &exchange->rounds) {
         MAP_EACH (entry, (struct map *)collective->value) {
@@ -403,16 +404,16 @@ void collectives_clear(struct exchange *exchange)
     map_clear(&exchange->rounds, NULL);
 }
 
-struct tally {
+struct missing_ranks {
     size_t members, missing;
     struct buf names;
 };
 
 /* `nodes` are those that have not arrived; NULL means all. */
 static void count_missing(const struct exchange *exchange, const struct part *part, const struct idset *nodes,
-                          const struct map *arrived, struct tally *tally)
+                          const struct map *arrived, struct missing_ranks *tally)
 {
-    const struct world *world = map_get(&exchange->worlds, part->world);
+    const struct exchange_world *world = map_get(&exchange->worlds, part->world);
     const struct idset *waiting = arrived ? map_get(arrived, part->world) : NULL;
 
     IDSET_EACH (rank, &part->ranks) {
@@ -429,7 +430,7 @@ static void count_missing(const struct exchange *exchange, const struct part *pa
 }
 
 /* NULL if nobody is missing. */
-static char *describe_tally(Arrive__Kind kind, struct tally *tally)
+static char *describe_missing(Arrive__Kind kind, struct missing_ranks *tally)
 {
     char *text = NULL;
 
@@ -446,7 +447,7 @@ static char *describe_tally(Arrive__Kind kind, struct tally *tally)
 static bool involves_job(const struct exchange *exchange, const struct round *round, uint32_t job)
 {
     VEC_EACH (part, &round->parts) {
-        const struct world *world = map_get(&exchange->worlds, part->world);
+        const struct exchange_world *world = map_get(&exchange->worlds, part->world);
 
         if (world && world->spec->job == job)
             return true;
@@ -456,7 +457,7 @@ static bool involves_job(const struct exchange *exchange, const struct round *ro
 
 char *collectives_describe(const struct exchange *exchange, uint32_t job, const struct map *arrived)
 {
-    struct tally tally = {0};
+    struct missing_ranks tally = {0};
 
     MAP_EACH (collective, &exchange->rounds) {
         MAP_EACH (entry, (struct map *)collective->value) {
@@ -466,12 +467,12 @@ char *collectives_describe(const struct exchange *exchange, uint32_t job, const 
                 continue;
             VEC_EACH (part, &round->parts)
                 count_missing(exchange, part, map_get(&round->missing, part->job), arrived, &tally);
-            return describe_tally(round->first->kind, &tally);
+            return describe_missing(round->first->kind, &tally);
         }
     }
     /* No node is complete yet, so the head knows only who waits. */
     MAP_EACH (entry, &exchange->worlds) {
-        const struct world *world = entry->value;
+        const struct exchange_world *world = entry->value;
         const struct idset *waiting = arrived ? map_get(arrived, entry->id) : NULL;
         struct part part = {.world = world->spec->id};
 
@@ -481,5 +482,5 @@ char *collectives_describe(const struct exchange *exchange, uint32_t job, const 
         count_missing(exchange, &part, NULL, arrived, &tally);
         idset_clear(&part.ranks);
     }
-    return describe_tally(ARRIVE__KIND__FENCE, &tally);
+    return describe_missing(ARRIVE__KIND__FENCE, &tally);
 }

@@ -2,7 +2,7 @@
 #include "head/exchange/state.h"
 #include "lib/wire/procs.h"
 
-struct fetch {
+struct pending_get {
     struct asker asker;
     uint32_t node, job, world, rank;
     uint64_t id;
@@ -11,7 +11,7 @@ struct fetch {
 
 static void finish(struct exchange *exchange, uint64_t id, Outcome outcome, ProtobufCBinaryData data)
 {
-    struct fetch *fetch = map_remove(&exchange->fetches, id);
+    struct pending_get *fetch = map_remove(&exchange->fetches, id);
 
     if (!fetch)
         return;
@@ -22,12 +22,12 @@ static void finish(struct exchange *exchange, uint64_t id, Outcome outcome, Prot
 
 static void expire_fetch(struct exchange *exchange, void *owner)
 {
-    finish(exchange, ((struct fetch *)owner)->id, OUTCOME__OUTCOME_TIMED_OUT, (ProtobufCBinaryData){0});
+    finish(exchange, ((struct pending_get *)owner)->id, OUTCOME__OUTCOME_TIMED_OUT, (ProtobufCBinaryData){0});
 }
 
 void dmodex_get(struct exchange *exchange, const struct asker *asker, const Get *get, uint64_t timeout_ms)
 {
-    struct world *world = get->proc ? map_get_name(&exchange->named, get->proc->world) : NULL;
+    struct exchange_world *world = get->proc ? map_get_name(&exchange->named, get->proc->world) : NULL;
 
     if (!world || (get->proc->rank != RANK_ALL && get->proc->rank >= world->spec->size)) {
         send_outcome(exchange, asker, OUTCOME__OUTCOME_NOT_FOUND);
@@ -44,14 +44,14 @@ void dmodex_get(struct exchange *exchange, const struct asker *asker, const Get 
         send_outcome(exchange, asker, OUTCOME__OUTCOME_NOT_FOUND);
         return;
     }
-    struct fetch *fetch = xmalloc(sizeof *fetch);
-    *fetch = (struct fetch){.asker = *asker,
-                            .node = node,
-                            .job = world->spec->job,
-                            .world = world->spec->id,
-                            .rank = get->proc->rank,
-                            .id = ++exchange->last_fetch,
-                            .timeout = {.expire = expire_fetch, .owner = fetch}};
+    struct pending_get *fetch = xmalloc(sizeof *fetch);
+    *fetch = (struct pending_get){.asker = *asker,
+                                  .node = node,
+                                  .job = world->spec->job,
+                                  .world = world->spec->id,
+                                  .rank = get->proc->rank,
+                                  .id = ++exchange->last_fetch,
+                                  .timeout = {.expire = expire_fetch, .owner = fetch}};
     map_put(&exchange->fetches, fetch->id, fetch);
     timeouts_set(&exchange->timeouts, &fetch->timeout, asker->deadline);
     send_to_node(exchange, node,
@@ -68,7 +68,7 @@ void dmodex_fetched(struct exchange *exchange, const Fetched *fetched)
 void dmodex_fail(struct exchange *exchange, uint32_t node, uint32_t job, uint32_t world)
 {
     MAP_EACH (entry, &exchange->fetches) {
-        const struct fetch *fetch = entry->value;
+        const struct pending_get *fetch = entry->value;
 
         if (fetch->node == node || fetch->job == job || fetch->world == world)
             finish(exchange, entry->id, OUTCOME__OUTCOME_NOT_FOUND, (ProtobufCBinaryData){0});
@@ -78,8 +78,8 @@ void dmodex_fail(struct exchange *exchange, uint32_t node, uint32_t job, uint32_
 char *dmodex_describe(const struct exchange *exchange, uint32_t job)
 {
     MAP_EACH (entry, &exchange->fetches) {
-        const struct fetch *fetch = entry->value;
-        const struct world *world = map_get(&exchange->worlds, fetch->world);
+        const struct pending_get *fetch = entry->value;
+        const struct exchange_world *world = map_get(&exchange->worlds, fetch->world);
 
         if (world->spec->job == job)
             return xasprintf("get: %s waits for the values of rank %u on %s",

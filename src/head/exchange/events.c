@@ -1,8 +1,10 @@
-/* What goes to many ranks without waiting for them. */
+/* Routes PMIx events, word of lost ranks, and signals to the servers of their targets. None is acknowledged.
+ */
 #include "head/exchange/state.h"
 #include "lib/wire/procs.h"
 
-static void add_running_nodes(const struct world *world, const struct idset *ranks, struct idset *nodes)
+static void add_running_nodes(const struct exchange_world *world, const struct idset *ranks,
+                              struct idset *nodes)
 {
     IDSET_EACH (rank, ranks)
         if (!idset_has(&world->ended, rank))
@@ -11,7 +13,7 @@ static void add_running_nodes(const struct world *world, const struct idset *ran
 
 static void add_nodes_of(const struct exchange *exchange, const Proc *proc, struct idset *nodes)
 {
-    const struct world *world = map_get_name(&exchange->named, proc->world);
+    const struct exchange_world *world = map_get_name(&exchange->named, proc->world);
     struct idset ranks = {0};
 
     if (!world)
@@ -23,7 +25,7 @@ static void add_nodes_of(const struct exchange *exchange, const Proc *proc, stru
 
 static void add_servers_of(const struct exchange *exchange, const Proc *proc, struct map *servers)
 {
-    const struct world *world = map_get_name(&exchange->named, proc->world);
+    const struct exchange_world *world = map_get_name(&exchange->named, proc->world);
 
     if (world)
         add_nodes_of(exchange, proc, nodes_of_job(servers, world->spec->job));
@@ -55,7 +57,7 @@ void events_route(struct exchange *exchange, uint32_t origin, const Event *event
     map_clear(&servers, idset_free);
 }
 
-void events_loss(struct exchange *exchange, struct world *world, const struct idset *ranks)
+void events_loss(struct exchange *exchange, struct exchange_world *world, const struct idset *ranks)
 {
     Gone *gone = wire_new(&gone__descriptor);
 
@@ -64,7 +66,7 @@ void events_loss(struct exchange *exchange, struct world *world, const struct id
     IDSET_EACH (rank, ranks)
         WIRE_APPEND(gone, ranks, rank);
     MAP_EACH (entry, &exchange->worlds) {
-        const struct world *other = entry->value;
+        const struct exchange_world *other = entry->value;
 
         if (world_is_acquainted(world, other)) {
             WIRE_APPEND(gone, audience, xstrdup(other->spec->name));
@@ -78,7 +80,7 @@ void events_loss(struct exchange *exchange, struct world *world, const struct id
 
 static void signal_proc(struct exchange *exchange, const Proc *target, uint32_t signo)
 {
-    const struct world *world = map_get_name(&exchange->named, target->world);
+    const struct exchange_world *world = map_get_name(&exchange->named, target->world);
     Signal *message = wire_new(&signal__descriptor);
     struct idset nodes = {0};
 
@@ -99,7 +101,7 @@ void events_signal(struct exchange *exchange, const struct asker *asker, const S
     bool all_exist = true;
 
     for (size_t i = 0; i < asked->n_targets; i++) {
-        const struct world *world = map_get_name(&exchange->named, asked->targets[i]->world);
+        const struct exchange_world *world = map_get_name(&exchange->named, asked->targets[i]->world);
         struct idset ranks = {0};
 
         all_exist &= world && proc_ranks(asked->targets[i], world->spec->size, &ranks);

@@ -1,3 +1,4 @@
+/* Keeps the hosts and worlds that the exchange knows, and hands each message to the part that serves it. */
 #include "head/exchange/state.h"
 #include "lib/base/buf.h"
 #include "lib/wire/layout.h"
@@ -26,7 +27,7 @@ static void host_free(void *value)
 
 static void world_free(void *value)
 {
-    struct world *world = value;
+    struct exchange_world *world = value;
 
     wire_free(world->spec);
     free(world->node_of);
@@ -85,7 +86,7 @@ void exchange_node_lost(struct exchange *exchange, uint32_t node, msec_t now)
     if (host)
         host->lost = true;
     MAP_EACH (entry, &exchange->worlds)
-        idset_remove(&((struct world *)entry->value)->known, node);
+        idset_remove(&((struct exchange_world *)entry->value)->known, node);
     collectives_node_lost(exchange, node);
     dmodex_fail(exchange, node, ID_NONE, ID_NONE);
 }
@@ -109,8 +110,8 @@ char *exchange_aliases(const struct exchange *exchange, const World *world)
 
 void exchange_add_world(struct exchange *exchange, const World *spec)
 {
-    struct world *world = xcalloc(1, sizeof *world);
-    struct world *parent = spec->parent ? map_get_name(&exchange->named, spec->parent->world) : NULL;
+    struct exchange_world *world = xcalloc(1, sizeof *world);
+    struct exchange_world *parent = spec->parent ? map_get_name(&exchange->named, spec->parent->world) : NULL;
 
     world->spec = wire_copy(spec);
     world->node_of = layout_expand(spec);
@@ -131,7 +132,7 @@ void exchange_add_world(struct exchange *exchange, const World *spec)
 void exchange_ranks_ended(struct exchange *exchange, uint32_t id, const struct idset *ranks, bool lost,
                           msec_t now)
 {
-    struct world *world = map_get(&exchange->worlds, id);
+    struct exchange_world *world = map_get(&exchange->worlds, id);
 
     if (!world || idset_is_empty(ranks))
         return;
@@ -144,14 +145,14 @@ void exchange_ranks_ended(struct exchange *exchange, uint32_t id, const struct i
     collectives_ranks_ended(exchange, world, ranks);
 }
 
-static void drop_groups_of(struct exchange *exchange, const struct world *world)
+static void drop_groups_of(struct exchange *exchange, const struct exchange_world *world)
 {
     MAP_EACH (entry, &exchange->groups) {
         const Arrive *group = entry->value;
         bool others_run = false;
 
         for (size_t i = 0; i < group->n_members; i++) {
-            const struct world *member = map_get_name(&exchange->named, group->members[i]->world);
+            const struct exchange_world *member = map_get_name(&exchange->named, group->members[i]->world);
 
             others_run |= member && member != world && !member->over;
         }
@@ -160,7 +161,7 @@ static void drop_groups_of(struct exchange *exchange, const struct world *world)
     }
 }
 
-static void forget(struct exchange *exchange, struct world *world)
+static void forget(struct exchange *exchange, struct exchange_world *world)
 {
     uint32_t id = world->spec->id;
 
@@ -171,7 +172,7 @@ static void forget(struct exchange *exchange, struct world *world)
     world_free(map_remove(&exchange->worlds, id));
 }
 
-static bool is_needed(const struct exchange *exchange, const struct world *world)
+static bool is_needed(const struct exchange *exchange, const struct exchange_world *world)
 {
     MAP_EACH (entry, &exchange->worlds)
         if (world_is_acquainted(world, entry->value))
@@ -180,14 +181,14 @@ static bool is_needed(const struct exchange *exchange, const struct world *world
 }
 
 /* `world` is NULL if it has been forgotten. */
-static void send_end(struct exchange *exchange, const struct asker *asker, const struct world *world)
+static void send_end(struct exchange *exchange, const struct asker *asker, const struct exchange_world *world)
 {
     send_outcome(exchange, asker, world && world->failed ? OUTCOME__OUTCOME_FAILED : OUTCOME__OUTCOME_OK);
 }
 
 void exchange_world_ended(struct exchange *exchange, uint32_t id, msec_t now)
 {
-    struct world *world = map_get(&exchange->worlds, id);
+    struct exchange_world *world = map_get(&exchange->worlds, id);
     struct idset rest = {0};
 
     if (!world || world->over)
@@ -204,7 +205,7 @@ void exchange_world_ended(struct exchange *exchange, uint32_t id, msec_t now)
     drop_groups_of(exchange, world);
     VEC_PUSH(&exchange->kept, world);
     for (size_t i = exchange->kept.count; i-- > 0;) {
-        struct world *kept = exchange->kept.items[i];
+        struct exchange_world *kept = exchange->kept.items[i];
 
         if (exchange->kept.count - i > MAX_KEPT_WORLDS || !is_needed(exchange, kept)) {
             VEC_REMOVE(&exchange->kept, i);
@@ -221,7 +222,7 @@ void exchange_job_ended(struct exchange *exchange, uint32_t job, msec_t now)
     idset_remove(&exchange->running, job);
     idset_remove(&exchange->warned, job);
     MAP_EACH (entry, &exchange->worlds) {
-        struct idset *told = map_remove(&((struct world *)entry->value)->told, job);
+        struct idset *told = map_remove(&((struct exchange_world *)entry->value)->told, job);
 
         if (told)
             idset_free(told);
@@ -230,7 +231,7 @@ void exchange_job_ended(struct exchange *exchange, uint32_t job, msec_t now)
 
 static void await_end(struct exchange *exchange, const struct asker *asker, const AwaitEnd *asked)
 {
-    struct world *world = map_get_name(&exchange->named, asked->world);
+    struct exchange_world *world = map_get_name(&exchange->named, asked->world);
 
     if (world && !world->over)
         VEC_PUSH(&world->awaiting, *asker);
@@ -249,7 +250,7 @@ static void warn_once(struct exchange *exchange, const struct asker *asker, cons
 
 static void serve(struct exchange *exchange, uint32_t node, const Request *request, msec_t now)
 {
-    const struct world *world = map_get(&exchange->worlds, request->world);
+    const struct exchange_world *world = map_get(&exchange->worlds, request->world);
     struct asker asker = {.id = request->id,
                           .protocol = request->protocol,
                           .node = node,

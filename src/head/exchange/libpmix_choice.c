@@ -49,7 +49,7 @@ static void answer_if_ready(struct exchange *exchange, struct libpmix_choice *ch
     VEC_CLEAR(&choice->waiting);
 }
 
-void libpmix_choice_add_world(struct exchange *exchange, const struct world *world)
+void libpmix_choice_add_world(struct exchange *exchange, const struct exchange_world *world)
 {
     struct libpmix_choice *choice = map_get(&exchange->libpmix_choices, world->spec->job);
 
@@ -100,7 +100,7 @@ void libpmix_choice_request(struct exchange *exchange, const struct asker *asker
 }
 
 /* A host whose ranks have ended, or were lost before they started, has nothing more to tell. */
-void libpmix_choice_ranks_ended(struct exchange *exchange, const struct world *world,
+void libpmix_choice_ranks_ended(struct exchange *exchange, const struct exchange_world *world,
                                 const struct idset *ranks)
 {
     struct libpmix_choice *choice = map_get(&exchange->libpmix_choices, world->spec->job);

@@ -27,7 +27,7 @@ struct name {
     Publish__Until until;
 };
 
-/* One that waits. */
+/* A lookup that waits for names to be published. */
 struct lookup {
     struct asker asker;
     Lookup *what;
@@ -198,8 +198,8 @@ static void expire_lookup(struct exchange *exchange, void *owner)
 
 void pubsub_lookup(struct exchange *exchange, const struct asker *asker, const Lookup *what)
 {
-    const struct world *world = map_get(&exchange->worlds, asker->world);
-    const struct world *theirs =
+    const struct exchange_world *world = map_get(&exchange->worlds, asker->world);
+    const struct exchange_world *theirs =
         what->publisher ? map_get_name(&exchange->named, what->publisher->world) : NULL;
     bool publisher_has_ended =
         what->publisher && (!theirs || idset_has(&theirs->ended, what->publisher->rank));
@@ -255,7 +255,7 @@ static const struct map *find_rivals(const struct exchange *exchange, const stru
 /* Nobody can unpublish it any more, so it gives way to a new one. */
 static bool is_orphan(const struct exchange *exchange, const struct name *name)
 {
-    const struct world *world = map_get(&exchange->worlds, name->owner.world);
+    const struct exchange_world *world = map_get(&exchange->worlds, name->owner.world);
 
     return !world || idset_has(&world->ended, name->owner.rank);
 }
@@ -263,7 +263,7 @@ static bool is_orphan(const struct exchange *exchange, const struct name *name)
 static void add_name(struct exchange *exchange, const struct asker *asker, const Publish *publish,
                      size_t index)
 {
-    const World *world = ((struct world *)map_get(&exchange->worlds, asker->world))->spec;
+    const World *world = ((struct exchange_world *)map_get(&exchange->worlds, asker->world))->spec;
     const Pair *pair = publish->names[index];
     struct name *name = xmalloc(sizeof *name);
 
@@ -337,7 +337,7 @@ void pubsub_unpublish(struct exchange *exchange, const struct asker *asker, cons
                  unpublish->n_keys && !count ? OUTCOME__OUTCOME_NOT_FOUND : OUTCOME__OUTCOME_OK);
 }
 
-static void rank_ended(struct exchange *exchange, const struct world *world, uint32_t rank)
+static void rank_ended(struct exchange *exchange, const struct exchange_world *world, uint32_t rank)
 {
     struct words key = rank_key(world->spec->id, rank);
 
@@ -355,7 +355,8 @@ static void rank_ended(struct exchange *exchange, const struct world *world, uin
     }
 }
 
-void pubsub_ranks_ended(struct exchange *exchange, const struct world *world, const struct idset *ranks)
+void pubsub_ranks_ended(struct exchange *exchange, const struct exchange_world *world,
+                        const struct idset *ranks)
 {
     if (!exchange->names_by_rank.count && !exchange->lookups_by_rank.count)
         return;
@@ -377,7 +378,7 @@ char *pubsub_describe(const struct exchange *exchange, uint32_t job)
 {
     MAP_EACH (rank, &exchange->lookups_by_rank) {
         const struct lookup *lookup = ((struct map *)rank->value)->first->value;
-        const struct world *world = map_get(&exchange->worlds, lookup->asker.world);
+        const struct exchange_world *world = map_get(&exchange->worlds, lookup->asker.world);
 
         if (world && world->spec->job == job)
             return xasprintf("lookup: rank %u on %s waits for '%.100s' to be published", lookup->asker.rank,

@@ -54,8 +54,8 @@ static void add_pset_names(Finding *finding, const World *world)
     }
 }
 
-static void ask_world(const struct world *world, const Question *question, uint32_t node, Finding *finding,
-                      struct idset *nodes)
+static void ask_world(const struct exchange_world *world, const Question *question, uint32_t node,
+                      Finding *finding, struct idset *nodes)
 {
     struct idset ranks = {0};
 
@@ -78,13 +78,13 @@ static void ask_worlds(const struct exchange *exchange, uint32_t asking, const Q
 {
     bool names_other = *question->host && !names_loopback(question->host);
     uint32_t node = names_other ? find_node(exchange, question->host, asking) : asking;
-    const struct world *named = map_get_name(&exchange->named, question->world);
+    const struct exchange_world *named = map_get_name(&exchange->named, question->world);
     struct idset nodes = {0};
 
     if (named)
         ask_world(named, question, node, finding, &nodes);
     MAP_EACH (entry, &exchange->worlds)
-        if (!*question->world && !((struct world *)entry->value)->over)
+        if (!*question->world && !((struct exchange_world *)entry->value)->over)
             ask_world(entry->value, question, node, finding, &nodes);
     IDSET_EACH (each, &nodes)
         WIRE_APPEND(finding, names, xstrdup(host_name(exchange, each)));

@@ -1,3 +1,4 @@
+/* Sending and describing, for all parts of the exchange. */
 #include "head/exchange/state.h"
 
 void send_to_node(struct exchange *exchange, uint32_t node, const ProtobufCMessage *body)
@@ -45,27 +46,28 @@ struct idset *nodes_of_job(struct map *map, uint32_t job)
     return map_get(map, job);
 }
 
-void world_describe(struct exchange *exchange, struct world *world, uint32_t job, const struct idset *nodes)
+void world_describe(struct exchange *exchange, struct exchange_world *world, uint32_t job,
+                    const struct idset *nodes)
 {
     if (!idset_has(&exchange->running, job))
         return;
-    struct idset *told = nodes_of_job(&world->told, job), strangers = {0};
+    struct idset *told = nodes_of_job(&world->told, job), untold = {0};
 
     IDSET_EACH (node, nodes) {
         const struct host *host = map_get(&exchange->hosts, node);
 
         if (!idset_has(told, node) && !(host && host->lost))
-            idset_add(&strangers, node);
+            idset_add(&untold, node);
     }
-    if (!idset_is_empty(&strangers))
-        exchange->ops.send(exchange->ctx, &strangers,
+    if (!idset_is_empty(&untold))
+        exchange->ops.send(exchange->ctx, &untold,
                            &(Describe){WIRE(describe), .world = world->spec, .job = job}.base);
-    idset_add_all(told, &strangers);
-    idset_add_all(&world->known, &strangers);
-    idset_clear(&strangers);
+    idset_add_all(told, &untold);
+    idset_add_all(&world->known, &untold);
+    idset_clear(&untold);
 }
 
-bool world_is_acquainted(const struct world *world, const struct world *other)
+bool world_is_acquainted(const struct exchange_world *world, const struct exchange_world *other)
 {
     return !other->over && idset_has(&world->jobs, other->spec->job);
 }

@@ -21,7 +21,7 @@ struct asker {
     msec_t deadline;
 };
 
-struct world {
+struct exchange_world {
     World *spec;
     uint32_t *node_of;
     struct idset nodes;
@@ -39,10 +39,10 @@ struct exchange {
     void *ctx;
     struct timeouts timeouts;
 
-    struct map hosts;         /* by node */
-    struct map hosts_by_name; /* the name that World.hosts uses */
-    struct map worlds, named; /* by id, by name */
-    VEC(struct world *) kept; /* over, but others may still ask about them; oldest first */
+    struct map hosts;                  /* by node */
+    struct map hosts_by_name;          /* the name that World.hosts uses */
+    struct map worlds, named;          /* by id, by name */
+    VEC(struct exchange_world *) kept; /* over, but others may still ask about them; oldest first */
 
     struct map rounds; /* an index, by collective_key() */
     struct map groups; /* name to the Arrive that constructed it */
@@ -71,16 +71,18 @@ void explain_to_job(struct exchange *exchange, uint32_t job, const char *text);
 msec_t deadline_after(uint64_t timeout_ms, msec_t now);
 const char *host_name(const struct exchange *exchange, uint32_t node);
 /* Whether `other` runs, and belongs to a job that `world` knows. */
-bool world_is_acquainted(const struct world *world, const struct world *other);
+bool world_is_acquainted(const struct exchange_world *world, const struct exchange_world *other);
 /* The set that `map` holds for the job, made on first use. */
 struct idset *nodes_of_job(struct map *map, uint32_t job);
 /* Sends Describe to those of the job's servers on `nodes` that do not know the world yet. */
-void world_describe(struct exchange *exchange, struct world *world, uint32_t job, const struct idset *nodes);
+void world_describe(struct exchange *exchange, struct exchange_world *world, uint32_t job,
+                    const struct idset *nodes);
 
-/* collectives.c: collectives */
+/* collectives.c: fences, barriers, connects and groups */
 void collectives_arrive(struct exchange *exchange, uint32_t node, const Arrive *arrive, msec_t now);
 /* `world->ended` has them already. */
-void collectives_ranks_ended(struct exchange *exchange, const struct world *world, const struct idset *ranks);
+void collectives_ranks_ended(struct exchange *exchange, const struct exchange_world *world,
+                             const struct idset *ranks);
 void collectives_node_lost(struct exchange *exchange, uint32_t node);
 char *collectives_describe(const struct exchange *exchange, uint32_t job, const struct map *arrived);
 void collectives_clear(struct exchange *exchange);
@@ -89,7 +91,8 @@ void collectives_clear(struct exchange *exchange);
 void pubsub_publish(struct exchange *exchange, const struct asker *asker, const Publish *publish);
 void pubsub_lookup(struct exchange *exchange, const struct asker *asker, const Lookup *what);
 void pubsub_unpublish(struct exchange *exchange, const struct asker *asker, const Unpublish *unpublish);
-void pubsub_ranks_ended(struct exchange *exchange, const struct world *world, const struct idset *ranks);
+void pubsub_ranks_ended(struct exchange *exchange, const struct exchange_world *world,
+                        const struct idset *ranks);
 void pubsub_job_ended(struct exchange *exchange, uint32_t job);
 char *pubsub_describe(const struct exchange *exchange, uint32_t job);
 void pubsub_clear(struct exchange *exchange);
@@ -103,13 +106,13 @@ char *dmodex_describe(const struct exchange *exchange, uint32_t job);
 
 /* events.c: events, losses and signals */
 void events_route(struct exchange *exchange, uint32_t origin, const Event *event);
-void events_loss(struct exchange *exchange, struct world *world, const struct idset *ranks);
+void events_loss(struct exchange *exchange, struct exchange_world *world, const struct idset *ranks);
 void events_signal(struct exchange *exchange, const struct asker *asker, const SignalRanks *asked);
 
 /* libpmix_choice.c: one libpmix for all of a job's servers */
-void libpmix_choice_add_world(struct exchange *exchange, const struct world *world);
+void libpmix_choice_add_world(struct exchange *exchange, const struct exchange_world *world);
 void libpmix_choice_request(struct exchange *exchange, const struct asker *asker, const Libpmix *offer);
-void libpmix_choice_ranks_ended(struct exchange *exchange, const struct world *world,
+void libpmix_choice_ranks_ended(struct exchange *exchange, const struct exchange_world *world,
                                 const struct idset *ranks);
 void libpmix_choice_job_ended(struct exchange *exchange, uint32_t job);
 void libpmix_choice_clear(struct exchange *exchange);

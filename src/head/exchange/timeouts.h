@@ -6,7 +6,7 @@
 
 struct exchange;
 
-/* Part of whatever waits. */
+/* A member of the struct that waits: a round, a lookup or a get. */
 struct timeout {
     void (*expire)(struct exchange *exchange, void *owner);
     void *owner;

@@ -10,7 +10,7 @@
 #include "supervisor/pmi/spawn.h"
 #include "supervisor/pmi/waits.h"
 
-struct call {
+struct pmi_call {
     struct pmi_client *client;
     const World *world;
     const struct pmi_message *message;
@@ -19,13 +19,13 @@ struct call {
     struct error *err;
 };
 
-static bool answer(struct call *call, const struct pmi_field *fields, size_t count)
+static bool answer(struct pmi_call *call, const struct pmi_field *fields, size_t count)
 {
     pmi_client_answer(call->client, &call->envelope, fields, count);
     return true;
 }
 
-static bool refuse(struct call *call, const char *why)
+static bool refuse(struct pmi_call *call, const char *why)
 {
     pmi_client_refuse(call->client, &call->envelope, why);
     return true;
@@ -39,7 +39,7 @@ static struct words decimal(long long number)
     return words;
 }
 
-static bool may_wait(struct call *call)
+static bool may_wait(struct pmi_call *call)
 {
     return call->client->wait == WAIT_NONE ||
            error_set(call->err, "'%s' came while an earlier request was unanswered",
@@ -61,7 +61,7 @@ static void send_phase(const struct pmi_client *client)
     server->ops.send(server->ctx, &phase.base);
 }
 
-static bool run_init(struct call *call)
+static bool run_init(struct pmi_call *call)
 {
     struct pmi_client *client = call->client;
     bool is_second = strcmp(call->key, "2") == 0;
@@ -76,7 +76,7 @@ static bool run_init(struct call *call)
     return answer(call, PMI_FIELDS({"pmi_version", call->key}, {"pmi_subversion", is_second ? "0" : "1"}));
 }
 
-static bool run_fullinit(struct call *call)
+static bool run_fullinit(struct pmi_call *call)
 {
     uint32_t rank = call->client->rank;
     struct words ranks = decimal(rank), size = decimal(call->world->size);
@@ -88,12 +88,12 @@ static bool run_fullinit(struct call *call)
                                    {"debugged", "FALSE"}, {"pmiverbose", "FALSE"}));
 }
 
-static bool run_singinit(struct call *call)
+static bool run_singinit(struct pmi_call *call)
 {
     return answer(call, PMI_FIELDS({"versionok", "yes"}, {"stdio", "no"}, {"kvsname", call->world->name}));
 }
 
-static bool run_finalize(struct call *call)
+static bool run_finalize(struct pmi_call *call)
 {
     if (call->client->active) {
         call->client->active = false;
@@ -102,7 +102,7 @@ static bool run_finalize(struct call *call)
     return answer(call, NULL, 0);
 }
 
-static bool run_abort(struct call *call)
+static bool run_abort(struct pmi_call *call)
 {
     const char *text = pmi_message_get(call->message, "message");
     long long code;
@@ -118,19 +118,19 @@ static bool run_abort(struct call *call)
 }
 
 /* Hydra's limits. MPICH 4 breaks on larger ones. */
-static bool run_get_maxes(struct call *call)
+static bool run_get_maxes(struct pmi_call *call)
 {
     return answer(call, PMI_FIELDS({"kvsname_max", "256"}, {"keylen_max", "64"}, {"vallen_max", "1024"}));
 }
 
-static bool run_get_appnum(struct call *call)
+static bool run_get_appnum(struct pmi_call *call)
 {
     struct words app = decimal(layout_app_of(call->world, call->client->rank));
 
     return answer(call, PMI_FIELDS({"appnum", app.text}));
 }
 
-static bool run_get_name(struct call *call)
+static bool run_get_name(struct pmi_call *call)
 {
     return answer(call,
                   PMI_FIELDS({call->envelope.form == PMI_FORM_2 ? "jobid" : "kvsname", call->world->name}));
@@ -141,7 +141,7 @@ static struct words universe_size(const World *world)
     return decimal(world->universe_size ? (long long)world->universe_size : -1);
 }
 
-static bool run_get_universe_size(struct call *call)
+static bool run_get_universe_size(struct pmi_call *call)
 {
     struct words size = universe_size(call->world);
 
@@ -150,7 +150,7 @@ static bool run_get_universe_size(struct call *call)
 
 /* The world whose space a request names, if it is one of the job's on this node. A singleton goes on using a
  * name that it made up. */
-static struct pmi_world *named_world(const struct call *call)
+static struct pmi_world *named_world(const struct pmi_call *call)
 {
     struct pmi_world *own = call->client->world;
     const char *name =
@@ -167,7 +167,7 @@ static struct pmi_world *named_world(const struct call *call)
     return own->is_singleton ? own : NULL;
 }
 
-static bool run_put(struct call *call)
+static bool run_put(struct pmi_call *call)
 {
     struct pmi_world *world = call->client->world;
 
@@ -209,7 +209,7 @@ static void add_job_attribute(struct pmi_world *world, const char *key, struct b
     }
 }
 
-static bool run_get(struct call *call)
+static bool run_get(struct pmi_call *call)
 {
     struct pmi_client *client = call->client;
     struct pmi_world *world = named_world(call);
@@ -231,7 +231,7 @@ static bool run_get(struct call *call)
     return true;
 }
 
-static bool run_barrier(struct call *call)
+static bool run_barrier(struct pmi_call *call)
 {
     if (pmi_message_get(call->message, "group"))
         return error_set(call->err, "barriers of a group belong to PMI 1.2, and version 1.1 is served");
@@ -241,14 +241,14 @@ static bool run_barrier(struct call *call)
     return true;
 }
 
-static bool run_put_attribute(struct call *call)
+static bool run_put_attribute(struct pmi_call *call)
 {
     if (!pmi_attribute_put(call->client, call->key, call->value))
         return refuse(call, "too_many_node_attributes");
     return answer(call, NULL, 0);
 }
 
-static bool run_get_attribute(struct call *call)
+static bool run_get_attribute(struct pmi_call *call)
 {
     const char *flag = pmi_message_get(call->message, "wait");
     bool wait = flag && strcasecmp(flag, "TRUE") == 0;
@@ -259,7 +259,7 @@ static bool run_get_attribute(struct call *call)
     return true;
 }
 
-static bool ask_head(struct call *call, Request request)
+static bool ask_head(struct pmi_call *call, Request request)
 {
     if (!may_wait(call))
         return false;
@@ -267,7 +267,7 @@ static bool ask_head(struct call *call, Request request)
     return true;
 }
 
-static bool run_publish(struct call *call)
+static bool run_publish(struct pmi_call *call)
 {
     Pair name = {WIRE(pair), .key = (char *)call->key, .value = (char *)call->value};
     Publish publish = {WIRE(publish), .n_names = 1, .names = (Pair *[]){&name}};
@@ -275,14 +275,14 @@ static bool run_publish(struct call *call)
     return ask_head(call, (Request){WIRE(request), .what_case = REQUEST__WHAT_PUBLISH, .publish = &publish});
 }
 
-static bool run_lookup(struct call *call)
+static bool run_lookup(struct pmi_call *call)
 {
     Lookup lookup = {WIRE(lookup), .n_keys = 1, .keys = (char **)&call->key};
 
     return ask_head(call, (Request){WIRE(request), .what_case = REQUEST__WHAT_LOOKUP, .lookup = &lookup});
 }
 
-static bool run_unpublish(struct call *call)
+static bool run_unpublish(struct pmi_call *call)
 {
     Unpublish unpublish = {WIRE(unpublish), .n_keys = 1, .keys = (char **)&call->key};
 
@@ -290,7 +290,7 @@ static bool run_unpublish(struct call *call)
                     (Request){WIRE(request), .what_case = REQUEST__WHAT_UNPUBLISH, .unpublish = &unpublish});
 }
 
-static bool run_spawn(struct call *call)
+static bool run_spawn(struct pmi_call *call)
 {
     struct pmi_client *client = call->client;
     bool complete = false;
@@ -314,7 +314,7 @@ static bool run_spawn(struct call *call)
     return asked;
 }
 
-static bool run_unsupported(struct call *call)
+static bool run_unsupported(struct pmi_call *call)
 {
     return refuse(call, "not_supported");
 }
@@ -322,7 +322,7 @@ static bool run_unsupported(struct call *call)
 static const struct command {
     const char *name;
     const char *response; /* NULL in PMI-2, where it follows from the name */
-    bool (*run)(struct call *call);
+    bool (*run)(struct pmi_call *call);
     const char *key, *value; /* the fields that it needs */
 } commands[] = {
     {"get", "get_result", run_get, "key", NULL},
@@ -369,7 +369,7 @@ static const struct command *find_command(const struct pmi_message *message)
     return is_second ? &unsupported : NULL;
 }
 
-static bool need_field(const struct call *call, const char *key, const char **value)
+static bool need_field(const struct pmi_call *call, const char *key, const char **value)
 {
     return !key || (*value = pmi_message_get(call->message, key)) ||
            error_set(call->err, "'%s' came without its field '%s'", pmi_message_command(call->message), key);
@@ -379,7 +379,7 @@ bool pmi_command_run(struct pmi_client *client, const struct pmi_message *messag
 {
     const struct command *command = find_command(message);
     const char *name = pmi_message_command(message);
-    struct call call = {.client = client, .world = client->world->world, .message = message, .err = err};
+    struct pmi_call call = {.client = client, .world = client->world->world, .message = message, .err = err};
 
     if (!command)
         return error_set(err, "'%.40s' is no PMI-1 command", name);

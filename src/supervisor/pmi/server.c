@@ -115,9 +115,9 @@ void pmi_server_rank_env(const struct pmi_server *server, uint32_t world, uint32
 
 void pmi_server_greet_singleton(struct pmi_server *server, uint32_t world)
 {
-    static const char greeting[] = "cmd=singinit authtype=none\n";
+    static const char opening[] = "cmd=singinit authtype=none\n";
 
-    server->ops.write(server->ctx, world, 0, greeting, strlen(greeting));
+    server->ops.write(server->ctx, world, 0, opening, strlen(opening));
 }
 
 /* False if the rank has broken the protocol. */

@@ -1,4 +1,4 @@
-/* Serves PMI-1 and PMI-2 to one node's ranks. No I/O and no clock. */
+/* Serves PMI-1 and PMI-2 to one job's ranks on a node. No I/O and no clock. */
 #pragma once
 
 #include "lib/base/strv.h"
@@ -12,8 +12,8 @@ struct pmi_ops {
     void (*send)(void *ctx, const ProtobufCMessage *body);
     /* To a rank's PMI socket. */
     void (*write)(void *ctx, uint32_t world, uint32_t rank, const char *data, size_t size);
-    /* SIGKILL is for all of a rank's processes. SIGUSR1, the notice of a loss, is only for those that have a
-     * handler for it: it would kill the others. */
+    /* SIGKILL is for all of a rank's processes. SIGUSR1, which tells of a lost rank, is only for those that
+     * have a handler for it: it would kill the others. */
     void (*signal)(void *ctx, uint32_t world, uint32_t rank, int signo);
     /* The path of this host's topology in hwloc's XML, or NULL. The function may be NULL too. */
     const char *(*topology_file)(void *ctx);

@@ -133,7 +133,7 @@ static void review(struct pmix_service *service, struct fetch *fetch, msec_t now
     const struct served_rank *rank = rank_of(service, fetch);
     bool may_have_committed = rank && (rank->commits || world->passthrough);
 
-    if (!world) /* its Start has come, and the node is still looking for its programs */
+    if (!world) /* its Start has come, and the supervisor is still looking for its programs */
         return;
     if (!rank || (rank->ended && !may_have_committed))
         answer(service,

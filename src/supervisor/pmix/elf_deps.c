@@ -48,7 +48,7 @@ static void put_origin(struct buf *path, const char *owner)
     free(real);
 }
 
-/* `folders` may be NULL; `owner` is the file that $ORIGIN refers to. */
+/* `dirs` may be NULL; `owner` is the file that $ORIGIN refers to. */
 static void add_candidates(struct strv *paths, const char *dirs, const char *owner, const char *soname)
 {
     struct strv list = {0};
@@ -104,9 +104,15 @@ static bool find_library(struct walk *walk, size_t needed_by, const char *soname
     return open_first(&paths, found);
 }
 
+/* Python wheels bundle it under a name with a hash. */
+static bool is_libpmix(const char *file_name)
+{
+    return starts_with(file_name, "libpmix.so") || starts_with(file_name, "libpmix-");
+}
+
 static void note_library(struct elf_deps *elf_deps, const char *soname, const char *path)
 {
-    if (!elf_deps->libpmix && (starts_with(soname, "libpmix.so") || starts_with(soname, "libpmix-")))
+    if (!elf_deps->libpmix && is_libpmix(soname))
         elf_deps->libpmix = xstrdup(path);
     else if (starts_with(soname, "libopen-pal"))
         elf_deps->open_mpi = true;
@@ -269,7 +275,7 @@ static void find_mapped(void *value, const struct procfs_stat *process)
     while (!*found && getline(&line, &capacity, maps) > 0) {
         const char *file = strchr(line, '/');
 
-        if (file && starts_with(strrchr(file, '/') + 1, "libpmix.so"))
+        if (file && is_libpmix(strrchr(file, '/') + 1))
             *found = xstrndup(file, strcspn(file, "\n"));
     }
     free(line);

@@ -10,8 +10,9 @@
 struct elf_deps {
     char *mpi, *libpmix;
     bool open_mpi;
-    bool skip_io_topology; /* it needs libpmix alone, and has no way to look at the topology that libpmix
-                              loads */
+    /* It links only libpmix and names no call that shows the topology, so the host's devices, which are slow
+     * to find, can be left out. */
+    bool skip_io_topology;
 };
 
 /* `program` is a path, and `env` the environment that it will run in. A program that needs only libc costs

@@ -59,7 +59,7 @@ static void add_default(struct strv *env, struct buf *ours, const char *name, co
     free(variable);
 }
 
-/* PSM2 and OFI fabrics connect only processes with the same key, so it is one for the whole pool. */
+/* PSM2 and OFI interconnects join only processes with the same key, so it is one for the whole pool. */
 static char *fabric_key(const char *world_name)
 {
     size_t pool = strcspn(world_name, "@");

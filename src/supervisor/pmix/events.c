@@ -54,26 +54,26 @@ void events_serve(pmix_server_module_t *module)
 }
 
 /* What libpmix borrows until it has delivered an event. */
-struct pending_event {
+struct event_in_delivery {
     pmix_proc_t source;
     struct infos info;
 };
 
 static void upcall_notified(pmix_status_t status, void *arg)
 {
-    infos_clear(&((struct pending_event *)arg)->info);
+    infos_clear(&((struct event_in_delivery *)arg)->info);
     free(arg);
 }
 
 /* Takes `info`. */
 static void notify(pmix_status_t code, const pmix_proc_t *source, pmix_data_range_t range, struct infos *info)
 {
-    struct pending_event *notice = xmemdup(&(struct pending_event){*source, *info}, sizeof *notice);
+    struct event_in_delivery *event = xmemdup(&(struct event_in_delivery){*source, *info}, sizeof *event);
     pmix_status_t status =
-        libpmix.Notify_event(code, &notice->source, range, info->items, info->count, upcall_notified, notice);
+        libpmix.Notify_event(code, &event->source, range, info->items, info->count, upcall_notified, event);
 
     if (status != PMIX_SUCCESS)
-        upcall_notified(status, notice);
+        upcall_notified(status, event);
 }
 
 void events_tell(pmix_status_t code, const pmix_proc_t *affected, struct infos *info,

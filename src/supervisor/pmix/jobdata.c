@@ -115,7 +115,8 @@ static void add_topology(struct infos *data, const struct pmix_service *service,
 
 static void add_sizes(struct infos *data, const World *spec)
 {
-    /* libpmix keeps one universe size for each session, and never frees a session: one for each size does. */
+    /* libpmix keeps one universe size for each session, and never frees a session. Using the size as the
+     * session's id gives every world the right size, with no more sessions than there are different sizes. */
     infos_add_u32(data, PMIX_SESSION_ID, spec->universe_size);
     infos_add_u32(data, PMIX_UNIV_SIZE, spec->universe_size);
     infos_add_u32(data, PMIX_JOB_SIZE, spec->size);

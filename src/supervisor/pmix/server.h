@@ -7,7 +7,7 @@
 #include "supervisor/pmix/library.h"
 #include "supervisor/pmix/service.h"
 
-/* The namespace of the nodes' own servers. */
+/* The namespace of tutti's own servers. */
 #define SERVER_NAME "tutti"
 
 enum server_state {

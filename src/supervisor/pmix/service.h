@@ -15,9 +15,9 @@ struct pmix_service_config {
     const char *host;
     const PoolSpec *pool;
     hwloc_topology_t topology;
-    const char *dir;  /* the node's own temporary folder */
+    const char *dir;  /* the supervisor's own temporary directory */
     struct sink head; /* Phase, Abort, Arrive, Request, Fetched, Event */
-    /* Makes the node's folder and, unless `world` is 0, that world's two. Comes before any is used. */
+    /* Makes `dir` and, unless `world` is 0, that world's `dir` and `shm_dir`. Comes before any is used. */
     bool (*make_dirs)(void *ctx, uint32_t world, struct error *err);
     /* The whole host with its devices, or NULL. */
     const char *(*topology_xml)(void *ctx);
@@ -25,7 +25,7 @@ struct pmix_service_config {
     void (*log)(void *ctx, uint32_t world, uint32_t rank, int stream, const char *text);
     /* A rank has asked to have this path removed when its job ends. */
     void (*remove_later)(void *ctx, uint32_t world, const char *path, bool recursive);
-    /* libpmix, loaded when the first rank called, cannot serve. The node must end, with these words. */
+    /* libpmix, loaded when the first rank called, cannot serve. The supervisor must end, with these words. */
     void (*broken)(void *ctx, const struct error *err);
     void *ctx;
 };
@@ -37,8 +37,8 @@ struct pmix_world {
     const struct binding *bindings;
     bool oversubscribed;
     char *const *programs; /* for each app, the file that will run; NULL where unknown */
-    const char *dir;       /* the job's temporary folder */
-    const char *shm_dir;   /* the job's folder in /dev/shm */
+    const char *dir;       /* the job's temporary directory */
+    const char *shm_dir;   /* the job's directory in /dev/shm */
 };
 
 /* `refusal` is NULL when the ranks may start. It may be called before pmix_service_add_world() returns. */

@@ -13,7 +13,7 @@ static const struct {
     {PMIX_PSET_NAME, "pset"},
 };
 
-/* They need no translation. */
+/* Keys that are accepted, even if marked as required, and need nothing done. */
 static const char *const needless[] = {
     PMIX_PERSONALITY, PMIX_FWD_STDOUT, PMIX_FWD_STDERR, PMIX_FWD_STDDIAG,         PMIX_PARENT_ID,
     PMIX_SPAWNED,     PMIX_USERID,     PMIX_GRPID,      PMIX_REQUESTOR_IS_CLIENT, PMIX_NOTIFY_COMPLETION};

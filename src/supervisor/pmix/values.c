@@ -179,7 +179,8 @@ void write_bytes(struct buf *out, const struct buf *bytes)
     write_values(out, &(pmix_byte_object_t){bytes->data, bytes->size}, 1, PMIX_BYTE_OBJECT);
 }
 
-/* libpmix's type for a pair is private. Packed, it is a text and a value with one count before both. */
+/* libpmix's type for a key with a value is private, so its packed form is built by hand: a count, the key,
+ * and the value without the count that packing puts before it. */
 void write_pairs(struct buf *out, const struct infos *list)
 {
     struct buf byte = {0};

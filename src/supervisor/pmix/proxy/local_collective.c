@@ -1,7 +1,7 @@
 #include "supervisor/pmix/service_state.h"
 
-/* One member's call. */
-struct entry {
+/* One member's request, held back from libpmix. */
+struct held_request {
     struct connection *conn;
     uint32_t tag;
     struct buf request, reply; /* bodies of frames */
@@ -21,7 +21,7 @@ struct local_collective {
     Arrive *arrive;
     char *key;
     enum round_state state;
-    VEC(struct entry) entries;
+    VEC(struct held_request) entries;
     size_t expected;
     msec_t deadline;
     bool doomed; /* a member has ended and its job is not recoverable */
@@ -140,7 +140,7 @@ static void ask_head(struct pmix_service *service, struct local_collective *roun
 static void give(struct pmix_service *service, struct local_collective *round)
 {
     struct members members = local_members(service, round->arrive);
-    const struct entry *model = &round->entries.items[0];
+    const struct held_request *model = &round->entries.items[0];
 
     round->state = ROUND_GIVEN;
     round->given = true;
@@ -162,7 +162,7 @@ static void give(struct pmix_service *service, struct local_collective *round)
         wire_free(map_remove_name(&service->collectives.groups, round->arrive->group));
 }
 
-static void answer_entry(const struct local_collective *round, struct entry *entry)
+static void answer_entry(const struct local_collective *round, struct held_request *entry)
 {
     Arrive__Kind kind = round->arrive->kind;
 
@@ -184,7 +184,7 @@ static void answer_entry(const struct local_collective *round, struct entry *ent
 static void answer_entries(struct local_collective *round)
 {
     for (size_t i = round->entries.count; i-- > 0;) {
-        struct entry *entry = &round->entries.items[i];
+        struct held_request *entry = &round->entries.items[i];
 
         if (round->given && !entry->reply.size)
             continue;
@@ -319,7 +319,7 @@ static Arrive *translate(const struct connection *conn, struct client_request *r
 
 bool local_collectives_request(struct connection *conn, struct client_request *request)
 {
-    struct entry entry = {.conn = conn, .tag = request->frame.tag};
+    struct held_request entry = {.conn = conn, .tag = request->frame.tag};
     Arrive *arrive = translate(conn, request, &entry.request);
 
     if (!arrive || !names_rank(arrive, conn->world, conn->rank)) {
@@ -346,8 +346,8 @@ bool local_collectives_request(struct connection *conn, struct client_request *r
     return true;
 }
 
-static void take_reply(struct pmix_service *service, struct local_collective *round, struct entry *entry,
-                       struct proxy_frame frame)
+static void take_reply(struct pmix_service *service, struct local_collective *round,
+                       struct held_request *entry, struct proxy_frame frame)
 {
     buf_add(&entry->reply, frame.body, frame.size);
     /* libpmix finishes a collective by itself if it takes it for local, and can be wrong about a group. */

@@ -37,7 +37,7 @@ int port_listen(in_port_t *port)
 
 /* Asks the kernel who owns the other end. Where it cannot tell, the worlds' secret names still protect them.
  */
-static bool is_stranger(int fd)
+static bool is_other_user(int fd)
 {
     struct sockaddr_in near = {0}, far = {0};
     struct {
@@ -78,7 +78,7 @@ static int accept_own(int listener, __SOCKADDR_ARG address, socklen_t *size, int
 {
     int fd = accept4(listener, address, size, flags | SOCK_CLOEXEC);
 
-    if (fd >= 0 && !is_stranger(fd)) {
+    if (fd >= 0 && !is_other_user(fd)) {
         send_promptly(fd);
         return fd;
     }
@@ -95,8 +95,8 @@ int port_accept(int listener)
 }
 
 /* Replaces the C library's for libpmix, and is therefore in exported.list. libpmix 4.2 to 6.1 believes
- * whatever user id a client claims, lets a silent stranger block its only thread, and leaks its sockets into
- * ranks. tutti itself uses accept4(). */
+ * whatever user id a client claims, lets a client that sends nothing block its only thread, and leaks its
+ * sockets into ranks. tutti itself uses accept4(). */
 int accept(int fd, __SOCKADDR_ARG addr, socklen_t *restrict addr_len)
 {
     return accept_own(fd, addr, addr_len, 0);

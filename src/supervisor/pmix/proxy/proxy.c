@@ -205,7 +205,8 @@ struct connection *proxy_stand_in(struct pmix_service *service, struct served_wo
     return conn;
 }
 
-/* It holds for a whole world, since a collective can be held only if every member's request is seen. */
+/* Stops reading the frames of all the world's ranks, not only of this one: the proxy can hold back a
+ * collective only if it sees every member's request. */
 static void start_passthrough(struct connection *conn, struct served_world *world)
 {
     Request *request = wire_new(&request__descriptor);
