@@ -1,3 +1,4 @@
+/* Sending and describing, for all parts of the exchange. */
 #include "head/exchange/state.h"
 
 void send_to_node(struct exchange *exchange, uint32_t node, const ProtobufCMessage *body)
@@ -20,6 +21,12 @@ void send_outcome(struct exchange *exchange, const struct asker *asker, Outcome 
     send_reply(exchange, asker, &(Reply){WIRE(reply), .outcome = outcome});
 }
 
+void explain_to_job(struct exchange *exchange, uint32_t job, const char *text)
+{
+    if (exchange->ops.explain)
+        exchange->ops.explain(exchange->ctx, job, text);
+}
+
 msec_t deadline_after(uint64_t timeout_ms, msec_t now)
 {
     return timeout_ms && timeout_ms < MSEC_NEVER / 2 ? now + (msec_t)timeout_ms : MSEC_NEVER;
@@ -39,27 +46,28 @@ struct idset *nodes_of_job(struct map *map, uint32_t job)
     return map_get(map, job);
 }
 
-void world_describe(struct exchange *exchange, struct world *world, uint32_t job, const struct idset *nodes)
+void world_describe(struct exchange *exchange, struct exchange_world *world, uint32_t job,
+                    const struct idset *nodes)
 {
     if (!idset_has(&exchange->running, job))
         return;
-    struct idset *told = nodes_of_job(&world->told, job), strangers = {0};
+    struct idset *told = nodes_of_job(&world->told, job), untold = {0};
 
     IDSET_EACH (node, nodes) {
         const struct host *host = map_get(&exchange->hosts, node);
 
         if (!idset_has(told, node) && !(host && host->lost))
-            idset_add(&strangers, node);
+            idset_add(&untold, node);
     }
-    if (!idset_is_empty(&strangers))
-        exchange->ops.send(exchange->ctx, &strangers,
+    if (!idset_is_empty(&untold))
+        exchange->ops.send(exchange->ctx, &untold,
                            &(Describe){WIRE(describe), .world = world->spec, .job = job}.base);
-    idset_add_all(told, &strangers);
-    idset_add_all(&world->known, &strangers);
-    idset_clear(&strangers);
+    idset_add_all(told, &untold);
+    idset_add_all(&world->known, &untold);
+    idset_clear(&untold);
 }
 
-bool world_is_acquainted(const struct world *world, const struct world *other)
+bool world_is_acquainted(const struct exchange_world *world, const struct exchange_world *other)
 {
     return !other->over && idset_has(&world->jobs, other->spec->job);
 }
