@@ -7,10 +7,8 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "head/core/head.h"
 #include "head/tree_io.h"
 #include "lib/control/control_server.h"
-#include "lib/control/records.h"
 #include "lib/os/arena.h"
 #include "lib/os/fork.h"
 #include "lib/os/loop.h"
@@ -23,308 +21,205 @@ struct head_process {
     uint32_t owner; /* the client that has started this head; 0 once it has left */
     char id[9], secret[25], host[HOST_NAME_MAX + 1];
 
-    struct head *head;
+    struct service *service;
     struct head_tree_io *tree_io;
     struct reaper *reaper;
     struct timer *timer;
-    struct blob *arriving; /* holds the output that is passing through the head; may be NULL */
-    bool closing;
 
     struct state_dir *dir; /* NULL if it cannot be used */
     struct control_server *control_server;
 };
 
-static void rearm(struct head_process *pool)
+static void step(void *ctx, const struct head_event *event)
 {
-    timer_set(pool->timer, pool->closing ? MSEC_NEVER : head_deadline(pool->head));
+    struct head_process *process = ctx;
+
+    service_step(process->service, event, clock_now());
+    timer_set(process->timer, service_deadline(process->service));
 }
 
-static void to_nodes(void *ctx, const struct idset *nodes, const ProtobufCMessage *body)
+static void to_client(void *ctx, uint32_t client, struct blob *message)
 {
-    struct head_process *pool = ctx;
-    struct blob *packed = msg_pack(body);
-
-    if (!pool->closing)
-        head_tree_io_send(pool->tree_io, nodes, packed);
-    blob_unref(packed);
+    control_server_send(((struct head_process *)ctx)->control_server, client, message);
 }
 
-static void to_client(void *ctx, uint64_t client, const ProtobufCMessage *body)
+static void to_owner(struct head_process *process, const ProtobufCMessage *body)
 {
-    struct head_process *pool = ctx;
-    uint32_t node = head_node_of_client(client), number = (uint32_t)client;
-    struct blob *packed =
-        pool->arriving && body->descriptor == &output__descriptor ? blob_ref(pool->arriving) : msg_pack(body);
+    struct blob *message = msg_pack(body);
 
-    if (node == ID_NONE)
-        control_server_send(pool->control_server, number, packed);
-    else
-        to_nodes(pool, IDSET_OF(node),
-                 &(Relay){WIRE(relay), .client = number, .message = {packed->size, packed->data}}.base);
-    blob_unref(packed);
+    to_client(process, process->owner, message);
+    blob_unref(message);
 }
 
-static void tell_owner(struct head_process *pool, const char *text)
+static void tell_owner(void *ctx, const char *text)
 {
-    to_client(pool, head_client_at(ID_NONE, pool->owner), &(Notice){WIRE(notice), .text = (char *)text}.base);
+    to_owner(ctx, &(Notice){WIRE(notice), .text = (char *)text}.base);
 }
 
-static void add_hosts(void *ctx, HostSpec *const *hosts, size_t count)
+static void debug_log(void *ctx, const char *line)
 {
-    head_tree_io_add(((struct head_process *)ctx)->tree_io, hosts, count);
+    struct head_process *process = ctx;
+
+    if (process->config.verbose)
+        tell_owner(process, line);
 }
 
-static void dismiss(void *ctx, uint32_t node)
+static void locate_hosts(void *ctx, HostSpec *const *hosts, size_t count, bool *here)
 {
-    head_tree_io_dismiss(((struct head_process *)ctx)->tree_io, node);
+    head_tree_io_locate_hosts(((struct head_process *)ctx)->tree_io, hosts, count, here);
+}
+
+static char *on_host_event(void *ctx, uint32_t node, enum host_event host_event, const char *detail)
+{
+    return head_tree_io_host_event(((struct head_process *)ctx)->tree_io, node, host_event);
 }
 
 static void record(void *ctx, const JobStatus *status)
 {
-    struct head_process *pool = ctx;
-
-    if (pool->control_server)
-        control_server_record(pool->control_server, status);
-    else if (pool->dir)
-        records_keep(pool->dir, status);
-}
-
-static void close_pool(void *ctx)
-{
-    struct head_process *pool = ctx;
-
-    if (pool->closing)
-        return;
-    pool->closing = true;
-    head_tree_io_close(pool->tree_io);
-}
-
-static const struct head_ops head_ops = {.to_nodes = to_nodes,
-                                         .to_client = to_client,
-                                         .add_hosts = add_hosts,
-                                         .dismiss = dismiss,
-                                         .translate_spawn = spawn_translate,
-                                         .record = record,
-                                         .stopped = close_pool};
-
-static void on_owner_leaves(struct head_process *pool, const Leave *leave)
-{
-    pool->owner = 0;
-    if (!leave->pool_stays) {
-        close_pool(pool);
-        return;
-    }
-    point_at_null(STDOUT_FILENO);
-    point_at_null(STDERR_FILENO);
-}
-
-static void from_client(struct head_process *pool, uint64_t client, const uint8_t *data, size_t size)
-{
-    Msg *msg = pool->closing ? NULL : msg_unpack(data, size);
-
-    if (msg && msg->body_case == MSG__BODY_LEAVE && client == head_client_at(ID_NONE, pool->owner))
-        on_owner_leaves(pool, msg->leave);
-    else if (msg)
-        head_client_message(pool->head, client, msg, clock_now());
-    wire_free(msg);
-    rearm(pool);
-}
-
-static void client_gone(struct head_process *pool, uint64_t client)
-{
-    head_client_gone(pool->head, client, clock_now());
-    rearm(pool);
-}
-
-static void on_control_server_message(void *ctx, uint32_t client, struct blob *message)
-{
-    from_client(ctx, head_client_at(ID_NONE, client), message->data, message->size);
-}
-
-/* An owner that goes without a Leave was killed. The nodes know best what to do when they lose the head, such
- * as to leave ranks the time that a batch system grants. */
-static void on_control_server_gone(void *ctx, uint32_t client)
-{
-    struct head_process *pool = ctx;
-
-    if (client == pool->owner && !pool->config.detaches)
-        _exit(STATUS_TUTTI);
-    if (client == pool->owner)
-        close_pool(pool);
-    client_gone(pool, head_client_at(ID_NONE, client));
-}
-
-static void on_relay(struct head_process *pool, uint32_t node, const Relay *relay)
-{
-    uint64_t client = head_client_at(node, relay->client);
-
-    if (relay->message.len == 0)
-        client_gone(pool, client);
-    else
-        from_client(pool, client, relay->message.data, relay->message.len);
-}
-
-/* Takes `msg`, which may be NULL. */
-static void take_message(struct head_process *pool, uint32_t node, Msg *msg)
-{
-    if (msg && msg->body_case == MSG__BODY_RELAY)
-        on_relay(pool, node, msg->relay);
-    else if (msg)
-        head_node_message(pool->head, node, msg, clock_now());
-    wire_free(msg);
-}
-
-static void on_node_message(void *ctx, uint32_t node, const uint8_t *data, size_t size, struct blob *owner)
-{
-    struct head_process *pool = ctx;
-    Output output;
-
-    if (pool->closing)
-        return;
-    if (msg_view_output(data, size, &output)) {
-        Msg view = msg_wrap(&output.base);
-
-        pool->arriving = blob_part(owner, data, size);
-        head_node_message(pool->head, node, &view, clock_now());
-        blob_unref(pool->arriving);
-        pool->arriving = NULL;
-    } else {
-        take_message(pool, node, msg_unpack(data, size));
-    }
-    rearm(pool);
-}
-
-static void on_host_event(void *ctx, uint32_t node, enum host_event host_event, const char *detail,
-                          const char *hint)
-{
-    struct head_process *pool = ctx;
-
-    if (pool->closing)
-        return;
-    head_host_event(pool->head, node, host_event, detail, hint, clock_now());
-    rearm(pool);
-}
-
-static void on_debug_log(void *ctx, const char *line)
-{
-    struct head_process *pool = ctx;
-
-    if (pool->config.verbose)
-        tell_owner(pool, line);
-}
-
-static void on_warning(void *ctx, const char *line)
-{
-    tell_owner(ctx, line);
+    control_server_record(((struct head_process *)ctx)->control_server, status);
 }
 
 static void on_closed(void *ctx)
 {
-    struct head_process *pool = ctx;
-
-    event_base_loopbreak(pool->loop);
+    event_base_loopbreak(((struct head_process *)ctx)->loop);
 }
 
-static const struct head_tree_io_ops head_tree_io_ops = {.message = on_node_message,
-                                                         .host_event = on_host_event,
-                                                         .debug_log = on_debug_log,
-                                                         .warning = on_warning,
-                                                         .closed = on_closed};
+static const struct service_ops service_ops = {.to_client = to_client,
+                                               .locate_hosts = locate_hosts,
+                                               .host_event = on_host_event,
+                                               .translate_spawn = spawn_translate,
+                                               .record = record,
+                                               .debug_log = debug_log,
+                                               .closed = on_closed};
+
+static void on_owner_leaves(struct head_process *process, const struct blob *message)
+{
+    Msg *msg = msg_unpack(message->data, message->size);
+
+    process->owner = 0;
+    if (msg && msg->body_case == MSG__BODY_LEAVE && msg->leave->pool_stays) {
+        point_at_null(STDOUT_FILENO);
+        point_at_null(STDERR_FILENO);
+    } else {
+        step(process, &(struct head_event){.kind = HEAD_CLOSE});
+    }
+    wire_free(msg);
+}
+
+static void on_client_message(void *ctx, uint32_t client, struct blob *message)
+{
+    struct head_process *process = ctx;
+
+    if (client == process->owner && msg_type(message) == MSG__BODY_LEAVE)
+        on_owner_leaves(process, message);
+    else
+        step(process, &(struct head_event){HEAD_CLIENT_MESSAGE, .client = head_client_at(ID_NONE, client),
+                                           .message = message});
+}
+
+/* An owner that goes without a Leave was killed. The nodes know best what to do when they lose the head, such
+ * as to leave ranks the time that a batch system grants. */
+static void on_client_gone(void *ctx, uint32_t client)
+{
+    struct head_process *process = ctx;
+
+    if (client == process->owner && !process->config.detaches)
+        _exit(STATUS_TUTTI);
+    if (client == process->owner)
+        step(process, &(struct head_event){.kind = HEAD_CLOSE});
+    step(process, &(struct head_event){HEAD_CLIENT_GONE, .client = head_client_at(ID_NONE, client)});
+}
 
 static void on_timer(void *ctx)
 {
-    struct head_process *pool = ctx;
-
-    head_tick(pool->head, clock_now());
-    rearm(pool);
+    step(ctx, &(struct head_event){.kind = HEAD_TICK});
 }
 
 static void on_signal(void *ctx, const struct signalfd_siginfo *info)
 {
-    struct head_process *pool = ctx;
-    Ask stop = {WIRE(ask), .what = ASK__WHAT__STOP};
-    Msg msg = msg_wrap(&stop.base);
-
-    if (pool->closing || (info->ssi_signo == SIGHUP && signal_is_ignored(SIGHUP)))
+    if (info->ssi_signo == SIGHUP && signal_is_ignored(SIGHUP))
         return;
-    head_client_message(pool->head, 0, &msg, clock_now());
-    rearm(pool);
+    struct blob *stop = msg_pack(&(Ask){WIRE(ask), .what = ASK__WHAT__STOP}.base);
+    step(ctx, &(struct head_event){HEAD_CLIENT_MESSAGE, .message = stop});
+    blob_unref(stop);
 }
 
-static bool listen_for_clients(struct head_process *pool, struct error *err)
+static bool listen_for_clients(struct head_process *process, struct error *err)
 {
-    const char *name = pool->config.spec->name;
+    const char *name = process->config.spec->name;
 
-    pool->dir = state_dir_make(err);
-    if (!pool->dir || !control_server_listen(pool->control_server, pool->dir, pool->id, ID_NONE, err))
+    process->dir = state_dir_make(err);
+    if (!process->dir ||
+        !control_server_listen(process->control_server, process->dir, process->id, ID_NONE, err))
         return false;
-    if (!*name || control_server_take_name(pool->control_server, name))
+    if (!*name || control_server_take_name(process->control_server, name))
         return true;
     error_set(err, "a pool named %s is running already", name);
     return error_hint(err, "choose another name, or stop it: tutti pool stop %s", name);
 }
 
-static void serve(struct head_process *pool)
+static void serve(struct head_process *process)
 {
-    const PoolSpec *spec = pool->config.spec;
+    static const struct head_tree_io_ops tree_io_ops = {step, debug_log, tell_owner};
+    const PoolSpec *spec = process->config.spec;
+    struct head_config head = {.pool = spec,
+                               .id = process->id,
+                               .secret = process->secret,
+                               .host = process->host,
+                               .shared = spec->shared,
+                               .wall_offset = clock_wall() - clock_now()};
     struct signals *signals =
-        pool->config.detaches
-            ? signals_new(pool->loop, (const int[]){SIGINT, SIGTERM, SIGHUP, 0}, on_signal, pool)
+        process->config.detaches
+            ? signals_new(process->loop, (const int[]){SIGINT, SIGTERM, SIGHUP, 0}, on_signal, process)
             : NULL;
     struct error err = {0};
 
-    pool->timer = timer_new(pool->loop, on_timer, pool);
-    pool->reaper = reaper_new(pool->loop);
-    pool->tree_io =
-        head_tree_io_new(pool->loop, pool->reaper, spec, pool->id, node_main, &head_tree_io_ops, pool);
-    pool->head = head_new(&(struct head_config){.pool = spec,
-                                                .id = pool->id,
-                                                .secret = pool->secret,
-                                                .host = pool->host,
-                                                .shared = spec->shared,
-                                                .wall_offset = clock_wall() - clock_now()},
-                          &head_ops, pool, clock_now());
+    process->timer = timer_new(process->loop, on_timer, process);
+    process->reaper = reaper_new(process->loop);
+    process->tree_io =
+        head_tree_io_new(process->loop, process->reaper, spec, process->id, node_main, &tree_io_ops, process);
+    process->service = head_tree_io_start(
+        process->tree_io, (struct service_config){.head = head, .ops = &service_ops, .ctx = process});
     /* A pool without a name can do without its socket, and opens it while the nodes start. */
-    if (!*spec->name && !listen_for_clients(pool, &err)) {
+    if (!*spec->name && !listen_for_clients(process, &err)) {
         error_prefix(&err, "tutti ps, wait and kill will not find this launch: ");
-        tell_owner(pool, err.text);
+        tell_owner(process, err.text);
     }
-    rearm(pool);
-    event_base_dispatch(pool->loop);
-    head_free(pool->head);
-    head_tree_io_free(pool->tree_io);
-    reaper_free(pool->reaper);
-    timer_free(pool->timer);
+    timer_set(process->timer, service_deadline(process->service));
+    event_base_dispatch(process->loop);
+    service_free(process->service);
+    head_tree_io_free(process->tree_io);
+    reaper_free(process->reaper);
+    timer_free(process->timer);
     signals_free(signals);
 }
 
-static void refuse_to_start(struct head_process *pool, const struct error *err)
+static void refuse_to_start(struct head_process *process, const struct error *err)
 {
     char *text = xasprintf("%s\n%s", err->text, err->hint);
 
-    to_client(pool, head_client_at(ID_NONE, pool->owner),
-              &(Answer){WIRE(answer), .status = STATUS_USAGE, .error = text}.base);
+    to_owner(process, &(Answer){WIRE(answer), .status = STATUS_USAGE, .error = text}.base);
     free(text);
 }
 
 static void head_main(const struct head_process_config *config, int owner)
 {
-    struct head_process pool = {.config = *config, .loop = loop_new()};
+    struct head_process process = {.config = *config, .loop = loop_new()};
     struct error err = {0};
 
-    snprintf(pool.id, sizeof pool.id, "%08x", arc4random());
-    snprintf(pool.secret, sizeof pool.secret, "%08x%08x%08x", arc4random(), arc4random(), arc4random());
-    gethostname(pool.host, sizeof pool.host);
-    pool.control_server = control_server_new(
-        pool.loop, &(struct control_server_ops){on_control_server_message, on_control_server_gone}, &pool);
-    pool.owner = control_server_adopt(pool.control_server, owner, true);
-    if (*config->spec->name && !listen_for_clients(&pool, &err))
-        refuse_to_start(&pool, &err);
+    snprintf(process.id, sizeof process.id, "%08x", arc4random());
+    snprintf(process.secret, sizeof process.secret, "%08x%08x%08x", arc4random(), arc4random(), arc4random());
+    gethostname(process.host, sizeof process.host);
+    process.control_server = control_server_new(
+        process.loop, &(struct control_server_ops){on_client_message, on_client_gone}, &process);
+    process.owner = control_server_adopt(process.control_server, owner, true);
+    if (*config->spec->name && !listen_for_clients(&process, &err))
+        refuse_to_start(&process, &err);
     else
-        serve(&pool);
-    control_server_close(pool.control_server);
-    state_dir_free(pool.dir);
-    event_base_free(pool.loop);
+        serve(&process);
+    control_server_close(process.control_server);
+    state_dir_free(process.dir);
+    event_base_free(process.loop);
 }
 
 pid_t head_fork(const struct head_process_config *config, int *fd)

@@ -72,7 +72,7 @@ static void serve(void *ctx, const Msg *msg)
     local_job_receive(daemon->node, msg, daemon_now(daemon));
 }
 
-static void on_message(void *ctx, uint32_t from, const uint8_t *data, size_t size)
+static void on_message(void *ctx, uint32_t from, const uint8_t *data, size_t size, struct blob *owner)
 {
     struct daemon *daemon = ctx;
     const struct actor *actor = &daemon->station.actor;

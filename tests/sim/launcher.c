@@ -14,11 +14,7 @@ enum {
 /* A call into the head that must wait for its turn. */
 struct call {
     struct launcher *launcher;
-    uint64_t client;
-    Msg *msg;
-    uint32_t node;
-    enum host_event host_event;
-    char *detail;
+    struct head_event event;
 };
 
 static msec_t now_at(const struct launcher *launcher)
@@ -26,49 +22,56 @@ static msec_t now_at(const struct launcher *launcher)
     return launcher->station.actor.agenda->now;
 }
 
+static const char *name_of(const struct blob *message)
+{
+    return protobuf_c_message_descriptor_get_field(&msg__descriptor, msg_type(message))->name;
+}
+
 static void call_free(void *arg)
 {
     struct call *call = arg;
 
-    wire_free(call->msg);
-    free(call->detail);
+    blob_unref(call->event.message);
     free(call);
 }
 
-static void call_later(struct call call, msec_t delay, event_fn *run)
+static void step(struct launcher *launcher, struct head_event event)
 {
-    struct actor *actor = &call.launcher->station.actor;
-
-    after(actor, delay, run, agenda_keep(actor->agenda, xmemdup(&call, sizeof call), call_free));
+    service_step(launcher->service, &event, now_at(launcher));
 }
 
-static void pass_client_message(void *arg)
+static void make_call(void *arg)
 {
-    struct call *call = arg;
+    const struct call *call = arg;
     struct launcher *launcher = call->launcher;
+    const struct head_event *event = &call->event;
 
-    if (launcher->closing) {
-        idset_remove(&launcher->asking, call->client);
-    } else if (!call->msg) {
-        head_client_gone(launcher->head, call->client, now_at(launcher));
-    } else {
-        trace(&launcher->station.actor, "%s from client %u", msg_body(call->msg)->descriptor->name,
-              (unsigned)call->client);
-        head_client_message(launcher->head, call->client, call->msg, now_at(launcher));
-    }
+    if (launcher->closing)
+        idset_remove(&launcher->asking, event->client);
+    if (event->message)
+        trace(&launcher->station.actor, "%s from client %u", name_of(event->message),
+              (unsigned)event->client);
+    step(launcher, *event);
+}
+
+/* Takes what `event` points to. */
+static void step_later(struct launcher *launcher, msec_t delay, struct head_event event)
+{
+    struct actor *actor = &launcher->station.actor;
+    struct call call = {launcher, event};
+
+    after(actor, delay, make_call, agenda_keep(actor->agenda, xmemdup(&call, sizeof call), call_free));
 }
 
 void launcher_post(struct sim *sim, uint64_t client, msec_t delay, const ProtobufCMessage *body)
 {
-    Msg msg = msg_wrap(body);
-
-    call_later((struct call){.launcher = sim->launcher, .client = client, .msg = wire_copy(&msg)}, delay,
-               pass_client_message);
+    step_later(sim->launcher, delay,
+               (struct head_event){HEAD_CLIENT_MESSAGE, .client = client, .message = msg_pack(body)});
 }
 
 void launcher_lose_client(struct job *job)
 {
-    call_later((struct call){.launcher = job->sim->launcher, .client = job->client}, 0, pass_client_message);
+    step_later(job->sim->launcher, 0, (struct head_event){HEAD_CLIENT_GONE, .client = job->client});
 }
 
 void launcher_ask(struct sim *sim, const Ask *ask)
@@ -83,13 +86,12 @@ void launcher_stop_pool(struct sim *sim)
     launcher_ask(sim, &(Ask){WIRE(ask), .what = ASK__WHAT__STOP});
 }
 
-static void close_tree(void *arg)
+static void on_closing(void *arg)
 {
     struct launcher *launcher = arg;
 
     trace(&launcher->station.actor, "closes the tree");
     launcher->closing = true;
-    tree_head_close(launcher->tree, now_at(launcher));
     cues_notice(launcher->station.sim, STAGE_CLOSE, NULL);
 }
 
@@ -103,7 +105,7 @@ static void audit(const struct launcher *launcher)
 
         if (host->given_up || !host->greeted)
             continue;
-        EXPECT(&launcher->station.actor, tree_head_backlog(launcher->tree, node) == 0,
+        EXPECT(&launcher->station.actor, service_backlog(launcher->service, node) == 0,
                "it keeps old messages for replay to %s", host->spec->name);
         daemon_audit(host->daemon);
     }
@@ -119,7 +121,7 @@ static void wind_up(void *arg)
     if (sim->shared)
         launcher_stop_pool(sim);
     else
-        close_tree(launcher);
+        step(launcher, (struct head_event){.kind = HEAD_CLOSE});
 }
 
 /* Before an audit the pool lies idle until every fault has had all its effects. */
@@ -140,58 +142,52 @@ static void wind_up_if_done(struct launcher *launcher)
     after(&launcher->station.actor, idle, wind_up, launcher);
 }
 
-static void to_nodes(void *ctx, const struct idset *nodes, const ProtobufCMessage *body)
+static void on_sent(void *ctx, const struct idset *nodes, struct blob *message)
 {
     struct launcher *launcher = ctx;
     struct sim *sim = launcher->station.sim;
-    struct blob *message = msg_pack(body);
-    Msg msg = msg_wrap(body);
+    Msg *msg = msg_unpack(message->data, message->size);
 
     if (sim->agenda.tracing) {
         char *list = idset_format(nodes);
 
-        trace(&launcher->station.actor, "%s to n%s", body->descriptor->name, list);
+        trace(&launcher->station.actor, "%s to n%s", name_of(message), list);
         free(list);
     }
-    oracle_head_sends(sim, &msg);
+    oracle_head_sends(sim, msg);
     IDSET_EACH (node, nodes)
         ledger_sent(&sim->hosts.items[node]->down, message);
     launcher->messages++;
-    tree_head_send(launcher->tree, nodes, message);
-    blob_unref(message);
-    cues_notice(sim, msg.body_case, sim->hosts.items[idset_next(nodes, 0)]);
+    cues_notice(sim, msg->body_case, sim->hosts.items[idset_next(nodes, 0)]);
+    wire_free(msg);
 }
 
-static void to_client(void *ctx, uint64_t client, const ProtobufCMessage *body)
+static void to_client(void *ctx, uint32_t client, struct blob *message)
 {
     struct launcher *launcher = ctx;
-    Msg msg = msg_wrap(body);
+    Msg *msg = msg_unpack(message->data, message->size);
 
     if (client < FIRST_ASKER)
-        client_receive(launcher->station.sim->jobs.items[client - 1], &msg);
-    else if (msg.body_case == MSG__BODY_ANSWER)
+        client_receive(launcher->station.sim->jobs.items[client - 1], msg);
+    else if (msg->body_case == MSG__BODY_ANSWER)
         EXPECT(&launcher->station.actor, idset_remove(&launcher->asking, client), "an Ask is answered twice");
+    wire_free(msg);
 }
 
-static void add_hosts(void *ctx, HostSpec *const *hosts, size_t count)
+static void locate_hosts(void *ctx, HostSpec *const *hosts, size_t count, bool *here)
 {
-    struct launcher *launcher = ctx;
-    struct sim *sim = launcher->station.sim;
-    bool *here = xcalloc(count, sizeof *here);
+    struct sim *sim = ((struct launcher *)ctx)->station.sim;
 
     for (size_t i = 0; i < count; i++)
         here[i] = scenario_add_host(sim, hosts[i])->machine == &sim->launch_machine;
-    tree_head_add(launcher->tree, hosts, here, count, now_at(launcher));
-    free(here);
 }
 
-static void dismiss(void *ctx, uint32_t node)
+static void on_dismissed(void *ctx, uint32_t node)
 {
     struct launcher *launcher = ctx;
 
     trace(&launcher->station.actor, "dismisses n%u", node);
     launcher->station.sim->hosts.items[node]->given_up = true;
-    tree_head_dismiss(launcher->tree, node, now_at(launcher));
 }
 
 static void record(void *ctx, const JobStatus *status)
@@ -205,51 +201,24 @@ static void record(void *ctx, const JobStatus *status)
     wind_up_if_done(launcher);
 }
 
-static void stopped(void *launcher)
-{
-    after(launcher, 0, close_tree, launcher);
-}
-
-static const struct head_ops head_ops = {
-    .to_nodes = to_nodes,
-    .to_client = to_client,
-    .add_hosts = add_hosts,
-    .dismiss = dismiss,
-    .translate_spawn = spawn_translate,
-    .record = record,
-    .stopped = stopped,
-};
-
-static void on_message(void *ctx, uint32_t node, const uint8_t *data, size_t size)
+static void on_received(void *ctx, uint32_t node, struct blob *message)
 {
     struct launcher *launcher = ctx;
     struct sim *sim = launcher->station.sim;
     struct host *host = sim->hosts.items[node];
-    bool bulk = ledger_expects(&host->daemon->bulk, data, size);
-    Msg *msg =
-        ledger_arrived(bulk ? &host->daemon->bulk : &host->daemon->up, &launcher->station.actor, data, size);
+    bool bulk = ledger_expects(&host->daemon->bulk, message->data, message->size);
+    Msg *msg = ledger_arrived(bulk ? &host->daemon->bulk : &host->daemon->up, &launcher->station.actor,
+                              message->data, message->size);
 
     EXPECT(&launcher->station.actor, !host->failed, "a message came from n%u after its loss", node);
     trace(&launcher->station.actor, "%s from n%u", msg_body(msg)->descriptor->name, node);
     host->greeted = true;
     launcher->messages++;
-    if (!launcher->closing)
-        head_node_message(launcher->head, node, msg, now_at(launcher));
     cues_notice(sim, msg->body_case, host);
     wire_free(msg);
 }
 
-static void pass_host_event(void *arg)
-{
-    const struct call *call = arg;
-    struct launcher *launcher = call->launcher;
-
-    if (!launcher->closing)
-        head_host_event(launcher->head, call->node, call->host_event, call->detail, "", now_at(launcher));
-}
-
-static void on_host_event(void *ctx, uint32_t node, enum host_event host_event, const char *detail,
-                          const char *hint)
+static char *on_host_event(void *ctx, uint32_t node, enum host_event host_event, const char *detail)
 {
     struct launcher *launcher = ctx;
 
@@ -259,10 +228,7 @@ static void on_host_event(void *ctx, uint32_t node, enum host_event host_event, 
                                       : detail);
     if (host_event == HOST_FAILED || host_event == HOST_LOST)
         oracle_host_lost(launcher->station.sim, launcher->station.sim->hosts.items[node], detail);
-    call_later(
-        (struct call){
-            .launcher = launcher, .node = node, .host_event = host_event, .detail = xstrdup(detail)},
-        0, pass_host_event);
+    return NULL;
 }
 
 static void on_debug_log(void *launcher, const char *line)
@@ -281,12 +247,20 @@ static void on_closed(void *launcher)
     after(launcher, 0, leave, launcher);
 }
 
-static const struct tree_head_ops tree_head_ops = {
-    .tree = {link_send, link_drop, station_listener, agent_start, agent_booted, agent_cancel, on_message,
-             on_closed},
-    .host_event = on_host_event,
-    .debug_log = on_debug_log,
-};
+static const struct tree_ops links = {.send = link_send,
+                                      .drop = link_drop,
+                                      .listener = station_listener,
+                                      .start = agent_start,
+                                      .booted = agent_booted,
+                                      .cancel = agent_cancel};
+static const struct service_ops service_ops = {.to_client = to_client,
+                                               .locate_hosts = locate_hosts,
+                                               .host_event = on_host_event,
+                                               .translate_spawn = spawn_translate,
+                                               .record = record,
+                                               .debug_log = on_debug_log,
+                                               .closed = on_closed};
+static const struct service_observer observer = {on_sent, on_received, on_dismissed, on_closing};
 
 static void on_frame(void *self, void *link, const struct frame *frame)
 {
@@ -294,49 +268,36 @@ static void on_frame(void *self, void *link, const struct frame *frame)
 
     if (frame->flags & FRAME_TCP_OK)
         launcher->station.sim->hosts.items[frame->node]->tcp_ok = true;
-    tree_head_receive(launcher->tree, link, frame, now_at(launcher));
+    step(launcher, (struct head_event){HEAD_FRAME, .link = link, .frame = frame});
 }
 
 static void on_link_end(void *self, void *link)
 {
-    tree_head_link_ended(((struct launcher *)self)->tree, link, "reset", now_at(self));
+    step(self, (struct head_event){HEAD_LINK_ENDED, .link = link, .detail = "reset"});
 }
 
 static void on_agent_end(void *self, const struct agent_end *end)
 {
-    tree_head_agent_ended(((struct launcher *)self)->tree, end, now_at(self));
+    step(self, (struct head_event){HEAD_AGENT_ENDED, .agent_end = end});
 }
 
 static const struct station_ops station_ops = {on_frame, on_link_end, on_agent_end};
 
-static msec_t deadline_of_head(const struct launcher *launcher)
-{
-    return launcher->closing ? MSEC_NEVER : head_deadline(launcher->head);
-}
-
 static msec_t deadline(void *self)
 {
-    const struct launcher *launcher = self;
-
-    return msec_min(tree_head_deadline(launcher->tree), deadline_of_head(launcher));
+    return service_deadline(((struct launcher *)self)->service);
 }
 
 static void tick(void *self)
 {
-    struct launcher *launcher = self;
-
-    if (tree_head_deadline(launcher->tree) <= now_at(launcher))
-        tree_head_tick(launcher->tree, now_at(launcher));
-    if (deadline_of_head(launcher) <= now_at(launcher))
-        head_tick(launcher->head, now_at(launcher));
+    step(self, (struct head_event){.kind = HEAD_TICK});
 }
 
 static void launcher_free(void *arg)
 {
     struct launcher *launcher = arg;
 
-    head_free(launcher->head);
-    tree_head_free(launcher->tree);
+    service_free(launcher->service);
     station_clear(&launcher->station);
     idset_clear(&launcher->asking);
     free(launcher);
@@ -346,8 +307,6 @@ void launcher_start(struct sim *sim)
 {
     struct launcher *launcher = sim->launcher =
         agenda_keep(&sim->agenda, xmalloc(sizeof *launcher), launcher_free);
-    struct tree_head_config tree = {sim->starts, sim->pool->fanout, (msec_t)sim->pool->start_timeout_ms,
-                                    (msec_t)sim->pool->host_timeout_ms};
     struct head_config head = {
         .pool = sim->pool, .id = "51", .secret = "secret", .host = "head", .shared = sim->shared};
 
@@ -362,7 +321,13 @@ void launcher_start(struct sim *sim)
     launcher->station.actor.deadline = deadline;
     launcher->station.actor.tick = tick;
     station_join(&launcher->station, NODE_HEAD);
-    launcher->tree = tree_head_new(&tree, &tree_head_ops, launcher, sim->agenda.now);
-    launcher->head = head_new(&head, &head_ops, launcher, sim->agenda.now);
+    launcher->service = service_new(&(struct service_config){.head = head,
+                                                             .starts = sim->starts,
+                                                             .links = &links,
+                                                             .links_ctx = launcher,
+                                                             .ops = &service_ops,
+                                                             .observer = &observer,
+                                                             .ctx = launcher},
+                                    sim->agenda.now);
     actor_rearm(&launcher->station.actor);
 }

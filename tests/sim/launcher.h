@@ -1,13 +1,12 @@
-/* The launching process: the real head and root, joined as src/daemon joins them. */
+/* The head's process: drives the real service (head/core/service.h), and checks what it does. */
 #pragma once
 
-#include "head/core/head.h"
+#include "head/core/service.h"
 #include "model.h"
 
 struct launcher {
     struct station station;
-    struct head *head;
-    struct tree_head *tree;
+    struct service *service;
     bool closing;
     uint64_t messages; /* that the head has sent to nodes and received from them; a multicast is one */
     uint64_t cpu_ns;

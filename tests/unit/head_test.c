@@ -25,26 +25,34 @@ struct bench {
     int last_signal;
     size_t dismissed, pieces, starts;
     JobStatus *end;
+    const void *to_client; /* the address of the last message */
 };
 
-static void to_nodes(void *ctx, const struct idset *nodes, const ProtobufCMessage *body)
+static void to_nodes(void *ctx, const struct idset *nodes, struct blob *message)
 {
     struct bench *bench = ctx;
+    Msg *msg = msg_unpack(message->data, message->size);
+    const ProtobufCMessage *body = msg_body(msg);
 
     if (body->descriptor == &signal__descriptor)
         bench->last_signal = (int)((const Signal *)body)->signal;
     bench->pieces += body->descriptor == &file_piece__descriptor;
     bench->starts += body->descriptor == &start__descriptor;
+    wire_free(msg);
 }
 
-static void to_client(void *ctx, uint64_t client, const ProtobufCMessage *body)
+static void to_client(void *ctx, uint64_t client, struct blob *message)
 {
     struct bench *bench = ctx;
+    Msg *msg = msg_unpack(message->data, message->size);
+    const ProtobufCMessage *body = msg_body(msg);
 
     if (body->descriptor == &notice__descriptor)
         buf_printf(&bench->said, "%s\n", ((const Notice *)body)->text);
     if (body->descriptor == &finished__descriptor)
         bench->end = wire_copy(((const Finished *)body)->status);
+    bench->to_client = message;
+    wire_free(msg);
 }
 
 static void add_hosts(void *ctx, HostSpec *const *hosts, size_t count)
@@ -62,15 +70,23 @@ static void record(void *ctx, const JobStatus *status)
     assert_string_equal(status->id, "0000abcd");
 }
 
+static void step(struct bench *bench, struct head_event event)
+{
+    head_step(bench->head, &event, bench->now);
+}
+
 static void deliver(struct bench *bench, uint32_t node, const ProtobufCMessage *body)
 {
-    Msg wrapped = msg_wrap(body), *msg = wire_copy(&wrapped);
+    struct blob *message = msg_pack(body);
 
-    if (node == ID_NONE)
-        head_client_message(bench->head, CLIENT, msg, bench->now);
-    else
-        head_node_message(bench->head, node, msg, bench->now);
-    wire_free(msg);
+    step(bench, (struct head_event){node == ID_NONE ? HEAD_CLIENT_MESSAGE : HEAD_NODE_MESSAGE,
+                                    .client = CLIENT, .node = node, .message = message});
+    blob_unref(message);
+}
+
+static void host_event(struct bench *bench, uint32_t node, enum host_event kind, const char *detail)
+{
+    step(bench, (struct head_event){HEAD_HOST_EVENT, .node = node, .host_event = kind, .detail = detail});
 }
 
 static void pass_time(struct bench *bench, msec_t time)
@@ -79,7 +95,7 @@ static void pass_time(struct bench *bench, msec_t time)
 
     while (head_deadline(bench->head) <= until) {
         bench->now = head_deadline(bench->head);
-        head_tick(bench->head, bench->now);
+        step(bench, (struct head_event){.kind = HEAD_TICK});
     }
     bench->now = until;
 }
@@ -193,7 +209,7 @@ static void a_lost_host_outranks_the_abort_that_its_loss_brought_about(void **st
     stop_rank(&bench, 0);
     stop_rank(&bench, 1);
     pass_time(&bench, 20000);
-    head_host_event(bench.head, 2, HOST_LOST, "it is silent", "", bench.now);
+    host_event(&bench, 2, HOST_LOST, "it is silent");
     bench_close(&bench, 125, CAUSE__KIND__HOST_LOST, "n2", "first cause: lost n2: it is silent");
 }
 
@@ -205,7 +221,7 @@ static void so_does_a_silent_host_that_the_head_gives_up(void **state)
     abort_job(&bench, 0, 1);
     stop_rank(&bench, 0);
     stop_rank(&bench, 1);
-    head_host_event(bench.head, 2, HOST_SILENT, "it is silent", "", bench.now);
+    host_event(&bench, 2, HOST_SILENT, "it is silent");
     pass_time(&bench, 40000);
     bench_close(&bench, 125, CAUSE__KIND__HOST_LOST, "n2", "first cause: lost n2: it has fallen silent");
 }
@@ -273,7 +289,7 @@ static void a_head_that_was_paused_listens_before_it_gives_up(void **state)
     end_rank(&bench, (Exit){.rank = 0, .code = 3});
     pass_time(&bench, 10000);
     bench.now += 3600000;
-    head_tick(bench.head, bench.now);
+    step(&bench, (struct head_event){.kind = HEAD_TICK});
     stop_rank(&bench, 1);
     stop_rank(&bench, 2);
     assert_int_equal(bench.dismissed, 0);
@@ -293,7 +309,7 @@ static void a_restart_has_all_files_although_a_host_was_lost_while_they_came(voi
 
     bench_submit(&bench, (JobSpec){WIRE(job_spec), .preload_binary = true, .restarts = 1, .spares = 1});
     store_piece(&bench, "first");
-    head_host_event(bench.head, 1, HOST_LOST, "it crashed", "", bench.now);
+    host_event(&bench, 1, HOST_LOST, "it crashed");
     store_piece(&bench, "second");
     store_piece(&bench, "");
     assert_int_equal(bench.starts, 0);
@@ -306,6 +322,23 @@ static void a_restart_has_all_files_although_a_host_was_lost_while_they_came(voi
         deliver(&bench, 2 * rank, &(Drained){WIRE(drained), .world = WORLD + 1}.base);
     }
     bench_close(&bench, 0, CAUSE__KIND__NONE, "", "lost n1: it crashed\nrestarting the job");
+}
+
+static void output_is_passed_on_in_the_blob_that_it_came_in(void **state)
+{
+    struct blob *output = msg_pack(
+        &(Output){WIRE(output), .job = 1, .world = WORLD, .stream = 1, .data = {2, (uint8_t *)"hi"}}.base);
+    struct bench bench;
+
+    bench_open(&bench, false, false);
+    step(&bench, (struct head_event){HEAD_NODE_MESSAGE, .message = output});
+    assert_ptr_equal(bench.to_client, output);
+    blob_unref(output);
+    end_rank(&bench, (Exit){.rank = 0, .code = 3});
+    stop_rank(&bench, 1);
+    stop_rank(&bench, 2);
+    deliver(&bench, ID_NONE, &(Flush){WIRE(flush), .job = 1}.base);
+    bench_close(&bench, 3, CAUSE__KIND__EXIT, "n0", "");
 }
 
 int main(void)
@@ -321,6 +354,7 @@ int main(void)
         cmocka_unit_test(a_rank_that_outlasts_sigkill_does_not_hang_the_job),
         cmocka_unit_test(a_head_that_was_paused_listens_before_it_gives_up),
         cmocka_unit_test(a_restart_has_all_files_although_a_host_was_lost_while_they_came),
+        cmocka_unit_test(output_is_passed_on_in_the_blob_that_it_came_in),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

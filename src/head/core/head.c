@@ -22,21 +22,28 @@ void head_to_nodes(struct head *head, const struct idset *nodes, const ProtobufC
     IDSET_EACH (node, nodes)
         if (hosts_is_present(head, node))
             idset_add(&present, node);
-    if (!idset_is_empty(&present))
-        head->ops.to_nodes(head->ctx, &present, body);
+    if (!idset_is_empty(&present)) {
+        struct blob *message = msg_pack(body);
+
+        head->ops.to_nodes(head->ctx, &present, message);
+        blob_unref(message);
+    }
     idset_clear(&present);
 }
 
 void head_to_node(struct head *head, uint32_t node, const ProtobufCMessage *body)
 {
     if (hosts_is_present(head, node))
-        head->ops.to_nodes(head->ctx, IDSET_OF(node), body);
+        head_to_nodes(head, IDSET_OF(node), body);
 }
 
 void head_to_client(struct head *head, uint64_t client, const ProtobufCMessage *body)
 {
-    if (client)
-        head->ops.to_client(head->ctx, client, body);
+    if (!client)
+        return;
+    struct blob *message = msg_pack(body);
+    head->ops.to_client(head->ctx, client, message);
+    blob_unref(message);
 }
 
 bool head_due(struct head *head, msec_t deadline)
@@ -138,7 +145,7 @@ static void settle(struct head *head)
     }
 }
 
-static void take_node_message(struct head *head, uint32_t node, const Msg *msg)
+static void dispatch_node_message(struct head *head, uint32_t node, const Msg *msg, struct blob *packed)
 {
     switch (msg->body_case) {
     case MSG__BODY_STARTED:
@@ -149,6 +156,8 @@ static void take_node_message(struct head *head, uint32_t node, const Msg *msg)
         world_receive(head, node, msg);
         break;
     case MSG__BODY_OUTPUT:
+        io_forward_output(head, msg->output, packed);
+        break;
     case MSG__BODY_INPUT_CREDIT:
     case MSG__BODY_SIGNALLED:
     case MSG__BODY_STORED:
@@ -176,29 +185,25 @@ static void take_node_message(struct head *head, uint32_t node, const Msg *msg)
     }
 }
 
-void head_node_message(struct head *head, uint32_t node, const Msg *msg, msec_t now)
+static void take_node_message(struct head *head, uint32_t node, struct blob *packed)
 {
-    set_time(head, now);
-    if (msg->body_case == MSG__BODY_HELLO)
-        hosts_hello(head, node, msg->hello);
-    else if (hosts_is_present(head, node))
-        take_node_message(head, node, msg);
-    settle(head);
-}
+    Output output;
 
-void head_host_event(struct head *head, uint32_t node, enum host_event host_event, const char *detail,
-                     const char *hint, msec_t now)
-{
-    set_time(head, now);
-    hosts_host_event(head, node, host_event, detail, hint);
-    settle(head);
-}
-
-void head_client_message(struct head *head, uint64_t client, const Msg *msg, msec_t now)
-{
-    set_time(head, now);
-    if (!hosts_admit_client(head, client))
+    /* Unpacking would copy the ranks' output. */
+    if (hosts_is_present(head, node) && msg_view_output(packed->data, packed->size, &output)) {
+        io_forward_output(head, &output, packed);
         return;
+    }
+    Msg *msg = msg_unpack(packed->data, packed->size);
+    if (msg && msg->body_case == MSG__BODY_HELLO)
+        hosts_hello(head, node, msg->hello);
+    else if (msg && hosts_is_present(head, node))
+        dispatch_node_message(head, node, msg, packed);
+    wire_free(msg);
+}
+
+static void dispatch_client_message(struct head *head, uint64_t client, const Msg *msg)
+{
     switch (msg->body_case) {
     case MSG__BODY_SUBMIT:
         job_submit(head, client, msg->submit);
@@ -214,23 +219,47 @@ void head_client_message(struct head *head, uint64_t client, const Msg *msg, mse
     default:
         io_forward_from_client(head, client, msg);
     }
-    settle(head);
 }
 
-void head_client_gone(struct head *head, uint64_t client, msec_t now)
+static void take_client_message(struct head *head, uint64_t client, const struct blob *packed)
 {
-    set_time(head, now);
-    hosts_drop_client(head, client);
-    settle(head);
+    Msg *msg = msg_unpack(packed->data, packed->size);
+
+    if (msg && hosts_admit_client(head, client))
+        dispatch_client_message(head, client, msg);
+    wire_free(msg);
 }
 
-void head_tick(struct head *head, msec_t now)
+static void tick(struct head *head)
 {
-    set_time(head, now);
     head->wake = MSEC_NEVER;
-    exchange_tick(head->exchange, now);
+    exchange_tick(head->exchange, head->now);
     MAP_EACH (entry, &head->jobs)
         job_touch(entry->value);
+}
+
+void head_step(struct head *head, const struct head_event *event, msec_t now)
+{
+    set_time(head, now);
+    switch (event->kind) {
+    case HEAD_TICK:
+        tick(head);
+        break;
+    case HEAD_CLIENT_MESSAGE:
+        take_client_message(head, event->client, event->message);
+        break;
+    case HEAD_CLIENT_GONE:
+        hosts_drop_client(head, event->client);
+        break;
+    case HEAD_NODE_MESSAGE:
+        take_node_message(head, event->node, event->message);
+        break;
+    case HEAD_HOST_EVENT:
+        hosts_host_event(head, event->node, event->host_event, event->detail, event->hint);
+        break;
+    default: /* the tree's */
+        abort();
+    }
     settle(head);
 }
 

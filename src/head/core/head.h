@@ -1,18 +1,16 @@
-/* The head owns all job state: hosts, placement, failure policy and exit status. No I/O and no clock. */
+/* The state machine that owns all job state: hosts, placement, failure policy and exit status. It has no I/O
+ * and no clock. service.h joins it to the tree. */
 #pragma once
 
-#include "lib/base/error.h"
-#include "lib/base/idset.h"
-#include "lib/base/msec.h"
-#include "lib/wire/host_event.h"
-#include "lib/wire/msg.h"
+#include "head/core/event.h"
 
 struct head;
 
 /* None may call back into the head. */
 struct head_ops {
-    void (*to_nodes)(void *ctx, const struct idset *nodes, const ProtobufCMessage *body);
-    void (*to_client)(void *ctx, uint64_t client, const ProtobufCMessage *body);
+    void (*to_nodes)(void *ctx, const struct idset *nodes, struct blob *message);
+    /* An Output is the very blob that it came in. */
+    void (*to_client)(void *ctx, uint64_t client, struct blob *message);
     /* Start nodes on these hosts. Nodes are numbered on from 0. */
     void (*add_hosts)(void *ctx, HostSpec *const *hosts, size_t count);
     /* The head has no more use for this node. */
@@ -39,25 +37,5 @@ struct head_config {
 struct head *head_new(const struct head_config *config, const struct head_ops *ops, void *ctx, msec_t now);
 void head_free(struct head *head);
 
-void head_node_message(struct head *head, uint32_t node, const Msg *msg, msec_t now);
-void head_host_event(struct head *head, uint32_t node, enum host_event host_event, const char *detail,
-                     const char *hint, msec_t now);
-
-/* A client is any number but 0. One that is connected to a node gets it from head_client_at(); it is gone
- * once that node is lost, and a drained node stays for it. `node` is ID_NONE for the head's own. */
-static inline uint64_t head_client_at(uint32_t node, uint32_t number)
-{
-    return (uint64_t)(uint32_t)(node + 1) << 32 | number;
-}
-
-static inline uint32_t head_node_of_client(uint64_t client)
-{
-    return (uint32_t)(client >> 32) - 1;
-}
-
-/* A client sends Submit, Ask, Stop, Signal, Credit, Input, FilePiece, Flush and Hurry. */
-void head_client_message(struct head *head, uint64_t client, const Msg *msg, msec_t now);
-void head_client_gone(struct head *head, uint64_t client, msec_t now);
-
-void head_tick(struct head *head, msec_t now);
+void head_step(struct head *head, const struct head_event *event, msec_t now);
 msec_t head_deadline(const struct head *head);

@@ -25,7 +25,7 @@ void io_forward_discard_output(struct job *job)
             }
 }
 
-static void on_output(struct head *head, const Output *output)
+void io_forward_output(struct head *head, const Output *output, struct blob *packed)
 {
     struct world *world = map_get(&head->worlds, output->world);
 
@@ -35,12 +35,9 @@ static void on_output(struct head *head, const Output *output)
         repay(world, output->rank, output->stream, output->data.len);
         return;
     }
-    Output passed = *output;
-    passed.job = world->job->id;
-    passed.ordinal = world->ordinal;
     world->job->wrote = true;
     world->ranks[output->rank].owed[output->stream - 1] += output->data.len;
-    head_to_client(head, world->job->client, &passed.base);
+    head->ops.to_client(head->ctx, world->job->client, packed);
 }
 
 static void on_credit(struct head *head, uint64_t client, const Credit *credit)
@@ -118,9 +115,7 @@ void io_forward_from_node(struct head *head, uint32_t node, const Msg *msg)
 {
     struct job *job;
 
-    if (msg->body_case == MSG__BODY_OUTPUT)
-        on_output(head, msg->output);
-    else if (msg->body_case == MSG__BODY_INPUT_CREDIT && (job = map_get(&head->jobs, msg->input_credit->job)))
+    if (msg->body_case == MSG__BODY_INPUT_CREDIT && (job = map_get(&head->jobs, msg->input_credit->job)))
         head_to_client(head, job->client, &msg->input_credit->base);
     else if (msg->body_case == MSG__BODY_STORED && (job = map_get(&head->jobs, msg->stored->job)))
         on_stored(job, node, msg->stored);

@@ -6,7 +6,9 @@
 
 #include "head/core/state.h"
 
-/* Takes Output, InputCredit, Signalled and Stored. */
+/* `packed` is the message that `output` was read from, and the client gets it unchanged. */
+void io_forward_output(struct head *head, const Output *output, struct blob *packed);
+/* Takes InputCredit, Signalled and Stored. */
 void io_forward_from_node(struct head *head, uint32_t node, const Msg *msg);
 /* Takes Credit, Input, Signal and FilePiece. */
 void io_forward_from_client(struct head *head, uint64_t client, const Msg *msg);

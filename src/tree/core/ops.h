@@ -18,8 +18,9 @@ struct tree_ops {
     bool (*booted)(void *ctx, uint32_t node);
     /* Ends that agent. Its end is not told. */
     void (*cancel)(void *ctx, uint32_t node);
-    /* A whole message from `node`. It comes last in a call, and may call back in. */
-    void (*message)(void *ctx, uint32_t node, const uint8_t *data, size_t size);
+    /* A whole message from `node`. It comes last in a call, and may call back in. `owner` is for
+     * blob_part(), which keeps the bytes without a copy where it can. */
+    void (*message)(void *ctx, uint32_t node, const uint8_t *data, size_t size, struct blob *owner);
     /* Closing is done, and every agent has ended or been cancelled. */
     void (*closed)(void *ctx);
 };

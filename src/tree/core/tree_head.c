@@ -192,7 +192,7 @@ static void receive(struct tree_head *tree, const struct frame *frame)
         take_report(tree, member, &whole);
     } else {
         member->spoke = true;
-        tree->ops->tree.message(tree->ctx, member->node, whole.data, whole.size);
+        tree->ops->tree.message(tree->ctx, member->node, whole.data, whole.size, frame->owner);
     }
     free(whole.memory);
 }
