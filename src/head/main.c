@@ -166,7 +166,6 @@ static void serve(struct head_process *process)
                                .id = process->id,
                                .secret = process->secret,
                                .host = process->host,
-                               .shared = spec->shared,
                                .wall_offset = clock_wall() - clock_now()};
     struct signals *signals =
         process->config.detaches

@@ -190,7 +190,7 @@ void client_interfere(struct sim *sim, struct host *host)
 {
     struct job *job = sim->jobs.items[between(&sim->agenda, 0, sim->jobs.count - 1)];
 
-    if (sim->shared && percent(&sim->agenda, 40))
+    if (!sim->pool->one_job && percent(&sim->agenda, 40))
         interfere_with_pool(sim, host);
     else if (job->id && !job->ended && !job->client_gone)
         interfere_with_job(job);

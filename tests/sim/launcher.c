@@ -118,7 +118,7 @@ static void wind_up(void *arg)
 
     if (sim->audits && !sim->stopping)
         audit(launcher);
-    if (sim->shared)
+    if (!sim->pool->one_job)
         launcher_stop_pool(sim);
     else
         step(launcher, (struct head_event){.kind = HEAD_CLOSE});
@@ -307,8 +307,7 @@ void launcher_start(struct sim *sim)
 {
     struct launcher *launcher = sim->launcher =
         agenda_keep(&sim->agenda, xmalloc(sizeof *launcher), launcher_free);
-    struct head_config head = {
-        .pool = sim->pool, .id = "51", .secret = "secret", .host = "head", .shared = sim->shared};
+    struct head_config head = {.pool = sim->pool, .id = "51", .secret = "secret", .host = "head"};
 
     *launcher = (struct launcher){
         .station = {.actor = actor_new(&sim->agenda, "head"),

@@ -20,7 +20,7 @@ struct sim {
     struct machine launch_machine;
 
     PoolSpec *pool;
-    bool shared, has_local_node, no_onward_ssh, audits;
+    bool has_local_node, no_onward_ssh, audits;
     enum tree_head_starts starts;
     enum weather weather;
     uint32_t max_window; /* cuts Start.output_window down, so that little output fills it */

@@ -136,7 +136,7 @@ void oracle_rank_started(const struct rank *rank)
 {
     const struct job *job = rank->world->job;
 
-    EXPECT(&job->sim->fate, !job->sim->shared || rank->host->running <= rank->host->spec->slots,
+    EXPECT(&job->sim->fate, job->sim->pool->one_job || rank->host->running <= rank->host->spec->slots,
            "ranks share a slot on %s", rank->host->spec->name);
     VEC_EACH (world, &job->worlds) {
         if ((*world)->attempt < rank->world->attempt) {

@@ -200,7 +200,7 @@ static void choose_policy(struct sim *sim, JobSpec *spec)
     spec->keep_going = percent(agenda, 10);
     spec->allow_no_finalize = percent(agenda, 10);
     spec->restarts = ONE_OF(agenda, 0, 0, 0, 1, 2);
-    spec->spares = sim->shared ? 0 : ONE_OF(agenda, 0, 0, 1, 2);
+    spec->spares = sim->pool->one_job ? ONE_OF(agenda, 0, 0, 1, 2) : 0;
     spec->grace_ms = ONE_OF(agenda, -1, -1, 0, 500);
     spec->preload_binary = percent(agenda, 15);
     spec->timeout_ms = percent(agenda, 5) ? roughly(agenda, 1, 5000) : 0;
@@ -216,7 +216,8 @@ static void add_job(struct sim *sim)
     for (size_t i = 0; i + job->spec->spares < sim->pool->n_hosts; i++)
         slots += sim->pool->hosts[i]->slots;
 
-    uint32_t size = sim->shared ? roughly(agenda, 1, slots) : between(agenda, (slots + 1) / 2, slots + 2);
+    uint32_t size =
+        sim->pool->one_job ? between(agenda, (slots + 1) / 2, slots + 2) : roughly(agenda, 1, slots);
     set_app(job, write_program(sim, job->spec, between(agenda, LIBRARY_NONE, LIBRARY_PMIX), 0), size);
     job->pieces_left = between(agenda, 0, 3);
     job->bytes_per_ms = ONE_OF(agenda, 100, 1000, INT32_MAX);
@@ -224,7 +225,7 @@ static void add_job(struct sim *sim)
         job->spec->stdin_rank = (int32_t)between(agenda, 0, size - 1);
         job->input_size = roughly(agenda, 0, 600000);
     }
-    after(&sim->fate, sim->shared ? roughly(agenda, 0, 3000) : 0, client_submit, job);
+    after(&sim->fate, sim->pool->one_job ? 0 : roughly(agenda, 0, 3000), client_submit, job);
 }
 
 static void choose_pool(struct sim *sim)
@@ -236,7 +237,7 @@ static void choose_pool(struct sim *sim)
     sim->pool->fanout = ONE_OF(agenda, 0, 2, 2, 3, 4, 32);
     sim->pool->host_timeout_ms = ONE_OF(agenda, 10000, 60000);
     sim->pool->start_timeout_ms = 60000;
-    sim->shared = percent(agenda, 30);
+    sim->pool->one_job = !percent(agenda, 30);
     sim->has_local_node = percent(agenda, 30);
     sim->starts = ONE_OF(agenda, TREE_HEAD_STARTS_TREE, TREE_HEAD_STARTS_TREE, TREE_HEAD_STARTS_TREE,
                          TREE_HEAD_STARTS_WINDOW, TREE_HEAD_STARTS_ALL);
@@ -257,18 +258,18 @@ void scenario_random(struct sim *sim, uint64_t seed, bool tracing)
 
     prepare(sim, seed, tracing);
     choose_pool(sim);
-    for (uint32_t left = sim->shared ? roughly(agenda, 1, MAX_POOL_JOBS) : 1; left; left--)
+    for (uint32_t left = sim->pool->one_job ? 1 : roughly(agenda, 1, MAX_POOL_JOBS); left; left--)
         add_job(sim);
     for (uint32_t left = sim->weather == WEATHER_CALM ? 0 : between(agenda, 1, 10); left; left--)
         cues_add(sim, faults_strike);
     while (percent(agenda, 25))
         cues_add(sim, faults_kill_rank);
-    while (percent(agenda, sim->shared ? 70 : 40))
+    while (percent(agenda, sim->pool->one_job ? 40 : 70))
         cues_add(sim, client_interfere);
     trace(&sim->fate,
-          "%zu hosts, fan-out %u, time-out %u ms, starts %d, firewall %d, weather %d, %zu jobs, shared %d",
+          "%zu hosts, fan-out %u, time-out %u ms, starts %d, firewall %d, weather %d, %zu jobs, one job %d",
           sim->pool->n_hosts, sim->pool->fanout, (unsigned)sim->pool->host_timeout_ms, sim->starts,
-          sim->network.firewall, sim->weather, sim->jobs.count, sim->shared);
+          sim->network.firewall, sim->weather, sim->jobs.count, sim->pool->one_job);
     launcher_start(sim);
 }
 
@@ -276,6 +277,7 @@ void scenario_scale(struct sim *sim, uint32_t hosts)
 {
     prepare(sim, 0, false);
     list_hosts(sim, hosts, 1);
+    sim->pool->one_job = true;
     sim->pool->fanout = 32;
     sim->pool->host_timeout_ms = sim->pool->start_timeout_ms = 60000;
     sim->network.max_latency = 1;

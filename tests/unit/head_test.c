@@ -113,6 +113,7 @@ static void bench_submit(struct bench *bench, JobSpec spec)
     spec.placement = &placement;
     spec.grace_ms = -1;
     *bench = (struct bench){.pool = wire_new(&pool_spec__descriptor), .now = 1000};
+    bench->pool->one_job = true;
     bench->pool->start_timeout_ms = bench->pool->host_timeout_ms = 60000;
     for (uint32_t node = 0; node < NODES; node++)
         WIRE_APPEND(bench->pool, hosts,

@@ -199,7 +199,7 @@ void control_requests_ask(struct head *head, uint64_t client, const Ask *ask)
     bool manages =
         ask->what == ASK__WHAT__ADD || ask->what == ASK__WHAT__DRAIN || ask->what == ASK__WHAT__STOP;
 
-    if (manages && !head->config.shared)
+    if (manages && head->config.pool->one_job)
         refuse(head, client, STATUS_USAGE, xasprintf("%s is a job, not a pool", head->config.id));
     else if (ask->what == ASK__WHAT__LIST)
         ask_list(head, client, ask);

@@ -29,7 +29,6 @@ struct head_config {
     const char *id;     /* public */
     const char *secret; /* makes the worlds' names */
     const char *host;
-    bool shared;        /* a pool for many jobs, which never share a slot; otherwise it takes one job */
     msec_t wall_offset; /* added to `now`, it gives the time since 1970 */
 };
 

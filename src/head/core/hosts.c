@@ -163,7 +163,7 @@ void hosts_hello(struct head *head, uint32_t node, const Hello *hello)
     idset_add(&head->usable, node);
     exchange_add_node(head->exchange, node, member->spec->name, hello->names, hello->n_names);
     welcome(head, node);
-    head->reschedule |= head->config.shared || idset_is_empty(&head->starting);
+    head->reschedule = true;
 }
 
 bool hosts_admit_client(struct head *head, uint64_t client)
@@ -324,10 +324,10 @@ static void tell_of_silence(struct job *job)
     struct buf text = {0};
 
     IDSET_EACH (node, &head->fell_silent)
-        if (!head->config.shared || idset_has(&job->nodes, node))
+        if (job->owns_hosts || idset_has(&job->nodes, node))
             idset_add(&silent, node);
     IDSET_EACH (node, &head->came_back)
-        if (!head->config.shared || idset_has(&job->nodes, node))
+        if (job->owns_hosts || idset_has(&job->nodes, node))
             idset_add(&back, node);
     hosts_explain(head, &silent, "waiting for", &text);
     if (text.size)
@@ -358,7 +358,7 @@ static void show_progress(struct head *head)
     }
     Progress progress = {WIRE(progress), .text = text.data};
     MAP_EACH (entry, &head->jobs)
-        if (!head->config.shared)
+        if (((struct job *)entry->value)->owns_hosts)
             head_to_client(head, ((struct job *)entry->value)->client, &progress.base);
     MAP_EACH (entry, &head->questions)
         head_to_client(head, ((struct question *)entry->value)->client, &progress.base);

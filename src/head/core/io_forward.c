@@ -72,8 +72,7 @@ bool io_forward_stage(struct job *job)
 {
     idset_clear(&job->staging);
     IDSET_EACH (node, &job->nodes)
-        if (!idset_has(&job->staged, node) &&
-            (!job->head->config.shared || idset_has(&world_first(job)->nodes, node)))
+        if (!idset_has(&job->staged, node) && (job->owns_hosts || idset_has(&world_first(job)->nodes, node)))
             idset_add(&job->staging, node);
     if (idset_is_empty(&job->staging))
         return false;
@@ -88,7 +87,7 @@ static void on_piece(struct job *job, const FilePiece *piece)
     if (job->phase != PHASE_STAGING || !idset_is_empty(&job->awaited))
         return;
     if (!*piece->name) {
-        if (!job->head->config.shared) /* a pool removes them before a restart */
+        if (job->owns_hosts) /* on shared hosts they are removed before a restart */
             idset_add_all(&job->staged, &job->staging);
         job_staged(job);
         return;

@@ -74,23 +74,25 @@ static bool is_runnable(const JobSpec *spec)
 void job_submit(struct head *head, uint64_t client, const Submit *submit)
 {
     struct job *job = xmalloc(sizeof *job);
+    bool alone = head->config.pool->one_job;
 
     *job = (struct job){.head = head, .id = ++head->last_job, .client = client, .submit = wire_copy(submit)};
+    job->owns_hosts = alone;
+    job->takes_turns = !alone;
     job->origin = head_node_of_client(client);
     job->submitted = head->now;
     job->deadline = MSEC_NEVER;
     if (!job->submit->spec)
         job->submit->spec = wire_new(&job_spec__descriptor);
     job->spec = job->submit->spec;
-    job->label =
-        head->config.shared ? xasprintf("%s.%u", head->config.id, job->id) : xstrdup(head->config.id);
+    job->label = alone ? xstrdup(head->config.id) : xasprintf("%s.%u", head->config.id, job->id);
     map_put(&head->jobs, job->id, job);
     head_to_client(head, client,
                    &(Accepted){WIRE(accepted), .tag = submit->tag, .job = job->id, .id = job->label}.base);
     enqueue(job);
-    if (!head->config.shared)
+    if (!job->takes_turns)
         start_clock(job);
-    if (head->stopping || (!head->config.shared && job->id > 1))
+    if (head->stopping || (alone && job->id > 1))
         exit_policy_fail(job, CAUSE__KIND__NOT_STARTED, STATUS_TUTTI, "the pool takes no more jobs");
     else if (!is_runnable(job->spec))
         exit_policy_fail(job, CAUSE__KIND__NOT_STARTED, STATUS_USAGE, "no program to run");
@@ -150,8 +152,7 @@ void job_staged(struct job *job)
 static void advise(struct job *job, const struct placed *placed)
 {
     const struct pool_host *first = &job->head->members.items[placed->host_of[0]];
-    char *advice = advise_on_threads(job->spec, first->hello->shape,
-                                     job->head->config.shared ? first->slots : first->busy);
+    char *advice = advise_on_threads(job->spec, first->hello->shape, first->busy);
 
     if (advice)
         timeline_say(job, "advice", "%s", advice);
@@ -167,9 +168,9 @@ void job_begin(struct job *job, const struct placed *placed)
     world_new(job, placed, NULL);
     job->phase = PHASE_STAGING;
     job->fitted = true;
-    if (head->config.shared && !job->restarts)
+    if (job->takes_turns && !job->restarts)
         start_clock(job);
-    if (!head->config.shared && !job->restarts && !job->submit->quiet)
+    if (job->owns_hosts && !job->restarts && !job->submit->quiet)
         advise(job, placed);
     record(job, job->scheduler_time > 0); /* the record here has the wrong start if the job has waited */
     if (!preloads || !io_forward_stage(job))
@@ -223,7 +224,7 @@ void job_from_node(struct head *head, uint32_t node, const Msg *msg)
             if (idset_has(&((struct job *)entry->value)->nodes, node) &&
                 stop_is_meant_by((int)msg->interrupted->signal))
                 stop_interrupt(entry->value, (int)msg->interrupted->signal, false, NULL);
-        if (msg->interrupted->signal == SIGTERM && head->config.shared)
+        if (msg->interrupted->signal == SIGTERM && !head->config.pool->one_job)
             hosts_revoke(head, node);
         return;
     }
@@ -286,7 +287,7 @@ void job_host_lost(struct job *job, uint32_t node)
         idset_add(&job->unfenced, node);
     if (!idset_remove(&job->nodes, node))
         return;
-    if (!mattered && !head->config.shared)
+    if (!mattered && job->owns_hosts)
         timeline_say(job, "host-lost", "lost %s, where no rank runs: %s", hosts_name(head, node),
                      head->members.items[node].detail);
     idset_remove(&job->unclean, node);
@@ -308,10 +309,10 @@ static void conclude(struct job *job)
     job->phase = PHASE_CLEANING;
     job->restarting = cause_deserves_restart(job);
     idset_clear(&job->awaited);
-    if (head->config.shared || job->restarting) {
+    if (!head->config.pool->one_job || job->restarting) {
         idset_add_all(&job->awaited, &job->unclean);
         head_to_nodes(head, &job->unclean,
-                      &(Clean){WIRE(clean), .job = job->id, .restarting = !head->config.shared}.base);
+                      &(Clean){WIRE(clean), .job = job->id, .restarting = job->owns_hosts}.base);
         idset_clear(&job->unclean);
     }
     job_touch(job);
@@ -399,7 +400,7 @@ static void advance_waiting(struct job *job)
 
     if (job->attempt.stop != STOP_NONE) {
         conclude(job);
-    } else if (!head->config.shared) {
+    } else if (job->owns_hosts) {
         head->reschedule |= !idset_is_empty(&head->starting) && hosts_is_settled(head);
     } else if (!job->submit->minor && !job->submit->quiet && !job->told_waiting &&
                head_due(head, job->queued + SCHEDULER_TIMEOUT_MS)) {

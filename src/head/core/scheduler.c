@@ -31,19 +31,19 @@ uint32_t scheduler_slots(const struct pool_host *member)
     return place_slots(&host);
 }
 
-uint32_t scheduler_rank_slots(const struct head *head, const JobSpec *spec, uint32_t node)
+uint32_t scheduler_rank_slots(const struct job *job, const JobSpec *spec, uint32_t node)
 {
-    struct place_host host = view(&head->members.items[node]);
+    struct place_host host = view(&job->head->members.items[node]);
 
-    return head->config.shared ? place_rank_slots(spec, &host) : 1;
+    return job->takes_turns ? place_rank_slots(spec, &host) : 1;
 }
 
-/* A pool starts nothing on a host that may be about to be lost. */
+/* Jobs that take turns start nothing on a host that may be about to be lost. */
 static uint32_t taken(const struct head *head, uint32_t node, uint32_t busy)
 {
     const struct pool_host *member = &head->members.items[node];
 
-    return head->config.shared && member->silent ? member->slots : busy;
+    return member->silent ? member->slots : busy;
 }
 
 static bool keeps_gpus(const struct head *head, uint32_t node)
@@ -64,7 +64,7 @@ static void offer_gpus(struct offer *offer, const struct job *job, bool seniors_
 {
     const struct head *head = job->head;
 
-    if (!head->config.shared || !policy_of(job->spec)->gpus_per_rank)
+    if (!job->takes_turns || !policy_of(job->spec)->gpus_per_rank)
         return;
     const char *listings[] = {listing_of(job->spec, false), listing_of(job->spec, true)};
     uint32_t counts[] = {listings[0] ? gpus_count(listings[0]) : 0,
@@ -102,7 +102,8 @@ static void offer_node(struct offer *offer, const struct job *job, uint32_t node
 
     VEC_EACH (held, &job->attempt.held)
         host.busy -= *held == node;
-    host.busy = taken(job->head, node, host.busy);
+    if (job->takes_turns)
+        host.busy = taken(job->head, node, host.busy);
     VEC_PUSH(&offer->hosts, host);
     VEC_PUSH(&offer->nodes, node);
 }
@@ -111,7 +112,7 @@ static struct offer offer_for(const struct job *job)
 {
     struct offer offer = {0};
 
-    if (job->head->config.shared)
+    if (!job->owns_hosts)
         IDSET_EACH (node, &job->head->usable)
             offer_node(&offer, job, node);
     else
@@ -153,7 +154,7 @@ static bool fits(const struct offer *offer, const JobSpec *spec, enum place_mode
 enum place_result scheduler_place(const struct job *job, const JobSpec *spec, bool spawned,
                                   struct placed *placed, struct error *err)
 {
-    enum place_mode mode = job->head->config.shared ? PLACE_SHARED : spawned ? PLACE_SPAWN : PLACE_ALONE;
+    enum place_mode mode = job->takes_turns ? PLACE_SHARED : spawned ? PLACE_SPAWN : PLACE_ALONE;
     struct offer offer = offer_for(job);
 
     offer_gpus(&offer, job, false);
@@ -184,7 +185,7 @@ uint32_t scheduler_universe(const struct job *job)
 
 void scheduler_hold_slot(struct job *job, uint32_t node)
 {
-    if (!job->head->config.shared)
+    if (!job->takes_turns)
         return;
     VEC_PUSH(&job->attempt.held, node);
     job->head->members.items[node].busy++;
@@ -221,7 +222,7 @@ static bool try_job(struct job *job)
     struct placed placed = {0};
     struct error err = {0};
 
-    if (!head->config.shared && !job_hosts_is_ready(job))
+    if (job->owns_hosts && !job_hosts_is_ready(job))
         return job->attempt.stop != STOP_NONE;
     enum place_result result = scheduler_place(job, job->spec, false, &placed, &err);
     if (result == PLACE_DONE)
@@ -320,7 +321,7 @@ void scheduler_run(struct head *head)
     IDSET_EACH (id, &head->spawning)
         spawn_advance(map_get(&head->jobs, id));
 
-    bool open = !head->config.shared || (idset_is_empty(&head->spawning) && has_free_slot(head));
+    bool open = idset_is_empty(&head->spawning) && has_free_slot(head);
     struct map unmet = {0}; /* demands */
 
     MAP_EACH (entry, &head->queue) {
@@ -328,8 +329,8 @@ void scheduler_run(struct head *head)
 
         if (job->attempt.stop != STOP_NONE)
             continue;
-        if (!open || (job->paused && head->config.shared) ||
-            (unmet.count && map_get(&unmet, demand_of(job->spec)))) {
+        if (job->takes_turns &&
+            (!open || job->paused || (unmet.count && map_get(&unmet, demand_of(job->spec))))) {
             vet(job);
         } else if (try_job(job)) {
             open = has_free_slot(head);

@@ -53,11 +53,12 @@ static bool asks_for_more_hosts(const SpawnApp *app)
 }
 
 /* Only a launch that has its hosts to itself, and not from a batch system, takes more at a rank's word. */
-static void add_hosts(struct head *head, struct spawn *spawn)
+static void add_hosts(const struct job *job, struct spawn *spawn)
 {
+    struct head *head = job->head;
     const Spawn *wanted = spawn->request->spawn;
 
-    if (head->config.shared || head->config.pool->in_allocation)
+    if (!job->owns_hosts || head->config.pool->in_allocation)
         return;
     for (size_t i = 0; i < wanted->n_apps && i < spawn->spec->n_apps; i++) {
         const App *app = spawn->spec->apps[i];
@@ -122,7 +123,7 @@ void spawn_request(struct head *head, uint32_t node, const Request *request)
     }
     spawn->spec->stdin_rank = -1;
     name_own_host(head, spawn);
-    add_hosts(head, spawn);
+    add_hosts(parent->job, spawn);
     VEC_PUSH(&parent->job->attempt.spawns, spawn);
     job_touch(parent->job);
 }

@@ -142,6 +142,12 @@ struct job {
     uint32_t origin; /* the node that the client came through, or ID_NONE */
     Submit *submit;
     JobSpec *spec; /* the submit's */
+    /* It waits until all of the pool's hosts have started, keeps some as spares, may add more, and is told
+     * what becomes of each. Otherwise it takes what is up, and hears only of the hosts that it runs on. */
+    bool owns_hosts;
+    /* It queues with other jobs for slots and GPUs, never takes more than are free, and its time counts from
+     * when it leaves the queue. */
+    bool takes_turns;
     enum job_phase phase;
     bool touched;
     msec_t submitted, queued, deadline;
@@ -152,7 +158,7 @@ struct job {
     bool restarting;
     uint32_t max_per_host; /* ranks, in a restart; 0: no such limit */
 
-    VEC(uint32_t) hosts, spares;  /* in a pool for one job: the nodes that it may use, in order */
+    VEC(uint32_t) hosts, spares;  /* if it owns its hosts: the nodes that it may use, in order */
     struct idset revived;         /* of its hosts, those that are being started for a restart */
     struct idset nodes;           /* that have heard of it */
     struct idset unclean;         /* that hold its files */

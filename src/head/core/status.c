@@ -66,12 +66,12 @@ static void add_hosts(JobStatus *status, const struct job *job, enum status_dept
     const struct head *head = job->head;
     struct idset spares = {0};
 
-    if (!head->config.shared && (depth != STATUS_RECORD || head->members.count <= RECORD_ROWS))
+    if (job->owns_hosts && (depth != STATUS_RECORD || head->members.count <= RECORD_ROWS))
         idset_add_range(nodes, 0, head->members.count - 1);
     VEC_EACH (node, &job->spares)
         idset_add(&spares, *node);
     IDSET_EACH (node, nodes) {
-        if (!head->config.shared && hosts_is_taken_back(head, node))
+        if (job->owns_hosts && hosts_is_taken_back(head, node))
             continue;
         HostStatus *host = status_of_host(head, node);
         if (host->state == HOST_STATUS__STATE__UP && idset_has(&spares, node))
@@ -175,7 +175,7 @@ static char *word_wait(const struct job *job)
 {
     const struct head *head = job->head;
 
-    if (job->phase == PHASE_WAITING && !head->config.shared) {
+    if (job->phase == PHASE_WAITING && job->owns_hosts) {
         char *names = hosts_names(head, &head->starting), *text = xasprintf("hosts to start: %s", names);
 
         free(names);
@@ -218,8 +218,7 @@ static JobStatus__State state_of(const struct job *job)
 /* A job that has ended without leaving a pool's queue has run for no time. */
 static msec_t start_time(const struct job *job)
 {
-    bool never_ran =
-        job->head->config.shared && job->phase == PHASE_ENDED && !job->restarts && !world_first(job);
+    bool never_ran = job->takes_turns && job->phase == PHASE_ENDED && !job->restarts && !world_first(job);
 
     return never_ran ? job->head->now : job->submitted + job->scheduler_time;
 }

@@ -105,7 +105,7 @@ void stop_interrupt(struct job *job, int signo, bool impatient, const char *by)
     if (impatient || signo == SIGKILL) {
         job->impatient = true;
         send_stop(job, SIGKILL, false);
-        enter(job, STOP_KILL, head->config.shared ? KILL_TIMEOUT_MS : IMPATIENT_TIMEOUT_MS);
+        enter(job, STOP_KILL, job->owns_hosts ? IMPATIENT_TIMEOUT_MS : KILL_TIMEOUT_MS);
     } else if (job->attempt.stop != STOP_KILL) {
         send_stop(job, signo, true);
         enter(job, STOP_TERM, grace(job, batch && signo == SIGTERM && !by ? MSEC_NEVER : INTERRUPT_GRACE));
@@ -122,7 +122,7 @@ static void give_up_on_hosts(struct job *job)
             if (rank_is_live(&(*world)->ranks[rank]))
                 idset_add(&nodes, (*world)->ranks[rank].node);
     IDSET_EACH (node, &nodes)
-        if (!job->head->config.shared || !job->head->members.items[node].silent)
+        if (job->owns_hosts || !job->head->members.items[node].silent)
             hosts_give_up(job->head, node);
     job->attempt.stop_deadline = MSEC_NEVER;
     idset_clear(&nodes);

@@ -75,7 +75,7 @@ struct world *world_new(struct job *job, const struct placed *placed, struct spa
         .job = job, .ordinal = ++job->attempt.ordinals, .spawn = spawn, .uninitialized_rank = ID_NONE};
     world->start_deadline = world->uninitialized_rank_deadline = world->doubt_deadline = MSEC_NEVER;
     world->spec = job->spec;
-    if (job->head->config.shared && !spawn && !job->restarts)
+    if (job->takes_turns && !spawn && !job->restarts)
         job->scheduler_time = job->head->now - job->submitted;
     if (spawn) {
         world->spec = spawn->spec;
@@ -86,7 +86,7 @@ struct world *world_new(struct job *job, const struct placed *placed, struct spa
     world->ranks = xcalloc(placed->size, sizeof *world->ranks);
     for (uint32_t rank = 0; rank < placed->size; rank++) {
         world->ranks[rank].node = placed->host_of[rank];
-        world->ranks[rank].slots = scheduler_rank_slots(job->head, world->spec, placed->host_of[rank]);
+        world->ranks[rank].slots = scheduler_rank_slots(job, world->spec, placed->host_of[rank]);
         for (uint32_t slot = 0; slot < world->ranks[rank].slots; slot++)
             scheduler_take_slot(job, placed->host_of[rank]);
         world->ranks[rank].gpus = policy_of(world->spec)->gpus_per_rank;
@@ -174,7 +174,7 @@ void world_start(struct world *world)
                                     : share > MAX_WINDOW ? MAX_WINDOW
                                                          : share,
                    .inherit_stdin = inherits_stdin(world),
-                   .shared = head->config.shared,
+                   .shared = job->takes_turns,
                    .master_host = (char *)master_host(world),
                    .master_port = master_port(world)};
 
