@@ -7,12 +7,12 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "head/spawn_reader.h"
 #include "head/tree_io.h"
 #include "lib/control/control_server.h"
 #include "lib/os/arena.h"
 #include "lib/os/fork.h"
 #include "lib/os/loop.h"
-#include "lib/placement/spawn_spec.h"
 #include "node/main.h"
 
 struct head_process {
@@ -28,6 +28,14 @@ struct head_process {
 
     struct state_dir *dir; /* NULL if it cannot be used */
     struct control_server *control_server;
+    struct worker *state_worker; /* does all I/O in `dir` while the loop runs */
+    struct spawn_reader *spawn_reader;
+};
+
+struct record_task {
+    struct head_process *process;
+    uint32_t job;
+    JobStatus *status;
 };
 
 static void step(void *ctx, const struct head_event *event)
@@ -74,9 +82,32 @@ static char *on_host_event(void *ctx, uint32_t node, enum host_event host_event,
     return head_tree_io_host_event(((struct head_process *)ctx)->tree_io, node, host_event);
 }
 
-static void record(void *ctx, const JobStatus *status)
+static void translate_spawn(void *ctx, const struct spawn_order *order)
 {
-    control_server_record(((struct head_process *)ctx)->control_server, status);
+    spawn_reader_translate(((struct head_process *)ctx)->spawn_reader, order);
+}
+
+static void write_record(void *arg)
+{
+    struct record_task *task = arg;
+
+    control_server_record(task->process->control_server, task->status);
+}
+
+static void on_recorded(void *arg)
+{
+    struct record_task *task = arg;
+
+    step(task->process, &(struct head_event){HEAD_RECORDED, .job = task->job});
+    wire_free(task->status);
+    free(task);
+}
+
+static void record(void *ctx, uint32_t job, const JobStatus *status)
+{
+    struct record_task task = {.process = ctx, .job = job, .status = wire_copy(status)};
+
+    worker_run(task.process->state_worker, write_record, on_recorded, xmemdup(&task, sizeof task));
 }
 
 static void on_closed(void *ctx)
@@ -87,7 +118,7 @@ static void on_closed(void *ctx)
 static const struct service_ops service_ops = {.to_client = to_client,
                                                .locate_hosts = locate_hosts,
                                                .host_event = on_host_event,
-                                               .translate_spawn = spawn_translate,
+                                               .translate_spawn = translate_spawn,
                                                .record = record,
                                                .debug_log = debug_log,
                                                .closed = on_closed};
@@ -184,8 +215,14 @@ static void serve(struct head_process *process)
         error_prefix(&err, "tutti ps, wait and kill will not find this launch: ");
         tell_owner(process, err.text);
     }
+    /* Threads come only now that the local node is forked. */
+    process->state_worker = worker_new(process->loop);
+    process->spawn_reader = spawn_reader_new(process->loop, step, process);
+    control_server_use_worker(process->control_server, process->state_worker);
     timer_set(process->timer, service_deadline(process->service));
     event_base_dispatch(process->loop);
+    spawn_reader_free(process->spawn_reader);
+    worker_free(process->state_worker);
     service_free(process->service);
     head_tree_io_free(process->tree_io);
     reaper_free(process->reaper);

@@ -35,6 +35,24 @@ pool_says() { [[ $(on head tutti pool status p --json | jq -c "$1") == "$2" ]]; 
     assert_clean
 }
 
+@test "a spawn whose host file cannot be read holds up no other job of the pool" {
+    need mpich5
+    start_pool -H n1:2,n2:2
+    mkfifo stuck
+    echo n2 >hosts
+    start --pool p -n 1 "$(program mpi_spawn_script mpich5)" 1 hostname hostfile stuck
+    exec {writer}>stuck # returns once the head has opened the file, which it then waits to read
+    on head timeout 20 tutti --pool p -n 1 "$(program mpi_spawn_script mpich5)" 1 hostname hostfile hosts >other {writer}>&- || true
+    echo n2 >&"$writer"
+    exec {writer}>&-
+    assert_equal "$(grep -v UCX other | sort)" $'n2\nspawned 1 of universe 4'
+    finish
+    assert_status 0
+    assert_lines n2 'spawned 1 of universe 4'
+    launch pool stop p
+    assert_clean
+}
+
 @test "both MPI families run in one pool, from any of its hosts" {
     need ompi4 mpich5
     start_pool -H n1:2,n2:2

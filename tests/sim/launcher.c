@@ -15,6 +15,7 @@ enum {
 struct call {
     struct launcher *launcher;
     struct head_event event;
+    bool ends_job; /* it is about the last record of a job */
 };
 
 static msec_t now_at(const struct launcher *launcher)
@@ -32,6 +33,7 @@ static void call_free(void *arg)
     struct call *call = arg;
 
     blob_unref(call->event.message);
+    wire_free((JobSpec *)call->event.spec);
     free(call);
 }
 
@@ -39,6 +41,8 @@ static void step(struct launcher *launcher, struct head_event event)
 {
     service_step(launcher->service, &event, now_at(launcher));
 }
+
+static void wind_up_if_done(struct launcher *launcher);
 
 static void make_call(void *arg)
 {
@@ -52,13 +56,15 @@ static void make_call(void *arg)
         trace(&launcher->station.actor, "%s from client %u", name_of(event->message),
               (unsigned)event->client);
     step(launcher, *event);
+    if (call->ends_job && --launcher->unwritten_ends == 0)
+        wind_up_if_done(launcher);
 }
 
 /* Takes what `event` points to. */
-static void step_later(struct launcher *launcher, msec_t delay, struct head_event event)
+static void step_later(struct launcher *launcher, msec_t delay, struct head_event event, bool ends_job)
 {
     struct actor *actor = &launcher->station.actor;
-    struct call call = {launcher, event};
+    struct call call = {launcher, event, ends_job};
 
     after(actor, delay, make_call, agenda_keep(actor->agenda, xmemdup(&call, sizeof call), call_free));
 }
@@ -66,12 +72,12 @@ static void step_later(struct launcher *launcher, msec_t delay, struct head_even
 void launcher_post(struct sim *sim, uint64_t client, msec_t delay, const ProtobufCMessage *body)
 {
     step_later(sim->launcher, delay,
-               (struct head_event){HEAD_CLIENT_MESSAGE, .client = client, .message = msg_pack(body)});
+               (struct head_event){HEAD_CLIENT_MESSAGE, .client = client, .message = msg_pack(body)}, false);
 }
 
 void launcher_lose_client(struct job *job)
 {
-    step_later(job->sim->launcher, 0, (struct head_event){HEAD_CLIENT_GONE, .client = job->client});
+    step_later(job->sim->launcher, 0, (struct head_event){HEAD_CLIENT_GONE, .client = job->client}, false);
 }
 
 void launcher_ask(struct sim *sim, const Ask *ask)
@@ -190,15 +196,37 @@ static void on_dismissed(void *ctx, uint32_t node)
     launcher->station.sim->hosts.items[node]->given_up = true;
 }
 
-static void record(void *ctx, const JobStatus *status)
+/* Now and then the file system is stuck for longer than the head waits. */
+static msec_t file_delay(struct sim *sim)
+{
+    return roughly(&sim->agenda, 0, sim->weather != WEATHER_CALM && percent(&sim->agenda, 3) ? 15000 : 20);
+}
+
+static void translate_spawn(void *ctx, const struct spawn_order *order)
 {
     struct launcher *launcher = ctx;
-    struct job *job = launcher->station.sim->jobs.items[strtoul(status->name, NULL, 10)];
+    struct error err = {0};
+    JobSpec *spec = spawn_translate(order->parent, order->app, order->spawn, &err);
 
-    if (status->state != JOB_STATUS__STATE__ENDED)
-        return;
-    oracle_job_ended(job);
-    wind_up_if_done(launcher);
+    EXPECT(&launcher->station.actor, spec, "a spawn is not understood: %s", err.text);
+    step_later(
+        launcher, file_delay(launcher->station.sim),
+        (struct head_event){HEAD_SPAWN_TRANSLATED, .job = order->job, .spawn = order->id, .spec = spec},
+        false);
+}
+
+static void record(void *ctx, uint32_t id, const JobStatus *status)
+{
+    struct launcher *launcher = ctx;
+    struct sim *sim = launcher->station.sim;
+    bool ended = status->state == JOB_STATUS__STATE__ENDED;
+
+    if (ended)
+        oracle_job_ended(sim->jobs.items[strtoul(status->name, NULL, 10)]);
+    launcher->unwritten_ends += ended;
+    launcher->writing_until = msec_max(launcher->writing_until, now_at(launcher)) + file_delay(sim);
+    step_later(launcher, launcher->writing_until - now_at(launcher),
+               (struct head_event){HEAD_RECORDED, .job = id}, ended);
 }
 
 static void on_received(void *ctx, uint32_t node, struct blob *message)
@@ -256,7 +284,7 @@ static const struct tree_ops links = {.send = link_send,
 static const struct service_ops service_ops = {.to_client = to_client,
                                                .locate_hosts = locate_hosts,
                                                .host_event = on_host_event,
-                                               .translate_spawn = spawn_translate,
+                                               .translate_spawn = translate_spawn,
                                                .record = record,
                                                .debug_log = on_debug_log,
                                                .closed = on_closed};

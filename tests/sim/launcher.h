@@ -12,6 +12,8 @@ struct launcher {
     uint64_t cpu_ns;
     struct idset asking; /* clients that await an Answer */
     uint64_t last_client;
+    msec_t writing_until;    /* records are written one after another */
+    uint32_t unwritten_ends; /* records of jobs that have ended */
 };
 
 void launcher_start(struct sim *sim);

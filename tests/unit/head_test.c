@@ -8,7 +8,6 @@
 
 #include "head/core/head.h"
 #include "lib/base/buf.h"
-#include "lib/placement/spawn_spec.h"
 
 enum {
     CLIENT = 1,
@@ -23,7 +22,8 @@ struct bench {
     msec_t now;
     struct buf said;
     int last_signal;
-    size_t dismissed, pieces, starts;
+    size_t dismissed, pieces, starts, unwritten;
+    bool disk_is_stuck, accepted;
     JobStatus *end;
     const void *to_client; /* the address of the last message */
 };
@@ -51,6 +51,7 @@ static void to_client(void *ctx, uint64_t client, struct blob *message)
         buf_printf(&bench->said, "%s\n", ((const Notice *)body)->text);
     if (body->descriptor == &finished__descriptor)
         bench->end = wire_copy(((const Finished *)body)->status);
+    bench->accepted |= body->descriptor == &accepted__descriptor;
     bench->to_client = message;
     wire_free(msg);
 }
@@ -65,14 +66,17 @@ static void dismiss(void *ctx, uint32_t node)
     ((struct bench *)ctx)->dismissed++;
 }
 
-static void record(void *ctx, const JobStatus *status)
+static void record(void *ctx, uint32_t job, const JobStatus *status)
 {
+    ((struct bench *)ctx)->unwritten++;
     assert_string_equal(status->id, "0000abcd");
 }
 
 static void step(struct bench *bench, struct head_event event)
 {
     head_step(bench->head, &event, bench->now);
+    for (; bench->unwritten && !bench->disk_is_stuck; bench->unwritten--)
+        head_step(bench->head, &(struct head_event){HEAD_RECORDED, .job = 1}, bench->now);
 }
 
 static void deliver(struct bench *bench, uint32_t node, const ProtobufCMessage *body)
@@ -101,10 +105,9 @@ static void pass_time(struct bench *bench, msec_t time)
 }
 
 /* `spec` holds the options. */
-static void bench_submit(struct bench *bench, JobSpec spec)
+static void bench_submit(struct bench *bench, JobSpec spec, bool disk_is_stuck)
 {
-    static const struct head_ops ops = {to_nodes,        to_client, add_hosts, dismiss,
-                                        spawn_translate, record,    NULL};
+    static const struct head_ops ops = {to_nodes, to_client, add_hosts, dismiss, NULL, record, NULL};
     App app = {WIRE(app), .n_argv = 1, .argv = (char *[]){"program"}};
     Placement placement = PLACEMENT__INIT;
 
@@ -112,7 +115,8 @@ static void bench_submit(struct bench *bench, JobSpec spec)
     spec.apps = (App *[]){&app};
     spec.placement = &placement;
     spec.grace_ms = -1;
-    *bench = (struct bench){.pool = wire_new(&pool_spec__descriptor), .now = 1000};
+    *bench =
+        (struct bench){.pool = wire_new(&pool_spec__descriptor), .now = 1000, .disk_is_stuck = disk_is_stuck};
     bench->pool->one_job = true;
     bench->pool->start_timeout_ms = bench->pool->host_timeout_ms = 60000;
     for (uint32_t node = 0; node < NODES; node++)
@@ -130,7 +134,7 @@ static void bench_submit(struct bench *bench, JobSpec spec)
 
 static void bench_open(struct bench *bench, bool recoverable, bool finalizes_at_exit)
 {
-    bench_submit(bench, (JobSpec){WIRE(job_spec), .recoverable = recoverable});
+    bench_submit(bench, (JobSpec){WIRE(job_spec), .recoverable = recoverable}, false);
     for (uint32_t node = 0; node < NODES; node++) {
         deliver(bench, node,
                 &(Started){WIRE(started), .world = WORLD, .n_ranks = 1, .ranks = &node, .n_pids = 1,
@@ -308,7 +312,8 @@ static void a_restart_has_all_files_although_a_host_was_lost_while_they_came(voi
 {
     struct bench bench;
 
-    bench_submit(&bench, (JobSpec){WIRE(job_spec), .preload_binary = true, .restarts = 1, .spares = 1});
+    bench_submit(&bench, (JobSpec){WIRE(job_spec), .preload_binary = true, .restarts = 1, .spares = 1},
+                 false);
     store_piece(&bench, "first");
     host_event(&bench, 1, HOST_LOST, "it crashed");
     store_piece(&bench, "second");
@@ -342,6 +347,38 @@ static void output_is_passed_on_in_the_blob_that_it_came_in(void **state)
     bench_close(&bench, 3, CAUSE__KIND__EXIT, "n0", "");
 }
 
+static void fail_all_ranks(struct bench *bench)
+{
+    for (uint32_t rank = 0; rank < NODES; rank++)
+        end_rank(bench, (Exit){.rank = rank, .code = 3});
+}
+
+static void a_client_hears_of_a_job_only_once_its_record_is_written(void **state)
+{
+    struct bench bench;
+
+    bench_submit(&bench, (JobSpec){WIRE(job_spec)}, true);
+    assert_false(bench.accepted || bench.starts);
+    step(&bench, (struct head_event){HEAD_RECORDED, .job = 1});
+    assert_true(bench.accepted && bench.starts);
+    fail_all_ranks(&bench);
+    pass_time(&bench, 5000);
+    assert_null(bench.end);
+    step(&bench, (struct head_event){HEAD_RECORDED, .job = 1});
+    bench_close(&bench, 3, CAUSE__KIND__EXIT, "n0", "");
+}
+
+static void a_record_that_is_never_written_does_not_hang_the_job(void **state)
+{
+    struct bench bench;
+
+    bench_submit(&bench, (JobSpec){WIRE(job_spec)}, true);
+    pass_time(&bench, 10000);
+    fail_all_ranks(&bench);
+    pass_time(&bench, 10000);
+    bench_close(&bench, 3, CAUSE__KIND__EXIT, "n0", "the record of job 0000abcd is not written");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -356,6 +393,8 @@ int main(void)
         cmocka_unit_test(a_head_that_was_paused_listens_before_it_gives_up),
         cmocka_unit_test(a_restart_has_all_files_although_a_host_was_lost_while_they_came),
         cmocka_unit_test(output_is_passed_on_in_the_blob_that_it_came_in),
+        cmocka_unit_test(a_client_hears_of_a_job_only_once_its_record_is_written),
+        cmocka_unit_test(a_record_that_is_never_written_does_not_hang_the_job),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -9,9 +9,11 @@
 
 /* Each names the fields of struct head_event that it uses. */
 enum head_event_kind {
-    HEAD_TICK,           /* a deadline has come */
-    HEAD_CLIENT_MESSAGE, /* `client`, `message` */
-    HEAD_CLIENT_GONE,    /* `client` */
+    HEAD_TICK,             /* a deadline has come */
+    HEAD_CLIENT_MESSAGE,   /* `client`, `message` */
+    HEAD_CLIENT_GONE,      /* `client` */
+    HEAD_RECORDED,         /* the oldest unwritten record of `job` is written, or cannot be */
+    HEAD_SPAWN_TRANSLATED, /* `job`, `spawn`; `spec`, or NULL with `detail` and `hint` */
 
     /* For the tree, so only service_step() takes these. */
     HEAD_FRAME,            /* `link`, `frame`, which is NULL if only part of one has come */
@@ -28,7 +30,8 @@ enum head_event_kind {
 struct head_event {
     enum head_event_kind kind;
     uint64_t client; /* see head_client_at() */
-    uint32_t node;
+    uint32_t node, job, spawn;
+    const JobSpec *spec;
     struct blob *message; /* packed; bytes that are no message are ignored */
     void *link;
     const struct frame *frame;

@@ -251,6 +251,12 @@ void head_step(struct head *head, const struct head_event *event, msec_t now)
     case HEAD_CLIENT_GONE:
         hosts_drop_client(head, event->client);
         break;
+    case HEAD_RECORDED:
+        job_recorded(head, event->job);
+        break;
+    case HEAD_SPAWN_TRANSLATED:
+        spawn_translated(head, event);
+        break;
     case HEAD_NODE_MESSAGE:
         take_node_message(head, event->node, event->message);
         break;

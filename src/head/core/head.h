@@ -6,7 +6,15 @@
 
 struct head;
 
-/* None may call back into the head. */
+/* The arguments of spawn_translate(), and the numbers by which its result finds its way back. */
+struct spawn_order {
+    uint32_t job, id;
+    const JobSpec *parent;
+    uint32_t app;
+    const Spawn *spawn;
+};
+
+/* Everything is borrowed, and none may call back into the head. */
 struct head_ops {
     void (*to_nodes)(void *ctx, const struct idset *nodes, struct blob *message);
     /* An Output is the very blob that it came in. */
@@ -15,10 +23,10 @@ struct head_ops {
     void (*add_hosts)(void *ctx, HostSpec *const *hosts, size_t count);
     /* The head has no more use for this node. */
     void (*dismiss)(void *ctx, uint32_t node);
-    /* As spawn_translate(), which may read a file. */
-    JobSpec *(*translate_spawn)(const JobSpec *parent, uint32_t app, const Spawn *spawn, struct error *err);
-    /* What the nodes get as a Record, for the head's own host. */
-    void (*record)(void *ctx, const JobStatus *status);
+    /* Answered by HEAD_SPAWN_TRANSLATED. */
+    void (*translate_spawn)(void *ctx, const struct spawn_order *order);
+    /* Keeps on the head's own host what the nodes get as a Record. Answered by HEAD_RECORDED. */
+    void (*record)(void *ctx, uint32_t job, const JobStatus *status);
     /* The pool was asked to stop, and its last job has ended. */
     void (*stopped)(void *ctx);
 };

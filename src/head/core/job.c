@@ -24,6 +24,7 @@ enum {
     MAX_PAST_WORLDS = 64,        /* spawned worlds that stay in the report after they have ended */
     SCHEDULER_TIMEOUT_MS = 5000, /* then the user is told that the job waits for slots */
     CLIENT_TIMEOUT_MS = 10000,
+    RECORD_TIMEOUT_MS = 10000, /* then the job goes on without its record */
 };
 
 void job_touch(struct job *job)
@@ -39,13 +40,51 @@ static void record(struct job *job, bool here)
     if (job->submit->minor)
         return;
     JobStatus *status = status_of_job(job, STATUS_RECORD);
-    if (here)
-        job->head->ops.record(job->head->ctx, status);
+    if (here) {
+        job->unwritten_records++;
+        job->record_deadline = job->head->now + RECORD_TIMEOUT_MS;
+        job->head->ops.record(job->head->ctx, job->id, status);
+    }
     Record record = {WIRE(record), .status = status};
     head_to_nodes(job->head, &job->nodes, &record.base);
     if (!idset_has(&job->nodes, job->origin))
         head_to_node(job->head, job->origin, &record.base);
     wire_free(status);
+}
+
+void job_recorded(struct head *head, uint32_t id)
+{
+    struct job *job = map_get(&head->jobs, id);
+
+    if (!job)
+        return;
+    job->unwritten_records--;
+    job_touch(job);
+}
+
+/* Whoever is told that a job is accepted or has ended may look for its record at once, so that waits for
+ * this.
+ */
+static bool awaits_record(struct job *job)
+{
+    if (!job->unwritten_records)
+        return false;
+    if (!head_due(job->head, job->record_deadline))
+        return true;
+    timeline_say(job, "advice",
+                 "the record of job %s is not written after %s, so tutti wait may not find it\n"
+                 "is the state directory's file system responding? TUTTI_STATE_DIR chooses another",
+                 job->label, words_time(RECORD_TIMEOUT_MS).text);
+    return false;
+}
+
+static void accept_job(struct job *job)
+{
+    job->accepted = true;
+    job->head->reschedule = true;
+    head_to_client(
+        job->head, job->client,
+        &(Accepted){WIRE(accepted), .tag = job->submit->tag, .job = job->id, .id = job->label}.base);
 }
 
 static void enqueue(struct job *job)
@@ -87,8 +126,6 @@ void job_submit(struct head *head, uint64_t client, const Submit *submit)
     job->spec = job->submit->spec;
     job->label = alone ? xstrdup(head->config.id) : xasprintf("%s.%u", head->config.id, job->id);
     map_put(&head->jobs, job->id, job);
-    head_to_client(head, client,
-                   &(Accepted){WIRE(accepted), .tag = submit->tag, .job = job->id, .id = job->label}.base);
     enqueue(job);
     if (!job->takes_turns)
         start_clock(job);
@@ -135,6 +172,7 @@ void job_free(struct job *job)
     idset_clear(&job->signalled);
     idset_clear(&job->unfenced);
     wire_free(job->submit);
+    wire_free(job->result);
     free(job->label);
     free(job);
 }
@@ -333,7 +371,7 @@ static void restart(struct job *job)
     enqueue(job);
 }
 
-static void finish(struct job *job)
+static void end(struct job *job)
 {
     struct head *head = job->head;
 
@@ -342,7 +380,15 @@ static void finish(struct job *job)
     timeline_note(job, "end", "the job has ended with status %d after %s", job->attempt.cause.status,
                   words_time(head->now - job->submitted - job->scheduler_time).text);
     record(job, true);
-    JobStatus *status = status_of_job(job, STATUS_FULL);
+    job->result = status_of_job(job, STATUS_FULL);
+    job_touch(job);
+}
+
+static void report_end(struct job *job)
+{
+    struct head *head = job->head;
+    JobStatus *status = job->result;
+
     status->pool_slots = hosts_slots(head);
     head_to_client(head, job->client, &(Finished){WIRE(finished), .job = job->id, .status = status}.base);
     VEC_EACH (waiter, &job->waiters)
@@ -351,7 +397,6 @@ static void finish(struct job *job)
             &(Answer){WIRE(answer), .id = (char *)head->config.id, .n_jobs = 1, .jobs = &status}.base);
     head->jobs_ended++;
     head->jobs_failed += status->status != 0;
-    wire_free(status);
     map_remove(&head->jobs, job->id);
     job_free(job);
 }
@@ -456,6 +501,14 @@ static void hurry_client(struct job *job)
 
 void job_advance(struct job *job)
 {
+    if ((!job->accepted || job->phase == PHASE_ENDED) && awaits_record(job))
+        return;
+    if (job->phase == PHASE_ENDED) {
+        report_end(job);
+        return;
+    }
+    if (!job->accepted)
+        accept_job(job);
     check_time_limit(job);
     stop_confirm(job);
     if (job->attempt.running == 0 && (job->interrupt || job->attempt.cause.kind == CAUSE__KIND__TIMEOUT))
@@ -470,5 +523,5 @@ void job_advance(struct job *job)
     else if (job->phase == PHASE_CLEANING)
         advance_cleaning(job);
     else if (job->phase == PHASE_FLUSHING && (job->flushed || !job->wrote || !job->client))
-        finish(job);
+        end(job);
 }

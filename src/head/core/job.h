@@ -15,6 +15,8 @@ void job_begin(struct job *job, const struct placed *placed);
 /* Its files are on every host. */
 void job_staged(struct job *job);
 
+/* One of its records is written. */
+void job_recorded(struct head *head, uint32_t id);
 /* Takes Interrupted and Cleaned. */
 void job_from_node(struct head *head, uint32_t node, const Msg *msg);
 /* Takes Stop, Flush and Hurry. */

@@ -327,7 +327,7 @@ void scheduler_run(struct head *head)
     MAP_EACH (entry, &head->queue) {
         struct job *job = entry->value;
 
-        if (job->attempt.stop != STOP_NONE)
+        if (!job->accepted || job->attempt.stop != STOP_NONE)
             continue;
         if (job->takes_turns &&
             (!open || job->paused || (unmet.count && map_get(&unmet, demand_of(job->spec))))) {

@@ -73,11 +73,18 @@ static void dismiss(void *ctx, uint32_t node)
     tree_head_dismiss(service->tree, node, service->now);
 }
 
-static void record(void *ctx, const JobStatus *status)
+static void translate_spawn(void *ctx, const struct spawn_order *order)
 {
     struct service *service = ctx;
 
-    service->config.ops->record(service->config.ctx, status);
+    service->config.ops->translate_spawn(service->config.ctx, order);
+}
+
+static void record(void *ctx, uint32_t job, const JobStatus *status)
+{
+    struct service *service = ctx;
+
+    service->config.ops->record(service->config.ctx, job, status);
 }
 
 static void step_head(struct service *service, const struct head_event *event)
@@ -206,13 +213,13 @@ struct service *service_new(const struct service_config *config, msec_t now)
         {send_frame, drop_link, get_listener, start_agent, has_booted, cancel_agent, deliver_message, closed},
         queue_host_event,
         debug_log};
-    const struct head_ops head_ops = {.to_nodes = to_nodes,
-                                      .to_client = to_client,
-                                      .add_hosts = add_hosts,
-                                      .dismiss = dismiss,
-                                      .translate_spawn = config->ops->translate_spawn,
-                                      .record = record,
-                                      .stopped = close_tree};
+    static const struct head_ops head_ops = {.to_nodes = to_nodes,
+                                             .to_client = to_client,
+                                             .add_hosts = add_hosts,
+                                             .dismiss = dismiss,
+                                             .translate_spawn = translate_spawn,
+                                             .record = record,
+                                             .stopped = close_tree};
     const PoolSpec *pool = config->head.pool;
     struct service *service = xmalloc(sizeof *service);
 

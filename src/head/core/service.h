@@ -16,8 +16,8 @@ struct service_ops {
     /* The jobs are about to hear of this. Returns the host's last words, or NULL; the caller frees them. */
     char *(*host_event)(void *ctx, uint32_t node, enum host_event host_event, const char *detail);
     /* These two are as in struct head_ops. */
-    JobSpec *(*translate_spawn)(const JobSpec *parent, uint32_t app, const Spawn *spawn, struct error *err);
-    void (*record)(void *ctx, const JobStatus *status);
+    void (*translate_spawn)(void *ctx, const struct spawn_order *order);
+    void (*record)(void *ctx, uint32_t job, const JobStatus *status);
     /* A line for -v. */
     void (*debug_log)(void *ctx, const char *line);
     /* The nodes that can be reached have cleaned up, and no agent is left. */

@@ -13,9 +13,9 @@
 #include "lib/placement/names.h"
 #include "lib/wire/layout.h"
 
-/* Children that have disconnected still hold their slots until they exit. */
 enum {
-    SLOT_TIMEOUT_MS = 10000
+    SLOT_TIMEOUT_MS = 10000,    /* children that have disconnected still hold their slots until they exit */
+    HOSTFILE_NOTICE_MS = 10000, /* then the user is told what the spawn waits for */
 };
 
 void spawn_free(struct spawn *spawn)
@@ -104,28 +104,49 @@ static void name_own_host(const struct head *head, const struct spawn *spawn)
 void spawn_request(struct head *head, uint32_t node, const Request *request)
 {
     struct world *parent = map_get(&head->worlds, request->world);
-    struct error err = {0};
 
     if (!parent || request->rank >= parent->wire->size) {
         reply(head, node, request, OUTCOME__OUTCOME_FAILED, NULL);
         return;
     }
     struct spawn *spawn = xmalloc(sizeof *spawn);
-    *spawn = (struct spawn){
-        .node = node,
-        .request = wire_copy(request),
-        .spec = head->ops.translate_spawn(parent->spec, layout_app_of(parent->wire, request->rank),
-                                          request->spawn, &err),
-        .deadline = head->now + (request->timeout_ms ? (msec_t)request->timeout_ms : SLOT_TIMEOUT_MS)};
-    if (!spawn->spec) {
-        refuse(parent->job, spawn, OUTCOME__OUTCOME_FAILED, &err);
+    *spawn = (struct spawn){.id = ++head->last_spawn,
+                            .node = node,
+                            .request = wire_copy(request),
+                            .deadline = head->now + HOSTFILE_NOTICE_MS};
+    VEC_PUSH(&parent->job->attempt.spawns, spawn);
+    head->ops.translate_spawn(head->ctx,
+                              &(struct spawn_order){.job = parent->job->id,
+                                                    .id = spawn->id,
+                                                    .parent = parent->spec,
+                                                    .app = layout_app_of(parent->wire, request->rank),
+                                                    .spawn = request->spawn});
+    job_touch(parent->job);
+}
+
+void spawn_translated(struct head *head, const struct head_event *event)
+{
+    struct job *job = map_get(&head->jobs, event->job);
+    size_t index = 0;
+
+    while (job && index < job->attempt.spawns.count && job->attempt.spawns.items[index]->id != event->spawn)
+        index++;
+    if (!job || index == job->attempt.spawns.count) /* it has been refused meanwhile */
+        return;
+    struct spawn *spawn = job->attempt.spawns.items[index];
+    job_touch(job);
+    if (!event->spec) {
+        timeline_say(job, "spawn-failed", "cannot spawn: %s\n%s", event->detail, event->hint);
+        VEC_REMOVE(&job->attempt.spawns, index);
+        refuse(job, spawn, OUTCOME__OUTCOME_FAILED, NULL);
         return;
     }
+    uint64_t timeout_ms = spawn->request->timeout_ms;
+    spawn->deadline = head->now + (timeout_ms ? (msec_t)timeout_ms : SLOT_TIMEOUT_MS);
+    spawn->spec = wire_copy(event->spec);
     spawn->spec->stdin_rank = -1;
     name_own_host(head, spawn);
-    add_hosts(parent->job, spawn);
-    VEC_PUSH(&parent->job->attempt.spawns, spawn);
-    job_touch(parent->job);
+    add_hosts(job, spawn);
 }
 
 /* MPI_Comm_spawn tells the children a port, and waits there until they have initialized. A plain PMI or PMIx
@@ -161,9 +182,18 @@ static bool try_spawn(struct job *job, struct spawn *spawn)
     struct placed placed = {0};
     struct error err = {0};
 
-    if (!parent || parent->doomed || job->attempt.stop != STOP_NONE) {
+    if (!parent || parent->doomed || job->attempt.stop != STOP_NONE ||
+        (!spawn->spec && job->attempt.running == 0)) {
         refuse(job, spawn, OUTCOME__OUTCOME_FAILED, NULL);
         return true;
+    }
+    if (!spawn->spec) {
+        if (head_due(head, spawn->deadline)) {
+            spawn->deadline = MSEC_NEVER;
+            timeline_say(job, "advice",
+                         "a spawn waits for its host file to be read; is its file system responding?");
+        }
+        return false;
     }
     if (!has_its_hosts(job, spawn, &err)) {
         if (*err.text)
@@ -186,12 +216,16 @@ static bool try_spawn(struct job *job, struct spawn *spawn)
 void spawn_advance(struct job *job)
 {
     size_t kept = 0;
+    bool wants_slots = false;
 
-    for (size_t i = 0; i < job->attempt.spawns.count; i++)
-        if (!try_spawn(job, job->attempt.spawns.items[i]))
-            job->attempt.spawns.items[kept++] = job->attempt.spawns.items[i];
+    VEC_EACH (spawn, &job->attempt.spawns) {
+        if (try_spawn(job, *spawn))
+            continue;
+        wants_slots |= (*spawn)->spec != NULL;
+        job->attempt.spawns.items[kept++] = *spawn;
+    }
     job->attempt.spawns.count = kept;
-    if (kept)
+    if (wants_slots)
         idset_add(&job->head->spawning, job->id);
     else if (idset_remove(&job->head->spawning, job->id))
         job->head->reschedule = true;

@@ -36,11 +36,12 @@ struct rank {
 
 /* A rank's request for more ranks. */
 struct spawn {
+    uint32_t id;
     uint32_t node; /* where the answer goes */
     Request *request;
-    JobSpec *spec;
+    JobSpec *spec;          /* NULL until the request is translated, and again once a world has taken it */
     struct idset new_hosts; /* that it has asked to add */
-    msec_t deadline;        /* for free slots */
+    msec_t deadline;        /* for free slots; until it is translated, for telling the user of the wait */
 };
 
 struct world {
@@ -95,7 +96,7 @@ enum job_phase {
     PHASE_RUNNING,
     PHASE_CLEANING,
     PHASE_FLUSHING,
-    PHASE_ENDED,
+    PHASE_ENDED, /* its last record is being written */
 };
 
 enum stop_step {
@@ -117,7 +118,7 @@ struct linger {
 /* One run of a job, from a start or a restart to the end of its ranks. */
 struct attempt {
     VEC(struct world *) live, past;
-    VEC(struct spawn *) spawns; /* waiting for slots */
+    VEC(struct spawn *) spawns; /* that wait for their translation, hosts or slots */
     VEC(struct refused) refused;
     VEC(uint32_t) held; /* the node of each slot that is kept for a replacement */
     uint32_t ordinals, running;
@@ -177,6 +178,11 @@ struct job {
     bool final; /* it must not restart */
     VEC(JobEvent *) events;
     VEC(uint64_t) waiters;
+
+    bool accepted; /* its first record is there, and its client has been told */
+    uint32_t unwritten_records;
+    msec_t record_deadline;
+    JobStatus *result; /* once it has ended */
 };
 
 /* An Ask whose answer must wait. */
@@ -211,7 +217,7 @@ struct head {
     struct idset spawning;   /* the jobs with a spawn that waits for slots or hosts */
     VEC(uint32_t) touched;
     bool reschedule, stopping, stopped;
-    uint32_t last_job, last_world;
+    uint32_t last_job, last_world, last_spawn;
     uint64_t jobs_ended, jobs_failed;
 
     struct map questions;

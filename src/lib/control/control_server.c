@@ -31,7 +31,8 @@ struct control_server {
     struct timer *retry;
     struct event_base *loop;
     struct dir_watch *watch;
-    struct map running; /* job id -> JobStatus */
+    struct worker *worker; /* may be NULL */
+    struct map running;    /* job id -> JobStatus; only the worker, if there is one, touches it */
     struct map control_clients;
     uint32_t last_control_client;
     struct control_server_ops ops;
@@ -122,20 +123,39 @@ static void on_retry(void *ctx)
     evconnlistener_enable(control_server->listener);
 }
 
-static bool start_listening(struct control_server *control_server)
+/* A listening socket, or -1. */
+static int bind_socket(const struct control_server *control_server)
 {
     struct sockaddr_un address = state_dir_address(control_server->dir, control_server->socket_name);
-    struct evconnlistener *listener = evconnlistener_new_bind(
-        control_server->loop, on_accept, control_server, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC,
-        SOMAXCONN, (struct sockaddr *)&address, sizeof address);
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-    if (!listener)
-        return false;
+    if (fd < 0 || (bind(fd, (struct sockaddr *)&address, sizeof address) == 0 && listen(fd, SOMAXCONN) == 0))
+        return fd;
+    int errnum = errno;
+    close(fd);
+    errno = errnum;
+    return -1;
+}
+
+/* Takes `fd`. */
+static void accept_on(struct control_server *control_server, int fd)
+{
     if (control_server->listener)
         evconnlistener_free(control_server->listener);
-    control_server->listener = listener;
-    evconnlistener_set_error_cb(listener, on_accept_error);
-    return true;
+    control_server->listener = evconnlistener_new(control_server->loop, on_accept, control_server,
+                                                  LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, fd);
+    evconnlistener_set_error_cb(control_server->listener, on_accept_error);
+}
+
+/* `work` may block on the file system. `done` follows it on the loop. */
+static void run_blocking(struct control_server *control_server, task_fn *work, task_fn *done, void *arg)
+{
+    if (control_server->worker) {
+        worker_run(control_server->worker, work, done, arg);
+        return;
+    }
+    work(arg);
+    done(arg);
 }
 
 static bool has_link(const struct control_server *control_server)
@@ -185,31 +205,66 @@ static void restore_records(const struct control_server *control_server)
     strv_clear(&names);
 }
 
-/* False if it must be tried again. */
-static bool protect(const struct control_server *control_server)
+/* One pass of putting back what a cleaner has removed: the directory, the watch on it, and then its entries.
+ */
+struct restoration {
+    struct control_server *control_server;
+    bool succeeded;
+    int socket; /* a new one, or -1 */
+};
+
+static void restore_directory(void *arg)
 {
-    dir_watch_add(control_server->watch, control_server->dir->fd);
-    return flock(control_server->dir->fd, LOCK_SH | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+    struct restoration *pass = arg;
+
+    pass->succeeded = state_dir_restore(pass->control_server->dir);
 }
 
 /* The socket comes last, since commands take it as the sign that the rest is there. */
-static void restore(void *ctx)
+static void restore_entries(void *arg)
 {
-    struct control_server *control_server = ctx;
+    struct restoration *pass = arg;
+    const struct control_server *control_server = pass->control_server;
 
-    if (!state_dir_restore(control_server->dir)) {
-        dir_watch_retry(control_server->watch);
-        return;
-    }
-    bool protected = protect(control_server);
+    pass->succeeded = flock(control_server->dir->fd, LOCK_SH | LOCK_NB) == 0 || errno != EWOULDBLOCK;
     if (control_server->running.count)
         restore_records(control_server);
     if (control_server->link_name && !has_link(control_server))
         make_link(control_server);
-    bool listens = faccessat(control_server->dir->fd, control_server->socket_name, F_OK, 0) == 0 ||
-                   start_listening(control_server);
-    if (!listens || !protected)
-        dir_watch_retry(control_server->watch);
+    if (faccessat(control_server->dir->fd, control_server->socket_name, F_OK, 0) < 0) {
+        pass->socket = bind_socket(control_server);
+        pass->succeeded &= pass->socket >= 0;
+    }
+}
+
+static void end_restoration(void *arg)
+{
+    struct restoration *pass = arg;
+
+    if (pass->socket >= 0)
+        accept_on(pass->control_server, pass->socket);
+    if (!pass->succeeded)
+        dir_watch_retry(pass->control_server->watch);
+    free(pass);
+}
+
+static void on_directory_restored(void *arg)
+{
+    struct restoration *pass = arg;
+
+    if (!pass->succeeded) {
+        end_restoration(pass);
+        return;
+    }
+    dir_watch_add(pass->control_server->watch, pass->control_server->dir->fd);
+    run_blocking(pass->control_server, restore_entries, end_restoration, pass);
+}
+
+static void restore(void *ctx)
+{
+    struct restoration pass = {.control_server = ctx, .socket = -1};
+
+    run_blocking(ctx, restore_directory, on_directory_restored, xmemdup(&pass, sizeof pass));
 }
 
 struct control_server *control_server_new(struct event_base *loop, const struct control_server_ops *ops,
@@ -228,9 +283,11 @@ bool control_server_listen(struct control_server *control_server, const struct s
     control_server->dir = dir;
     control_server->socket_name =
         node == ID_NONE ? xasprintf("%s.sock", id) : xasprintf("%s-%u.sock", id, node);
-    if (!start_listening(control_server))
+    int fd = bind_socket(control_server);
+    if (fd < 0)
         return error_set(err, "cannot listen on %s/%s: %s", dir->path, control_server->socket_name,
                          strerror(errno));
+    accept_on(control_server, fd);
     control_server->watch =
         dir_watch_new(control_server->loop, SIGIO, STATE_DIR_RESTORE_DELAY_MS, restore, control_server);
     restore(control_server);
@@ -264,6 +321,11 @@ bool control_server_take_name(struct control_server *control_server, const char 
     free(control_server->link_name);
     control_server->link_name = NULL;
     return false;
+}
+
+void control_server_use_worker(struct control_server *control_server, struct worker *worker)
+{
+    control_server->worker = worker;
 }
 
 void control_server_record(struct control_server *control_server, const JobStatus *status)

@@ -8,6 +8,7 @@
 #include "lib/base/blob.h"
 #include "lib/base/idset.h"
 #include "lib/control/state_dir.h"
+#include "lib/os/worker.h"
 #include "lib/wire/msg.h"
 
 struct control_server;
@@ -28,9 +29,12 @@ bool control_server_listen(struct control_server *control_server, const struct s
 void control_server_close(struct control_server *control_server);
 /* Lets clients find the lobby by a pool's name. False if a live pool has that name. */
 bool control_server_take_name(struct control_server *control_server, const char *pool_name);
-/* Keeps a job's record (lib/control/records.h). */
+/* From now on what cleaners remove is put back on this thread. NULL, as at first, means on the loop,
+ * for a process that forks and so can have no threads. The worker must be freed before the server. */
+void control_server_use_worker(struct control_server *control_server, struct worker *worker);
+/* Keeps a job's record (lib/control/records.h). It blocks; where there is a worker, call it only there. */
 void control_server_record(struct control_server *control_server, const JobStatus *status);
-/* Records that the jobs which have not ended have lost their launcher. */
+/* Records that the jobs which have not ended have lost their launcher. Only without a worker. */
 void control_server_record_loss(struct control_server *control_server, const char *why);
 /* Passes over a client that has gone. */
 void control_server_send(struct control_server *control_server, uint32_t client, struct blob *message);
