@@ -3,6 +3,18 @@
 
 #include "head/core/state.h"
 
+struct cause {
+    Cause__Kind kind;
+    int status;
+    uint32_t ordinal, rank; /* ordinal 0: no rank */
+    uint32_t node;          /* or ID_NONE */
+    char *detail;
+    const char *what; /* the part of `detail` that follows the rank's name */
+    const char *hint;
+    bool may_follow; /* it is what a rank does when a peer has died */
+    msec_t at;
+};
+
 /* Takes `detail`. */
 struct cause cause_plain(const struct job *job, Cause__Kind kind, int status, char *detail);
 /* Takes `what`, which completes a sentence about the rank. */

@@ -4,9 +4,11 @@
 
 #include "head/core/failure_messages.h"
 #include "head/core/hosts.h"
+#include "head/core/job.h"
 #include "head/core/status.h"
 #include "head/core/stop.h"
 #include "head/core/timeline.h"
+#include "head/core/world.h"
 
 enum {
     SAMPLE_TIMEOUT_MS = 2000,
@@ -82,7 +84,7 @@ static void inspect(struct job *job, struct question *question)
         }
     }
     IDSET_EACH (node, &nodes)
-        if (job->head->members.items[node].silent)
+        if (job->head->hosts.items[node].silent)
             idset_remove(&nodes, node);
     question->awaited += idset_count(&nodes);
     head_to_nodes(
@@ -147,9 +149,9 @@ static void ask_job(struct head *head, uint64_t client, const Ask *ask)
 /* A host that is taken back without a count has the slots that it had. */
 static void recall_slots(const struct head *head, HostSpec *host)
 {
-    for (size_t node = head->members.count; !host->slots && node--;)
+    for (size_t node = head->hosts.count; !host->slots && node--;)
         if (strcmp(hosts_name(head, node), host->name) == 0)
-            host->slots = head->members.items[node].spec->slots;
+            host->slots = head->hosts.items[node].spec->slots;
 }
 
 static void ask_add(struct head *head, uint64_t client, const Ask *ask)
@@ -162,7 +164,7 @@ static void ask_add(struct head *head, uint64_t client, const Ask *ask)
     }
     struct question *question = question_new(head, client, ask);
     for (size_t i = 0; i < ask->n_hosts; i++) {
-        idset_add(&question->hosts, head->members.count + i);
+        idset_add(&question->hosts, head->hosts.count + i);
         recall_slots(head, question->ask->hosts[i]);
     }
     hosts_add(head, question->ask->hosts, ask->n_hosts);
@@ -212,7 +214,7 @@ void control_requests_ask(struct head *head, uint64_t client, const Ask *ask)
     else if (ask->what == ASK__WHAT__STOP)
         ask_stop(head, client);
     else
-        idset_add_range(&question_new(head, client, ask)->hosts, 0, head->members.count - 1);
+        idset_add_range(&question_new(head, client, ask)->hosts, 0, head->hosts.count - 1);
 }
 
 static void take_sample(struct head *head, const Sample *sample)
@@ -288,7 +290,7 @@ static void answer_hosts(struct head *head, const struct question *question)
     struct buf text = {0};
 
     IDSET_EACH (node, &question->hosts) {
-        const struct pool_host *member = &head->members.items[node];
+        const struct pool_host *member = &head->hosts.items[node];
 
         if (question->ask->what == ASK__WHAT__STATUS && hosts_is_taken_back(head, node))
             continue;

@@ -1,6 +1,7 @@
 #include "head/core/early_exit.h"
 
 #include "head/core/cause.h"
+#include "head/core/job.h"
 #include "head/core/world.h"
 
 enum {

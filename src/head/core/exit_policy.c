@@ -6,6 +6,7 @@
 #include "head/core/early_exit.h"
 #include "head/core/failure_messages.h"
 #include "head/core/hosts.h"
+#include "head/core/job.h"
 #include "head/core/spawn.h"
 #include "head/core/stop.h"
 #include "head/core/timeline.h"
@@ -165,7 +166,7 @@ void exit_policy_host_lost(struct world *world, uint32_t node, const struct idse
         buf_printf(&text, "lost the job's ranks on %s: %s", hosts_name(job->head, node), supervisor);
     } else {
         failure_messages_add_host(job, node);
-        buf_printf(&text, "lost %s: %s", hosts_name(job->head, node), job->head->members.items[node].detail);
+        buf_printf(&text, "lost %s: %s", hosts_name(job->head, node), job->head->hosts.items[node].detail);
     }
     if (supervisor && job->spec->recoverable && world->launched)
         timeline_say(job, "host-lost", "%s", text.data);
@@ -176,7 +177,7 @@ void exit_policy_host_lost(struct world *world, uint32_t node, const struct idse
             world->ranks[rank].lost = true;
         cause_count_loss(job, cause, idset_count(ranks));
     } else if (job->attempt.cause.may_follow && !idset_is_empty(ranks) &&
-               !job->head->members.items[node].stuck) {
+               !job->head->hosts.items[node].stuck) {
         cause_outrank(job, cause);
     } else {
         cause_fail(job, cause);

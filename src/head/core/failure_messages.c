@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "head/core/hosts.h"
+#include "head/core/job.h"
 #include "head/core/timeline.h"
 #include "head/core/world.h"
 #include "lib/base/words.h"
@@ -43,7 +44,7 @@ static void add_pool_line(const struct head *head, const char *libpmix, struct b
     buf_printf(text, "\nstart a pool that serves it: tutti pool start %s --libpmix %s -H ", name, libpmix);
     IDSET_EACH (node, &head->usable)
         buf_printf(text, "%s%s:%u", node == idset_next(&head->usable, 0) ? "" : ",", hosts_name(head, node),
-                   head->members.items[node].slots);
+                   head->hosts.items[node].slots);
 }
 
 /* Words the world's refusals and forgets them. */

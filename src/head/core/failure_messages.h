@@ -1,7 +1,14 @@
 /* Tells the user why a job fails: once, after the ranks' own last words, however many ranks it concerns. */
 #pragma once
 
-#include "head/core/state.h"
+#include "head/core/cause.h"
+
+/* Ranks that did not start, for one reason. */
+struct refused {
+    Refusal *refusal;
+    uint32_t world;
+    struct idset ranks;
+};
 
 void failure_messages_add_refusal(struct world *world, uint32_t rank, const Refusal *refusal);
 /* A recoverable job has lost a rank. Of many at once, all but the first few wait for

@@ -18,7 +18,7 @@ enum {
 
 static struct pool_host *member_at(const struct head *head, uint32_t node)
 {
-    return node < head->members.count ? &head->members.items[node] : NULL;
+    return node < head->hosts.count ? &head->hosts.items[node] : NULL;
 }
 
 bool hosts_is_present(const struct head *head, uint32_t node)
@@ -31,7 +31,7 @@ bool hosts_is_present(const struct head *head, uint32_t node)
 
 const char *hosts_name(const struct head *head, uint32_t node)
 {
-    return head->members.items[node].spec->name;
+    return head->hosts.items[node].spec->name;
 }
 
 char *hosts_names(const struct head *head, const struct idset *nodes)
@@ -47,7 +47,7 @@ char *hosts_names(const struct head *head, const struct idset *nodes)
 
 bool hosts_is_taken_back(const struct head *head, uint32_t node)
 {
-    for (uint32_t later = node + 1; !hosts_is_present(head, node) && later < head->members.count; later++)
+    for (uint32_t later = node + 1; !hosts_is_present(head, node) && later < head->hosts.count; later++)
         if (strcmp(hosts_name(head, later), hosts_name(head, node)) == 0)
             return true;
     return false;
@@ -65,7 +65,7 @@ uint32_t hosts_find(const struct head *head, const char *name)
 {
     uint32_t found = ID_NONE;
 
-    for (uint32_t node = 0; node < head->members.count; node++) {
+    for (uint32_t node = 0; node < head->hosts.count; node++) {
         if (!hosts_is_present(head, node) && !idset_has(&head->starting, node))
             continue;
         if (strcasecmp(hosts_name(head, node), name) == 0)
@@ -104,8 +104,8 @@ void hosts_add(struct head *head, HostSpec *const *hosts, size_t count)
     if (idset_is_empty(&head->starting))
         head->first_failure = MSEC_NEVER;
     for (size_t i = 0; i < count; i++) {
-        idset_add(&head->starting, head->members.count);
-        VEC_PUSH(&head->members, (struct pool_host){.spec = wire_copy(hosts[i]), .slots = hosts[i]->slots});
+        idset_add(&head->starting, head->hosts.count);
+        VEC_PUSH(&head->hosts, (struct pool_host){.spec = wire_copy(hosts[i]), .slots = hosts[i]->slots});
     }
     head->progress_deadline = head->now + PROGRESS_AFTER;
     head_due(head, head->progress_deadline);
@@ -114,14 +114,14 @@ void hosts_add(struct head *head, HostSpec *const *hosts, size_t count)
 
 void hosts_clear(struct head *head)
 {
-    VEC_EACH (member, &head->members) {
+    VEC_EACH (member, &head->hosts) {
         wire_free(member->spec);
         wire_free(member->hello);
         free(member->detail);
         free(member->hint);
         idset_clear(&member->clients);
     }
-    VEC_CLEAR(&head->members);
+    VEC_CLEAR(&head->hosts);
     map_clear(&head->machines, idset_free);
     idset_clear(&head->usable);
     idset_clear(&head->starting);
@@ -345,7 +345,7 @@ static void tell_of_silence(struct job *job)
 
 static void show_progress(struct head *head)
 {
-    size_t waiting = idset_count(&head->starting), all = head->members.count;
+    size_t waiting = idset_count(&head->starting), all = head->hosts.count;
     struct buf text = {0};
 
     if (waiting)

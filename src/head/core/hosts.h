@@ -4,6 +4,18 @@
 #include "head/core/state.h"
 #include "lib/base/buf.h"
 
+struct pool_host {
+    HostSpec *spec;
+    Hello *hello;            /* NULL until it is up */
+    HostStatus__State state; /* never SILENT or SPARE, which only reports use */
+    bool silent;             /* or it was when it was lost */
+    bool stuck;              /* it answered, but was given up because a rank outlasted SIGKILL */
+    bool fenced;             /* no rank with a lease runs there, or ever will */
+    struct idset clients;    /* that are connected to its node, by their numbers there */
+    char *detail, *hint;     /* why it is silent, failed or lost */
+    uint32_t slots, busy, busy_gpus;
+};
+
 void hosts_add(struct head *head, HostSpec *const *hosts, size_t count);
 void hosts_clear(struct head *head);
 void hosts_hello(struct head *head, uint32_t node, const Hello *hello);

@@ -189,7 +189,7 @@ void job_staged(struct job *job)
 
 static void advise(struct job *job, const struct placed *placed)
 {
-    const struct pool_host *first = &job->head->members.items[placed->host_of[0]];
+    const struct pool_host *first = &job->head->hosts.items[placed->host_of[0]];
     char *advice = advise_on_threads(job->spec, first->hello->shape, first->busy);
 
     if (advice)
@@ -321,13 +321,13 @@ void job_host_lost(struct job *job, uint32_t node)
     struct head *head = job->head;
     bool mattered = lose_ranks_on(job, node, NULL);
 
-    if (mattered && job->phase == PHASE_RUNNING && job->spec->restarts && !head->members.items[node].fenced)
+    if (mattered && job->phase == PHASE_RUNNING && job->spec->restarts && !head->hosts.items[node].fenced)
         idset_add(&job->unfenced, node);
     if (!idset_remove(&job->nodes, node))
         return;
     if (!mattered && job->owns_hosts)
         timeline_say(job, "host-lost", "lost %s, where no rank runs: %s", hosts_name(head, node),
-                     head->members.items[node].detail);
+                     head->hosts.items[node].detail);
     idset_remove(&job->unclean, node);
     idset_remove(&job->awaited, node);
     job_hosts_replace(job, node);

@@ -1,8 +1,91 @@
 /* A job's life: waiting, preloading, running, cleaning up, perhaps again, and its last output. */
 #pragma once
 
+#include "head/core/cause.h"
+#include "head/core/failure_messages.h"
+#include "head/core/leftovers.h"
 #include "head/core/state.h"
+#include "head/core/stop.h"
 #include "lib/placement/place.h"
+
+enum job_phase {
+    PHASE_WAITING, /* for hosts or slots */
+    PHASE_STAGING, /* files are being preloaded */
+    PHASE_RUNNING,
+    PHASE_CLEANING,
+    PHASE_FLUSHING,
+    PHASE_ENDED, /* its last record is being written */
+};
+
+/* One run of a job, from a start or a restart to the end of its ranks. */
+struct attempt {
+    VEC(struct world *) live, past;
+    VEC(struct spawn *) spawns; /* that wait for their translation, hosts or slots */
+    VEC(struct refused) refused;
+    VEC(uint32_t) held; /* the node of each slot that is kept for a replacement */
+    uint32_t ordinals, running;
+    uint64_t started, stopped, lost, failed, last_errors; /* ranks */
+    struct cause cause, first_loss;
+    struct cause unfinalized_exit; /* a rank that was allowed to leave unfinalized, and was then missed */
+    struct idset untold_hosts;     /* lost with its ranks */
+    char *consequence;             /* what was taken for the cause at first */
+    bool announced, corrected;
+    msec_t hosts_deadline, burst_end;
+    uint32_t burst; /* ranks lost in the time up to `burst_end` */
+    struct linger linger;
+    enum stop_step stop;
+    msec_t stop_deadline;
+};
+
+struct job {
+    struct head *head;
+    uint32_t id;
+    char *label;
+    uint64_t client; /* 0 once it has gone */
+    uint32_t origin; /* the node that the client came through, or ID_NONE */
+    Submit *submit;
+    JobSpec *spec; /* the submit's */
+    /* It waits until all of the pool's hosts have started, keeps some as spares, may add more, and is told
+     * what becomes of each. Otherwise it takes what is up, and hears only of the hosts that it runs on. */
+    bool owns_hosts;
+    /* It queues with other jobs for slots and GPUs, never takes more than are free, and its time counts from
+     * when it leaves the queue. */
+    bool takes_turns;
+    enum job_phase phase;
+    bool touched;
+    msec_t submitted, queued, deadline;
+    msec_t scheduler_time; /* how long it waited in a pool before its first start */
+    msec_t echo_deadline;  /* for the client to answer Hurry */
+    struct attempt attempt;
+    uint32_t restarts;
+    bool restarting;
+    uint32_t max_per_host; /* ranks, in a restart; 0: no such limit */
+
+    VEC(uint32_t) hosts, spares;  /* if it owns its hosts: the nodes that it may use, in order */
+    struct idset revived;         /* of its hosts, those that are being started for a restart */
+    struct idset nodes;           /* that have heard of it */
+    struct idset unclean;         /* that hold its files */
+    struct idset staging, staged; /* that are getting the preloaded files, and that have them */
+    struct idset awaited;         /* for Stored or Cleaned */
+    struct idset signalled;       /* for Signalled */
+    struct idset unfenced;        /* lost with its ranks, which may still be running */
+    uint64_t vetted;              /* 1 + the head's losses when it was last found to fit the pool */
+    bool fitted;                  /* it did once */
+    bool wrote, hurried, flushed, paused, confirming, told_waiting, told_unfenced;
+
+    int interrupt; /* the signal from outside */
+    msec_t interrupted_at;
+    bool impatient; /* a second Ctrl-C, or SIGKILL, has come from outside */
+    bool timed_out;
+    bool final; /* it must not restart */
+    VEC(JobEvent *) events;
+    VEC(uint64_t) waiters;
+
+    bool accepted; /* its first record is there, and its client has been told */
+    uint32_t unwritten_records;
+    msec_t record_deadline;
+    JobStatus *result; /* once it has ended */
+};
 
 void job_submit(struct head *head, uint64_t client, const Submit *submit);
 void job_free(struct job *job);

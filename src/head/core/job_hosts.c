@@ -2,7 +2,9 @@
 
 #include "head/core/exit_policy.h"
 #include "head/core/hosts.h"
+#include "head/core/job.h"
 #include "head/core/timeline.h"
+#include "head/core/world.h"
 #include "lib/placement/policy.h"
 
 void job_hosts_adopt(struct job *job, uint32_t node)
@@ -32,7 +34,7 @@ void job_hosts_replace(struct job *job, uint32_t node)
 static bool take_hosts(struct job *job)
 {
     struct head *head = job->head;
-    size_t count = head->members.count, spares = job->spec->spares < count ? job->spec->spares : count;
+    size_t count = head->hosts.count, spares = job->spec->spares < count ? job->spec->spares : count;
     struct idset missing = {0};
 
     for (uint32_t node = 0; node < count; node++) {
@@ -62,14 +64,14 @@ static bool take_hosts(struct job *job)
 
 static size_t count_failed(const struct head *head)
 {
-    return head->members.count - idset_count(&head->usable) - idset_count(&head->starting);
+    return head->hosts.count - idset_count(&head->usable) - idset_count(&head->starting);
 }
 
 void job_hosts_limit(struct job *job, const struct world *first)
 {
     if (job->max_per_host || !policy_of(job->spec)->per_host)
         return;
-    uint32_t *counts = xcalloc(job->head->members.count, sizeof *counts);
+    uint32_t *counts = xcalloc(job->head->hosts.count, sizeof *counts);
 
     job->max_per_host = policy_of(job->spec)->per_host;
     for (const struct rank *rank = first->ranks; rank < first->ranks + first->wire->size; rank++)
@@ -84,12 +86,12 @@ void job_hosts_revive(struct job *job)
     VEC(HostSpec *) specs = {0};
 
     VEC_EACH (node, &job->hosts) {
-        const struct pool_host *member = &head->members.items[*node];
+        const struct pool_host *member = &head->hosts.items[*node];
 
         if (member->state != HOST_STATUS__STATE__LOST || member->silent || member->stuck ||
             hosts_find(head, member->spec->name) != ID_NONE)
             continue;
-        *node = head->members.count + specs.count;
+        *node = head->hosts.count + specs.count;
         idset_add(&job->revived, *node);
         VEC_PUSH(&specs, member->spec);
     }

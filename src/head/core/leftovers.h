@@ -4,6 +4,15 @@
 
 #include "head/core/state.h"
 
+/* What the head knows of the processes that ranks have left running. */
+struct linger {
+    struct idset nodes, told_nodes; /* that have some, and that have been sent Linger */
+    uint64_t told_linger_ms, told_grace_ms;
+    bool working; /* some have been waited for because they still work */
+    struct map untold[LEFTOVERS__NEWS__UNKILLABLE + 1]; /* for each kind of news: command -> nodes */
+    msec_t tell_at;                                     /* 0: nothing is untold */
+};
+
 void linger_news(struct head *head, uint32_t node, const Leftovers *news);
 /* While the job runs. */
 void linger_advance(struct job *job);

@@ -5,6 +5,7 @@
 #include "head/core/job.h"
 #include "head/core/job_hosts.h"
 #include "head/core/spawn.h"
+#include "head/core/world.h"
 #include "lib/base/buf.h"
 #include "lib/placement/gpus.h"
 #include "lib/placement/policy.h"
@@ -33,7 +34,7 @@ uint32_t scheduler_slots(const struct pool_host *member)
 
 uint32_t scheduler_rank_slots(const struct job *job, const JobSpec *spec, uint32_t node)
 {
-    struct place_host host = view(&job->head->members.items[node]);
+    struct place_host host = view(&job->head->hosts.items[node]);
 
     return job->takes_turns ? place_rank_slots(spec, &host) : 1;
 }
@@ -41,14 +42,14 @@ uint32_t scheduler_rank_slots(const struct job *job, const JobSpec *spec, uint32
 /* Jobs that take turns start nothing on a host that may be about to be lost. */
 static uint32_t taken(const struct head *head, uint32_t node, uint32_t busy)
 {
-    const struct pool_host *member = &head->members.items[node];
+    const struct pool_host *member = &head->hosts.items[node];
 
     return member->silent ? member->slots : busy;
 }
 
 static bool keeps_gpus(const struct head *head, uint32_t node)
 {
-    return head->members.items[node].hello->keeps_gpus;
+    return head->hosts.items[node].hello->keeps_gpus;
 }
 
 /* Follows the order in which the ranks' environment is made. NULL: the job sees those of its host. */
@@ -69,7 +70,7 @@ static void offer_gpus(struct offer *offer, const struct job *job, bool seniors_
     const char *listings[] = {listing_of(job->spec, false), listing_of(job->spec, true)};
     uint32_t counts[] = {listings[0] ? gpus_count(listings[0]) : 0,
                          listings[1] ? gpus_count(listings[1]) : 0};
-    uint32_t *apart = xcalloc(head->members.count, sizeof *apart);
+    uint32_t *apart = xcalloc(head->hosts.count, sizeof *apart);
 
     MAP_EACH (entry, &head->worlds) {
         const struct world *world = entry->value;
@@ -87,7 +88,7 @@ static void offer_gpus(struct offer *offer, const struct job *job, bool seniors_
     }
     for (size_t i = 0; i < offer->hosts.count; i++) {
         uint32_t node = offer->nodes.items[i];
-        const struct pool_host *member = &head->members.items[node];
+        const struct pool_host *member = &head->hosts.items[node];
         bool keeps = keeps_gpus(head, node);
 
         offer->hosts.items[i].gpus = listings[keeps] ? counts[keeps] : member->hello->gpus;
@@ -98,7 +99,7 @@ static void offer_gpus(struct offer *offer, const struct job *job, bool seniors_
 
 static void offer_node(struct offer *offer, const struct job *job, uint32_t node)
 {
-    struct place_host host = view(&job->head->members.items[node]);
+    struct place_host host = view(&job->head->hosts.items[node]);
 
     VEC_EACH (held, &job->attempt.held)
         host.busy -= *held == node;
@@ -178,7 +179,7 @@ uint32_t scheduler_universe(const struct job *job)
     uint32_t slots = 0;
 
     VEC_EACH (node, &offer.nodes)
-        slots += job->head->members.items[*node].slots;
+        slots += job->head->hosts.items[*node].slots;
     offer_clear(&offer);
     return slots;
 }
@@ -188,19 +189,19 @@ void scheduler_hold_slot(struct job *job, uint32_t node)
     if (!job->takes_turns)
         return;
     VEC_PUSH(&job->attempt.held, node);
-    job->head->members.items[node].busy++;
+    job->head->hosts.items[node].busy++;
 }
 
 static void release_slot(struct job *job, size_t index)
 {
-    job->head->members.items[job->attempt.held.items[index]].busy--;
+    job->head->hosts.items[job->attempt.held.items[index]].busy--;
     VEC_REMOVE(&job->attempt.held, index);
     job->head->reschedule = true;
 }
 
 void scheduler_take_slot(struct job *job, uint32_t node)
 {
-    job->head->members.items[node].busy++;
+    job->head->hosts.items[node].busy++;
     for (size_t i = 0; i < job->attempt.held.count; i++) {
         if (job->attempt.held.items[i] == node || i + 1 == job->attempt.held.count) {
             release_slot(job, i);
@@ -240,7 +241,7 @@ static bool try_job(struct job *job)
 static bool only_juniors_block(const struct job *job)
 {
     struct head *head = job->head;
-    uint32_t *busy = xcalloc(head->members.count, sizeof *busy);
+    uint32_t *busy = xcalloc(head->hosts.count, sizeof *busy);
     struct offer offer = offer_for(job);
 
     MAP_EACH (entry, &head->worlds) {
@@ -264,7 +265,7 @@ static bool only_juniors_block(const struct job *job)
 static bool has_free_slot(const struct head *head)
 {
     IDSET_EACH (node, &head->usable)
-        if (taken(head, node, head->members.items[node].busy) < head->members.items[node].slots)
+        if (taken(head, node, head->hosts.items[node].busy) < head->hosts.items[node].slots)
             return true;
     return false;
 }

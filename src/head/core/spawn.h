@@ -3,6 +3,16 @@
 
 #include "head/core/state.h"
 
+/* A rank's request for more ranks. */
+struct spawn {
+    uint32_t id;
+    uint32_t node; /* where the answer goes */
+    Request *request;
+    JobSpec *spec;          /* NULL until the request is translated, and again once a world has taken it */
+    struct idset new_hosts; /* that it has asked to add */
+    msec_t deadline;        /* for free slots; until it is translated, for telling the user of the wait */
+};
+
 void spawn_request(struct head *head, uint32_t node, const Request *request);
 /* Takes a HEAD_SPAWN_TRANSLATED. */
 void spawn_translated(struct head *head, const struct head_event *event);

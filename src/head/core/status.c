@@ -1,6 +1,7 @@
 #include "head/core/status.h"
 
 #include "head/core/hosts.h"
+#include "head/core/job.h"
 #include "head/core/world.h"
 #include "head/exchange/exchange.h"
 #include "lib/base/strv.h"
@@ -13,7 +14,7 @@ enum {
 
 HostStatus *status_of_host(const struct head *head, uint32_t node)
 {
-    const struct pool_host *member = &head->members.items[node];
+    const struct pool_host *member = &head->hosts.items[node];
     bool present = hosts_is_present(head, node), silent = present && member->silent,
          well = present && !silent;
 
@@ -66,8 +67,8 @@ static void add_hosts(JobStatus *status, const struct job *job, enum status_dept
     const struct head *head = job->head;
     struct idset spares = {0};
 
-    if (job->owns_hosts && (depth != STATUS_RECORD || head->members.count <= RECORD_ROWS))
-        idset_add_range(nodes, 0, head->members.count - 1);
+    if (job->owns_hosts && (depth != STATUS_RECORD || head->hosts.count <= RECORD_ROWS))
+        idset_add_range(nodes, 0, head->hosts.count - 1);
     VEC_EACH (node, &job->spares)
         idset_add(&spares, *node);
     IDSET_EACH (node, nodes) {

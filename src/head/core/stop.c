@@ -7,6 +7,7 @@
 #include "head/core/hosts.h"
 #include "head/core/job.h"
 #include "head/core/timeline.h"
+#include "head/core/world.h"
 #include "lib/base/words.h"
 
 enum {
@@ -122,7 +123,7 @@ static void give_up_on_hosts(struct job *job)
             if (rank_is_live(&(*world)->ranks[rank]))
                 idset_add(&nodes, (*world)->ranks[rank].node);
     IDSET_EACH (node, &nodes)
-        if (job->owns_hosts || !job->head->members.items[node].silent)
+        if (job->owns_hosts || !job->head->hosts.items[node].silent)
             hosts_give_up(job->head, node);
     job->attempt.stop_deadline = MSEC_NEVER;
     idset_clear(&nodes);

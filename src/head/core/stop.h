@@ -3,6 +3,13 @@
 
 #include "head/core/state.h"
 
+enum stop_step {
+    STOP_NONE,
+    STOP_DUE,  /* at `stop_deadline`, or when nothing more is to be learnt from the ranks */
+    STOP_TERM, /* SIGKILL follows at `stop_deadline` */
+    STOP_KILL, /* hosts whose ranks still run are given up at `stop_deadline` */
+};
+
 /* After a failure. The ranks get SIGTERM within `delay`, or earlier through stop_now(). */
 void stop_after(struct job *job, msec_t delay);
 void stop_now(struct job *job);

@@ -1,5 +1,7 @@
 #include "head/core/timeline.h"
 
+#include "head/core/job.h"
+
 enum {
     MAX_EVENTS = 256
 }; /* past this the middle goes: the start and the end tell the most */

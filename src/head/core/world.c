@@ -90,7 +90,7 @@ struct world *world_new(struct job *job, const struct placed *placed, struct spa
         for (uint32_t slot = 0; slot < world->ranks[rank].slots; slot++)
             scheduler_take_slot(job, placed->host_of[rank]);
         world->ranks[rank].gpus = policy_of(world->spec)->gpus_per_rank;
-        job->head->members.items[placed->host_of[rank]].busy_gpus += world->ranks[rank].gpus;
+        job->head->hosts.items[placed->host_of[rank]].busy_gpus += world->ranks[rank].gpus;
     }
     world->running = placed->size;
     job->attempt.running += placed->size;
@@ -131,7 +131,7 @@ static bool inherits_stdin(const struct world *world)
     int32_t rank = world->spec->stdin_rank;
 
     return world->job->submit->offers_stdin && rank >= 0 && (uint32_t)rank < world->wire->size &&
-           world->job->head->members.items[world->ranks[rank].node].hello->shares_stdin;
+           world->job->head->hosts.items[world->ranks[rank].node].hello->shares_stdin;
 }
 
 /* "localhost" would lead the other hosts to themselves. */
@@ -209,8 +209,8 @@ static void vacate(struct world *world, struct rank *rank, RankStatus__State sta
     world->last_exit = head->now;
     world->running--;
     world->job->attempt.running--;
-    head->members.items[rank->node].busy -= rank->slots;
-    head->members.items[rank->node].busy_gpus -= rank->gpus;
+    head->hosts.items[rank->node].busy -= rank->slots;
+    head->hosts.items[rank->node].busy_gpus -= rank->gpus;
     head->reschedule |= head->queue.count > 0 || !idset_is_empty(&head->spawning);
     job_touch(world->job);
 }
@@ -358,7 +358,7 @@ static void check_slow_starts(struct world *world)
     struct idset slow = {0};
 
     IDSET_EACH (node, &world->unstarted)
-        if (!head->members.items[node].silent)
+        if (!head->hosts.items[node].silent)
             idset_add(&slow, node);
     if (world->seemed_slow && !idset_is_empty(&slow))
         exit_policy_slow_start(world, &slow);

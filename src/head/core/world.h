@@ -4,6 +4,53 @@
 #include "head/core/state.h"
 #include "lib/placement/place.h"
 
+struct rank {
+    uint32_t node, slots, gpus, pid;
+    RankStatus__State state;
+    uint32_t code, signal;
+    uint32_t inits;         /* how often it has initialized */
+    uint8_t active;         /* a bit for each protocol that is initialized and not finalized */
+    bool finalizes_at_exit; /* MPICH 5 */
+    bool left_pmi;          /* with a finalize that may have shut its socket down for good */
+    bool aborted, lost, paused, waiting;
+    uint32_t owed[2]; /* bytes of each stream that the client has not given Credit for */
+    uint64_t rss_kb, max_rss_kb, cpu_ms;
+    ProtobufCBinaryData last_errors;
+    char *stack;
+};
+
+struct world {
+    struct job *job;
+    World *wire;
+    uint32_t ordinal;
+    JobSpec *spec; /* NULL once it has ended */
+    char *program; /* of its first app */
+    struct rank *ranks;
+    uint32_t running;
+    struct idset nodes, unstarted, undrained;
+    bool launched;
+    msec_t last_exit; /* of its ranks so far */
+    msec_t start_deadline;
+    bool seemed_slow;
+
+    struct spawn *spawn; /* until it is answered */
+    bool doomed;         /* a spawn that failed: its ranks' ends mean nothing to the job */
+    bool parent_waits;   /* until every rank has initialized, unseen by the head */
+
+    uint32_t most_inits;
+    uint32_t
+        uninitialized_rank; /* of the ranks that have ended, the first with the fewest inits; or ID_NONE */
+    msec_t uninitialized_rank_deadline;
+    struct idset doubtful; /* ranks that ended unfinalized, but may have done no wrong */
+    msec_t doubt_deadline;
+    struct map untold_losses; /* what happened -> to which ranks */
+};
+
+static inline bool rank_is_live(const struct rank *rank)
+{
+    return rank->state == RANK_STATUS__STATE__STARTING || rank->state == RANK_STATUS__STATE__RUNNING;
+}
+
 /* Takes the slots, and adds the world to the job's live ones. Takes `spawn`, which may be NULL. */
 struct world *world_new(struct job *job, const struct placed *placed, struct spawn *spawn);
 void world_free(struct world *world);
