@@ -40,12 +40,13 @@ pool_says() { [[ $(on head tutti pool status p --json | jq -c "$1") == "$2" ]]; 
     start_pool -H n1:2,n2:2
     mkfifo stuck
     echo n2 >hosts
+    export UCX_LOG_LEVEL=error # the children are no MPI programs, which UCX remarks on
     start --pool p -n 1 "$(program mpi_spawn_script mpich5)" 1 hostname hostfile stuck
     exec {writer}>stuck # returns once the head has opened the file, which it then waits to read
     on head timeout 20 tutti --pool p -n 1 "$(program mpi_spawn_script mpich5)" 1 hostname hostfile hosts >other {writer}>&- || true
     echo n2 >&"$writer"
     exec {writer}>&-
-    assert_equal "$(grep -v UCX other | sort)" $'n2\nspawned 1 of universe 4'
+    assert_equal "$(sort other)" $'n2\nspawned 1 of universe 4'
     finish
     assert_status 0
     assert_lines n2 'spawned 1 of universe 4'

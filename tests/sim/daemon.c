@@ -4,6 +4,7 @@
 #include "faults.h"
 #include "ompi.h"
 #include "process.h"
+#include "supervisor.h"
 
 static uint64_t request_key(uint64_t id, Protocol protocol)
 {
@@ -80,6 +81,10 @@ static void on_message(void *ctx, uint32_t from, const uint8_t *data, size_t siz
     EXPECT(actor, daemon->host->daemon == daemon, "a daemon that has been replaced got a message");
 
     Msg *msg = ledger_arrived(&daemon->host->down, actor, data, size);
+    if (supervisor_intercept(daemon, msg)) {
+        wire_free(msg);
+        return;
+    }
     keep_books(daemon, msg);
     if (pause_needs_lease(msg))
         tree_node_want_lease(daemon->tree);
@@ -216,6 +221,18 @@ static void daemon_free(void *arg)
     map_clear(&daemon->requests, NULL);
     idset_clear(&daemon->worlds);
     free(daemon);
+}
+
+void daemon_replace_supervisor(struct daemon *daemon)
+{
+    uint32_t node = daemon->agent->boot->node;
+
+    local_job_free(daemon->node);
+    pmi_server_free(daemon->pmi);
+    daemon->node = daemon->pause.local = local_job_new(node, false, &process_node_ops, daemon);
+    daemon->pmi = pmi_server_new(node, &process_pmi_ops, daemon);
+    VEC_CLEAR(&daemon->meetings);
+    daemon->arrivals = 0;
 }
 
 static void say_hello(struct daemon *daemon)

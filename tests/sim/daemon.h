@@ -23,6 +23,9 @@ struct daemon {
     struct ledger up, bulk;
     VEC(struct rank *) ranks;
     VEC(struct meeting *) meetings; /* PMIx collectives that are not released yet */
+    uint32_t leftovers_of;          /* the job whose ranks have left processes running, or 0 */
+    bool lingers;                   /* those are about to end */
+    uint32_t lost_job;              /* whose supervisor has died here, until it is cleaned up; or 0 */
 
     struct map requests; /* that await a Reply, by id and protocol */
     size_t arrivals;     /* that await a Release */
@@ -32,7 +35,9 @@ struct daemon {
 void daemon_start(struct agent *agent);
 /* Its keeper kills its ranks, and tells the starter if `how` is not NULL. */
 void daemon_die(struct daemon *daemon, const char *how);
-/* As node_ops.send. */
+/* Forgets all that a supervisor knew and awaited. */
+void daemon_replace_supervisor(struct daemon *daemon);
+/* As local_job_ops.send. */
 void daemon_send(void *ctx, const ProtobufCMessage *body);
 /* Checks that nothing is kept or awaited. Only when the pool has long been idle. */
 void daemon_audit(const struct daemon *daemon);

@@ -5,6 +5,7 @@
 #include "launcher.h"
 #include "oracle.h"
 #include "process.h"
+#include "supervisor.h"
 
 enum {
     MAX_CUE_DELAY = 3000
@@ -66,6 +67,10 @@ void faults_kill_rank(struct sim *sim, struct host *host)
 {
     if (!host->daemon)
         return;
+    if (!sim->pool->one_job && percent(&sim->agenda, 50)) {
+        after(&host->daemon->station.actor, 0, supervisor_kill, host->daemon);
+        return;
+    }
     VEC_EACH (rank, &host->daemon->ranks)
         if (percent(&sim->agenda, 60))
             process_end(*rank, 0, SIGKILL);

@@ -35,7 +35,7 @@ struct sim {
     msec_t outage_left; /* what rough weather may still spend */
     msec_t calm_at;     /* when the last fault is over */
     bool anyone_may_be_lost;
-    bool stopping, drained, launcher_killed;
+    bool stopping, drained, launcher_killed, lost_supervisor;
     bool has_killed; /* after SIGKILL the head may give up on hosts by itself */
     uint32_t last_pid;
 };
@@ -169,7 +169,8 @@ struct rank {
         RANK_DEAD,
     } life;
     bool cancelled, paused;
-    bool stuck; /* in the kernel, where no signal reaches it */
+    bool orphaned; /* its supervisor has died */
+    bool stuck;    /* in the kernel, where no signal reaches it */
 
     size_t step;
     enum {
@@ -194,6 +195,12 @@ struct rank {
     bool announced; /* as lost */
     bool followed;  /* it failed only because a collective did */
 };
+
+/* Whether the head may never learn how the rank has ended. */
+static inline bool rank_is_out_of_reach(const struct rank *rank)
+{
+    return rank->orphaned || rank->host->given_up;
+}
 
 struct world *sim_world_named(const struct sim *sim, const char *name);
 void sim_clear(struct sim *sim);

@@ -155,7 +155,7 @@ void oracle_world_drained(struct world *world)
     expect_ended(world, "when it is drained");
     for (const struct rank *rank = world->ranks; rank < world->ranks + world->size; rank++)
         for (const struct pipe *pipe = rank->pipes; pipe < rank->pipes + 2; pipe++)
-            EXPECT(fate, pipe->received == pipe->written || rank->host->given_up,
+            EXPECT(fate, pipe->received == pipe->written || rank_is_out_of_reach(rank),
                    "the end of the output of rank %u of world %u is lost", rank->number, world->id);
 }
 

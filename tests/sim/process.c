@@ -5,6 +5,7 @@
 #include "ompi.h"
 #include "oracle.h"
 #include "program.h"
+#include "supervisor.h"
 
 enum {
     PIPE_CAPACITY = 16384,
@@ -63,7 +64,8 @@ static void read_pipe(void *arg)
     struct pipe *pipe = arg;
     struct rank *rank = pipe->rank;
     struct daemon *daemon = rank->daemon;
-    size_t room = local_job_output_room(daemon->node, rank->world->id, rank->number, pipe->number);
+    size_t room =
+        rank->orphaned ? 0 : local_job_output_room(daemon->node, rank->world->id, rank->number, pipe->number);
     size_t size = pipe->written - pipe->read < room ? pipe->written - pipe->read : room;
 
     pipe->pumping = false;
@@ -151,9 +153,10 @@ static void report_end(void *arg)
     Exit exit = {WIRE(exit),         .world = rank->world->id, .rank = rank->number,
                  .code = rank->code, .signal = rank->signal,   .refusal = rank->refused ? &refusal : NULL};
 
-    if (!daemon->serving)
+    if (!daemon->serving || rank->orphaned)
         return;
     ompi_rank_ended(rank);
+    supervisor_rank_ended(rank);
     local_job_rank_ended(daemon->node, &exit, daemon_now(daemon));
 }
 
@@ -185,7 +188,7 @@ static void exec(void *arg)
     struct daemon *daemon = rank->daemon;
     struct sim *sim = daemon->station.sim;
 
-    if (!daemon->serving)
+    if (!daemon->serving || rank->orphaned)
         return;
     rank->refused = !rank->cancelled && program_is_missing(rank);
     if (rank->cancelled || rank->refused) {

@@ -19,7 +19,7 @@ static void check_row(const struct job *job, const JobStatus *status, const Rank
     if (!rank) /* it was given up while its files were being sent */
         is_true = row->state == RANK_STATUS__STATE__NOT_STARTED || row->state == RANK_STATUS__STATE__UNKNOWN;
     else if (row->state == RANK_STATUS__STATE__UNKNOWN)
-        is_true = rank->host->given_up;
+        is_true = rank_is_out_of_reach(rank);
     else if (row->state == RANK_STATUS__STATE__NOT_STARTED)
         is_true = rank->refused;
     else if (row->state == RANK_STATUS__STATE__STOPPED)
@@ -117,7 +117,8 @@ static bool has_happened(const struct job *job, Cause__Kind kind, uint32_t statu
 
     switch (kind) {
     case CAUSE__KIND__HOST_LOST:
-        return is_a_host_gone(sim) && (status == STATUS_TUTTI || follows_abort(job, status));
+        return (is_a_host_gone(sim) || sim->lost_supervisor) &&
+               (status == STATUS_TUTTI || follows_abort(job, status));
     case CAUSE__KIND__NOT_STARTED:
         return is_a_host_gone(sim) || sim->stopping;
     case CAUSE__KIND__TIMEOUT:

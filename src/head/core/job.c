@@ -313,6 +313,7 @@ void job_supervisor_lost(struct head *head, uint32_t node, const SupervisorLost 
     if (!job)
         return;
     lose_ranks_on(job, node, lost->why);
+    exchange_server_lost(head->exchange, node, job->id);
     job_touch(job);
 }
 
