@@ -1,7 +1,7 @@
-# What programs that clean temporary folders do to tutti, and what tutti's own cleaning does to other programs.
+# What programs that clean temporary directories do to tutti, and what tutti's own cleaning does to other programs.
 load harness
 
-# Empties the temporary folder, the state folder's parent and /dev/shm of a test host.
+# Empties the temporary directory, the state directory's parent and /dev/shm of a test host.
 wipe() { on "$1" find /run/tmp /dev/shm -mindepth 1 -delete; }
 
 need_own_shm() { [[ ${TEST_OWN_SHM-} ]] || skip "needs a /dev/shm of its own"; }
@@ -28,7 +28,7 @@ UNTIL_FINISH='echo "ready $$"; until [ -e finish ]; do sleep 0.05; done'
     assert_clean
 }
 
-@test "ps, wait and kill find a job whose state folder was removed" {
+@test "ps, wait and kill find a job whose state directory was removed" {
     start --name train -n 1 sh -c "$UNTIL_FINISH"
     await_ready 1
     local launcher=$job removal
@@ -50,7 +50,7 @@ UNTIL_FINISH='echo "ready $$"; until [ -e finish ]; do sleep 0.05; done'
     assert_clean
 }
 
-@test "a pool runs MPI jobs after its hosts' temporary folders were emptied" {
+@test "a pool runs MPI jobs after its hosts' temporary directories were emptied" {
     need ompi4 mpich4
     cluster_up 1
     launch pool start p -H head:2,n1:2
@@ -72,7 +72,7 @@ UNTIL_FINISH='echo "ready $$"; until [ -e finish ]; do sleep 0.05; done'
     assert_clean
 }
 
-@test "a running job gets its folders back, and the keeper its notes" {
+@test "a running job gets back its directories, and the list of what to remove" {
     cluster_up 0
     echo data >input
     start -n 1 --preload-files input sh -c 'echo "ready $$"; exec sleep 60'

@@ -207,7 +207,7 @@ is_watching() { find "/proc/$1/fd" -lname '*inotify*' | grep -q .; }
     assert_equal "$(tutti ps --json | jq '.jobs | length')" 1
 }
 
-@test "a state folder that others can enter is not used, and the job runs all the same" {
+@test "a state directory that others can enter is not used, and the job runs all the same" {
     mkdir -p "$TUTTI_STATE_DIR/tutti-$EUID"
     chmod 777 "$TUTTI_STATE_DIR/tutti-$EUID"
     launch -n 1 echo ran

@@ -12,7 +12,7 @@ struct event {
     msec_t time, due; /* `time` is later if the actor was paused */
     uint64_t number;
     struct actor *actor;
-    event_fn *run; /* NULL for the alarm */
+    event_fn *run; /* NULL for the timer */
     void *arg;
 };
 

@@ -2,15 +2,15 @@
 
 #include <signal.h>
 
+#include "final_status.h"
 #include "launcher.h"
 #include "oracle.h"
-#include "verdict.h"
 
 enum {
     LINE_LIMIT = 32768, /* what a node may hold of an unfinished line, beyond the window */
     INPUT_PIECE = 20000,
-    MAX_SUSPENSION = 20000,
-    MAX_STALL = 100000,
+    MAX_SUSPENSION_MS = 20000,
+    MAX_STALL_MS = 100000,
 };
 
 static struct actor *actor_of(const struct job *job)
@@ -18,9 +18,9 @@ static struct actor *actor_of(const struct job *job)
     return &job->sim->launcher->station.actor;
 }
 
-static void post(const struct job *job, msec_t delay, const ProtobufCMessage *body)
+static void to_head(const struct job *job, msec_t delay, const ProtobufCMessage *body)
 {
-    launcher_post(job->sim, job->client, delay, body);
+    launcher_client_sends(job->sim, job->client, delay, body);
 }
 
 void client_submit(void *arg)
@@ -28,7 +28,7 @@ void client_submit(void *arg)
     struct job *job = arg;
 
     job->submitted = job->sim->agenda.now;
-    post(job, 0, &(Submit){WIRE(submit), .spec = job->spec, .verbose = job->sim->agenda.tracing}.base);
+    to_head(job, 0, &(Submit){WIRE(submit), .spec = job->spec, .verbose = job->sim->agenda.tracing}.base);
 }
 
 static msec_t time_to_read(const struct job *job)
@@ -61,10 +61,10 @@ static void take_output(struct job *job, const Output *output)
            "more of rank %u's output is in memory than its window allows", output->rank);
     if (pipe->received - pipe->promised < world->window / 2)
         return;
-    post(job, time_to_read(job),
-         &(Credit){WIRE(credit), .job = job->id, .world = world->id, .rank = output->rank,
-                   .stream = output->stream, .bytes = pipe->received - pipe->promised}
-              .base);
+    to_head(job, time_to_read(job),
+            &(Credit){WIRE(credit), .job = job->id, .world = world->id, .rank = output->rank,
+                      .stream = output->stream, .bytes = pipe->received - pipe->promised}
+                 .base);
     pipe->promised = pipe->received;
     VEC_PUSH(&pipe->credits, (struct credit){job->reading_until, pipe->promised});
 }
@@ -84,8 +84,8 @@ static void send_input(struct job *job, uint32_t world, size_t credit)
         size = size < left ? size : left;
 
         const char *data = text_at(job->input_sent, &size);
-        post(job, 0,
-             &(Input){WIRE(input), .job = job->id, .world = world, .data = {size, (uint8_t *)data}}.base);
+        to_head(job, 0,
+                &(Input){WIRE(input), .job = job->id, .world = world, .data = {size, (uint8_t *)data}}.base);
         job->input_sent += size;
         job->input_ended = !size;
         credit -= size;
@@ -94,7 +94,8 @@ static void send_input(struct job *job, uint32_t world, size_t credit)
 
 static void send_piece(struct job *job)
 {
-    post(job, 0, &(FilePiece){WIRE(file_piece), .job = job->id, .name = job->pieces_left ? "file" : ""}.base);
+    to_head(job, 0,
+            &(FilePiece){WIRE(file_piece), .job = job->id, .name = job->pieces_left ? "file" : ""}.base);
     job->pieces_left -= job->pieces_left > 0;
 }
 
@@ -120,12 +121,12 @@ void client_receive(struct job *job, const Msg *msg)
     } else if (msg->body_case == MSG__BODY_NOTICE) {
         trace(actor_of(job), "says of job %u: %s", job->id, msg->notice->text);
     } else if (msg->body_case == MSG__BODY_HURRY) {
-        post(job, 0, &msg->hurry->base);
+        to_head(job, 0, &msg->hurry->base);
     } else if (msg->body_case == MSG__BODY_FLUSH) {
-        post(job, time_to_read(job), &(Flush){WIRE(flush), .job = job->id}.base);
+        to_head(job, time_to_read(job), &(Flush){WIRE(flush), .job = job->id}.base);
     } else if (msg->body_case == MSG__BODY_FINISHED) {
         job->finished = true;
-        verdict_check(job, msg->finished->status);
+        final_status_check(job, msg->finished->status);
     }
 }
 
@@ -133,7 +134,7 @@ static void stop(struct job *job, msec_t delay, Stop__Why why)
 {
     job->pipe_closed |= why == STOP__WHY__CLOSED_PIPE;
     job->interrupted |= why != STOP__WHY__CLOSED_PIPE;
-    post(job, delay, &(Stop){WIRE(stop), .job = job->id, .why = why, .signal = SIGINT}.base);
+    to_head(job, delay, &(Stop){WIRE(stop), .job = job->id, .why = why, .signal = SIGINT}.base);
 }
 
 static void interfere_with_job(struct job *job)
@@ -154,12 +155,12 @@ static void interfere_with_job(struct job *job)
         launcher_lose_client(job);
         break;
     case 3:
-        post(job, 0, &(Signal){WIRE(signal), .job = job->id, .signal = SIGSTOP, .confirm = true}.base);
-        post(job, roughly(agenda, 0, MAX_SUSPENSION),
-             &(Signal){WIRE(signal), .job = job->id, .signal = SIGCONT}.base);
+        to_head(job, 0, &(Signal){WIRE(signal), .job = job->id, .signal = SIGSTOP, .confirm = true}.base);
+        to_head(job, roughly(agenda, 0, MAX_SUSPENSION_MS),
+                &(Signal){WIRE(signal), .job = job->id, .signal = SIGCONT}.base);
         break;
     case 4:
-        job->reading_until = agenda->now + time_to_read(job) + roughly(agenda, 0, MAX_STALL);
+        job->reading_until = agenda->now + time_to_read(job) + roughly(agenda, 0, MAX_STALL_MS);
         break;
     case 5:
         job->interrupted = true;

@@ -108,7 +108,7 @@ void daemon_die(struct daemon *daemon, const char *how)
     agent_end(daemon->agent, how, how ? how : "Connection reset");
 }
 
-static void close_branch(void *arg)
+static void close_tree(void *arg)
 {
     struct daemon *daemon = arg;
 
@@ -124,7 +124,7 @@ static void on_ended(void *ctx, const char *why)
     EXPECT(actor, why || daemon->host->given_up || ledger_is_settled(&daemon->host->down),
            "it is told to end before it has had its messages");
     stop_serving(daemon);
-    after(actor, roughly(actor->agenda, 0, 20), close_branch, daemon);
+    after(actor, roughly(actor->agenda, 0, 20), close_tree, daemon);
 }
 
 static void leave(void *daemon)

@@ -1,4 +1,5 @@
-/* A daemon: the real branch, node and PMI server, joined as src/daemon joins them. */
+/* A daemon: a node and its supervisors in one. It joins the real state machines of the tree, the ranks and
+ * PMI. */
 #pragma once
 
 #include "agent.h"
@@ -14,7 +15,7 @@ struct daemon {
     struct tree_node *tree;
     struct local_job *node;
     struct pause pause;
-    msec_t lease; /* the branch's last word on it */
+    msec_t lease; /* the tree's last word on it */
     struct pmi_server *pmi;
     bool serving;      /* until it is told to end */
     struct dial *dial; /* in progress */
@@ -33,7 +34,7 @@ struct daemon {
 };
 
 void daemon_start(struct agent *agent);
-/* Its keeper kills its ranks, and tells the starter if `how` is not NULL. */
+/* Its ranks die with it, and its starter is told if `how` is not NULL. */
 void daemon_die(struct daemon *daemon, const char *how);
 /* Forgets all that a supervisor knew and awaited. */
 void daemon_replace_supervisor(struct daemon *daemon);

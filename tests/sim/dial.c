@@ -4,15 +4,15 @@
 #include "launcher.h"
 
 enum {
-    URGENT_STAGGER = 250,
-    PATIENT_STAGGER = 2000,
-    PROBE_INTERVAL = 1000,
+    URGENT_STAGGER_MS = 250,
+    PATIENT_STAGGER_MS = 2000,
+    PROBE_INTERVAL_MS = 1000,
 };
 
 struct dial {
     struct daemon *daemon;
     msec_t stagger;
-    bool refused; /* by the door tried last */
+    bool refused; /* by the listener tried last */
     size_t count, tried;
     uint32_t ports[];
 };
@@ -29,7 +29,7 @@ static void give_up(struct dial *dial)
     /* A broken link before any connection has got through looks like a firewall, and ends the subtree. */
     daemon->station.sim->anyone_may_be_lost |= daemon->has_lost_link && !daemon->can_dial;
     daemon->dial = NULL;
-    tree_node_dial_failed(daemon->tree, dial->refused, "no door opens", daemon_now(daemon));
+    tree_node_dial_failed(daemon->tree, dial->refused, "no listener answers", daemon_now(daemon));
 
     struct link *doubted = tree_node_doubted_link(daemon->tree);
     if (doubted && network_outage(&daemon->station, doubted->peer->station->machine)) {
@@ -80,8 +80,8 @@ void dial_listeners(void *ctx, Listener *const *listeners, size_t count, bool ur
     }
 
     struct dial *dial = agenda_keep(actor->agenda, xmalloc(sizeof *dial + count * sizeof(uint32_t)), free);
-    *dial =
-        (struct dial){.daemon = daemon, .stagger = urgent ? URGENT_STAGGER : PATIENT_STAGGER, .count = count};
+    *dial = (struct dial){
+        .daemon = daemon, .stagger = urgent ? URGENT_STAGGER_MS : PATIENT_STAGGER_MS, .count = count};
     for (size_t i = 0; i < count; i++)
         dial->ports[i] = listeners[i]->port;
     daemon->dial = dial;
@@ -117,7 +117,7 @@ bool dial_is_on_hold(void *ctx)
 msec_t dial_hold_confirmed(void *ctx, msec_t least)
 {
     struct daemon *daemon = ctx;
-    msec_t now = daemon_now(daemon), held = now - daemon->held_since, ago = held % PROBE_INTERVAL;
+    msec_t now = daemon_now(daemon), held = now - daemon->held_since, ago = held % PROBE_INTERVAL_MS;
     bool stopped = daemon->station.sim->launcher->station.actor.paused_until > now;
 
     return dial_is_on_hold(daemon) && stopped && held - ago > least ? ago : MSEC_NEVER;

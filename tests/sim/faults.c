@@ -8,7 +8,7 @@
 #include "supervisor.h"
 
 enum {
-    MAX_CUE_DELAY = 3000
+    MAX_CUE_DELAY_MS = 3000
 };
 
 struct cue {
@@ -52,7 +52,7 @@ void cues_notice(struct sim *sim, int stage, struct host *host)
         if ((*cue)->stage != stage || !(*cue)->count || --(*cue)->count)
             continue;
         (*cue)->host = percent(&sim->agenda, 50) ? host : NULL;
-        after(&sim->fate, percent(&sim->agenda, 50) ? 0 : roughly(&sim->agenda, 0, MAX_CUE_DELAY), perform,
+        after(&sim->fate, percent(&sim->agenda, 50) ? 0 : roughly(&sim->agenda, 0, MAX_CUE_DELAY_MS), perform,
               *cue);
     }
 }
@@ -162,7 +162,8 @@ static void reset_links(struct sim *sim, const struct host *host)
 static void kill_daemon(struct sim *sim, struct host *host)
 {
     const struct agent *agent = host->daemon->agent;
-    struct link *last_words = agent->link ? agent->link->peer : NULL; /* its keeper's */
+    struct link *last_words =
+        agent->link ? agent->link->peer : NULL; /* that its supervisor reports the death on */
 
     trace(&sim->fate, "kills the daemon of %s", host->spec->name);
     harm(sim, host);

@@ -69,7 +69,7 @@ static void step_later(struct launcher *launcher, msec_t delay, struct head_even
     after(actor, delay, make_call, agenda_keep(actor->agenda, xmemdup(&call, sizeof call), call_free));
 }
 
-void launcher_post(struct sim *sim, uint64_t client, msec_t delay, const ProtobufCMessage *body)
+void launcher_client_sends(struct sim *sim, uint64_t client, msec_t delay, const ProtobufCMessage *body)
 {
     step_later(sim->launcher, delay,
                (struct head_event){HEAD_CLIENT_MESSAGE, .client = client, .message = msg_pack(body)}, false);
@@ -83,7 +83,7 @@ void launcher_lose_client(struct job *job)
 void launcher_ask(struct sim *sim, const Ask *ask)
 {
     idset_add(&sim->launcher->asking, ++sim->launcher->last_client);
-    launcher_post(sim, sim->launcher->last_client, 0, &ask->base);
+    launcher_client_sends(sim, sim->launcher->last_client, 0, &ask->base);
 }
 
 void launcher_stop_pool(struct sim *sim)
@@ -250,7 +250,7 @@ static char *on_host_event(void *ctx, uint32_t node, enum host_event host_event,
 {
     struct launcher *launcher = ctx;
 
-    trace(&launcher->station.actor, "news of n%u: %s", node,
+    trace(&launcher->station.actor, "host event of n%u: %s", node,
           host_event == HOST_BACK     ? "it is back"
           : host_event == HOST_FENCED ? "it is fenced"
                                       : detail);

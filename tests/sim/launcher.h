@@ -18,7 +18,7 @@ struct launcher {
 
 void launcher_start(struct sim *sim);
 /* A client's message. It reaches the head after `delay`, and after those sent before with no more delay. */
-void launcher_post(struct sim *sim, uint64_t client, msec_t delay, const ProtobufCMessage *body);
+void launcher_client_sends(struct sim *sim, uint64_t client, msec_t delay, const ProtobufCMessage *body);
 /* From a client of its own, which must get one Answer. */
 void launcher_ask(struct sim *sim, const Ask *ask);
 /* Has a pool that stays up stopped. */

@@ -4,7 +4,7 @@
 
 enum {
     BYTES_PER_US = 125, /* 1 Gbit/s */
-    MAX_RESET_DELAY = 300,
+    MAX_RESET_DELAY_MS = 300,
 };
 
 /* The data is shared, not copied, or a broadcast to 10,000 hosts would not fit in memory. */
@@ -218,7 +218,7 @@ static void end_both_ways(struct link *link, bool abruptly)
         if (abruptly)
             discard_packets(link);
         enqueue(link, xcalloc(1, sizeof(struct packet)),
-                abruptly ? roughly(link->station->actor.agenda, 0, MAX_RESET_DELAY) : 0);
+                abruptly ? roughly(link->station->actor.agenda, 0, MAX_RESET_DELAY_MS) : 0);
     }
 }
 

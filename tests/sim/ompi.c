@@ -5,7 +5,7 @@
 #include "program.h"
 
 enum {
-    MAX_TIMEOUT = 3000,
+    MAX_TIMEOUT_MS = 3000,
 };
 
 /* A collective of a whole world, and for a connect of its parent too. */
@@ -29,7 +29,7 @@ static size_t member_count(const struct meeting *meeting)
 
 static uint64_t some_timeout(struct daemon *daemon)
 {
-    return roughly(daemon->station.actor.agenda, 1, MAX_TIMEOUT);
+    return roughly(daemon->station.actor.agenda, 1, MAX_TIMEOUT_MS);
 }
 
 static void send_arrival(struct meeting *meeting, size_t entered, const struct rank *gone)

@@ -9,8 +9,8 @@
 
 enum {
     PIPE_CAPACITY = 16384,
-    SHORT_DELAY = 20,
-    CHECKPOINT_TIME = 2000,
+    SHORT_DELAY_MS = 20,
+    CHECKPOINT_TIME_MS = 2000,
 };
 
 struct actor *process_actor(const struct rank *rank)
@@ -22,7 +22,7 @@ static void soon(struct rank *rank, event_fn *run, void *arg)
 {
     struct actor *actor = process_actor(rank);
 
-    after(actor, roughly(actor->agenda, 0, SHORT_DELAY), run, arg);
+    after(actor, roughly(actor->agenda, 0, SHORT_DELAY_MS), run, arg);
 }
 
 static struct rank *find_rank(const struct daemon *daemon, uint32_t world, uint32_t number)
@@ -255,7 +255,7 @@ static void on_signal(void *ctx, uint32_t world, uint32_t number, int signo, boo
     else if (signo == SIGKILL || (signo != SIGSTOP && percent(actor->agenda, 90)))
         process_end(rank, 0, signo);
     else if (signo != SIGSTOP && percent(actor->agenda, 80)) /* or it ignores the signal */
-        after(actor, roughly(actor->agenda, 0, CHECKPOINT_TIME), end_in_good_order, rank);
+        after(actor, roughly(actor->agenda, 0, CHECKPOINT_TIME_MS), end_in_good_order, rank);
 }
 
 static bool is_ending(void *ctx, uint32_t world, uint32_t number)

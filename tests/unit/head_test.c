@@ -1,4 +1,4 @@
-/* The head's verdicts where the order of messages matters, which real jobs cannot be made to repeat. */
+/* The head's decisions where the order of messages matters, which real jobs cannot be made to repeat. */
 #include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>

@@ -290,16 +290,16 @@ static void answer_hosts(struct head *head, const struct question *question)
     struct buf text = {0};
 
     IDSET_EACH (node, &question->hosts) {
-        const struct pool_host *member = &head->hosts.items[node];
+        const struct pool_host *pool_host = &head->hosts.items[node];
 
         if (question->ask->what == ASK__WHAT__STATUS && hosts_is_taken_back(head, node))
             continue;
         HostStatus *host = status_of_host(head, node);
-        if (question->ask->what == ASK__WHAT__READY && member->hello)
-            host->shape = wire_copy(member->hello->shape);
+        if (question->ask->what == ASK__WHAT__READY && pool_host->hello)
+            host->shape = wire_copy(pool_host->hello->shape);
         if (question->ask->what == ASK__WHAT__EXAMINE)
             add_findings(host, map_get(&question->examined, node));
-        if (member->state == HOST_STATUS__STATE__FAILED || member->state == HOST_STATUS__STATE__LOST)
+        if (pool_host->state == HOST_STATUS__STATE__FAILED || pool_host->state == HOST_STATUS__STATE__LOST)
             idset_add(&failed, node);
         WIRE_APPEND(answer, hosts, host);
     }
@@ -315,7 +315,7 @@ static void answer_hosts(struct head *head, const struct question *question)
     send_answer(head, question->client, answer);
 }
 
-static bool is_ripe(struct head *head, struct question *question)
+static bool can_answer(struct head *head, struct question *question)
 {
     Ask__What what = question->ask->what;
 
@@ -339,7 +339,7 @@ void control_requests_advance(struct head *head)
     MAP_EACH (entry, &head->questions) {
         struct question *question = entry->value;
 
-        if (!is_ripe(head, question))
+        if (!can_answer(head, question))
             continue;
         if (question->ask->what == ASK__WHAT__LIST)
             answer_list(head, question);

@@ -19,7 +19,7 @@ void control_requests_ask(struct head *head, uint64_t client, const Ask *ask);
 void control_requests_from_node(struct head *head, uint32_t node, const Msg *msg);
 /* The job's time is up: shows where its ranks are, and then stops it. */
 void control_requests_take_last_stacks(struct job *job);
-/* Answers the questions that are ripe. */
+/* Answers the questions that need wait no longer. */
 void control_requests_advance(struct head *head);
 void control_requests_client_gone(struct head *head, uint64_t client);
 void control_requests_clear(struct head *head);

@@ -9,9 +9,9 @@
 #include "lib/base/words.h"
 
 enum {
-    CAUSE_DELAY = 500, /* for the ranks' last output, and for a deeper cause to show */
-    HOSTS_DELAY = 100, /* hosts that are lost together are named together */
-    BURST = 1000,
+    CAUSE_DELAY_MS = 500, /* for the ranks' last output, and for a deeper cause to show */
+    HOSTS_DELAY_MS = 100, /* hosts that are lost together are named together */
+    BURST_MS = 1000,
     BURST_LINES = 4, /* so many losses in a burst get a line each */
 };
 
@@ -92,7 +92,7 @@ void failure_messages_loss(struct world *world, uint32_t rank, const struct caus
 
     if (job->head->now >= job->attempt.burst_end) {
         failure_messages_losses(world, true);
-        job->attempt.burst_end = job->head->now + BURST;
+        job->attempt.burst_end = job->head->now + BURST_MS;
         job->attempt.burst = 0;
     }
     if (job->attempt.burst++ < BURST_LINES)
@@ -120,7 +120,7 @@ void failure_messages_losses(struct world *world, bool now)
 void failure_messages_add_host(struct job *job, uint32_t node)
 {
     if (idset_is_empty(&job->attempt.untold_hosts))
-        job->attempt.hosts_deadline = job->head->now + HOSTS_DELAY;
+        job->attempt.hosts_deadline = job->head->now + HOSTS_DELAY_MS;
     idset_add(&job->attempt.untold_hosts, node);
 }
 
@@ -177,8 +177,9 @@ static void word_interrupt(const struct job *job, struct buf *text)
         buf_puts(text, " (Ctrl-C again kills at once)");
 }
 
-/* `| head` is no news to the user. What befalls a whole batch is told by the batch, once. */
-static bool is_news(const struct job *job)
+/* A user who pipes the output into `head` needs no message. What befalls a whole batch is told by the batch,
+ * once. */
+static bool is_worth_telling(const struct job *job)
 {
     const struct cause *cause = &job->attempt.cause;
 
@@ -216,7 +217,7 @@ void failure_messages_cause(struct job *job)
         buf_printf(&text, "\nas a consequence, %s", attempt->consequence);
     if (cause->hint)
         buf_printf(&text, "\n%s", cause->hint);
-    (is_news(job) ? timeline_say : timeline_note)(job, "failure", "%s", text.data);
+    (is_worth_telling(job) ? timeline_say : timeline_note)(job, "failure", "%s", text.data);
     buf_clear(&text);
 }
 
@@ -226,7 +227,7 @@ void failure_messages_advance(struct job *job)
     bool pending = attempt->cause.kind != CAUSE__KIND__NONE && !attempt->announced;
     bool follows_loss = attempt->cause.kind == CAUSE__KIND__ABORT && attempt->first_loss.status;
 
-    if (pending && !follows_loss && head_due(job->head, attempt->cause.at + CAUSE_DELAY) &&
+    if (pending && !follows_loss && head_due(job->head, attempt->cause.at + CAUSE_DELAY_MS) &&
         (attempt->stop != STOP_DUE || attempt->cause.kind != CAUSE__KIND__NOT_STARTED))
         failure_messages_cause(job);
     else if (!pending && !idset_is_empty(&attempt->untold_hosts) &&

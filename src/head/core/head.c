@@ -12,7 +12,7 @@
 #include "head/exchange/exchange.h"
 
 enum {
-    OVERSLEPT = 1000
+    OVERSLEPT_MS = 1000
 };
 
 void head_to_nodes(struct head *head, const struct idset *nodes, const ProtobufCMessage *body)
@@ -59,8 +59,8 @@ bool head_due(struct head *head, msec_t deadline)
 /* A head that was stopped or swapped out hears what has happened meanwhile before it acts on a deadline. */
 static void set_time(struct head *head, msec_t now)
 {
-    if (now - OVERSLEPT > head->wake && now - OVERSLEPT > head->now)
-        head->awake = now + OVERSLEPT;
+    if (now - OVERSLEPT_MS > head->wake && now - OVERSLEPT_MS > head->now)
+        head->awake = now + OVERSLEPT_MS;
     head->now = now;
 }
 
@@ -168,7 +168,7 @@ static void dispatch_node_message(struct head *head, uint32_t node, const Msg *m
         job_from_node(head, node, msg);
         break;
     case MSG__BODY_LEFTOVERS:
-        linger_news(head, node, msg->leftovers);
+        job_leftovers_receive(head, node, msg->leftovers);
         break;
     case MSG__BODY_SUPERVISOR_LOST:
         job_supervisor_lost(head, node, msg->supervisor_lost);

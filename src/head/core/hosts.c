@@ -9,24 +9,23 @@
 #include "lib/base/words.h"
 
 enum {
-    FAILURE_BATCH_MS = 5000,    /* how long after one host's failure the others may still report theirs */
-    SILENCE_NOTICE_DELAY = 500, /* hosts that fall silent together are mentioned together */
-    PROGRESS_AFTER = 2000,
-    PROGRESS_EVERY = 500,
+    FAILURE_BATCH_MS = 5000,       /* how long after one host's failure the others may still report theirs */
+    SILENCE_NOTICE_DELAY_MS = 500, /* hosts that fall silent together are mentioned together */
+    PROGRESS_AFTER_MS = 2000,
+    PROGRESS_EVERY_MS = 500,
     NAMED_LAGGARDS = 8,
 };
 
-static struct pool_host *member_at(const struct head *head, uint32_t node)
+static struct pool_host *host_at(const struct head *head, uint32_t node)
 {
     return node < head->hosts.count ? &head->hosts.items[node] : NULL;
 }
 
 bool hosts_is_present(const struct head *head, uint32_t node)
 {
-    const struct pool_host *member = member_at(head, node);
+    const struct pool_host *host = host_at(head, node);
 
-    return member &&
-           (member->state == HOST_STATUS__STATE__UP || member->state == HOST_STATUS__STATE__DRAINING);
+    return host && (host->state == HOST_STATUS__STATE__UP || host->state == HOST_STATUS__STATE__DRAINING);
 }
 
 const char *hosts_name(const struct head *head, uint32_t node)
@@ -53,12 +52,12 @@ bool hosts_is_taken_back(const struct head *head, uint32_t node)
     return false;
 }
 
-static bool goes_by(const struct pool_host *member, const char *name)
+static bool has_name(const struct pool_host *host, const char *name)
 {
-    for (size_t i = 0; member->hello && i < member->hello->n_names; i++)
-        if (same_host_name(member->hello->names[i], name))
+    for (size_t i = 0; host->hello && i < host->hello->n_names; i++)
+        if (same_host_name(host->hello->names[i], name))
             return true;
-    return same_host_name(member->spec->name, name);
+    return same_host_name(host->spec->name, name);
 }
 
 uint32_t hosts_find(const struct head *head, const char *name)
@@ -70,7 +69,7 @@ uint32_t hosts_find(const struct head *head, const char *name)
             continue;
         if (strcasecmp(hosts_name(head, node), name) == 0)
             return node;
-        if (found == ID_NONE && goes_by(member_at(head, node), name))
+        if (found == ID_NONE && has_name(host_at(head, node), name))
             found = node;
     }
     return found;
@@ -81,11 +80,11 @@ void hosts_explain(const struct head *head, const struct idset *nodes, const cha
     struct map reasons = {0}, hints = {0};
 
     IDSET_EACH (node, nodes) {
-        struct pool_host *member = member_at(head, node);
+        struct pool_host *host = host_at(head, node);
 
-        idset_add(idset_in_map(&reasons, member->detail), node);
-        if (*member->hint)
-            map_put_name(&hints, member->hint, member);
+        idset_add(idset_in_map(&reasons, host->detail), node);
+        if (*host->hint)
+            map_put_name(&hints, host->hint, host);
     }
     MAP_EACH (reason, &reasons) {
         char *names = hosts_names(head, reason->value);
@@ -107,19 +106,19 @@ void hosts_add(struct head *head, HostSpec *const *hosts, size_t count)
         idset_add(&head->starting, head->hosts.count);
         VEC_PUSH(&head->hosts, (struct pool_host){.spec = wire_copy(hosts[i]), .slots = hosts[i]->slots});
     }
-    head->progress_deadline = head->now + PROGRESS_AFTER;
+    head->progress_deadline = head->now + PROGRESS_AFTER_MS;
     head_due(head, head->progress_deadline);
     head->ops.add_hosts(head->ctx, hosts, count);
 }
 
 void hosts_clear(struct head *head)
 {
-    VEC_EACH (member, &head->hosts) {
-        wire_free(member->spec);
-        wire_free(member->hello);
-        free(member->detail);
-        free(member->hint);
-        idset_clear(&member->clients);
+    VEC_EACH (host, &head->hosts) {
+        wire_free(host->spec);
+        wire_free(host->hello);
+        free(host->detail);
+        free(host->hint);
+        idset_clear(&host->clients);
     }
     VEC_CLEAR(&head->hosts);
     map_clear(&head->machines, idset_free);
@@ -133,7 +132,7 @@ void hosts_clear(struct head *head)
 /* Only the head can tell that two of Slurm's nodes are one machine: they call themselves by the same name. */
 static void welcome(struct head *head, uint32_t node)
 {
-    const Hello *hello = member_at(head, node)->hello;
+    const Hello *hello = host_at(head, node)->hello;
     struct idset alone = {0}, *same_machine = &alone;
 
     if (head->config.pool->launcher == LAUNCHER__LAUNCHER_SLURM && hello->n_names)
@@ -147,7 +146,7 @@ static void welcome(struct head *head, uint32_t node)
         if (each == node || count == 2)
             head_to_node(
                 head, each,
-                &(Welcome){WIRE(welcome), .slots = member_at(head, each)->slots, .shares_machine = count > 1}
+                &(Welcome){WIRE(welcome), .slots = host_at(head, each)->slots, .shares_machine = count > 1}
                      .base);
     idset_clear(&alone);
 }
@@ -156,12 +155,12 @@ void hosts_hello(struct head *head, uint32_t node, const Hello *hello)
 {
     if (!hello->shape || !idset_remove(&head->starting, node))
         return;
-    struct pool_host *member = member_at(head, node);
-    member->hello = wire_copy(hello);
-    member->state = HOST_STATUS__STATE__UP;
-    member->slots = scheduler_slots(member);
+    struct pool_host *host = host_at(head, node);
+    host->hello = wire_copy(hello);
+    host->state = HOST_STATUS__STATE__UP;
+    host->slots = scheduler_slots(host);
     idset_add(&head->usable, node);
-    exchange_add_node(head->exchange, node, member->spec->name, hello->names, hello->n_names);
+    exchange_add_node(head->exchange, node, host->spec->name, hello->names, hello->n_names);
     welcome(head, node);
     head->reschedule = true;
 }
@@ -172,16 +171,16 @@ bool hosts_admit_client(struct head *head, uint64_t client)
 
     if (!hosts_is_present(head, node) && !idset_has(&head->starting, node))
         return node == ID_NONE;
-    idset_add(&member_at(head, node)->clients, (uint32_t)client);
+    idset_add(&host_at(head, node)->clients, (uint32_t)client);
     return true;
 }
 
 void hosts_drop_client(struct head *head, uint64_t client)
 {
-    struct pool_host *member = member_at(head, head_node_of_client(client));
+    struct pool_host *host = host_at(head, head_node_of_client(client));
 
-    if (member)
-        idset_remove(&member->clients, (uint32_t)client);
+    if (host)
+        idset_remove(&host->clients, (uint32_t)client);
     MAP_EACH (entry, &head->jobs)
         job_client_gone(entry->value, client);
     control_requests_client_gone(head, client);
@@ -189,21 +188,21 @@ void hosts_drop_client(struct head *head, uint64_t client)
 
 static void drop_clients(struct head *head, uint32_t node)
 {
-    IDSET_EACH (number, &member_at(head, node)->clients)
+    IDSET_EACH (number, &host_at(head, node)->clients)
         hosts_drop_client(head, head_client_at(node, number));
 }
 
-static void set_reason(struct pool_host *member, const char *detail, const char *hint)
+static void set_reason(struct pool_host *host, const char *detail, const char *hint)
 {
-    free(member->detail);
-    free(member->hint);
-    member->detail = xstrdup(detail ? detail : "");
-    member->hint = xstrdup(hint ? hint : "");
+    free(host->detail);
+    free(host->hint);
+    host->detail = xstrdup(detail ? detail : "");
+    host->hint = xstrdup(hint ? hint : "");
 }
 
 static void leave(struct head *head, uint32_t node, HostStatus__State state)
 {
-    member_at(head, node)->state = state;
+    host_at(head, node)->state = state;
     idset_remove(&head->usable, node);
     idset_remove(&head->draining, node);
     idset_remove(&head->fell_silent, node);
@@ -218,21 +217,22 @@ static void leave(struct head *head, uint32_t node, HostStatus__State state)
 
 static void note_silence(struct head *head, uint32_t node, bool silent)
 {
-    if (member_at(head, node)->silent == silent)
+    if (host_at(head, node)->silent == silent)
         return;
-    member_at(head, node)->silent = silent;
+    host_at(head, node)->silent = silent;
     head->reschedule = true;
     MAP_EACH (entry, &head->jobs)
         if (!silent)
             stop_host_back(entry->value, node);
     if (!idset_remove(silent ? &head->came_back : &head->fell_silent, node))
         idset_add(silent ? &head->fell_silent : &head->came_back, node);
-    head->silence_notice_deadline = msec_min(head->silence_notice_deadline, head->now + SILENCE_NOTICE_DELAY);
+    head->silence_notice_deadline =
+        msec_min(head->silence_notice_deadline, head->now + SILENCE_NOTICE_DELAY_MS);
 }
 
 static void note_fenced(struct head *head, uint32_t node)
 {
-    member_at(head, node)->fenced = true;
+    host_at(head, node)->fenced = true;
     MAP_EACH (entry, &head->jobs)
         if (idset_remove(&((struct job *)entry->value)->unfenced, node))
             job_touch(entry->value);
@@ -246,13 +246,13 @@ void hosts_host_event(struct head *head, uint32_t node, enum host_event host_eve
     if (host_event == HOST_FENCED) {
         note_fenced(head, node);
     } else if (final && idset_remove(&head->starting, node)) {
-        set_reason(member_at(head, node), detail, hint);
-        member_at(head, node)->state = HOST_STATUS__STATE__FAILED;
+        set_reason(host_at(head, node), detail, hint);
+        host_at(head, node)->state = HOST_STATUS__STATE__FAILED;
         drop_clients(head, node);
         head->first_failure = msec_min(head->first_failure, head->now);
         head->reschedule = true;
     } else if (hosts_is_present(head, node)) {
-        set_reason(member_at(head, node), detail, hint);
+        set_reason(host_at(head, node), detail, hint);
         if (final)
             leave(head, node, HOST_STATUS__STATE__LOST);
         else
@@ -262,14 +262,14 @@ void hosts_host_event(struct head *head, uint32_t node, enum host_event host_eve
 
 void hosts_give_up(struct head *head, uint32_t node)
 {
-    struct pool_host *member = member_at(head, node);
+    struct pool_host *host = host_at(head, node);
 
     if (!hosts_is_present(head, node))
         return;
-    member->stuck = !member->silent;
+    host->stuck = !host->silent;
     hosts_host_event(head, node, HOST_LOST,
-                     member->stuck ? "it has not reported the end of its ranks after SIGKILL"
-                                   : "it has fallen silent, and has not reported the end of its ranks",
+                     host->stuck ? "it has not reported the end of its ranks after SIGKILL"
+                                 : "it has fallen silent, and has not reported the end of its ranks",
                      "");
     head->ops.dismiss(head->ctx, node);
 }
@@ -278,7 +278,7 @@ void hosts_drain(struct head *head, uint32_t node)
 {
     if (!idset_remove(&head->usable, node))
         return;
-    member_at(head, node)->state = HOST_STATUS__STATE__DRAINING;
+    host_at(head, node)->state = HOST_STATUS__STATE__DRAINING;
     idset_add(&head->draining, node);
     head->losses++;
     head->reschedule = true;
@@ -295,7 +295,7 @@ uint32_t hosts_slots(const struct head *head)
     uint32_t slots = idset_count(&head->starting);
 
     IDSET_EACH (node, &head->usable)
-        slots += member_at(head, node)->slots;
+        slots += host_at(head, node)->slots;
     return head->stopping ? 0 : slots;
 }
 
@@ -307,12 +307,12 @@ bool hosts_is_settled(struct head *head)
 
 static void dismiss_if_idle(struct head *head, uint32_t node)
 {
-    if (!idset_is_empty(&member_at(head, node)->clients))
+    if (!idset_is_empty(&host_at(head, node)->clients))
         return;
     MAP_EACH (entry, &head->jobs)
         if (idset_has(&((struct job *)entry->value)->nodes, node))
             return;
-    set_reason(member_at(head, node), "drained", "");
+    set_reason(host_at(head, node), "drained", "");
     leave(head, node, HOST_STATUS__STATE__LEFT);
     head->ops.dismiss(head->ctx, node);
 }
@@ -362,7 +362,7 @@ static void show_progress(struct head *head)
             head_to_client(head, ((struct job *)entry->value)->client, &progress.base);
     MAP_EACH (entry, &head->questions)
         head_to_client(head, ((struct question *)entry->value)->client, &progress.base);
-    head->progress_deadline = waiting ? head->now + PROGRESS_EVERY : MSEC_NEVER;
+    head->progress_deadline = waiting ? head->now + PROGRESS_EVERY_MS : MSEC_NEVER;
     head_due(head, head->progress_deadline);
     buf_clear(&text);
 }

@@ -21,7 +21,7 @@ void hosts_clear(struct head *head);
 void hosts_hello(struct head *head, uint32_t node, const Hello *hello);
 void hosts_host_event(struct head *head, uint32_t node, enum host_event host_event, const char *detail,
                       const char *hint);
-/* The head's own verdict on a host whose ranks do not end. */
+/* The head's own decision that a host is lost, because its ranks do not end. */
 void hosts_give_up(struct head *head, uint32_t node);
 /* It gets no new job, and leaves when its last job and client have. */
 void hosts_drain(struct head *head, uint32_t node);
@@ -37,7 +37,8 @@ bool hosts_is_present(const struct head *head, uint32_t node);
 bool hosts_is_taken_back(const struct head *head, uint32_t node);
 /* The slots, busy or not, that further jobs can hope for. A host that is starting counts as one. */
 uint32_t hosts_slots(const struct head *head);
-/* Whether no more hosts are worth waiting for: all have answered, or a failure has had time for company. */
+/* Whether no more hosts are worth waiting for: all have answered, or one has failed and the others
+ * have had a few seconds to report their failures too. */
 bool hosts_is_settled(struct head *head);
 /* The node of a host that is starting or present, under any of its names, or ID_NONE. */
 uint32_t hosts_find(const struct head *head, const char *name);

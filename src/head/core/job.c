@@ -21,8 +21,8 @@
 #include "lib/placement/advice.h"
 
 enum {
-    MAX_PAST_WORLDS = 64,        /* spawned worlds that stay in the report after they have ended */
-    SCHEDULER_TIMEOUT_MS = 5000, /* then the user is told that the job waits for slots */
+    MAX_PAST_WORLDS = 64,    /* spawned worlds that stay in the report after they have ended */
+    QUEUED_NOTICE_MS = 5000, /* then the user is told that the job waits for slots */
     CLIENT_TIMEOUT_MS = 10000,
     RECORD_TIMEOUT_MS = 10000, /* then the job goes on without its record */
 };
@@ -34,7 +34,8 @@ void job_touch(struct job *job)
     job->touched = true;
 }
 
-/* For the hosts that the job has so far and its client's, and with `here` for the head's. */
+/* Has the job's record kept on the hosts that it has so far and on its client's, and with `here` on the
+ * head's host too. */
 static void record(struct job *job, bool here)
 {
     if (job->submit->minor)
@@ -62,9 +63,8 @@ void job_recorded(struct head *head, uint32_t id)
     job_touch(job);
 }
 
-/* Whoever is told that a job is accepted or has ended may look for its record at once, so that waits for
- * this.
- */
+/* A command that is told that a job is accepted, or has ended, may look for its record at once. So it is told
+ * only when the record is written, or the file system has been given up on. */
 static bool awaits_record(struct job *job)
 {
     if (!job->unwritten_records)
@@ -148,7 +148,7 @@ static void clear_attempt(struct attempt *attempt)
     VEC_CLEAR(&attempt->past);
     VEC_CLEAR(&attempt->spawns);
     failure_messages_clear(attempt);
-    linger_clear(&attempt->linger);
+    job_leftovers_clear(&attempt->linger);
     free(attempt->cause.detail);
     free(attempt->first_loss.detail);
     free(attempt->unfinalized_exit.detail);
@@ -210,7 +210,7 @@ void job_begin(struct job *job, const struct placed *placed)
         start_clock(job);
     if (job->owns_hosts && !job->restarts && !job->submit->quiet)
         advise(job, placed);
-    record(job, job->scheduler_time > 0); /* the record here has the wrong start if the job has waited */
+    record(job, job->queue_time > 0); /* the record here has the wrong start if the job has waited */
     if (!preloads || !io_forward_stage(job))
         job_staged(job);
 }
@@ -251,7 +251,7 @@ void job_from_client(struct head *head, uint64_t client, const Msg *msg)
     else if (flush)
         job->flushed = job->phase == PHASE_FLUSHING;
     else
-        job->echo_deadline = MSEC_NEVER;
+        job->hurry_deadline = MSEC_NEVER;
     job_touch(job);
 }
 
@@ -343,7 +343,7 @@ static void conclude(struct job *job)
     map_remove(&head->queue, job->id);
     exit_policy_conclude(job);
     failure_messages_end(job);
-    linger_conclude(job);
+    job_leftovers_conclude(job);
     exchange_job_ended(head->exchange, job->id, head->now);
     job->phase = PHASE_CLEANING;
     job->restarting = cause_deserves_restart(job);
@@ -372,14 +372,14 @@ static void restart(struct job *job)
     enqueue(job);
 }
 
-static void end(struct job *job)
+static void end_job(struct job *job)
 {
     struct head *head = job->head;
 
     failure_messages_cause(job);
     job->phase = PHASE_ENDED;
     timeline_note(job, "end", "the job has ended with status %d after %s", job->attempt.cause.status,
-                  words_time(head->now - job->submitted - job->scheduler_time).text);
+                  words_time(head->now - job->submitted - job->queue_time).text);
     record(job, true);
     job->result = status_of_job(job, STATUS_FULL);
     job_touch(job);
@@ -431,7 +431,7 @@ static void advance_running(struct job *job)
     }
     spawn_advance(job);
     stop_advance(job);
-    linger_advance(job);
+    job_leftovers_advance(job);
     if (attempt->running == 0)
         scheduler_release_slots(job);
     if (attempt->live.count == 0)
@@ -449,7 +449,7 @@ static void advance_waiting(struct job *job)
     } else if (job->owns_hosts) {
         head->reschedule |= !idset_is_empty(&head->starting) && hosts_is_settled(head);
     } else if (!job->submit->minor && !job->submit->quiet && !job->told_waiting &&
-               head_due(head, job->queued + SCHEDULER_TIMEOUT_MS)) {
+               head_due(head, job->queued + QUEUED_NOTICE_MS)) {
         job->told_waiting = true;
         timeline_say(job, "queued", "job %s waits for free slots", job->label);
     }
@@ -493,10 +493,10 @@ static void hurry_client(struct job *job)
 
     if (!job->hurried) {
         job->hurried = true;
-        job->echo_deadline = head->now + CLIENT_TIMEOUT_MS;
+        job->hurry_deadline = head->now + CLIENT_TIMEOUT_MS;
         head_to_client(head, job->client, &(Hurry){WIRE(hurry), .job = job->id}.base);
     }
-    if (head->stopping && job->client && head_due(head, job->echo_deadline))
+    if (head->stopping && job->client && head_due(head, job->hurry_deadline))
         job_client_gone(job, job->client);
 }
 
@@ -524,5 +524,5 @@ void job_advance(struct job *job)
     else if (job->phase == PHASE_CLEANING)
         advance_cleaning(job);
     else if (job->phase == PHASE_FLUSHING && (job->flushed || !job->wrote || !job->client))
-        end(job);
+        end_job(job);
 }

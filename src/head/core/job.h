@@ -54,8 +54,8 @@ struct job {
     enum job_phase phase;
     bool touched;
     msec_t submitted, queued, deadline;
-    msec_t scheduler_time; /* how long it waited in a pool before its first start */
-    msec_t echo_deadline;  /* for the client to answer Hurry */
+    msec_t queue_time;     /* how long it waited in a pool before its first start */
+    msec_t hurry_deadline; /* for the client to answer Hurry */
     struct attempt attempt;
     uint32_t restarts;
     bool restarting;
@@ -69,7 +69,7 @@ struct job {
     struct idset awaited;         /* for Stored or Cleaned */
     struct idset signalled;       /* for Signalled */
     struct idset unfenced;        /* lost with its ranks, which may still be running */
-    uint64_t vetted;              /* 1 + the head's losses when it was last found to fit the pool */
+    uint64_t checked_at_losses;   /* 1 + the head's losses when it was last found to fit the pool */
     bool fitted;                  /* it did once */
     bool wrote, hurried, flushed, paused, confirming, told_waiting, told_unfenced;
 

@@ -86,14 +86,14 @@ void job_hosts_revive(struct job *job)
     VEC(HostSpec *) specs = {0};
 
     VEC_EACH (node, &job->hosts) {
-        const struct pool_host *member = &head->hosts.items[*node];
+        const struct pool_host *host = &head->hosts.items[*node];
 
-        if (member->state != HOST_STATUS__STATE__LOST || member->silent || member->stuck ||
-            hosts_find(head, member->spec->name) != ID_NONE)
+        if (host->state != HOST_STATUS__STATE__LOST || host->silent || host->stuck ||
+            hosts_find(head, host->spec->name) != ID_NONE)
             continue;
         *node = head->hosts.count + specs.count;
         idset_add(&job->revived, *node);
-        VEC_PUSH(&specs, member->spec);
+        VEC_PUSH(&specs, host->spec);
     }
     if (specs.count)
         hosts_add(head, specs.items, specs.count);

@@ -16,18 +16,18 @@ struct offer {
     VEC(uint32_t) nodes;
 };
 
-static struct place_host view(const struct pool_host *member)
+static struct place_host view(const struct pool_host *pool_host)
 {
-    return (struct place_host){.spec = member->spec,
-                               .shape = member->hello->shape,
-                               .names = member->hello->names,
-                               .name_count = member->hello->n_names,
-                               .busy = member->busy};
+    return (struct place_host){.spec = pool_host->spec,
+                               .shape = pool_host->hello->shape,
+                               .names = pool_host->hello->names,
+                               .name_count = pool_host->hello->n_names,
+                               .busy = pool_host->busy};
 }
 
-uint32_t scheduler_slots(const struct pool_host *member)
+uint32_t scheduler_slots(const struct pool_host *pool_host)
 {
-    struct place_host host = view(member);
+    struct place_host host = view(pool_host);
 
     return place_slots(&host);
 }
@@ -42,9 +42,9 @@ uint32_t scheduler_rank_slots(const struct job *job, const JobSpec *spec, uint32
 /* Jobs that take turns start nothing on a host that may be about to be lost. */
 static uint32_t taken(const struct head *head, uint32_t node, uint32_t busy)
 {
-    const struct pool_host *member = &head->hosts.items[node];
+    const struct pool_host *pool_host = &head->hosts.items[node];
 
-    return member->silent ? member->slots : busy;
+    return pool_host->silent ? pool_host->slots : busy;
 }
 
 static bool keeps_gpus(const struct head *head, uint32_t node)
@@ -60,8 +60,8 @@ static const char *listing_of(const JobSpec *spec, bool host_keeps_gpus)
     return gpus_listing(spec->env_set, spec->n_env_set, inherited);
 }
 
-/* Leaves as busy only those GPUs that the job may see, and with `seniors_only` that older jobs have. */
-static void offer_gpus(struct offer *offer, const struct job *job, bool seniors_only)
+/* Leaves as busy only those GPUs that the job may see, and with `older_only` that older jobs have. */
+static void offer_gpus(struct offer *offer, const struct job *job, bool older_only)
 {
     const struct head *head = job->head;
 
@@ -78,7 +78,7 @@ static void offer_gpus(struct offer *offer, const struct job *job, bool seniors_
 
         if (!world->ranks[0].gpus)
             continue;
-        bool counted = !seniors_only || world->job->id < job->id;
+        bool counted = !older_only || world->job->id < job->id;
         bool rival[] = {counted && gpus_overlap(listings[0], listing_of(other, false)),
                         counted && gpus_overlap(listings[1], listing_of(other, true))};
 
@@ -88,11 +88,11 @@ static void offer_gpus(struct offer *offer, const struct job *job, bool seniors_
     }
     for (size_t i = 0; i < offer->hosts.count; i++) {
         uint32_t node = offer->nodes.items[i];
-        const struct pool_host *member = &head->hosts.items[node];
+        const struct pool_host *pool_host = &head->hosts.items[node];
         bool keeps = keeps_gpus(head, node);
 
-        offer->hosts.items[i].gpus = listings[keeps] ? counts[keeps] : member->hello->gpus;
-        offer->hosts.items[i].busy_gpus = member->busy_gpus - apart[node];
+        offer->hosts.items[i].gpus = listings[keeps] ? counts[keeps] : pool_host->hello->gpus;
+        offer->hosts.items[i].busy_gpus = pool_host->busy_gpus - apart[node];
     }
     free(apart);
 }
@@ -238,7 +238,7 @@ static bool try_job(struct job *job)
 
 /* Whether only jobs that came after `job` keep it waiting. No more of those may overtake it then, so it
  * starts when they end at the latest. */
-static bool only_juniors_block(const struct job *job)
+static bool only_newer_jobs_block(const struct job *job)
 {
     struct head *head = job->head;
     uint32_t *busy = xcalloc(head->hosts.count, sizeof *busy);
@@ -250,8 +250,8 @@ static bool only_juniors_block(const struct job *job)
         for (uint32_t rank = 0; world->job->id < job->id && rank < world->wire->size; rank++)
             busy[world->ranks[rank].node] += rank_is_live(&world->ranks[rank]) ? world->ranks[rank].slots : 0;
     }
-    for (struct map_entry *senior = head->jobs.first; senior->id < job->id; senior = senior->next)
-        VEC_EACH (node, &((struct job *)senior->value)->attempt.held)
+    for (struct map_entry *older = head->jobs.first; older->id < job->id; older = older->next)
+        VEC_EACH (node, &((struct job *)older->value)->attempt.held)
             busy[*node]++;
     for (size_t i = 0; i < offer.hosts.count; i++)
         offer.hosts.items[i].busy = taken(head, offer.nodes.items[i], busy[offer.nodes.items[i]]);
@@ -271,14 +271,14 @@ static bool has_free_slot(const struct head *head)
 }
 
 /* Refuses a job that cannot take its turn now if its turn can never come. */
-static void vet(struct job *job)
+static void refuse_if_impossible(struct job *job)
 {
     struct placed placed = {0};
     struct error err = {0};
 
-    if (job->vetted == job->head->losses + 1 || !idset_is_empty(&job->head->starting))
+    if (job->checked_at_losses == job->head->losses + 1 || !idset_is_empty(&job->head->starting))
         return;
-    job->vetted = job->head->losses + 1;
+    job->checked_at_losses = job->head->losses + 1;
     if (scheduler_place(job, job->spec, false, &placed, &err) == PLACE_NEVER)
         exit_policy_no_room(job, &err);
     else
@@ -332,11 +332,11 @@ void scheduler_run(struct head *head)
             continue;
         if (job->takes_turns &&
             (!open || job->paused || (unmet.count && map_get(&unmet, demand_of(job->spec))))) {
-            vet(job);
+            refuse_if_impossible(job);
         } else if (try_job(job)) {
             open = has_free_slot(head);
         } else if (entry->next) {
-            open = unmet.count || !only_juniors_block(job);
+            open = unmet.count || !only_newer_jobs_block(job);
             map_put(&unmet, demand_of(job->spec), job);
         }
     }

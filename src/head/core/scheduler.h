@@ -4,7 +4,7 @@
 #include "head/core/state.h"
 #include "lib/placement/place.h"
 
-uint32_t scheduler_slots(const struct pool_host *member);
+uint32_t scheduler_slots(const struct pool_host *pool_host);
 /* The slots that one rank takes on a host that is up. */
 uint32_t scheduler_rank_slots(const struct job *job, const JobSpec *spec, uint32_t node);
 /* Starts, or refuses, the waiting jobs that it can, and lets waiting spawns try again. */

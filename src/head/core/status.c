@@ -14,14 +14,15 @@ enum {
 
 HostStatus *status_of_host(const struct head *head, uint32_t node)
 {
-    const struct pool_host *member = &head->hosts.items[node];
-    bool present = hosts_is_present(head, node), silent = present && member->silent,
+    const struct pool_host *pool_host = &head->hosts.items[node];
+    bool present = hosts_is_present(head, node), silent = present && pool_host->silent,
          well = present && !silent;
 
-    return wire_copy(&(HostStatus){WIRE(host_status), .name = member->spec->name,
-                                   .state = silent ? HOST_STATUS__STATE__SILENT : member->state,
-                                   .detail = well ? NULL : member->detail, .hint = well ? NULL : member->hint,
-                                   .slots = member->slots, .busy = member->busy});
+    return wire_copy(&(HostStatus){WIRE(host_status), .name = pool_host->spec->name,
+                                   .state = silent ? HOST_STATUS__STATE__SILENT : pool_host->state,
+                                   .detail = well ? NULL : pool_host->detail,
+                                   .hint = well ? NULL : pool_host->hint, .slots = pool_host->slots,
+                                   .busy = pool_host->busy});
 }
 
 static bool has_failed(const struct world *world, uint32_t number)
@@ -172,7 +173,7 @@ static char *init_wait(const struct world *world)
     return text;
 }
 
-static char *word_wait(const struct job *job)
+static char *describe_wait(const struct job *job)
 {
     const struct head *head = job->head;
 
@@ -221,7 +222,7 @@ static msec_t start_time(const struct job *job)
 {
     bool never_ran = job->takes_turns && job->phase == PHASE_ENDED && !job->restarts && !world_first(job);
 
-    return never_ran ? job->head->now : job->submitted + job->scheduler_time;
+    return never_ran ? job->head->now : job->submitted + job->queue_time;
 }
 
 static JobStatus *summary(const struct job *job)
@@ -259,7 +260,7 @@ JobStatus *status_of_job(const struct job *job, enum status_depth depth)
     if (depth == STATUS_RECORD && job->phase != PHASE_ENDED)
         return status;
     if (job->phase != PHASE_ENDED)
-        status->waits_for = word_wait(job);
+        status->waits_for = describe_wait(job);
     VEC_EACH (world, &job->attempt.past)
         VEC_PUSH(&worlds, *world);
     VEC_EACH (world, &job->attempt.live)

@@ -11,11 +11,11 @@
 #include "lib/base/words.h"
 
 enum {
-    FAILURE_GRACE = 10000,
-    INTERRUPT_GRACE = 60000,
+    FAILURE_GRACE_MS = 10000,
+    INTERRUPT_GRACE_MS = 60000,
     KILL_TIMEOUT_MS = 30000, /* SIGKILL waits for a rank that is stuck in the kernel, or dumps core */
     IMPATIENT_TIMEOUT_MS = 2000,
-    ECHO_WINDOW = 5000, /* a batch system signals the launcher and every node at about the same time */
+    ECHO_WINDOW_MS = 5000, /* a batch system signals the launcher and every node at about the same time */
 };
 
 bool stop_is_meant_by(int signo)
@@ -75,7 +75,7 @@ static msec_t grace(const struct job *job, msec_t usual)
 
 msec_t stop_leftover_grace(const struct job *job)
 {
-    return job->impatient ? 0 : grace(job, FAILURE_GRACE);
+    return job->impatient ? 0 : grace(job, FAILURE_GRACE_MS);
 }
 
 void stop_after(struct job *job, msec_t delay)
@@ -90,7 +90,7 @@ void stop_now(struct job *job)
         return;
     if (job->attempt.stop != STOP_TERM)
         send_stop(job, SIGTERM, false);
-    enter(job, STOP_TERM, grace(job, FAILURE_GRACE));
+    enter(job, STOP_TERM, grace(job, FAILURE_GRACE_MS));
 }
 
 void stop_interrupt(struct job *job, int signo, bool impatient, const char *by)
@@ -98,7 +98,7 @@ void stop_interrupt(struct job *job, int signo, bool impatient, const char *by)
     struct head *head = job->head;
     bool batch = head->config.pool->in_allocation;
 
-    if (batch && !impatient && signo == job->interrupt && head->now < job->interrupted_at + ECHO_WINDOW)
+    if (batch && !impatient && signo == job->interrupt && head->now < job->interrupted_at + ECHO_WINDOW_MS)
         return;
     job->interrupt = job->interrupt ? job->interrupt : signo;
     job->interrupted_at = head->now;
@@ -109,7 +109,7 @@ void stop_interrupt(struct job *job, int signo, bool impatient, const char *by)
         enter(job, STOP_KILL, job->owns_hosts ? IMPATIENT_TIMEOUT_MS : KILL_TIMEOUT_MS);
     } else if (job->attempt.stop != STOP_KILL) {
         send_stop(job, signo, true);
-        enter(job, STOP_TERM, grace(job, batch && signo == SIGTERM && !by ? MSEC_NEVER : INTERRUPT_GRACE));
+        enter(job, STOP_TERM, grace(job, batch && signo == SIGTERM && !by ? MSEC_NEVER : INTERRUPT_GRACE_MS));
     }
 }
 

@@ -76,7 +76,7 @@ struct world *world_new(struct job *job, const struct placed *placed, struct spa
     world->start_deadline = world->uninitialized_rank_deadline = world->doubt_deadline = MSEC_NEVER;
     world->spec = job->spec;
     if (job->takes_turns && !spawn && !job->restarts)
-        job->scheduler_time = job->head->now - job->submitted;
+        job->queue_time = job->head->now - job->submitted;
     if (spawn) {
         world->spec = spawn->spec;
         spawn->spec = NULL;

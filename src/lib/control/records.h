@@ -1,4 +1,4 @@
-/* The records of the last jobs, in the state folder, by which `tutti wait` finds a job at any time. */
+/* The records of the last jobs, in the state directory, by which `tutti wait` finds a job at any time. */
 #pragma once
 
 #include "lib/control/report.h"

@@ -29,7 +29,8 @@ static int open_private(const char *path, struct error *err)
     }
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &about) < 0)
-        error_set(err, "cannot use %s: %s", path, errno == ENOTDIR ? "it is not a folder" : strerror(errno));
+        error_set(err, "cannot use %s: %s", path,
+                  errno == ENOTDIR ? "it is not a directory" : strerror(errno));
     else if (about.st_uid != geteuid())
         error_set(err, "cannot use %s: it belongs to another user", path);
     else if (about.st_mode & 077)
@@ -49,8 +50,8 @@ struct state_dir *state_dir_make(struct error *err)
     dir.fd = open_private(dir.path, err);
     if (dir.fd >= 0)
         return xmemdup(&dir, sizeof dir);
-    error_hint(err, "%s, or set TUTTI_STATE_DIR to another folder",
-               access(dir.path, F_OK) == 0 ? "remove it" : "make the folder above it writable");
+    error_hint(err, "%s, or set TUTTI_STATE_DIR to another directory",
+               access(dir.path, F_OK) == 0 ? "remove it" : "make the directory above it writable");
     free(dir.path);
     return NULL;
 }

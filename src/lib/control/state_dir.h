@@ -1,4 +1,4 @@
-/* The user's private folder of control sockets and job records, which every login finds in the same place.
+/* The user's private directory of control sockets and job records, which every login finds in the same place.
  *
  *     ID.sock            the head of launch ID
  *     ID-NODE.sock       one of its nodes
@@ -29,12 +29,12 @@ struct state_dir *state_dir_make(struct error *err);
 /* The same for commands that look for launches. If it has no socket and has just changed, a cleaner may have
  * been at work, so this waits a moment for the launches to put their sockets back. */
 struct state_dir *state_dir_open(struct error *err);
-/* If a cleaner has removed the folder, makes it again under the same descriptor. False if that fails. */
+/* If a cleaner has removed the directory, makes it again under the same descriptor. False if that fails. */
 bool state_dir_restore(const struct state_dir *dir);
 void state_dir_free(struct state_dir *dir);
 /* Adds the names that end with `suffix`, in ascending order. */
 void state_dir_list(const struct state_dir *dir, const char *suffix, struct strv *names);
-/* An address that is short enough however long the folder's path is. */
+/* An address that is short enough however long the directory's path is. */
 struct sockaddr_un state_dir_address(const struct state_dir *dir, const char *name);
 /* A socket connected to `name`, or -1. Removes a socket whose process is long dead. */
 int state_dir_connect(const struct state_dir *dir, const char *name);

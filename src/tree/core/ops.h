@@ -1,4 +1,4 @@
-/* What the head's end of the tree (root.h) and a node's (branch.h) both ask of the world.
+/* What the head's end of the tree (tree_head.h) and a node's (tree_node.h) need.
  * A link is whatever pointer the caller likes: it carries frames both ways, in order, until it ends. */
 #pragma once
 
@@ -10,7 +10,7 @@ struct tree_ops {
     void (*send)(void *ctx, void *link, const struct frame *frame);
     /* Ends a link after what was sent on it. Nothing more is told of it, not even its end. */
     void (*drop)(void *ctx, void *link);
-    /* This end's door, which is opened on first use. It stays valid. */
+    /* This end's listener, which is opened on first use. It stays valid. */
     Listener *(*listener)(void *ctx);
     /* Runs an agent that starts a node, which is then given `boot`. Its link shows by its first frame. */
     void (*start)(void *ctx, const Boot *boot);

@@ -1,5 +1,5 @@
 /* The head's end of the tree, as a state machine: who starts whom, a stream to and from each node, and
- * the only judge of which hosts are lost. fabric.h tells what its calls promise. */
+ * the decision which hosts are lost. */
 #pragma once
 
 #include "lib/base/msec.h"
@@ -32,12 +32,18 @@ struct tree_head *tree_head_new(const struct tree_head_config *config, const str
                                 void *ctx, msec_t now);
 void tree_head_free(struct tree_head *tree);
 
-/* `here` marks the hosts whose nodes are the head's own children, on socket pairs; it may be NULL. */
+/* Starts nodes on more hosts; they are numbered on from 0. Each either sends a message or gets HOST_FAILED
+ * within the start time-out. `here` marks the hosts whose nodes are the head's own children, on socket pairs;
+ * it may be NULL. */
 void tree_head_add(struct tree_head *tree, HostSpec *const *hosts, const bool *here, size_t count,
                    msec_t now);
-/* Takes a reference. */
+/* Takes a reference. Only to nodes that have sent a message; those that are lost are passed over. Messages
+ * arrive exactly once, and each node gets its own in the order of sending, however they were addressed. */
 void tree_head_send(struct tree_head *tree, const struct idset *nodes, struct blob *message);
+/* The host leaves the pool: its node ends once it has had its messages and no other hangs below it. */
 void tree_head_dismiss(struct tree_head *tree, uint32_t node, msec_t now);
+/* Every node gets what was sent to it, then ends; starts in progress are given up. `closed` follows when
+ * those that can be reached have cleaned up, and no agent is left. A silent host delays it 2 s at most. */
 void tree_head_close(struct tree_head *tree, msec_t now);
 /* No host is given up for its silence during the next `time`, which may be MSEC_NEVER. */
 void tree_head_suspend_timeouts(struct tree_head *tree, msec_t time, msec_t now);

@@ -4,4 +4,4 @@
 #include "model.h"
 
 /* Checks the status, its cause, and what is said of each rank. */
-void verdict_check(const struct job *job, const JobStatus *status);
+void final_status_check(const struct job *job, const JobStatus *status);

@@ -1,4 +1,4 @@
-#include "verdict.h"
+#include "final_status.h"
 
 #include <signal.h>
 
@@ -153,7 +153,7 @@ static void check_restarts(const struct job *job, const JobStatus *status)
            "job %u fails without using its restarts", job->id);
 }
 
-void verdict_check(const struct job *job, const JobStatus *status)
+void final_status_check(const struct job *job, const JobStatus *status)
 {
     const Cause *cause = status->cause;
     const struct rank *blamed = find_rank(job, status, cause->world, cause->rank);
