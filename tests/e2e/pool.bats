@@ -243,7 +243,7 @@ pool_says() { [[ $(on head tutti pool status p --json | jq -c "$1") == "$2" ]]; 
     eventually pool_says '[.hosts[].state]' '["up","left"]'
     launch pool add p n2:1
     pool_says '[.hosts[].state]' '["up","up"]'
-    launch --pool p -n 1 -H n2 sh -c 'echo $PPID'
+    launch --pool p -n 1 -H n2 sh -c 'sed -n "s/^PPid:\s*//p" /proc/$PPID/status' # its supervisor's parent
     daemon=$output
     ON=n2 hold orphan 1
     await_ready 1
