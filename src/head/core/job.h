@@ -40,9 +40,9 @@ struct attempt {
 struct job {
     struct head *head;
     uint32_t id;
+    uint32_t origin; /* the node that the client came through, or ID_NONE */
     char *label;
     uint64_t client; /* 0 once it has gone */
-    uint32_t origin; /* the node that the client came through, or ID_NONE */
     Submit *submit;
     JobSpec *spec; /* the submit's */
     /* It waits until all of the pool's hosts have started, keeps some as spares, may add more, and is told
@@ -51,8 +51,8 @@ struct job {
     /* It queues with other jobs for slots and GPUs, never takes more than are free, and its time counts from
      * when it leaves the queue. */
     bool takes_turns;
-    enum job_phase phase;
     bool touched;
+    enum job_phase phase;
     msec_t submitted, queued, deadline;
     msec_t queue_time;     /* how long it waited in a pool before its first start */
     msec_t hurry_deadline; /* for the client to answer Hurry */

@@ -196,9 +196,10 @@ static bool try_spawn(struct job *job, struct spawn *spawn)
         return false;
     }
     if (!has_its_hosts(job, spawn, &err)) {
-        if (*err.text)
-            refuse(job, spawn, OUTCOME__OUTCOME_CANNOT_START, &err);
-        return *err.text;
+        if (!*err.text)
+            return false;
+        refuse(job, spawn, OUTCOME__OUTCOME_CANNOT_START, &err);
+        return true;
     }
     enum place_result result = scheduler_place(job, spawn->spec, true, &placed, &err);
     if (result == PLACE_LATER && head->worlds.count > 1 && !head_due(head, spawn->deadline))
