@@ -199,7 +199,9 @@ static void on_dismissed(void *ctx, uint32_t node)
 /* Now and then the file system is stuck for longer than the head waits. */
 static msec_t file_delay(struct sim *sim)
 {
-    return roughly(&sim->agenda, 0, sim->weather != WEATHER_CALM && percent(&sim->agenda, 3) ? 15000 : 20);
+    if (sim->weather == WEATHER_CALM)
+        return 0;
+    return roughly(&sim->agenda, 0, percent(&sim->agenda, 3) ? 15000 : 20);
 }
 
 static void translate_spawn(void *ctx, const struct spawn_order *order)

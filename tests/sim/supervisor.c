@@ -20,7 +20,8 @@ void supervisor_rank_ended(struct rank *rank)
     struct daemon *daemon = rank->daemon;
     struct sim *sim = daemon->station.sim;
 
-    if (!sim->pool->one_job || daemon->leftovers_of || !percent(&sim->agenda, 3))
+    if (sim->weather == WEATHER_CALM || !sim->pool->one_job || daemon->leftovers_of ||
+        !percent(&sim->agenda, 3))
         return;
     daemon->leftovers_of = rank->world->job->id;
     local_job_set_leftovers(daemon->node, true, daemon_now(daemon));
