@@ -162,7 +162,8 @@ void hosts_hello(struct head *head, uint32_t node, const Hello *hello)
     idset_add(&head->usable, node);
     exchange_add_node(head->exchange, node, host->spec->name, hello->names, hello->n_names);
     welcome(head, node);
-    head->reschedule = true;
+    /* A job that owns the hosts cannot start before the last is up, and there may be thousands. */
+    head->reschedule |= !head->config.pool->one_job || idset_is_empty(&head->starting);
 }
 
 bool hosts_admit_client(struct head *head, uint64_t client)
