@@ -4,6 +4,7 @@
 #include "faults.h"
 #include "ompi.h"
 #include "process.h"
+#include "supervisor.h"
 
 static uint64_t request_key(uint64_t id, Protocol protocol)
 {
@@ -72,7 +73,7 @@ static void serve(void *ctx, const Msg *msg)
     local_job_receive(daemon->node, msg, daemon_now(daemon));
 }
 
-static void on_message(void *ctx, uint32_t from, const uint8_t *data, size_t size)
+static void on_message(void *ctx, uint32_t from, const uint8_t *data, size_t size, struct blob *owner)
 {
     struct daemon *daemon = ctx;
     const struct actor *actor = &daemon->station.actor;
@@ -80,6 +81,10 @@ static void on_message(void *ctx, uint32_t from, const uint8_t *data, size_t siz
     EXPECT(actor, daemon->host->daemon == daemon, "a daemon that has been replaced got a message");
 
     Msg *msg = ledger_arrived(&daemon->host->down, actor, data, size);
+    if (supervisor_intercept(daemon, msg)) {
+        wire_free(msg);
+        return;
+    }
     keep_books(daemon, msg);
     if (pause_needs_lease(msg))
         tree_node_want_lease(daemon->tree);
@@ -103,7 +108,7 @@ void daemon_die(struct daemon *daemon, const char *how)
     agent_end(daemon->agent, how, how ? how : "Connection reset");
 }
 
-static void close_branch(void *arg)
+static void close_tree(void *arg)
 {
     struct daemon *daemon = arg;
 
@@ -119,7 +124,7 @@ static void on_ended(void *ctx, const char *why)
     EXPECT(actor, why || daemon->host->given_up || ledger_is_settled(&daemon->host->down),
            "it is told to end before it has had its messages");
     stop_serving(daemon);
-    after(actor, roughly(actor->agenda, 0, 20), close_branch, daemon);
+    after(actor, roughly(actor->agenda, 0, 20), close_tree, daemon);
 }
 
 static void leave(void *daemon)
@@ -216,6 +221,18 @@ static void daemon_free(void *arg)
     map_clear(&daemon->requests, NULL);
     idset_clear(&daemon->worlds);
     free(daemon);
+}
+
+void daemon_replace_supervisor(struct daemon *daemon)
+{
+    uint32_t node = daemon->agent->boot->node;
+
+    local_job_free(daemon->node);
+    pmi_server_free(daemon->pmi);
+    daemon->node = daemon->pause.local = local_job_new(node, false, &process_node_ops, daemon);
+    daemon->pmi = pmi_server_new(node, &process_pmi_ops, daemon);
+    VEC_CLEAR(&daemon->meetings);
+    daemon->arrivals = 0;
 }
 
 static void say_hello(struct daemon *daemon)

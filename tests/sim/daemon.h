@@ -1,4 +1,5 @@
-/* A daemon: the real branch, node and PMI server, joined as src/daemon joins them. */
+/* A daemon: a node and its supervisors in one. It joins the real state machines of the tree, the ranks and
+ * PMI. */
 #pragma once
 
 #include "agent.h"
@@ -14,7 +15,7 @@ struct daemon {
     struct tree_node *tree;
     struct local_job *node;
     struct pause pause;
-    msec_t lease; /* the branch's last word on it */
+    msec_t lease; /* the tree's last word on it */
     struct pmi_server *pmi;
     bool serving;      /* until it is told to end */
     struct dial *dial; /* in progress */
@@ -23,6 +24,9 @@ struct daemon {
     struct ledger up, bulk;
     VEC(struct rank *) ranks;
     VEC(struct meeting *) meetings; /* PMIx collectives that are not released yet */
+    uint32_t leftovers_of;          /* the job whose ranks have left processes running, or 0 */
+    bool lingers;                   /* those are about to end */
+    uint32_t lost_job;              /* whose supervisor has died here, until it is cleaned up; or 0 */
 
     struct map requests; /* that await a Reply, by id and protocol */
     size_t arrivals;     /* that await a Release */
@@ -30,9 +34,11 @@ struct daemon {
 };
 
 void daemon_start(struct agent *agent);
-/* Its keeper kills its ranks, and tells the starter if `how` is not NULL. */
+/* Its ranks die with it, and its starter is told if `how` is not NULL. */
 void daemon_die(struct daemon *daemon, const char *how);
-/* As node_ops.send. */
+/* Forgets all that a supervisor knew and awaited. */
+void daemon_replace_supervisor(struct daemon *daemon);
+/* As local_job_ops.send. */
 void daemon_send(void *ctx, const ProtobufCMessage *body);
 /* Checks that nothing is kept or awaited. Only when the pool has long been idle. */
 void daemon_audit(const struct daemon *daemon);

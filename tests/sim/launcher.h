@@ -1,23 +1,24 @@
-/* The launching process: the real head and root, joined as src/daemon joins them. */
+/* The head's process: drives the real service (head/core/service.h), and checks what it does. */
 #pragma once
 
-#include "head/core/head.h"
+#include "head/core/service.h"
 #include "model.h"
 
 struct launcher {
     struct station station;
-    struct head *head;
-    struct tree_head *tree;
+    struct service *service;
     bool closing;
     uint64_t messages; /* that the head has sent to nodes and received from them; a multicast is one */
     uint64_t cpu_ns;
     struct idset asking; /* clients that await an Answer */
     uint64_t last_client;
+    msec_t writing_until;    /* records are written one after another */
+    uint32_t unwritten_ends; /* records of jobs that have ended */
 };
 
 void launcher_start(struct sim *sim);
 /* A client's message. It reaches the head after `delay`, and after those sent before with no more delay. */
-void launcher_post(struct sim *sim, uint64_t client, msec_t delay, const ProtobufCMessage *body);
+void launcher_client_sends(struct sim *sim, uint64_t client, msec_t delay, const ProtobufCMessage *body);
 /* From a client of its own, which must get one Answer. */
 void launcher_ask(struct sim *sim, const Ask *ask);
 /* Has a pool that stays up stopped. */

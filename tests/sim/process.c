@@ -5,11 +5,12 @@
 #include "ompi.h"
 #include "oracle.h"
 #include "program.h"
+#include "supervisor.h"
 
 enum {
     PIPE_CAPACITY = 16384,
-    SHORT_DELAY = 20,
-    CHECKPOINT_TIME = 2000,
+    SHORT_DELAY_MS = 20,
+    CHECKPOINT_TIME_MS = 2000,
 };
 
 struct actor *process_actor(const struct rank *rank)
@@ -21,7 +22,7 @@ static void soon(struct rank *rank, event_fn *run, void *arg)
 {
     struct actor *actor = process_actor(rank);
 
-    after(actor, roughly(actor->agenda, 0, SHORT_DELAY), run, arg);
+    after(actor, roughly(actor->agenda, 0, SHORT_DELAY_MS), run, arg);
 }
 
 static struct rank *find_rank(const struct daemon *daemon, uint32_t world, uint32_t number)
@@ -63,7 +64,8 @@ static void read_pipe(void *arg)
     struct pipe *pipe = arg;
     struct rank *rank = pipe->rank;
     struct daemon *daemon = rank->daemon;
-    size_t room = local_job_output_room(daemon->node, rank->world->id, rank->number, pipe->number);
+    size_t room =
+        rank->orphaned ? 0 : local_job_output_room(daemon->node, rank->world->id, rank->number, pipe->number);
     size_t size = pipe->written - pipe->read < room ? pipe->written - pipe->read : room;
 
     pipe->pumping = false;
@@ -151,9 +153,10 @@ static void report_end(void *arg)
     Exit exit = {WIRE(exit),         .world = rank->world->id, .rank = rank->number,
                  .code = rank->code, .signal = rank->signal,   .refusal = rank->refused ? &refusal : NULL};
 
-    if (!daemon->serving)
+    if (!daemon->serving || rank->orphaned)
         return;
     ompi_rank_ended(rank);
+    supervisor_rank_ended(rank);
     local_job_rank_ended(daemon->node, &exit, daemon_now(daemon));
 }
 
@@ -185,7 +188,7 @@ static void exec(void *arg)
     struct daemon *daemon = rank->daemon;
     struct sim *sim = daemon->station.sim;
 
-    if (!daemon->serving)
+    if (!daemon->serving || rank->orphaned)
         return;
     rank->refused = !rank->cancelled && program_is_missing(rank);
     if (rank->cancelled || rank->refused) {
@@ -252,7 +255,7 @@ static void on_signal(void *ctx, uint32_t world, uint32_t number, int signo, boo
     else if (signo == SIGKILL || (signo != SIGSTOP && percent(actor->agenda, 90)))
         process_end(rank, 0, signo);
     else if (signo != SIGSTOP && percent(actor->agenda, 80)) /* or it ignores the signal */
-        after(actor, roughly(actor->agenda, 0, CHECKPOINT_TIME), end_in_good_order, rank);
+        after(actor, roughly(actor->agenda, 0, CHECKPOINT_TIME_MS), end_in_good_order, rank);
 }
 
 static bool is_ending(void *ctx, uint32_t world, uint32_t number)

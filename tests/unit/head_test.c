@@ -1,4 +1,4 @@
-/* The head's verdicts where the order of messages matters, which real jobs cannot be made to repeat. */
+/* The head's decisions where the order of messages matters, which real jobs cannot be made to repeat. */
 #include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -8,7 +8,6 @@
 
 #include "head/core/head.h"
 #include "lib/base/buf.h"
-#include "lib/placement/spawn_spec.h"
 
 enum {
     CLIENT = 1,
@@ -23,28 +22,38 @@ struct bench {
     msec_t now;
     struct buf said;
     int last_signal;
-    size_t dismissed, pieces, starts;
+    size_t dismissed, pieces, starts, unwritten;
+    bool disk_is_stuck, accepted;
     JobStatus *end;
+    const void *to_client; /* the address of the last message */
 };
 
-static void to_nodes(void *ctx, const struct idset *nodes, const ProtobufCMessage *body)
+static void to_nodes(void *ctx, const struct idset *nodes, struct blob *message)
 {
     struct bench *bench = ctx;
+    Msg *msg = msg_unpack(message->data, message->size);
+    const ProtobufCMessage *body = msg_body(msg);
 
     if (body->descriptor == &signal__descriptor)
         bench->last_signal = (int)((const Signal *)body)->signal;
     bench->pieces += body->descriptor == &file_piece__descriptor;
     bench->starts += body->descriptor == &start__descriptor;
+    wire_free(msg);
 }
 
-static void to_client(void *ctx, uint64_t client, const ProtobufCMessage *body)
+static void to_client(void *ctx, uint64_t client, struct blob *message)
 {
     struct bench *bench = ctx;
+    Msg *msg = msg_unpack(message->data, message->size);
+    const ProtobufCMessage *body = msg_body(msg);
 
     if (body->descriptor == &notice__descriptor)
         buf_printf(&bench->said, "%s\n", ((const Notice *)body)->text);
     if (body->descriptor == &finished__descriptor)
         bench->end = wire_copy(((const Finished *)body)->status);
+    bench->accepted |= body->descriptor == &accepted__descriptor;
+    bench->to_client = message;
+    wire_free(msg);
 }
 
 static void add_hosts(void *ctx, HostSpec *const *hosts, size_t count)
@@ -57,20 +66,31 @@ static void dismiss(void *ctx, uint32_t node)
     ((struct bench *)ctx)->dismissed++;
 }
 
-static void record(void *ctx, const JobStatus *status)
+static void record(void *ctx, uint32_t job, const JobStatus *status)
 {
+    ((struct bench *)ctx)->unwritten++;
     assert_string_equal(status->id, "0000abcd");
+}
+
+static void step(struct bench *bench, struct head_event event)
+{
+    head_step(bench->head, &event, bench->now);
+    for (; bench->unwritten && !bench->disk_is_stuck; bench->unwritten--)
+        head_step(bench->head, &(struct head_event){HEAD_RECORDED, .job = 1}, bench->now);
 }
 
 static void deliver(struct bench *bench, uint32_t node, const ProtobufCMessage *body)
 {
-    Msg wrapped = msg_wrap(body), *msg = wire_copy(&wrapped);
+    struct blob *message = msg_pack(body);
 
-    if (node == ID_NONE)
-        head_client_message(bench->head, CLIENT, msg, bench->now);
-    else
-        head_node_message(bench->head, node, msg, bench->now);
-    wire_free(msg);
+    step(bench, (struct head_event){node == ID_NONE ? HEAD_CLIENT_MESSAGE : HEAD_NODE_MESSAGE,
+                                    .client = CLIENT, .node = node, .message = message});
+    blob_unref(message);
+}
+
+static void host_event(struct bench *bench, uint32_t node, enum host_event kind, const char *detail)
+{
+    step(bench, (struct head_event){HEAD_HOST_EVENT, .node = node, .host_event = kind, .detail = detail});
 }
 
 static void pass_time(struct bench *bench, msec_t time)
@@ -79,16 +99,15 @@ static void pass_time(struct bench *bench, msec_t time)
 
     while (head_deadline(bench->head) <= until) {
         bench->now = head_deadline(bench->head);
-        head_tick(bench->head, bench->now);
+        step(bench, (struct head_event){.kind = HEAD_TICK});
     }
     bench->now = until;
 }
 
 /* `spec` holds the options. */
-static void bench_submit(struct bench *bench, JobSpec spec)
+static void bench_submit(struct bench *bench, JobSpec spec, bool disk_is_stuck)
 {
-    static const struct head_ops ops = {to_nodes,        to_client, add_hosts, dismiss,
-                                        spawn_translate, record,    NULL};
+    static const struct head_ops ops = {to_nodes, to_client, add_hosts, dismiss, NULL, record, NULL};
     App app = {WIRE(app), .n_argv = 1, .argv = (char *[]){"program"}};
     Placement placement = PLACEMENT__INIT;
 
@@ -96,7 +115,9 @@ static void bench_submit(struct bench *bench, JobSpec spec)
     spec.apps = (App *[]){&app};
     spec.placement = &placement;
     spec.grace_ms = -1;
-    *bench = (struct bench){.pool = wire_new(&pool_spec__descriptor), .now = 1000};
+    *bench =
+        (struct bench){.pool = wire_new(&pool_spec__descriptor), .now = 1000, .disk_is_stuck = disk_is_stuck};
+    bench->pool->one_job = true;
     bench->pool->start_timeout_ms = bench->pool->host_timeout_ms = 60000;
     for (uint32_t node = 0; node < NODES; node++)
         WIRE_APPEND(bench->pool, hosts,
@@ -113,7 +134,7 @@ static void bench_submit(struct bench *bench, JobSpec spec)
 
 static void bench_open(struct bench *bench, bool recoverable, bool finalizes_at_exit)
 {
-    bench_submit(bench, (JobSpec){WIRE(job_spec), .recoverable = recoverable});
+    bench_submit(bench, (JobSpec){WIRE(job_spec), .recoverable = recoverable}, false);
     for (uint32_t node = 0; node < NODES; node++) {
         deliver(bench, node,
                 &(Started){WIRE(started), .world = WORLD, .n_ranks = 1, .ranks = &node, .n_pids = 1,
@@ -193,7 +214,7 @@ static void a_lost_host_outranks_the_abort_that_its_loss_brought_about(void **st
     stop_rank(&bench, 0);
     stop_rank(&bench, 1);
     pass_time(&bench, 20000);
-    head_host_event(bench.head, 2, HOST_LOST, "it is silent", "", bench.now);
+    host_event(&bench, 2, HOST_LOST, "it is silent");
     bench_close(&bench, 125, CAUSE__KIND__HOST_LOST, "n2", "first cause: lost n2: it is silent");
 }
 
@@ -205,7 +226,7 @@ static void so_does_a_silent_host_that_the_head_gives_up(void **state)
     abort_job(&bench, 0, 1);
     stop_rank(&bench, 0);
     stop_rank(&bench, 1);
-    head_host_event(bench.head, 2, HOST_SILENT, "it is silent", "", bench.now);
+    host_event(&bench, 2, HOST_SILENT, "it is silent");
     pass_time(&bench, 40000);
     bench_close(&bench, 125, CAUSE__KIND__HOST_LOST, "n2", "first cause: lost n2: it has fallen silent");
 }
@@ -273,7 +294,7 @@ static void a_head_that_was_paused_listens_before_it_gives_up(void **state)
     end_rank(&bench, (Exit){.rank = 0, .code = 3});
     pass_time(&bench, 10000);
     bench.now += 3600000;
-    head_tick(bench.head, bench.now);
+    step(&bench, (struct head_event){.kind = HEAD_TICK});
     stop_rank(&bench, 1);
     stop_rank(&bench, 2);
     assert_int_equal(bench.dismissed, 0);
@@ -291,9 +312,10 @@ static void a_restart_has_all_files_although_a_host_was_lost_while_they_came(voi
 {
     struct bench bench;
 
-    bench_submit(&bench, (JobSpec){WIRE(job_spec), .preload_binary = true, .restarts = 1, .spares = 1});
+    bench_submit(&bench, (JobSpec){WIRE(job_spec), .preload_binary = true, .restarts = 1, .spares = 1},
+                 false);
     store_piece(&bench, "first");
-    head_host_event(bench.head, 1, HOST_LOST, "it crashed", "", bench.now);
+    host_event(&bench, 1, HOST_LOST, "it crashed");
     store_piece(&bench, "second");
     store_piece(&bench, "");
     assert_int_equal(bench.starts, 0);
@@ -306,6 +328,55 @@ static void a_restart_has_all_files_although_a_host_was_lost_while_they_came(voi
         deliver(&bench, 2 * rank, &(Drained){WIRE(drained), .world = WORLD + 1}.base);
     }
     bench_close(&bench, 0, CAUSE__KIND__NONE, "", "lost n1: it crashed\nrestarting the job");
+}
+
+static void output_is_passed_on_in_the_blob_that_it_came_in(void **state)
+{
+    struct blob *output = msg_pack(
+        &(Output){WIRE(output), .job = 1, .world = WORLD, .stream = 1, .data = {2, (uint8_t *)"hi"}}.base);
+    struct bench bench;
+
+    bench_open(&bench, false, false);
+    step(&bench, (struct head_event){HEAD_NODE_MESSAGE, .message = output});
+    assert_ptr_equal(bench.to_client, output);
+    blob_unref(output);
+    end_rank(&bench, (Exit){.rank = 0, .code = 3});
+    stop_rank(&bench, 1);
+    stop_rank(&bench, 2);
+    deliver(&bench, ID_NONE, &(Flush){WIRE(flush), .job = 1}.base);
+    bench_close(&bench, 3, CAUSE__KIND__EXIT, "n0", "");
+}
+
+static void fail_all_ranks(struct bench *bench)
+{
+    for (uint32_t rank = 0; rank < NODES; rank++)
+        end_rank(bench, (Exit){.rank = rank, .code = 3});
+}
+
+static void a_client_hears_of_a_job_only_once_its_record_is_written(void **state)
+{
+    struct bench bench;
+
+    bench_submit(&bench, (JobSpec){WIRE(job_spec)}, true);
+    assert_false(bench.accepted || bench.starts);
+    step(&bench, (struct head_event){HEAD_RECORDED, .job = 1});
+    assert_true(bench.accepted && bench.starts);
+    fail_all_ranks(&bench);
+    pass_time(&bench, 5000);
+    assert_null(bench.end);
+    step(&bench, (struct head_event){HEAD_RECORDED, .job = 1});
+    bench_close(&bench, 3, CAUSE__KIND__EXIT, "n0", "");
+}
+
+static void a_record_that_is_never_written_does_not_hang_the_job(void **state)
+{
+    struct bench bench;
+
+    bench_submit(&bench, (JobSpec){WIRE(job_spec)}, true);
+    pass_time(&bench, 10000);
+    fail_all_ranks(&bench);
+    pass_time(&bench, 10000);
+    bench_close(&bench, 3, CAUSE__KIND__EXIT, "n0", "the record of job 0000abcd is not written");
 }
 
 int main(void)
@@ -321,6 +392,9 @@ int main(void)
         cmocka_unit_test(a_rank_that_outlasts_sigkill_does_not_hang_the_job),
         cmocka_unit_test(a_head_that_was_paused_listens_before_it_gives_up),
         cmocka_unit_test(a_restart_has_all_files_although_a_host_was_lost_while_they_came),
+        cmocka_unit_test(output_is_passed_on_in_the_blob_that_it_came_in),
+        cmocka_unit_test(a_client_hears_of_a_job_only_once_its_record_is_written),
+        cmocka_unit_test(a_record_that_is_never_written_does_not_hang_the_job),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

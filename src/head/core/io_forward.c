@@ -25,7 +25,7 @@ void io_forward_discard_output(struct job *job)
             }
 }
 
-static void on_output(struct head *head, const Output *output)
+void io_forward_output(struct head *head, const Output *output, struct blob *packed)
 {
     struct world *world = map_get(&head->worlds, output->world);
 
@@ -35,12 +35,9 @@ static void on_output(struct head *head, const Output *output)
         repay(world, output->rank, output->stream, output->data.len);
         return;
     }
-    Output passed = *output;
-    passed.job = world->job->id;
-    passed.ordinal = world->ordinal;
     world->job->wrote = true;
     world->ranks[output->rank].owed[output->stream - 1] += output->data.len;
-    head_to_client(head, world->job->client, &passed.base);
+    head->ops.to_client(head->ctx, world->job->client, packed);
 }
 
 static void on_credit(struct head *head, uint64_t client, const Credit *credit)
@@ -75,8 +72,7 @@ bool io_forward_stage(struct job *job)
 {
     idset_clear(&job->staging);
     IDSET_EACH (node, &job->nodes)
-        if (!idset_has(&job->staged, node) &&
-            (!job->head->config.shared || idset_has(&world_first(job)->nodes, node)))
+        if (!idset_has(&job->staged, node) && (job->owns_hosts || idset_has(&world_first(job)->nodes, node)))
             idset_add(&job->staging, node);
     if (idset_is_empty(&job->staging))
         return false;
@@ -91,7 +87,7 @@ static void on_piece(struct job *job, const FilePiece *piece)
     if (job->phase != PHASE_STAGING || !idset_is_empty(&job->awaited))
         return;
     if (!*piece->name) {
-        if (!job->head->config.shared) /* a pool removes them before a restart */
+        if (job->owns_hosts) /* on shared hosts they are removed before a restart */
             idset_add_all(&job->staged, &job->staging);
         job_staged(job);
         return;
@@ -118,9 +114,7 @@ void io_forward_from_node(struct head *head, uint32_t node, const Msg *msg)
 {
     struct job *job;
 
-    if (msg->body_case == MSG__BODY_OUTPUT)
-        on_output(head, msg->output);
-    else if (msg->body_case == MSG__BODY_INPUT_CREDIT && (job = map_get(&head->jobs, msg->input_credit->job)))
+    if (msg->body_case == MSG__BODY_INPUT_CREDIT && (job = map_get(&head->jobs, msg->input_credit->job)))
         head_to_client(head, job->client, &msg->input_credit->base);
     else if (msg->body_case == MSG__BODY_STORED && (job = map_get(&head->jobs, msg->stored->job)))
         on_stored(job, node, msg->stored);

@@ -21,9 +21,10 @@
 #include "lib/placement/advice.h"
 
 enum {
-    MAX_PAST_WORLDS = 64,        /* spawned worlds that stay in the report after they have ended */
-    SCHEDULER_TIMEOUT_MS = 5000, /* then the user is told that the job waits for slots */
+    MAX_PAST_WORLDS = 64,    /* spawned worlds that stay in the report after they have ended */
+    QUEUED_NOTICE_MS = 5000, /* then the user is told that the job waits for slots */
     CLIENT_TIMEOUT_MS = 10000,
+    RECORD_TIMEOUT_MS = 10000, /* then the job goes on without its record */
 };
 
 void job_touch(struct job *job)
@@ -33,19 +34,57 @@ void job_touch(struct job *job)
     job->touched = true;
 }
 
-/* For the hosts that the job has so far and its client's, and with `here` for the head's. */
+/* Has the job's record kept on the hosts that it has so far and on its client's, and with `here` on the
+ * head's host too. */
 static void record(struct job *job, bool here)
 {
     if (job->submit->minor)
         return;
     JobStatus *status = status_of_job(job, STATUS_RECORD);
-    if (here)
-        job->head->ops.record(job->head->ctx, status);
+    if (here) {
+        job->unwritten_records++;
+        job->record_deadline = job->head->now + RECORD_TIMEOUT_MS;
+        job->head->ops.record(job->head->ctx, job->id, status);
+    }
     Record record = {WIRE(record), .status = status};
     head_to_nodes(job->head, &job->nodes, &record.base);
     if (!idset_has(&job->nodes, job->origin))
         head_to_node(job->head, job->origin, &record.base);
     wire_free(status);
+}
+
+void job_recorded(struct head *head, uint32_t id)
+{
+    struct job *job = map_get(&head->jobs, id);
+
+    if (!job)
+        return;
+    job->unwritten_records--;
+    job_touch(job);
+}
+
+/* A command that is told that a job is accepted, or has ended, may look for its record at once. So it is told
+ * only when the record is written, or the file system has been given up on. */
+static bool awaits_record(struct job *job)
+{
+    if (!job->unwritten_records)
+        return false;
+    if (!head_due(job->head, job->record_deadline))
+        return true;
+    timeline_say(job, "advice",
+                 "the record of job %s is not written after %s, so tutti wait may not find it\n"
+                 "is the state directory's file system responding? TUTTI_STATE_DIR chooses another",
+                 job->label, words_time(RECORD_TIMEOUT_MS).text);
+    return false;
+}
+
+static void accept_job(struct job *job)
+{
+    job->accepted = true;
+    job->head->reschedule = true;
+    head_to_client(
+        job->head, job->client,
+        &(Accepted){WIRE(accepted), .tag = job->submit->tag, .job = job->id, .id = job->label}.base);
 }
 
 static void enqueue(struct job *job)
@@ -74,23 +113,23 @@ static bool is_runnable(const JobSpec *spec)
 void job_submit(struct head *head, uint64_t client, const Submit *submit)
 {
     struct job *job = xmalloc(sizeof *job);
+    bool alone = head->config.pool->one_job;
 
     *job = (struct job){.head = head, .id = ++head->last_job, .client = client, .submit = wire_copy(submit)};
+    job->owns_hosts = alone;
+    job->takes_turns = !alone;
     job->origin = head_node_of_client(client);
     job->submitted = head->now;
     job->deadline = MSEC_NEVER;
     if (!job->submit->spec)
         job->submit->spec = wire_new(&job_spec__descriptor);
     job->spec = job->submit->spec;
-    job->label =
-        head->config.shared ? xasprintf("%s.%u", head->config.id, job->id) : xstrdup(head->config.id);
+    job->label = alone ? xstrdup(head->config.id) : xasprintf("%s.%u", head->config.id, job->id);
     map_put(&head->jobs, job->id, job);
-    head_to_client(head, client,
-                   &(Accepted){WIRE(accepted), .tag = submit->tag, .job = job->id, .id = job->label}.base);
     enqueue(job);
-    if (!head->config.shared)
+    if (!job->takes_turns)
         start_clock(job);
-    if (head->stopping || (!head->config.shared && job->id > 1))
+    if (head->stopping || (alone && job->id > 1))
         exit_policy_fail(job, CAUSE__KIND__NOT_STARTED, STATUS_TUTTI, "the pool takes no more jobs");
     else if (!is_runnable(job->spec))
         exit_policy_fail(job, CAUSE__KIND__NOT_STARTED, STATUS_USAGE, "no program to run");
@@ -109,7 +148,7 @@ static void clear_attempt(struct attempt *attempt)
     VEC_CLEAR(&attempt->past);
     VEC_CLEAR(&attempt->spawns);
     failure_messages_clear(attempt);
-    linger_clear(&attempt->linger);
+    job_leftovers_clear(&attempt->linger);
     free(attempt->cause.detail);
     free(attempt->first_loss.detail);
     free(attempt->unfinalized_exit.detail);
@@ -133,6 +172,7 @@ void job_free(struct job *job)
     idset_clear(&job->signalled);
     idset_clear(&job->unfenced);
     wire_free(job->submit);
+    wire_free(job->result);
     free(job->label);
     free(job);
 }
@@ -149,9 +189,8 @@ void job_staged(struct job *job)
 
 static void advise(struct job *job, const struct placed *placed)
 {
-    const struct pool_host *first = &job->head->members.items[placed->host_of[0]];
-    char *advice = advise_on_threads(job->spec, first->hello->shape,
-                                     job->head->config.shared ? first->slots : first->busy);
+    const struct pool_host *first = &job->head->hosts.items[placed->host_of[0]];
+    char *advice = advise_on_threads(job->spec, first->hello->shape, first->busy);
 
     if (advice)
         timeline_say(job, "advice", "%s", advice);
@@ -167,11 +206,11 @@ void job_begin(struct job *job, const struct placed *placed)
     world_new(job, placed, NULL);
     job->phase = PHASE_STAGING;
     job->fitted = true;
-    if (head->config.shared && !job->restarts)
+    if (job->takes_turns && !job->restarts)
         start_clock(job);
-    if (!head->config.shared && !job->restarts && !job->submit->quiet)
+    if (job->owns_hosts && !job->restarts && !job->submit->quiet)
         advise(job, placed);
-    record(job, job->scheduler_time > 0); /* the record here has the wrong start if the job has waited */
+    record(job, job->queue_time > 0); /* the record here has the wrong start if the job has waited */
     if (!preloads || !io_forward_stage(job))
         job_staged(job);
 }
@@ -212,7 +251,7 @@ void job_from_client(struct head *head, uint64_t client, const Msg *msg)
     else if (flush)
         job->flushed = job->phase == PHASE_FLUSHING;
     else
-        job->echo_deadline = MSEC_NEVER;
+        job->hurry_deadline = MSEC_NEVER;
     job_touch(job);
 }
 
@@ -223,7 +262,7 @@ void job_from_node(struct head *head, uint32_t node, const Msg *msg)
             if (idset_has(&((struct job *)entry->value)->nodes, node) &&
                 stop_is_meant_by((int)msg->interrupted->signal))
                 stop_interrupt(entry->value, (int)msg->interrupted->signal, false, NULL);
-        if (msg->interrupted->signal == SIGTERM && head->config.shared)
+        if (msg->interrupted->signal == SIGTERM && !head->config.pool->one_job)
             hosts_revoke(head, node);
         return;
     }
@@ -274,6 +313,7 @@ void job_supervisor_lost(struct head *head, uint32_t node, const SupervisorLost 
     if (!job)
         return;
     lose_ranks_on(job, node, lost->why);
+    exchange_server_lost(head->exchange, node, job->id);
     job_touch(job);
 }
 
@@ -282,13 +322,13 @@ void job_host_lost(struct job *job, uint32_t node)
     struct head *head = job->head;
     bool mattered = lose_ranks_on(job, node, NULL);
 
-    if (mattered && job->phase == PHASE_RUNNING && job->spec->restarts && !head->members.items[node].fenced)
+    if (mattered && job->phase == PHASE_RUNNING && job->spec->restarts && !head->hosts.items[node].fenced)
         idset_add(&job->unfenced, node);
     if (!idset_remove(&job->nodes, node))
         return;
-    if (!mattered && !head->config.shared)
+    if (!mattered && job->owns_hosts)
         timeline_say(job, "host-lost", "lost %s, where no rank runs: %s", hosts_name(head, node),
-                     head->members.items[node].detail);
+                     head->hosts.items[node].detail);
     idset_remove(&job->unclean, node);
     idset_remove(&job->awaited, node);
     job_hosts_replace(job, node);
@@ -303,15 +343,15 @@ static void conclude(struct job *job)
     map_remove(&head->queue, job->id);
     exit_policy_conclude(job);
     failure_messages_end(job);
-    linger_conclude(job);
+    job_leftovers_conclude(job);
     exchange_job_ended(head->exchange, job->id, head->now);
     job->phase = PHASE_CLEANING;
     job->restarting = cause_deserves_restart(job);
     idset_clear(&job->awaited);
-    if (head->config.shared || job->restarting) {
+    if (!head->config.pool->one_job || job->restarting) {
         idset_add_all(&job->awaited, &job->unclean);
         head_to_nodes(head, &job->unclean,
-                      &(Clean){WIRE(clean), .job = job->id, .restarting = !head->config.shared}.base);
+                      &(Clean){WIRE(clean), .job = job->id, .restarting = job->owns_hosts}.base);
         idset_clear(&job->unclean);
     }
     job_touch(job);
@@ -332,16 +372,24 @@ static void restart(struct job *job)
     enqueue(job);
 }
 
-static void finish(struct job *job)
+static void end_job(struct job *job)
 {
     struct head *head = job->head;
 
     failure_messages_cause(job);
     job->phase = PHASE_ENDED;
     timeline_note(job, "end", "the job has ended with status %d after %s", job->attempt.cause.status,
-                  words_time(head->now - job->submitted - job->scheduler_time).text);
+                  words_time(head->now - job->submitted - job->queue_time).text);
     record(job, true);
-    JobStatus *status = status_of_job(job, STATUS_FULL);
+    job->result = status_of_job(job, STATUS_FULL);
+    job_touch(job);
+}
+
+static void report_end(struct job *job)
+{
+    struct head *head = job->head;
+    JobStatus *status = job->result;
+
     status->pool_slots = hosts_slots(head);
     head_to_client(head, job->client, &(Finished){WIRE(finished), .job = job->id, .status = status}.base);
     VEC_EACH (waiter, &job->waiters)
@@ -350,7 +398,6 @@ static void finish(struct job *job)
             &(Answer){WIRE(answer), .id = (char *)head->config.id, .n_jobs = 1, .jobs = &status}.base);
     head->jobs_ended++;
     head->jobs_failed += status->status != 0;
-    wire_free(status);
     map_remove(&head->jobs, job->id);
     job_free(job);
 }
@@ -384,7 +431,7 @@ static void advance_running(struct job *job)
     }
     spawn_advance(job);
     stop_advance(job);
-    linger_advance(job);
+    job_leftovers_advance(job);
     if (attempt->running == 0)
         scheduler_release_slots(job);
     if (attempt->live.count == 0)
@@ -399,10 +446,10 @@ static void advance_waiting(struct job *job)
 
     if (job->attempt.stop != STOP_NONE) {
         conclude(job);
-    } else if (!head->config.shared) {
+    } else if (job->owns_hosts) {
         head->reschedule |= !idset_is_empty(&head->starting) && hosts_is_settled(head);
     } else if (!job->submit->minor && !job->submit->quiet && !job->told_waiting &&
-               head_due(head, job->queued + SCHEDULER_TIMEOUT_MS)) {
+               head_due(head, job->queued + QUEUED_NOTICE_MS)) {
         job->told_waiting = true;
         timeline_say(job, "queued", "job %s waits for free slots", job->label);
     }
@@ -446,15 +493,23 @@ static void hurry_client(struct job *job)
 
     if (!job->hurried) {
         job->hurried = true;
-        job->echo_deadline = head->now + CLIENT_TIMEOUT_MS;
+        job->hurry_deadline = head->now + CLIENT_TIMEOUT_MS;
         head_to_client(head, job->client, &(Hurry){WIRE(hurry), .job = job->id}.base);
     }
-    if (head->stopping && job->client && head_due(head, job->echo_deadline))
+    if (head->stopping && job->client && head_due(head, job->hurry_deadline))
         job_client_gone(job, job->client);
 }
 
 void job_advance(struct job *job)
 {
+    if ((!job->accepted || job->phase == PHASE_ENDED) && awaits_record(job))
+        return;
+    if (job->phase == PHASE_ENDED) {
+        report_end(job);
+        return;
+    }
+    if (!job->accepted)
+        accept_job(job);
     check_time_limit(job);
     stop_confirm(job);
     if (job->attempt.running == 0 && (job->interrupt || job->attempt.cause.kind == CAUSE__KIND__TIMEOUT))
@@ -469,5 +524,5 @@ void job_advance(struct job *job)
     else if (job->phase == PHASE_CLEANING)
         advance_cleaning(job);
     else if (job->phase == PHASE_FLUSHING && (job->flushed || !job->wrote || !job->client))
-        finish(job);
+        end_job(job);
 }

@@ -5,6 +5,7 @@
 #include "head/core/job.h"
 #include "head/core/job_hosts.h"
 #include "head/core/spawn.h"
+#include "head/core/world.h"
 #include "lib/base/buf.h"
 #include "lib/placement/gpus.h"
 #include "lib/placement/policy.h"
@@ -15,40 +16,40 @@ struct offer {
     VEC(uint32_t) nodes;
 };
 
-static struct place_host view(const struct pool_host *member)
+static struct place_host view(const struct pool_host *pool_host)
 {
-    return (struct place_host){.spec = member->spec,
-                               .shape = member->hello->shape,
-                               .names = member->hello->names,
-                               .name_count = member->hello->n_names,
-                               .busy = member->busy};
+    return (struct place_host){.spec = pool_host->spec,
+                               .shape = pool_host->hello->shape,
+                               .names = pool_host->hello->names,
+                               .name_count = pool_host->hello->n_names,
+                               .busy = pool_host->busy};
 }
 
-uint32_t scheduler_slots(const struct pool_host *member)
+uint32_t scheduler_slots(const struct pool_host *pool_host)
 {
-    struct place_host host = view(member);
+    struct place_host host = view(pool_host);
 
     return place_slots(&host);
 }
 
-uint32_t scheduler_rank_slots(const struct head *head, const JobSpec *spec, uint32_t node)
+uint32_t scheduler_rank_slots(const struct job *job, const JobSpec *spec, uint32_t node)
 {
-    struct place_host host = view(&head->members.items[node]);
+    struct place_host host = view(&job->head->hosts.items[node]);
 
-    return head->config.shared ? place_rank_slots(spec, &host) : 1;
+    return job->takes_turns ? place_rank_slots(spec, &host) : 1;
 }
 
-/* A pool starts nothing on a host that may be about to be lost. */
+/* Jobs that take turns start nothing on a host that may be about to be lost. */
 static uint32_t taken(const struct head *head, uint32_t node, uint32_t busy)
 {
-    const struct pool_host *member = &head->members.items[node];
+    const struct pool_host *pool_host = &head->hosts.items[node];
 
-    return head->config.shared && member->silent ? member->slots : busy;
+    return pool_host->silent ? pool_host->slots : busy;
 }
 
 static bool keeps_gpus(const struct head *head, uint32_t node)
 {
-    return head->members.items[node].hello->keeps_gpus;
+    return head->hosts.items[node].hello->keeps_gpus;
 }
 
 /* Follows the order in which the ranks' environment is made. NULL: the job sees those of its host. */
@@ -59,17 +60,17 @@ static const char *listing_of(const JobSpec *spec, bool host_keeps_gpus)
     return gpus_listing(spec->env_set, spec->n_env_set, inherited);
 }
 
-/* Leaves as busy only those GPUs that the job may see, and with `seniors_only` that older jobs have. */
-static void offer_gpus(struct offer *offer, const struct job *job, bool seniors_only)
+/* Leaves as busy only those GPUs that the job may see, and with `older_only` that older jobs have. */
+static void offer_gpus(struct offer *offer, const struct job *job, bool older_only)
 {
     const struct head *head = job->head;
 
-    if (!head->config.shared || !policy_of(job->spec)->gpus_per_rank)
+    if (!job->takes_turns || !policy_of(job->spec)->gpus_per_rank)
         return;
     const char *listings[] = {listing_of(job->spec, false), listing_of(job->spec, true)};
     uint32_t counts[] = {listings[0] ? gpus_count(listings[0]) : 0,
                          listings[1] ? gpus_count(listings[1]) : 0};
-    uint32_t *apart = xcalloc(head->members.count, sizeof *apart);
+    uint32_t *apart = xcalloc(head->hosts.count, sizeof *apart);
 
     MAP_EACH (entry, &head->worlds) {
         const struct world *world = entry->value;
@@ -77,7 +78,7 @@ static void offer_gpus(struct offer *offer, const struct job *job, bool seniors_
 
         if (!world->ranks[0].gpus)
             continue;
-        bool counted = !seniors_only || world->job->id < job->id;
+        bool counted = !older_only || world->job->id < job->id;
         bool rival[] = {counted && gpus_overlap(listings[0], listing_of(other, false)),
                         counted && gpus_overlap(listings[1], listing_of(other, true))};
 
@@ -87,22 +88,23 @@ static void offer_gpus(struct offer *offer, const struct job *job, bool seniors_
     }
     for (size_t i = 0; i < offer->hosts.count; i++) {
         uint32_t node = offer->nodes.items[i];
-        const struct pool_host *member = &head->members.items[node];
+        const struct pool_host *pool_host = &head->hosts.items[node];
         bool keeps = keeps_gpus(head, node);
 
-        offer->hosts.items[i].gpus = listings[keeps] ? counts[keeps] : member->hello->gpus;
-        offer->hosts.items[i].busy_gpus = member->busy_gpus - apart[node];
+        offer->hosts.items[i].gpus = listings[keeps] ? counts[keeps] : pool_host->hello->gpus;
+        offer->hosts.items[i].busy_gpus = pool_host->busy_gpus - apart[node];
     }
     free(apart);
 }
 
 static void offer_node(struct offer *offer, const struct job *job, uint32_t node)
 {
-    struct place_host host = view(&job->head->members.items[node]);
+    struct place_host host = view(&job->head->hosts.items[node]);
 
     VEC_EACH (held, &job->attempt.held)
         host.busy -= *held == node;
-    host.busy = taken(job->head, node, host.busy);
+    if (job->takes_turns)
+        host.busy = taken(job->head, node, host.busy);
     VEC_PUSH(&offer->hosts, host);
     VEC_PUSH(&offer->nodes, node);
 }
@@ -111,7 +113,7 @@ static struct offer offer_for(const struct job *job)
 {
     struct offer offer = {0};
 
-    if (job->head->config.shared)
+    if (!job->owns_hosts)
         IDSET_EACH (node, &job->head->usable)
             offer_node(&offer, job, node);
     else
@@ -153,7 +155,7 @@ static bool fits(const struct offer *offer, const JobSpec *spec, enum place_mode
 enum place_result scheduler_place(const struct job *job, const JobSpec *spec, bool spawned,
                                   struct placed *placed, struct error *err)
 {
-    enum place_mode mode = job->head->config.shared ? PLACE_SHARED : spawned ? PLACE_SPAWN : PLACE_ALONE;
+    enum place_mode mode = job->takes_turns ? PLACE_SHARED : spawned ? PLACE_SPAWN : PLACE_ALONE;
     struct offer offer = offer_for(job);
 
     offer_gpus(&offer, job, false);
@@ -177,29 +179,29 @@ uint32_t scheduler_universe(const struct job *job)
     uint32_t slots = 0;
 
     VEC_EACH (node, &offer.nodes)
-        slots += job->head->members.items[*node].slots;
+        slots += job->head->hosts.items[*node].slots;
     offer_clear(&offer);
     return slots;
 }
 
 void scheduler_hold_slot(struct job *job, uint32_t node)
 {
-    if (!job->head->config.shared)
+    if (!job->takes_turns)
         return;
     VEC_PUSH(&job->attempt.held, node);
-    job->head->members.items[node].busy++;
+    job->head->hosts.items[node].busy++;
 }
 
 static void release_slot(struct job *job, size_t index)
 {
-    job->head->members.items[job->attempt.held.items[index]].busy--;
+    job->head->hosts.items[job->attempt.held.items[index]].busy--;
     VEC_REMOVE(&job->attempt.held, index);
     job->head->reschedule = true;
 }
 
 void scheduler_take_slot(struct job *job, uint32_t node)
 {
-    job->head->members.items[node].busy++;
+    job->head->hosts.items[node].busy++;
     for (size_t i = 0; i < job->attempt.held.count; i++) {
         if (job->attempt.held.items[i] == node || i + 1 == job->attempt.held.count) {
             release_slot(job, i);
@@ -221,7 +223,7 @@ static bool try_job(struct job *job)
     struct placed placed = {0};
     struct error err = {0};
 
-    if (!head->config.shared && !job_hosts_is_ready(job))
+    if (job->owns_hosts && !job_hosts_is_ready(job))
         return job->attempt.stop != STOP_NONE;
     enum place_result result = scheduler_place(job, job->spec, false, &placed, &err);
     if (result == PLACE_DONE)
@@ -236,10 +238,10 @@ static bool try_job(struct job *job)
 
 /* Whether only jobs that came after `job` keep it waiting. No more of those may overtake it then, so it
  * starts when they end at the latest. */
-static bool only_juniors_block(const struct job *job)
+static bool only_newer_jobs_block(const struct job *job)
 {
     struct head *head = job->head;
-    uint32_t *busy = xcalloc(head->members.count, sizeof *busy);
+    uint32_t *busy = xcalloc(head->hosts.count, sizeof *busy);
     struct offer offer = offer_for(job);
 
     MAP_EACH (entry, &head->worlds) {
@@ -248,8 +250,8 @@ static bool only_juniors_block(const struct job *job)
         for (uint32_t rank = 0; world->job->id < job->id && rank < world->wire->size; rank++)
             busy[world->ranks[rank].node] += rank_is_live(&world->ranks[rank]) ? world->ranks[rank].slots : 0;
     }
-    for (struct map_entry *senior = head->jobs.first; senior->id < job->id; senior = senior->next)
-        VEC_EACH (node, &((struct job *)senior->value)->attempt.held)
+    for (struct map_entry *older = head->jobs.first; older->id < job->id; older = older->next)
+        VEC_EACH (node, &((struct job *)older->value)->attempt.held)
             busy[*node]++;
     for (size_t i = 0; i < offer.hosts.count; i++)
         offer.hosts.items[i].busy = taken(head, offer.nodes.items[i], busy[offer.nodes.items[i]]);
@@ -263,20 +265,20 @@ static bool only_juniors_block(const struct job *job)
 static bool has_free_slot(const struct head *head)
 {
     IDSET_EACH (node, &head->usable)
-        if (taken(head, node, head->members.items[node].busy) < head->members.items[node].slots)
+        if (taken(head, node, head->hosts.items[node].busy) < head->hosts.items[node].slots)
             return true;
     return false;
 }
 
 /* Refuses a job that cannot take its turn now if its turn can never come. */
-static void vet(struct job *job)
+static void refuse_if_impossible(struct job *job)
 {
     struct placed placed = {0};
     struct error err = {0};
 
-    if (job->vetted == job->head->losses + 1 || !idset_is_empty(&job->head->starting))
+    if (job->checked_at_losses == job->head->losses + 1 || !idset_is_empty(&job->head->starting))
         return;
-    job->vetted = job->head->losses + 1;
+    job->checked_at_losses = job->head->losses + 1;
     if (scheduler_place(job, job->spec, false, &placed, &err) == PLACE_NEVER)
         exit_policy_no_room(job, &err);
     else
@@ -320,21 +322,21 @@ void scheduler_run(struct head *head)
     IDSET_EACH (id, &head->spawning)
         spawn_advance(map_get(&head->jobs, id));
 
-    bool open = !head->config.shared || (idset_is_empty(&head->spawning) && has_free_slot(head));
+    bool open = idset_is_empty(&head->spawning) && has_free_slot(head);
     struct map unmet = {0}; /* demands */
 
     MAP_EACH (entry, &head->queue) {
         struct job *job = entry->value;
 
-        if (job->attempt.stop != STOP_NONE)
+        if (!job->accepted || job->attempt.stop != STOP_NONE)
             continue;
-        if (!open || (job->paused && head->config.shared) ||
-            (unmet.count && map_get(&unmet, demand_of(job->spec)))) {
-            vet(job);
+        if (job->takes_turns &&
+            (!open || job->paused || (unmet.count && map_get(&unmet, demand_of(job->spec))))) {
+            refuse_if_impossible(job);
         } else if (try_job(job)) {
             open = has_free_slot(head);
         } else if (entry->next) {
-            open = unmet.count || !only_juniors_block(job);
+            open = unmet.count || !only_newer_jobs_block(job);
             map_put(&unmet, demand_of(job->spec), job);
         }
     }

@@ -1,6 +1,7 @@
 #include "head/core/status.h"
 
 #include "head/core/hosts.h"
+#include "head/core/job.h"
 #include "head/core/world.h"
 #include "head/exchange/exchange.h"
 #include "lib/base/strv.h"
@@ -13,14 +14,15 @@ enum {
 
 HostStatus *status_of_host(const struct head *head, uint32_t node)
 {
-    const struct pool_host *member = &head->members.items[node];
-    bool present = hosts_is_present(head, node), silent = present && member->silent,
+    const struct pool_host *pool_host = &head->hosts.items[node];
+    bool present = hosts_is_present(head, node), silent = present && pool_host->silent,
          well = present && !silent;
 
-    return wire_copy(&(HostStatus){WIRE(host_status), .name = member->spec->name,
-                                   .state = silent ? HOST_STATUS__STATE__SILENT : member->state,
-                                   .detail = well ? NULL : member->detail, .hint = well ? NULL : member->hint,
-                                   .slots = member->slots, .busy = member->busy});
+    return wire_copy(&(HostStatus){WIRE(host_status), .name = pool_host->spec->name,
+                                   .state = silent ? HOST_STATUS__STATE__SILENT : pool_host->state,
+                                   .detail = well ? NULL : pool_host->detail,
+                                   .hint = well ? NULL : pool_host->hint, .slots = pool_host->slots,
+                                   .busy = pool_host->busy});
 }
 
 static bool has_failed(const struct world *world, uint32_t number)
@@ -66,12 +68,12 @@ static void add_hosts(JobStatus *status, const struct job *job, enum status_dept
     const struct head *head = job->head;
     struct idset spares = {0};
 
-    if (!head->config.shared && (depth != STATUS_RECORD || head->members.count <= RECORD_ROWS))
-        idset_add_range(nodes, 0, head->members.count - 1);
+    if (job->owns_hosts && (depth != STATUS_RECORD || head->hosts.count <= RECORD_ROWS))
+        idset_add_range(nodes, 0, head->hosts.count - 1);
     VEC_EACH (node, &job->spares)
         idset_add(&spares, *node);
     IDSET_EACH (node, nodes) {
-        if (!head->config.shared && hosts_is_taken_back(head, node))
+        if (job->owns_hosts && hosts_is_taken_back(head, node))
             continue;
         HostStatus *host = status_of_host(head, node);
         if (host->state == HOST_STATUS__STATE__UP && idset_has(&spares, node))
@@ -171,11 +173,11 @@ static char *init_wait(const struct world *world)
     return text;
 }
 
-static char *word_wait(const struct job *job)
+static char *describe_wait(const struct job *job)
 {
     const struct head *head = job->head;
 
-    if (job->phase == PHASE_WAITING && !head->config.shared) {
+    if (job->phase == PHASE_WAITING && job->owns_hosts) {
         char *names = hosts_names(head, &head->starting), *text = xasprintf("hosts to start: %s", names);
 
         free(names);
@@ -218,10 +220,9 @@ static JobStatus__State state_of(const struct job *job)
 /* A job that has ended without leaving a pool's queue has run for no time. */
 static msec_t start_time(const struct job *job)
 {
-    bool never_ran =
-        job->head->config.shared && job->phase == PHASE_ENDED && !job->restarts && !world_first(job);
+    bool never_ran = job->takes_turns && job->phase == PHASE_ENDED && !job->restarts && !world_first(job);
 
-    return never_ran ? job->head->now : job->submitted + job->scheduler_time;
+    return never_ran ? job->head->now : job->submitted + job->queue_time;
 }
 
 static JobStatus *summary(const struct job *job)
@@ -259,7 +260,7 @@ JobStatus *status_of_job(const struct job *job, enum status_depth depth)
     if (depth == STATUS_RECORD && job->phase != PHASE_ENDED)
         return status;
     if (job->phase != PHASE_ENDED)
-        status->waits_for = word_wait(job);
+        status->waits_for = describe_wait(job);
     VEC_EACH (world, &job->attempt.past)
         VEC_PUSH(&worlds, *world);
     VEC_EACH (world, &job->attempt.live)

@@ -1,4 +1,4 @@
-/* What the head's end of the tree (root.h) and a node's (branch.h) both ask of the world.
+/* What the head's end of the tree (tree_head.h) and a node's (tree_node.h) need.
  * A link is whatever pointer the caller likes: it carries frames both ways, in order, until it ends. */
 #pragma once
 
@@ -10,7 +10,7 @@ struct tree_ops {
     void (*send)(void *ctx, void *link, const struct frame *frame);
     /* Ends a link after what was sent on it. Nothing more is told of it, not even its end. */
     void (*drop)(void *ctx, void *link);
-    /* This end's door, which is opened on first use. It stays valid. */
+    /* This end's listener, which is opened on first use. It stays valid. */
     Listener *(*listener)(void *ctx);
     /* Runs an agent that starts a node, which is then given `boot`. Its link shows by its first frame. */
     void (*start)(void *ctx, const Boot *boot);
@@ -18,8 +18,9 @@ struct tree_ops {
     bool (*booted)(void *ctx, uint32_t node);
     /* Ends that agent. Its end is not told. */
     void (*cancel)(void *ctx, uint32_t node);
-    /* A whole message from `node`. It comes last in a call, and may call back in. */
-    void (*message)(void *ctx, uint32_t node, const uint8_t *data, size_t size);
+    /* A whole message from `node`. It comes last in a call, and may call back in. `owner` is for
+     * blob_part(), which keeps the bytes without a copy where it can. */
+    void (*message)(void *ctx, uint32_t node, const uint8_t *data, size_t size, struct blob *owner);
     /* Closing is done, and every agent has ended or been cancelled. */
     void (*closed)(void *ctx);
 };
