@@ -19,5 +19,8 @@ struct buffering {
 
 /* It may block. */
 struct buffering buffering_choose(const struct script_command *command, bool links_mpi, bool torch_env);
-/* For a rank whose standard output is a pipe. Leaves what the user has set. */
-void buffering_put_env(const struct buffering *buffering, struct strv *env);
+/* The text of a sitecustomize.py that keeps unbuffered Python from losing output. */
+extern const char buffering_python_module[];
+/* For a rank whose standard output is a pipe. Leaves what the user has set. `python_dir` holds that module,
+ * or is NULL. */
+void buffering_put_env(const struct buffering *buffering, const char *python_dir, struct strv *env);

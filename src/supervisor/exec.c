@@ -43,7 +43,8 @@ static void build_env(const struct supervised_rank *rank, const App *app, const 
     for (size_t i = 0; i < bound->count; i++)
         env_put(env, bound->items[i]);
     if (!rank->streams[0].terminal)
-        buffering_put_env(&found->buffering, env);
+        buffering_put_env(&found->buffering,
+                          found->buffering.python ? supervisor_job_python_dir(world->job) : NULL, env);
     pmi_server_rank_env(world->supervisor->pmi, world->id, rank->id, SPAWN_EXTRA_FD, env);
     pmix_service_rank_env(world->supervisor->pmix, world->id, rank->id, env);
 }

@@ -1,4 +1,7 @@
 /* What a job has on this host beside its ranks: its folders. */
+#include <fcntl.h>
+
+#include "lib/os/files.h"
 #include "lib/os/orphans.h"
 #include "supervisor/state.h"
 
@@ -27,6 +30,8 @@ static void remove_dirs(struct supervised_job *job)
     private_dir_release(&job->supervisor->config->temp, job->temp);
     private_dir_release(&job->supervisor->config->shm, job->shm);
     job->has_dirs = false;
+    free(job->python_dir);
+    job->python_dir = NULL;
 }
 
 void supervisor_job_free(struct supervised_job *job)
@@ -50,6 +55,22 @@ static bool make_shm_dir(struct supervised_job *job, struct error *err)
 bool supervisor_job_make_dirs(struct supervised_job *job, struct error *err)
 {
     return make_shm_dir(job, err) && private_dir_make(&job->supervisor->config->temp, job->temp, err);
+}
+
+/* In /dev/shm, since a write there cannot block, and containers usually share it. */
+const char *supervisor_job_python_dir(struct supervised_job *job)
+{
+    struct error ignored;
+
+    if (job->python_dir || !make_shm_dir(job, &ignored))
+        return job->python_dir;
+    char *file = xasprintf("%s" ENV_PYTHON_DIR "/sitecustomize.py", job->shm);
+
+    if (file_make_parents(file) &&
+        file_replace(AT_FDCWD, file, buffering_python_module, strlen(buffering_python_module)))
+        job->python_dir = xasprintf("%s" ENV_PYTHON_DIR, job->shm);
+    free(file);
+    return job->python_dir;
 }
 
 void supervisor_job_remove_later(struct supervised_job *job, const char *path, bool recursive)

@@ -95,6 +95,7 @@ struct supervised_job {
     struct supervisor *supervisor;
     uint32_t id;
     char *temp, *shm;                   /* its folders, made on demand */
+    char *python_dir;                   /* NULL until it is made */
     struct supervised_preload *preload; /* NULL if it has none */
     bool has_dirs;
 };
@@ -198,6 +199,8 @@ bool supervisor_pmi_join_singleton(struct supervised_rank *rank, struct error *e
 struct supervised_job *supervisor_job_get(struct supervisor *supervisor, uint32_t id);
 void supervisor_job_free(struct supervised_job *job);
 bool supervisor_job_make_dirs(struct supervised_job *job, struct error *err);
+/* The directory that holds buffering_python_module. NULL if it cannot be written. */
+const char *supervisor_job_python_dir(struct supervised_job *job);
 void supervisor_job_remove_later(struct supervised_job *job, const char *path, bool recursive);
 void supervisor_clean(struct supervisor *supervisor, const Clean *clean);
 

@@ -101,6 +101,26 @@ REPORT='import os; print(os.environ.get("PYTHONUNBUFFERED"))'
     assert_output step
 }
 
+@test "Python loses nothing when a signal interrupts a write to a full pipe" {
+    need "$PYTHON"
+    script main.py 'import signal, sys' 'signal.signal(signal.SIGALRM, lambda *_: None)' \
+        'signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)' 'text = ("x" * 99 + "\n") * 100000' \
+        'print(text, end="")' 'print(text, end="", file=sys.stderr)' 'sys.stdout.buffer.write(text.encode())' \
+        'signal.setitimer(signal.ITIMER_REAL, 0)'
+    "$TUTTI" -n 1 --torch-env sh -c "$PYTHON main.py; exit" 2>&1 | { sleep 0.3 && wc -c; } >count
+    [ "$(cat count)" = 30000000 ]
+}
+
+@test "Python keeps the user's path and sitecustomize, and an inner job gets no path from an outer one" {
+    need "$PYTHON"
+    script site/sitecustomize.py 'mine = 1'
+    launch -n 1 --torch-env -x PYTHONPATH="$PWD/site" "$PYTHON" -c \
+        'import sys, sitecustomize; print(sitecustomize.mine, sys.path[1])'
+    assert_output "1 $PWD/site"
+    launch -n 1 --torch-env -x PYTHONPATH=/a:/b "$TUTTI" -n 1 printenv PYTHONPATH
+    assert_output /a:/b
+}
+
 @test "other programs find no terminal, also beside an MPI program, and plain Python keeps its buffer" {
     need ompi4 "$PYTHON"
     script wrapper '#!/bin/sh' "$(program mpi_hello ompi4) 1 1 && [ ! -t 1 ]"

@@ -4,6 +4,9 @@
 #include "lib/base/strv.h"
 #include "lib/wire/msg.h"
 
+/* How the entry ends that tutti puts first in PYTHONPATH; see supervisor/buffering.h. */
+#define ENV_PYTHON_DIR "/tutti-python"
+
 struct env_host {
     const char *name;
     uint32_t node;

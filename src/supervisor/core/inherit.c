@@ -114,6 +114,24 @@ static bool is_host_specific(const struct env_host *host, const char *entry)
            (is_listed(entry, of_the_host) || (host->in_allocation && is_listed(entry, of_the_batch_host)));
 }
 
+/* An outer job's directory exists on one host only. On any other, somebody else could put code there. */
+static void drop_outer_python_dir(struct strv *env)
+{
+    const char *path = env_get(env->items, env->count, "PYTHONPATH");
+    struct strv kept = {0};
+
+    if (!path || !strstr(path, ENV_PYTHON_DIR))
+        return;
+    strv_split(&kept, path, ":");
+    for (size_t i = kept.count; i--;)
+        if (ends_with(kept.items[i], ENV_PYTHON_DIR))
+            strv_remove(&kept, i);
+    char *rest = strv_join(kept.items, kept.count, ":");
+    env_putf(env, "PYTHONPATH%s%s", kept.count ? "=" : "", rest);
+    free(rest);
+    strv_clear(&kept);
+}
+
 void env_inherit(const struct env_host *host, const JobSpec *spec, struct strv *env)
 {
     const char *outer_job = env_get(spec->env, spec->n_env, "TUTTI_JOB");
@@ -140,4 +158,5 @@ void env_inherit(const struct env_host *host, const JobSpec *spec, struct strv *
     }
     for (size_t i = 0; i < spec->n_env_set; i++)
         env_put(env, spec->env_set[i]);
+    drop_outer_python_dir(env);
 }
