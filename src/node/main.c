@@ -8,7 +8,9 @@
 #include <unistd.h>
 
 #include "lib/os/arena.h"
+#include "lib/os/fork.h"
 #include "lib/os/loop.h"
+#include "lib/os/oom.h"
 #include "lib/os/pipes.h"
 #include "lib/placement/gpus.h"
 #include "lib/placement/names.h"
@@ -221,6 +223,7 @@ int node_main(struct boot *boot)
     }
     free(node.facts.topology_xml);
     strv_clear(&own_env);
+    oom_free(node.facts.node_oom);
     boot_free(boot);
-    return 0;
+    exit_forked(0);
 }

@@ -29,8 +29,9 @@ struct supervised {
     struct supervisors *all;
     struct watchdog *watchdog;
     enum supervisor_state state;
-    uint32_t job; /* while it is busy or cleaning */
-    bool needs_lease;
+    uint32_t job;        /* while it is busy or cleaning */
+    struct idset worlds; /* that it has been told of, and not yet told to forget */
+    bool needs_lease, nothing_to_clean;
     char *failure;
 };
 
@@ -96,14 +97,23 @@ static void lose_job(struct supervisors *all, uint32_t job, const char *why)
     send_to_head(all, &(SupervisorLost){WIRE(supervisor_lost), .job = job, .why = (char *)why}.base);
 }
 
+static void become_idle(struct supervised *supervisor)
+{
+    struct supervisors *all = supervisor->all;
+
+    supervisor->state = SUPERVISOR_IDLE;
+    send_to_head(all, &(Cleaned){WIRE(cleaned), .job = supervisor->job}.base);
+    timer_set(all->review, clock_now() + IDLE_TIMEOUT_MS);
+}
+
 static void take_report(struct supervised *supervisor, const SupervisorMsg *report)
 {
     struct supervisors *all = supervisor->all;
 
     if (report->body_case == SUPERVISOR_MSG__BODY_IDLE && supervisor->state == SUPERVISOR_CLEANING) {
-        supervisor->state = SUPERVISOR_IDLE;
-        send_to_head(all, &(Cleaned){WIRE(cleaned), .job = supervisor->job}.base);
-        timer_set(all->review, clock_now() + IDLE_TIMEOUT_MS);
+        become_idle(supervisor);
+    } else if (report->body_case == SUPERVISOR_MSG__BODY_NOTHING_TO_CLEAN) {
+        supervisor->nothing_to_clean = true;
     } else if (report->body_case == SUPERVISOR_MSG__BODY_FAILURE && !supervisor->failure) {
         supervisor->failure = xstrdup(report->failure);
     } else if (report->body_case == SUPERVISOR_MSG__BODY_TOPOLOGY && !all->facts->topology_xml) {
@@ -116,6 +126,7 @@ static void on_message(void *ctx, struct blob *message, uint8_t flags)
     struct supervised *supervisor = ctx;
     struct supervisors *all = supervisor->all;
 
+    supervisor->nothing_to_clean = false;
     if (flags & FRAME_CONTROL) {
         SupervisorMsg *report = supervisor_msg__unpack(NULL, message->size, message->data);
 
@@ -165,6 +176,7 @@ static void on_ended(void *ctx, const char *how)
     if (LIST_EMPTY(&all->list))
         timer_set(all->review, 0);
     watchdog_free(supervisor->watchdog);
+    idset_clear(&supervisor->worlds);
     free(supervisor->failure);
     free(supervisor);
     free(why);
@@ -258,7 +270,7 @@ static struct supervised *assign(struct supervisors *all, uint32_t job)
     }
     supervisor->state = SUPERVISOR_BUSY;
     supervisor->job = job;
-    supervisor->needs_lease = false;
+    supervisor->needs_lease = supervisor->nothing_to_clean = false;
     map_put(&all->busy, job, supervisor);
     return supervisor;
 }
@@ -286,6 +298,7 @@ static void start_world(struct supervisors *all, Start start)
 
     if (!supervisor)
         return;
+    idset_add(&supervisor->worlds, start.world->id);
     supervisor->needs_lease = start.spec->restarts;
     send_lease(supervisor);
     start.allotment = allotments_give(&all->allotments, all->facts, &start);
@@ -350,6 +363,45 @@ static void answer_for_nobody(struct supervisors *all, const Msg *msg)
     }
 }
 
+/* Most jobs of a batch leave nothing behind. Their supervisors can have the next job without being waited
+ * for. */
+static void end_job(struct supervised *supervisor, struct blob *clean)
+{
+    map_remove(&supervisor->all->busy, supervisor->job);
+    if (supervisor->nothing_to_clean && idset_is_empty(&supervisor->worlds)) {
+        watchdog_order(supervisor->watchdog,
+                       &(SupervisorMsg){WIRE(supervisor_msg), .body_case = SUPERVISOR_MSG__BODY_RECYCLE});
+        become_idle(supervisor);
+    } else {
+        watchdog_send(supervisor->watchdog, clean);
+        supervisor->state = SUPERVISOR_CLEANING;
+    }
+}
+
+static void pass_to(struct supervised *supervisor, const Msg *msg, struct blob *packed)
+{
+    if (msg->body_case == MSG__BODY_CLEAN && !msg->clean->restarting) {
+        end_job(supervisor, packed);
+        return;
+    }
+    if (msg->body_case == MSG__BODY_DESCRIBE && msg->describe->world)
+        idset_add(&supervisor->worlds, msg->describe->world->id);
+    if (msg->body_case == MSG__BODY_FILE_PIECE || msg->body_case == MSG__BODY_EVENT)
+        supervisor->nothing_to_clean = false;
+    watchdog_send(supervisor->watchdog, packed);
+}
+
+/* Every job ends with a Forget, which must not wake the supervisors of all the others. */
+static void pass_to_all(struct supervisors *all, const Msg *msg, struct blob *packed)
+{
+    MAP_EACH (entry, &all->busy) {
+        struct supervised *supervisor = entry->value;
+
+        if (msg->body_case != MSG__BODY_FORGET || idset_remove(&supervisor->worlds, msg->forget->world))
+            watchdog_send(supervisor->watchdog, packed);
+    }
+}
+
 static void pass_on(struct supervisors *all, const Msg *msg, struct blob *packed)
 {
     uint32_t job = job_of(msg);
@@ -360,16 +412,11 @@ static void pass_on(struct supervisors *all, const Msg *msg, struct blob *packed
                                                                           : map_get(&all->busy, job);
 
     if (supervisor)
-        watchdog_send(supervisor->watchdog, packed);
+        pass_to(supervisor, msg, packed);
     else if (job)
         answer_for_nobody(all, msg);
     else
-        MAP_EACH (entry, &all->busy)
-            watchdog_send(((struct supervised *)entry->value)->watchdog, packed);
-    if (supervisor && msg->body_case == MSG__BODY_CLEAN && !msg->clean->restarting) {
-        supervisor->state = SUPERVISOR_CLEANING;
-        map_remove(&all->busy, supervisor->job);
-    }
+        pass_to_all(all, msg, packed);
 }
 
 void supervisors_receive(struct supervisors *all, const Msg *msg, const uint8_t *packed, size_t size)

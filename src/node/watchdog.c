@@ -33,7 +33,6 @@ struct watchdog {
     struct msg_link *link; /* NULL once it has closed */
     struct event *errors;  /* the supervisor's standard error */
     struct buf last_words;
-    struct oom *oom;
     struct timer *timer; /* for its heartbeat, and after its end for its orphans */
     int status;
     msec_t reaped_at; /* 0 until then */
@@ -71,7 +70,7 @@ static char *describe_death(struct watchdog *watchdog)
     else if (watchdog->hung)
         buf_puts(&text, "hung, and was killed");
     else if (WTERMSIG(watchdog->status) != SIGKILL ||
-             !oom_explains(watchdog->oom, watchdog->pid, watchdog->reaped_at, &limit))
+             !oom_explains(watchdog->config.facts->node_oom, watchdog->pid, watchdog->reaped_at, &limit))
         buf_printf(&text, "was killed by %s", words_signal(WTERMSIG(watchdog->status)).text);
     else if (limit)
         buf_printf(&text, "was killed by the kernel: out of memory (limit %s)", words_size(limit).text);
@@ -131,7 +130,7 @@ static void on_timer(void *ctx)
         conclude(watchdog);
         return;
     }
-    oom_refresh(watchdog->oom, now);
+    oom_refresh(watchdog->config.facts->node_oom, now);
     if (heartbeat_has_failed(watchdog->config.heartbeat, now))
         watchdog->hung = kill(watchdog->pid, SIGKILL) == 0;
     timer_set(watchdog->timer,
@@ -186,7 +185,7 @@ struct watchdog *watchdog_new(struct event_base *loop, struct reaper *reaper, st
     watchdog->pid = pipe2(errors, O_CLOEXEC | O_NONBLOCK) < 0 ? -1 : fork_with_socket(errors[1], &fd);
     if (watchdog->pid == 0) {
         supervisor_main(&watchdog->config, fd);
-        exit(0);
+        exit_forked(0);
     }
     if (watchdog->pid < 0) {
         error_set(err, "cannot start a supervisor: %s; raise the limit on %s", strerror(errno),
@@ -200,7 +199,8 @@ struct watchdog *watchdog_new(struct event_base *loop, struct reaper *reaper, st
     }
     event_add(watchdog->errors, NULL);
     watchdog->link = msg_link_new(loop, fd, false, &(struct msg_link_ops){on_message, on_closed}, watchdog);
-    watchdog->oom = oom_new("");
+    if (!facts->node_oom) /* after the fork, so that the first supervisor does not wait for it */
+        facts->node_oom = oom_new("");
     watchdog->timer = timer_new(loop, on_timer, watchdog);
     timer_set(watchdog->timer, clock_now() + heartbeat_interval(watchdog->config.heartbeat));
     reaper_watch(reaper, watchdog->pid, on_reaped, watchdog);
@@ -216,7 +216,6 @@ void watchdog_free(struct watchdog *watchdog)
     free(watchdog->config.temp.path);
     free(watchdog->config.shm.path);
     heartbeat_free(watchdog->config.heartbeat);
-    oom_free(watchdog->oom);
     timer_free(watchdog->timer);
     buf_clear(&watchdog->last_words);
     free(watchdog);

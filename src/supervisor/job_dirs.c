@@ -82,15 +82,30 @@ void supervisor_job_remove_later(struct supervised_job *job, const char *path, b
         private_dir_remove_later(&job->supervisor->config->shm, job->shm, path, recursive);
 }
 
-void supervisor_clean(struct supervisor *supervisor, const Clean *clean)
+void supervisor_report_if_clean(struct supervisor *supervisor)
+{
+    const struct supervised_job *job = supervisor->job;
+
+    if (!supervisor->closing && !supervisor->uses_pmix && !supervisor->worlds.count && job &&
+        !job->has_dirs && !job->preload && !orphans_exist())
+        supervisor->ops.nothing_to_clean(supervisor->ctx);
+}
+
+void supervisor_forget_job(struct supervisor *supervisor)
 {
     leftovers_reset(supervisor->leftovers);
+    supervisor_job_free(supervisor->job);
+}
+
+void supervisor_clean(struct supervisor *supervisor, const Clean *clean)
+{
     if (clean->restarting) {
+        leftovers_reset(supervisor->leftovers);
         remove_dirs(supervisor_job_get(supervisor, clean->job));
         supervisor_send(supervisor, &(Cleaned){WIRE(cleaned), .job = clean->job}.base);
         return;
     }
-    supervisor_job_free(supervisor->job);
+    supervisor_forget_job(supervisor);
     supervisor->ops.cleaned(supervisor->ctx, !supervisor->worlds.count && !orphans_exist() &&
                                                  pmix_service_is_unused(supervisor->pmix));
 }

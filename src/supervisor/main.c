@@ -23,7 +23,6 @@ struct supervisor_process {
     struct msg_link *node;
     struct supervisor *supervisor;
     struct timer *wind_down;
-    msec_t head_gone_at;
     bool node_died;
 };
 
@@ -54,6 +53,12 @@ static void on_cleaned(void *ctx, bool reusable)
         event_base_loopbreak(process->loop);
 }
 
+static void on_nothing_to_clean(void *ctx)
+{
+    tell_node(ctx,
+              &(SupervisorMsg){WIRE(supervisor_msg), .body_case = SUPERVISOR_MSG__BODY_NOTHING_TO_CLEAN});
+}
+
 static void on_explored(void *ctx, const char *xml)
 {
     tell_node(ctx, &(SupervisorMsg){WIRE(supervisor_msg), .body_case = SUPERVISOR_MSG__BODY_TOPOLOGY,
@@ -73,7 +78,7 @@ static void wind_down(void *ctx)
 {
     struct supervisor_process *process = ctx;
 
-    if (supervisor_winds_down(process->supervisor, process->head_gone_at))
+    if (supervisor_winds_down(process->supervisor))
         timer_set(process->wind_down, clock_now() + WIND_DOWN_INTERVAL_MS);
     else
         event_base_loopbreak(process->loop);
@@ -85,8 +90,10 @@ static void obey_node(struct supervisor_process *process, const SupervisorMsg *m
         supervisor_signalled(process->supervisor, (int)msg->signal, true);
     } else if (msg->body_case == SUPERVISOR_MSG__BODY_LEASE) {
         supervisor_set_lease(process->supervisor, msg->lease);
+    } else if (msg->body_case == SUPERVISOR_MSG__BODY_RECYCLE) {
+        supervisor_forget_job(process->supervisor);
     } else if (msg->close == SUPERVISOR_MSG__CLOSE__HEAD_GONE) {
-        process->head_gone_at = clock_now();
+        supervisor_lose_head(process->supervisor);
         wind_down(process);
     } else {
         event_base_loopbreak(process->loop);
@@ -123,7 +130,8 @@ static void on_signal(void *ctx, const struct signalfd_siginfo *info)
 
 void supervisor_main(struct supervisor_config *config, int fd)
 {
-    static const struct supervisor_ops supervisor_ops = {to_head, on_cleaned, on_explored, on_broken};
+    static const struct supervisor_ops supervisor_ops = {to_head, on_cleaned, on_nothing_to_clean,
+                                                         on_explored, on_broken};
     struct supervisor_process process = {.loop = loop_new()};
     struct reaper *reaper = reaper_new(process.loop);
     struct event *heartbeat = heartbeat_drive(config->heartbeat, process.loop);

@@ -18,6 +18,7 @@ struct host_facts {
     char *topology_xml;               /* the whole host with its devices; NULL until a rank has needed it */
     size_t rank_file_limit;           /* the soft limit on open files before the node raised it */
     struct private_dir emulated_temp; /* the TMPDIR of an emulated host */
+    struct oom *node_oom;             /* for the deaths of supervisors, which must not use it */
 };
 
 struct supervisor_config {

@@ -61,7 +61,7 @@ struct supervised_rank {
 struct supervised_app {
     char *directory, *program; /* the program is NULL if the app cannot run */
     struct failure *failure;
-    bool wants_ompi_env;
+    bool wants_ompi_env, links_pmix;
     struct buffering buffering;
 };
 
@@ -111,7 +111,9 @@ struct supervisor {
     char *topology_file; /* NULL until a rank needs it */
     int dev_null;
     bool closing;
-    bool terminated; /* a SIGTERM from outside has been seen */
+    bool uses_pmix;      /* a libpmix has been chosen or loaded, so it can serve no other job */
+    msec_t head_gone_at; /* 0 until then */
+    bool terminated;     /* a SIGTERM from outside has been seen */
 
     struct local_job *local;
     struct supervised_lease *lease;
@@ -202,6 +204,8 @@ bool supervisor_job_make_dirs(struct supervised_job *job, struct error *err);
 /* The directory that holds buffering_python_module. NULL if it cannot be written. */
 const char *supervisor_job_python_dir(struct supervised_job *job);
 void supervisor_job_remove_later(struct supervised_job *job, const char *path, bool recursive);
+/* Follows the end of each world. */
+void supervisor_report_if_clean(struct supervisor *supervisor);
 void supervisor_clean(struct supervisor *supervisor, const Clean *clean);
 
 /* host_inspect.c, host_examine.c */

@@ -121,6 +121,8 @@ void supervisor_signalled(struct supervisor *supervisor, int signo, bool at_node
     if (signo == SIGTERM) /* a batch system may be about to kill the wrappers by which programs are known */
         supervisor_scan_members(supervisor);
     local_job_signalled(supervisor->local, signo, at_node, clock_now());
+    if (signo == SIGTERM && supervisor->head_gone_at) /* as in supervisor_lose_head() */
+        supervisor_set_lease(supervisor, MSEC_NEVER);
     supervisor_rearm(supervisor);
 }
 
@@ -135,6 +137,7 @@ static bool make_dirs(void *ctx, uint32_t world_id, struct error *err)
     struct supervised_world *world = map_get(&supervisor->worlds, world_id);
     struct private_dir *temp = &supervisor->config->temp;
 
+    supervisor->uses_pmix = true;
     return world ? supervisor_job_make_dirs(world->job, err) : private_dir_make(temp, temp->path, err);
 }
 
@@ -264,18 +267,22 @@ void supervisor_set_lease(struct supervisor *supervisor, msec_t until)
     supervisor_lease_set(supervisor->lease, until);
 }
 
-bool supervisor_winds_down(struct supervisor *supervisor, msec_t head_gone_at)
+void supervisor_lose_head(struct supervisor *supervisor)
 {
-    msec_t now = clock_now(), until = head_gone_at + (supervisor->terminated ? LONGEST_GRACE : SIGTERM_LAG);
-
-    if (!supervisor->identity.in_allocation || supervisor->worlds.count == 0 || now >= until)
-        return false;
-    supervisor_set_lease(supervisor, supervisor->terminated
-                                         ? MSEC_NEVER
-                                         : 0); /* no new try follows a batch system's SIGTERM */
-    local_job_discard_output(supervisor->local, now);
+    supervisor->head_gone_at = clock_now();
+    if (!supervisor_winds_down(supervisor))
+        return;
+    /* No new try follows a batch system's SIGTERM, so the ranks need no lease then. */
+    supervisor_set_lease(supervisor, supervisor->terminated ? MSEC_NEVER : 0);
+    local_job_discard_output(supervisor->local, clock_now());
     supervisor_rearm(supervisor);
-    return true;
+}
+
+bool supervisor_winds_down(const struct supervisor *supervisor)
+{
+    msec_t until = supervisor->head_gone_at + (supervisor->terminated ? LONGEST_GRACE : SIGTERM_LAG);
+
+    return supervisor->identity.in_allocation && supervisor->worlds.count && clock_now() < until;
 }
 
 static void kill_everything(struct supervisor *supervisor)

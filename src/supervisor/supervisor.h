@@ -13,6 +13,9 @@ struct supervisor_ops {
     /* The job is over here, and its files are removed. With `reusable` nothing of it is left in this process,
      * which may then take another job; otherwise it must end. */
     void (*cleaned)(void *ctx, bool reusable);
+    /* The job's ranks have ended and left nothing: once their worlds are forgotten, supervisor_forget_job()
+     * can stand for Clean. */
+    void (*nothing_to_clean)(void *ctx);
     /* The whole host has been explored, which takes a while; the text may serve later supervisors. */
     void (*explored)(void *ctx, const char *topology_xml);
     /* The job cannot go on here, for this reason. */
@@ -29,8 +32,12 @@ void supervisor_receive(struct supervisor *supervisor, const Msg *msg);
 void supervisor_set_lease(struct supervisor *supervisor, msec_t until);
 /* A signal from outside has reached this process, or with `at_node` the node. */
 void supervisor_signalled(struct supervisor *supervisor, int signo, bool at_node);
-/* Once the head is gone, and then now and again: whether ranks still have time that a batch system grants.
+/* Removes the job's files, and makes ready for another. */
+void supervisor_forget_job(struct supervisor *supervisor);
+/* The head is gone, so output is dropped from now on. */
+void supervisor_lose_head(struct supervisor *supervisor);
+/* After that: whether ranks still have time that a batch system grants.
  * Slurm kills a launcher as soon as the script around it has died of the SIGTERM that begins that time. */
-bool supervisor_winds_down(struct supervisor *supervisor, msec_t head_gone_at);
+bool supervisor_winds_down(const struct supervisor *supervisor);
 /* Kills every rank and all that ranks left, and removes their files. Nothing is sent afterwards. */
 void supervisor_free(struct supervisor *supervisor);

@@ -83,18 +83,21 @@ static void examine_program(const struct supervised_world *world, const App *app
                             struct supervised_app *found)
 {
     const JobSpec *spec = world->start->spec;
-    struct strv env = {0};
+    struct strv own_env = {0};
+    const struct strv *env = app->n_env ? &own_env : &world->env;
 
-    strv_extend(&env, world->env.items, world->env.count);
+    if (app->n_env)
+        strv_extend(&own_env, world->env.items, world->env.count);
     for (size_t i = 0; i < app->n_env; i++)
-        env_put(&env, app->env[i]);
-    struct elf_deps elf_deps = elf_deps_find(found->program, env.items, env.count);
-    struct script_command command = {found->program, app->argv, app->n_argv, found->directory, &env};
+        env_put(&own_env, app->env[i]);
+    struct elf_deps elf_deps = elf_deps_find(found->program, env->items, env->count);
+    struct script_command command = {found->program, app->argv, app->n_argv, found->directory, env};
 
+    found->links_pmix = elf_deps.libpmix != NULL;
     found->wants_ompi_env = !spec->omit_ompi_env || elf_deps.open_mpi;
     found->buffering = buffering_choose(&command, elf_deps.mpi || elf_deps.open_mpi, spec->torch_env);
     elf_deps_clear(&elf_deps);
-    strv_clear(&env);
+    strv_clear(&own_env);
 }
 
 /* On the spawner's thread. */
@@ -110,7 +113,6 @@ static void locate_apps(void *arg)
         if (found->directory)
             continue;
         supervisor_locate(spec, spec->apps[app], &world->env, world->job->preload, found);
-        world->programs[app] = found->program;
         if (found->program)
             examine_program(world, spec->apps[app], found);
     }
@@ -133,7 +135,14 @@ static void on_go(evutil_socket_t fd, short what, void *world)
 static void on_located(void *arg)
 {
     struct supervised_world *world = arg;
+    size_t count = world->start->spec->n_apps;
+    bool links_pmix = false;
 
+    for (size_t i = 0; i < count; i++)
+        links_pmix |= world->apps[i].links_pmix;
+    for (size_t i = 0; i < count && links_pmix; i++) /* else the service has nothing to learn from them */
+        world->programs[i] = world->apps[i].program;
+    world->supervisor->uses_pmix |= links_pmix;
     if (!world->supervisor->closing)
         pmix_service_add_world(world->supervisor->pmix, &world->pmix, on_ready, world);
 }
@@ -250,4 +259,5 @@ void supervisor_release(void *ctx, uint32_t world_id)
     wire_free(world->refusal);
     wire_free(world->start);
     free(world);
+    supervisor_report_if_clean(supervisor);
 }

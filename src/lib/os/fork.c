@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -34,6 +35,16 @@ pid_t fork_with_socket(int errors, int *fd)
     *fd = ends[0];
     errno = errnum;
     return pid;
+}
+
+void exit_forked(int status)
+{
+#ifdef __SANITIZE_ADDRESS__
+    exit(status); /* which looks for leaks */
+#else
+    fflush(NULL);
+    _exit(status);
+#endif
 }
 
 void point_at_null(int fd)

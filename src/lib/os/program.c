@@ -24,7 +24,7 @@ static int usable(const char *path, mode_t type)
         return errno;
     if ((status.st_mode & S_IFMT) != type)
         return type == S_IFDIR ? ENOTDIR : S_ISDIR(status.st_mode) ? EISDIR : EACCES;
-    return eaccess(path, X_OK) == 0 ? 0 : errno;
+    return access(path, X_OK) == 0 ? 0 : errno;
 }
 
 char *program_directory(const char *start, const char *wdir)
@@ -164,7 +164,7 @@ void program_explain(const char *name, const char *file, int errnum, struct fail
         error_hint(err, "check the path; on a host that does not share it, use --preload-binary");
     } else if (errnum == EACCES && statvfs(file, &system) == 0 && (system.f_flag & ST_NOEXEC)) {
         error_hint(err, "its file system is mounted noexec; move it, or for a preloaded one change TMPDIR");
-    } else if (errnum == EACCES && exists && eaccess(file, X_OK) != 0) {
+    } else if (errnum == EACCES && exists && access(file, X_OK) != 0) {
         error_set(err, "cannot run '%s': it is not executable (permission denied)", name);
         error_hint(err, "make it so with chmod +x");
     } else if (errnum == ENOEXEC) {
