@@ -369,8 +369,9 @@ static void end_job(struct supervised *supervisor, struct blob *clean)
 {
     map_remove(&supervisor->all->busy, supervisor->job);
     if (supervisor->nothing_to_clean && idset_is_empty(&supervisor->worlds)) {
-        watchdog_order(supervisor->watchdog,
-                       &(SupervisorMsg){WIRE(supervisor_msg), .body_case = SUPERVISOR_MSG__BODY_RECYCLE});
+        watchdog_order_later(
+            supervisor->watchdog,
+            &(SupervisorMsg){WIRE(supervisor_msg), .body_case = SUPERVISOR_MSG__BODY_RECYCLE});
         become_idle(supervisor);
     } else {
         watchdog_send(supervisor->watchdog, clean);
@@ -396,8 +397,13 @@ static void pass_to_all(struct supervisors *all, const Msg *msg, struct blob *pa
 {
     MAP_EACH (entry, &all->busy) {
         struct supervised *supervisor = entry->value;
+        bool forget = msg->body_case == MSG__BODY_FORGET;
 
-        if (msg->body_case != MSG__BODY_FORGET || idset_remove(&supervisor->worlds, msg->forget->world))
+        if (forget && !idset_remove(&supervisor->worlds, msg->forget->world))
+            continue;
+        if (forget && supervisor->nothing_to_clean)
+            watchdog_send_later(supervisor->watchdog, packed);
+        else
             watchdog_send(supervisor->watchdog, packed);
     }
 }

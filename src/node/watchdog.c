@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "lib/base/buf.h"
+#include "lib/base/vec.h"
 #include "lib/base/words.h"
 #include "lib/link/msg_link.h"
 #include "lib/os/fork.h"
@@ -24,6 +25,11 @@ enum {
     LAST_WORDS = 600, /* bytes */
 };
 
+struct held_message {
+    struct blob *packed;
+    uint8_t flags;
+};
+
 struct watchdog {
     struct reaper *reaper;
     struct watchdog_ops ops;
@@ -33,6 +39,7 @@ struct watchdog {
     struct msg_link *link; /* NULL once it has closed */
     struct event *errors;  /* the supervisor's standard error */
     struct buf last_words;
+    VEC(struct held_message) held;
     struct timer *timer; /* for its heartbeat, and after its end for its orphans */
     int status;
     msec_t reaped_at; /* 0 until then */
@@ -218,6 +225,9 @@ void watchdog_free(struct watchdog *watchdog)
     heartbeat_free(watchdog->config.heartbeat);
     timer_free(watchdog->timer);
     buf_clear(&watchdog->last_words);
+    VEC_EACH (held, &watchdog->held)
+        blob_unref(held->packed);
+    VEC_CLEAR(&watchdog->held);
     free(watchdog);
 }
 
@@ -226,17 +236,34 @@ pid_t watchdog_pid(const struct watchdog *watchdog)
     return watchdog->pid;
 }
 
+static void send_held(struct watchdog *watchdog)
+{
+    VEC_EACH (held, &watchdog->held) {
+        if (watchdog->link)
+            msg_link_send(watchdog->link, held->packed, held->flags);
+        blob_unref(held->packed);
+    }
+    watchdog->held.count = 0;
+}
+
+void watchdog_send_later(struct watchdog *watchdog, struct blob *message)
+{
+    VEC_PUSH(&watchdog->held, (struct held_message){blob_ref(message), 0});
+}
+
+void watchdog_order_later(struct watchdog *watchdog, const SupervisorMsg *order)
+{
+    VEC_PUSH(&watchdog->held, (struct held_message){wire_pack(order), FRAME_CONTROL});
+}
+
 void watchdog_send(struct watchdog *watchdog, struct blob *message)
 {
-    if (watchdog->link)
-        msg_link_send(watchdog->link, message, 0);
+    watchdog_send_later(watchdog, message);
+    send_held(watchdog);
 }
 
 void watchdog_order(struct watchdog *watchdog, const SupervisorMsg *order)
 {
-    struct blob *packed = wire_pack(order);
-
-    if (watchdog->link)
-        msg_link_send(watchdog->link, packed, FRAME_CONTROL);
-    blob_unref(packed);
+    watchdog_order_later(watchdog, order);
+    send_held(watchdog);
 }

@@ -24,3 +24,6 @@ pid_t watchdog_pid(const struct watchdog *watchdog);
 /* Takes a reference. */
 void watchdog_send(struct watchdog *watchdog, struct blob *message);
 void watchdog_order(struct watchdog *watchdog, const SupervisorMsg *order);
+/* For what is not worth waking the supervisor: it goes ahead of the next message or order. */
+void watchdog_send_later(struct watchdog *watchdog, struct blob *message);
+void watchdog_order_later(struct watchdog *watchdog, const SupervisorMsg *order);

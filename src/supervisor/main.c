@@ -12,7 +12,10 @@
 #include "supervisor/supervisor.h"
 
 enum {
-    WIND_DOWN_INTERVAL_MS = 100
+    WIND_DOWN_INTERVAL_MS = 100,
+    /* Started waits so long for another message to go with, such as a short job's Exit. Alone, it would wake
+     * the node and the head for little. */
+    STARTED_BATCH_MS = 5,
 };
 
 const int outside_signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,
@@ -23,13 +26,28 @@ struct supervisor_process {
     struct msg_link *node;
     struct supervisor *supervisor;
     struct timer *wind_down;
+    struct blob *started; /* NULL unless one waits */
+    struct timer *started_timer;
     bool node_died;
 };
+
+static void send_started(void *ctx)
+{
+    struct supervisor_process *process = ctx;
+
+    if (!process->started)
+        return;
+    msg_link_send(process->node, process->started, 0);
+    blob_unref(process->started);
+    process->started = NULL;
+    timer_set(process->started_timer, MSEC_NEVER);
+}
 
 static void tell_node(struct supervisor_process *process, const SupervisorMsg *msg)
 {
     struct blob *packed = wire_pack(msg);
 
+    send_started(process);
     msg_link_send(process->node, packed, FRAME_CONTROL);
     blob_unref(packed);
 }
@@ -39,6 +57,12 @@ static void to_head(void *ctx, const ProtobufCMessage *body)
     struct supervisor_process *process = ctx;
     struct blob *packed = msg_pack_with(body, msg_is_bulk(body) ? arena_blob_new : blob_new);
 
+    send_started(process);
+    if (body->descriptor == &started__descriptor) {
+        process->started = packed;
+        timer_set(process->started_timer, clock_now() + STARTED_BATCH_MS);
+        return;
+    }
     msg_link_send(process->node, packed, msg_is_bulk(body) ? FRAME_BULK : 0);
     blob_unref(packed);
 }
@@ -142,10 +166,12 @@ void supervisor_main(struct supervisor_config *config, int fd)
     process.node =
         msg_link_new(process.loop, fd, true, &(struct msg_link_ops){on_message, on_node_died}, &process);
     process.wind_down = timer_new(process.loop, wind_down, &process);
+    process.started_timer = timer_new(process.loop, send_started, &process);
     private_dir_watch(&config->temp, process.loop);
     process.supervisor = supervisor_new(process.loop, reaper, config, &supervisor_ops, &process);
     event_base_dispatch(process.loop);
 
+    send_started(&process);
     supervisor_free(process.supervisor);
     private_dir_unwatch(&config->temp);
     private_dir_clear(&config->temp);
@@ -155,6 +181,7 @@ void supervisor_main(struct supervisor_config *config, int fd)
         boot_call_ancestor(config->facts->boot, "its daemon was killed, most likely by SIGKILL");
     }
     msg_link_free(process.node);
+    timer_free(process.started_timer);
     timer_free(process.wind_down);
     signals_free(signals);
     event_free(heartbeat);
