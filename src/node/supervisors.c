@@ -145,7 +145,7 @@ static void on_message(void *ctx, struct blob *message, uint8_t flags)
 
 /* Every supervisor gives up on SIGTERM to the node, unless its job's launcher has got the signal too. The job
  * is then being stopped, and must not lose its host because an idle supervisor knows nothing of that. */
-static void judge_end(struct supervised *supervisor, const char *why)
+static void report_end(struct supervised *supervisor, const char *why)
 {
     struct supervisors *all = supervisor->all;
     bool for_host = supervisor->failure && clock_now() < all->signalled_at + SIGNAL_WINDOW_MS;
@@ -172,7 +172,7 @@ static void on_ended(void *ctx, const char *how)
     if (map_get(&all->busy, supervisor->job) == supervisor)
         map_remove(&all->busy, supervisor->job);
     if (!all->closing)
-        judge_end(supervisor, why);
+        report_end(supervisor, why);
     if (LIST_EMPTY(&all->list))
         timer_set(all->review, 0);
     watchdog_free(supervisor->watchdog);
@@ -313,7 +313,7 @@ static void start_world(struct supervisors *all, Start start)
     wire_free(start.allotment);
 }
 
-/* 0 for news of a world, which any job may know. */
+/* 0 for a message about a world, which any job may know. */
 static uint32_t job_of(const Msg *msg)
 {
     switch (msg->body_case) {

@@ -27,7 +27,7 @@ struct supervisors *supervisors_new(struct event_base *loop, struct reaper *reap
 void supervisors_free(struct supervisors *all);
 /* Takes whatever the head sends, but for Relay and Record. `packed` is the same message. */
 void supervisors_receive(struct supervisors *all, const Msg *msg, const uint8_t *packed, size_t size);
-/* As host_set_lease(), for every job that can restart. */
+/* As supervisor_set_lease(), for every job that can restart. */
 void supervisors_set_lease(struct supervisors *all, msec_t until);
 /* A signal from outside has reached the node. */
 void supervisors_signal(struct supervisors *all, int signo);

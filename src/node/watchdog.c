@@ -22,7 +22,7 @@ enum {
     LEAST_HANG_TIMEOUT_MS = 5000,
     KILL_INTERVAL_MS = 2,
     KILL_TIMEOUT_MS = 5000,
-    LAST_WORDS = 600, /* bytes */
+    STDERR_TAIL_SIZE = 600, /* bytes */
 };
 
 struct held_message {
@@ -38,7 +38,7 @@ struct watchdog {
     pid_t pid;
     struct msg_link *link; /* NULL once it has closed */
     struct event *errors;  /* the supervisor's standard error */
-    struct buf last_words;
+    struct buf stderr_tail;
     VEC(struct held_message) held;
     struct timer *timer; /* for its heartbeat, and after its end for its orphans */
     int status;
@@ -56,9 +56,9 @@ static bool read_errors(struct watchdog *watchdog)
         event_del(watchdog->errors);
     if (size <= 0)
         return false;
-    buf_add(&watchdog->last_words, text, size);
-    if (watchdog->last_words.size > LAST_WORDS)
-        buf_drop(&watchdog->last_words, watchdog->last_words.size - LAST_WORDS);
+    buf_add(&watchdog->stderr_tail, text, size);
+    if (watchdog->stderr_tail.size > STDERR_TAIL_SIZE)
+        buf_drop(&watchdog->stderr_tail, watchdog->stderr_tail.size - STDERR_TAIL_SIZE);
     return true;
 }
 
@@ -86,8 +86,8 @@ static char *describe_death(struct watchdog *watchdog)
 
     for (int i = 0; i < 16 && read_errors(watchdog);)
         i++;
-    const char *words = buf_text(&watchdog->last_words), *cut = strchr(words, '\n');
-    if (watchdog->last_words.size == LAST_WORDS && cut && cut[1])
+    const char *words = buf_text(&watchdog->stderr_tail), *cut = strchr(words, '\n');
+    if (watchdog->stderr_tail.size == STDERR_TAIL_SIZE && cut && cut[1])
         words = cut + 1;
     for (const char *lead = "; it last said: "; *(words += strspn(words, "\r\n")); lead = " / ") {
         int length = (int)strcspn(words, "\r\n");
@@ -141,7 +141,7 @@ static void on_timer(void *ctx)
     if (heartbeat_has_failed(watchdog->config.heartbeat, now))
         watchdog->hung = kill(watchdog->pid, SIGKILL) == 0;
     timer_set(watchdog->timer,
-              now + msec_min(heartbeat_interval(watchdog->config.heartbeat), OOM_REFRESH_INTERVAL));
+              now + msec_min(heartbeat_interval(watchdog->config.heartbeat), OOM_REFRESH_INTERVAL_MS));
 }
 
 static void on_reaped(void *ctx, pid_t pid, int status, const struct rusage *usage)
@@ -224,7 +224,7 @@ void watchdog_free(struct watchdog *watchdog)
     free(watchdog->config.shm.path);
     heartbeat_free(watchdog->config.heartbeat);
     timer_free(watchdog->timer);
-    buf_clear(&watchdog->last_words);
+    buf_clear(&watchdog->stderr_tail);
     VEC_EACH (held, &watchdog->held)
         blob_unref(held->packed);
     VEC_CLEAR(&watchdog->held);

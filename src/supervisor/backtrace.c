@@ -16,7 +16,7 @@ enum {
     MAX_FRAMES = 256,
     POLL_US = 200,
     STOP_PATIENCE_MS = 1000,
-    PATIENCE_S = 2,
+    STOP_TIMEOUT_S = 2,
 };
 
 #define LIBDW_FUNCTIONS(X)      \
@@ -92,7 +92,7 @@ static int note_frame(Dwfl_Frame *frame, void *arg)
     return tracing->addresses.count < MAX_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
 }
 
-/* Polls, because another thread's wait4(-1) may take the news of the stop. */
+/* Polls, because another thread's wait4(-1) may consume the stop's status. */
 static bool await_stop(pid_t pid, siginfo_t *why)
 {
     for (msec_t deadline = clock_now() + STOP_PATIENCE_MS; clock_now() < deadline; usleep(POLL_US))
@@ -186,7 +186,7 @@ static bool run_tracer(struct tracing *tracing, struct error *err)
         return error_set(err, "no thread can be started");
     }
     clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += PATIENCE_S;
+    deadline.tv_sec += STOP_TIMEOUT_S;
     if (pthread_timedjoin_np(thread, NULL, &deadline) != 0) {
         pthread_detach(thread);
         return error_set(err, "its memory or its files do not answer");

@@ -8,7 +8,7 @@
 
 struct frame_info {
     char *function; /* NULL if no symbol covers it */
-    char *file;     /* the program or library, without its folder; "" if unknown */
+    char *file;     /* the program or library, without its directory; "" if unknown */
     size_t offset;  /* in that file */
 };
 

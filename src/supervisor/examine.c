@@ -1,8 +1,10 @@
-/* Whether a job could start on this host, for `tutti doctor`. */
+#include "supervisor/examine.h"
+
 #include <sys/statvfs.h>
 
 #include "lib/base/words.h"
 #include "lib/os/pipes.h"
+#include "lib/os/program.h"
 #include "supervisor/state.h"
 
 static void add_fact(Examined *examined, const char *title, const char *format, ...) PRINTF_LIKE(3);
@@ -71,7 +73,7 @@ static char *examine_apps(Examined *examined, const JobSpec *spec, const struct 
 
         if (!spec->apps[i]->n_argv)
             continue;
-        supervisor_locate(spec, spec->apps[i], env, NULL, &app);
+        supervisor_locate_app(spec, spec->apps[i], env, NULL, &app);
         if (app.failure)
             add_problem(examined, &app.failure->error);
         else if (!first)

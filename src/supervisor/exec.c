@@ -1,12 +1,18 @@
-/* Starts a ready world's ranks, a few at a time, so that memory does not grow with their number. */
+#include "supervisor/exec.h"
+
 #include <errno.h>
 #include <unistd.h>
 
 #include "lib/os/pipes.h"
+#include "supervisor/job_dirs.h"
+#include "supervisor/pmi_sockets.h"
+#include "supervisor/reap.h"
+#include "supervisor/spawner.h"
 #include "supervisor/state.h"
+#include "supervisor/stdout.h"
 
 enum {
-    IN_HAND = 4 * SUPERVISOR_SPAWNERS
+    MAX_SPAWNING = 4 * SUPERVISOR_SPAWNERS
 };
 
 struct supervised_spawn {
@@ -105,7 +111,7 @@ static void never_started(struct supervised_rank *rank, Refusal *refusal)
     rank->world->unanswered--;
     supervisor_close_streams(rank);
     rank->exit = (Exit){WIRE(exit), .refusal = refusal};
-    supervisor_report(rank);
+    supervisor_report_exit(rank);
 }
 
 static void refuse(struct supervised_rank *rank, struct failure *failure)
@@ -139,7 +145,7 @@ static void report_early_deaths(struct supervisor *supervisor, uint32_t world_id
     for (size_t i = 0;
          (world = map_get(&supervisor->worlds, world_id)) && !world->unanswered && i < world->count; i++)
         if (world->ranks[i].state == RANK_DEAD)
-            supervisor_report(&world->ranks[i]);
+            supervisor_report_exit(&world->ranks[i]);
 }
 
 static void on_spawned(void *arg)
@@ -191,7 +197,7 @@ static struct worker *spawner_for(const struct supervised_rank *rank)
     const struct supervised_world *world = rank->world;
     struct worker **spawner =
         &world->supervisor
-             ->spawners[world->count > IN_HAND ? (rank - world->ranks) % SUPERVISOR_SPAWNERS : 0];
+             ->spawners[world->count > MAX_SPAWNING ? (rank - world->ranks) % SUPERVISOR_SPAWNERS : 0];
 
     if (!*spawner)
         *spawner = worker_new(world->supervisor->loop);
@@ -213,7 +219,7 @@ static void submit(struct supervised_rank *rank)
         return;
     }
     request->spawn.fds[3] = pmi.rank;
-    supervisor_pmi_open(rank, pmi.node);
+    supervisor_pmi_open(rank, pmi.supervisor);
     describe_process(request);
     rank->spawn = request;
     rank->state = RANK_SPAWNING;
@@ -241,7 +247,7 @@ void supervisor_spawn_more(struct supervised_world *world)
     struct supervisor *supervisor = world->supervisor;
     uint32_t id = world->id;
 
-    while (map_get(&supervisor->worlds, id) && world->next < world->count && world->spawning < IN_HAND) {
+    while (map_get(&supervisor->worlds, id) && world->next < world->count && world->spawning < MAX_SPAWNING) {
         struct failure *failure = world->apps[world->request.apps[world->next]].failure;
         struct supervised_rank *rank = &world->ranks[world->next++];
 
@@ -257,7 +263,7 @@ void supervisor_spawn_more(struct supervised_world *world)
     report_early_deaths(supervisor, id);
 }
 
-void supervisor_cancel(void *ctx, uint32_t world_id)
+void supervisor_cancel_world(void *ctx, uint32_t world_id)
 {
     struct supervisor *supervisor = ctx;
     struct supervised_world *world = map_get(&supervisor->worlds, world_id);
@@ -269,7 +275,8 @@ void supervisor_cancel(void *ctx, uint32_t world_id)
             spawner_cancel(&rank->spawn->spawn);
 }
 
-bool supervisor_claim(struct supervisor *supervisor, pid_t pid, int status, const struct rusage *usage)
+bool supervisor_claim_early_exit(struct supervisor *supervisor, pid_t pid, int status,
+                                 const struct rusage *usage)
 {
     struct supervised_rank *rank;
 

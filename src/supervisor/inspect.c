@@ -1,5 +1,7 @@
-/* Samples of running ranks, for `tutti ps`. */
+#include "supervisor/inspect.h"
+
 #include "lib/os/procfs.h"
+#include "lib/os/worker.h"
 #include "supervisor/stacks.h"
 #include "supervisor/state.h"
 

@@ -1,8 +1,10 @@
-/* What a job has on this host beside its ranks: its folders. */
+#include "supervisor/job_dirs.h"
+
 #include <fcntl.h>
 
 #include "lib/os/files.h"
 #include "lib/os/orphans.h"
+#include "supervisor/leftovers.h"
 #include "supervisor/state.h"
 
 struct supervised_job *supervisor_job_get(struct supervisor *supervisor, uint32_t id)

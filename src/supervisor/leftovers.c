@@ -5,6 +5,8 @@
 
 #include "lib/os/orphans.h"
 #include "lib/os/procfs.h"
+#include "supervisor/job_dirs.h"
+#include "supervisor/signal_ranks.h"
 #include "supervisor/state.h"
 #include "supervisor/workload.h"
 
@@ -74,7 +76,7 @@ static void enter(struct leftovers *leftovers, enum leftovers_phase phase)
     leftovers->since = clock_now();
 }
 
-/* May free the host's worlds. */
+/* May free the job's worlds. */
 static void finish(struct leftovers *leftovers)
 {
     enter(leftovers, LEFTOVERS_NONE);

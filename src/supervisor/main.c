@@ -108,7 +108,7 @@ static void wind_down(void *ctx)
         event_base_loopbreak(process->loop);
 }
 
-static void obey_node(struct supervisor_process *process, const SupervisorMsg *msg)
+static void take_order(struct supervisor_process *process, const SupervisorMsg *msg)
 {
     if (msg->body_case == SUPERVISOR_MSG__BODY_SIGNAL) {
         supervisor_signalled(process->supervisor, (int)msg->signal, true);
@@ -132,7 +132,7 @@ static void on_message(void *ctx, struct blob *packed, uint8_t flags)
     Msg *msg = flags & FRAME_CONTROL ? NULL : msg_unpack(packed->data, packed->size);
 
     if (order)
-        obey_node(process, order);
+        take_order(process, order);
     if (msg)
         supervisor_receive(process->supervisor, msg);
     wire_free(order);

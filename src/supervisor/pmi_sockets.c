@@ -1,4 +1,5 @@
-/* The ranks' PMI sockets. */
+#include "supervisor/pmi_sockets.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -10,6 +11,9 @@
 #include "lib/os/files.h"
 #include "lib/os/procfs.h"
 #include "lib/os/segments.h"
+#include "supervisor/job_dirs.h"
+#include "supervisor/reap.h"
+#include "supervisor/signal_ranks.h"
 #include "supervisor/state.h"
 
 enum {
@@ -19,7 +23,7 @@ enum {
 
 static void on_socket(evutil_socket_t fd, short what, void *arg);
 
-/* A rank that does not read its replies gets no more questions heard. */
+/* While replies wait for room in the socket, no more requests are read, so that they cannot pile up. */
 static void await(struct supervised_rank *rank, short what)
 {
     int fd = event_get_fd(rank->pmi);
@@ -45,7 +49,7 @@ static void flush(struct supervised_rank *rank)
 
 static void write_reply(void *ctx, uint32_t world, uint32_t id, const char *data, size_t size)
 {
-    struct supervised_rank *rank = supervisor_find(ctx, world, id);
+    struct supervised_rank *rank = supervisor_find_rank(ctx, world, id);
 
     if (!rank || !rank->pmi)
         return;
@@ -150,12 +154,12 @@ static void signal_if_caught(void *signo, const struct procfs_stat *stat)
 
 static void signal_rank(void *ctx, uint32_t world, uint32_t id, int signo)
 {
-    const struct supervised_rank *rank = supervisor_find(ctx, world, id);
+    const struct supervised_rank *rank = supervisor_find_rank(ctx, world, id);
     struct procfs_stat stat;
     struct map roots = {0};
 
     if (signo == SIGKILL) {
-        supervisor_signal(ctx, world, id, signo, false);
+        supervisor_signal_rank(ctx, world, id, signo, false);
     } else if (rank && rank->state == RANK_RUNNING && procfs_stat(rank->pid, &stat)) {
         if (procfs_has_signal(stat.caught, signo)) {
             kill(rank->pid, signo);

@@ -1,5 +1,5 @@
 /* The copies of the files that a job has brought to this host. Ranks may write results among them, so they
- * lie beside the node's temporary folder, and only the note that has them removed lies in it. */
+ * lie beside the supervisor's temporary directory, and only the note that has them removed lies in it. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/file.h>
@@ -8,6 +8,7 @@
 #include "lib/base/words.h"
 #include "lib/os/copies.h"
 #include "lib/os/files.h"
+#include "supervisor/job_dirs.h"
 #include "supervisor/state.h"
 
 static bool is_plain_name(const char *name)
@@ -46,7 +47,7 @@ static struct supervised_preload *preload_new(const struct supervised_job *job, 
                                            .temp = temp};
     if (private_dir_make(temp, preload->notes, err) &&
         (mkdtemp(preload->dir) ||
-         error_set(err, "cannot make a folder in %.*s: %s", parent, temp->path, strerror(errno)))) {
+         error_set(err, "cannot make a directory in %.*s: %s", parent, temp->path, strerror(errno)))) {
         private_dir_remove_later(temp, preload->notes, preload->dir, true);
         preload->lock = open(preload->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
         flock(preload->lock, LOCK_SH | LOCK_NB);
@@ -59,7 +60,7 @@ static struct supervised_preload *preload_new(const struct supervised_job *job, 
 static bool store(struct supervised_job *job, const FilePiece *piece, struct error *err)
 {
     if (!is_plain_name(piece->name))
-        return error_set(err, "cannot preload '%s': the name leads out of the job's folder", piece->name);
+        return error_set(err, "cannot preload '%s': the name leads out of the job's directory", piece->name);
     if (!job->preload && !(job->preload = preload_new(job, err)))
         return false;
     struct supervised_preload *preload = job->preload;

@@ -11,16 +11,16 @@ struct supervised_rank;
 /* A job's preloaded files. */
 struct supervised_preload {
     char *dir;
-    int lock;                 /* on `folder`, so that systemd-tmpfiles spares it */
+    int lock;                 /* on `directory`, so that systemd-tmpfiles spares it */
     struct private_dir *temp; /* holds `notes` */
     char *notes;
-    char *manifest;    /* see lib/os/copies.h; NULL until ranks may use the folder */
+    char *manifest;    /* see lib/os/copies.h; NULL until ranks may use the directory */
     struct map stamps; /* each file's FilePiece.stamp, by name */
     bool reported;
 };
 
 void supervisor_store(struct supervisor *supervisor, const FilePiece *piece);
-/* Returns the folder of copies, for ranks. From now on, what is written there outlives the job. */
+/* Returns the directory of copies, for ranks. From now on, what is written there outlives the job. */
 const char *supervisor_preload_open(struct supervised_preload *preload);
 /* Removes the copies. */
 void supervisor_preload_free(struct supervised_preload *preload);

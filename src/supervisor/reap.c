@@ -1,19 +1,24 @@
-/* Finds out how a rank has ended. */
+#include "supervisor/reap.h"
+
 #include <signal.h>
 #include <sys/wait.h>
 
 #include "lib/os/oom.h"
 #include "lib/os/procfs.h"
+#include "supervisor/leftovers.h"
+#include "supervisor/pmi_sockets.h"
+#include "supervisor/signal_ranks.h"
 #include "supervisor/state.h"
+#include "supervisor/stdout.h"
 
 enum {
-    REVIEW_INTERVAL_MS = 100, /* a process whose parent lives tells nobody here when it ends */
-    BATCH_SIGNAL_SPREAD = 250 /* a batch system signals one process after the other */
+    REVIEW_INTERVAL_MS = 100,    /* a process whose parent lives tells nobody here when it ends */
+    BATCH_SIGNAL_SPREAD_MS = 250 /* a batch system signals one process after the other */
 };
 
 bool supervisor_is_ending(void *ctx, uint32_t world, uint32_t rank_id)
 {
-    const struct supervised_rank *rank = supervisor_find(ctx, world, rank_id);
+    const struct supervised_rank *rank = supervisor_find_rank(ctx, world, rank_id);
     struct procfs_stat stat;
 
     return rank->reaped || (procfs_stat(rank->pid, &stat) && stat.ending);
@@ -65,9 +70,9 @@ static bool is_outlived(struct supervised_rank *rank)
         stop = local_job_stop_signal(supervisor->local, rank->world->id, rank->id);
     bool by_tutti = signo == stop || rank->killed || (!signo && stop == SIGTERM);
     bool by_batch = signo == SIGTERM && supervisor->identity.in_allocation &&
-                    (supervisor->terminated || clock_now() - rank->died < BATCH_SIGNAL_SPREAD);
+                    (supervisor->terminated || clock_now() - rank->died < BATCH_SIGNAL_SPREAD_MS);
 
-    return (stop ? by_tutti : by_batch) && !rank->unheeded && !rank->world->singleton &&
+    return (stop ? by_tutti : by_batch) && !rank->ignores_signal && !rank->world->singleton &&
            supervisor_rank_has_members(rank);
 }
 
@@ -83,7 +88,7 @@ void supervisor_rank_died(struct supervised_rank *rank)
     }
     rank->state = RANK_DEAD;
     if (!rank->world->unanswered)
-        supervisor_report(rank);
+        supervisor_report_exit(rank);
 }
 
 void supervisor_rank_reaped(void *rank, pid_t pid, int status, const struct rusage *usage)
@@ -93,7 +98,7 @@ void supervisor_rank_reaped(void *rank, pid_t pid, int status, const struct rusa
 }
 
 /* A script's background commands ignore the keyboard's signals, and would only sit out the grace period. */
-static bool is_unheeded(const struct supervised_rank *rank)
+static bool rest_ignores_signal(const struct supervised_rank *rank)
 {
     int signo = (int)rank->exit.signal;
     struct procfs_stat process;
@@ -113,19 +118,19 @@ void supervisor_review_outlived(void *ctx)
 
     for (struct supervised_rank *rank = LIST_FIRST(&supervisor->outlived), *next; rank; rank = next) {
         next = LIST_NEXT(rank, link);
-        rank->unheeded = is_unheeded(rank);
+        rank->ignores_signal = rest_ignores_signal(rank);
         if (!is_outlived(rank)) {
             LIST_REMOVE(rank, link);
             rank->state = RANK_DEAD;
             if (!rank->world->unanswered)
-                supervisor_report(rank);
+                supervisor_report_exit(rank);
         }
     }
     if (!LIST_EMPTY(&supervisor->outlived))
         timer_set(supervisor->outlived_timer, clock_now() + REVIEW_INTERVAL_MS);
 }
 
-void supervisor_report(struct supervised_rank *rank)
+void supervisor_report_exit(struct supervised_rank *rank)
 {
     struct supervisor *supervisor = rank->world->supervisor;
     Exit *exit = &rank->exit;
@@ -139,7 +144,7 @@ void supervisor_report(struct supervised_rank *rank)
     leftovers_rank_ended(supervisor->leftovers,
                          rank->pid && exit->signal != SIGKILL &&
                              !local_job_stop_signal(supervisor->local, exit->world, exit->rank));
-    supervisor_pump(rank);
+    supervisor_drain_output(rank);
     if (--rank->world->unreported == 0)
         supervisor_preload_report(rank);
     supervisor_pmi_close(rank);

@@ -1,5 +1,5 @@
-/* Finds and signals all of a rank's processes, also those that a wrapper such as timeout(1) or setsid(1) has
- * put in process groups of their own. */
+#include "supervisor/signal_ranks.h"
+
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -7,6 +7,8 @@
 #include "lib/os/daemons.h"
 #include "lib/os/procfs.h"
 #include "lib/os/segments.h"
+#include "supervisor/job_dirs.h"
+#include "supervisor/leftovers.h"
 #include "supervisor/state.h"
 
 /* Maps each live rank's groups to the rank, and has the ranks forget them. */
@@ -107,9 +109,9 @@ static void signal_groups(const struct supervised_rank *rank, int signo)
         kill(rank->pid, signo);
 }
 
-void supervisor_signal(void *ctx, uint32_t world, uint32_t rank_id, int signo, bool stop)
+void supervisor_signal_rank(void *ctx, uint32_t world, uint32_t rank_id, int signo, bool stop)
 {
-    struct supervised_rank *rank = supervisor_find(ctx, world, rank_id);
+    struct supervised_rank *rank = supervisor_find_rank(ctx, world, rank_id);
 
     if (!rank || !rank->pid || (rank->reaped && rank->state != RANK_OUTLIVED))
         return;

@@ -28,11 +28,11 @@ enum step {
 struct vfork_child {
     struct exec_request *spawn;
     char **shell_argv;
-    pid_t node;
+    pid_t parent;
     bool shares_files;
 };
 
-/* The functions from here to run_child() share the node's memory and its locks: system calls only.
+/* The functions from here to run_child() share the supervisor's memory and its locks: system calls only.
  * Those that exec leaves must not leave the sanitizer's marks on the stack. */
 #define NEVER_LEFT __attribute__((no_sanitize_address))
 
@@ -114,7 +114,7 @@ NEVER_LEFT static int run_child(void *arg)
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     spawn->pid = getpid();
-    if (spawn->cancelled || getppid() != child->node)
+    if (spawn->cancelled || getppid() != child->parent)
         kill(spawn->pid, SIGKILL);
     spawn->step = enter_program(child);
     spawn->errnum = errno;
@@ -195,7 +195,7 @@ static void work(void *arg)
     shell_argv[0] = "/bin/sh";
     shell_argv[1] = (char *)spawn->file;
     memcpy(shell_argv + 2, spawn->argv + 1, count * sizeof *shell_argv);
-    vfork_child(&(struct vfork_child){.spawn = spawn, .shell_argv = shell_argv, .node = getpid()});
+    vfork_child(&(struct vfork_child){.spawn = spawn, .shell_argv = shell_argv, .parent = getpid()});
     spawn->finished = true;
     free(shell_argv);
     if (spawn->step != STEP_NONE)

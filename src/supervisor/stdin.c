@@ -52,7 +52,7 @@ static void on_read_signal(evutil_socket_t signo, short what, void *arg)
 {
     struct supervised_input *input = ((struct supervised_rank *)arg)->input;
 
-    if (!input->signals_left) /* it is for another job's pipe */
+    if (!input->signals_left) /* it is for another world's pipe */
         return;
     bool empty = count_unread(input) == 0;
     allow_signals(input, empty ? 0 : input->signals_left - 1);
@@ -60,9 +60,9 @@ static void on_read_signal(evutil_socket_t signo, short what, void *arg)
         on_input_ready(-1, 0, arg);
 }
 
-ssize_t supervisor_feed(void *ctx, uint32_t world, uint32_t rank_id, const uint8_t *data, size_t size)
+ssize_t supervisor_write_input(void *ctx, uint32_t world, uint32_t rank_id, const uint8_t *data, size_t size)
 {
-    struct supervised_input *input = supervisor_find(ctx, world, rank_id)->input;
+    struct supervised_input *input = supervisor_find_rank(ctx, world, rank_id)->input;
 
     if (!input || !input->room)
         return -1;
@@ -82,7 +82,7 @@ ssize_t supervisor_feed(void *ctx, uint32_t world, uint32_t rank_id, const uint8
 
 size_t supervisor_unread_input(void *ctx, uint32_t world, uint32_t rank_id)
 {
-    struct supervised_input *input = supervisor_find(ctx, world, rank_id)->input;
+    struct supervised_input *input = supervisor_find_rank(ctx, world, rank_id)->input;
     size_t unread = input ? count_unread(input) : 0;
 
     if (unread == 0)
@@ -114,18 +114,18 @@ static bool open_pipe(struct supervised_rank *rank, int *fd)
         return false;
     int reading_end = fcntl(channel.rank, F_DUPFD_CLOEXEC, 0);
     if (reading_end < 0) {
-        close(channel.node);
+        close(channel.supervisor);
         close(channel.rank);
         return false;
     }
     rank->input = xmalloc(sizeof *rank->input);
     *rank->input =
-        (struct supervised_input){.room = event_new(loop, channel.node, EV_WRITE, on_input_ready, rank),
+        (struct supervised_input){.room = event_new(loop, channel.supervisor, EV_WRITE, on_input_ready, rank),
                                   .reading_end = reading_end,
                                   .signal = evsignal_new(loop, READ_SIGNAL, on_read_signal, rank),
                                   .poll = evtimer_new(loop, on_input_ready, rank),
                                   .poll_us = MIN_POLL_US};
-    direct_signals_here(channel.node);
+    direct_signals_here(channel.supervisor);
     event_add(rank->input->signal, NULL);
     *fd = channel.rank;
     return true;

@@ -13,5 +13,5 @@ bool supervisor_input_open(struct supervised_rank *rank, int *fd);
 void supervisor_input_close(struct supervised_rank *rank);
 
 /* For `struct local_job_ops`. */
-ssize_t supervisor_feed(void *ctx, uint32_t world, uint32_t rank_id, const uint8_t *data, size_t size);
+ssize_t supervisor_write_input(void *ctx, uint32_t world, uint32_t rank_id, const uint8_t *data, size_t size);
 size_t supervisor_unread_input(void *ctx, uint32_t world, uint32_t rank_id);

@@ -1,10 +1,12 @@
-/* The ranks' standard output and error. */
+#include "supervisor/stdout.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
 #include "lib/os/pipes.h"
 #include "supervisor/state.h"
+#include "supervisor/stdin.h"
 
 enum {
     MAX_TERMINALS = 512, /* a host has about 4,000, for all its users */
@@ -88,7 +90,7 @@ static void on_output(evutil_socket_t fd, short what, void *stream)
     forward(stream, room_of(stream));
 }
 
-void supervisor_pump(struct supervised_rank *rank)
+void supervisor_drain_output(struct supervised_rank *rank)
 {
     for (struct supervised_stream *stream = rank->streams; stream < rank->streams + 2; stream++)
         while (stream->event && forward(stream, room_of(stream)))
@@ -109,9 +111,9 @@ ProtobufCBinaryData supervisor_unread_errors(struct supervised_rank *rank)
     return (ProtobufCBinaryData){size, (uint8_t *)scratch};
 }
 
-void supervisor_watch(void *ctx, uint32_t world, uint32_t rank, int stream, bool on)
+void supervisor_watch_stream(void *ctx, uint32_t world, uint32_t rank, int stream, bool on)
 {
-    struct event *event = supervisor_find(ctx, world, rank)->streams[stream - 1].event;
+    struct event *event = supervisor_find_rank(ctx, world, rank)->streams[stream - 1].event;
 
     if (event && on)
         event_add(event, NULL);
@@ -121,7 +123,7 @@ void supervisor_watch(void *ctx, uint32_t world, uint32_t rank, int stream, bool
 
 bool supervisor_has_output(void *ctx, uint32_t world, uint32_t rank, int stream)
 {
-    const struct event *event = supervisor_find(ctx, world, rank)->streams[stream - 1].event;
+    const struct event *event = supervisor_find_rank(ctx, world, rank)->streams[stream - 1].event;
 
     return event && pipes_readable(event_get_fd(event));
 }
@@ -144,7 +146,7 @@ static bool open_output(struct supervised_rank *rank, int number, int *fd)
         return false;
     supervisor->terminals += stream->terminal;
     stream->rank = rank;
-    stream->event = event_new(supervisor->loop, channel.node, EV_READ | EV_PERSIST, on_output, stream);
+    stream->event = event_new(supervisor->loop, channel.supervisor, EV_READ | EV_PERSIST, on_output, stream);
     *fd = channel.rank;
     return true;
 }

@@ -6,14 +6,26 @@
 #include "lib/base/words.h"
 #include "lib/os/oom.h"
 #include "lib/os/pipes.h"
+#include "lib/os/worker.h"
+#include "supervisor/examine.h"
+#include "supervisor/exec.h"
+#include "supervisor/inspect.h"
+#include "supervisor/job_dirs.h"
+#include "supervisor/lease.h"
+#include "supervisor/leftovers.h"
+#include "supervisor/pmi_sockets.h"
+#include "supervisor/reap.h"
+#include "supervisor/signal_ranks.h"
 #include "supervisor/state.h"
+#include "supervisor/stdin.h"
+#include "supervisor/stdout.h"
 
 enum {
-    SIGTERM_LAG = 1000,         /* between a batch system's hosts */
-    LONGEST_GRACE = 10 * 60000, /* in case its SIGKILL does not follow */
+    SIGTERM_LAG_MS = 1000,         /* between a batch system's hosts */
+    LONGEST_GRACE_MS = 10 * 60000, /* in case its SIGKILL does not follow */
     /* At the end: a thread may be stuck on a file system, and libpmix may be deadlocked. */
     KILL_TIMEOUT_MS = 10000,
-    PMIX_PATIENCE = 1500,
+    PMIX_STOP_TIMEOUT_MS = 1500,
 };
 
 void supervisor_send(struct supervisor *supervisor, const ProtobufCMessage *body)
@@ -34,7 +46,7 @@ const char *supervisor_topology_xml(void *ctx)
 
 void supervisor_rearm(struct supervisor *supervisor)
 {
-    timer_set(supervisor->node_timer, local_job_deadline(supervisor->local));
+    timer_set(supervisor->job_timer, local_job_deadline(supervisor->local));
 }
 
 void supervisor_close_event(struct event **event)
@@ -47,7 +59,7 @@ void supervisor_close_event(struct event **event)
     *event = NULL;
 }
 
-static void send_for_node(void *ctx, const ProtobufCMessage *body)
+static void send_for_job(void *ctx, const ProtobufCMessage *body)
 {
     struct supervisor *supervisor = ctx;
 
@@ -68,21 +80,21 @@ static void quit(void *ctx, int signo)
     free(why);
 }
 
-static const struct local_job_ops node_ops = {
-    .send = send_for_node,
-    .launch = supervisor_launch,
-    .cancel = supervisor_cancel,
-    .signal = supervisor_signal,
+static const struct local_job_ops local_job_ops = {
+    .send = send_for_job,
+    .launch = supervisor_launch_world,
+    .cancel = supervisor_cancel_world,
+    .signal = supervisor_signal_rank,
     .is_ending = supervisor_is_ending,
-    .watch = supervisor_watch,
+    .watch = supervisor_watch_stream,
     .has_output = supervisor_has_output,
-    .feed = supervisor_feed,
+    .feed = supervisor_write_input,
     .unread = supervisor_unread_input,
-    .release = supervisor_release,
+    .release = supervisor_release_world,
     .quit = quit,
 };
 
-static void on_node_timer(void *ctx)
+static void on_job_timer(void *ctx)
 {
     struct supervisor *supervisor = ctx;
 
@@ -95,7 +107,7 @@ static void on_oom_timer(void *ctx)
     struct supervisor *supervisor = ctx;
 
     oom_refresh(supervisor->oom, clock_now());
-    timer_set(supervisor->oom_timer, clock_now() + OOM_REFRESH_INTERVAL);
+    timer_set(supervisor->oom_timer, clock_now() + OOM_REFRESH_INTERVAL_MS);
 }
 
 static void on_scan_expiry(void *ctx)
@@ -107,7 +119,7 @@ static void on_stray(void *ctx, pid_t pid, int status, const struct rusage *usag
 {
     struct supervisor *supervisor = ctx;
 
-    if (supervisor_claim(supervisor, pid, status, usage))
+    if (supervisor_claim_early_exit(supervisor, pid, status, usage))
         return;
     supervisor_orphan_reaped(supervisor, pid, usage);
     if (!LIST_EMPTY(&supervisor->outlived))
@@ -188,7 +200,7 @@ static struct pmix_service *serve_pmix(struct supervisor *supervisor)
     return pmix_service_new(supervisor->loop, &config);
 }
 
-static void obey(void *ctx, const Msg *msg);
+static void dispatch(void *ctx, const Msg *msg);
 
 struct supervisor *supervisor_new(struct event_base *loop, struct reaper *reaper,
                                   struct supervisor_config *config, const struct supervisor_ops *ops,
@@ -206,25 +218,25 @@ struct supervisor *supervisor_new(struct event_base *loop, struct reaper *reaper
     pipes_prepare();
     supervisor->dev_null = open("/dev/null", O_RDWR | O_CLOEXEC);
     supervisor->scratch = xmalloc(SUPERVISOR_READ_SIZE);
-    supervisor->local =
-        local_job_new(supervisor->identity.node, supervisor->identity.in_allocation, &node_ops, supervisor);
+    supervisor->local = local_job_new(supervisor->identity.node, supervisor->identity.in_allocation,
+                                      &local_job_ops, supervisor);
     supervisor->pmi = supervisor_pmi_new(supervisor);
     supervisor->pmix = serve_pmix(supervisor);
     supervisor->spawners[0] = worker_new(loop);
     supervisor->oom = oom_new("");
     supervisor->leftovers = leftovers_new(supervisor);
     supervisor->lease =
-        supervisor_lease_new(loop, supervisor->local, supervisor->leftovers, obey, supervisor);
-    supervisor->node_timer = timer_new(loop, on_node_timer, supervisor);
+        supervisor_lease_new(loop, supervisor->local, supervisor->leftovers, dispatch, supervisor);
+    supervisor->job_timer = timer_new(loop, on_job_timer, supervisor);
     supervisor->outlived_timer = timer_new(loop, supervisor_review_outlived, supervisor);
     supervisor->scan_expiry = timer_new(loop, on_scan_expiry, supervisor);
     supervisor->oom_timer = timer_new(loop, on_oom_timer, supervisor);
-    timer_set(supervisor->oom_timer, clock_now() + OOM_REFRESH_INTERVAL);
+    timer_set(supervisor->oom_timer, clock_now() + OOM_REFRESH_INTERVAL_MS);
     reaper_on_stray(reaper, on_stray, supervisor);
     return supervisor;
 }
 
-static void obey(void *ctx, const Msg *msg)
+static void dispatch(void *ctx, const Msg *msg)
 {
     struct supervisor *supervisor = ctx;
 
@@ -280,7 +292,7 @@ void supervisor_lose_head(struct supervisor *supervisor)
 
 bool supervisor_winds_down(const struct supervisor *supervisor)
 {
-    msec_t until = supervisor->head_gone_at + (supervisor->terminated ? LONGEST_GRACE : SIGTERM_LAG);
+    msec_t until = supervisor->head_gone_at + (supervisor->terminated ? LONGEST_GRACE_MS : SIGTERM_LAG_MS);
 
     return supervisor->identity.in_allocation && supervisor->worlds.count && clock_now() < until;
 }
@@ -290,9 +302,9 @@ static void kill_everything(struct supervisor *supervisor)
     MAP_EACH (entry, &supervisor->worlds) {
         const struct supervised_world *world = entry->value;
 
-        supervisor_cancel(supervisor, world->id);
+        supervisor_cancel_world(supervisor, world->id);
         for (const struct supervised_rank *rank = world->ranks; rank < world->ranks + world->count; rank++) {
-            supervisor_signal(supervisor, world->id, rank->id, SIGKILL, true);
+            supervisor_signal_rank(supervisor, world->id, rank->id, SIGKILL, true);
             if (rank->state == RANK_RUNNING)
                 reaper_forget(supervisor->reaper, rank->pid);
         }
@@ -322,17 +334,17 @@ void supervisor_free(struct supervisor *supervisor)
     supervisor->closing = true;
     set_kill_timer(timer, KILL_TIMEOUT_MS);
     kill_everything(supervisor);
-    set_kill_timer(timer, PMIX_PATIENCE);
+    set_kill_timer(timer, PMIX_STOP_TIMEOUT_MS);
     pmix_service_free(supervisor->pmix);
     timer_delete(timer);
     MAP_EACH (entry, &supervisor->worlds)
-        supervisor_release(supervisor, entry->id);
+        supervisor_release_world(supervisor, entry->id);
     map_clear(&supervisor->worlds, NULL);
     supervisor_job_free(supervisor->job);
     pmi_server_free(supervisor->pmi);
     supervisor_lease_free(supervisor->lease);
     local_job_free(supervisor->local);
-    timer_free(supervisor->node_timer);
+    timer_free(supervisor->job_timer);
     timer_free(supervisor->oom_timer);
     timer_free(supervisor->outlived_timer);
     timer_free(supervisor->scan_expiry);

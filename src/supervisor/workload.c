@@ -19,7 +19,7 @@ struct counters {
     uint64_t cpu_ms, read, reads, written;
 };
 
-struct tally {
+struct usage_sample {
     struct counters before;
     unsigned active_samples;
 };
@@ -41,13 +41,13 @@ static struct counters count(const struct procfs_stat *process)
 }
 
 /* A process that is new in the period has done all in it. */
-static struct tally *tally_of(struct workload *workload, pid_t pid)
+static struct usage_sample *tally_of(struct workload *workload, pid_t pid)
 {
-    struct tally *tally = map_get(&workload->tallies, pid);
+    struct usage_sample *usage_sample = map_get(&workload->tallies, pid);
 
-    if (!tally)
-        map_put(&workload->tallies, pid, tally = xcalloc(1, sizeof *tally));
-    return tally;
+    if (!usage_sample)
+        map_put(&workload->tallies, pid, usage_sample = xcalloc(1, sizeof *usage_sample));
+    return usage_sample;
 }
 
 void workload_begin(struct workload *workload, const struct map *table, msec_t now)
@@ -73,25 +73,26 @@ static uint64_t growth(uint64_t before, uint64_t after)
     return after > before ? after - before : 0;
 }
 
-static bool is_busy(const struct workload *workload, const struct tally *tally, struct counters now,
-                    uint64_t period_ms)
+static bool is_busy(const struct workload *workload, const struct usage_sample *usage_sample,
+                    struct counters now, uint64_t period_ms)
 {
-    uint64_t read = growth(tally->before.read, now.read), bytes = growth(tally->before.written, now.written);
+    uint64_t read = growth(usage_sample->before.read, now.read),
+             bytes = growth(usage_sample->before.written, now.written);
 
-    if (read >= BULK_READ_SIZE * growth(tally->before.reads, now.reads))
+    if (read >= BULK_READ_SIZE * growth(usage_sample->before.reads, now.reads))
         bytes += read;
-    return growth(tally->before.cpu_ms, now.cpu_ms) * 100 >= BUSY_CPU_PERCENT * period_ms ||
+    return growth(usage_sample->before.cpu_ms, now.cpu_ms) * 100 >= BUSY_CPU_PERCENT * period_ms ||
            bytes * 1000 >= BUSY_BYTES_PER_SECOND * period_ms ||
-           tally->active_samples * 100 >= BUSY_SAMPLES_PERCENT * workload->samples;
+           usage_sample->active_samples * 100 >= BUSY_SAMPLES_PERCENT * workload->samples;
 }
 
 void workload_find_busy(const struct workload *workload, const struct map *table, msec_t now,
                         struct idset *busy)
 {
     MAP_EACH (entry, table) {
-        const struct tally *tally = map_get(&workload->tallies, entry->id);
+        const struct usage_sample *usage_sample = map_get(&workload->tallies, entry->id);
 
-        if (tally && is_busy(workload, tally, count(entry->value), now - workload->began))
+        if (usage_sample && is_busy(workload, usage_sample, count(entry->value), now - workload->began))
             idset_add(busy, entry->id);
     }
 }

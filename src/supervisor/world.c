@@ -1,10 +1,17 @@
-/* Makes a world ready to start: its directories, programs, bindings and services. */
+#include "supervisor/world.h"
+
 #include <unistd.h>
 
 #include "lib/os/pipes.h"
+#include "lib/os/program.h"
+#include "lib/os/worker.h"
 #include "lib/wire/layout.h"
+#include "supervisor/exec.h"
+#include "supervisor/job_dirs.h"
+#include "supervisor/pmi_sockets.h"
 #include "supervisor/pmix/elf_deps.h"
 #include "supervisor/state.h"
+#include "supervisor/stdout.h"
 
 enum {
     FILES_PER_RANK = 3,
@@ -18,7 +25,8 @@ static int compare_rank(const void *key, const void *element)
     return (id > other) - (id < other);
 }
 
-struct supervised_rank *supervisor_find(const struct supervisor *supervisor, uint32_t world_id, uint32_t rank)
+struct supervised_rank *supervisor_find_rank(const struct supervisor *supervisor, uint32_t world_id,
+                                             uint32_t rank)
 {
     const struct supervised_world *world = map_get(&supervisor->worlds, world_id);
 
@@ -53,8 +61,8 @@ static char *find_program(const JobSpec *spec, const App *app, const struct strv
     return file;
 }
 
-void supervisor_locate(const JobSpec *spec, const App *app, const struct strv *env,
-                       const struct supervised_preload *preload, struct supervised_app *found)
+void supervisor_locate_app(const JobSpec *spec, const App *app, const struct strv *env,
+                           const struct supervised_preload *preload, struct supervised_app *found)
 {
     struct failure failure;
 
@@ -112,7 +120,7 @@ static void locate_apps(void *arg)
 
         if (found->directory)
             continue;
-        supervisor_locate(spec, spec->apps[app], &world->env, world->job->preload, found);
+        supervisor_locate_app(spec, spec->apps[app], &world->env, world->job->preload, found);
         if (found->program)
             examine_program(world, spec->apps[app], found);
     }
@@ -185,7 +193,7 @@ static void check_descriptors(struct supervised_world *world)
     refuse_world(world, STATUS_TUTTI, &err);
 }
 
-void supervisor_launch(void *ctx, const struct local_launch *launch)
+void supervisor_launch_world(void *ctx, const struct local_launch *launch)
 {
     struct supervisor *supervisor = ctx;
     struct supervised_world *world = xmalloc(sizeof *world);
@@ -229,7 +237,7 @@ void supervisor_launch(void *ctx, const struct local_launch *launch)
     worker_run(supervisor->spawners[0], locate_apps, on_located, world);
 }
 
-void supervisor_release(void *ctx, uint32_t world_id)
+void supervisor_release_world(void *ctx, uint32_t world_id)
 {
     struct supervisor *supervisor = ctx;
     struct supervised_world *world = map_remove(&supervisor->worlds, world_id);

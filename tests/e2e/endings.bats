@@ -248,22 +248,22 @@ leaves_without_finalize() {
     assert_clean
 }
 
-# Kills the launcher, its process group, the node and the keeper in turn, under a running MPI job.
+# Kills the launcher, its process group, the supervisor and the node in turn, under a running MPI job.
 survives_sigkill() {
     need "$1"
-    local victim node
-    for victim in launcher group node keeper; do
+    local victim supervisor
+    for victim in launcher group supervisor node; do
         start -n 2 sh -c 'setsid -f sleep 60; exec "$0" never' "$(program mpi_endings "$1")"
         await_ready 2
-        node=$(parent "${ready[0]}")
+        supervisor=$(parent "${ready[0]}")
         case $victim in
         launcher) kill -KILL "$job" ;;
         group) kill -KILL -- "-$job" ;;
-        node) kill -KILL "$node" ;;
-        keeper) kill -KILL "$(parent "$node")" ;;
+        supervisor) kill -KILL "$supervisor" ;;
+        node) kill -KILL "$(parent "$supervisor")" ;;
         esac
         finish 10
-        if [[ $victim == node || $victim == keeper ]]; then
+        if [[ $victim == supervisor || $victim == node ]]; then
             assert_status 125
             assert_says "^tutti: .*$(hostname -s)"
         fi

@@ -55,7 +55,7 @@ use_tmpfs() {
     assert_clean
 }
 
-@test "the keeper spares changed copies" {
+@test "the node spares changed copies" {
     use_tmpfs
     make_inputs
     launch -n 1 --preload-files "$inputs" sh -c "$CHANGES"' && kill -KILL $PPID; sleep 60'
@@ -79,7 +79,7 @@ use_tmpfs() {
     assert_clean
 }
 
-@test "a failed preload leaves no folder" {
+@test "a failed preload leaves no directory" {
     echo 1 >small
     head -c 3M /dev/zero >large
     capture bash -c 'ulimit -f 1024; exec tutti -n 1 --preload-files small,large true'

@@ -98,7 +98,7 @@ subprocess.run(["sh", "inner"])'
     assert_matches "$(jq -c '.ranks[0]' report.json)" 'last words'
 }
 
-@test "a killed keeper is named, and nothing stays" {
+@test "a killed node is named, and nothing stays" {
     start -n 2 sh -c 'setsid env -i "TEST_MARK=$TEST_MARK" sleep 60 & echo "ready $$"; exec sleep 60'
     await_ready 2
     kill -KILL "$(parent "$(parent "${ready[0]}")")"
@@ -192,7 +192,7 @@ READ_THRICE='case $TUTTI_RESTART_COUNT in 0) head -c 300000 >/dev/null; exit 1 ;
     assert_says_once restarting
 }
 
-@test "emulated hosts have their own names and temporary folders" {
+@test "emulated hosts have their own names and temporary directories" {
     cluster_up 0
     launch --launcher local -H alpha:1,beta:1 sh -c 'mkdir "$TMPDIR/mine" && echo "$TUTTI_HOST $HOSTNAME" && sleep 0.2'
     assert_status 0
@@ -238,7 +238,7 @@ READ_THRICE='case $TUTTI_RESTART_COUNT in 0) head -c 300000 >/dev/null; exit 1 ;
     assert_clean
 }
 
-@test "after a daemon and its keeper are killed at once, a launch with any TMPDIR removes the copies" {
+@test "after a supervisor and its node are killed at once, a launch with any TMPDIR removes the copies" {
     echo one >input
     start -n 1 --preload-files input sh -c 'echo "ready $$"; exec sleep 60'
     await_ready 1

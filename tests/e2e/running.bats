@@ -193,7 +193,7 @@ refuses() {
     assert_clean
 }
 
-@test "a state folder that is not private is left alone, and the job runs" {
+@test "a state directory that is not private is left alone, and the job runs" {
     mkdir -m 777 "$TUTTI_STATE_DIR/tutti-$EUID"
     launch -n 1 echo ran
     assert_status 0

@@ -401,21 +401,21 @@ static size_t occurrences(const char *text, const char *word)
     return count;
 }
 
-/* Each letter is a copy, to the Launcher, the Keeper or the Node; a dot is a moment. Ranks get their own
- * when both keeper and node do. */
+/* Each letter is a copy, to the Launcher, the Node or the Supervisor; a dot is a moment. Ranks get their own
+ * when both node and supervisor do. */
 static void a_batch_signal_reaches_ranks_once(void **state)
 {
     static const struct {
         const char *copies;
         size_t passed_on, reported;
     } cases[] = {
-        {"L", 1, 0},        {"K", 1, 1},
-        {"N", 1, 1},        {"KN", 0, 1},
-        {"N.K", 0, 1},      {"LK", 1, 1},
-        {"K.....L", 1, 1},  {"L.....KN", 0, 1},
-        {"KN.....L", 0, 1}, {"L............K", 1, 1},
-        {"K.....K", 2, 2},  {"LL", 2, 0},
-        {"KNLKNL", 0, 2},
+        {"L", 1, 0},        {"N", 1, 1},
+        {"S", 1, 1},        {"NS", 0, 1},
+        {"S.N", 0, 1},      {"LN", 1, 1},
+        {"N.....L", 1, 1},  {"L.....NS", 0, 1},
+        {"NS.....L", 0, 1}, {"L............N", 1, 1},
+        {"N.....N", 2, 2},  {"LL", 2, 0},
+        {"NSLNSL", 0, 2},
     };
     struct bench *bench = *state;
 
@@ -427,7 +427,7 @@ static void a_batch_signal_reaches_ranks_once(void **state)
             else if (*copy == 'L')
                 send_signal(bench, SIGUSR1, false, true);
             else
-                local_job_signalled(bench->node, SIGUSR1, *copy == 'K', bench->now);
+                local_job_signalled(bench->node, SIGUSR1, *copy == 'N', bench->now);
         }
         pass(bench, 10000);
         if (occurrences(buf_text(&bench->log), "kill") != cases[i].passed_on ||

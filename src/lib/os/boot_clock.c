@@ -7,7 +7,7 @@
 
 struct boot_timer {
     struct event *event; /* owns the descriptor */
-    void (*ring)(void *ctx);
+    void (*expired)(void *ctx);
     void *ctx;
 };
 
@@ -25,17 +25,17 @@ static void on_expiry(evutil_socket_t fd, short what, void *arg)
     uint64_t count;
 
     if (read(fd, &count, sizeof count) > 0)
-        timer->ring(timer->ctx);
+        timer->expired(timer->ctx);
 }
 
-struct boot_timer *boot_timer_new(struct event_base *loop, void (*ring)(void *ctx), void *ctx)
+struct boot_timer *boot_timer_new(struct event_base *loop, void (*expired)(void *ctx), void *ctx)
 {
     struct boot_timer *timer = xmalloc(sizeof *timer);
     int fd = timerfd_create(CLOCK_BOOTTIME, TFD_NONBLOCK | TFD_CLOEXEC);
 
     if (fd < 0)
         die_of_errno("make a timer");
-    *timer = (struct boot_timer){event_new(loop, fd, EV_READ | EV_PERSIST, on_expiry, timer), ring, ctx};
+    *timer = (struct boot_timer){event_new(loop, fd, EV_READ | EV_PERSIST, on_expiry, timer), expired, ctx};
     event_add(timer->event, NULL);
     return timer;
 }

@@ -146,7 +146,7 @@ static void comparison_clear(struct comparison *comparison)
     map_clear(&comparison->linked, NULL);
 }
 
-/* Whether a symbolic link leads to the entry, or to a folder that holds it. */
+/* Whether a symbolic link leads to the entry, or to a directory that holds it. */
 static bool is_linked(const struct comparison *comparison, const FTSENT *entry)
 {
     for (; entry->fts_level >= FTS_ROOTLEVEL; entry = entry->fts_parent)

@@ -9,5 +9,5 @@
 char *copies_describe(const char *tree);
 /* Returns how many results there are. If any, `first` names one, relative to `tree`; the caller frees it. */
 size_t copies_count_results(const char *tree, const char *manifest, char **first);
-/* Removes the copies, Python's caches, and the folders that are then empty, `tree` included. */
+/* Removes the copies, Python's caches, and the directories that are then empty, `tree` included. */
 void copies_remove(const char *tree, const char *manifest);

@@ -54,7 +54,7 @@ static void copy_permissions(int from, int to)
         return;
     bool same_group = fchown(to, about.st_uid, about.st_gid) == 0 || fchown(to, -1, about.st_gid) == 0;
     if (acl_size <= 0) {
-        fremovexattr(to, ACL); /* the folder's default */
+        fremovexattr(to, ACL); /* the directory's default */
         fchmod(to, about.st_mode & (same_group ? 0777 : 0707));
     } else if (same_group) {
         fsetxattr(to, ACL, acl, acl_size, 0); /* which sets the mode too */

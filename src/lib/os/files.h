@@ -12,7 +12,7 @@ bool write_all(int fd, const void *data, size_t size);
 bool file_write(int dir, const char *path, int flags, const void *data, size_t size);
 /* Readers see the old file or the new one, never a part. The new one has the old one's permissions. */
 bool file_replace(int dir, const char *path, const void *data, size_t size);
-/* Makes the folders that lead to `path`. */
+/* Makes the directories that lead to `path`. */
 bool file_make_parents(const char *path);
 /* Tells a file's versions apart by size and time, on whichever host it is looked at. Never 0. */
 uint64_t file_stamp(const struct stat *about);

@@ -6,24 +6,24 @@
 #include "lib/os/loop.h"
 
 enum {
-    LONGEST_INTERVAL = 5000
+    LONGEST_INTERVAL_MS = 5000
 };
 
 /* It lies in memory that both processes share. Only `beats` is the child's to write. */
 struct heartbeat {
     atomic_uint beats;
     unsigned beats_seen;
-    msec_t patience, start_time, checked, still;
+    msec_t timeout, start_time, checked, still;
 };
 
-struct heartbeat *heartbeat_new(msec_t patience, msec_t start_time)
+struct heartbeat *heartbeat_new(msec_t timeout, msec_t start_time)
 {
     struct heartbeat *heartbeat =
         mmap(NULL, sizeof *heartbeat, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
     if (heartbeat == MAP_FAILED)
         die_of_errno("map memory");
-    heartbeat->patience = patience;
+    heartbeat->timeout = timeout;
     heartbeat->start_time = start_time;
     heartbeat->checked = clock_now();
     return heartbeat;
@@ -36,7 +36,7 @@ void heartbeat_free(struct heartbeat *heartbeat)
 
 msec_t heartbeat_interval(const struct heartbeat *heartbeat)
 {
-    return msec_min(heartbeat->patience / 4, LONGEST_INTERVAL);
+    return msec_min(heartbeat->timeout / 4, LONGEST_INTERVAL_MS);
 }
 
 static void beat(evutil_socket_t fd, short what, void *arg)
@@ -65,5 +65,5 @@ bool heartbeat_has_failed(struct heartbeat *heartbeat, msec_t now)
     else
         heartbeat->still += step;
     heartbeat->beats_seen = beats;
-    return heartbeat->still >= heartbeat->patience + (beats ? 0 : heartbeat->start_time);
+    return heartbeat->still >= heartbeat->timeout + (beats ? 0 : heartbeat->start_time);
 }

@@ -66,7 +66,7 @@ msec_t clock_wall(void)
 struct timer {
     struct event *event;
     msec_t deadline;
-    void (*ring)(void *ctx);
+    void (*expired)(void *ctx);
     void *ctx;
 };
 
@@ -79,14 +79,14 @@ static void on_timer(evutil_socket_t fd, short what, void *arg)
     if (clock_now() < deadline) /* libevent's clock is coarser than ours */
         timer_set(timer, deadline);
     else
-        timer->ring(timer->ctx);
+        timer->expired(timer->ctx);
 }
 
-struct timer *timer_new(struct event_base *loop, void (*ring)(void *ctx), void *ctx)
+struct timer *timer_new(struct event_base *loop, void (*expired)(void *ctx), void *ctx)
 {
     struct timer *timer = xmalloc(sizeof *timer);
 
-    *timer = (struct timer){evtimer_new(loop, on_timer, timer), MSEC_NEVER, ring, ctx};
+    *timer = (struct timer){evtimer_new(loop, on_timer, timer), MSEC_NEVER, expired, ctx};
     return timer;
 }
 

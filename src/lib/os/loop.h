@@ -15,7 +15,7 @@ msec_t clock_wall(void);
 /* A timer for a state machine's next deadline. */
 struct timer;
 
-struct timer *timer_new(struct event_base *loop, void (*ring)(void *ctx), void *ctx);
+struct timer *timer_new(struct event_base *loop, void (*expired)(void *ctx), void *ctx);
 void timer_free(struct timer *timer);
 /* Replaces the deadline. MSEC_NEVER turns it off; one in the past rings on the loop's next turn. */
 void timer_set(struct timer *timer, msec_t deadline);

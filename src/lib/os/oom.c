@@ -12,8 +12,8 @@
 #define FIRST_PID_NAMESPACE 0xEFFFFFFCU /* the kernel's log speaks of its process ids */
 
 enum {
-    COUNT_LIFE = 3 * OOM_REFRESH_INTERVAL, /* a large process takes seconds to die */
-    VICTIM_LIFE = 60000,
+    COUNT_LIFE_MS = 3 * OOM_REFRESH_INTERVAL_MS, /* a large process takes seconds to die */
+    VICTIM_LIFE_MS = 60000,
 };
 
 struct victim {
@@ -24,7 +24,7 @@ struct victim {
 };
 
 struct oom {
-    char *cgroup; /* the nearest folder that counts kills; NULL if none */
+    char *cgroup; /* the nearest directory that counts kills; NULL if none */
     size_t top;   /* the length of its hierarchy's path */
     bool v1;
     uint64_t kills, unexplained;
@@ -170,14 +170,14 @@ void oom_refresh(struct oom *oom, msec_t now)
 {
     uint64_t kills;
 
-    if (now - oom->counted > COUNT_LIFE)
+    if (now - oom->counted > COUNT_LIFE_MS)
         oom->unexplained = 0;
     if (oom->cgroup && read_kills(oom, &kills) && kills > oom->kills) {
         oom->unexplained += kills - oom->kills;
         oom->kills = kills;
         oom->counted = now;
     }
-    while (oom->victims.count && now - oom->victims.items[0].seen > VICTIM_LIFE)
+    while (oom->victims.count && now - oom->victims.items[0].seen > VICTIM_LIFE_MS)
         VEC_REMOVE(&oom->victims, 0);
     if (oom->log >= 0)
         read_log(oom, now);

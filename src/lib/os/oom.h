@@ -11,10 +11,10 @@
 struct oom;
 
 enum {
-    OOM_REFRESH_INTERVAL = 5000
+    OOM_REFRESH_INTERVAL_MS = 5000
 };
 
-/* `root` is "" for this host; else a folder that stands for a host with no log. */
+/* `root` is "" for this host; else a directory that stands for a host with no log. */
 struct oom *oom_new(const char *root);
 void oom_free(struct oom *oom);
 /* Dates the evidence, so that an old kill explains no later death. */

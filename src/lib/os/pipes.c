@@ -45,16 +45,16 @@ size_t pipes_limit(void)
 
 /* Leaves low numbers free for libraries that use select(), and for the ranks' ends: a starting rank copies
  * the descriptors up to its own. */
-static bool adopt(struct rank_pipe *channel, int node, int rank)
+static bool adopt(struct rank_pipe *channel, int ours, int rank)
 {
-    int high = node >= LOW_NUMBERS && node < FD_SETSIZE ? fcntl(node, F_DUPFD_CLOEXEC, FD_SETSIZE) : -1;
+    int high = ours >= LOW_NUMBERS && ours < FD_SETSIZE ? fcntl(ours, F_DUPFD_CLOEXEC, FD_SETSIZE) : -1;
 
     if (high >= 0) {
-        close(node);
-        node = high;
+        close(ours);
+        ours = high;
     }
-    fcntl(node, F_SETFL, O_NONBLOCK);
-    *channel = (struct rank_pipe){node, rank};
+    fcntl(ours, F_SETFL, O_NONBLOCK);
+    *channel = (struct rank_pipe){ours, rank};
     return true;
 }
 

@@ -1,11 +1,11 @@
-/* The channels between a node and its ranks. In each pair the node's end does not block. */
+/* The channels between a supervisor and its ranks. In each pair the supervisor's end does not block. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 
 struct rank_pipe {
-    int node, rank;
+    int supervisor, rank;
 };
 
 /* Raises the soft limit on descriptors as far as it goes, and returns what it was. */

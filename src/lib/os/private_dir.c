@@ -19,7 +19,7 @@
 #include "lib/os/files.h"
 
 /* Holds the paths that go with a directory, each ended by a NUL: after 'f' (a file), 'r' (recursive), 'n' (a
- * folder with notes of its own), or 'p' (preloaded copies) and their manifest. */
+ * directory with notes of its own), or 'p' (preloaded copies) and their manifest. */
 #define NOTES ".remove"
 
 enum {
@@ -77,7 +77,7 @@ static bool is_locked(const struct private_dir *dir)
            held.st_dev == named.st_dev && held.st_ino == named.st_ino;
 }
 
-/* A library that finds its directory gone may have made the folder again, so it may exist. */
+/* A library that finds its directory gone may have made the directory again, so it may exist. */
 static bool make_locked(struct private_dir *dir)
 {
     struct stat status;
@@ -156,9 +156,9 @@ bool private_dir_make(struct private_dir *dir, const char *directory, struct err
     notes_of(dir, dir->path);
     if (make_directory(dir, directory))
         return true;
-    error_set(err, "cannot make a folder in %.*s: %s", (int)(strrchr(dir->path, '/') - dir->path), dir->path,
-              strerror(errno));
-    return error_hint(err, "free some space there, or point TMPDIR to a folder that can be written");
+    error_set(err, "cannot make a directory in %.*s: %s", (int)(strrchr(dir->path, '/') - dir->path),
+              dir->path, strerror(errno));
+    return error_hint(err, "free some space there, or point TMPDIR to a directory that can be written");
 }
 
 void private_dir_restore(struct private_dir *dir)

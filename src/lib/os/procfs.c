@@ -83,7 +83,7 @@ bool procfs_stat(pid_t pid, struct procfs_stat *stat)
     return true;
 }
 
-void procfs_each_pid(void (*visit)(void *ctx, pid_t pid), void *ctx)
+void procfs_each_pid(void (*each)(void *ctx, pid_t pid), void *ctx)
 {
     DIR *proc = opendir("/proc");
 
@@ -91,7 +91,7 @@ void procfs_each_pid(void (*visit)(void *ctx, pid_t pid), void *ctx)
         return;
     for (const struct dirent *entry; (entry = readdir(proc));)
         if (isdigit((unsigned char)entry->d_name[0]))
-            visit(ctx, (pid_t)strtol(entry->d_name, NULL, 10));
+            each(ctx, (pid_t)strtol(entry->d_name, NULL, 10));
     closedir(proc);
 }
 
@@ -115,7 +115,7 @@ void *procfs_root_of(const struct map *table, const struct map *roots, const str
     return NULL;
 }
 
-void procfs_each_below(const struct map *roots, void (*visit)(void *value, const struct procfs_stat *stat))
+void procfs_each_below(const struct map *roots, void (*each)(void *value, const struct procfs_stat *stat))
 {
     struct map table = {0};
 
@@ -124,7 +124,7 @@ void procfs_each_below(const struct map *roots, void (*visit)(void *value, const
         void *value = procfs_root_of(&table, roots, entry->value);
 
         if (value)
-            visit(value, entry->value);
+            each(value, entry->value);
     }
     map_clear(&table, free);
 }

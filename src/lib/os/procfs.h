@@ -27,10 +27,10 @@ static inline bool procfs_has_signal(uint32_t bits, int signo)
 }
 
 bool procfs_stat(pid_t pid, struct procfs_stat *stat);
-void procfs_each_pid(void (*visit)(void *ctx, pid_t pid), void *ctx);
+void procfs_each_pid(void (*each)(void *ctx, pid_t pid), void *ctx);
 /* `roots` maps process ids to values. Visits each of them, their descendants, and the members of their
  * process groups, with the root's value. */
-void procfs_each_below(const struct map *roots, void (*visit)(void *value, const struct procfs_stat *stat));
+void procfs_each_below(const struct map *roots, void (*each)(void *value, const struct procfs_stat *stat));
 
 /* Fills a process table, which maps process ids to struct procfs_stat, with all processes below this one.
  * Clear it with free(). */

@@ -9,7 +9,7 @@
 #include "lib/os/loop.h"
 
 enum {
-    LONGEST_TURN = 20
+    LONGEST_TURN_MS = 20
 };
 
 struct watch {
@@ -27,7 +27,7 @@ struct reaper {
 static void on_child(void *ctx, const struct signalfd_siginfo *info)
 {
     struct reaper *reaper = ctx;
-    msec_t until = clock_now() + LONGEST_TURN;
+    msec_t until = clock_now() + LONGEST_TURN_MS;
     struct rusage usage;
     int status;
     pid_t pid;

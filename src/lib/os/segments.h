@@ -2,8 +2,8 @@
  * One stays if its maker is killed first. The user's other programs make such files too, and a name does not
  * tell whose it is, so each function here goes by other evidence.
  *
- * No setting moves MPICH's. UCX_POSIX_DIR would move UCX's, but UCX prints errors wherever that folder is
- * missing, as in a container, and every job would need the folder before its ranks start. */
+ * No setting moves MPICH's. UCX_POSIX_DIR would move UCX's, but UCX prints errors wherever that directory is
+ * missing, as in a container, and every job would need the directory before its ranks start. */
 #pragma once
 
 #include <sys/types.h>

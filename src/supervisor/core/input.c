@@ -9,7 +9,7 @@ enum {
 static void report(struct local_world *world, size_t credit, bool last)
 {
     const struct local_job *local = world->local;
-    struct node_input *input = &world->input;
+    struct local_input *input = &world->input;
     size_t unread = local->ops->unread(local->ctx, world->id, world->fed_rank);
     /* A rank can write into its own input, through /dev/stdin. */
     uint64_t read = unread < input->written - input->read ? input->written - unread : input->read;
@@ -26,7 +26,7 @@ static void report(struct local_world *world, size_t credit, bool last)
 static size_t write_waiting(struct local_world *world)
 {
     const struct local_job *local = world->local;
-    struct node_input *input = &world->input;
+    struct local_input *input = &world->input;
     ssize_t written = 0;
 
     if (input->waiting.size)

@@ -4,8 +4,8 @@
 
 /* Whoever thaws a host may continue a rank just after it was paused, so the signal is repeated. */
 enum {
-    FIRST_REPEAT = 5,
-    LONGEST_REPEAT = 1000,
+    FIRST_REPEAT_MS = 5,
+    LONGEST_REPEAT_MS = 1000,
 };
 
 void pause_clear(struct pause *pause)
@@ -47,6 +47,6 @@ void pause_tick(struct pause *pause, msec_t now)
     if (now < pause->until || now < pause_deadline(pause))
         return;
     pause->repeat_delay =
-        pause->repeat_delay ? msec_min(2 * pause->repeat_delay, LONGEST_REPEAT) : FIRST_REPEAT;
+        pause->repeat_delay ? msec_min(2 * pause->repeat_delay, LONGEST_REPEAT_MS) : FIRST_REPEAT_MS;
     pause->repeat_at = local_job_pause_leased(pause->local) ? now + pause->repeat_delay : MSEC_NEVER;
 }

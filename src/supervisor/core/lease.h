@@ -1,5 +1,5 @@
 /* Keeps the ranks of jobs that can restart from running without a lease: they are paused while it has run
- * out, and none is started. Its times need not be on the node's clock, but must go on while the host is
+ * out, and none is started. Its times need not be on the supervisor's clock, but must go on while the host is
  * frozen. */
 #pragma once
 

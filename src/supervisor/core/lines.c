@@ -8,11 +8,11 @@ enum {
     COPY_LIMIT = 16384, /* more than this is worth a second message to save a copy */
 
     /* How long an unfinished line waits for more, in milliseconds. */
-    WAIT_SHOWN = 15,    /* the rest of a line that the user sees already */
-    WAIT_TERMINAL = 30, /* a prompt */
-    WAIT_PIPE = 100,
-    WAIT_TRICKLE = 250, /* at most, for one that keeps growing by a little: a progress bar */
-    WAIT_BULK = 3000,   /* the end of much output, which a buffer of any size may have cut */
+    WAIT_SHOWN_MS = 15,    /* the rest of a line that the user sees already */
+    WAIT_TERMINAL_MS = 30, /* a prompt */
+    WAIT_PIPE_MS = 100,
+    WAIT_TRICKLE_MS = 250, /* at most, for one that keeps growing by a little: a progress bar */
+    WAIT_BULK_MS = 3000,   /* the end of much output, which a buffer of any size may have cut */
 };
 
 static bool ends_a_block(const struct lines *lines)
@@ -29,19 +29,19 @@ static bool ends_a_block(const struct lines *lines)
 
 /* What ends exactly on a stdio block waits for its end, which is in the writer's buffer. Anything else is
  * shown: a little output at once, and the end of much output within a few seconds. */
-static msec_t choose_patience(const struct lines *lines)
+static msec_t choose_timeout(const struct lines *lines)
 {
     if (lines->overlong)
-        return WAIT_BULK; /* other ranks wait for this line, so the client must hear if it has stopped */
+        return WAIT_BULK_MS; /* other ranks wait for this line, so the client must hear if it has stopped */
     if (ends_a_block(lines))
         return MSEC_NEVER;
     if (lines->held.size >= BLOCK)
-        return WAIT_BULK;
+        return WAIT_BULK_MS;
     if (lines->shown)
-        return WAIT_SHOWN;
+        return WAIT_SHOWN_MS;
     if (lines->terminal)
-        return WAIT_TERMINAL;
-    return lines->burst >= BLOCK ? WAIT_BULK : WAIT_PIPE;
+        return WAIT_TERMINAL_MS;
+    return lines->burst >= BLOCK ? WAIT_BULK_MS : WAIT_PIPE_MS;
 }
 
 /* Sends what is held and then `data`, as one piece. */
@@ -79,7 +79,7 @@ void lines_add(struct lines *lines, const char *data, size_t size, bool emptied,
                struct line_sink sink)
 {
     size_t sent = send_whole_lines(lines, data, size, sink);
-    bool goes_on = now - lines->last_read < WAIT_SHOWN || lines->position != lines->marks[0];
+    bool goes_on = now - lines->last_read < WAIT_SHOWN_MS || lines->position != lines->marks[0];
 
     if (!lines->held.size || size >= BLOCK)
         lines->held_since = now;
@@ -90,7 +90,7 @@ void lines_add(struct lines *lines, const char *data, size_t size, bool emptied,
     lines->burst = size + (goes_on ? lines->burst : 0);
     lines->last_read = now;
     lines->position += size;
-    lines->patience = choose_patience(lines);
+    lines->timeout = choose_timeout(lines);
     if (emptied) {
         memmove(lines->marks + 1, lines->marks, sizeof lines->marks - sizeof lines->marks[0]);
         lines->marks[0] = lines->position;
@@ -104,11 +104,11 @@ void lines_resume(struct lines *lines, msec_t now)
 
 msec_t lines_deadline(const struct lines *lines)
 {
-    if ((!lines->held.size && !lines->overlong) || lines->patience == MSEC_NEVER)
+    if ((!lines->held.size && !lines->overlong) || lines->timeout == MSEC_NEVER)
         return MSEC_NEVER;
-    if (lines->patience == WAIT_SHOWN || lines->patience == WAIT_BULK)
-        return lines->held_since + lines->patience;
-    return msec_min(lines->last_read + lines->patience, lines->held_since + WAIT_TRICKLE);
+    if (lines->timeout == WAIT_SHOWN_MS || lines->timeout == WAIT_BULK_MS)
+        return lines->held_since + lines->timeout;
+    return msec_min(lines->last_read + lines->timeout, lines->held_since + WAIT_TRICKLE_MS);
 }
 
 void lines_pause(struct lines *lines, struct line_sink sink)

@@ -18,7 +18,7 @@ struct lines {
     uint64_t marks[4]; /* the last positions at which a write is known to have ended, newest first */
     size_t burst;      /* bytes since the stream was last quiet */
     msec_t held_since; /* when the unfinished line began, or last grew by a block */
-    msec_t last_read, patience;
+    msec_t last_read, timeout;
 };
 
 struct line_sink {

@@ -33,7 +33,7 @@ void local_job_free(struct local_job *local)
     if (!local)
         return;
     map_clear(&local->worlds, world_free);
-    VEC_CLEAR(&local->outside.signal_events);
+    VEC_CLEAR(&local->dedup.events);
     free(local);
 }
 
@@ -165,7 +165,7 @@ void local_job_settle(struct local_world *world, msec_t now)
     local->ops->release(local->ctx, world->id);
     world_free(world);
     if (local->worlds.count == 0)
-        local->deadline = signal_dedup_deadline(&local->outside);
+        local->deadline = signal_dedup_deadline(&local->dedup);
 }
 
 void local_job_rank_started(struct local_job *local, uint32_t world_id, uint32_t rank_id,

@@ -1,4 +1,4 @@
-/* The life of one host's ranks: their start, signals, streams and ends. No I/O and no clock. */
+/* The life of one job's ranks on a host: their start, signals, streams and ends. No I/O and no clock. */
 #pragma once
 
 #include <sys/types.h>
@@ -8,14 +8,14 @@
 
 struct local_job;
 
-/* A world's ranks on this node. */
+/* A world's ranks on this host. */
 struct local_launch {
     const Start *start;
     size_t count;
     const uint32_t *ranks; /* ascending */
 };
 
-/* None may call back into the node. Streams are numbered 1 and 2. */
+/* None may call back into the state machine. Streams are numbered 1 and 2. */
 struct local_job_ops {
     /* To the head: Started, Exit, Drained, Signalled, Interrupted, Output, InputCredit. */
     void (*send)(void *ctx, const ProtobufCMessage *body);
@@ -37,13 +37,13 @@ struct local_job_ops {
     /* How much of what was written still waits in the input rank's pipe, closed or not. Unless it is 0,
      * local_job_input_ready() must follow soon after the rank has read more. */
     size_t (*unread)(void *ctx, uint32_t world, uint32_t rank);
-    /* The world is drained and the node has forgotten it: close the streams that are still open. */
+    /* The world is drained and forgotten: close the streams that are still open. */
     void (*release)(void *ctx, uint32_t world);
-    /* Somebody has told this node to end. Follows only from local_job_signalled(). */
+    /* Somebody has told this host's processes to end. Follows only from local_job_signalled(). */
     void (*quit)(void *ctx, int signo);
 };
 
-/* `in_allocation`: a batch system may signal the node, its keeper and its ranks. */
+/* `in_allocation`: a batch system may signal the node, the supervisor and the ranks. */
 struct local_job *local_job_new(uint32_t id, bool in_allocation, const struct local_job_ops *ops, void *ctx);
 void local_job_free(struct local_job *local);
 
@@ -61,7 +61,7 @@ struct local_process {
 
 void local_job_rank_started(struct local_job *local, uint32_t world, uint32_t rank,
                             const struct local_process *process, msec_t now);
-/* The node fills in `stopped`, and puts the standard error that it has seen before `last_errors`, which is
+/* It fills in `stopped`, and puts the standard error that it has seen before `last_errors`, which is
  * the end of what is still unread. A rank that never started has a `refusal`, unless it was cancelled. */
 void local_job_rank_ended(struct local_job *local, const Exit *exit, msec_t now);
 /* Whether ranks have left processes running. While they have, streams stay open for them, and the last world
@@ -84,5 +84,5 @@ void local_job_log(struct local_job *local, uint32_t world, uint32_t rank, int s
                    msec_t now);
 void local_job_input_ready(struct local_job *local, uint32_t world);
 
-/* A signal that did not come from tutti has reached the node's process, or its keeper's. */
+/* A signal that did not come from tutti has reached the supervisor, or with `at_node` the node. */
 void local_job_signalled(struct local_job *local, int signo, bool at_node, msec_t now);

@@ -3,9 +3,9 @@
 
 enum {
     MIN_LINE_LIMIT = 32768,
-    LINGER = 1000, /* for a process outside the job that was handed a rank's stream, as ssh's master is */
-    LINGER_STOPPED = 100,
-    LINGER_AGAIN = 10,
+    LINGER_MS = 1000, /* for a process outside the job that was handed a rank's stream, as ssh's master is */
+    LINGER_STOPPED_MS = 100,
+    LINGER_AGAIN_MS = 10,
     /* Far more than a pipe holds. A child that never stops writing would keep a slow reader busy for ever. */
     LINGER_BYTES = 16 << 20,
     ERROR_BYTES = 2048,
@@ -118,7 +118,7 @@ void local_job_linger(struct local_world *world, bool briefly, msec_t now)
     for (size_t i = 0; i < 2 * world->count; i++) {
         struct stream_ref ref = stream_at(world, i);
 
-        ref.stream->linger = briefly ? LINGER_STOPPED : LINGER;
+        ref.stream->linger = briefly ? LINGER_STOPPED_MS : LINGER_MS;
         ref.stream->watched_since = now;
         review(&ref, now);
     }
@@ -141,7 +141,7 @@ void local_job_tick_streams(struct local_world *world, msec_t now)
             continue;
         if (now >= linger_deadline(&ref)) {
             if (has_output(&ref))
-                stream->linger = now - stream->watched_since + LINGER_AGAIN;
+                stream->linger = now - stream->watched_since + LINGER_AGAIN_MS;
             else
                 close_stream(&ref);
         } else if (now >= lines_deadline(&stream->lines)) {
@@ -185,7 +185,7 @@ void local_job_output(struct local_job *local, uint32_t world, uint32_t rank, in
         local_job_keep_errors(ref.rank, data, size);
     if (ref.world->last_exit != MSEC_NEVER && !local->has_leftovers)
         ref.stream->lingered += size;
-    if (!size || (ref.stream->lingered > LINGER_BYTES && now - ref.world->last_exit >= LINGER))
+    if (!size || (ref.stream->lingered > LINGER_BYTES && now - ref.world->last_exit >= LINGER_MS))
         close_stream(&ref);
     review(&ref, now);
     local_job_settle(ref.world, now);

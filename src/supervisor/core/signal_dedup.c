@@ -3,62 +3,62 @@
 #include <signal.h>
 
 enum {
-    SAME_SIGNAL_EVENT = 3000,
-    WAIT_ON_HOST = 250,   /* for the copy to the other of keeper and node */
-    WAIT_FOR_HOST = 1000, /* for a batch system that has reached the launcher to reach this host */
+    SAME_EVENT_MS = 3000,
+    WAIT_ON_HOST_MS = 250,   /* for the copy to the other of node and supervisor */
+    WAIT_FOR_HOST_MS = 1000, /* for a batch system that has reached the launcher to reach this host */
 };
 
-struct signal_event *signal_dedup_find(struct signal_dedup *outside, int signo, enum receiver receiver,
+struct signal_event *signal_dedup_find(struct signal_dedup *dedup, int signo, enum receiver receiver,
                                        msec_t now)
 {
     bool echoes = signo == SIGTERM && receiver != RECEIVER_LAUNCHER; /* Slurm's time limit sends it twice */
 
-    VEC_EACH (signal_event, &outside->signal_events)
-        if (signal_event->signo == signo && (echoes || !(signal_event->receivers & receiver)) &&
-            now - signal_event->began < SAME_SIGNAL_EVENT)
-            return signal_event;
+    VEC_EACH (event, &dedup->events)
+        if (event->signo == signo && (echoes || !(event->receivers & receiver)) &&
+            now - event->began < SAME_EVENT_MS)
+            return event;
     return NULL;
 }
 
-struct signal_event *signal_dedup_note(struct signal_dedup *outside, int signo, enum receiver receiver,
+struct signal_event *signal_dedup_note(struct signal_dedup *dedup, int signo, enum receiver receiver,
                                        msec_t now)
 {
-    struct signal_event *signal_event = signal_dedup_find(outside, signo, receiver, now);
+    struct signal_event *event = signal_dedup_find(dedup, signo, receiver, now);
 
-    if (!signal_event) {
-        VEC_PUSH(&outside->signal_events, (struct signal_event){.signo = signo, .began = now});
-        signal_event = &outside->signal_events.items[outside->signal_events.count - 1];
+    if (!event) {
+        VEC_PUSH(&dedup->events, (struct signal_event){.signo = signo, .began = now});
+        event = &dedup->events.items[dedup->events.count - 1];
     }
     /* SIGINT most likely comes from a keyboard, and its user is watching. */
-    if (!(signal_event->receivers & RECEIVER_HOST))
-        signal_event->due =
-            now + (receiver == RECEIVER_LAUNCHER && signo != SIGINT ? WAIT_FOR_HOST : WAIT_ON_HOST);
-    signal_event->receivers |= receiver;
-    return signal_event;
+    if (!(event->receivers & RECEIVER_HOST))
+        event->due =
+            now + (receiver == RECEIVER_LAUNCHER && signo != SIGINT ? WAIT_FOR_HOST_MS : WAIT_ON_HOST_MS);
+    event->receivers |= receiver;
+    return event;
 }
 
-struct signal_event *signal_dedup_next_due(struct signal_dedup *outside, msec_t now)
+struct signal_event *signal_dedup_next_due(struct signal_dedup *dedup, msec_t now)
 {
-    for (size_t i = 0; i < outside->signal_events.count;) {
-        struct signal_event *signal_event = &outside->signal_events.items[i];
+    for (size_t i = 0; i < dedup->events.count;) {
+        struct signal_event *event = &dedup->events.items[i];
 
-        if (signal_event->due <= now) {
-            signal_event->due = MSEC_NEVER;
-            return signal_event;
+        if (event->due <= now) {
+            event->due = MSEC_NEVER;
+            return event;
         }
-        if (signal_event->due == MSEC_NEVER && now - signal_event->began >= SAME_SIGNAL_EVENT)
-            VEC_REMOVE(&outside->signal_events, i);
+        if (event->due == MSEC_NEVER && now - event->began >= SAME_EVENT_MS)
+            VEC_REMOVE(&dedup->events, i);
         else
             i++;
     }
     return NULL;
 }
 
-msec_t signal_dedup_deadline(const struct signal_dedup *outside)
+msec_t signal_dedup_deadline(const struct signal_dedup *dedup)
 {
     msec_t deadline = MSEC_NEVER;
 
-    VEC_EACH (signal_event, &outside->signal_events)
-        deadline = msec_min(deadline, signal_event->due);
+    VEC_EACH (event, &dedup->events)
+        deadline = msec_min(deadline, event->due);
     return deadline;
 }

@@ -1,7 +1,7 @@
 /* Turns the copies of one signal from outside into one delivery to the ranks.
  *
- * A batch system may signal the launcher, the keeper (its task), or every process of the step, ranks
- * included; it does not say which. Copies that come close together are one occasion, and who got one
+ * A batch system may signal the launcher, the node (its task), or every process of the step, ranks
+ * included; it does not say which. Copies that come close together are one event, and who got one
  * tells whether the ranks did. */
 #pragma once
 
@@ -28,15 +28,15 @@ struct signal_event {
 
 /* A zeroed one is empty. */
 struct signal_dedup {
-    VEC(struct signal_event) signal_events;
+    VEC(struct signal_event) events;
 };
 
-/* The recent occasion of this signal of which the witness may have got a copy, or NULL. */
-struct signal_event *signal_dedup_find(struct signal_dedup *outside, int signo, enum receiver receiver,
+/* The recent event of this signal of which the receiver may have got a copy, or NULL. */
+struct signal_event *signal_dedup_find(struct signal_dedup *dedup, int signo, enum receiver receiver,
                                        msec_t now);
-/* Adds the witness to that occasion or to a new one, which is then due once other copies have had time. */
-struct signal_event *signal_dedup_note(struct signal_dedup *outside, int signo, enum receiver receiver,
+/* Adds the receiver to that event or to a new one, which is then due once other copies have had time. */
+struct signal_event *signal_dedup_note(struct signal_dedup *dedup, int signo, enum receiver receiver,
                                        msec_t now);
-/* An occasion that is due, each once, or NULL. Forgets old ones. */
-struct signal_event *signal_dedup_next_due(struct signal_dedup *outside, msec_t now);
-msec_t signal_dedup_deadline(const struct signal_dedup *outside);
+/* An event that is due, each once, or NULL. Forgets old ones. */
+struct signal_event *signal_dedup_next_due(struct signal_dedup *dedup, msec_t now);
+msec_t signal_dedup_deadline(const struct signal_dedup *dedup);

@@ -4,7 +4,7 @@
 #include "supervisor/core/state.h"
 
 enum {
-    EXIT_DELAY = 150
+    EXIT_DELAY_MS = 150
 };
 
 static bool is_addressed(const struct local_world *world, uint32_t job, uint32_t world_id)
@@ -135,17 +135,17 @@ static bool note_head_signal(struct local_job *local, const Signal *signal, msec
     if (is_job_control(signo))
         return true;
     if (!signal->outside) { /* the head may be answering what a batch system has done */
-        const struct signal_event *known = signal_dedup_find(&local->outside, signo, RECEIVER_LAUNCHER, now);
+        const struct signal_event *known = signal_dedup_find(&local->dedup, signo, RECEIVER_LAUNCHER, now);
 
         return !(local->in_allocation && signal->stop && known);
     }
-    struct signal_event *signal_event = signal_dedup_note(&local->outside, signo, RECEIVER_LAUNCHER, now);
-    signal_event->job = signal->job;
-    signal_event->world = signal->world;
-    signal_event->stop = signal->stop;
-    signal_event->job_served = !local->in_allocation;
-    local_job_wake_at(local, signal_event->due);
-    return signal_event->job_served;
+    struct signal_event *event = signal_dedup_note(&local->dedup, signo, RECEIVER_LAUNCHER, now);
+    event->job = signal->job;
+    event->world = signal->world;
+    event->stop = signal->stop;
+    event->job_served = !local->in_allocation;
+    local_job_wake_at(local, event->due);
+    return event->job_served;
 }
 
 void local_job_take_signal(struct local_job *local, const Signal *signal, msec_t now)
@@ -171,40 +171,40 @@ void local_job_take_signal(struct local_job *local, const Signal *signal, msec_t
 void local_job_signalled(struct local_job *local, int signo, bool at_node, msec_t now)
 {
     enum receiver receiver = at_node ? RECEIVER_NODE : RECEIVER_SUPERVISOR;
-    const struct signal_event *signal_event = signal_dedup_note(&local->outside, signo, receiver, now);
+    const struct signal_event *event = signal_dedup_note(&local->dedup, signo, receiver, now);
 
-    if (local->in_allocation && (signal_event->receivers & RECEIVER_HOST) == receiver)
+    if (local->in_allocation && (event->receivers & RECEIVER_HOST) == receiver)
         local->ops->send(local->ctx, &(Interrupted){WIRE(interrupted), .signal = signo}.base);
-    local_job_wake_at(local, signal_event->due);
+    local_job_wake_at(local, event->due);
 }
 
-static void pass_on(struct local_job *local, struct signal_event *signal_event)
+static void pass_on(struct local_job *local, struct signal_event *event)
 {
-    unsigned here = signal_event->receivers & RECEIVER_HOST;
+    unsigned here = event->receivers & RECEIVER_HOST;
 
     if (here == RECEIVER_HOST)
         return; /* it went to every process */
     MAP_EACH (entry, &local->worlds) {
-        bool addressed = is_addressed(entry->value, signal_event->job, signal_event->world);
+        bool addressed = is_addressed(entry->value, event->job, event->world);
 
-        if (addressed ? !signal_event->job_served : here)
-            signal_ranks(entry->value, signal_event->signo, addressed && signal_event->stop);
+        if (addressed ? !event->job_served : here)
+            signal_ranks(entry->value, event->signo, addressed && event->stop);
     }
-    signal_event->job_served = true;
+    event->job_served = true;
 }
 
 void local_job_tick_signals(struct local_job *local, msec_t now)
 {
-    for (struct signal_event *signal_event; (signal_event = signal_dedup_next_due(&local->outside, now));) {
-        int signo = signal_event->signo;
+    for (struct signal_event *event; (event = signal_dedup_next_due(&local->dedup, now));) {
+        int signo = event->signo;
 
         if (local->in_allocation)
-            pass_on(local, signal_event);
-        else if (!(signal_event->receivers & RECEIVER_LAUNCHER) &&
+            pass_on(local, event);
+        else if (!(event->receivers & RECEIVER_LAUNCHER) &&
                  (signo == SIGTERM || signo == SIGINT || signo == SIGQUIT))
             local->ops->quit(local->ctx, signo);
     }
-    local_job_wake_at(local, signal_dedup_deadline(&local->outside));
+    local_job_wake_at(local, signal_dedup_deadline(&local->dedup));
 }
 
 msec_t local_job_exit_delay(const struct local_job *local, const Exit *exit)
@@ -212,6 +212,6 @@ msec_t local_job_exit_delay(const struct local_job *local, const Exit *exit)
     bool crashed = exit->signal == SIGKILL || exit->signal == SIGSEGV || exit->signal == SIGABRT;
 
     return local->in_allocation && !exit->stopped && !crashed && (exit->signal || exit->code > 128)
-               ? EXIT_DELAY
+               ? EXIT_DELAY_MS
                : 0;
 }

@@ -1,4 +1,4 @@
-/* What the files of the node's state machine share. */
+/* What the files of the supervisor's state machine share. */
 #pragma once
 
 #include "lib/base/idset.h"
@@ -37,7 +37,7 @@ struct local_rank {
     struct local_stream streams[2];
 };
 
-struct node_input {
+struct local_input {
     struct buf waiting;     /* for room in the rank's pipe */
     uint64_t written, read; /* into that pipe, and out of it as last reported */
     bool ended, closed;     /* no more Input is taken; the pipe has had all of it */
@@ -54,7 +54,7 @@ struct local_world {
     int pause_signal;  /* for ranks that start while the others are paused */
     msec_t last_exit;  /* MSEC_NEVER until then */
     uint32_t fed_rank; /* ID_NONE: no rank takes Input */
-    struct node_input input;
+    struct local_input input;
 };
 
 struct local_job {
@@ -64,11 +64,11 @@ struct local_job {
     const struct local_job_ops *ops;
     void *ctx;
     struct map worlds;
-    struct signal_dedup outside;
+    struct signal_dedup dedup;
     msec_t deadline;
 };
 
-/* node.c */
+/* local_job.c */
 /* NULL if the world is drained or the rank is not here. `*world` is set too. */
 struct local_rank *local_job_find(const struct local_job *local, uint32_t world_id, uint32_t rank,
                                   struct local_world **world);
@@ -101,6 +101,6 @@ bool local_job_pause_leased(struct local_job *local);
 void local_job_continue_leased(struct local_job *local);
 /* Gives a rank that has just started what it missed. */
 void local_job_catch_up(struct local_world *world, struct local_rank *rank);
-/* How long an Exit should wait for the news of a batch system's signal that may have caused it. */
+/* How long an Exit should wait for word of a batch system's signal that may have caused it. */
 msec_t local_job_exit_delay(const struct local_job *local, const Exit *exit);
 void local_job_tick_signals(struct local_job *local, msec_t now);

@@ -1,0 +1,11 @@
+/* Finds and signals all of a rank's processes, also those that a wrapper such as timeout(1) or setsid(1) has
+ * put in process groups of their own. */
+#pragma once
+
+#include "supervisor/rank.h"
+
+/* Finds out which processes and groups each rank has, unless that has been done in this turn of the loop. */
+void supervisor_scan_members(struct supervisor *supervisor);
+void supervisor_signal_rank(void *ctx, uint32_t world, uint32_t rank_id, int signo, bool stop);
+/* Whether any process of the rank's groups is left. */
+bool supervisor_rank_has_members(struct supervised_rank *rank);
