@@ -28,7 +28,7 @@ struct node {
     struct node_control *control;
     bool ended; /* by the head, or by its loss */
     bool tree_closed, supervisors_closed;
-    char *trouble; /* why it cannot go on */
+    char *failure; /* why it cannot go on */
 };
 
 static void send_packed(void *ctx, struct blob *message, bool bulk)
@@ -68,7 +68,7 @@ static void on_lease(void *ctx, msec_t until)
 
 static void leave_if_done(struct node *node)
 {
-    if (node->supervisors_closed && (node->tree_closed || node->trouble))
+    if (node->supervisors_closed && (node->tree_closed || node->failure))
         event_base_loopbreak(node->loop);
 }
 
@@ -94,7 +94,7 @@ static void on_tree_closed(void *ctx)
 
 static void on_broken(void *ctx, const char *why)
 {
-    ((struct node *)ctx)->trouble = xstrdup(why);
+    ((struct node *)ctx)->failure = xstrdup(why);
 }
 
 static void on_supervisors_closed(void *ctx)
@@ -170,20 +170,20 @@ static void serve(struct node *node)
     timer_set(first_sweep, 0);
     event_base_dispatch(loop);
 
-    if (node->facts.emulated_temp.lock >=
-        0) /* another emulated host of this launch may have been killed whole */
+    /* Another emulated host of this launch may have been killed with all its processes. */
+    if (node->facts.emulated_temp.lock >= 0)
         sweep(node);
     private_dir_clear(&node->facts.emulated_temp);
     node_control_free(node->control, NULL);
-    if (node->trouble)
-        boot_report_death(boot, node->trouble);
+    if (node->failure)
+        boot_report_death(boot, node->failure);
     supervisors_free(node->supervisors);
     node_tree_io_free(node->tree_io);
     timer_free(first_sweep);
     signals_free(signals);
     reaper_free(reaper);
     event_base_free(loop);
-    free(node->trouble);
+    free(node->failure);
 }
 
 static void become_daemon(const struct boot *boot)

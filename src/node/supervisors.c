@@ -13,8 +13,9 @@
 
 enum {
     IDLE_TIMEOUT_MS = 1000, /* after which idle supervisors end, but for the last */
-    SIGNAL_WINDOW_MS =
-        3000, /* a supervisor that gives up so soon after a signal to the node does so for the host */
+    /* A supervisor that fails so soon after a signal to the node was told to end, and the host ends with it.
+     */
+    SIGNAL_WINDOW_MS = 3000,
 };
 
 enum supervisor_state {
@@ -45,7 +46,7 @@ struct supervisors {
     struct map busy;        /* by job */
     struct idset lost_jobs; /* whose supervisors have died, until their Clean */
     struct allotments allotments;
-    struct timer *review;
+    struct timer *idle_timer;
     msec_t signalled_at;
     msec_t lease; /* 0: none */
     bool emulated, closing;
@@ -75,7 +76,7 @@ static void close_all(struct supervisors *all, SupervisorMsg__Close how)
     all->closing = true;
     LIST_FOREACH (supervisor, &all->list, link)
         dismiss(supervisor, how);
-    timer_set(all->review, 0);
+    timer_set(all->idle_timer, 0);
 }
 
 static void lose_host(struct supervisors *all, const char *why)
@@ -103,7 +104,7 @@ static void become_idle(struct supervised *supervisor)
 
     supervisor->state = SUPERVISOR_IDLE;
     send_to_head(all, &(Cleaned){WIRE(cleaned), .job = supervisor->job}.base);
-    timer_set(all->review, clock_now() + IDLE_TIMEOUT_MS);
+    timer_set(all->idle_timer, clock_now() + IDLE_TIMEOUT_MS);
 }
 
 static void take_report(struct supervised *supervisor, const SupervisorMsg *report)
@@ -174,7 +175,7 @@ static void on_ended(void *ctx, const char *how)
     if (!all->closing)
         report_end(supervisor, why);
     if (LIST_EMPTY(&all->list))
-        timer_set(all->review, 0);
+        timer_set(all->idle_timer, 0);
     watchdog_free(supervisor->watchdog);
     idset_clear(&supervisor->worlds);
     free(supervisor->failure);
@@ -182,7 +183,7 @@ static void on_ended(void *ctx, const char *how)
     free(why);
 }
 
-/* NULL on failure. */
+/* Starts one if none is idle. NULL on failure. */
 static struct supervised *find_idle(struct supervisors *all, struct error *err)
 {
     struct supervised *supervisor;
@@ -202,7 +203,8 @@ static struct supervised *find_idle(struct supervisors *all, struct error *err)
     return supervisor;
 }
 
-static void review(void *ctx)
+/* Starts or dismisses supervisors as needed, and reports the end of the last once all are being closed. */
+static void keep_one_idle(void *ctx)
 {
     struct supervisors *all = ctx;
     struct supervised *supervisor;
@@ -238,12 +240,12 @@ struct supervisors *supervisors_new(struct event_base *loop, struct reaper *reap
                                 .facts = facts,
                                 .ops = *ops,
                                 .ctx = ctx,
-                                .review = timer_new(loop, review, all),
+                                .idle_timer = timer_new(loop, keep_one_idle, all),
                                 .signalled_at = -SIGNAL_WINDOW_MS,
                                 .emulated = facts->boot->pool->launcher == LAUNCHER__LAUNCHER_LOCAL};
     if (!facts->boot->pool->shared)
         reaper_on_stop(reaper, on_stopped, all);
-    timer_set(all->review, 0); /* the first one starts while the head hears of this node */
+    timer_set(all->idle_timer, 0); /* the first one starts while the head hears of this node */
     return all;
 }
 
@@ -252,7 +254,7 @@ void supervisors_free(struct supervisors *all)
     map_clear(&all->busy, NULL);
     idset_clear(&all->lost_jobs);
     allotments_clear(&all->allotments);
-    timer_free(all->review);
+    timer_free(all->idle_timer);
     free(all);
 }
 

@@ -22,7 +22,7 @@ enum {
     LEAST_HANG_TIMEOUT_MS = 5000,
     KILL_INTERVAL_MS = 2,
     KILL_TIMEOUT_MS = 5000,
-    STDERR_TAIL_SIZE = 600, /* bytes */
+    STDERR_TAIL_SIZE = 600,
 };
 
 struct held_message {

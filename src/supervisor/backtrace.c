@@ -88,7 +88,8 @@ static int note_frame(Dwfl_Frame *frame, void *arg)
 
     if (!tracing->dw.dwfl_frame_pc(frame, &address, &is_exact))
         return DWARF_CB_ABORT;
-    VEC_PUSH(&tracing->addresses, is_exact ? address : address - 1); /* a call may end its function */
+    VEC_PUSH(&tracing->addresses,
+             is_exact ? address : address - 1); /* a return address may lie just past the calling function */
     return tracing->addresses.count < MAX_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
 }
 

@@ -32,10 +32,10 @@ static struct spawn_mask mask_of(hwloc_const_bitmap_t set)
     return mask;
 }
 
-static void build_env(const struct supervised_rank *rank, const App *app, const struct supervised_app *found,
-                      struct strv *env)
+static void build_env(const struct supervised_rank *rank, const App *app, struct strv *env)
 {
     const struct supervised_world *world = rank->world;
+    const struct supervised_app *found = rank->app;
     size_t index = rank - world->ranks;
     const struct strv *bound = &world->bindings[index].env;
 
@@ -61,19 +61,18 @@ static void describe_process(struct supervised_spawn *request)
     const JobSpec *spec = world->start->spec;
     size_t index = request->rank - world->ranks;
     const App *app = spec->apps[world->request.apps[index]];
-    const struct supervised_app *found = &world->apps[world->request.apps[index]];
     const struct binding *binding = &world->bindings[index];
     struct exec_request *spawn = &request->spawn;
 
     strv_extend(&request->argv, app->argv, app->n_argv);
-    build_env(request->rank, app, found, &request->env);
+    build_env(request->rank, app, &request->env);
     VEC_PUSH(&request->limits,
              (struct spawn_limit){RLIMIT_NOFILE, world->supervisor->config->facts->rank_file_limit});
     for (size_t i = 0; i < spec->n_limits; i++)
         VEC_PUSH(&request->limits,
                  (struct spawn_limit){(int)spec->limits[i]->resource, spec->limits[i]->soft});
-    spawn->file = found->program;
-    spawn->directory = found->directory;
+    spawn->file = request->rank->app->program;
+    spawn->directory = request->rank->app->directory;
     spawn->argv = request->argv.items;
     spawn->env = request->env.items;
     spawn->umask = spec->umask;
@@ -108,7 +107,7 @@ static void request_free(struct supervised_spawn *request)
 /* `refusal` is NULL for one that was cancelled. */
 static void never_started(struct supervised_rank *rank, Refusal *refusal)
 {
-    rank->world->unanswered--;
+    rank->world->unstarted--;
     supervisor_close_streams(rank);
     rank->exit = (Exit){WIRE(exit), .refusal = refusal};
     supervisor_report_exit(rank);
@@ -131,19 +130,20 @@ static void started(struct supervised_rank *rank, pid_t pid)
             binding_describe(world->supervisor->topology, &world->bindings[rank - world->ranks]);
     rank->pid = pid;
     rank->state = RANK_RUNNING;
-    world->unanswered--;
+    world->unstarted--;
     local_job_rank_started(world->supervisor->local, world->id, rank->id, &process, clock_now());
     supervisor_rearm(world->supervisor);
     free(cpus);
 }
 
-/* Ends wait for Started, so that each rank's last output can go ahead of its Exit. */
+/* A rank's end is reported only once all have started. No stream is read before then, and its last output
+ * should go ahead of its Exit. */
 static void report_early_deaths(struct supervisor *supervisor, uint32_t world_id)
 {
     struct supervised_world *world;
 
     for (size_t i = 0;
-         (world = map_get(&supervisor->worlds, world_id)) && !world->unanswered && i < world->count; i++)
+         (world = map_get(&supervisor->worlds, world_id)) && !world->unstarted && i < world->count; i++)
         if (world->ranks[i].state == RANK_DEAD)
             supervisor_report_exit(&world->ranks[i]);
 }
@@ -248,8 +248,8 @@ void supervisor_spawn_more(struct supervised_world *world)
     uint32_t id = world->id;
 
     while (map_get(&supervisor->worlds, id) && world->next < world->count && world->spawning < MAX_SPAWNING) {
-        struct failure *failure = world->apps[world->request.apps[world->next]].failure;
         struct supervised_rank *rank = &world->ranks[world->next++];
+        struct failure *failure = rank->app->failure;
 
         if (failure)
             refuse(rank, failure);

@@ -11,7 +11,7 @@ struct supervised_rank;
 /* A job's preloaded files. */
 struct supervised_preload {
     char *dir;
-    int lock;                 /* on `directory`, so that systemd-tmpfiles spares it */
+    int lock;                 /* on `dir`, so that systemd-tmpfiles spares it */
     struct private_dir *temp; /* holds `notes` */
     char *notes;
     char *manifest;    /* see lib/os/copies.h; NULL until ranks may use the directory */

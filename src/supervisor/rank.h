@@ -30,6 +30,7 @@ struct supervised_rank {
     struct supervised_world *world;
     LIST_ENTRY(supervised_rank) link; /* among the spawning or the outlived */
     uint32_t id;
+    const struct supervised_app *app;
     enum supervised_rank_state state;
     pid_t pid;
     struct supervised_spawn *spawn;

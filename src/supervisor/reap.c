@@ -87,7 +87,7 @@ void supervisor_rank_died(struct supervised_rank *rank)
         return;
     }
     rank->state = RANK_DEAD;
-    if (!rank->world->unanswered)
+    if (!rank->world->unstarted)
         supervisor_report_exit(rank);
 }
 
@@ -122,7 +122,7 @@ void supervisor_review_outlived(void *ctx)
         if (!is_outlived(rank)) {
             LIST_REMOVE(rank, link);
             rank->state = RANK_DEAD;
-            if (!rank->world->unanswered)
+            if (!rank->world->unstarted)
                 supervisor_report_exit(rank);
         }
     }

@@ -15,22 +15,22 @@ enum {
 };
 
 /* A rank's live processes. */
-struct family {
+struct rank_processes {
     VEC(struct procfs_stat) members;
 };
 
-static void add_member(void *family, const struct procfs_stat *stat)
+static void add_member(void *processes, const struct procfs_stat *stat)
 {
     if (!stat->ending)
-        VEC_PUSH(&((struct family *)family)->members, *stat);
+        VEC_PUSH(&((struct rank_processes *)processes)->members, *stat);
 }
 
 /* Whether it has been there at both looks. */
-static bool is_in_kernel(const struct family *family, pid_t pid)
+static bool is_in_kernel(const struct rank_processes *processes, pid_t pid)
 {
     struct procfs_stat now;
 
-    VEC_EACH (member, &family->members)
+    VEC_EACH (member, &processes->members)
         if (member->pid == pid)
             return member->uninterruptible && procfs_stat(pid, &now) && now.uninterruptible;
     return false;
@@ -39,16 +39,17 @@ static bool is_in_kernel(const struct family *family, pid_t pid)
 static bool any_in_kernel(const struct map *families)
 {
     MAP_EACH (entry, families)
-        VEC_EACH (member, &((const struct family *)entry->value)->members)
+        VEC_EACH (member, &((const struct rank_processes *)entry->value)->members)
             if (member->uninterruptible)
                 return true;
     return false;
 }
 
-static bool uses_mpi(const struct family *family, pid_t pid)
+static bool uses_mpi(const struct rank_processes *processes, pid_t pid)
 {
     char *path = xasprintf("/proc/%d/maps", pid), *line = NULL;
-    FILE *maps = is_in_kernel(family, pid) ? NULL : fopen(path, "re"); /* it may hold the lock on that file */
+    FILE *maps =
+        is_in_kernel(processes, pid) ? NULL : fopen(path, "re"); /* it may hold the lock on that file */
     size_t capacity = 0;
     bool found = false;
 
@@ -61,23 +62,23 @@ static bool uses_mpi(const struct family *family, pid_t pid)
     return found;
 }
 
-static pid_t find_mpi_descendant(const struct family *family, pid_t pid, int depth)
+static pid_t find_mpi_descendant(const struct rank_processes *processes, pid_t pid, int depth)
 {
-    VEC_EACH (child, &family->members) {
+    VEC_EACH (child, &processes->members) {
         if (child->parent != pid || depth == MAX_WRAPPERS)
             continue;
 
-        pid_t found =
-            uses_mpi(family, child->pid) ? child->pid : find_mpi_descendant(family, child->pid, depth + 1);
+        pid_t found = uses_mpi(processes, child->pid) ? child->pid
+                                                      : find_mpi_descendant(processes, child->pid, depth + 1);
         if (found)
             return found;
     }
     return 0;
 }
 
-static pid_t first_child(const struct family *family, pid_t pid)
+static pid_t first_child(const struct rank_processes *processes, pid_t pid)
 {
-    VEC_EACH (child, &family->members)
+    VEC_EACH (child, &processes->members)
         if (child->parent == pid)
             return child->pid;
     return 0;
@@ -155,20 +156,21 @@ static char *write_stack(const struct backtrace *trace)
 }
 
 /* A process in the kernel cannot be stopped, and waiting for each of many would take long. */
-static bool take_trace(const struct family *family, pid_t pid, struct backtrace *trace, struct error *err)
+static bool take_trace(const struct rank_processes *processes, pid_t pid, struct backtrace *trace,
+                       struct error *err)
 {
     char place[128];
 
-    if (!is_in_kernel(family, pid))
+    if (!is_in_kernel(processes, pid))
         return backtrace_take(pid, trace, err);
     if (procfs_read(place, sizeof place, "/proc/%d/wchan", pid) && !isdigit((unsigned char)*place))
         return error_set(err, "it waits in the kernel, in %s", place);
     return error_set(err, "it waits in the kernel");
 }
 
-static char *stack_of(pid_t pid, const struct family *family)
+static char *stack_of(pid_t pid, const struct rank_processes *processes)
 {
-    pid_t program = uses_mpi(family, pid) ? pid : find_mpi_descendant(family, pid, 0),
+    pid_t program = uses_mpi(processes, pid) ? pid : find_mpi_descendant(processes, pid, 0),
           next = program ? program : pid;
     struct backtrace trace = {0};
     struct error err;
@@ -176,8 +178,8 @@ static char *stack_of(pid_t pid, const struct family *family)
 
     for (int depth = 0; next && depth < MAX_WRAPPERS; depth++) {
         backtrace_clear(&trace);
-        taken = take_trace(family, next, &trace, &err);
-        next = !program && waits_for_child(&trace) ? first_child(family, next) : 0;
+        taken = take_trace(processes, next, &trace, &err);
+        next = !program && waits_for_child(&trace) ? first_child(processes, next) : 0;
     }
 
     char *text = taken ? write_stack(&trace) : xasprintf("(no stack: %s)\n", err.text);
@@ -190,15 +192,15 @@ void stacks_take(const struct map *ranks, void (*found)(void *value, char *stack
     struct map families = {0};
 
     MAP_EACH (rank, ranks)
-        map_put(&families, rank->id, xcalloc(1, sizeof(struct family)));
+        map_put(&families, rank->id, xcalloc(1, sizeof(struct rank_processes)));
     procfs_each_below(&families, add_member);
     if (any_in_kernel(&families))
         usleep(SECOND_LOOK_US);
     MAP_EACH (rank, ranks) {
-        struct family *family = map_get(&families, rank->id);
+        struct rank_processes *processes = map_get(&families, rank->id);
 
-        found(rank->value, stack_of((pid_t)rank->id, family));
-        VEC_CLEAR(&family->members);
+        found(rank->value, stack_of((pid_t)rank->id, processes));
+        VEC_CLEAR(&processes->members);
     }
     map_clear(&families, free);
 }

@@ -103,9 +103,9 @@ ProtobufCBinaryData supervisor_unread_errors(struct supervised_rank *rank)
     char *scratch = rank->world->supervisor->scratch;
     size_t size = 0;
 
+    /* A terminal cannot be peeked at. It holds little, so that is forwarded beyond the credit. */
     if (stream->event && stream->terminal)
-        forward(stream,
-                SUPERVISOR_READ_SIZE); /* there is no peeking, and it holds little: this goes on credit */
+        forward(stream, SUPERVISOR_READ_SIZE);
     else if (stream->event)
         size = pipes_peek_end(event_get_fd(stream->event), scratch, PEEK_SIZE);
     return (ProtobufCBinaryData){size, (uint8_t *)scratch};
@@ -133,8 +133,7 @@ static bool open_output(struct supervised_rank *rank, int number, int *fd)
     const struct supervised_world *world = rank->world;
     struct supervisor *supervisor = world->supervisor;
     const JobSpec *spec = world->start->spec;
-    bool by_lines =
-        spec->stdout_terminal || world->apps[world->request.apps[rank - world->ranks]].buffering.terminal;
+    bool by_lines = spec->stdout_terminal || rank->app->buffering.terminal;
     struct supervised_stream *stream = &rank->streams[number - 1];
     struct rank_pipe channel;
 

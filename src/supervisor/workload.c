@@ -10,8 +10,8 @@ enum {
     BUSY_CPU_PERCENT = 25,
     BUSY_SAMPLES_PERCENT = 90, /* in which it wanted a processor or waited for a disk, as on a crowded host */
     BUSY_BYTES_PER_SECOND = 64 << 10,
-    BULK_READ_SIZE =
-        2048, /* smaller reads, on average, are those of programs that start or look into /proc */
+    /* smaller reads, on average, are those of programs that start or look into /proc */
+    BULK_READ_SIZE = 2048,
 };
 
 /* These include the children that the process has waited for. */
@@ -19,7 +19,7 @@ struct counters {
     uint64_t cpu_ms, read, reads, written;
 };
 
-struct usage_sample {
+struct process_usage {
     struct counters before;
     unsigned active_samples;
 };
@@ -41,13 +41,13 @@ static struct counters count(const struct procfs_stat *process)
 }
 
 /* A process that is new in the period has done all in it. */
-static struct usage_sample *tally_of(struct workload *workload, pid_t pid)
+static struct process_usage *usage_of(struct workload *workload, pid_t pid)
 {
-    struct usage_sample *usage_sample = map_get(&workload->tallies, pid);
+    struct process_usage *usage = map_get(&workload->usage, pid);
 
-    if (!usage_sample)
-        map_put(&workload->tallies, pid, usage_sample = xcalloc(1, sizeof *usage_sample));
-    return usage_sample;
+    if (!usage)
+        map_put(&workload->usage, pid, usage = xcalloc(1, sizeof *usage));
+    return usage;
 }
 
 void workload_begin(struct workload *workload, const struct map *table, msec_t now)
@@ -55,7 +55,7 @@ void workload_begin(struct workload *workload, const struct map *table, msec_t n
     workload_clear(workload);
     workload->began = now;
     MAP_EACH (entry, table)
-        tally_of(workload, (pid_t)entry->id)->before = count(entry->value);
+        usage_of(workload, (pid_t)entry->id)->before = count(entry->value);
 }
 
 void workload_sample(struct workload *workload, const struct map *table)
@@ -64,7 +64,7 @@ void workload_sample(struct workload *workload, const struct map *table)
     MAP_EACH (entry, table) {
         const struct procfs_stat *process = entry->value;
 
-        tally_of(workload, process->pid)->active_samples += process->runnable || process->uninterruptible;
+        usage_of(workload, process->pid)->active_samples += process->runnable || process->uninterruptible;
     }
 }
 
@@ -73,32 +73,31 @@ static uint64_t growth(uint64_t before, uint64_t after)
     return after > before ? after - before : 0;
 }
 
-static bool is_busy(const struct workload *workload, const struct usage_sample *usage_sample,
-                    struct counters now, uint64_t period_ms)
+static bool is_busy(const struct workload *workload, const struct process_usage *usage, struct counters now,
+                    uint64_t period_ms)
 {
-    uint64_t read = growth(usage_sample->before.read, now.read),
-             bytes = growth(usage_sample->before.written, now.written);
+    uint64_t read = growth(usage->before.read, now.read), bytes = growth(usage->before.written, now.written);
 
-    if (read >= BULK_READ_SIZE * growth(usage_sample->before.reads, now.reads))
+    if (read >= BULK_READ_SIZE * growth(usage->before.reads, now.reads))
         bytes += read;
-    return growth(usage_sample->before.cpu_ms, now.cpu_ms) * 100 >= BUSY_CPU_PERCENT * period_ms ||
+    return growth(usage->before.cpu_ms, now.cpu_ms) * 100 >= BUSY_CPU_PERCENT * period_ms ||
            bytes * 1000 >= BUSY_BYTES_PER_SECOND * period_ms ||
-           usage_sample->active_samples * 100 >= BUSY_SAMPLES_PERCENT * workload->samples;
+           usage->active_samples * 100 >= BUSY_SAMPLES_PERCENT * workload->samples;
 }
 
 void workload_find_busy(const struct workload *workload, const struct map *table, msec_t now,
                         struct idset *busy)
 {
     MAP_EACH (entry, table) {
-        const struct usage_sample *usage_sample = map_get(&workload->tallies, entry->id);
+        const struct process_usage *usage = map_get(&workload->usage, entry->id);
 
-        if (usage_sample && is_busy(workload, usage_sample, count(entry->value), now - workload->began))
+        if (usage && is_busy(workload, usage, count(entry->value), now - workload->began))
             idset_add(busy, entry->id);
     }
 }
 
 void workload_clear(struct workload *workload)
 {
-    map_clear(&workload->tallies, free);
+    map_clear(&workload->usage, free);
     workload->samples = 0;
 }

@@ -8,7 +8,7 @@
 
 /* What some processes have done in a period. A zeroed one is empty. */
 struct workload {
-    struct map tallies; /* by process id */
+    struct map usage; /* by process id */
     msec_t began;
     unsigned samples;
 };

@@ -132,10 +132,10 @@ static void on_ready(void *ctx, uint32_t id, const Refusal *refusal)
 
     if (refusal && !world->refusal)
         world->refusal = wire_copy(refusal);
-    event_active(world->go, EV_TIMEOUT, 0); /* the service may still be using what it was given */
+    event_active(world->start_event, EV_TIMEOUT, 0); /* the service may still be using what it was given */
 }
 
-static void on_go(evutil_socket_t fd, short what, void *world)
+static void on_start_event(evutil_socket_t fd, short what, void *world)
 {
     supervisor_spawn_more(world);
 }
@@ -163,6 +163,7 @@ static void take_allotment(struct supervised_world *world)
 
     for (size_t i = 0; i < world->count; i++) {
         apps[i] = layout_app_of(start->world, world->here.ranks[i]);
+        world->ranks[i].app = &world->apps[apps[i]];
         slots[i] = allotment->ranks[i]->slot;
         binding_unpack(allotment->ranks[i], &world->bindings[i]);
     }
@@ -210,8 +211,8 @@ void supervisor_launch_world(void *ctx, const struct local_launch *launch)
         .bindings = xcalloc(launch->count, sizeof(struct binding)),
         .apps = xcalloc(start->spec->n_apps, sizeof(struct supervised_app)),
         .programs = xcalloc(start->spec->n_apps, sizeof(char *)),
-        .go = event_new(supervisor->loop, -1, 0, on_go, world),
-        .unanswered = launch->count,
+        .start_event = event_new(supervisor->loop, -1, 0, on_start_event, world),
+        .unstarted = launch->count,
         .unreported = launch->count,
         .singleton = start->spec->singleton_port && !start->world->parent,
     };
@@ -255,7 +256,7 @@ void supervisor_release_world(void *ctx, uint32_t world_id)
     for (size_t i = 0; i < world->start->spec->n_apps; i++)
         supervisor_app_clear(&world->apps[i]);
     supervisor->rank_count -= world->count;
-    event_free(world->go);
+    event_free(world->start_event);
     free((void *)world->here.ranks);
     free((void *)world->request.apps);
     free((void *)world->here.slots);

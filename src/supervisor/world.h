@@ -1,5 +1,4 @@
-/* A world's ranks on this host, and making them ready to start: directories, programs, bindings and services.
- */
+/* A world's ranks on this host. Makes them ready to start: finds their programs and sets up PMI and PMIx. */
 #pragma once
 
 #include "supervisor/buffering.h"
@@ -32,17 +31,19 @@ struct supervised_world {
     struct supervised_app *apps;
     char **programs;
     struct pmix_world pmix;
-    Refusal *refusal; /* of every rank */
-    struct event *go;
-    size_t next, spawning, unanswered; /* unanswered: neither started nor refused */
-    size_t unreported;
+    Refusal *refusal;           /* of every rank */
+    struct event *start_event;  /* activated once the PMIx service is ready */
+    size_t next;                /* the index of the next rank to spawn */
+    size_t spawning, unstarted; /* ranks; unstarted ones are queued or spawning */
+    size_t unreported;          /* ranks whose end the state machine has not been told */
     bool cancelled, singleton;
-
     bool speaks_pmi;
 };
 
+/* NULL if it is not on this host, or its world is drained. */
 struct supervised_rank *supervisor_find_rank(const struct supervisor *supervisor, uint32_t world,
                                              uint32_t rank);
+/* For `struct local_job_ops`. */
 void supervisor_launch_world(void *ctx, const struct local_launch *launch);
 void supervisor_release_world(void *ctx, uint32_t world_id);
 /* Finds the directory and the program. It may block. `preload` may be NULL. */

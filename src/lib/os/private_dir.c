@@ -77,7 +77,7 @@ static bool is_locked(const struct private_dir *dir)
            held.st_dev == named.st_dev && held.st_ino == named.st_ino;
 }
 
-/* A library that finds its directory gone may have made the directory again, so it may exist. */
+/* It may exist already: a library whose own directory was removed makes that again, with all its parents. */
 static bool make_locked(struct private_dir *dir)
 {
     struct stat status;

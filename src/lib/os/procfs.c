@@ -83,7 +83,7 @@ bool procfs_stat(pid_t pid, struct procfs_stat *stat)
     return true;
 }
 
-void procfs_each_pid(void (*each)(void *ctx, pid_t pid), void *ctx)
+static void each_pid(void (*each)(void *ctx, pid_t pid), void *ctx)
 {
     DIR *proc = opendir("/proc");
 
@@ -119,7 +119,7 @@ void procfs_each_below(const struct map *roots, void (*each)(void *value, const 
 {
     struct map table = {0};
 
-    procfs_each_pid(record, &table);
+    each_pid(record, &table);
     MAP_EACH (entry, &table) {
         void *value = procfs_root_of(&table, roots, entry->value);
 
@@ -133,7 +133,7 @@ void procfs_descendants(struct map *table)
 {
     struct map all = {0};
 
-    procfs_each_pid(record, &all);
+    each_pid(record, &all);
     pid_t self = getpid();
     MAP_EACH (entry, &all) {
         const struct procfs_stat *stat = entry->value;

@@ -27,7 +27,6 @@ static inline bool procfs_has_signal(uint32_t bits, int signo)
 }
 
 bool procfs_stat(pid_t pid, struct procfs_stat *stat);
-void procfs_each_pid(void (*each)(void *ctx, pid_t pid), void *ctx);
 /* `roots` maps process ids to values. Visits each of them, their descendants, and the members of their
  * process groups, with the root's value. */
 void procfs_each_below(const struct map *roots, void (*each)(void *value, const struct procfs_stat *stat));

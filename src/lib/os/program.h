@@ -15,7 +15,7 @@ char *program_directory(const char *start, const char *wdir);
 /* The list `first`, which may be empty, and then PATH's value, which may be NULL. The caller frees it. */
 char *program_dirs(const char *first, const char *path);
 bool program_check_directory(const char *directory, struct failure *failure);
-/* Looks for `name` in `directories` (a list like PATH) and then in `directory`, from which relative names
+/* Looks for `name` in `dirs` (a list like PATH) and then in `directory`, from which relative names
  * start. The caller frees the result. NULL on failure. */
 char *program_find(const char *name, const char *dirs, const char *directory, struct failure *failure);
 /* Whether the kernel's refusal of the file means that it is a script without "#!". Safe after vfork. */
