@@ -185,7 +185,7 @@ struct watchdog *watchdog_new(struct event_base *loop, struct reaper *reaper, st
                               const struct watchdog_ops *ops, void *ctx, struct error *err)
 {
     struct watchdog *watchdog = xmalloc(sizeof *watchdog);
-    int errors[2] = {-1, -1}, fd;
+    int errors[2] = {-1, -1}, fd = -1;
 
     *watchdog = (struct watchdog){.reaper = reaper, .ops = *ops, .ctx = ctx};
     configure(&watchdog->config, facts);
