@@ -8,7 +8,9 @@
 #include <unistd.h>
 
 #include "lib/os/arena.h"
+#include "lib/os/fork.h"
 #include "lib/os/loop.h"
+#include "lib/os/oom.h"
 #include "lib/os/pipes.h"
 #include "lib/placement/gpus.h"
 #include "lib/placement/names.h"
@@ -26,7 +28,7 @@ struct node {
     struct node_control *control;
     bool ended; /* by the head, or by its loss */
     bool tree_closed, supervisors_closed;
-    char *trouble; /* why it cannot go on */
+    char *failure; /* why it cannot go on */
 };
 
 static void send_packed(void *ctx, struct blob *message, bool bulk)
@@ -66,7 +68,7 @@ static void on_lease(void *ctx, msec_t until)
 
 static void leave_if_done(struct node *node)
 {
-    if (node->supervisors_closed && (node->tree_closed || node->trouble))
+    if (node->supervisors_closed && (node->tree_closed || node->failure))
         event_base_loopbreak(node->loop);
 }
 
@@ -92,7 +94,7 @@ static void on_tree_closed(void *ctx)
 
 static void on_broken(void *ctx, const char *why)
 {
-    ((struct node *)ctx)->trouble = xstrdup(why);
+    ((struct node *)ctx)->failure = xstrdup(why);
 }
 
 static void on_supervisors_closed(void *ctx)
@@ -168,20 +170,20 @@ static void serve(struct node *node)
     timer_set(first_sweep, 0);
     event_base_dispatch(loop);
 
-    if (node->facts.emulated_temp.lock >=
-        0) /* another emulated host of this launch may have been killed whole */
+    /* Another emulated host of this launch may have been killed with all its processes. */
+    if (node->facts.emulated_temp.lock >= 0)
         sweep(node);
     private_dir_clear(&node->facts.emulated_temp);
     node_control_free(node->control, NULL);
-    if (node->trouble)
-        boot_report_death(boot, node->trouble);
+    if (node->failure)
+        boot_report_death(boot, node->failure);
     supervisors_free(node->supervisors);
     node_tree_io_free(node->tree_io);
     timer_free(first_sweep);
     signals_free(signals);
     reaper_free(reaper);
     event_base_free(loop);
-    free(node->trouble);
+    free(node->failure);
 }
 
 static void become_daemon(const struct boot *boot)
@@ -221,6 +223,7 @@ int node_main(struct boot *boot)
     }
     free(node.facts.topology_xml);
     strv_clear(&own_env);
+    oom_free(node.facts.node_oom);
     boot_free(boot);
-    return 0;
+    exit_forked(0);
 }

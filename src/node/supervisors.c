@@ -13,8 +13,9 @@
 
 enum {
     IDLE_TIMEOUT_MS = 1000, /* after which idle supervisors end, but for the last */
-    SIGNAL_WINDOW_MS =
-        3000, /* a supervisor that gives up so soon after a signal to the node does so for the host */
+    /* A supervisor that fails so soon after a signal to the node was told to end, and the host ends with it.
+     */
+    SIGNAL_WINDOW_MS = 3000,
 };
 
 enum supervisor_state {
@@ -29,8 +30,9 @@ struct supervised {
     struct supervisors *all;
     struct watchdog *watchdog;
     enum supervisor_state state;
-    uint32_t job; /* while it is busy or cleaning */
-    bool needs_lease;
+    uint32_t job;        /* while it is busy or cleaning */
+    struct idset worlds; /* that it has been told of, and not yet told to forget */
+    bool needs_lease, nothing_to_clean;
     char *failure;
 };
 
@@ -44,7 +46,7 @@ struct supervisors {
     struct map busy;        /* by job */
     struct idset lost_jobs; /* whose supervisors have died, until their Clean */
     struct allotments allotments;
-    struct timer *review;
+    struct timer *idle_timer;
     msec_t signalled_at;
     msec_t lease; /* 0: none */
     bool emulated, closing;
@@ -74,7 +76,7 @@ static void close_all(struct supervisors *all, SupervisorMsg__Close how)
     all->closing = true;
     LIST_FOREACH (supervisor, &all->list, link)
         dismiss(supervisor, how);
-    timer_set(all->review, 0);
+    timer_set(all->idle_timer, 0);
 }
 
 static void lose_host(struct supervisors *all, const char *why)
@@ -96,14 +98,23 @@ static void lose_job(struct supervisors *all, uint32_t job, const char *why)
     send_to_head(all, &(SupervisorLost){WIRE(supervisor_lost), .job = job, .why = (char *)why}.base);
 }
 
+static void become_idle(struct supervised *supervisor)
+{
+    struct supervisors *all = supervisor->all;
+
+    supervisor->state = SUPERVISOR_IDLE;
+    send_to_head(all, &(Cleaned){WIRE(cleaned), .job = supervisor->job}.base);
+    timer_set(all->idle_timer, clock_now() + IDLE_TIMEOUT_MS);
+}
+
 static void take_report(struct supervised *supervisor, const SupervisorMsg *report)
 {
     struct supervisors *all = supervisor->all;
 
     if (report->body_case == SUPERVISOR_MSG__BODY_IDLE && supervisor->state == SUPERVISOR_CLEANING) {
-        supervisor->state = SUPERVISOR_IDLE;
-        send_to_head(all, &(Cleaned){WIRE(cleaned), .job = supervisor->job}.base);
-        timer_set(all->review, clock_now() + IDLE_TIMEOUT_MS);
+        become_idle(supervisor);
+    } else if (report->body_case == SUPERVISOR_MSG__BODY_NOTHING_TO_CLEAN) {
+        supervisor->nothing_to_clean = true;
     } else if (report->body_case == SUPERVISOR_MSG__BODY_FAILURE && !supervisor->failure) {
         supervisor->failure = xstrdup(report->failure);
     } else if (report->body_case == SUPERVISOR_MSG__BODY_TOPOLOGY && !all->facts->topology_xml) {
@@ -116,6 +127,7 @@ static void on_message(void *ctx, struct blob *message, uint8_t flags)
     struct supervised *supervisor = ctx;
     struct supervisors *all = supervisor->all;
 
+    supervisor->nothing_to_clean = false;
     if (flags & FRAME_CONTROL) {
         SupervisorMsg *report = supervisor_msg__unpack(NULL, message->size, message->data);
 
@@ -134,7 +146,7 @@ static void on_message(void *ctx, struct blob *message, uint8_t flags)
 
 /* Every supervisor gives up on SIGTERM to the node, unless its job's launcher has got the signal too. The job
  * is then being stopped, and must not lose its host because an idle supervisor knows nothing of that. */
-static void judge_end(struct supervised *supervisor, const char *why)
+static void report_end(struct supervised *supervisor, const char *why)
 {
     struct supervisors *all = supervisor->all;
     bool for_host = supervisor->failure && clock_now() < all->signalled_at + SIGNAL_WINDOW_MS;
@@ -161,16 +173,17 @@ static void on_ended(void *ctx, const char *how)
     if (map_get(&all->busy, supervisor->job) == supervisor)
         map_remove(&all->busy, supervisor->job);
     if (!all->closing)
-        judge_end(supervisor, why);
+        report_end(supervisor, why);
     if (LIST_EMPTY(&all->list))
-        timer_set(all->review, 0);
+        timer_set(all->idle_timer, 0);
     watchdog_free(supervisor->watchdog);
+    idset_clear(&supervisor->worlds);
     free(supervisor->failure);
     free(supervisor);
     free(why);
 }
 
-/* NULL on failure. */
+/* Starts one if none is idle. NULL on failure. */
 static struct supervised *find_idle(struct supervisors *all, struct error *err)
 {
     struct supervised *supervisor;
@@ -190,7 +203,8 @@ static struct supervised *find_idle(struct supervisors *all, struct error *err)
     return supervisor;
 }
 
-static void review(void *ctx)
+/* Starts or dismisses supervisors as needed, and reports the end of the last once all are being closed. */
+static void keep_one_idle(void *ctx)
 {
     struct supervisors *all = ctx;
     struct supervised *supervisor;
@@ -226,12 +240,12 @@ struct supervisors *supervisors_new(struct event_base *loop, struct reaper *reap
                                 .facts = facts,
                                 .ops = *ops,
                                 .ctx = ctx,
-                                .review = timer_new(loop, review, all),
+                                .idle_timer = timer_new(loop, keep_one_idle, all),
                                 .signalled_at = -SIGNAL_WINDOW_MS,
                                 .emulated = facts->boot->pool->launcher == LAUNCHER__LAUNCHER_LOCAL};
     if (!facts->boot->pool->shared)
         reaper_on_stop(reaper, on_stopped, all);
-    timer_set(all->review, 0); /* the first one starts while the head hears of this node */
+    timer_set(all->idle_timer, 0); /* the first one starts while the head hears of this node */
     return all;
 }
 
@@ -240,7 +254,7 @@ void supervisors_free(struct supervisors *all)
     map_clear(&all->busy, NULL);
     idset_clear(&all->lost_jobs);
     allotments_clear(&all->allotments);
-    timer_free(all->review);
+    timer_free(all->idle_timer);
     free(all);
 }
 
@@ -258,7 +272,7 @@ static struct supervised *assign(struct supervisors *all, uint32_t job)
     }
     supervisor->state = SUPERVISOR_BUSY;
     supervisor->job = job;
-    supervisor->needs_lease = false;
+    supervisor->needs_lease = supervisor->nothing_to_clean = false;
     map_put(&all->busy, job, supervisor);
     return supervisor;
 }
@@ -286,6 +300,7 @@ static void start_world(struct supervisors *all, Start start)
 
     if (!supervisor)
         return;
+    idset_add(&supervisor->worlds, start.world->id);
     supervisor->needs_lease = start.spec->restarts;
     send_lease(supervisor);
     start.allotment = allotments_give(&all->allotments, all->facts, &start);
@@ -300,7 +315,7 @@ static void start_world(struct supervisors *all, Start start)
     wire_free(start.allotment);
 }
 
-/* 0 for news of a world, which any job may know. */
+/* 0 for a message about a world, which any job may know. */
 static uint32_t job_of(const Msg *msg)
 {
     switch (msg->body_case) {
@@ -350,6 +365,51 @@ static void answer_for_nobody(struct supervisors *all, const Msg *msg)
     }
 }
 
+/* Most jobs of a batch leave nothing behind. Their supervisors can have the next job without being waited
+ * for. */
+static void end_job(struct supervised *supervisor, struct blob *clean)
+{
+    map_remove(&supervisor->all->busy, supervisor->job);
+    if (supervisor->nothing_to_clean && idset_is_empty(&supervisor->worlds)) {
+        watchdog_order_later(
+            supervisor->watchdog,
+            &(SupervisorMsg){WIRE(supervisor_msg), .body_case = SUPERVISOR_MSG__BODY_RECYCLE});
+        become_idle(supervisor);
+    } else {
+        watchdog_send(supervisor->watchdog, clean);
+        supervisor->state = SUPERVISOR_CLEANING;
+    }
+}
+
+static void pass_to(struct supervised *supervisor, const Msg *msg, struct blob *packed)
+{
+    if (msg->body_case == MSG__BODY_CLEAN && !msg->clean->restarting) {
+        end_job(supervisor, packed);
+        return;
+    }
+    if (msg->body_case == MSG__BODY_DESCRIBE && msg->describe->world)
+        idset_add(&supervisor->worlds, msg->describe->world->id);
+    if (msg->body_case == MSG__BODY_FILE_PIECE || msg->body_case == MSG__BODY_EVENT)
+        supervisor->nothing_to_clean = false;
+    watchdog_send(supervisor->watchdog, packed);
+}
+
+/* Every job ends with a Forget, which must not wake the supervisors of all the others. */
+static void pass_to_all(struct supervisors *all, const Msg *msg, struct blob *packed)
+{
+    MAP_EACH (entry, &all->busy) {
+        struct supervised *supervisor = entry->value;
+        bool forget = msg->body_case == MSG__BODY_FORGET;
+
+        if (forget && !idset_remove(&supervisor->worlds, msg->forget->world))
+            continue;
+        if (forget && supervisor->nothing_to_clean)
+            watchdog_send_later(supervisor->watchdog, packed);
+        else
+            watchdog_send(supervisor->watchdog, packed);
+    }
+}
+
 static void pass_on(struct supervisors *all, const Msg *msg, struct blob *packed)
 {
     uint32_t job = job_of(msg);
@@ -360,16 +420,11 @@ static void pass_on(struct supervisors *all, const Msg *msg, struct blob *packed
                                                                           : map_get(&all->busy, job);
 
     if (supervisor)
-        watchdog_send(supervisor->watchdog, packed);
+        pass_to(supervisor, msg, packed);
     else if (job)
         answer_for_nobody(all, msg);
     else
-        MAP_EACH (entry, &all->busy)
-            watchdog_send(((struct supervised *)entry->value)->watchdog, packed);
-    if (supervisor && msg->body_case == MSG__BODY_CLEAN && !msg->clean->restarting) {
-        supervisor->state = SUPERVISOR_CLEANING;
-        map_remove(&all->busy, supervisor->job);
-    }
+        pass_to_all(all, msg, packed);
 }
 
 void supervisors_receive(struct supervisors *all, const Msg *msg, const uint8_t *packed, size_t size)

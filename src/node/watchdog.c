@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "lib/base/buf.h"
+#include "lib/base/vec.h"
 #include "lib/base/words.h"
 #include "lib/link/msg_link.h"
 #include "lib/os/fork.h"
@@ -21,7 +22,12 @@ enum {
     LEAST_HANG_TIMEOUT_MS = 5000,
     KILL_INTERVAL_MS = 2,
     KILL_TIMEOUT_MS = 5000,
-    LAST_WORDS = 600, /* bytes */
+    STDERR_TAIL_SIZE = 600,
+};
+
+struct held_message {
+    struct blob *packed;
+    uint8_t flags;
 };
 
 struct watchdog {
@@ -32,8 +38,8 @@ struct watchdog {
     pid_t pid;
     struct msg_link *link; /* NULL once it has closed */
     struct event *errors;  /* the supervisor's standard error */
-    struct buf last_words;
-    struct oom *oom;
+    struct buf stderr_tail;
+    VEC(struct held_message) held;
     struct timer *timer; /* for its heartbeat, and after its end for its orphans */
     int status;
     msec_t reaped_at; /* 0 until then */
@@ -50,9 +56,9 @@ static bool read_errors(struct watchdog *watchdog)
         event_del(watchdog->errors);
     if (size <= 0)
         return false;
-    buf_add(&watchdog->last_words, text, size);
-    if (watchdog->last_words.size > LAST_WORDS)
-        buf_drop(&watchdog->last_words, watchdog->last_words.size - LAST_WORDS);
+    buf_add(&watchdog->stderr_tail, text, size);
+    if (watchdog->stderr_tail.size > STDERR_TAIL_SIZE)
+        buf_drop(&watchdog->stderr_tail, watchdog->stderr_tail.size - STDERR_TAIL_SIZE);
     return true;
 }
 
@@ -71,7 +77,7 @@ static char *describe_death(struct watchdog *watchdog)
     else if (watchdog->hung)
         buf_puts(&text, "hung, and was killed");
     else if (WTERMSIG(watchdog->status) != SIGKILL ||
-             !oom_explains(watchdog->oom, watchdog->pid, watchdog->reaped_at, &limit))
+             !oom_explains(watchdog->config.facts->node_oom, watchdog->pid, watchdog->reaped_at, &limit))
         buf_printf(&text, "was killed by %s", words_signal(WTERMSIG(watchdog->status)).text);
     else if (limit)
         buf_printf(&text, "was killed by the kernel: out of memory (limit %s)", words_size(limit).text);
@@ -80,8 +86,8 @@ static char *describe_death(struct watchdog *watchdog)
 
     for (int i = 0; i < 16 && read_errors(watchdog);)
         i++;
-    const char *words = buf_text(&watchdog->last_words), *cut = strchr(words, '\n');
-    if (watchdog->last_words.size == LAST_WORDS && cut && cut[1])
+    const char *words = buf_text(&watchdog->stderr_tail), *cut = strchr(words, '\n');
+    if (watchdog->stderr_tail.size == STDERR_TAIL_SIZE && cut && cut[1])
         words = cut + 1;
     for (const char *lead = "; it last said: "; *(words += strspn(words, "\r\n")); lead = " / ") {
         int length = (int)strcspn(words, "\r\n");
@@ -131,11 +137,11 @@ static void on_timer(void *ctx)
         conclude(watchdog);
         return;
     }
-    oom_refresh(watchdog->oom, now);
+    oom_refresh(watchdog->config.facts->node_oom, now);
     if (heartbeat_has_failed(watchdog->config.heartbeat, now))
         watchdog->hung = kill(watchdog->pid, SIGKILL) == 0;
     timer_set(watchdog->timer,
-              now + msec_min(heartbeat_interval(watchdog->config.heartbeat), OOM_REFRESH_INTERVAL));
+              now + msec_min(heartbeat_interval(watchdog->config.heartbeat), OOM_REFRESH_INTERVAL_MS));
 }
 
 static void on_reaped(void *ctx, pid_t pid, int status, const struct rusage *usage)
@@ -179,14 +185,14 @@ struct watchdog *watchdog_new(struct event_base *loop, struct reaper *reaper, st
                               const struct watchdog_ops *ops, void *ctx, struct error *err)
 {
     struct watchdog *watchdog = xmalloc(sizeof *watchdog);
-    int errors[2] = {-1, -1}, fd;
+    int errors[2] = {-1, -1}, fd = -1;
 
     *watchdog = (struct watchdog){.reaper = reaper, .ops = *ops, .ctx = ctx};
     configure(&watchdog->config, facts);
     watchdog->pid = pipe2(errors, O_CLOEXEC | O_NONBLOCK) < 0 ? -1 : fork_with_socket(errors[1], &fd);
     if (watchdog->pid == 0) {
         supervisor_main(&watchdog->config, fd);
-        exit(0);
+        exit_forked(0);
     }
     if (watchdog->pid < 0) {
         error_set(err, "cannot start a supervisor: %s; raise the limit on %s", strerror(errno),
@@ -200,7 +206,8 @@ struct watchdog *watchdog_new(struct event_base *loop, struct reaper *reaper, st
     }
     event_add(watchdog->errors, NULL);
     watchdog->link = msg_link_new(loop, fd, false, &(struct msg_link_ops){on_message, on_closed}, watchdog);
-    watchdog->oom = oom_new("");
+    if (!facts->node_oom) /* after the fork, so that the first supervisor does not wait for it */
+        facts->node_oom = oom_new("");
     watchdog->timer = timer_new(loop, on_timer, watchdog);
     timer_set(watchdog->timer, clock_now() + heartbeat_interval(watchdog->config.heartbeat));
     reaper_watch(reaper, watchdog->pid, on_reaped, watchdog);
@@ -216,9 +223,11 @@ void watchdog_free(struct watchdog *watchdog)
     free(watchdog->config.temp.path);
     free(watchdog->config.shm.path);
     heartbeat_free(watchdog->config.heartbeat);
-    oom_free(watchdog->oom);
     timer_free(watchdog->timer);
-    buf_clear(&watchdog->last_words);
+    buf_clear(&watchdog->stderr_tail);
+    VEC_EACH (held, &watchdog->held)
+        blob_unref(held->packed);
+    VEC_CLEAR(&watchdog->held);
     free(watchdog);
 }
 
@@ -227,17 +236,34 @@ pid_t watchdog_pid(const struct watchdog *watchdog)
     return watchdog->pid;
 }
 
+static void send_held(struct watchdog *watchdog)
+{
+    VEC_EACH (held, &watchdog->held) {
+        if (watchdog->link)
+            msg_link_send(watchdog->link, held->packed, held->flags);
+        blob_unref(held->packed);
+    }
+    watchdog->held.count = 0;
+}
+
+void watchdog_send_later(struct watchdog *watchdog, struct blob *message)
+{
+    VEC_PUSH(&watchdog->held, (struct held_message){blob_ref(message), 0});
+}
+
+void watchdog_order_later(struct watchdog *watchdog, const SupervisorMsg *order)
+{
+    VEC_PUSH(&watchdog->held, (struct held_message){wire_pack(order), FRAME_CONTROL});
+}
+
 void watchdog_send(struct watchdog *watchdog, struct blob *message)
 {
-    if (watchdog->link)
-        msg_link_send(watchdog->link, message, 0);
+    watchdog_send_later(watchdog, message);
+    send_held(watchdog);
 }
 
 void watchdog_order(struct watchdog *watchdog, const SupervisorMsg *order)
 {
-    struct blob *packed = wire_pack(order);
-
-    if (watchdog->link)
-        msg_link_send(watchdog->link, packed, FRAME_CONTROL);
-    blob_unref(packed);
+    watchdog_order_later(watchdog, order);
+    send_held(watchdog);
 }

@@ -1,12 +1,18 @@
-/* Starts a ready world's ranks, a few at a time, so that memory does not grow with their number. */
+#include "supervisor/exec.h"
+
 #include <errno.h>
 #include <unistd.h>
 
 #include "lib/os/pipes.h"
+#include "supervisor/job_dirs.h"
+#include "supervisor/pmi_sockets.h"
+#include "supervisor/reap.h"
+#include "supervisor/spawner.h"
 #include "supervisor/state.h"
+#include "supervisor/stdout.h"
 
 enum {
-    IN_HAND = 4 * SUPERVISOR_SPAWNERS
+    MAX_SPAWNING = 4 * SUPERVISOR_SPAWNERS
 };
 
 struct supervised_spawn {
@@ -26,10 +32,10 @@ static struct spawn_mask mask_of(hwloc_const_bitmap_t set)
     return mask;
 }
 
-static void build_env(const struct supervised_rank *rank, const App *app, const struct supervised_app *found,
-                      struct strv *env)
+static void build_env(const struct supervised_rank *rank, const App *app, struct strv *env)
 {
     const struct supervised_world *world = rank->world;
+    const struct supervised_app *found = rank->app;
     size_t index = rank - world->ranks;
     const struct strv *bound = &world->bindings[index].env;
 
@@ -43,7 +49,8 @@ static void build_env(const struct supervised_rank *rank, const App *app, const 
     for (size_t i = 0; i < bound->count; i++)
         env_put(env, bound->items[i]);
     if (!rank->streams[0].terminal)
-        buffering_put_env(&found->buffering, env);
+        buffering_put_env(&found->buffering,
+                          found->buffering.python ? supervisor_job_python_dir(world->job) : NULL, env);
     pmi_server_rank_env(world->supervisor->pmi, world->id, rank->id, SPAWN_EXTRA_FD, env);
     pmix_service_rank_env(world->supervisor->pmix, world->id, rank->id, env);
 }
@@ -54,19 +61,18 @@ static void describe_process(struct supervised_spawn *request)
     const JobSpec *spec = world->start->spec;
     size_t index = request->rank - world->ranks;
     const App *app = spec->apps[world->request.apps[index]];
-    const struct supervised_app *found = &world->apps[world->request.apps[index]];
     const struct binding *binding = &world->bindings[index];
     struct exec_request *spawn = &request->spawn;
 
     strv_extend(&request->argv, app->argv, app->n_argv);
-    build_env(request->rank, app, found, &request->env);
+    build_env(request->rank, app, &request->env);
     VEC_PUSH(&request->limits,
              (struct spawn_limit){RLIMIT_NOFILE, world->supervisor->config->facts->rank_file_limit});
     for (size_t i = 0; i < spec->n_limits; i++)
         VEC_PUSH(&request->limits,
                  (struct spawn_limit){(int)spec->limits[i]->resource, spec->limits[i]->soft});
-    spawn->file = found->program;
-    spawn->directory = found->directory;
+    spawn->file = request->rank->app->program;
+    spawn->directory = request->rank->app->directory;
     spawn->argv = request->argv.items;
     spawn->env = request->env.items;
     spawn->umask = spec->umask;
@@ -101,10 +107,10 @@ static void request_free(struct supervised_spawn *request)
 /* `refusal` is NULL for one that was cancelled. */
 static void never_started(struct supervised_rank *rank, Refusal *refusal)
 {
-    rank->world->unanswered--;
+    rank->world->unstarted--;
     supervisor_close_streams(rank);
     rank->exit = (Exit){WIRE(exit), .refusal = refusal};
-    supervisor_report(rank);
+    supervisor_report_exit(rank);
 }
 
 static void refuse(struct supervised_rank *rank, struct failure *failure)
@@ -124,21 +130,22 @@ static void started(struct supervised_rank *rank, pid_t pid)
             binding_describe(world->supervisor->topology, &world->bindings[rank - world->ranks]);
     rank->pid = pid;
     rank->state = RANK_RUNNING;
-    world->unanswered--;
+    world->unstarted--;
     local_job_rank_started(world->supervisor->local, world->id, rank->id, &process, clock_now());
     supervisor_rearm(world->supervisor);
     free(cpus);
 }
 
-/* Ends wait for Started, so that each rank's last output can go ahead of its Exit. */
+/* A rank's end is reported only once all have started. No stream is read before then, and its last output
+ * should go ahead of its Exit. */
 static void report_early_deaths(struct supervisor *supervisor, uint32_t world_id)
 {
     struct supervised_world *world;
 
     for (size_t i = 0;
-         (world = map_get(&supervisor->worlds, world_id)) && !world->unanswered && i < world->count; i++)
+         (world = map_get(&supervisor->worlds, world_id)) && !world->unstarted && i < world->count; i++)
         if (world->ranks[i].state == RANK_DEAD)
-            supervisor_report(&world->ranks[i]);
+            supervisor_report_exit(&world->ranks[i]);
 }
 
 static void on_spawned(void *arg)
@@ -190,7 +197,7 @@ static struct worker *spawner_for(const struct supervised_rank *rank)
     const struct supervised_world *world = rank->world;
     struct worker **spawner =
         &world->supervisor
-             ->spawners[world->count > IN_HAND ? (rank - world->ranks) % SUPERVISOR_SPAWNERS : 0];
+             ->spawners[world->count > MAX_SPAWNING ? (rank - world->ranks) % SUPERVISOR_SPAWNERS : 0];
 
     if (!*spawner)
         *spawner = worker_new(world->supervisor->loop);
@@ -212,7 +219,7 @@ static void submit(struct supervised_rank *rank)
         return;
     }
     request->spawn.fds[3] = pmi.rank;
-    supervisor_pmi_open(rank, pmi.node);
+    supervisor_pmi_open(rank, pmi.supervisor);
     describe_process(request);
     rank->spawn = request;
     rank->state = RANK_SPAWNING;
@@ -240,9 +247,9 @@ void supervisor_spawn_more(struct supervised_world *world)
     struct supervisor *supervisor = world->supervisor;
     uint32_t id = world->id;
 
-    while (map_get(&supervisor->worlds, id) && world->next < world->count && world->spawning < IN_HAND) {
-        struct failure *failure = world->apps[world->request.apps[world->next]].failure;
+    while (map_get(&supervisor->worlds, id) && world->next < world->count && world->spawning < MAX_SPAWNING) {
         struct supervised_rank *rank = &world->ranks[world->next++];
+        struct failure *failure = rank->app->failure;
 
         if (failure)
             refuse(rank, failure);
@@ -256,7 +263,7 @@ void supervisor_spawn_more(struct supervised_world *world)
     report_early_deaths(supervisor, id);
 }
 
-void supervisor_cancel(void *ctx, uint32_t world_id)
+void supervisor_cancel_world(void *ctx, uint32_t world_id)
 {
     struct supervisor *supervisor = ctx;
     struct supervised_world *world = map_get(&supervisor->worlds, world_id);
@@ -268,7 +275,8 @@ void supervisor_cancel(void *ctx, uint32_t world_id)
             spawner_cancel(&rank->spawn->spawn);
 }
 
-bool supervisor_claim(struct supervisor *supervisor, pid_t pid, int status, const struct rusage *usage)
+bool supervisor_claim_early_exit(struct supervisor *supervisor, pid_t pid, int status,
+                                 const struct rusage *usage)
 {
     struct supervised_rank *rank;
 

@@ -1,5 +1,10 @@
-/* What a job has on this host beside its ranks: its folders. */
+#include "supervisor/job_dirs.h"
+
+#include <fcntl.h>
+
+#include "lib/os/files.h"
 #include "lib/os/orphans.h"
+#include "supervisor/leftovers.h"
 #include "supervisor/state.h"
 
 struct supervised_job *supervisor_job_get(struct supervisor *supervisor, uint32_t id)
@@ -27,6 +32,8 @@ static void remove_dirs(struct supervised_job *job)
     private_dir_release(&job->supervisor->config->temp, job->temp);
     private_dir_release(&job->supervisor->config->shm, job->shm);
     job->has_dirs = false;
+    free(job->python_dir);
+    job->python_dir = NULL;
 }
 
 void supervisor_job_free(struct supervised_job *job)
@@ -52,6 +59,22 @@ bool supervisor_job_make_dirs(struct supervised_job *job, struct error *err)
     return make_shm_dir(job, err) && private_dir_make(&job->supervisor->config->temp, job->temp, err);
 }
 
+/* In /dev/shm, since a write there cannot block, and containers usually share it. */
+const char *supervisor_job_python_dir(struct supervised_job *job)
+{
+    struct error ignored;
+
+    if (job->python_dir || !make_shm_dir(job, &ignored))
+        return job->python_dir;
+    char *file = xasprintf("%s" ENV_PYTHON_DIR "/sitecustomize.py", job->shm);
+
+    if (file_make_parents(file) &&
+        file_replace(AT_FDCWD, file, buffering_python_module, strlen(buffering_python_module)))
+        job->python_dir = xasprintf("%s" ENV_PYTHON_DIR, job->shm);
+    free(file);
+    return job->python_dir;
+}
+
 void supervisor_job_remove_later(struct supervised_job *job, const char *path, bool recursive)
 {
     struct error err;
@@ -61,15 +84,30 @@ void supervisor_job_remove_later(struct supervised_job *job, const char *path, b
         private_dir_remove_later(&job->supervisor->config->shm, job->shm, path, recursive);
 }
 
-void supervisor_clean(struct supervisor *supervisor, const Clean *clean)
+void supervisor_report_if_clean(struct supervisor *supervisor)
+{
+    const struct supervised_job *job = supervisor->job;
+
+    if (!supervisor->closing && !supervisor->uses_pmix && !supervisor->worlds.count && job &&
+        !job->has_dirs && !job->preload && !orphans_exist())
+        supervisor->ops.nothing_to_clean(supervisor->ctx);
+}
+
+void supervisor_forget_job(struct supervisor *supervisor)
 {
     leftovers_reset(supervisor->leftovers);
+    supervisor_job_free(supervisor->job);
+}
+
+void supervisor_clean(struct supervisor *supervisor, const Clean *clean)
+{
     if (clean->restarting) {
+        leftovers_reset(supervisor->leftovers);
         remove_dirs(supervisor_job_get(supervisor, clean->job));
         supervisor_send(supervisor, &(Cleaned){WIRE(cleaned), .job = clean->job}.base);
         return;
     }
-    supervisor_job_free(supervisor->job);
+    supervisor_forget_job(supervisor);
     supervisor->ops.cleaned(supervisor->ctx, !supervisor->worlds.count && !orphans_exist() &&
                                                  pmix_service_is_unused(supervisor->pmix));
 }

@@ -12,7 +12,10 @@
 #include "supervisor/supervisor.h"
 
 enum {
-    WIND_DOWN_INTERVAL_MS = 100
+    WIND_DOWN_INTERVAL_MS = 100,
+    /* Started waits so long for another message to go with, such as a short job's Exit. Alone, it would wake
+     * the node and the head for little. */
+    STARTED_BATCH_MS = 5,
 };
 
 const int outside_signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,
@@ -23,14 +26,28 @@ struct supervisor_process {
     struct msg_link *node;
     struct supervisor *supervisor;
     struct timer *wind_down;
-    msec_t head_gone_at;
+    struct blob *started; /* NULL unless one waits */
+    struct timer *started_timer;
     bool node_died;
 };
+
+static void send_started(void *ctx)
+{
+    struct supervisor_process *process = ctx;
+
+    if (!process->started)
+        return;
+    msg_link_send(process->node, process->started, 0);
+    blob_unref(process->started);
+    process->started = NULL;
+    timer_set(process->started_timer, MSEC_NEVER);
+}
 
 static void tell_node(struct supervisor_process *process, const SupervisorMsg *msg)
 {
     struct blob *packed = wire_pack(msg);
 
+    send_started(process);
     msg_link_send(process->node, packed, FRAME_CONTROL);
     blob_unref(packed);
 }
@@ -40,6 +57,12 @@ static void to_head(void *ctx, const ProtobufCMessage *body)
     struct supervisor_process *process = ctx;
     struct blob *packed = msg_pack_with(body, msg_is_bulk(body) ? arena_blob_new : blob_new);
 
+    send_started(process);
+    if (body->descriptor == &started__descriptor) {
+        process->started = packed;
+        timer_set(process->started_timer, clock_now() + STARTED_BATCH_MS);
+        return;
+    }
     msg_link_send(process->node, packed, msg_is_bulk(body) ? FRAME_BULK : 0);
     blob_unref(packed);
 }
@@ -52,6 +75,12 @@ static void on_cleaned(void *ctx, bool reusable)
         tell_node(process, &(SupervisorMsg){WIRE(supervisor_msg), .body_case = SUPERVISOR_MSG__BODY_IDLE});
     else
         event_base_loopbreak(process->loop);
+}
+
+static void on_nothing_to_clean(void *ctx)
+{
+    tell_node(ctx,
+              &(SupervisorMsg){WIRE(supervisor_msg), .body_case = SUPERVISOR_MSG__BODY_NOTHING_TO_CLEAN});
 }
 
 static void on_explored(void *ctx, const char *xml)
@@ -73,20 +102,22 @@ static void wind_down(void *ctx)
 {
     struct supervisor_process *process = ctx;
 
-    if (supervisor_winds_down(process->supervisor, process->head_gone_at))
+    if (supervisor_winds_down(process->supervisor))
         timer_set(process->wind_down, clock_now() + WIND_DOWN_INTERVAL_MS);
     else
         event_base_loopbreak(process->loop);
 }
 
-static void obey_node(struct supervisor_process *process, const SupervisorMsg *msg)
+static void take_order(struct supervisor_process *process, const SupervisorMsg *msg)
 {
     if (msg->body_case == SUPERVISOR_MSG__BODY_SIGNAL) {
         supervisor_signalled(process->supervisor, (int)msg->signal, true);
     } else if (msg->body_case == SUPERVISOR_MSG__BODY_LEASE) {
         supervisor_set_lease(process->supervisor, msg->lease);
+    } else if (msg->body_case == SUPERVISOR_MSG__BODY_RECYCLE) {
+        supervisor_forget_job(process->supervisor);
     } else if (msg->close == SUPERVISOR_MSG__CLOSE__HEAD_GONE) {
-        process->head_gone_at = clock_now();
+        supervisor_lose_head(process->supervisor);
         wind_down(process);
     } else {
         event_base_loopbreak(process->loop);
@@ -101,7 +132,7 @@ static void on_message(void *ctx, struct blob *packed, uint8_t flags)
     Msg *msg = flags & FRAME_CONTROL ? NULL : msg_unpack(packed->data, packed->size);
 
     if (order)
-        obey_node(process, order);
+        take_order(process, order);
     if (msg)
         supervisor_receive(process->supervisor, msg);
     wire_free(order);
@@ -123,7 +154,8 @@ static void on_signal(void *ctx, const struct signalfd_siginfo *info)
 
 void supervisor_main(struct supervisor_config *config, int fd)
 {
-    static const struct supervisor_ops supervisor_ops = {to_head, on_cleaned, on_explored, on_broken};
+    static const struct supervisor_ops supervisor_ops = {to_head, on_cleaned, on_nothing_to_clean,
+                                                         on_explored, on_broken};
     struct supervisor_process process = {.loop = loop_new()};
     struct reaper *reaper = reaper_new(process.loop);
     struct event *heartbeat = heartbeat_drive(config->heartbeat, process.loop);
@@ -134,10 +166,12 @@ void supervisor_main(struct supervisor_config *config, int fd)
     process.node =
         msg_link_new(process.loop, fd, true, &(struct msg_link_ops){on_message, on_node_died}, &process);
     process.wind_down = timer_new(process.loop, wind_down, &process);
+    process.started_timer = timer_new(process.loop, send_started, &process);
     private_dir_watch(&config->temp, process.loop);
     process.supervisor = supervisor_new(process.loop, reaper, config, &supervisor_ops, &process);
     event_base_dispatch(process.loop);
 
+    send_started(&process);
     supervisor_free(process.supervisor);
     private_dir_unwatch(&config->temp);
     private_dir_clear(&config->temp);
@@ -147,6 +181,7 @@ void supervisor_main(struct supervisor_config *config, int fd)
         boot_call_ancestor(config->facts->boot, "its daemon was killed, most likely by SIGKILL");
     }
     msg_link_free(process.node);
+    timer_free(process.started_timer);
     timer_free(process.wind_down);
     signals_free(signals);
     event_free(heartbeat);

@@ -1,10 +1,12 @@
-/* The ranks' standard output and error. */
+#include "supervisor/stdout.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
 #include "lib/os/pipes.h"
 #include "supervisor/state.h"
+#include "supervisor/stdin.h"
 
 enum {
     MAX_TERMINALS = 512, /* a host has about 4,000, for all its users */
@@ -88,7 +90,7 @@ static void on_output(evutil_socket_t fd, short what, void *stream)
     forward(stream, room_of(stream));
 }
 
-void supervisor_pump(struct supervised_rank *rank)
+void supervisor_drain_output(struct supervised_rank *rank)
 {
     for (struct supervised_stream *stream = rank->streams; stream < rank->streams + 2; stream++)
         while (stream->event && forward(stream, room_of(stream)))
@@ -101,17 +103,17 @@ ProtobufCBinaryData supervisor_unread_errors(struct supervised_rank *rank)
     char *scratch = rank->world->supervisor->scratch;
     size_t size = 0;
 
+    /* A terminal cannot be peeked at. It holds little, so that is forwarded beyond the credit. */
     if (stream->event && stream->terminal)
-        forward(stream,
-                SUPERVISOR_READ_SIZE); /* there is no peeking, and it holds little: this goes on credit */
+        forward(stream, SUPERVISOR_READ_SIZE);
     else if (stream->event)
         size = pipes_peek_end(event_get_fd(stream->event), scratch, PEEK_SIZE);
     return (ProtobufCBinaryData){size, (uint8_t *)scratch};
 }
 
-void supervisor_watch(void *ctx, uint32_t world, uint32_t rank, int stream, bool on)
+void supervisor_watch_stream(void *ctx, uint32_t world, uint32_t rank, int stream, bool on)
 {
-    struct event *event = supervisor_find(ctx, world, rank)->streams[stream - 1].event;
+    struct event *event = supervisor_find_rank(ctx, world, rank)->streams[stream - 1].event;
 
     if (event && on)
         event_add(event, NULL);
@@ -121,7 +123,7 @@ void supervisor_watch(void *ctx, uint32_t world, uint32_t rank, int stream, bool
 
 bool supervisor_has_output(void *ctx, uint32_t world, uint32_t rank, int stream)
 {
-    const struct event *event = supervisor_find(ctx, world, rank)->streams[stream - 1].event;
+    const struct event *event = supervisor_find_rank(ctx, world, rank)->streams[stream - 1].event;
 
     return event && pipes_readable(event_get_fd(event));
 }
@@ -131,8 +133,7 @@ static bool open_output(struct supervised_rank *rank, int number, int *fd)
     const struct supervised_world *world = rank->world;
     struct supervisor *supervisor = world->supervisor;
     const JobSpec *spec = world->start->spec;
-    bool by_lines =
-        spec->stdout_terminal || world->apps[world->request.apps[rank - world->ranks]].buffering.terminal;
+    bool by_lines = spec->stdout_terminal || rank->app->buffering.terminal;
     struct supervised_stream *stream = &rank->streams[number - 1];
     struct rank_pipe channel;
 
@@ -144,7 +145,7 @@ static bool open_output(struct supervised_rank *rank, int number, int *fd)
         return false;
     supervisor->terminals += stream->terminal;
     stream->rank = rank;
-    stream->event = event_new(supervisor->loop, channel.node, EV_READ | EV_PERSIST, on_output, stream);
+    stream->event = event_new(supervisor->loop, channel.supervisor, EV_READ | EV_PERSIST, on_output, stream);
     *fd = channel.rank;
     return true;
 }

@@ -1,10 +1,17 @@
-/* Makes a world ready to start: its directories, programs, bindings and services. */
+#include "supervisor/world.h"
+
 #include <unistd.h>
 
 #include "lib/os/pipes.h"
+#include "lib/os/program.h"
+#include "lib/os/worker.h"
 #include "lib/wire/layout.h"
+#include "supervisor/exec.h"
+#include "supervisor/job_dirs.h"
+#include "supervisor/pmi_sockets.h"
 #include "supervisor/pmix/elf_deps.h"
 #include "supervisor/state.h"
+#include "supervisor/stdout.h"
 
 enum {
     FILES_PER_RANK = 3,
@@ -18,7 +25,8 @@ static int compare_rank(const void *key, const void *element)
     return (id > other) - (id < other);
 }
 
-struct supervised_rank *supervisor_find(const struct supervisor *supervisor, uint32_t world_id, uint32_t rank)
+struct supervised_rank *supervisor_find_rank(const struct supervisor *supervisor, uint32_t world_id,
+                                             uint32_t rank)
 {
     const struct supervised_world *world = map_get(&supervisor->worlds, world_id);
 
@@ -53,8 +61,8 @@ static char *find_program(const JobSpec *spec, const App *app, const struct strv
     return file;
 }
 
-void supervisor_locate(const JobSpec *spec, const App *app, const struct strv *env,
-                       const struct supervised_preload *preload, struct supervised_app *found)
+void supervisor_locate_app(const JobSpec *spec, const App *app, const struct strv *env,
+                           const struct supervised_preload *preload, struct supervised_app *found)
 {
     struct failure failure;
 
@@ -83,18 +91,21 @@ static void examine_program(const struct supervised_world *world, const App *app
                             struct supervised_app *found)
 {
     const JobSpec *spec = world->start->spec;
-    struct strv env = {0};
+    struct strv own_env = {0};
+    const struct strv *env = app->n_env ? &own_env : &world->env;
 
-    strv_extend(&env, world->env.items, world->env.count);
+    if (app->n_env)
+        strv_extend(&own_env, world->env.items, world->env.count);
     for (size_t i = 0; i < app->n_env; i++)
-        env_put(&env, app->env[i]);
-    struct elf_deps elf_deps = elf_deps_find(found->program, env.items, env.count);
-    struct script_command command = {found->program, app->argv, app->n_argv, found->directory, &env};
+        env_put(&own_env, app->env[i]);
+    struct elf_deps elf_deps = elf_deps_find(found->program, env->items, env->count);
+    struct script_command command = {found->program, app->argv, app->n_argv, found->directory, env};
 
+    found->links_pmix = elf_deps.libpmix != NULL;
     found->wants_ompi_env = !spec->omit_ompi_env || elf_deps.open_mpi;
     found->buffering = buffering_choose(&command, elf_deps.mpi || elf_deps.open_mpi, spec->torch_env);
     elf_deps_clear(&elf_deps);
-    strv_clear(&env);
+    strv_clear(&own_env);
 }
 
 /* On the spawner's thread. */
@@ -109,8 +120,7 @@ static void locate_apps(void *arg)
 
         if (found->directory)
             continue;
-        supervisor_locate(spec, spec->apps[app], &world->env, world->job->preload, found);
-        world->programs[app] = found->program;
+        supervisor_locate_app(spec, spec->apps[app], &world->env, world->job->preload, found);
         if (found->program)
             examine_program(world, spec->apps[app], found);
     }
@@ -122,10 +132,10 @@ static void on_ready(void *ctx, uint32_t id, const Refusal *refusal)
 
     if (refusal && !world->refusal)
         world->refusal = wire_copy(refusal);
-    event_active(world->go, EV_TIMEOUT, 0); /* the service may still be using what it was given */
+    event_active(world->start_event, EV_TIMEOUT, 0); /* the service may still be using what it was given */
 }
 
-static void on_go(evutil_socket_t fd, short what, void *world)
+static void on_start_event(evutil_socket_t fd, short what, void *world)
 {
     supervisor_spawn_more(world);
 }
@@ -133,7 +143,14 @@ static void on_go(evutil_socket_t fd, short what, void *world)
 static void on_located(void *arg)
 {
     struct supervised_world *world = arg;
+    size_t count = world->start->spec->n_apps;
+    bool links_pmix = false;
 
+    for (size_t i = 0; i < count; i++)
+        links_pmix |= world->apps[i].links_pmix;
+    for (size_t i = 0; i < count && links_pmix; i++) /* else the service has nothing to learn from them */
+        world->programs[i] = world->apps[i].program;
+    world->supervisor->uses_pmix |= links_pmix;
     if (!world->supervisor->closing)
         pmix_service_add_world(world->supervisor->pmix, &world->pmix, on_ready, world);
 }
@@ -146,6 +163,7 @@ static void take_allotment(struct supervised_world *world)
 
     for (size_t i = 0; i < world->count; i++) {
         apps[i] = layout_app_of(start->world, world->here.ranks[i]);
+        world->ranks[i].app = &world->apps[apps[i]];
         slots[i] = allotment->ranks[i]->slot;
         binding_unpack(allotment->ranks[i], &world->bindings[i]);
     }
@@ -176,7 +194,7 @@ static void check_descriptors(struct supervised_world *world)
     refuse_world(world, STATUS_TUTTI, &err);
 }
 
-void supervisor_launch(void *ctx, const struct local_launch *launch)
+void supervisor_launch_world(void *ctx, const struct local_launch *launch)
 {
     struct supervisor *supervisor = ctx;
     struct supervised_world *world = xmalloc(sizeof *world);
@@ -193,8 +211,8 @@ void supervisor_launch(void *ctx, const struct local_launch *launch)
         .bindings = xcalloc(launch->count, sizeof(struct binding)),
         .apps = xcalloc(start->spec->n_apps, sizeof(struct supervised_app)),
         .programs = xcalloc(start->spec->n_apps, sizeof(char *)),
-        .go = event_new(supervisor->loop, -1, 0, on_go, world),
-        .unanswered = launch->count,
+        .start_event = event_new(supervisor->loop, -1, 0, on_start_event, world),
+        .unstarted = launch->count,
         .unreported = launch->count,
         .singleton = start->spec->singleton_port && !start->world->parent,
     };
@@ -220,7 +238,7 @@ void supervisor_launch(void *ctx, const struct local_launch *launch)
     worker_run(supervisor->spawners[0], locate_apps, on_located, world);
 }
 
-void supervisor_release(void *ctx, uint32_t world_id)
+void supervisor_release_world(void *ctx, uint32_t world_id)
 {
     struct supervisor *supervisor = ctx;
     struct supervised_world *world = map_remove(&supervisor->worlds, world_id);
@@ -238,7 +256,7 @@ void supervisor_release(void *ctx, uint32_t world_id)
     for (size_t i = 0; i < world->start->spec->n_apps; i++)
         supervisor_app_clear(&world->apps[i]);
     supervisor->rank_count -= world->count;
-    event_free(world->go);
+    event_free(world->start_event);
     free((void *)world->here.ranks);
     free((void *)world->request.apps);
     free((void *)world->here.slots);
@@ -250,4 +268,5 @@ void supervisor_release(void *ctx, uint32_t world_id)
     wire_free(world->refusal);
     wire_free(world->start);
     free(world);
+    supervisor_report_if_clean(supervisor);
 }

@@ -83,7 +83,7 @@ bool procfs_stat(pid_t pid, struct procfs_stat *stat)
     return true;
 }
 
-void procfs_each_pid(void (*visit)(void *ctx, pid_t pid), void *ctx)
+static void each_pid(void (*each)(void *ctx, pid_t pid), void *ctx)
 {
     DIR *proc = opendir("/proc");
 
@@ -91,7 +91,7 @@ void procfs_each_pid(void (*visit)(void *ctx, pid_t pid), void *ctx)
         return;
     for (const struct dirent *entry; (entry = readdir(proc));)
         if (isdigit((unsigned char)entry->d_name[0]))
-            visit(ctx, (pid_t)strtol(entry->d_name, NULL, 10));
+            each(ctx, (pid_t)strtol(entry->d_name, NULL, 10));
     closedir(proc);
 }
 
@@ -115,16 +115,16 @@ void *procfs_root_of(const struct map *table, const struct map *roots, const str
     return NULL;
 }
 
-void procfs_each_below(const struct map *roots, void (*visit)(void *value, const struct procfs_stat *stat))
+void procfs_each_below(const struct map *roots, void (*each)(void *value, const struct procfs_stat *stat))
 {
     struct map table = {0};
 
-    procfs_each_pid(record, &table);
+    each_pid(record, &table);
     MAP_EACH (entry, &table) {
         void *value = procfs_root_of(&table, roots, entry->value);
 
         if (value)
-            visit(value, entry->value);
+            each(value, entry->value);
     }
     map_clear(&table, free);
 }
@@ -133,7 +133,7 @@ void procfs_descendants(struct map *table)
 {
     struct map all = {0};
 
-    procfs_each_pid(record, &all);
+    each_pid(record, &all);
     pid_t self = getpid();
     MAP_EACH (entry, &all) {
         const struct procfs_stat *stat = entry->value;
