@@ -1,4 +1,4 @@
-project('tutti', 'c', version: '0.1.0', license: 'BSD-3-Clause', meson_version: '>=1.0',
+project('tutti', 'c', version: '0.2.0', license: 'BSD-3-Clause', meson_version: '>=1.0',
   default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'])
 
 fs = import('fs')
@@ -51,7 +51,7 @@ core = declare_dependency(
 
 exported = 'src/supervisor/pmix/exported.list'
 product = [executable('tutti', 'src/cli/main.c', dependencies: core, install: true, link_depends: exported,
-  link_args: '-Wl,--dynamic-list=' + meson.current_source_dir() / exported)]
+  link_args: '-Wl,-z,now,--dynamic-list=' + meson.current_source_dir() / exported)]
 
 # A folder of commands for each dialect, for users to put on PATH. tutti takes its dialect from the names in the chain
 # of links, so Hydra's mpirun and mpiexec lead through mpiexec.hydra.

@@ -99,7 +99,7 @@ holds, with a warning.
 	Run N ranks on each host.
 
 *--map-by*, *--mapby* POLICY
-	Deal ranks by slot, node, socket, numa, core or ppr:N:PART, with :PE=CORES.
+	Map ranks by slot, node, socket, numa, core or ppr:N:PART, with :PE=CORES.
 
 *--rank-by*, *--rankby* POLICY
 	Number ranks by slot, node, fill, span or a part.
@@ -285,7 +285,7 @@ holds, with a warning.
 ## General
 
 *-v*, *--verbose*
-	Tell the story of the launch.
+	Print each step of the launch.
 
 *-q*, *--quiet*, *--no-ready-msg*
 	Leave out warnings, advice and progress.

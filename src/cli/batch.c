@@ -218,8 +218,6 @@ static int run(struct batch *batch, struct command *command)
         say("skipping %zu line%s that succeeded before", batch->skipped, plural(batch->skipped));
     if (batch->total == 0)
         return 0;
-    if (command->pool && batch->file.libpmix && !*command->pool->libpmix)
-        wire_set(&command->pool->libpmix, batch->file.libpmix);
     batch->client = query_hosts_begin(command, &err);
     if (!batch->client)
         return say_error(&err, STATUS_USAGE);

@@ -12,7 +12,6 @@ struct batch_line {
 
 struct batch_file {
     VEC(struct batch_line) lines; /* those that are jobs */
-    char *libpmix;                /* the newest that their programs need, or NULL */
     char *advice; /* after a failure: what to write instead, which may be longer than a hint; or NULL */
 };
 

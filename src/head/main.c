@@ -276,5 +276,5 @@ pid_t head_fork(const struct head_process_config *config, int *fd)
     if (*config->spec->name)
         point_at_null(STDIN_FILENO);
     head_main(config, *fd);
-    exit(0);
+    exit_forked(0);
 }

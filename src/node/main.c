@@ -134,7 +134,7 @@ static void say_hello(struct node *node)
                    .names = names,  .shape = topology_shape(node->facts.topology),
                    .pid = getpid(), .shares_stdin = boot->forked};
 
-    hello.gpus = boot->pool->shared ? count_gpus(&node->facts) : 0;
+    hello.gpus = boot->pool->one_job ? 0 : count_gpus(&node->facts);
     hello.keeps_gpus = boot->pool->in_allocation && !boot->forked;
     to_head(node, &hello.base);
     wire_free(hello.shape);

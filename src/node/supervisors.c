@@ -89,7 +89,7 @@ static void lose_host(struct supervisors *all, const char *why)
  */
 static void lose_job(struct supervisors *all, uint32_t job, const char *why)
 {
-    if (!all->facts->boot->pool->shared) {
+    if (all->facts->boot->pool->one_job) {
         lose_host(all, why);
         return;
     }
@@ -156,7 +156,7 @@ static void report_end(struct supervised *supervisor, const char *why)
         send_to_head(all, &(Cleaned){WIRE(cleaned), .job = supervisor->job}.base);
     if (for_host && (was_busy || all->busy.count == 0))
         lose_host(all, why);
-    else if (was_busy || (supervisor->state == SUPERVISOR_IDLE && !all->facts->boot->pool->shared))
+    else if (was_busy || (supervisor->state == SUPERVISOR_IDLE && all->facts->boot->pool->one_job))
         lose_job(all, supervisor->job, why);
 }
 
@@ -166,7 +166,7 @@ static void on_ended(void *ctx, const char *how)
     struct supervisors *all = supervisor->all;
     char *why = supervisor->failure
                     ? xstrdup(supervisor->failure)
-                    : xasprintf("its %s %s", all->facts->boot->pool->shared ? "supervisor" : "daemon",
+                    : xasprintf("its %s %s", all->facts->boot->pool->one_job ? "daemon" : "supervisor",
                                 how ? how : "has exited");
 
     LIST_REMOVE(supervisor, link);
@@ -243,7 +243,7 @@ struct supervisors *supervisors_new(struct event_base *loop, struct reaper *reap
                                 .idle_timer = timer_new(loop, keep_one_idle, all),
                                 .signalled_at = -SIGNAL_WINDOW_MS,
                                 .emulated = facts->boot->pool->launcher == LAUNCHER__LAUNCHER_LOCAL};
-    if (!facts->boot->pool->shared)
+    if (facts->boot->pool->one_job)
         reaper_on_stop(reaper, on_stopped, all);
     timer_set(all->idle_timer, 0); /* the first one starts while the head hears of this node */
     return all;

@@ -119,7 +119,7 @@ static void start(void *ctx, const Boot *boot)
     relay_launch(ctx, boot, NULL);
 }
 
-static void deliver(void *ctx, uint32_t node, const uint8_t *data, size_t size)
+static void deliver(void *ctx, uint32_t node, const uint8_t *data, size_t size, struct blob *owner)
 {
     struct node_tree_io *tree_io = ctx;
 

@@ -209,7 +209,7 @@ END
     assert_clean
 }
 
-@test "a batch mixes MPI libraries, served by the newest libpmix that they need" {
+@test "a batch mixes MPI libraries" {
     cluster_up 0
     need ompi4 ompi5 mpich4
     for library in ompi4 mpich4 ompi5; do echo "-n 2 $(program mpi_hello $library) 2 1"; done >tasks

@@ -66,19 +66,6 @@ pool_says() { [[ $(on head tutti pool status p --json | jq -c "$1") == "$2" ]]; 
     assert_clean
 }
 
-@test "a program that needs a newer libpmix is refused with the line for the right pool" {
-    need ompi5
-    start_pool -H n1:2
-    launch --pool p -n 2 "$(program mpi_hello ompi5)" 2 1
-    ((status != 0))
-    assert_says_once 'tutti pool start p --libpmix /.*libpmix.* -H n1:2'
-    read -ra line < <(grep -o 'pool start.*' "$err")
-    launch pool stop p
-    launch "${line[@]}"
-    launch --pool p -n 2 "$(program mpi_hello ompi5)" 2 1
-    assert_passes
-}
-
 @test "a name in use, a missing pool and a host that does not start are errors" {
     start_pool -H n1
     launch pool start p -H n2
@@ -243,7 +230,7 @@ pool_says() { [[ $(on head tutti pool status p --json | jq -c "$1") == "$2" ]]; 
     eventually pool_says '[.hosts[].state]' '["up","left"]'
     launch pool add p n2:1
     pool_says '[.hosts[].state]' '["up","up"]'
-    launch --pool p -n 1 -H n2 sh -c 'sed -n "s/^PPid:\s*//p" /proc/$PPID/status' # its supervisor's parent
+    launch --pool p -n 1 -H n2 sh -c 'echo $(($(ps -o ppid= $PPID)))' # the node, above the job's supervisor
     daemon=$output
     ON=n2 hold orphan 1
     await_ready 1

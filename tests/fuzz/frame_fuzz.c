@@ -45,7 +45,7 @@ static bool booted(void *ctx, uint32_t node)
     return node % 2;
 }
 
-static void decode(void *ctx, uint32_t node, const uint8_t *data, size_t size)
+static void decode(void *ctx, uint32_t node, const uint8_t *data, size_t size, struct blob *owner)
 {
     wire_free(msg_unpack(data, size));
 }

@@ -548,6 +548,11 @@ static void values_come_from_their_node_or_fail_with_it(void **state)
 
     ASK(bench, 1, 0, GET, .get = &get);
     take(bench, MSG__BODY_FETCH, "1");
+    exchange_server_lost(bench->exchange, 1, 2);
+    take_reply(bench, "0", OUTCOME__OUTCOME_MEMBER_GONE);
+
+    ASK(bench, 1, 0, GET, .get = &get);
+    take(bench, MSG__BODY_FETCH, "1");
     end_rank(bench, 2, 0, true);
     exchange_node_lost(bench->exchange, 1, 0);
     take_reply(bench, "0", OUTCOME__OUTCOME_NOT_FOUND);

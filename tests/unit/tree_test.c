@@ -93,7 +93,7 @@ static void on_cancel(void *ctx, uint32_t node)
 {
 }
 
-static void on_message(void *ctx, uint32_t node, const uint8_t *data, size_t size)
+static void on_message(void *ctx, uint32_t node, const uint8_t *data, size_t size, struct blob *owner)
 {
     buf_add(&((struct host *)ctx)->got, data, size);
 }

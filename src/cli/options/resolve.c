@@ -178,7 +178,7 @@ bool request_resolve(struct request *request, struct error *err)
         wire_free(command->job);
         command->job = NULL;
     }
-    request->pool->shared = verb == VERB_POOL_START || verb == VERB_BATCH;
+    request->pool->one_job = verb != VERB_POOL_START && verb != VERB_BATCH;
     if (starts || changes) {
         command->pool = request->pool;
         request->pool = NULL;

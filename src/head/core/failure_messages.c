@@ -37,16 +37,6 @@ static void refused_clear(struct refused *group)
     idset_clear(&group->ranks);
 }
 
-static void add_pool_line(const struct head *head, const char *libpmix, struct buf *text)
-{
-    const char *name = *head->config.pool->name ? head->config.pool->name : "NAME";
-
-    buf_printf(text, "\nstart a pool that serves it: tutti pool start %s --libpmix %s -H ", name, libpmix);
-    IDSET_EACH (node, &head->usable)
-        buf_printf(text, "%s%s:%u", node == idset_next(&head->usable, 0) ? "" : ",", hosts_name(head, node),
-                   head->hosts.items[node].slots);
-}
-
 /* Words the world's refusals and forgets them. */
 static void take_refusals(struct world *world, struct buf *text)
 {
@@ -61,9 +51,7 @@ static void take_refusals(struct world *world, struct buf *text)
         char *ranks = world_locate_ranks(world, &group->ranks);
         bool hinted = strstr(buf_text(text), group->refusal->hint);
         buf_printf(text, "%s%s: %s", text->size ? "\n" : "", ranks, group->refusal->text);
-        if (*group->refusal->libpmix)
-            add_pool_line(world->job->head, group->refusal->libpmix, text);
-        else if (!hinted)
+        if (!hinted)
             buf_printf(text, "\n%s", group->refusal->hint);
         free(ranks);
         refused_clear(group);

@@ -60,6 +60,16 @@ void dmodex_get(struct exchange *exchange, const struct asker *asker, const Get 
                       .base);
 }
 
+void exchange_server_lost(struct exchange *exchange, uint32_t node, uint32_t job)
+{
+    MAP_EACH (entry, &exchange->fetches) {
+        const struct pending_get *fetch = entry->value;
+
+        if (fetch->node == node && fetch->job == job)
+            finish(exchange, entry->id, OUTCOME__OUTCOME_MEMBER_GONE, (ProtobufCBinaryData){0});
+    }
+}
+
 void dmodex_fetched(struct exchange *exchange, const Fetched *fetched)
 {
     finish(exchange, fetched->id, fetched->outcome, fetched->data);

@@ -26,6 +26,8 @@ void exchange_add_node(struct exchange *exchange, uint32_t node, const char *nam
                        size_t alias_count);
 /* Comes after exchange_ranks_ended() for its ranks. Nothing more is sent to the node. */
 void exchange_node_lost(struct exchange *exchange, uint32_t node, msec_t now);
+/* The job's supervisor on `node` has died, and will answer no Fetch that it had. */
+void exchange_server_lost(struct exchange *exchange, uint32_t node, uint32_t job);
 
 /* The text for World.aliases. The caller frees it. */
 char *exchange_aliases(const struct exchange *exchange, const World *world);

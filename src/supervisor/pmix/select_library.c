@@ -177,7 +177,10 @@ void select_library_scan(struct pmix_service *service, struct served_world *worl
         strv_add(&scan->programs, world->here.programs[i]);
         strv_addf(&scan->library_paths, "LD_LIBRARY_PATH=%s", path ? path : "");
     }
-    worker_run(service->worker, scan_run, scan_done, scan);
+    if (scan->programs.count || (*scan->library && !scan->version))
+        worker_run(service->worker, scan_run, scan_done, scan);
+    else /* there is no file to read, so no thread is needed */
+        scan_done(scan);
 }
 
 /* The steps from the first connection to loading. Those that read files run on the worker thread. */

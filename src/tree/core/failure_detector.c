@@ -138,7 +138,7 @@ static void take_link_state(struct tree_head *tree, struct tree_member *member, 
         replace_text(&member->trouble, xasprintf("its link broke (%s)", link_report->detail));
 }
 
-void failure_detector_sighted(struct tree_head *tree, const LinkReport *link_report)
+void failure_detector_take_report(struct tree_head *tree, const LinkReport *link_report)
 {
     struct tree_member *member = member_of(tree, link_report->node);
     bool died = link_report->kind == LINK_REPORT__KIND__DIED;
@@ -155,7 +155,7 @@ void failure_detector_sighted(struct tree_head *tree, const LinkReport *link_rep
     else if (died)
         failure_detector_retire(tree, member, link_report->detail, link_report->hint);
     else if (of_agent)
-        replace_text(&member->agent_words, xstrdup(link_report->detail));
+        replace_text(&member->agent_error, xstrdup(link_report->detail));
     else if (link_report->epoch >= member->epoch)
         take_link_state(tree, member, link_report);
 }
@@ -170,8 +170,8 @@ static char *describe_silence(const struct tree_member *member, msec_t time, mse
         buf_printf(&text, "it has not answered for %s", words_time(time).text);
     if (limit > time && limit != MSEC_NEVER)
         buf_printf(&text, " (the limit is %s)", words_time(limit).text);
-    if (member->trouble && member->agent_words)
-        buf_printf(&text, "; %s", member->agent_words);
+    if (member->trouble && member->agent_error)
+        buf_printf(&text, "; %s", member->agent_error);
     return buf_take(&text);
 }
 

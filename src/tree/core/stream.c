@@ -98,11 +98,3 @@ uint64_t intake_ack(struct intake *intake)
     intake->owed = 0;
     return intake->seq;
 }
-
-struct blob *tree_msg_pack(const TreeMsg *msg)
-{
-    struct blob *blob = blob_new(tree_msg__get_packed_size(msg));
-
-    tree_msg__pack(msg, blob->data);
-    return blob;
-}

@@ -54,7 +54,6 @@ bool intake_must_ack(const struct intake *intake);
 /* The number to acknowledge. Nothing is owed afterwards. */
 uint64_t intake_ack(struct intake *intake);
 
-struct blob *tree_msg_pack(const TreeMsg *msg);
 /* The initializer of a TreeMsg: TREE_MSG(CANCEL, .cancel = node). */
 #define TREE_MSG(kind, ...)                                             \
     (&(TreeMsg){.base = PROTOBUF_C_MESSAGE_INIT(&tree_msg__descriptor), \

@@ -19,7 +19,7 @@ const char *tree_head_name(const struct tree_head *tree, uint32_t node)
 
 static void on_link_report(void *owner, const LinkReport *link_report)
 {
-    failure_detector_sighted(owner, link_report);
+    failure_detector_take_report(owner, link_report);
 }
 
 struct tree_head *tree_head_new(const struct tree_head_config *config, const struct tree_head_ops *ops,
@@ -45,7 +45,7 @@ static void member_free(struct tree_head *tree, struct tree_member *member)
     wire_free(member->listener);
     VEC_CLEAR(&member->planned_children);
     free(member->trouble);
-    free(member->agent_words);
+    free(member->agent_error);
     free(member);
 }
 
@@ -122,7 +122,7 @@ void tree_head_close(struct tree_head *tree, msec_t now)
         else if ((*member)->state != MEMBER_GONE)
             failure_detector_retire(tree, *member, NULL, NULL);
     }
-    struct blob *order = tree_msg_pack(TREE_MSG(CLOSE, .close = true));
+    struct blob *order = wire_pack(TREE_MSG(CLOSE, .close = true));
     head_streams_send(tree, &all, order, FRAME_CONTROL);
     blob_unref(order);
     idset_clear(&all);
@@ -164,7 +164,7 @@ static void take_report(struct tree_head *tree, struct tree_member *member, cons
     TreeMsg *msg = tree_msg__unpack(NULL, whole->size, whole->data);
 
     if (msg && msg->body_case == TREE_MSG__BODY_LINK_REPORT)
-        failure_detector_sighted(tree, msg->link_report);
+        failure_detector_take_report(tree, msg->link_report);
     else if (msg && msg->body_case == TREE_MSG__BODY_LISTENER)
         reparent_take_listener(tree, member, msg->listener);
     wire_free(msg);

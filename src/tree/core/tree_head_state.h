@@ -34,7 +34,7 @@ struct tree_member {
 
     msec_t missing_since, lose_at; /* while it is in `missing` */
     char *trouble;                 /* why it is missing, unless it only fell silent */
-    char *agent_words;             /* how its agent ended */
+    char *agent_error;             /* how its agent ended */
 
     msec_t granted; /* when its lease was last renewed, if it is `leased` */
     bool leased, fenced;
@@ -114,7 +114,7 @@ void reparent_tick(struct tree_head *tree);
 
 /* failure_detector.c */
 void failure_detector_attached(struct tree_head *tree, struct tree_member *member, uint32_t parent);
-void failure_detector_sighted(struct tree_head *tree, const LinkReport *link_report);
+void failure_detector_take_report(struct tree_head *tree, const LinkReport *link_report);
 /* Takes the member out of the tree for good. No host event is reported if `detail` is NULL. */
 void failure_detector_retire(struct tree_head *tree, struct tree_member *member, const char *detail,
                              const char *hint);

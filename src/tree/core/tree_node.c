@@ -237,7 +237,7 @@ static void take_piece(struct tree_node *tree, const struct frame *frame)
             take_order(tree, msg);
         wire_free(msg);
     } else if (tree->state == TREE_NODE_RUNNING) {
-        tree->ops->tree.message(tree->ctx, NODE_HEAD, whole.data, whole.size);
+        tree->ops->tree.message(tree->ctx, NODE_HEAD, whole.data, whole.size, frame->owner);
     }
     free(whole.memory);
 }

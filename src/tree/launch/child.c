@@ -223,7 +223,8 @@ static void kill_if_below(void *ctx, const struct procfs_stat *stat)
 {
     struct child *child = ctx;
 
-    if (stat->parent == child->pid && stat->session == child->pid && kill(stat->pid, SIGKILL) == 0)
+    if (stat->parent == child->pid && stat->session == child->pid && stat->group == stat->pid &&
+        kill(stat->pid, SIGKILL) == 0)
         child->cleaning = true;
 }
 
