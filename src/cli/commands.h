@@ -7,6 +7,7 @@ int verb_run(struct command *command);
 int verb_map(struct command *command);
 int verb_doctor(struct command *command);
 int verb_ps(struct command *command);
+int verb_logs(struct command *command); /* and attach */
 int verb_wait(struct command *command);
 int verb_kill(struct command *command);
 int verb_pool(struct command *command);

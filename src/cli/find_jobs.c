@@ -2,12 +2,15 @@
 
 #include <stdio.h>
 
+#include "cli/find_log.h"
 #include "client/diagnostics.h"
+#include "detach/reach.h"
 #include "lib/control/records.h"
 #include "lib/os/loop.h"
 
 enum {
-    STACKS_TIMEOUT_MS = 25000
+    STACKS_TIMEOUT_MS = 25000,
+    LOGIN_TIMEOUT_MS = 30000,
 };
 
 bool job_finder_begin(struct job_finder *finder, struct error *err)
@@ -26,8 +29,18 @@ void job_finder_end(struct job_finder *finder)
 struct head_link *job_finder_launch(const struct job_finder *finder, const char *id)
 {
     int fd = state_dir_connect_launch(finder->dir, id);
+    json_t *logs = fd < 0 ? job_logs_find(id) : NULL, *description = json_array_get(logs, 0);
 
+    if (description && log_may_run(description) && reach_is_possible(description))
+        fd = reach_connect(description);
+    json_decref(logs);
     return fd < 0 ? NULL : head_link_join(finder->loop, fd);
+}
+
+msec_t job_finder_deadline(const struct job_finder *finder, const char *id, const Ask *ask)
+{
+    return clock_now() + (ask->stacks ? STACKS_TIMEOUT_MS : ANSWER_TIMEOUT_MS) +
+           (state_dir_answers(finder->dir, id) ? 0 : LOGIN_TIMEOUT_MS);
 }
 
 /* Whether the records leave it open that the launch has `job`. A pool has jobs that leave no record. */
@@ -54,10 +67,7 @@ static void ask_launch(const struct job_finder *finder, const char *id, const As
                        struct found_jobs *found)
 {
     struct head_link *head_link = job_finder_launch(finder, id);
-    Answer *answer = head_link
-                         ? head_link_ask(head_link, ask,
-                                         clock_now() + (ask->stacks ? STACKS_TIMEOUT_MS : ANSWER_TIMEOUT_MS))
-                         : NULL;
+    Answer *answer = head_link ? head_link_ask(head_link, ask, job_finder_deadline(finder, id, ask)) : NULL;
 
     for (size_t i = 0; answer && i < answer->n_jobs; i++)
         VEC_PUSH(&found->jobs, wire_copy(answer->jobs[i]));
@@ -67,6 +77,24 @@ static void ask_launch(const struct job_finder *finder, const char *id, const As
     }
     wire_free(answer);
     head_link_free(head_link);
+}
+
+/* Detached jobs that have no socket here. */
+static void ask_elsewhere(const struct job_finder *finder, const Ask *ask, struct found_jobs *found)
+{
+    json_t *logs = job_logs_find(ask->job), *description;
+    size_t i;
+
+    json_array_foreach (logs, i, description) {
+        const char *id = record_text(description, "job");
+
+        if (!log_may_run(description))
+            continue;
+        log_mention_full_disk(description);
+        if (!state_dir_answers(finder->dir, id))
+            ask_launch(finder, id, ask, found);
+    }
+    json_decref(logs);
 }
 
 struct found_jobs find_jobs(const struct job_finder *finder, const Ask *ask)
@@ -79,6 +107,7 @@ struct found_jobs find_jobs(const struct job_finder *finder, const Ask *ask)
     for (size_t i = 0; i < ids.count; i++)
         if (may_have(records, ids.items[i], ask->job))
             ask_launch(finder, ids.items[i], ask, &found);
+    ask_elsewhere(finder, ask, &found);
     if (found.jobs.count)
         qsort(found.jobs.items, found.jobs.count, sizeof(JobStatus *), by_submission);
     strv_clear(&ids);

@@ -17,8 +17,12 @@ struct job_finder {
 
 bool job_finder_begin(struct job_finder *finder, struct error *err);
 void job_finder_end(struct job_finder *finder);
-/* A link to the launch that has this id, or this job id. NULL if none of its sockets answers. */
+/* A link to the launch that has this id, or this job id. It goes over ssh to a detached job that has no
+ * socket here. NULL if there is no way. */
 struct head_link *job_finder_launch(const struct job_finder *finder, const char *id);
+
+/* By when that launch should have answered. */
+msec_t job_finder_deadline(const struct job_finder *finder, const char *id, const Ask *ask);
 
 struct found_jobs {
     VEC(JobStatus *) jobs; /* the oldest first */

@@ -1,15 +1,15 @@
 /* tutti kill: stops a job, or signals its ranks. */
 #include "cli/commands.h"
 #include "cli/find_jobs.h"
+#include "cli/find_log.h"
 #include "client/diagnostics.h"
 #include "lib/base/buf.h"
-#include "lib/os/loop.h"
 
 static int signal_job(const struct job_finder *finder, char *id, int signo)
 {
     struct head_link *head_link = job_finder_launch(finder, id);
     Ask ask = {WIRE(ask), .what = ASK__WHAT__KILL, .job = id, .signal = signo};
-    Answer *answer = head_link ? head_link_ask(head_link, &ask, clock_now() + ANSWER_TIMEOUT_MS) : NULL;
+    Answer *answer = head_link ? head_link_ask(head_link, &ask, job_finder_deadline(finder, id, &ask)) : NULL;
     int status = answer ? (int)answer->status : STATUS_TUTTI;
 
     if (!answer)
@@ -45,6 +45,8 @@ int verb_kill(struct command *command)
         status = signal_job(&finder, found.jobs.items[0]->id, command->signal);
     else if (found.jobs.count > 1)
         status = say_ambiguous(&found, command->target);
+    else if (!found.unanswered && log_mention_out_of_reach(command->target))
+        status = STATUS_TUTTI;
     else if (!found.unanswered)
         say("no job %s of yours is running on this host; tutti ps lists those that are", command->target);
     found_jobs_clear(&found);

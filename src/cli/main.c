@@ -8,6 +8,8 @@
 #include "cli/options/help.h"
 #include "cli/run.h"
 #include "client/diagnostics.h"
+#include "detach/agent.h"
+#include "detach/reach.h"
 
 /* Otherwise a socket or a file would take a closed one's number, and get what is written there. A closed
  * input is empty. A closed output gets a descriptor that can neither be written nor opened anew for writing
@@ -31,6 +33,9 @@ static int run_verb(struct command *command)
         return verb_doctor(command);
     case VERB_PS:
         return verb_ps(command);
+    case VERB_ATTACH:
+    case VERB_LOGS:
+        return verb_logs(command);
     case VERB_WAIT:
         return verb_wait(command);
     case VERB_KILL:
@@ -78,6 +83,10 @@ int main(int argc, char **argv)
     open_standard_descriptors();
     if (argc > 1 && strcmp(argv[1], "daemon") == 0)
         return run_verb(&command);
+    if (argc > 3 && strcmp(argv[1], STANDBY_AGENT_OPTION) == 0)
+        return standby_agent_main(argc, argv);
+    if (argc == 3 && strcmp(argv[1], REACH_RELAY_OPTION) == 0)
+        return reach_relay_main(argv[2]);
     if (argc > 3 && strcmp(argv[1], "--complete") == 0) {
         help_complete(&(struct invocation){argv + 2, argv[2], environ});
         return check_output(0);

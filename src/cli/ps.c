@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "cli/find_jobs.h"
+#include "cli/find_log.h"
 #include "cli/table.h"
 #include "client/diagnostics.h"
 #include "lib/base/map.h"
@@ -127,13 +128,23 @@ static void print_job(const JobStatus *job, const struct command *command)
 /* The job that was asked for does not run: shows how it ended, if that is known. */
 static int show_record(const struct job_finder *finder, const struct command *command)
 {
+    if (log_mention_out_of_reach(command->target))
+        return STATUS_TUTTI;
     json_t *records = records_read(finder->dir), *record, *last = NULL;
     size_t i;
 
+    log_merge_records(records, command->target);
     json_array_foreach (records, i, record)
         if (record_is_of(record, command->target))
             last = record;
     bool ended = record_has_ended(last);
+    if (json_object_get(last, "log")) {
+        const char *id = record_text(last, "job");
+        int status = log_forward(last, (const char *[]){"ps", id, command->json ? "--json" : NULL, NULL});
+
+        json_decref(records);
+        return status;
+    }
     if (!ended && last) {
         say("the launcher of job %s on %s is lost", record_text(last, "job"), record_text(last, "launcher"));
     } else if (!ended) {

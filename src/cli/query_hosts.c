@@ -4,7 +4,8 @@ struct job_client *query_hosts_begin(const struct command *command, struct error
 {
     struct head_process_config own = {command->pool, .verbose = command->verbose};
 
-    return job_client_new(&(struct job_client_config){own, command->pool_name, command->quiet}, err);
+    return job_client_new(
+        &(struct job_client_config){own, .pool_name = command->pool_name, .quiet = command->quiet}, err);
 }
 
 Answer *query_hosts_ask(struct job_client *client, JobSpec *examine)

@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/destinations.h"
+#include "cli/detach.h"
 #include "cli/map.h"
 #include "cli/query_hosts.h"
 #include "client/diagnostics.h"
@@ -90,9 +91,12 @@ int verb_run(struct command *command)
     struct error err = {0};
 
     supersede_report(command);
-    struct job_client *client = output_files_check(&command->output, &err) && job_client_check(&job, &err)
-                                    ? query_hosts_begin(command, &err)
-                                    : NULL;
+    if (!detach_check(command, &err) || !output_files_check(&command->output, &err) ||
+        !job_client_check(&job, &err))
+        return run_refuse(command, &err);
+    if (command->detach)
+        return run_detached(command);
+    struct job_client *client = query_hosts_begin(command, &err);
     if (!client)
         return run_refuse(command, &err);
     if (command->show_map)

@@ -7,6 +7,7 @@
 
 #include "cli/commands.h"
 #include "cli/find_jobs.h"
+#include "cli/find_log.h"
 #include "client/diagnostics.h"
 #include "lib/control/records.h"
 #include "lib/os/loop.h"
@@ -28,6 +29,13 @@ struct waiter {
     json_t *last; /* the last of those, which is the answer unless a new job starts at once; or NULL */
 };
 
+static bool is_running(const struct waiter *waiter, const json_t *record)
+{
+    if (json_object_get(record, "log"))
+        return log_may_run(record);
+    return !record_has_ended(record) && state_dir_answers(waiter->finder.dir, record_text(record, "job"));
+}
+
 /* The first look: the newest job that runs, or the one with that id. */
 static json_t *choose_present(struct waiter *waiter, json_t *records)
 {
@@ -39,7 +47,7 @@ static json_t *choose_present(struct waiter *waiter, json_t *records)
 
         if (!record_is_of(record, waiter->job))
             continue;
-        if (!record_has_ended(record) && state_dir_answers(waiter->finder.dir, id)) {
+        if (is_running(waiter, record)) {
             running = record;
         } else {
             over = record;
@@ -70,6 +78,8 @@ static json_t *choose_next(const struct waiter *waiter, json_t *records)
 static json_t *choose(struct waiter *waiter, bool first_look)
 {
     json_t *records = records_read(waiter->finder.dir);
+
+    log_merge_records(records, waiter->job);
     json_t *chosen = json_incref(first_look ? choose_present(waiter, records) : choose_next(waiter, records));
 
     json_decref(records);
@@ -136,24 +146,6 @@ static json_t *final_record(const struct waiter *waiter, const char *id)
     return found;
 }
 
-static json_t *lost_record(const json_t *record, const char *detail)
-{
-    const char *host = record_text(record, "launcher");
-    char *why =
-        *detail ? xstrdup(detail) : xasprintf("lost touch with the launcher%s%s", *host ? " on " : "", host);
-    JobStatus *status = wire_copy(&(JobStatus){
-        WIRE(job_status), .id = (char *)record_text(record, "job"),
-        .name = (char *)record_text(record, "name"), .command = (char *)record_text(record, "command"),
-        .launcher = (char *)host, .submitted_ms = record_time_ms(record, "submitted"),
-        .started_ms = record_time_ms(record, "started")});
-
-    report_launcher_lost(status, why);
-    json_t *lost = report_of_job(status);
-    wire_free(status);
-    free(why);
-    return lost;
-}
-
 /* A launch of one job closes its link once its hosts have cleaned up, which the caller should find done. */
 static void await_close(struct event_base *loop, const struct head_link *head_link)
 {
@@ -165,6 +157,8 @@ static void await_close(struct event_base *loop, const struct head_link *head_li
 /* The report of the job's end, or NULL when the time is up. */
 static json_t *await_end(const struct waiter *waiter, const json_t *record)
 {
+    if (json_object_get(record, "log"))
+        return log_await_end(record, waiter->deadline, NULL, NULL) ? job_log_report(record) : NULL;
     const char *id = record_text(record, "job");
     struct head_link *head_link = job_finder_launch(&waiter->finder, id);
     Ask ask = {WIRE(ask), .what = ASK__WHAT__WAIT, .job = (char *)id};
@@ -173,7 +167,7 @@ static json_t *await_end(const struct waiter *waiter, const json_t *record)
     json_t *end = answer && answer->n_jobs ? report_of_job(answer->jobs[0]) : final_record(waiter, id);
 
     if (!end && detail)
-        end = lost_record(record, detail);
+        end = record_of_loss(record, detail);
     if (answer && strcmp(answer->id, id) == 0)
         await_close(waiter->finder.loop, head_link);
     wire_free(answer);
@@ -196,6 +190,34 @@ static int tell_end(json_t *end, bool as_json)
     return status;
 }
 
+/* For a detached job whose log is on other hosts. */
+static int wait_elsewhere(const json_t *description, const struct command *command)
+{
+    char *timeout = xasprintf("--timeout=%.3f", (double)command->timeout / 1000);
+    int status = log_forward(description, (const char *[]){"wait", timeout, record_text(description, "job"),
+                                                           command->json ? "--json" : NULL, NULL});
+
+    if (status != STATUS_TIMEOUT && status != STATUS_TUTTI)
+        job_log_put(record_text(description, "log"), JOB_LOG_OVER, "", 0);
+    free(timeout);
+    return status;
+}
+
+static int wait_here(const struct waiter *waiter, json_t *record, const struct command *command)
+{
+    json_t *end = !record || record_has_ended(record) ? json_incref(record) : await_end(waiter, record);
+    int status = end ? tell_end(end, command->json) : STATUS_TIMEOUT;
+
+    if (!end && record)
+        say("the time is up: job %s still runs after %s", record_text(record, "job"),
+            words_time(command->timeout).text);
+    else if (!end)
+        say("the time is up: no job%s%s has started in %s", waiter->job ? " " : "",
+            waiter->job ? waiter->job : "", words_time(command->timeout).text);
+    json_decref(end);
+    return status;
+}
+
 int verb_wait(struct command *command)
 {
     struct waiter waiter = {.job = command->target,
@@ -208,15 +230,8 @@ int verb_wait(struct command *command)
         return say_error(&err, STATUS_TUTTI);
     waiter.old = json_object();
     json_t *record = await_record(&waiter);
-    json_t *end = !record || record_has_ended(record) ? json_incref(record) : await_end(&waiter, record);
-    int status = end ? tell_end(end, command->json) : STATUS_TIMEOUT;
-    if (!end && record)
-        say("the time is up: job %s still runs after %s", record_text(record, "job"),
-            words_time(command->timeout).text);
-    else if (!end)
-        say("the time is up: no job%s%s has started in %s", waiter.job ? " " : "",
-            waiter.job ? waiter.job : "", words_time(command->timeout).text);
-    json_decref(end);
+    bool elsewhere = json_object_get(record, "log") && job_log_state(record) == JOB_LOG_ELSEWHERE;
+    int status = elsewhere ? wait_elsewhere(record, command) : wait_here(&waiter, record, command);
     json_decref(record);
     json_decref(waiter.old);
     json_decref(waiter.last);

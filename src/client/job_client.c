@@ -28,8 +28,10 @@ struct submitted_job {
 
 struct job_client {
     struct event_base *loop;
+    const struct output_log *log;
+    head_link_receive_fn *observe;
     struct head_link *head_link;
-    bool owns_head, quiet;
+    bool owns_loop, owns_head, quiet;
     bool is_terminal[2]; /* standard output and error */
     struct job_output *output;
     struct interrupts *interrupts;
@@ -206,6 +208,8 @@ static void on_message(void *ctx, const Msg *msg, struct blob *packed)
 {
     struct job_client *client = ctx;
 
+    if (client->observe)
+        client->observe(client->log->ctx, msg, packed);
     switch (msg->body_case) {
     case MSG__BODY_ACCEPTED:
         on_accepted(client, msg->accepted);
@@ -235,13 +239,18 @@ struct job_client *job_client_new(const struct job_client_config *config, struct
 {
     struct job_client *client = xmalloc(sizeof *client);
 
-    *client = (struct job_client){.loop = loop_new(), .owns_head = config->own.spec, .quiet = config->quiet};
+    *client = (struct job_client){.loop = config->loop ? config->loop : loop_new(),
+                                  .log = config->log,
+                                  .observe = config->observe,
+                                  .owns_loop = !config->loop,
+                                  .owns_head = config->own.spec,
+                                  .quiet = config->quiet};
     client->is_terminal[0] = isatty(STDOUT_FILENO);
     client->is_terminal[1] = isatty(STDERR_FILENO);
     client->interrupts = interrupts_new(client->loop, &(struct interrupt_ops){on_stop, on_forward}, client);
     client->head_link = client->owns_head ? head_link_start(client->loop, &config->own)
                                           : head_link_join_pool(client->loop, config->pool_name, err);
-    client->output = job_output_new(client->loop, head_of(client));
+    client->output = job_output_new(client->loop, head_of(client), config->log);
     client->give_up_timer = timer_new(client->loop, on_give_up, client);
     if (!client->head_link) {
         job_client_free(client, STATUS_USAGE);
@@ -262,7 +271,8 @@ void job_client_free(struct job_client *client, int status)
     timer_free(client->give_up_timer);
     map_clear(&client->submitted, NULL);
     map_clear(&client->accepted, NULL);
-    event_base_free(client->loop);
+    if (client->owns_loop)
+        event_base_free(client->loop);
     free(client);
 }
 
@@ -314,12 +324,13 @@ void job_client_submit(struct job_client *client, const struct client_job *confi
     map_put(&client->submitted, job->tag, job);
     describe_terminal(client, config->spec, config->style);
     config->spec->stdin_start = reads_input ? lseek(STDIN_FILENO, 0, SEEK_CUR) : -1;
-    to_head(client, &(Submit){WIRE(submit), .tag = job->tag, .spec = config->spec,
-                              .offers_stdin =
-                                  client->owns_head && reads_input && !stdin_forward_is_needed(config->spec),
-                              .minor = config->prefix && !*config->spec->name, .verbose = config->verbose,
-                              .quiet = client->quiet}
-                         .base);
+    to_head(
+        client,
+        &(Submit){WIRE(submit), .tag = job->tag, .spec = config->spec,
+                  .offers_stdin = client->owns_head && reads_input && !stdin_forward_is_needed(config->spec),
+                  .minor = config->prefix && !*config->spec->name, .verbose = config->verbose,
+                  .quiet = client->quiet, .detached = client->log != NULL, .resume = config->resume}
+             .base);
 }
 
 /* The pool cannot tell how its jobs end any more. It kills those of a client that has gone. */

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client/head_link.h"
+#include "client/output_sink.h"
 #include "client/output_style.h"
 
 struct job_client;
@@ -14,6 +15,7 @@ struct client_job {
     const char *report; /* may be NULL */
     const char *prefix; /* for the messages about one job of a batch; else NULL */
     bool verbose;
+    Resume *resume; /* as in Submit */
     /* Called once, from the event loop. It may submit another job. */
     void (*finished)(void *ctx, const JobStatus *status);
     void *ctx;
@@ -23,6 +25,11 @@ struct job_client_config {
     struct head_process_config own; /* the pool to start, if it has a spec */
     const char *pool_name;          /* else the pool to join */
     bool quiet;                     /* show no progress */
+
+    /* For the recorder of a detached job; else NULL. All are borrowed. */
+    struct event_base *loop;
+    const struct output_log *log;
+    head_link_receive_fn *observe; /* sees each of the head's messages first, with the log's `ctx` */
 };
 
 /* Takes charge of the process's signals. NULL on failure. */

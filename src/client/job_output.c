@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "client/diagnostics.h"
-#include "client/output_sink.h"
 #include "lib/base/strv.h"
 #include "lib/base/words.h"
 #include "lib/os/loop.h"
@@ -40,6 +39,7 @@ struct ticket {
 struct job_output {
     struct event_base *loop;
     struct sink head;
+    const struct output_log *log;
     struct worker *workers[3];      /* for files, standard output and standard error */
     struct output_sink *streams[2]; /* the same sink if both lead to the same place */
     VEC(struct output_sink *) sinks;
@@ -101,18 +101,21 @@ static void on_done(void *ctx, struct output_sink *sink, void *arg, int errnum)
     free(ticket);
 }
 
-/* `fd` is 0 for a file. */
+/* `fd` is 0 for a file. One thread writes both streams to a log, so that their records stay whole. */
 static struct output_sink *add_sink(struct job_output *out, int fd, const char *path, bool appends)
 {
-    if (!out->workers[fd])
-        out->workers[fd] = worker_new(out->loop);
-    struct output_sink *sink =
-        output_sink_new(out->loop, &(struct output_sink_config){.fd = fd,
-                                                                .path = path,
-                                                                .appends = appends,
-                                                                .worker = out->workers[fd],
-                                                                .done = on_done,
-                                                                .ctx = out});
+    const struct output_log *log = fd ? out->log : NULL;
+    struct worker **worker = &out->workers[log ? STDOUT_FILENO : fd];
+
+    if (!*worker)
+        *worker = worker_new(out->loop);
+    struct output_sink *sink = output_sink_new(out->loop, &(struct output_sink_config){.log = log,
+                                                                                       .fd = fd,
+                                                                                       .path = path,
+                                                                                       .appends = appends,
+                                                                                       .worker = *worker,
+                                                                                       .done = on_done,
+                                                                                       .ctx = out});
     VEC_PUSH(&out->sinks, sink);
     return sink;
 }
@@ -139,11 +142,11 @@ static void on_stall_timer(void *ctx)
     timer_set(out->stall_timer, clock_now() + out->reader_timeout);
 }
 
-struct job_output *job_output_new(struct event_base *loop, struct sink head)
+struct job_output *job_output_new(struct event_base *loop, struct sink head, const struct output_log *log)
 {
     struct job_output *out = xmalloc(sizeof *out);
 
-    *out = (struct job_output){.loop = loop, .head = head, .reader_timeout = MSEC_NEVER};
+    *out = (struct job_output){.loop = loop, .head = head, .log = log, .reader_timeout = MSEC_NEVER};
     out->stall_timer = timer_new(loop, on_stall_timer, out);
     out->streams[0] = add_sink(out, STDOUT_FILENO, NULL, false);
     out->streams[1] = streams_are_one_file() ? out->streams[0] : add_sink(out, STDERR_FILENO, NULL, false);
@@ -253,6 +256,7 @@ static void on_output(struct job_output *out, const Output *output, struct blob 
         if (!sinks[i])
             continue;
         struct output_piece piece = {.source = source(output->world, output->rank),
+                                     .ordinal = world->ordinal,
                                      .stream = output->stream,
                                      .ending = output->ending,
                                      .data = blob_ref(data),
@@ -336,6 +340,8 @@ void job_output_say(struct job_output *out, const char *text)
         say("%s", text); /* standard error was closed: this fails at once, and main() learns of it */
         return;
     }
+    if (out->log)
+        out->log->said(out->log->ctx, text);
     words_message(&lines, text);
     struct output_piece piece = {.data = blob_of(lines.data, lines.size)};
     output_sink_put(out->streams[1], xmemdup(&piece, sizeof piece));
@@ -354,7 +360,7 @@ void job_output_hurry(struct job_output *out, bool impatient)
 {
     msec_t reader_timeout = impatient ? IMPATIENT_READER_TIMEOUT_MS : READER_TIMEOUT_MS;
 
-    if (reader_timeout >= out->reader_timeout)
+    if (out->log || reader_timeout >= out->reader_timeout)
         return;
     out->reader_timeout = reader_timeout;
     VEC_EACH (sink, &out->sinks)

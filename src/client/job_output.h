@@ -4,13 +4,14 @@
 
 #include <event2/event.h>
 
+#include "client/output_sink.h"
 #include "client/output_style.h"
 #include "lib/wire/msg.h"
 
 struct job_output;
 
-/* `head` gets Credit, Flush and Stop. */
-struct job_output *job_output_new(struct event_base *loop, struct sink head);
+/* `head` gets Credit, Flush and Stop. It borrows `log`, which may be NULL. */
+struct job_output *job_output_new(struct event_base *loop, struct sink head, const struct output_log *log);
 /* Runs the loop until all is written, or given up. */
 void job_output_free(struct job_output *out);
 
@@ -23,5 +24,6 @@ void job_output_receive(struct job_output *out, const Msg *msg, struct blob *own
 void job_output_say(struct job_output *out, const char *text);
 /* A line that a terminal shows until it is replaced, or removed by an empty one. */
 void job_output_status(struct job_output *out, const char *text);
-/* From now on, output is given up when its reader takes nothing for a while, or if `impatient`, is slow. */
+/* From now on, output is given up when its reader takes nothing for a while, or if `impatient`, is slow.
+ * A log is never given up. */
 void job_output_hurry(struct job_output *out, bool impatient);

@@ -13,7 +13,8 @@
 
 struct output_piece {
     TAILQ_ENTRY(output_piece) link;
-    uint64_t source; /* a rank; 0 is tutti itself */
+    uint64_t source;  /* a rank; 0 is tutti itself */
+    uint32_t ordinal; /* of the rank's world */
     uint32_t stream;
     Output__Ending ending;
     struct blob *data;

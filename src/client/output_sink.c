@@ -8,6 +8,7 @@
 
 #include "lib/base/buf.h"
 #include "lib/base/vec.h"
+#include "lib/control/output_log.h"
 #include "lib/os/files.h"
 #include "lib/os/loop.h"
 
@@ -73,6 +74,8 @@ const char *output_sink_name(const struct output_sink *sink)
 {
     if (sink->path)
         return sink->path;
+    if (sink->config.log)
+        return "the job's log";
     return sink->config.fd == STDOUT_FILENO ? "standard output" : "standard error";
 }
 
@@ -108,11 +111,22 @@ static bool write_file(struct output_sink *sink)
     return close(fd) == 0 && written;
 }
 
+static bool write_log(struct output_sink *sink)
+{
+    VEC_EACH (part, &sink->parts)
+        if (!sink->config.log->append(sink->config.log->ctx, (*part)->data, (*part)->size))
+            return false;
+    return true;
+}
+
 static void write_batch(void *arg)
 {
     struct output_sink *sink = arg;
+    bool written = sink->path         ? write_file(sink)
+                   : sink->config.log ? write_log(sink)
+                                      : write_parts(sink, sink->config.fd);
 
-    sink->result = (sink->path ? write_file(sink) : write_parts(sink, sink->config.fd)) ? 0 : errno;
+    sink->result = written ? 0 : errno;
 }
 
 static void finish_pieces(struct output_sink *sink, struct output_pieces *pieces)
@@ -171,13 +185,14 @@ static void compose(struct output_sink *sink, const struct output_piece *piece, 
 
     if (piece->data->size == 0)
         return;
-    if (sink->mid_line && cuts_in && (piece->tag || piece->source == 0 || sink->terminal)) {
+    if (sink->mid_line && cuts_in &&
+        (piece->tag || (piece->source == 0 && !sink->config.log) || sink->terminal)) {
         buf_puts(text, "\n");
         sink->mid_line = false;
     }
     if (piece->tag) {
         add_tagged(text, piece, sink->mid_line);
-    } else if (piece->data->size < COPY_BELOW) {
+    } else if (piece->data->size < COPY_BELOW || sink->config.log) {
         buf_add(text, piece->data->data, piece->data->size);
     } else {
         add_part(sink, text);
@@ -186,6 +201,18 @@ static void compose(struct output_sink *sink, const struct output_piece *piece, 
     sink->source = piece->source;
     sink->stream = piece->stream;
     sink->mid_line = piece->data->data[piece->data->size - 1] != '\n';
+}
+
+static void compose_record(struct output_sink *sink, const struct output_piece *piece, struct buf *text)
+{
+    size_t start = output_log_begin_record(text);
+
+    compose(sink, piece, text);
+    output_log_end_record(
+        text, start,
+        (struct output_record){.stream = piece->source ? sink->config.fd : OUTPUT_LOG_MESSAGE,
+                               .world = piece->ordinal,
+                               .rank = (uint32_t)piece->source});
 }
 
 static void draw_status(struct output_sink *sink, struct buf *text)
@@ -215,7 +242,7 @@ static void pump(void *ctx)
         buf_puts(&text, ERASE_LINE);
     for (size_t size = 0; size < BATCH_SIZE && (piece = line_mux_next(&sink->mux, now));
          size += piece->data->size) {
-        compose(sink, piece, &text);
+        (sink->config.log ? compose_record : compose)(sink, piece, &text);
         TAILQ_INSERT_TAIL(&sink->batch, piece, link);
     }
     if (!TAILQ_EMPTY(&sink->batch) || sink->status_changed) {

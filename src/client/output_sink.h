@@ -7,10 +7,20 @@
 
 struct output_sink;
 
+/* A detached job's log, which stands in for standard output and error. */
+struct output_log {
+    /* Called on a thread, with records as in lib/control/output_log.h. Sets errno on failure. */
+    bool (*append)(void *ctx, const void *data, size_t size);
+    /* Called from the event loop with each of tutti's own messages, which also goes into the log. */
+    void (*said)(void *ctx, const char *text);
+    void *ctx;
+};
+
 struct output_sink_config {
-    int fd;           /* where `path` is NULL */
-    const char *path; /* made anew at the first write, with its directories */
-    bool appends;     /* to what a file holds already */
+    const struct output_log *log; /* gets what is meant for `fd`; may be NULL */
+    int fd;                       /* where `path` is NULL */
+    const char *path;             /* made anew at the first write, with its directories */
+    bool appends;                 /* to what a file holds already */
     struct worker *worker;
     /* A piece has been written, or with `errnum` will never be. Called from the event loop. */
     void (*done)(void *ctx, struct output_sink *sink, void *ticket, int errnum);

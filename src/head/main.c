@@ -243,7 +243,10 @@ static void head_main(const struct head_process_config *config, int owner)
     struct head_process process = {.config = *config, .loop = loop_new()};
     struct error err = {0};
 
-    snprintf(process.id, sizeof process.id, "%08x", arc4random());
+    if (config->id)
+        snprintf(process.id, sizeof process.id, "%s", config->id);
+    else
+        snprintf(process.id, sizeof process.id, "%08x", arc4random());
     snprintf(process.secret, sizeof process.secret, "%08x%08x%08x", arc4random(), arc4random(), arc4random());
     gethostname(process.host, sizeof process.host);
     process.control_server = control_server_new(

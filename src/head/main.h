@@ -7,6 +7,7 @@
 
 struct head_process_config {
     const PoolSpec *spec;
+    const char *id; /* of the launch; NULL: a new one */
     bool verbose;
     /* It may outlive the command that starts it, and so takes signals itself. Otherwise it dies with that
      * command, and signals are the command's to act on. */

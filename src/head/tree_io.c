@@ -1,15 +1,12 @@
 #include "head/tree_io.h"
 
 #include <signal.h>
-#include <sys/random.h>
 
 #include "lib/base/words.h"
 #include "lib/os/loop.h"
-#include "lib/placement/names.h"
 #include "tree/launch/remote.h"
 #include "tree/launch/slurm_suspension.h"
 #include "tree/launch/starter.h"
-#include "tree/net/address.h"
 #include "tree/relay.h"
 
 enum {
@@ -103,23 +100,6 @@ static Listener *open_listener(void *ctx)
     return listener;
 }
 
-static Boot *describe_launch(const PoolSpec *pool, const char *id)
-{
-    PoolSpec without_hosts = *pool;
-    uint8_t key[TLS_KEY_SIZE];
-    char *program = realpath("/proc/self/exe", NULL);
-    struct host_name host = this_host_name();
-
-    if (getrandom(key, sizeof key, 0) != sizeof key)
-        die_of_errno("make a key");
-    without_hosts.n_hosts = 0;
-    Boot *launch = wire_copy(&(Boot){WIRE(boot), .version = TUTTI_VERSION, .node = NODE_HEAD,
-                                     .id = (char *)id, .key = {sizeof key, key}, .head_host = host.text,
-                                     .pool = &without_hosts, .program = program ? program : "tutti"});
-    free(program);
-    return launch;
-}
-
 struct head_tree_io *head_tree_io_new(struct event_base *loop, struct reaper *reaper, const PoolSpec *pool,
                                       const char *id, int (*node_main)(struct boot *boot),
                                       const struct head_tree_io_ops *ops, void *ctx)
@@ -132,7 +112,7 @@ struct head_tree_io *head_tree_io_new(struct event_base *loop, struct reaper *re
     tree_io->ops = ops;
     tree_io->ctx = ctx;
     tree_io->node_main = node_main;
-    tree_io->launch = describe_launch(pool, id);
+    tree_io->launch = boot_describe_launch(pool, id);
     remote_anchor_agent(tree_io->launch->pool);
     relay_init(&tree_io->relay, loop, reaper, method, tree_io->launch, &relay_ops);
     tree_io->silence = timer_new(loop, on_silence, tree_io);
@@ -157,7 +137,7 @@ static bool is_here(enum method method, const HostSpec *host)
 {
     if (method == METHOD_EMULATED || method == METHOD_SLURM)
         return method == METHOD_EMULATED;
-    return !host->user[0] && !host->port && address_means_this_host(host->name);
+    return remote_is_this_host(host);
 }
 
 void head_tree_io_locate_hosts(struct head_tree_io *tree_io, HostSpec *const *hosts, size_t count, bool *here)
@@ -166,7 +146,7 @@ void head_tree_io_locate_hosts(struct head_tree_io *tree_io, HostSpec *const *ho
     size_t remote = 0;
 
     for (size_t i = 0; i < count; i++) {
-        here[i] = is_here(method, hosts[i]);
+        here[i] = !tree_io->launch->pool->through_standbys && is_here(method, hosts[i]);
         remote += !here[i];
     }
     if (!remote)

@@ -162,9 +162,12 @@ static void note_ended(void *ctx, const char *why)
         bootstrap_write_death(link->notes, tree_io->boot->node, why);
 }
 
+/* That a head is merely stopped proves nothing if another may take over from it. */
 static msec_t hold_confirmed(void *ctx, msec_t least)
 {
-    return dialer_hold_confirmed(((struct node_tree_io *)ctx)->dialer, least);
+    struct node_tree_io *tree_io = ctx;
+
+    return tree_io->boot->pool->head_may_move ? MSEC_NEVER : dialer_hold_confirmed(tree_io->dialer, least);
 }
 
 static void note_lease(void *ctx, msec_t until)

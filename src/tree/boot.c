@@ -6,11 +6,14 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "lib/link/tls.h"
 #include "lib/os/loop.h"
+#include "lib/placement/names.h"
 #include "tree/core/ops.h"
 #include "tree/launch/bootstrap.h"
 #include "tree/launch/slurm.h"
 #include "tree/net/dialer.h"
+#include <sys/random.h>
 
 enum {
     DEATH_REPORT_TIMEOUT_MS = 1500
@@ -193,4 +196,21 @@ void boot_report_death(struct boot *boot, const char *how)
 {
     bootstrap_write_death(boot->link->notes, boot->node, how);
     boot_call_ancestor(boot, how);
+}
+
+Boot *boot_describe_launch(const PoolSpec *pool, const char *id)
+{
+    PoolSpec without_hosts = *pool;
+    uint8_t key[TLS_KEY_SIZE];
+    char *program = realpath("/proc/self/exe", NULL);
+    struct host_name host = this_host_name();
+
+    if (getrandom(key, sizeof key, 0) != sizeof key)
+        die_of_errno("make a key");
+    without_hosts.n_hosts = 0;
+    Boot *launch = wire_copy(&(Boot){WIRE(boot), .version = TUTTI_VERSION, .node = NODE_HEAD,
+                                     .id = (char *)id, .key = {sizeof key, key}, .head_host = host.text,
+                                     .pool = &without_hosts, .program = program ? program : "tutti"});
+    free(program);
+    return launch;
 }

@@ -33,3 +33,5 @@ struct boot_link {
 
 /* For a fork of the head, whose link is on `fd`. Takes both. */
 struct boot *boot_forked(Boot *orders, int fd);
+/* What all nodes of a launch are told alike, with a new key. The caller frees it. */
+Boot *boot_describe_launch(const PoolSpec *pool, const char *id);

@@ -14,6 +14,7 @@ void command_clear(struct command *command)
     free(command->output.files[1]);
     free(command->report);
     free(command->log);
+    free(command->log_dir);
     free(command->report_uri);
     *command = (struct command){0};
 }

@@ -12,6 +12,8 @@ enum verb {
     VERB_MAP,
     VERB_DOCTOR,
     VERB_PS,
+    VERB_ATTACH,
+    VERB_LOGS,
     VERB_WAIT,
     VERB_KILL,
     VERB_POOL_START,
@@ -31,9 +33,12 @@ struct command {
     /* For a command that starts daemons, and the hosts of `pool add` and `pool drain`. Else NULL. */
     PoolSpec *pool;
     char *pool_name; /* --pool, or the operand of `tutti pool` */
-    char *target;    /* JOB of ps, wait and kill; FILE of batch */
+    char *target;    /* the operand JOB; FILE of batch */
     struct output_style output;
     char *report, *log;
+    char *log_dir; /* of a detached job; NULL: the usual one */
+    uint32_t rank; /* of logs; ID_NONE: all */
+    bool detach, follow;
     char *report_uri; /* prte: a file, or "-", that gets the line tutti://NAME */
     msec_t timeout;   /* of wait; 0: none */
     int signal;       /* of kill; 0: stop the job */

@@ -18,6 +18,8 @@ const struct verb_syntax verb_syntaxes[] = {
     {"map", VERB_MAP, "[OPTIONS] [PROGRAM]", "Print where ranks would go, and start none"},
     {"doctor", VERB_DOCTOR, "[OPTIONS] [PROGRAM]", "Check hosts, ssh, versions, limits and network"},
     {"ps", VERB_PS, "[JOB]", "Show jobs, their ranks, and what they wait for"},
+    {"attach", VERB_ATTACH, "JOB", "Follow a detached job's output, and exit with its status"},
+    {"logs", VERB_LOGS, "JOB", "Print all output of a detached job"},
     {"wait", VERB_WAIT, "[JOB]", "Wait for a job to end, and exit with its status"},
     {"kill", VERB_KILL, "JOB", "Stop a job, or send it a signal"},
     {"pool start", VERB_POOL_START, "NAME [OPTIONS]", "Start daemons that stay up and run many jobs"},
@@ -250,6 +252,8 @@ static const char *missing_operand(const struct request *request)
     const struct segment *segment = request_segment(request);
 
     switch (command->verb) {
+    case VERB_ATTACH:
+    case VERB_LOGS:
     case VERB_KILL:
         return command->target ? NULL : "a job's id or name";
     case VERB_BATCH:

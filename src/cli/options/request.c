@@ -1,4 +1,5 @@
 #include "cli/options/request.h"
+#include "lib/base/idset.h"
 
 enum {
     DEFAULT_LINGER_MS = 10 * 60 * 1000,
@@ -30,7 +31,7 @@ static void inherit_batch(struct request *request, const struct command *batch)
 
 void request_init(struct request *request, struct command *command, const struct command *batch)
 {
-    *command = (struct command){0};
+    *command = (struct command){.rank = ID_NONE};
     *request = (struct request){.command = command, .persona = persona_native(), .use = USE_LINE};
     request->pool = wire_new(&pool_spec__descriptor);
     request->pool->fanout = DEFAULT_FANOUT;

@@ -4,6 +4,7 @@
 
 #include "head/core/cause.h"
 #include "head/core/control_requests.h"
+#include "head/core/detached.h"
 #include "head/core/exit_policy.h"
 #include "head/core/failure_messages.h"
 #include "head/core/hosts.h"
@@ -129,6 +130,8 @@ void job_submit(struct head *head, uint64_t client, const Submit *submit)
     enqueue(job);
     if (!job->takes_turns)
         start_clock(job);
+    if (submit->resume)
+        detached_resume(job);
     if (head->stopping || (alone && job->id > 1))
         exit_policy_fail(job, CAUSE__KIND__NOT_STARTED, STATUS_TUTTI, "the pool takes no more jobs");
     else if (!is_runnable(job->spec))
@@ -364,7 +367,7 @@ static void restart(struct job *job)
 
     for (size_t app = 0; app < job->spec->n_apps; app++)
         job->spec->apps[app]->count = first->app_sizes[app];
-    job_hosts_limit(job, world_first(job));
+    job->max_per_host = job_hosts_limit(job, world_first(job));
     clear_attempt(&job->attempt);
     job->restarts++;
     timeline_say(job, "restart", "restarting the job (%u of %u)", job->restarts, job->spec->restarts);
@@ -419,6 +422,7 @@ static void advance_running(struct job *job)
 {
     struct attempt *attempt = &job->attempt;
 
+    detached_advance(job);
     for (size_t i = 0; i < attempt->live.count;) {
         struct world *world = attempt->live.items[i];
 

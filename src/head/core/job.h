@@ -71,7 +71,7 @@ struct job {
     struct idset unfenced;        /* lost with its ranks, which may still be running */
     uint64_t checked_at_losses;   /* 1 + the head's losses when it was last found to fit the pool */
     bool fitted;                  /* it did once */
-    bool wrote, hurried, flushed, paused, confirming, told_waiting, told_unfenced;
+    bool wrote, hurried, flushed, paused, confirming, told_waiting, told_running, told_unfenced;
 
     int interrupt; /* the signal from outside */
     msec_t interrupted_at;

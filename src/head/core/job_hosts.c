@@ -30,7 +30,8 @@ void job_hosts_replace(struct job *job, uint32_t node)
     }
 }
 
-/* Makes the hosts the job's. Spares make up for hosts that did not start. */
+/* Makes the hosts the job's. Spares make up for hosts that did not start. A job that is resumed takes what is
+ * left. */
 static bool take_hosts(struct job *job)
 {
     struct head *head = job->head;
@@ -47,13 +48,14 @@ static bool take_hosts(struct job *job)
         else if (!idset_has(&head->starting, node))
             idset_add(&missing, node);
     }
-    bool enough = idset_count(&missing) <= spares;
+    bool enough = job->restarts || idset_count(&missing) <= spares;
     struct buf text = {0};
-    hosts_explain(head, &missing, "cannot start on", &text);
+    hosts_explain(head, &missing, job->restarts ? "cannot start again on" : "cannot start on", &text);
     if (!enough)
         exit_policy_no_hosts(job, idset_next(&missing, 0), text.data);
     else if (text.size)
-        timeline_say(job, "host-failed", "%s\ngoing on with fewer spare hosts", text.data);
+        timeline_say(job, "host-failed", "%s%s", text.data,
+                     job->restarts ? "" : "\ngoing on with fewer spare hosts");
     for (size_t node = count; node--;) /* spares first, so that none that is missing is called on */
         if (!hosts_is_present(head, node))
             job_hosts_replace(job, node);
@@ -67,17 +69,18 @@ static size_t count_failed(const struct head *head)
     return head->hosts.count - idset_count(&head->usable) - idset_count(&head->starting);
 }
 
-void job_hosts_limit(struct job *job, const struct world *first)
+uint32_t job_hosts_limit(const struct job *job, const struct world *first)
 {
-    if (job->max_per_host || !policy_of(job->spec)->per_host)
-        return;
-    uint32_t *counts = xcalloc(job->head->hosts.count, sizeof *counts);
+    uint32_t limit = policy_of(job->spec)->per_host;
 
-    job->max_per_host = policy_of(job->spec)->per_host;
+    if (job->max_per_host || !limit)
+        return job->max_per_host;
+    uint32_t *counts = xcalloc(job->head->hosts.count, sizeof *counts);
     for (const struct rank *rank = first->ranks; rank < first->ranks + first->wire->size; rank++)
-        if (++counts[rank->node] > job->max_per_host)
-            job->max_per_host++;
+        if (++counts[rank->node] > limit)
+            limit++;
     free(counts);
+    return limit;
 }
 
 void job_hosts_revive(struct job *job)
@@ -121,13 +124,13 @@ bool job_hosts_is_ready(struct job *job)
 {
     struct head *head = job->head;
 
-    if (job->restarts) {
+    if (job->restarts && job->hosts.count) {
         IDSET_EACH (node, &job->revived)
             if (idset_has(&head->starting, node))
                 return false;
         take_revived(job);
         return true;
     }
-    bool doomed = count_failed(head) > job->spec->spares;
+    bool doomed = !job->restarts && count_failed(head) > job->spec->spares;
     return (idset_is_empty(&head->starting) || (doomed && hosts_is_settled(head))) && take_hosts(job);
 }

@@ -1,5 +1,6 @@
 #include "head/core/world.h"
 
+#include "head/core/detached.h"
 #include "head/core/early_exit.h"
 #include "head/core/exit_policy.h"
 #include "head/core/failure_messages.h"
@@ -186,8 +187,10 @@ void world_start(struct world *world)
     job->attempt.started += size;
     exchange_add_world(head->exchange, world->wire);
     head_to_nodes(head, &world->nodes, &start.base);
+    Resume resume = job->submit->detached && world->ordinal == 1 ? detached_describe_try(world) : (Resume){0};
     head_to_client(head, job->client,
                    &(Launched){WIRE(launched), .world = world->wire, .ordinal = world->ordinal,
+                               .resume = resume.n_app_sizes ? &resume : NULL,
                                .output_window = start.output_window,
                                .host_timeout_ms = head->config.pool->host_timeout_ms}
                         .base);

@@ -279,6 +279,7 @@ bool control_server_listen(struct control_server *server, const struct state_dir
 {
     server->dir = dir;
     server->socket_name = node == ID_NONE ? xasprintf("%s.sock", id) : xasprintf("%s-%u.sock", id, node);
+    unlinkat(dir->fd, server->socket_name, 0); /* a detached job's earlier head, or node, may have left it */
     int fd = bind_socket(server);
     if (fd < 0)
         return error_set(err, "cannot listen on %s/%s: %s", dir->path, server->socket_name, strerror(errno));

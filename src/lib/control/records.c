@@ -145,3 +145,21 @@ json_t *records_read(const struct state_dir *dir)
     json_decref(jobs);
     return records;
 }
+
+json_t *record_of_loss(const json_t *record, const char *detail)
+{
+    const char *host = record_text(record, "launcher");
+    char *why =
+        *detail ? xstrdup(detail) : xasprintf("lost touch with the launcher%s%s", *host ? " on " : "", host);
+    JobStatus *status = wire_copy(&(JobStatus){
+        WIRE(job_status), .id = (char *)record_text(record, "job"),
+        .name = (char *)record_text(record, "name"), .command = (char *)record_text(record, "command"),
+        .launcher = (char *)host, .submitted_ms = record_time_ms(record, "submitted"),
+        .started_ms = record_time_ms(record, "started")});
+
+    report_launcher_lost(status, why);
+    json_t *lost = report_of_job(status);
+    wire_free(status);
+    free(why);
+    return lost;
+}

@@ -21,3 +21,5 @@ bool record_has_ended(const json_t *record);
 const char *record_text(const json_t *record, const char *key);
 /* "submitted", "started" or "ended", in milliseconds since 1970; 0 where it is null. */
 int64_t record_time_ms(const json_t *record, const char *key);
+/* The report of a job whose launcher is gone, from its last record. `detail` says how, or is empty. */
+json_t *record_of_loss(const json_t *record, const char *detail);

@@ -4,7 +4,6 @@
 
 #include "lib/base/buf.h"
 #include "lib/base/mem.h"
-#include "lib/link/link.h"
 #include "lib/wire/msg.h"
 
 enum {
@@ -44,14 +43,22 @@ static void on_ended(void *ctx, struct link *ended, const char *why)
     link->ops.closed(link->ctx);
 }
 
-struct msg_link *msg_link_new(struct event_base *loop, int fd, bool shares_arena,
-                              const struct msg_link_ops *ops, void *ctx)
+struct msg_link *msg_link_over(struct event_base *loop, struct channel channel,
+                               const struct msg_link_ops *ops, void *ctx)
 {
     static const struct link_ops link_ops = {on_frame, on_ended};
     struct msg_link *link = xmalloc(sizeof *link);
 
     *link = (struct msg_link){.ops = *ops, .ctx = ctx};
-    link->link = link_new(loop, (struct channel){fd, fd, NULL}, &link_ops, link);
+    link->link = link_new(loop, channel, &link_ops, link);
+    return link;
+}
+
+struct msg_link *msg_link_new(struct event_base *loop, int fd, bool shares_arena,
+                              const struct msg_link_ops *ops, void *ctx)
+{
+    struct msg_link *link = msg_link_over(loop, (struct channel){fd, fd, NULL}, ops, ctx);
+
     if (shares_arena)
         link_share_arena(link->link);
     return link;
@@ -70,7 +77,8 @@ void msg_link_free(struct msg_link *link)
 
 void msg_link_send(struct msg_link *link, struct blob *message, uint8_t flags)
 {
-    for (size_t offset = 0, left; link->link && (left = message->size - offset) > 0;) {
+    for (size_t offset = 0; link->link;) {
+        size_t left = message->size - offset;
         struct frame frame = {.type = FRAME_UP,
                               .flags = left > FRAME_MAX_DATA ? flags | FRAME_MORE : flags,
                               .data = message->data + offset,
@@ -78,6 +86,7 @@ void msg_link_send(struct msg_link *link, struct blob *message, uint8_t flags)
                               .owner = message};
 
         link_send(link->link, &frame);
-        offset += frame.size;
+        if ((offset += frame.size) == message->size)
+            return;
     }
 }

@@ -1,9 +1,9 @@
-/* Whole messages of any size between two processes of one host, over a link on a Unix socket. */
+/* Whole messages of any size between two processes, over a link. */
 #pragma once
 
 #include <event2/event.h>
 
-#include "lib/link/frame.h"
+#include "lib/link/link.h"
 
 struct msg_link;
 
@@ -17,6 +17,9 @@ struct msg_link_ops {
 /* Takes `fd`. With `shares_arena`, one of the two processes is a fork of the other; see lib/os/arena.h. */
 struct msg_link *msg_link_new(struct event_base *loop, int fd, bool shares_arena,
                               const struct msg_link_ops *ops, void *ctx);
+/* The same on any channel, which it takes. */
+struct msg_link *msg_link_over(struct event_base *loop, struct channel channel,
+                               const struct msg_link_ops *ops, void *ctx);
 /* Gives the peer a moment to take what is unsent. */
 void msg_link_free(struct msg_link *link);
 /* Never blocks: the queue is bounded because senders wait for credit or for answers. Takes a reference.

@@ -6,6 +6,7 @@
 #include "lib/base/buf.h"
 #include "lib/wire/msg.h"
 #include "tree/launch/bootstrap.h"
+#include "tree/net/address.h"
 
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.:%@+/=,"
 
@@ -75,6 +76,11 @@ enum method remote_method(const PoolSpec *pool)
     default:
         return METHOD_SSH;
     }
+}
+
+bool remote_is_this_host(const HostSpec *host)
+{
+    return !host->user[0] && !host->port && address_means_this_host(host->name);
 }
 
 static bool is_plain(const char *word)
@@ -160,14 +166,11 @@ void remote_add_agent(struct strv *argv, enum method method, const PoolSpec *poo
     strv_extend(argv, pool->agent_args, pool->n_agent_args);
 }
 
-void remote_ssh_command(struct strv *argv, const Boot *boot)
+void remote_add_login(struct strv *argv, const PoolSpec *pool, const HostSpec *host)
 {
-    const HostSpec *host = boot->host;
-    struct strv script = {0};
-
-    remote_add_agent(argv, METHOD_SSH, boot->pool);
+    remote_add_agent(argv, METHOD_SSH, pool);
     /* As a master, this ssh would take the user's other sessions along when it ends. */
-    if (strcmp(remote_agent_name(METHOD_SSH, boot->pool), "ssh") == 0)
+    if (strcmp(remote_agent_name(METHOD_SSH, pool), "ssh") == 0)
         strv_split(argv, "-T -o BatchMode=yes -o ControlMaster=no", " ");
     if (host->user[0]) {
         strv_add(argv, "-l");
@@ -178,6 +181,13 @@ void remote_ssh_command(struct strv *argv, const Boot *boot)
         strv_addf(argv, "%u", host->port);
     }
     strv_add(argv, host->name);
+}
+
+void remote_ssh_command(struct strv *argv, const Boot *boot)
+{
+    struct strv script = {0};
+
+    remote_add_login(argv, boot->pool, boot->host);
     /* ssh gives 255 both for a broken connection and for a killed command; the shell tells them apart. */
     add_script(&script, boot, "\"$t\" daemon; printf \"\\n" BOOTSTRAP_EXIT " $?\\n\" >&2");
     strv_take(argv, remote_quote(script.items, script.count));

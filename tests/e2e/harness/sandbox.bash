@@ -22,7 +22,7 @@ sandbox_teardown_file() {
 sandbox_setup() {
     skip_with_file
     SANDBOX=$FILE_SANDBOX/$BATS_TEST_NUMBER
-    export TMPDIR=$SANDBOX/tmp TUTTI_STATE_DIR=$SANDBOX/state TEST_MARK=$SANDBOX
+    export TMPDIR=$SANDBOX/tmp TUTTI_STATE_DIR=$SANDBOX/state TEST_MARK=$SANDBOX TUTTI_LOG_DIR=$SANDBOX/logs
     mkdir -p "$SANDBOX/jobs"
     mkdir -m 1777 "$TMPDIR" "$TUTTI_STATE_DIR" "$SANDBOX/work"
     cd "$SANDBOX/work" || return

@@ -1,0 +1,148 @@
+#include "cli/find_log.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/diagnostics.h"
+#include "detach/reach.h"
+#include "lib/control/records.h"
+#include "lib/os/loop.h"
+
+enum {
+    /* A shared file system reports no changes, so the log is looked at again, and less often the longer
+     * nothing ends. */
+    FIRST_INTERVAL_MS = 10,
+    LONGEST_INTERVAL_MS = 100,
+    LONGEST_UNWATCHED_INTERVAL_MS = 500,
+};
+
+bool log_may_run(const json_t *description)
+{
+    enum job_log_state state = job_log_state(description);
+
+    if (state == JOB_LOG_ELSEWHERE)
+        return !job_log_has(record_text(description, "log"), JOB_LOG_OVER);
+    return state == JOB_LOG_RUNNING || state == JOB_LOG_FULL;
+}
+
+json_t *log_find(const char *job, struct error *err)
+{
+    json_t *found = job_logs_find(job), *chosen = NULL;
+
+    for (size_t i = json_array_size(found); !chosen && i--;)
+        if (log_may_run(json_array_get(found, i)))
+            chosen = json_array_get(found, i);
+    chosen = json_incref(chosen ? chosen : json_array_get(found, json_array_size(found) - 1));
+    json_decref(found);
+    if (chosen && json_integer_value(json_object_get(chosen, "format")) == JOB_LOG_FORMAT)
+        return chosen;
+    char *dir = job_logs_dir();
+    if (chosen)
+        error_set(err, "the log of job %s has a format that this version of tutti does not know", job);
+    else
+        error_set(err, "you have no detached job %s with a log in %s", job, dir ? dir : "your home");
+    if (!chosen)
+        error_hint(err,
+                   "only a job that was started with --detach has one; TUTTI_LOG_DIR says where to look");
+    json_decref(chosen);
+    free(dir);
+    return NULL;
+}
+
+static int64_t last_time(const json_t *record)
+{
+    return record_time_ms(record, record_has_ended(record) ? "ended" : "submitted");
+}
+
+/* Takes `record`. */
+static void merge_one(json_t *records, json_t *record)
+{
+    size_t at = 0;
+
+    for (size_t i = json_array_size(records); i--;)
+        if (strcmp(record_text(json_array_get(records, i), "job"), record_text(record, "job")) == 0)
+            json_array_remove(records, i);
+    while (at < json_array_size(records) && last_time(json_array_get(records, at)) <= last_time(record))
+        at++;
+    json_array_insert_new(records, at, record);
+}
+
+static bool has_end_of(const json_t *records, const char *id)
+{
+    const json_t *record;
+    size_t i;
+
+    json_array_foreach (records, i, record)
+        if (strcmp(record_text(record, "job"), id) == 0 && record_has_ended(record))
+            return true;
+    return false;
+}
+
+void log_merge_records(json_t *records, const char *job)
+{
+    json_t *found = job_logs_find(job), *description;
+    size_t i;
+
+    json_array_foreach (found, i, description) {
+        enum job_log_state state = job_log_state(description);
+
+        if (state == JOB_LOG_ELSEWHERE && has_end_of(records, record_text(description, "job")))
+            continue;
+        if (state == JOB_LOG_RUNNING || state == JOB_LOG_FULL || state == JOB_LOG_ELSEWHERE)
+            merge_one(records, json_incref(description));
+        else if (job) /* a user may have thousands */
+            merge_one(records, job_log_report(description));
+    }
+    json_decref(found);
+}
+
+bool log_mention_full_disk(const json_t *description)
+{
+    if (job_log_state(description) != JOB_LOG_FULL)
+        return false;
+    say("the disk with the log of job %s (%s) is full, and the job waits for room there",
+        record_text(description, "job"), record_text(description, "directory"));
+    return true;
+}
+
+bool log_mention_out_of_reach(const char *job)
+{
+    struct error ignored;
+    json_t *description = log_find(job, &ignored);
+    bool runs = description && log_may_run(description);
+
+    if (runs)
+        say("cannot reach the head of job %s, which was last on %s%s", record_text(description, "job"),
+            record_text(description, "launcher"),
+            json_is_true(json_object_get(description, "takeover")) ? "; another host may be taking over"
+                                                                   : "");
+    json_decref(description);
+    return runs;
+}
+
+bool log_await_end(const json_t *description, msec_t deadline, bool (*look)(void *ctx), void *ctx)
+{
+    msec_t interval = FIRST_INTERVAL_MS;
+    bool told_full = false;
+
+    for (enum job_log_state state;
+         (state = job_log_state(description)) == JOB_LOG_RUNNING || state == JOB_LOG_FULL;) {
+        if ((look && !look(ctx)) || clock_now() >= deadline)
+            return false;
+        told_full = state == JOB_LOG_FULL && (told_full || log_mention_full_disk(description));
+        poll(NULL, 0, (int)msec_min(interval, msec_max(deadline - clock_now(), 0)));
+        interval =
+            msec_min(interval + interval / 8, look ? LONGEST_INTERVAL_MS : LONGEST_UNWATCHED_INTERVAL_MS);
+    }
+    return true;
+}
+
+int log_forward(const json_t *description, const char *const *words)
+{
+    if (reach_is_possible(description))
+        return reach_run(description, words);
+    say("the log of job %s is not on this host, but on %s", record_text(description, "job"),
+        record_text(description, "launcher"));
+    return STATUS_TUTTI;
+}

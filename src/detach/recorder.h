@@ -1,0 +1,22 @@
+/* The recorder's process. It is to a detached job what `tutti run` is to an attached one: it starts the head
+ * or joins the pool, submits the job and writes its report. Output goes to the job's log. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "detach.pb-c.h"
+#include "lib/base/msec.h"
+
+struct recorder_config {
+    const DetachedJob *job;
+    uint32_t voter; /* its host's place among the voters */
+    uint32_t term;  /* above 1, it takes the job over from a head that is lost */
+    /* Its parent is a standby, with which it dies, and the log is there already. Otherwise its parent is the
+     * command, which it outlives. */
+    bool through_standbys;
+    msec_t lease; /* see StandbyMsg; MSEC_NEVER where no other head can take over */
+};
+
+/* Call it before the process has threads. `*fd` is a socket for a standby_link to the recorder. */
+pid_t recorder_fork(const struct recorder_config *config, int *fd);
