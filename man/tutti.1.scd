@@ -10,6 +10,8 @@ tutti - start and supervise MPI and other parallel jobs
 *tutti map* [_options_] [_program_]++
 *tutti doctor* [_options_] [_program_]++
 *tutti ps* [_job_] [*--json*] [*--stacks*]++
+*tutti attach* _job_++
+*tutti logs* _job_ [*--rank* _r_] [*--follow*]++
 *tutti wait* [_job_] [*--next*] [*--timeout* _time_] [*--json*]++
 *tutti kill* _job_ [*--signal* _signal_]++
 *tutti pool* *start*|*stop*|*status* _name_ [_options_]++
@@ -37,7 +39,9 @@ Every other option holds for the whole job.
 
 *run*
 	Runs a job. The word may be left out, unless the program has the name of a
-	command.
+	command. With *--detach* it returns once the ranks have started, and the job
+	outlives it. Over ssh the job also outlives this host, and with *--restarts*,
+	three hosts and a shared log, any one host.
 
 *map*
 	Prints where ranks would go, and starts none. It contacts a host only if that
@@ -50,6 +54,13 @@ Every other option holds for the whole job.
 
 *ps*
 	Shows jobs, hosts and ranks, and what a stalled job waits for.
+
+*attach*
+	Shows a detached job's output from where it was last shown, and exits with the
+	job's status. Interrupting it leaves the job running.
+
+*logs*
+	Prints all output of a detached job, during and after its run.
 
 *wait*
 	Waits until a job has ended, and exits with its status. _job_ is an id or a
@@ -72,8 +83,8 @@ Every other option holds for the whole job.
 	or leading assignment is refused, and the *sh -c* line to write is shown. A
 	line is one rank unless it says otherwise.
 
-*ps*, *wait*, *kill* and pools work from any login of the same user, on any host
-of the job.
+*ps*, *attach*, *logs*, *wait*, *kill* and pools work from any login of the same
+user, on the launching host and on any host of the job.
 
 # OPTIONS
 
@@ -227,6 +238,12 @@ holds, with a warning.
 *--report* FILE
 	Write how the job ended to FILE, as JSON.
 
+*--detach*
+	Print the job's id once it has started, and leave it running, with a log.
+
+*--log-dir* DIR
+	Keep a detached job's log in DIR, not in ~/.local/state/tutti.
+
 ## When things fail
 
 *--timeout* TIME
@@ -266,6 +283,12 @@ holds, with a warning.
 
 *--stacks*
 	Take every rank's stack, and merge equal ones (ps).
+
+*--rank* R
+	Print only what rank R has written (logs).
+
+*--follow*
+	Go on until the job has ended (logs).
 
 *--next*
 	Pass over a job of that name that has ended (wait).
@@ -722,6 +745,9 @@ TUTTI_DIALECT
 TUTTI_STATE_DIR
 	Replaces _/tmp_ as the place of the state directory.
 
+TUTTI_LOG_DIR
+	Replaces _~/.local/state/tutti_ as the place of detached jobs' logs.
+
 MPIEXEC_TIMEOUT, MPIEXEC_UNIVERSE_SIZE
 	Defaults for *--timeout* and *--usize*.
 
@@ -749,6 +775,9 @@ _/tmp/tutti-UID_
 	launches lock it against *systemd-tmpfiles*(8), and put back their sockets and
 	records if another cleaner removes them.
 
+_~/.local/state/tutti_
+	The output and report of each detached job. tutti never removes them.
+
 _~/.openmpi/mca-params.conf_, _~/.prte/mca-params.conf_, _/etc/openmpi/openmpi-mca-params.conf_
 	MCA parameters, in Open MPI's dialect.
 
@@ -762,7 +791,8 @@ Past these, tutti refuses at once with status 2:
 - 64 MiB for a host file, rank file, app file or batch file
 - 255 characters in a host's name, and 64 in the name of a job or pool
 
-The launcher and its head process, or a pool's head, are single points of failure.
+An attached job ends with its command, and a pool's queue and jobs with the pool's
+head. A detached job, also a recoverable one, outlives its head only by a restart.
 tutti runs on Linux only, and no debugger can attach through it.
 
 No launcher can add what the MPI library lacks: Debian's MPICH 4 cannot spawn or

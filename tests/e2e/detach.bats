@@ -16,7 +16,7 @@ UNTIL_GO='until [ -e go ]; do sleep 0.05; done'
 
 @test "a detached MPI job runs on, and its streams, status and report are kept" {
     need ompi4
-    detach -n 3 --report report.json sh -c "echo before; echo error >&2; $UNTIL_GO; \"\$0\"; exit 7" \
+    detach -n 3 --keep-going --report report.json sh -c "echo before; echo error >&2; $UNTIL_GO; \"\$0\" 3 1; exit \$((TUTTI_RANK ? 0 : 7))" \
         "$(program mpi_hello ompi4)"
     assert_says "job $id is detached, with its log in $TUTTI_LOG_DIR/$id"
     launch ps "$id"

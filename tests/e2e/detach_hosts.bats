@@ -49,7 +49,7 @@ assert_tries_apart() { (($(sort -n beats | tail -n 1) < $(sort -n second | head 
 
 @test "an MPI job outlives the launching host, and is found from every host" {
     need ompi4
-    detach --name long -n 4 -H n1:2,n2:2 --report report.json sh -c "$UNTIL_GO; exec \"\$0\"" "$(program mpi_hello ompi4)"
+    detach --name long -n 4 -H n1:2,n2:2 --report report.json sh -c "$UNTIL_GO; exec \"\$0\" 4 2" "$(program mpi_hello ompi4)"
     assert_equal "$(cluster procs head)" ''
     launch ps
     assert_prints "^job $id \(long\): running"

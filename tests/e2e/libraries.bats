@@ -135,7 +135,7 @@ END
     capture "$ROOT/demo/run"
     assert_status 0
     assert_prints '^pi is 3\.14159265.* by 4 ranks of Open MPI' '^pi is 3\.14159265.* by 4 ranks of MPICH' \
-        '^rank 0 finished step 3$' '^rank 1 finished step 3$'
+        '^rank 0 finished step 3$' '^rank 1 finished step 3$' '^Killing the shell' '^rank 1 has done step 3$'
     refute_prints '^rank 2 finished step 2$'
     assert_says '^tutti: .*gamma'
     assert_clean

@@ -290,7 +290,10 @@ static void lose_the_head(struct cluster *cluster)
         crash(&cluster->voters[0]);
     else
         cluster->voters[0].side = 1;
-    run_until(cluster, cluster->now + 3 * TIMEOUT_MS);
+    run_until(cluster, cluster->now + TIMEOUT_MS - tree_timeouts_new(TIMEOUT_MS, 0).heartbeat);
+    expect(cluster, !cluster->voters[0].term,
+           "a head that is cut off lives long enough to give up the other hosts");
+    run_until(cluster, cluster->now + 2 * TIMEOUT_MS);
     expect(cluster, cluster->heads == 2 && find_head(cluster) > cluster->voters,
            "no other host has taken over in time");
     calm(cluster);
@@ -308,7 +311,7 @@ static void suffer_little(struct cluster *cluster)
 {
     run_until(cluster, 50 + (msec_t)roll(cluster, TIMEOUT_MS));
     cluster->voters[0].side = 1;
-    run_until(cluster, cluster->now + 9 * TIMEOUT_MS / 10);
+    run_until(cluster, cluster->now + TIMEOUT_MS / 2);
     calm(cluster);
     run_until(cluster, cluster->now + TIMEOUT_MS);
     cluster->voters[1 + roll(cluster, cluster->count - 1)].side = 1;

@@ -18,8 +18,9 @@ enum role {
 struct election {
     struct election_config config;
     msec_t interval;
-    /* A promise outlasts the host time-out, so that an outage which a job sits out costs it no head. The
-     * lease is shorter, for clocks that drift and for the time that it takes to kill a head. */
+    /* The lease is shorter than the host time-out, so that a head which is cut off is dead before it would
+     * give up the other hosts, and restart or fail the job by itself. A promise outlasts the lease, for
+     * clocks that drift and for the time that it takes to kill a head. */
     msec_t promise_length, lease_length;
 
     /* As a voter. */
@@ -47,8 +48,8 @@ struct election *election_new(const struct election_config *config, msec_t now)
 
     *election = (struct election){.config = *config,
                                   .interval = election_interval(config->host_timeout),
-                                  .promise_length = config->host_timeout * 5 / 4,
-                                  .lease_length = config->host_timeout * 6 / 5,
+                                  .promise_length = config->host_timeout * 17 / 20,
+                                  .lease_length = config->host_timeout * 4 / 5,
                                   .last_led = now};
     election->promised_until = config->self == 0 ? now : now + election->promise_length;
     return election;

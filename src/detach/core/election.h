@@ -11,6 +11,8 @@
  * Times must go on while the host is frozen. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "detach.pb-c.h"
 #include "lib/base/msec.h"
 

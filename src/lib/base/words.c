@@ -45,6 +45,8 @@ struct words words_time(msec_t time)
         snprintf(words.text, sizeof words.text, "%lld.%d s", seconds, (int)(time % 1000 / 100));
     else if (seconds <= 120)
         snprintf(words.text, sizeof words.text, "%lld s", seconds);
+    else if (seconds < 3600 && seconds % 60 == 0)
+        snprintf(words.text, sizeof words.text, "%lld min", seconds / 60);
     else if (seconds < 3600)
         snprintf(words.text, sizeof words.text, "%lld min %lld s", seconds / 60, seconds % 60);
     else

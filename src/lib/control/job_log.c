@@ -15,7 +15,7 @@
 #include "lib/control/records.h"
 #include "lib/os/files.h"
 
-/* In host time-outs: how long the head's file may stay untouched. A take-over needs a little more than two.
+/* In host time-outs: how long the head's file may stay untouched. A take-over needs about two.
  */
 enum {
     SILENCE_LIMIT = 2,
