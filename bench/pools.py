@@ -14,6 +14,8 @@ from .usage import Usage, launcher_usage
 
 SLOTS = len(os.sched_getaffinity(0))
 
+LIBPMIX_4_KEEPS_MB = 0.0035  # for each rank that has connected, until the job ends
+
 
 @contextmanager
 def pool() -> Iterator[None]:
@@ -32,8 +34,6 @@ def prun() -> Iterator[dict[str, list[str]]]:
     with started([f"{OMPI5}/bin/prte", "--report-uri", "uri"], 600) as prte:
         await_lines(prte, "DVM ready", 1)
         yield {"prun": [f"{OMPI5}/bin/prun", "--dvm-uri", "file:uri", "-n", "1", "true"]}
-
-LIBPMIX_4_KEEPS_MB = 0.0035  # for each rank that has connected, until the job ends
 
 
 def task_file(count: int) -> str:

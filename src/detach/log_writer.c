@@ -53,7 +53,9 @@ static void tell_full(void *arg)
 /* A change of mode needs no room, so readers of the log learn of it even now. */
 static void count_waiting(struct log_writer *writer, int change)
 {
-    fchmod(writer->head, (writer->waiting += change) ? 0700 : 0600);
+    int waiting = atomic_fetch_add(&writer->waiting, change) + change;
+
+    fchmod(writer->head, waiting ? 0700 : 0600);
     inbox_post(writer->inbox, tell_full, writer);
 }
 
