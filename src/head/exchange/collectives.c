@@ -142,6 +142,15 @@ static void introduce_worlds(struct exchange *exchange, const struct round *roun
     }
 }
 
+/* A rank also gets ids from the launches above its own, so the top bits say how far down this one is. */
+static uint32_t new_context_id(struct exchange *exchange, const struct round *round)
+{
+    char *const *ids;
+    size_t depth = round->parts.count ? upstream_launches(exchange, round->parts.items[0].job, &ids) : 0;
+
+    return ++exchange->last_context_id + ((uint32_t)depth << 28);
+}
+
 static void release(struct exchange *exchange, struct round *round)
 {
     const Arrive *first = round->first;
@@ -157,7 +166,7 @@ static void release(struct exchange *exchange, struct round *round)
         if (round->parts.count > 1)
             introduce_worlds(exchange, round);
         if (first->kind == ARRIVE__KIND__CONSTRUCT) {
-            message.context_id = ++exchange->last_context_id;
+            message.context_id = new_context_id(exchange, round);
             wire_free(map_put_name(&exchange->groups, first->group, wire_copy(first)));
         }
     }
@@ -165,8 +174,7 @@ static void release(struct exchange *exchange, struct round *round)
         wire_free(map_remove_name(&exchange->groups, first->group));
     MAP_EACH (entry, &round->arrived) {
         message.job = entry->id;
-        if (!idset_is_empty(entry->value))
-            exchange->ops.send(exchange->ctx, entry->value, &message.base);
+        send_to_nodes(exchange, entry->value, &message.base);
     }
     round->released = true;
     map_clear(&round->arrived, idset_free);

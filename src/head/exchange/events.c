@@ -31,7 +31,12 @@ static void add_servers_of(const struct exchange *exchange, const Proc *proc, st
         add_nodes_of(exchange, proc, nodes_of_job(servers, world->spec->job));
 }
 
-/* The server that raised it has told its own ranks already. */
+bool events_cross_launches(const Event *event)
+{
+    return event->range == RANGE__RANGE_CUSTOM || event->range == RANGE__RANGE_GLOBAL;
+}
+
+/* The server that raised it has told its own ranks already, and a downstream launch all of its own. */
 void events_route(struct exchange *exchange, uint32_t origin, const Event *event)
 {
     struct map servers = {0};
@@ -49,12 +54,15 @@ void events_route(struct exchange *exchange, uint32_t origin, const Event *event
     }
     MAP_EACH (entry, &servers) {
         copy.job = entry->id;
+        if (is_foreign(copy.job) &&
+            (!events_cross_launches(event) || downstream_shares_link(exchange, copy.job, event->job)))
+            continue;
         if (copy.job == event->job)
             idset_remove(entry->value, origin);
-        if (!idset_is_empty(entry->value))
-            exchange->ops.send(exchange->ctx, entry->value, &copy.base);
+        send_to_nodes(exchange, entry->value, &copy.base);
     }
     map_clear(&servers, idset_free);
+    upstream_share_event(exchange, origin, event);
 }
 
 void events_loss(struct exchange *exchange, struct exchange_world *world, const struct idset *ranks)
@@ -73,8 +81,7 @@ void events_loss(struct exchange *exchange, struct exchange_world *world, const 
             world_describe(exchange, world, other->spec->job, &other->nodes);
         }
     }
-    if (!idset_is_empty(&world->known))
-        exchange->ops.send(exchange->ctx, &world->known, &gone->base);
+    send_to_nodes(exchange, &world->known, &gone->base);
     wire_free(gone);
 }
 
@@ -90,8 +97,7 @@ static void signal_proc(struct exchange *exchange, const Proc *target, uint32_t 
     for (uint32_t offset = 0; target->rank != RANK_ALL && offset <= target->more; offset++)
         WIRE_APPEND(message, ranks, target->rank + offset);
     add_nodes_of(exchange, target, &nodes);
-    if (!idset_is_empty(&nodes))
-        exchange->ops.send(exchange->ctx, &nodes, &message->base);
+    send_to_nodes(exchange, &nodes, &message->base);
     idset_clear(&nodes);
     wire_free(message);
 }
@@ -104,7 +110,8 @@ void events_signal(struct exchange *exchange, const struct asker *asker, const S
         const struct exchange_world *world = map_get_name(&exchange->named, asked->targets[i]->world);
         struct idset ranks = {0};
 
-        all_exist &= world && proc_ranks(asked->targets[i], world->spec->size, &ranks);
+        all_exist &=
+            world && !is_foreign(world->spec->id) && proc_ranks(asked->targets[i], world->spec->size, &ranks);
         idset_clear(&ranks);
     }
     for (size_t i = 0; all_exist && i < asked->n_targets; i++)

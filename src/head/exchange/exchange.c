@@ -29,6 +29,8 @@ static void world_free(void *value)
 {
     struct exchange_world *world = value;
 
+    if (world->shown != world->spec)
+        wire_free(world->shown);
     wire_free(world->spec);
     free(world->node_of);
     idset_clear(&world->nodes);
@@ -46,6 +48,8 @@ void exchange_free(struct exchange *exchange)
         return;
     collectives_clear(exchange);
     pubsub_clear(exchange);
+    name_advice_clear(exchange);
+    peers_clear(exchange);
     libpmix_choice_clear(exchange);
     map_clear(&exchange->fetches, free);
     VEC_CLEAR(&exchange->timeouts.heap);
@@ -98,7 +102,7 @@ char *exchange_aliases(const struct exchange *exchange, const World *world)
 
     layout_nodes(world, &nodes);
     IDSET_EACH (node, &nodes) {
-        const struct host *host = map_get(&exchange->hosts, node);
+        const struct host *host = map_get(&exchange->hosts, peers_host_of(exchange, node));
 
         for (size_t i = 1; host && i < host->names.count; i++)
             buf_printf(&text, "%s%s", i > 1 ? "," : "", host->names.items[i]);
@@ -108,12 +112,13 @@ char *exchange_aliases(const struct exchange *exchange, const World *world)
     return buf_take(&text);
 }
 
-void exchange_add_world(struct exchange *exchange, const World *spec)
+void world_take(struct exchange *exchange, World *spec, World *shown)
 {
     struct exchange_world *world = xcalloc(1, sizeof *world);
     struct exchange_world *parent = spec->parent ? map_get_name(&exchange->named, spec->parent->world) : NULL;
 
-    world->spec = wire_copy(spec);
+    world->spec = spec;
+    world->shown = shown;
     world->node_of = layout_expand(spec);
     layout_nodes(spec, &world->nodes);
     idset_add_all(&world->known, &world->nodes);
@@ -123,26 +128,83 @@ void exchange_add_world(struct exchange *exchange, const World *spec)
     map_put(&exchange->worlds, spec->id, world);
     map_put_name(&exchange->named, spec->name, world);
     libpmix_choice_add_world(exchange, world);
+    if (upstream_of(exchange, spec->job))
+        upstream_announce(exchange, world);
     if (parent) {
         world_describe(exchange, parent, spec->job, &world->nodes);
         world_describe(exchange, world, spec->job, &parent->nodes);
     }
 }
 
+void exchange_add_world(struct exchange *exchange, const World *spec)
+{
+    World *copy = wire_copy(spec);
+
+    world_take(exchange, copy, copy);
+}
+
+struct idset world_running_ranks(const struct exchange_world *world)
+{
+    struct idset ranks = {0};
+
+    for (uint32_t rank = 0; rank < world->spec->size; rank++)
+        if (!idset_has(&world->ended, rank))
+            idset_add(&ranks, rank);
+    return ranks;
+}
+
+static void tell_upstream(struct exchange *exchange, const World *world, const struct idset *ranks, bool lost,
+                          bool broke)
+{
+    ConnectMsg *peer = wire_copy(&(ConnectMsg){WIRE(connect_msg), .kind = CONNECT_MSG__KIND__RANKS_ENDED,
+                                               .world = world->name, .lost = lost, .broke = broke});
+
+    IDSET_EACH (rank, ranks)
+        WIRE_APPEND(peer, ranks, rank);
+    upstream_tell(exchange, world->job, peer);
+    wire_free(peer);
+}
+
+/* For the jobs of other launches that are connected to it, a world departs once: when it fails, or ends. */
+static void depart(struct exchange *exchange, struct exchange_world *world, bool broke)
+{
+    if (exchange->peers.foreign_ids && !world->departed)
+        connections_end(exchange, world->shown, peers_job_label(exchange, world->spec->job), broke);
+    world->departed = true;
+}
+
+void world_end_ranks(struct exchange *exchange, struct exchange_world *world, const struct idset *ranks,
+                     bool lost, bool broke, msec_t now)
+{
+    if (idset_is_empty(ranks))
+        return;
+    idset_add_all(&world->ended, ranks);
+    world->failed |= lost;
+    if (upstream_of(exchange, world->spec->job))
+        tell_upstream(exchange, world->spec, ranks, lost, broke);
+    if (lost)
+        name_advice_rank_lost(exchange, world->spec->job, now);
+    if (lost && world->spec->recoverable)
+        events_loss(exchange, world, ranks);
+    if (broke && (!world->spec->recoverable || idset_count(&world->ended) == world->spec->size))
+        depart(exchange, world, true);
+    libpmix_choice_ranks_ended(exchange, world, ranks);
+    pubsub_ranks_ended(exchange, world, ranks);
+    collectives_ranks_ended(exchange, world, ranks);
+}
+
 void exchange_ranks_ended(struct exchange *exchange, uint32_t id, const struct idset *ranks, bool lost,
                           msec_t now)
 {
     struct exchange_world *world = map_get(&exchange->worlds, id);
+    bool broke = false;
 
-    if (!world || idset_is_empty(ranks))
+    if (!world)
         return;
-    idset_add_all(&world->ended, ranks);
-    world->failed |= lost;
-    if (lost && world->spec->recoverable)
-        events_loss(exchange, world, ranks);
-    libpmix_choice_ranks_ended(exchange, world, ranks);
-    pubsub_ranks_ended(exchange, world, ranks);
-    collectives_ranks_ended(exchange, world, ranks);
+    if (lost && exchange->ops.is_active)
+        IDSET_EACH (rank, ranks)
+            broke |= exchange->ops.is_active(exchange->ctx, id, rank);
+    world_end_ranks(exchange, world, ranks, lost, broke, now);
 }
 
 static void drop_groups_of(struct exchange *exchange, const struct exchange_world *world)
@@ -166,8 +228,7 @@ static void forget(struct exchange *exchange, struct exchange_world *world)
     uint32_t id = world->spec->id;
 
     dmodex_fail(exchange, ID_NONE, ID_NONE, id);
-    if (!idset_is_empty(&world->known))
-        exchange->ops.send(exchange->ctx, &world->known, &(Forget){WIRE(forget), .world = id}.base);
+    send_to_nodes(exchange, &world->known, &(Forget){WIRE(forget), .world = id}.base);
     map_remove_name(&exchange->named, world->spec->name);
     world_free(map_remove(&exchange->worlds, id));
 }
@@ -189,17 +250,18 @@ static void send_end(struct exchange *exchange, const struct asker *asker, const
 void exchange_world_ended(struct exchange *exchange, uint32_t id, msec_t now)
 {
     struct exchange_world *world = map_get(&exchange->worlds, id);
-    struct idset rest = {0};
 
     if (!world || world->over)
         return;
-    for (uint32_t rank = 0; rank < world->spec->size; rank++)
-        if (!idset_has(&world->ended, rank))
-            idset_add(&rest, rank);
+    struct idset rest = world_running_ranks(world);
     exchange_ranks_ended(exchange, id, &rest, false, now);
     idset_clear(&rest);
 
     world->over = true;
+    depart(exchange, world, false);
+    upstream_tell(
+        exchange, world->spec->job,
+        &(ConnectMsg){WIRE(connect_msg), .kind = CONNECT_MSG__KIND__WORLD_ENDED, .world = world->spec->name});
     VEC_EACH (asker, &world->awaiting)
         send_end(exchange, asker, world);
     drop_groups_of(exchange, world);
@@ -216,7 +278,11 @@ void exchange_world_ended(struct exchange *exchange, uint32_t id, msec_t now)
 
 void exchange_job_ended(struct exchange *exchange, uint32_t job, msec_t now)
 {
+    upstream_tell(exchange, job, &(ConnectMsg){WIRE(connect_msg), .kind = CONNECT_MSG__KIND__JOB_ENDED});
+    connections_job_ended(exchange, job);
+    peers_forget_stale(exchange, job);
     pubsub_job_ended(exchange, job);
+    name_advice_forget(exchange, job);
     libpmix_choice_job_ended(exchange, job);
     dmodex_fail(exchange, ID_NONE, job, ID_NONE);
     idset_remove(&exchange->running, job);
@@ -248,6 +314,34 @@ static void warn_once(struct exchange *exchange, const struct asker *asker, cons
     send_outcome(exchange, asker, OUTCOME__OUTCOME_OK);
 }
 
+void serve_request(struct exchange *exchange, const struct asker *asker, const Request *request)
+{
+    const struct exchange_world *world = map_get(&exchange->worlds, asker->world);
+
+    if (request->what_case == REQUEST__WHAT_GET)
+        dmodex_get(exchange, asker, request->get, request->timeout_ms);
+    else if (request->what_case == REQUEST__WHAT_QUERY)
+        queries_answer(exchange, asker, request->query);
+    else if (request->what_case == REQUEST__WHAT_SIGNAL_RANKS)
+        events_signal(exchange, asker, request->signal_ranks);
+    else if (request->what_case == REQUEST__WHAT_AWAIT_END)
+        await_end(exchange, asker, request->await_end);
+    else if (request->what_case == REQUEST__WHAT_LIBPMIX)
+        libpmix_choice_request(exchange, asker, request->libpmix);
+    else if (!world)
+        send_outcome(exchange, asker, OUTCOME__OUTCOME_MEMBER_GONE);
+    else if (request->what_case == REQUEST__WHAT_PUBLISH)
+        pubsub_publish(exchange, asker, request->publish);
+    else if (request->what_case == REQUEST__WHAT_LOOKUP)
+        pubsub_lookup(exchange, asker, request->lookup);
+    else if (request->what_case == REQUEST__WHAT_UNPUBLISH)
+        pubsub_unpublish(exchange, asker, request->unpublish);
+    else if (request->what_case == REQUEST__WHAT_WARNING)
+        warn_once(exchange, asker, request->warning);
+    else
+        send_outcome(exchange, asker, OUTCOME__OUTCOME_UNSUPPORTED);
+}
+
 static void serve(struct exchange *exchange, uint32_t node, const Request *request, msec_t now)
 {
     const struct exchange_world *world = map_get(&exchange->worlds, request->world);
@@ -257,35 +351,16 @@ static void serve(struct exchange *exchange, uint32_t node, const Request *reque
                           .job = world ? world->spec->job : request->job,
                           .world = request->world,
                           .rank = request->rank,
+                          .asked = now,
                           .deadline = deadline_after(request->timeout_ms, now)};
 
-    if (request->what_case == REQUEST__WHAT_GET)
-        dmodex_get(exchange, &asker, request->get, request->timeout_ms);
-    else if (request->what_case == REQUEST__WHAT_QUERY)
-        queries_answer(exchange, &asker, request->query);
-    else if (request->what_case == REQUEST__WHAT_SIGNAL_RANKS)
-        events_signal(exchange, &asker, request->signal_ranks);
-    else if (request->what_case == REQUEST__WHAT_AWAIT_END)
-        await_end(exchange, &asker, request->await_end);
-    else if (request->what_case == REQUEST__WHAT_LIBPMIX)
-        libpmix_choice_request(exchange, &asker, request->libpmix);
-    else if (!world)
-        send_outcome(exchange, &asker, OUTCOME__OUTCOME_MEMBER_GONE);
-    else if (request->what_case == REQUEST__WHAT_PUBLISH)
-        pubsub_publish(exchange, &asker, request->publish);
-    else if (request->what_case == REQUEST__WHAT_LOOKUP)
-        pubsub_lookup(exchange, &asker, request->lookup);
-    else if (request->what_case == REQUEST__WHAT_UNPUBLISH)
-        pubsub_unpublish(exchange, &asker, request->unpublish);
-    else if (request->what_case == REQUEST__WHAT_WARNING)
-        warn_once(exchange, &asker, request->warning);
-    else
-        send_outcome(exchange, &asker, OUTCOME__OUTCOME_UNSUPPORTED);
+    if (!upstream_takes_request(exchange, &asker, request))
+        serve_request(exchange, &asker, request);
 }
 
 void exchange_receive(struct exchange *exchange, uint32_t node, const Msg *msg, msec_t now)
 {
-    if (msg->body_case == MSG__BODY_ARRIVE)
+    if (msg->body_case == MSG__BODY_ARRIVE && !upstream_takes_arrive(exchange, node, msg->arrive))
         collectives_arrive(exchange, node, msg->arrive, now);
     else if (msg->body_case == MSG__BODY_REQUEST)
         serve(exchange, node, msg->request, now);
@@ -309,6 +384,8 @@ char *exchange_describe_wait(const struct exchange *exchange, uint32_t job, cons
 {
     char *text = pubsub_describe(exchange, job);
 
+    if (!text)
+        text = upstream_describe(exchange, job);
     if (!text)
         text = dmodex_describe(exchange, job);
     return text ? text : collectives_describe(exchange, job, arrived);

@@ -16,6 +16,15 @@ struct exchange_ops {
     void (*missed)(void *ctx, uint32_t world, uint32_t rank);
     /* Tells the job's user something, such as why a collective has failed. May be NULL. */
     void (*explain)(void *ctx, uint32_t job, const char *text);
+
+    /* The rest serve --connect-to, and may be NULL where that is not used. */
+    void (*to_peer)(void *ctx, uint64_t client, const ConnectMsg *peer);
+    /* The job's id, as users see it. */
+    const char *(*job_label)(void *ctx, uint32_t job);
+    /* Whether a rank has initialized and not finalized. */
+    bool (*is_active)(void *ctx, uint32_t world, uint32_t rank);
+    /* A job of another launch has failed while this one, which is not recoverable, was connected to it. */
+    void (*peer_failed)(void *ctx, uint32_t job, const char *text);
 };
 
 struct exchange *exchange_new(const struct exchange_ops *ops, void *ctx);
@@ -43,6 +52,16 @@ void exchange_job_ended(struct exchange *exchange, uint32_t job, msec_t now);
 
 /* Takes Arrive, Fetched, Event, and any Request but a spawn. */
 void exchange_receive(struct exchange *exchange, uint32_t node, const Msg *msg, msec_t now);
+
+/* Another launch connects to `job`, or with 0 to the pool, through this client. `launch` is the id of our
+ * own. See peers.h. */
+void exchange_peer_joins(struct exchange *exchange, uint64_t client, uint32_t job, const char *launch);
+/* Takes any ConnectMsg but a JOIN. After a WELCOME, the client's next job is connected to the launch that
+ * sent it. */
+void exchange_peer_message(struct exchange *exchange, uint64_t client, const ConnectMsg *peer, msec_t now);
+void exchange_job_submitted(struct exchange *exchange, uint64_t client, uint32_t job);
+void exchange_client_gone(struct exchange *exchange, uint64_t client, msec_t now);
+
 void exchange_tick(struct exchange *exchange, msec_t now);
 msec_t exchange_deadline(const struct exchange *exchange);
 

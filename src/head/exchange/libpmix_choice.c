@@ -38,6 +38,13 @@ static bool is_made(const struct libpmix_choice *choice)
     return choice && choice->best && choice->best->fixed;
 }
 
+Libpmix *libpmix_choice_made(const struct exchange *exchange, uint32_t job)
+{
+    const struct libpmix_choice *choice = map_get(&exchange->libpmix_choices, job);
+
+    return is_made(choice) ? choice->best : NULL;
+}
+
 static void answer_if_ready(struct exchange *exchange, struct libpmix_choice *choice)
 {
     if (!choice->waiting.count || (!is_made(choice) && !idset_is_empty(&choice->unscanned)))
@@ -123,17 +130,17 @@ void libpmix_choice_clear(struct exchange *exchange)
 }
 
 static void warn_of_pair(struct exchange *exchange, uint32_t job, struct libpmix_choice *choice,
-                         const Libpmix *other)
+                         const Libpmix *other, bool in_pool)
 {
     const Libpmix *own = choice->best;
 
     if (choice->warned_pair)
         return;
-    char *text = xasprintf("this job is served by libpmix " VERSION_FORMAT ", and cannot form a group "
-                           "with a job that is served by " VERSION_FORMAT
-                           "\nstart the pool with --libpmix %s to serve all of its jobs alike",
-                           VERSION_PARTS(own->version), VERSION_PARTS(other->version),
-                           own->version > other->version ? own->path : other->path);
+    char *text = xasprintf(
+        "this job is served by libpmix " VERSION_FORMAT ", and cannot form a group "
+        "with a job that is served by " VERSION_FORMAT "\nstart %s with --libpmix %s to serve %s jobs alike",
+        VERSION_PARTS(own->version), VERSION_PARTS(other->version), in_pool ? "the pool" : "both launches",
+        own->version > other->version ? own->path : other->path, in_pool ? "all of its" : "their");
     explain_to_job(exchange, job, text);
     choice->warned_pair = true;
     free(text);
@@ -147,7 +154,8 @@ bool libpmix_choice_check_pair(struct exchange *exchange, uint32_t job, uint32_t
     if (!is_made(ours) || !is_made(theirs) ||
         libpmix_series(ours->best->version) == libpmix_series(theirs->best->version))
         return true;
-    warn_of_pair(exchange, job, ours, theirs->best);
-    warn_of_pair(exchange, other, theirs, ours->best);
+    bool in_pool = !is_foreign(job) && !is_foreign(other);
+    warn_of_pair(exchange, job, ours, theirs->best, in_pool);
+    warn_of_pair(exchange, other, theirs, ours->best, in_pool);
     return false;
 }

@@ -1,13 +1,20 @@
-/* Publish, lookup and unpublish. One table serves the whole pool and both protocols.
+/* Publish, lookup and unpublish. One table serves the whole pool and both protocols, and the launches
+ * that have connected to it.
  *
  * A name is filed under its scope: its key, together with the rank, world, host or pool that its range
  * reaches. Whoever asks is in four scopes for each key, so no request has to look at other names. */
 #include <stdio.h>
 
-#include "head/exchange/state.h"
+#include "head/exchange/ports.h"
 #include "lib/base/buf.h"
 #include "lib/base/words.h"
 #include "lib/wire/procs.h"
+
+/* A port whose owner cannot be told from its name gets this long to accept: the MPI may name ports in a way
+ * that we do not know. */
+enum {
+    UNKNOWN_PORT_TIMEOUT_MS = 3000
+};
 
 /* A Range, from the narrowest to the widest. */
 enum reach {
@@ -34,6 +41,7 @@ struct lookup {
     uint32_t publisher_world; /* the id of `what->publisher`'s */
     size_t repeats;           /* keys that it names more than once */
     size_t lacking;           /* it cannot succeed before so many more of its keys are published */
+    bool advises;             /* the timeout is that of name_advice_waits() */
     struct timeout timeout;
 };
 
@@ -135,10 +143,35 @@ static void remove_lookup(struct exchange *exchange, struct lookup *lookup)
     free(lookup);
 }
 
+/* The oldest of a rank's names with that key, or NULL. */
+static struct name *find_own_name(const struct exchange *exchange, uint32_t world, uint32_t rank,
+                                  const char *key)
+{
+    MAP_EACH (entry, index_get(&exchange->names_by_rank, rank_key(world, rank).text))
+        if (strcmp(((struct name *)entry->value)->key, key) == 0)
+            return entry->value;
+    return NULL;
+}
+
+/* Of several ranks that connect to one port, only the one that the other side has heard from may read its
+ * answer. Otherwise the two sides would go on with different partners. */
+static bool waits_its_turn(const struct exchange *exchange, const struct asker *asker, const char *key)
+{
+    if (port_side_of(key) != PORT_ACCEPT)
+        return false;
+    char *own = port_other_key(key);
+    bool unread = find_own_name(exchange, asker->world, asker->rank, own) != NULL;
+
+    free(own);
+    return unread;
+}
+
 /* The one with the narrowest range, and the oldest of those; NULL if there is none. */
 static struct name *find_name(const struct exchange *exchange, const struct asker *asker, Range range,
                               const char *key)
 {
+    if (waits_its_turn(exchange, asker, key))
+        return NULL;
     for (enum reach reach = 0; reach < REACH_COUNT; reach++) {
         MAP_EACH (entry, names_in(exchange, reach, asker, key)) {
             struct name *name = entry->value;
@@ -171,6 +204,29 @@ static size_t count_lacking(const struct exchange *exchange, const struct asker 
     return lacking;
 }
 
+static void take_name(struct exchange *exchange, struct name *name)
+{
+    downstream_name_taken(exchange, &name->owner, name->publisher, name->key);
+    remove_name(exchange, name);
+}
+
+static enum port_side side_awaited(const Lookup *lookup)
+{
+    return lookup->n_keys == 1 && lookup->wait_for ? port_side_of(lookup->keys[0]) : PORT_NONE;
+}
+
+/* A rank whose connect has failed must not be accepted later. */
+static void fail_connect(struct exchange *exchange, const struct asker *asker, const Lookup *lookup)
+{
+    char *key = port_other_key(lookup->keys[0]);
+    struct name *own = find_own_name(exchange, asker->world, asker->rank, key);
+
+    if (own)
+        take_name(exchange, own);
+    name_advice_no_port(exchange, asker);
+    free(key);
+}
+
 static void answer_lookup(struct exchange *exchange, const struct asker *asker, const Lookup *lookup)
 {
     Reply *reply = wire_new(&reply__descriptor);
@@ -181,8 +237,11 @@ static void answer_lookup(struct exchange *exchange, const struct asker *asker, 
         if (name)
             add_found(reply, name);
         if (name && name->until == PUBLISH__UNTIL__FIRST_READ)
-            remove_name(exchange, name);
+            take_name(exchange, name);
     }
+    if (!reply->n_names && side_awaited(lookup) == PORT_ACCEPT)
+        fail_connect(exchange, asker, lookup);
+    name_advice_answered(exchange, asker, lookup, reply->n_names > 0);
     reply->outcome = reply->n_names ? OUTCOME__OUTCOME_OK : OUTCOME__OUTCOME_NOT_FOUND;
     send_reply(exchange, asker, reply);
     wire_free(reply);
@@ -192,11 +251,34 @@ static void expire_lookup(struct exchange *exchange, void *owner)
 {
     struct lookup *lookup = owner;
 
+    if (lookup->advises) {
+        lookup->advises = false;
+        name_advice_waits(exchange, &lookup->asker, lookup->what->keys[0]);
+        timeouts_set(&exchange->timeouts, &lookup->timeout, lookup->asker.deadline);
+        return;
+    }
+    if (side_awaited(lookup->what) == PORT_ACCEPT && !lookup->what->publisher)
+        fail_connect(exchange, &lookup->asker, lookup->what);
+    name_advice_answered(exchange, &lookup->asker, lookup->what, false);
     send_outcome(exchange, &lookup->asker, OUTCOME__OUTCOME_TIMED_OUT);
     remove_lookup(exchange, lookup);
 }
 
-void pubsub_lookup(struct exchange *exchange, const struct asker *asker, const Lookup *what)
+static void set_timeout(struct exchange *exchange, struct lookup *lookup, const World *world)
+{
+    msec_t deadline = lookup->asker.deadline;
+
+    if (!lookup->what->publisher && !world->parent) {
+        bool connects = side_awaited(lookup->what) == PORT_ACCEPT;
+
+        deadline =
+            msec_min(deadline, lookup->asker.asked + (connects ? UNKNOWN_PORT_TIMEOUT_MS : NAME_ADVICE_MS));
+        lookup->advises = !connects && deadline < lookup->asker.deadline;
+    }
+    timeouts_set(&exchange->timeouts, &lookup->timeout, deadline);
+}
+
+static void start_lookup(struct exchange *exchange, const struct asker *asker, const Lookup *what)
 {
     const struct exchange_world *world = map_get(&exchange->worlds, asker->world);
     const struct exchange_world *theirs =
@@ -218,7 +300,7 @@ void pubsub_lookup(struct exchange *exchange, const struct asker *asker, const L
                                   .lacking = lacking,
                                   .timeout = {.expire = expire_lookup, .owner = lookup}};
         file_lookup(exchange, lookup, true);
-        timeouts_set(&exchange->timeouts, &lookup->timeout, asker->deadline);
+        set_timeout(exchange, lookup, world->spec);
     }
 }
 
@@ -237,6 +319,23 @@ static void wake_lookups(struct exchange *exchange, const char *scope)
             answer_lookup(exchange, &lookup->asker, lookup->what);
             remove_lookup(exchange, lookup);
         }
+    }
+}
+
+void pubsub_lookup(struct exchange *exchange, const struct asker *asker, const Lookup *what)
+{
+    Lookup whole = *what;
+    Proc *owner = side_awaited(what) == PORT_ACCEPT ? port_owner(exchange, what->keys[0]) : NULL;
+
+    whole.publisher = what->publisher ? what->publisher : owner;
+    start_lookup(exchange, asker, &whole);
+    wire_free(owner);
+    if (side_awaited(what) == PORT_CONNECT) { /* it may now be the turn of a rank that connects */
+        char *key = port_other_key(what->keys[0]), *scope = scope_of(REACH_POOL, asker, key);
+
+        wake_lookups(exchange, scope);
+        free(scope);
+        free(key);
     }
 }
 
@@ -278,6 +377,7 @@ static void add_name(struct exchange *exchange, const struct asker *asker, const
                           .until = publish->until};
     if (index < publish->n_packed && publish->packed[index].len)
         buf_add(&name->packed, publish->packed[index].data, publish->packed[index].len);
+    name_advice_published(exchange, name->key);
     index_add(&exchange->names_by_scope, name->scope, name);
     index_add(&exchange->names_by_rank, rank_key(asker->world, asker->rank).text, name);
     index_add(&exchange->names_by_job, job_key(name->owner.job).text, name);
@@ -341,9 +441,12 @@ static void rank_ended(struct exchange *exchange, const struct exchange_world *w
 {
     struct words key = rank_key(world->spec->id, rank);
 
-    MAP_EACH (entry, index_get(&exchange->names_by_rank, key.text))
-        if (((struct name *)entry->value)->until == PUBLISH__UNTIL__RANK_ENDS)
-            remove_name(exchange, entry->value);
+    MAP_EACH (entry, index_get(&exchange->names_by_rank, key.text)) {
+        struct name *name = entry->value;
+
+        if (name->until == PUBLISH__UNTIL__RANK_ENDS || port_side_of(name->key) != PORT_NONE)
+            remove_name(exchange, name);
+    }
     MAP_EACH (entry, index_get(&exchange->lookups_by_rank, key.text)) {
         struct lookup *lookup = entry->value;
 
@@ -374,6 +477,41 @@ void pubsub_job_ended(struct exchange *exchange, uint32_t job)
     }
 }
 
+bool pubsub_is_only_here(const struct exchange *exchange, const struct asker *asker, const Lookup *what)
+{
+    const struct name *name = what->n_keys ? find_name(exchange, asker, what->range, what->keys[0]) : NULL;
+
+    return name && !name->owner.answered;
+}
+
+void pubsub_follow(struct exchange *exchange, const struct asker *asker, const Request *request,
+                   Outcome outcome)
+{
+    struct asker answered = *asker;
+
+    answered.answered = true;
+    if (request->what_case == REQUEST__WHAT_LOOKUP && outcome != OUTCOME__OUTCOME_MEMBER_GONE)
+        name_advice_answered(exchange, asker, request->lookup, outcome == OUTCOME__OUTCOME_OK);
+    else if (outcome == OUTCOME__OUTCOME_OK &&
+             (request->what_case == REQUEST__WHAT_PUBLISH || request->what_case == REQUEST__WHAT_UNPUBLISH))
+        serve_request(exchange, &answered, request);
+}
+
+void pubsub_taken(struct exchange *exchange, const char *world_name, uint32_t rank, const char *key)
+{
+    const struct exchange_world *world = map_get_name(&exchange->named, world_name);
+    struct name *name = world ? find_own_name(exchange, world->spec->id, rank, key) : NULL;
+
+    if (name)
+        take_name(exchange, name);
+}
+
+char *pubsub_describe_lookup(const struct exchange *exchange, const struct asker *asker, const Lookup *what)
+{
+    return xasprintf("lookup: rank %u on %s waits for '%.100s' to be published", asker->rank,
+                     host_name(exchange, asker->node), what->keys[0]);
+}
+
 char *pubsub_describe(const struct exchange *exchange, uint32_t job)
 {
     MAP_EACH (rank, &exchange->lookups_by_rank) {
@@ -381,8 +519,7 @@ char *pubsub_describe(const struct exchange *exchange, uint32_t job)
         const struct exchange_world *world = map_get(&exchange->worlds, lookup->asker.world);
 
         if (world && world->spec->job == job)
-            return xasprintf("lookup: rank %u on %s waits for '%.100s' to be published", lookup->asker.rank,
-                             host_name(exchange, lookup->asker.node), lookup->what->keys[0]);
+            return pubsub_describe_lookup(exchange, &lookup->asker, lookup->what);
     }
     return NULL;
 }

@@ -60,7 +60,7 @@ static void ask_world(const struct exchange_world *world, const Question *questi
     struct idset ranks = {0};
 
     if (question->topic == QUESTION__TOPIC__PEERS && node != ID_NONE)
-        layout_ranks_on(world->spec, node, &ranks);
+        layout_ranks_on(world->shown, node, &ranks);
     else if (question->topic == QUESTION__TOPIC__NODES)
         idset_add_all(nodes, &world->nodes);
     else if (question->topic == QUESTION__TOPIC__WORLDS)
@@ -119,7 +119,7 @@ void queries_answer(struct exchange *exchange, const struct asker *asker, const 
         if (question->topic == QUESTION__TOPIC__GROUPS || question->topic == QUESTION__TOPIC__GROUP_MEMBERS)
             ask_groups(exchange, question, finding);
         else
-            ask_worlds(exchange, asker->node, question, finding);
+            ask_worlds(exchange, peers_host_of(exchange, asker->node), question, finding);
         WIRE_APPEND(reply, findings, finding);
     }
     send_reply(exchange, asker, reply);

@@ -1,19 +1,31 @@
 /* Sending and describing, for all parts of the exchange. */
 #include "head/exchange/state.h"
 
+void send_to_nodes(struct exchange *exchange, const struct idset *nodes, const ProtobufCMessage *body)
+{
+    if (idset_next(nodes, FIRST_FOREIGN) != ID_NONE) {
+        peers_send(exchange, nodes, body);
+    } else if (!idset_is_empty(nodes)) {
+        if (exchange->peers.foreign_ids && body->descriptor == &release__descriptor)
+            connections_count(exchange, (const Release *)body);
+        exchange->ops.send(exchange->ctx, nodes, body);
+    }
+}
+
 void send_to_node(struct exchange *exchange, uint32_t node, const ProtobufCMessage *body)
 {
     const struct host *host = map_get(&exchange->hosts, node);
 
     if (!host || !host->lost)
-        exchange->ops.send(exchange->ctx, IDSET_OF(node), body);
+        send_to_nodes(exchange, IDSET_OF(node), body);
 }
 
 void send_reply(struct exchange *exchange, const struct asker *asker, Reply *reply)
 {
     reply->id = asker->id;
     reply->protocol = asker->protocol;
-    send_to_node(exchange, asker->node, &reply->base);
+    if (!asker->answered)
+        send_to_node(exchange, asker->node, &reply->base);
 }
 
 void send_outcome(struct exchange *exchange, const struct asker *asker, Outcome outcome)
@@ -23,7 +35,9 @@ void send_outcome(struct exchange *exchange, const struct asker *asker, Outcome 
 
 void explain_to_job(struct exchange *exchange, uint32_t job, const char *text)
 {
-    if (exchange->ops.explain)
+    if (is_foreign(job))
+        downstream_explain(exchange, job, text);
+    else if (exchange->ops.explain)
         exchange->ops.explain(exchange->ctx, job, text);
 }
 
@@ -34,7 +48,7 @@ msec_t deadline_after(uint64_t timeout_ms, msec_t now)
 
 const char *host_name(const struct exchange *exchange, uint32_t node)
 {
-    const struct host *host = map_get(&exchange->hosts, node);
+    const struct host *host = map_get(&exchange->hosts, peers_host_of(exchange, node));
 
     return host ? host->names.items[0] : "an unknown host";
 }
@@ -59,9 +73,7 @@ void world_describe(struct exchange *exchange, struct exchange_world *world, uin
         if (!idset_has(told, node) && !(host && host->lost))
             idset_add(&untold, node);
     }
-    if (!idset_is_empty(&untold))
-        exchange->ops.send(exchange->ctx, &untold,
-                           &(Describe){WIRE(describe), .world = world->spec, .job = job}.base);
+    send_to_nodes(exchange, &untold, &(Describe){WIRE(describe), .world = world->shown, .job = job}.base);
     idset_add_all(told, &untold);
     idset_add_all(&world->known, &untold);
     idset_clear(&untold);

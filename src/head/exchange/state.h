@@ -3,6 +3,7 @@
 
 #include "head/exchange/exchange.h"
 #include "head/exchange/index.h"
+#include "head/exchange/peers.h"
 #include "head/exchange/timeouts.h"
 #include "lib/base/map.h"
 #include "lib/base/strv.h"
@@ -18,18 +19,20 @@ struct asker {
     uint64_t id;
     Protocol protocol;
     uint32_t node, job, world, rank;
-    msec_t deadline;
+    msec_t asked, deadline;
+    bool answered; /* by the upstream launch, so that it gets no Reply from here */
 };
 
 struct exchange_world {
     World *spec;
+    World *shown; /* what servers are told: `spec` itself, unless the world is foreign */
     uint32_t *node_of;
     struct idset nodes;
     struct idset known; /* nodes that have been told of it, and not lost */
     struct map told;    /* by job: the struct idset of nodes where that job's server knows it */
     struct idset ended; /* ranks */
     struct idset jobs;  /* its own, and those that it has met in a collective */
-    bool over;
+    bool over, departed;
     bool failed;                /* a rank was lost */
     VEC(struct asker) awaiting; /* its end */
 };
@@ -51,6 +54,7 @@ struct exchange {
     /* Indexes of the published names, and of the lookups that wait. */
     struct map names_by_scope, names_by_rank, names_by_job;
     struct map lookups_by_scope, lookups_by_rank;
+    struct map misses; /* by job */
 
     struct map fetches; /* by id */
     uint64_t last_fetch;
@@ -58,9 +62,24 @@ struct exchange {
     struct map libpmix_choices; /* by job */
 
     struct idset running, warned; /* jobs */
+
+    struct peers peers;
 };
 
+/* exchange.c */
+/* As exchange_add_world(). Takes both, which may be the same. */
+void world_take(struct exchange *exchange, World *spec, World *shown);
+/* The caller clears it. */
+struct idset world_running_ranks(const struct exchange_world *world);
+/* As exchange_ranks_ended(). `broke` says that they were lost before they had finalized. */
+void world_end_ranks(struct exchange *exchange, struct exchange_world *world, const struct idset *ranks,
+                     bool lost, bool broke, msec_t now);
+/* Answers it here, and not upstream. */
+void serve_request(struct exchange *exchange, const struct asker *asker, const Request *request);
+
 /* state.c */
+/* The nodes may be none, or foreign. */
+void send_to_nodes(struct exchange *exchange, const struct idset *nodes, const ProtobufCMessage *body);
 void send_to_node(struct exchange *exchange, uint32_t node, const ProtobufCMessage *body);
 /* Fills in who it is for. */
 void send_reply(struct exchange *exchange, const struct asker *asker, Reply *reply);
@@ -95,7 +114,31 @@ void pubsub_ranks_ended(struct exchange *exchange, const struct exchange_world *
                         const struct idset *ranks);
 void pubsub_job_ended(struct exchange *exchange, uint32_t job);
 char *pubsub_describe(const struct exchange *exchange, uint32_t job);
+char *pubsub_describe_lookup(const struct exchange *exchange, const struct asker *asker, const Lookup *what);
 void pubsub_clear(struct exchange *exchange);
+/* Whether the lookup finds a name that the asker's upstream launch does not know: another job's in our pool.
+ */
+bool pubsub_is_only_here(const struct exchange *exchange, const struct asker *asker, const Lookup *what);
+/* These two keep the copies of names in step with the upstream launch, which has answered a request, or has
+ * handed out a name that was to be read once. */
+void pubsub_follow(struct exchange *exchange, const struct asker *asker, const Request *request,
+                   Outcome outcome);
+void pubsub_taken(struct exchange *exchange, const char *world_name, uint32_t rank, const char *key);
+
+/* name_advice.c: tells the user why a lookup or a connect does not succeed */
+enum {
+    NAME_ADVICE_MS = 10000 /* of waiting or polling */
+};
+void name_advice_answered(struct exchange *exchange, const struct asker *asker, const Lookup *lookup,
+                          bool found);
+void name_advice_published(struct exchange *exchange, const char *key);
+/* It has waited for NAME_ADVICE_MS. */
+void name_advice_waits(struct exchange *exchange, const struct asker *asker, const char *key);
+/* Its MPI_Comm_connect fails. */
+void name_advice_no_port(struct exchange *exchange, const struct asker *asker);
+void name_advice_rank_lost(struct exchange *exchange, uint32_t job, msec_t now);
+void name_advice_forget(struct exchange *exchange, uint32_t job);
+void name_advice_clear(struct exchange *exchange);
 
 /* dmodex.c: values on demand */
 void dmodex_get(struct exchange *exchange, const struct asker *asker, const Get *get, uint64_t timeout_ms);
@@ -105,6 +148,8 @@ void dmodex_fail(struct exchange *exchange, uint32_t node, uint32_t job, uint32_
 char *dmodex_describe(const struct exchange *exchange, uint32_t job);
 
 /* events.c: events, losses and signals */
+/* Whether its range is one that reaches other launches. */
+bool events_cross_launches(const Event *event);
 void events_route(struct exchange *exchange, uint32_t origin, const Event *event);
 void events_loss(struct exchange *exchange, struct exchange_world *world, const struct idset *ranks);
 void events_signal(struct exchange *exchange, const struct asker *asker, const SignalRanks *asked);
@@ -115,6 +160,8 @@ void libpmix_choice_request(struct exchange *exchange, const struct asker *asker
 void libpmix_choice_ranks_ended(struct exchange *exchange, const struct exchange_world *world,
                                 const struct idset *ranks);
 void libpmix_choice_job_ended(struct exchange *exchange, uint32_t job);
+/* NULL until it is chosen. */
+Libpmix *libpmix_choice_made(const struct exchange *exchange, uint32_t job);
 void libpmix_choice_clear(struct exchange *exchange);
 /* Whether two jobs are served by one release series, and so can form a group. If not, it tells both jobs'
  * users, once. */

@@ -70,6 +70,37 @@ bool set_pool_uri(struct request *request, const char *value, struct error *err)
     return ok;
 }
 
+static bool read_server_line(void *ctx, size_t number, char *line, struct error *err)
+{
+    if (starts_with(line, URI_SCHEME))
+        wire_set(&((struct request *)ctx)->command->connect_to, line + strlen(URI_SCHEME));
+    return true;
+}
+
+/* A job or a pool can stand in for the name server. What has an address, as a real one does, cannot. */
+bool set_name_server(struct request *request, const char *value, struct error *err)
+{
+    struct command *command = request->command;
+    bool is_file = starts_with(value, "file:") || starts_with(value, "FILE:");
+
+    if (request->use != USE_OF(VERB_RUN)) {
+        error_set(err, "tutti uses no name server, and the jobs of a pool or a batch need none");
+        return error_hint(err, "another launch can reach them with tutti run --connect-to JOB");
+    }
+    wire_set(&command->connect_to, "");
+    if (is_file && !text_read_lines(value + strlen("file:"), "file", read_server_line, request, err))
+        return false;
+    if (starts_with(value, "pid:") || !strpbrk(value, ":;"))
+        wire_set(&command->connect_to, value);
+    else
+        read_server_line(request, 1, (char *)value, err);
+    if (*command->connect_to)
+        return true;
+    error_set(err, "'%.200s' gives no job or pool of tutti's, and tutti cannot use a name server", value);
+    return error_hint(
+        err, "start the first launch with --name NAME instead, and the others with --connect-to NAME");
+}
+
 bool set_terminate(struct request *request, const char *value, struct error *err)
 {
     request->command->verb = VERB_POOL_STOP;
