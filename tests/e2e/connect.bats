@@ -30,21 +30,21 @@ ends() {
     (($# == 2)) || assert_prints "${@:3}"
 }
 
-# meets LIBRARY SERVER_HOSTS CLIENT_HOSTS: two ranks on each side.
+# meets LIBRARY SERVER_HOSTS CLIENT_HOSTS SHARED: two ranks on each side; SHARED are on the client's first host.
 meets() {
     uses "$1"
-    serve "${hosts[@]}" "$2" -n 2 "$app" open sea accept disconnect
-    launch --connect-to ocean "${hosts[@]}" "$3" -n 2 "$app" lookup sea connect disconnect
+    serve "${hosts[@]}" "$2" -n 2 "$app" open sea accept merge disconnect
+    launch --connect-to ocean "${hosts[@]}" "$3" -n 2 "$app" lookup sea connect merge disconnect
     assert_status 0
-    assert_output 'met 2 of 2'
+    assert_lines 'met 2 of 2' "host has $4"
     assert_silent
     ends "$server" 0 'met 2 of 2'
     assert_clean
 }
-@test "Open MPI 4 launches meet on hosts that overlap" { meets ompi4 n1,n2 n2,head; }
-@test "Open MPI 5 launches meet on hosts that overlap" { meets ompi5 n1,n2 n2,head; }
-@test "Open MPI 5 launches meet on one host" { meets ompi5 localhost:2 head:2; }
-@test "MPICH 5 launches meet, from a host of the first" { ON=n1 meets mpich5 n1,n2 n2:2; }
+@test "Open MPI 4 launches meet on hosts that overlap" { meets ompi4 n1,n2 n2,head 2; }
+@test "Open MPI 5 launches meet on hosts that overlap" { meets ompi5 n1,n2 n2,head 2; }
+@test "Open MPI 5 launches meet on one host" { meets ompi5 localhost:2 head:2 4; }
+@test "MPICH 5 launches meet, from a host of the first" { ON=n1 meets mpich5 n1,n2 n2:2 3; }
 
 @test "several launches connect to one port at once, also from a host of the first" {
     uses ompi4
@@ -87,6 +87,19 @@ meets() {
     ends "$server" 0 'met 2 of 1'
 }
 
+@test "two launches that have met through a third outlive it" {
+    uses ompi4
+    serve sh -c 'echo "ready $$"; exec sleep 60'
+    start --connect-to ocean -n 1 "$app" open sea accept await go disconnect
+    local one=$job
+    start --connect-to ocean -n 1 "$app" poll sea connect await go disconnect
+    await_output awaiting
+    launch kill ocean
+    ends "$server" 143
+    touch go
+    ends "$one" 0 'met 1 of 1'
+}
+
 @test "a launch reaches the first through the second" {
     uses ompi4
     serve -n 1 "$app" open sea accept disconnect
@@ -95,6 +108,16 @@ meets() {
     launch --connect-to ice "${hosts[@]}" n1,n2 -n 2 "$app" lookup sea connect disconnect
     assert_output 'met 1 of 2'
     ends "$server" 0 'met 2 of 1'
+}
+
+@test "PMIx programs of two launches share values, events and a group" {
+    need pmix5
+    app=$(program pmix_meet pmix5)
+    serve --agent "$CLUSTER_DIR/agent" -H n1,n2 "$app" a b group
+    launch --connect-to ocean --agent "$CLUSTER_DIR/agent" -H n2,head "$app" b a group
+    assert_passes
+    assert_prints 'group formed'
+    ends "$server" 0 PASS
 }
 
 @test "a job that fails ends the one that is connected to it, and no other" {
@@ -111,6 +134,16 @@ meets() {
     assert_says_once 'job [0-9a-f]{8} has failed while this job was connected to it'
     touch go
     ends "$bystander" 0
+}
+
+@test "an MPICH job is told when one that it may be connected to fails" {
+    uses mpich5
+    serve "${hosts[@]}" head -n 1 "$app" open sea accept await go exit 5
+    start --connect-to ocean "${hosts[@]}" head -n 1 "$app" lookup sea connect await never
+    await_output awaiting
+    touch go
+    await_says 'has failed; if this job is still connected to it'
+    ends "$server" 5
 }
 
 @test "a launcher that is killed leaves nobody waiting" {

@@ -5,6 +5,7 @@
  *     accept, connect    meet the other side, and print "met SIZE of SIZE": theirs, and ours
  *     receive        wait for a message that the other side never sends
  *     disconnect
+ *     merge          with the other side, and print "host has SIZE": how many of both share rank 0's host
  *     await FILE     print "awaiting FILE", and wait until it exists
  *     exit STATUS    without MPI_Finalize */
 #include <mpi.h>
@@ -59,6 +60,20 @@ static void meet(int accepts)
         printf("met %d of %d\n", theirs, size);
 }
 
+static void merge(void)
+{
+    MPI_Comm both, host;
+    int local;
+
+    MPI_Intercomm_merge(other, 0, &both);
+    MPI_Comm_split_type(both, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    MPI_Comm_size(host, &local);
+    if (rank == 0)
+        printf("host has %d\n", local);
+    MPI_Comm_free(&host);
+    MPI_Comm_free(&both);
+}
+
 /* Rank 0 takes these for all. */
 static void take_step(const char *step, const char *operand)
 {
@@ -92,6 +107,8 @@ int main(int argc, char **argv)
             meet(*step == 'a');
         else if (strcmp(step, "disconnect") == 0)
             MPI_Comm_disconnect(&other);
+        else if (strcmp(step, "merge") == 0)
+            merge();
         else if (strcmp(step, "receive") == 0)
             MPI_Recv(NULL, 0, MPI_INT, 0, 0, other, MPI_STATUS_IGNORE);
         else if (++i < argc && rank == 0)

@@ -21,6 +21,7 @@ struct bench {
     struct exchange *exchange;
     VEC(struct sent) sent;
     size_t taken, misses, explanations;
+    const char *advice; /* what every explanation holds */
     uint32_t missed_rank;
     msec_t now;
 };
@@ -43,15 +44,16 @@ static void on_missed(void *ctx, uint32_t world, uint32_t rank)
 
 static void on_explain(void *ctx, uint32_t job, const char *text)
 {
-    assert_non_null(strstr(text, "512"));
+    assert_non_null(strstr(text, ((struct bench *)ctx)->advice));
     ((struct bench *)ctx)->explanations++;
 }
 
 static int set_up(void **state)
 {
-    static const struct exchange_ops ops = {on_send, on_missed, on_explain};
+    static const struct exchange_ops ops = {.send = on_send, .missed = on_missed, .explain = on_explain};
     struct bench *bench = *state = xcalloc(1, sizeof *bench);
 
+    bench->advice = "512";
     bench->exchange = exchange_new(&ops, bench);
     exchange_add_node(bench->exchange, 0, "n0", NULL, 0);
     exchange_add_node(bench->exchange, 1, "n1", (char *[]){"n1", "big.example"}, 2);
@@ -477,6 +479,58 @@ static void a_name_that_is_read_once_wakes_one_lookup(void **state)
     }
 }
 
+static void offer_at_port(struct bench *bench, uint32_t rank, char *key, char *value)
+{
+    Publish publish = {WIRE(publish), LIST(Pair *, names, &(Pair){WIRE(pair), .key = key, .value = value}),
+                       .until = PUBLISH__UNTIL__FIRST_READ};
+
+    ASK(bench, 1, rank, PUBLISH, .publish = &publish);
+    take_reply(bench, (char[]){(char)('0' + rank), 0}, OUTCOME__OUTCOME_OK);
+}
+
+static void wait_at_port(struct bench *bench, uint32_t rank, char *key)
+{
+    ASK(bench, 1, rank, LOOKUP, .lookup = &(Lookup){WIRE(lookup), LIST(char *, keys, key), .wait_for = 1});
+}
+
+static void only_the_rank_that_was_heard_gets_the_answer_at_a_port(void **state)
+{
+    struct bench *bench = *state;
+
+    add_world(bench, WORLD(.id = 1, .job = 1), "012");
+    offer_at_port(bench, 1, "7.0:9:connect", "one");
+    offer_at_port(bench, 2, "7.0:9:connect", "two");
+    wait_at_port(bench, 2, "7.0:9:accept");
+    wait_at_port(bench, 1, "7.0:9:accept");
+    for (size_t i = 0; i < 2; i++) {
+        offer_at_port(bench, 0, "7.0:9:accept", "server");
+        assert_quiet(bench);
+        wait_at_port(bench, 0, "7.0:9:connect");
+        assert_string_equal(take_reply(bench, "0", OUTCOME__OUTCOME_OK)->names[0]->value, i ? "two" : "one");
+        take_reply(bench, i ? "2" : "1", OUTCOME__OUTCOME_OK);
+    }
+}
+
+/* These ports were opened by Open MPI 4.1 and 5.0, in worlds of these names. */
+static void a_connect_waits_for_as_long_as_the_ports_owner_runs(void **state)
+{
+    char *const names[] = {"tutti-4c04d9afcb34c27c174ce842@1", "tutti-5e619d5a10c9e7fd5216fc1e@1"};
+    char *const keys[] = {"998594169.0:2050552176:accept", "3371106305.0:316194206:accept"};
+    struct bench *bench = *state;
+
+    bench->advice = "--connect-to";
+    add_world(bench, WORLD(.id = 1, .job = 1), "0");
+    for (uint32_t i = 0; i < 2; i++) {
+        exchange_add_world(bench->exchange, &WORLD(.id = 2 + i, .job = 2 + i, .name = names[i], .size = 1,
+                                                   LIST(uint32_t, layout, 1, 1, 1, 1)));
+        wait_at_port(bench, 0, keys[i]);
+        assert_true(exchange_deadline(bench->exchange) == MSEC_NEVER);
+        end_rank(bench, 2 + i, 0, false);
+        take_reply(bench, "0", OUTCOME__OUTCOME_NOT_FOUND);
+        assert_int_equal(bench->explanations, i + 1);
+    }
+}
+
 static void waits_expire_in_the_order_of_their_deadlines(void **state)
 {
     struct bench *bench = *state;
@@ -676,6 +730,8 @@ int main(void)
         TEST(names_last_as_long_as_they_were_meant_to),
         TEST(every_waiting_lookup_gets_its_answer),
         TEST(a_name_that_is_read_once_wakes_one_lookup),
+        TEST(only_the_rank_that_was_heard_gets_the_answer_at_a_port),
+        TEST(a_connect_waits_for_as_long_as_the_ports_owner_runs),
         TEST(waits_expire_in_the_order_of_their_deadlines),
         TEST(the_cost_of_names_and_groups_grows_with_their_number),
         TEST(values_come_from_their_node_or_fail_with_it),

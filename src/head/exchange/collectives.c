@@ -87,7 +87,7 @@ static void add_members(struct exchange *exchange, struct round *round)
         const Proc *member = round->first->members[i];
         const struct exchange_world *world = map_get_name(&exchange->named, member->world);
 
-        forgotten |= !world;
+        forgotten |= !world && !connections_is_parting(exchange, round->first, member->world);
         if (!world)
             continue;
         recoverable |= world->spec->recoverable;

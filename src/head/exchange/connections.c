@@ -1,7 +1,7 @@
 /* Ranks that wait for a message from a dead job would wait for ever. So, as MPI and PMIx specify, jobs share
  * their fate from a connect until the matching disconnect, for which Open MPI uses a fence. At other times a
  * job's failure is nothing to the other. */
-#include "head/exchange/state.h"
+#include "head/exchange/ports.h"
 
 static bool is_own_world(const struct exchange *exchange, const char *name)
 {
@@ -31,6 +31,26 @@ static void count(struct exchange *exchange, uint32_t job, const char *world, bo
     }
     if (connects)
         VEC_PUSH(&exchange->peers.connections, (struct connection){job, 1, xstrdup(world)});
+}
+
+void connections_note_request(struct exchange *exchange, uint32_t job, const Request *request)
+{
+    bool looks_up = request->what_case == REQUEST__WHAT_LOOKUP;
+
+    if (request->protocol == PROTOCOL__PROTOCOL_PMI &&
+        (looks_up || request->what_case == REQUEST__WHAT_PUBLISH))
+        idset_add(&exchange->peers.pmi_jobs, job);
+    else if (looks_up && request->lookup->n_keys && port_side_of(request->lookup->keys[0]) != PORT_NONE)
+        idset_add(&exchange->peers.port_jobs, job);
+}
+
+bool connections_is_parting(const struct exchange *exchange, const Arrive *arrive, const char *world)
+{
+    bool disconnects =
+        arrive->kind == ARRIVE__KIND__DISCONNECT ||
+        (arrive->kind == ARRIVE__KIND__FENCE && idset_has(&exchange->peers.port_jobs, arrive->job));
+
+    return disconnects && connections_exist(exchange, world);
 }
 
 void connections_count(struct exchange *exchange, const Release *release)
@@ -98,8 +118,24 @@ void connections_end(struct exchange *exchange, const World *shown, const char *
     downstream_departed(exchange, shown->name, label, broke);
 }
 
+/* MPICH connects and disconnects without a word to its launcher, so it would be wrong to stop the job. */
+void connections_warn(struct exchange *exchange, const char *label)
+{
+    IDSET_EACH (job, &exchange->peers.pmi_jobs) {
+        char *text =
+            xasprintf("job %s has failed; if this job is still connected to it, it may wait for ever\n"
+                      "MPICH does not tell whether it is: tutti ps --stacks %s shows what it is doing",
+                      label, peers_job_label(exchange, job));
+
+        explain_to_job(exchange, job, text);
+        free(text);
+    }
+}
+
 void connections_job_ended(struct exchange *exchange, uint32_t job)
 {
+    idset_remove(&exchange->peers.pmi_jobs, job);
+    idset_remove(&exchange->peers.port_jobs, job);
     for (size_t i = exchange->peers.connections.count; i-- > 0;)
         if (exchange->peers.connections.items[i].job == job)
             drop(exchange, i);

@@ -46,14 +46,6 @@ uint32_t downstream_target(const struct exchange *exchange, uint32_t job)
     return foreign ? foreign->link->target : job;
 }
 
-bool downstream_shares_link(const struct exchange *exchange, uint32_t job, uint32_t other)
-{
-    const struct foreign_job *one = map_get(&exchange->peers.foreign_jobs, job);
-    const struct foreign_job *two = map_get(&exchange->peers.foreign_jobs, other);
-
-    return one && two && one->link == two->link;
-}
-
 const char *downstream_label(const struct exchange *exchange, uint32_t job)
 {
     const struct foreign_job *foreign = map_get(&exchange->peers.foreign_jobs, job);

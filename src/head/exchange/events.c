@@ -31,12 +31,7 @@ static void add_servers_of(const struct exchange *exchange, const Proc *proc, st
         add_nodes_of(exchange, proc, nodes_of_job(servers, world->spec->job));
 }
 
-bool events_cross_launches(const Event *event)
-{
-    return event->range == RANGE__RANGE_CUSTOM || event->range == RANGE__RANGE_GLOBAL;
-}
-
-/* The server that raised it has told its own ranks already, and a downstream launch all of its own. */
+/* The server that raised it has told its own ranks already. */
 void events_route(struct exchange *exchange, uint32_t origin, const Event *event)
 {
     struct map servers = {0};
@@ -54,9 +49,6 @@ void events_route(struct exchange *exchange, uint32_t origin, const Event *event
     }
     MAP_EACH (entry, &servers) {
         copy.job = entry->id;
-        if (is_foreign(copy.job) &&
-            (!events_cross_launches(event) || downstream_shares_link(exchange, copy.job, event->job)))
-            continue;
         if (copy.job == event->job)
             idset_remove(entry->value, origin);
         send_to_nodes(exchange, entry->value, &copy.base);

@@ -170,6 +170,8 @@ static void depart(struct exchange *exchange, struct exchange_world *world, bool
 {
     if (exchange->peers.foreign_ids && !world->departed)
         connections_end(exchange, world->shown, peers_job_label(exchange, world->spec->job), broke);
+    if (broke && !world->departed && is_foreign(world->spec->id))
+        connections_warn(exchange, peers_job_label(exchange, world->spec->job));
     world->departed = true;
 }
 
@@ -183,7 +185,7 @@ void world_end_ranks(struct exchange *exchange, struct exchange_world *world, co
     if (upstream_of(exchange, world->spec->job))
         tell_upstream(exchange, world->spec, ranks, lost, broke);
     if (lost)
-        name_advice_rank_lost(exchange, world->spec->job, now);
+        name_advice_ranks_lost(exchange, world->spec, ranks, now);
     if (lost && world->spec->recoverable)
         events_loss(exchange, world, ranks);
     if (broke && (!world->spec->recoverable || idset_count(&world->ended) == world->spec->size))
@@ -354,6 +356,8 @@ static void serve(struct exchange *exchange, uint32_t node, const Request *reque
                           .asked = now,
                           .deadline = deadline_after(request->timeout_ms, now)};
 
+    if (world && !is_foreign(asker.job))
+        connections_note_request(exchange, asker.job, request);
     if (!upstream_takes_request(exchange, &asker, request))
         serve_request(exchange, &asker, request);
 }

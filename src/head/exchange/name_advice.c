@@ -1,5 +1,5 @@
 /* Says why a lookup or a connect does not succeed. Programs also look for names that they can do without, so
- * a single miss is mentioned only if a rank fails soon after it. */
+ * a single miss is mentioned only if its rank fails soon after it. */
 #include "head/exchange/ports.h"
 
 enum {
@@ -12,7 +12,7 @@ enum {
 /* The name that a job has last looked for in vain. */
 struct miss {
     char *key;
-    uint32_t rank;
+    uint32_t world, rank;
     msec_t first, last;
     bool told;
 };
@@ -54,6 +54,7 @@ static struct miss *note_miss(struct exchange *exchange, const struct asker *ask
         miss->key = xstrdup(key);
         miss->first = asker->asked;
     }
+    miss->world = asker->world;
     miss->rank = asker->rank;
     miss->last = asker->asked;
     return miss;
@@ -85,12 +86,13 @@ void name_advice_published(struct exchange *exchange, const char *key)
     }
 }
 
-void name_advice_rank_lost(struct exchange *exchange, uint32_t job, msec_t now)
+void name_advice_ranks_lost(struct exchange *exchange, const World *world, const struct idset *ranks,
+                            msec_t now)
 {
-    struct miss *miss = map_get(&exchange->misses, job);
+    struct miss *miss = map_get(&exchange->misses, world->job);
 
-    if (miss && now - miss->last <= MISS_BLAME_MS)
-        tell_miss(exchange, job, miss);
+    if (miss && miss->world == world->id && idset_has(ranks, miss->rank) && now - miss->last <= MISS_BLAME_MS)
+        tell_miss(exchange, world->job, miss);
 }
 
 /* A job that has company may well have to wait for it. */

@@ -66,7 +66,7 @@ void exchange_peer_joins(struct exchange *exchange, uint64_t client, uint32_t jo
     strv_extend(&launches, above, count);
     downstream_join(exchange, client, job);
     exchange->ops.to_peer(exchange->ctx, client,
-                          &(ConnectMsg){WIRE(connect_msg), .kind = CONNECT_MSG__KIND__WELCOME,
+                          &(ConnectMsg){WIRE(connect_msg), .kind = CONNECT_MSG__KIND__WELCOME, .job = job,
                                         .label = (char *)peers_job_label(exchange, job),
                                         .launches = launches.items, .n_launches = launches.count});
     strv_clear(&launches);
@@ -131,4 +131,6 @@ void peers_clear(struct exchange *exchange)
     VEC_EACH (world, &peers->stale)
         idset_clear(&world->known);
     VEC_CLEAR(&peers->stale);
+    idset_clear(&peers->pmi_jobs);
+    idset_clear(&peers->port_jobs);
 }

@@ -53,6 +53,8 @@ struct peers {
     struct map routes;                 /* by node */
     struct map foreign_jobs;           /* by job */
     VEC(struct connection) connections;
+    struct idset pmi_jobs;  /* ours that have used PMI's names, and so may be connected to anyone */
+    struct idset port_jobs; /* ours that have met at one of Open MPI's ports */
     VEC(struct stale_world) stale;
     uint32_t foreign_ids; /* given out so far */
 };
@@ -80,12 +82,18 @@ World *foreign_world_show(struct exchange *exchange, const World *theirs, uint32
 void foreign_world_name_hosts(const struct exchange *exchange, World *world);
 
 /* connections.c: what becomes of a job when a foreign one that it is connected to fails */
+void connections_note_request(struct exchange *exchange, uint32_t job, const Request *request);
+/* Whether the collective is a disconnect from that world, and so can do without it once it is out of reach.
+ */
+bool connections_is_parting(const struct exchange *exchange, const Arrive *arrive, const char *world);
 /* The Release is on its way to our own servers. */
 void connections_count(struct exchange *exchange, const Release *release);
 bool connections_exist(const struct exchange *exchange, const char *world);
 /* The world, of the job `label`, has ended, or with `broke` failed. `shown` is what our servers know of it.
  */
 void connections_end(struct exchange *exchange, const World *shown, const char *label, bool broke);
+/* The job `label` of another launch has failed. Tells those of ours whose connections are not known. */
+void connections_warn(struct exchange *exchange, const char *label);
 void connections_job_ended(struct exchange *exchange, uint32_t job);
 
 /* downstream.c: the launches that have connected to ours */
@@ -102,8 +110,6 @@ void downstream_name_taken(struct exchange *exchange, const struct asker *owner,
 void downstream_departed(struct exchange *exchange, const char *world, const char *label, bool broke);
 /* For a foreign job, the one of ours that its launch has named; else the job itself. */
 uint32_t downstream_target(const struct exchange *exchange, uint32_t job);
-/* Whether two jobs are foreign, and reach us through one link. */
-bool downstream_shares_link(const struct exchange *exchange, uint32_t job, uint32_t other);
 const char *downstream_label(const struct exchange *exchange, uint32_t job);
 /* Its worlds end, and it is freed. */
 void downstream_close(struct exchange *exchange, struct downstream *link, msec_t now);
@@ -125,7 +131,7 @@ void upstream_announce(struct exchange *exchange, const struct exchange_world *w
 /* Each passes a server's message up if it concerns another launch, and returns whether it did. */
 bool upstream_takes_request(struct exchange *exchange, const struct asker *asker, const Request *request);
 bool upstream_takes_arrive(struct exchange *exchange, uint32_t node, const Arrive *arrive);
-/* Passes it up too if it may concern another launch. */
+/* Passes it up too, if the job has a link. */
 void upstream_share_event(struct exchange *exchange, uint32_t node, const Event *event);
 /* Fills in `world` and `label` for a world from up there. */
 void upstream_name_world(const struct exchange *exchange, uint32_t id, ConnectMsg *peer);

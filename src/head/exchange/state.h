@@ -136,7 +136,8 @@ void name_advice_published(struct exchange *exchange, const char *key);
 void name_advice_waits(struct exchange *exchange, const struct asker *asker, const char *key);
 /* Its MPI_Comm_connect fails. */
 void name_advice_no_port(struct exchange *exchange, const struct asker *asker);
-void name_advice_rank_lost(struct exchange *exchange, uint32_t job, msec_t now);
+void name_advice_ranks_lost(struct exchange *exchange, const World *world, const struct idset *ranks,
+                            msec_t now);
 void name_advice_forget(struct exchange *exchange, uint32_t job);
 void name_advice_clear(struct exchange *exchange);
 
@@ -148,8 +149,6 @@ void dmodex_fail(struct exchange *exchange, uint32_t node, uint32_t job, uint32_
 char *dmodex_describe(const struct exchange *exchange, uint32_t job);
 
 /* events.c: events, losses and signals */
-/* Whether its range is one that reaches other launches. */
-bool events_cross_launches(const Event *event);
 void events_route(struct exchange *exchange, uint32_t origin, const Event *event);
 void events_loss(struct exchange *exchange, struct exchange_world *world, const struct idset *ranks);
 void events_signal(struct exchange *exchange, const struct asker *asker, const SignalRanks *asked);

@@ -14,6 +14,7 @@ struct upstream {
     struct map requests; /* by the id that it has up there, a struct pending_request */
     struct map arrives;  /* an index of struct pending_arrive, by arrive_key() */
     uint64_t last_request;
+    bool target_departed; /* the job that was named has ended, or its failure has been told */
 };
 
 /* A world from up there that our servers have been told of. */
@@ -245,7 +246,7 @@ void upstream_share_event(struct exchange *exchange, uint32_t node, const Event 
 {
     const struct upstream *link = upstream_of(exchange, event->job);
 
-    if (link && events_cross_launches(event))
+    if (link)
         pass_up(exchange, link, &(struct asker){.node = node, .job = event->job}, &event->base);
 }
 
@@ -309,6 +310,14 @@ static void take_fetch(struct exchange *exchange, const struct upstream *link, c
     dmodex_get(exchange, &asker, &(Get){WIRE(get), .proc = &proc, .key = fetch->key}, fetch->timeout_ms);
 }
 
+/* One that was raised here has reached our servers already. */
+static void take_event(struct exchange *exchange, const struct idset *nodes, const Event *event)
+{
+    if (event->source && is_elsewhere(exchange, event->source->world) &&
+        idset_has(&exchange->running, event->job))
+        send_to_nodes(exchange, nodes, &event->base);
+}
+
 static void forget(struct exchange *exchange, struct upstream *link, struct remote_world *world)
 {
     send_to_nodes(exchange, &world->known, &(Forget){WIRE(forget), .world = world->shown->id}.base);
@@ -332,9 +341,9 @@ static void take_message(struct exchange *exchange, struct upstream *link, const
         take_describe(exchange, link, peer, &nodes, msg->describe->world);
     } else if (msg->body_case == MSG__BODY_FETCH) {
         take_fetch(exchange, link, peer, msg->fetch, now);
-    } else if (msg->body_case == MSG__BODY_EVENT && idset_has(&exchange->running, peer->job)) {
+    } else if (msg->body_case == MSG__BODY_EVENT) {
         msg->event->job = peer->job;
-        send_to_nodes(exchange, &nodes, &msg->event->base);
+        take_event(exchange, &nodes, msg->event);
     } else if (msg->body_case == MSG__BODY_GONE && world) {
         msg->gone->world = world->shown->id;
         send_to_nodes(exchange, &nodes, &msg->gone->base);
@@ -346,9 +355,23 @@ static void take_message(struct exchange *exchange, struct upstream *link, const
     idset_clear(&nodes);
 }
 
-void upstream_receive(struct exchange *exchange, struct upstream *link, const ConnectMsg *peer, msec_t now)
+static void take_departure(struct exchange *exchange, struct upstream *link, const ConnectMsg *peer)
 {
     struct remote_world *world = map_get_name(&link->worlds, peer->world);
+
+    link->target_departed |= strcmp(peer->label, link->welcome->label) == 0;
+    if (peer->broke)
+        connections_warn(exchange, peer->label);
+    if (world) {
+        world->departed = true;
+        connections_end(exchange, world->shown, world->label, peer->broke);
+    } else {
+        downstream_departed(exchange, peer->world, peer->label, peer->broke);
+    }
+}
+
+void upstream_receive(struct exchange *exchange, struct upstream *link, const ConnectMsg *peer, msec_t now)
+{
     Msg *msg =
         peer->kind == CONNECT_MSG__KIND__DOWN ? msg_unpack(peer->message.data, peer->message.len) : NULL;
 
@@ -356,10 +379,11 @@ void upstream_receive(struct exchange *exchange, struct upstream *link, const Co
         take_message(exchange, link, peer, msg, now);
     } else if (peer->kind == CONNECT_MSG__KIND__TAKEN && peer->n_ranks) {
         pubsub_taken(exchange, peer->world, peer->ranks[0], peer->text);
-    } else if (peer->kind == CONNECT_MSG__KIND__DEPARTED && world) {
-        world->departed = true;
-        connections_end(exchange, world->shown, world->label, peer->broke);
+    } else if (peer->kind == CONNECT_MSG__KIND__DEPARTED && is_elsewhere(exchange, peer->world)) {
+        take_departure(exchange, link, peer);
     } else if (peer->kind == CONNECT_MSG__KIND__CLOSED) {
+        if (link->welcome->job && !link->target_departed)
+            connections_warn(exchange, link->welcome->label);
         upstream_close(exchange, link, now);
     }
     wire_free(msg);
@@ -388,15 +412,16 @@ char *upstream_describe(const struct exchange *exchange, uint32_t job)
 static void lose_world(struct exchange *exchange, const struct upstream *link,
                        const struct remote_world *world)
 {
-    if (!world->direct && connections_exist(exchange, world->shown->name)) {
-        char *text = xasprintf("job %s has ended, through which this job has met job %s, so the two cannot "
-                               "disconnect\nlet one of them name the other with --connect-to",
+    if (world->direct) {
+        connections_end(exchange, world->shown, world->label, true);
+    } else if (connections_exist(exchange, world->shown->name)) {
+        char *text = xasprintf("job %s has ended, through which this job has met job %s\n"
+                               "the two go on, but neither will be told if the other fails",
                                link->welcome->label, world->label);
 
         explain_to_job(exchange, link->job, text);
         free(text);
     }
-    connections_end(exchange, world->shown, world->label, world->direct);
 }
 
 void upstream_close(struct exchange *exchange, struct upstream *link, msec_t now)
