@@ -148,6 +148,9 @@ holds, with a warning.
 *--pool* NAME
 	Run in a pool that is already up.
 
+*--connect-to* JOB
+	Share names with a running job, so that the two can connect.
+
 *--report-bindings*
 	Say which processors each rank is bound to.
 
@@ -427,7 +430,7 @@ holds, with a warning.
 	Same as tutti map.
 
 *--report-uri* FILE
-	Write the pool's URI to FILE, or with - to standard output (prte).
+	Write the URI of the launch or pool to FILE, or with - to standard output.
 
 *--daemonize*
 	Return once the pool is up (prte).
@@ -437,6 +440,9 @@ holds, with a warning.
 
 *--pid* PID
 	Use the pool that prte started as PID (prun, pterm).
+
+*--ompi-server*, *--nameserver* JOB
+	Same as --connect-to; also pid:PID or file:FILE, for the job of that launcher.
 
 *--terminate*
 	Stop the pool (prun).
@@ -524,9 +530,6 @@ holds, with a warning.
 	These tune the launchers that tutti replaces.
 
 ## Options that are refused
-
-*--ompi-server*, *--nameserver* VALUE
-	Instead: jobs in one pool find each other without a name server: see 'tutti pool start'.
 
 *--debug*, *--tv*, *--debugger*, *--gdb*, *--stop-on-exec*, *--stop-in-init*, *--stop-in-app*, *--output-proctable*
 	Instead: 'tutti ps' gives each rank's pid, and with --stacks its stack.
@@ -686,6 +689,15 @@ Processes that ranks leave running get 5 s after the last rank has ended by
 itself, and up to *--linger* while one still computes or moves data. What remains
 gets SIGTERM, then SIGKILL after *--grace*, and is named. A daemon that is in use
 outside the job, such as an ssh control master or a tmux server, is left alone.
+
+# CONNECTING LAUNCHES
+
+With *--connect-to* _job_, the job shares published names with _job_, and the two
+can connect and accept. _job_ is the name or id of a job or a pool that *tutti ps*
+or *tutti pool status* shows on this host, or *pid:*PID for the launch of that
+process. Each launch keeps its own hosts, output and status, and either may end
+first. If one fails between a connect and the disconnect, the other is stopped
+with status 1, unless it is recoverable; an MPICH job is only told.
 
 # EXIT STATUS
 

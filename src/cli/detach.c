@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/connect.h"
+#include "cli/destinations.h"
 #include "client/diagnostics.h"
 #include "detach/reach.h"
 #include "detach/recorder.h"
@@ -26,6 +28,7 @@ enum {
 struct detaching {
     struct event_base *loop;
     DetachedJob *job;
+    const char *connect_to;
     char *started; /* the job's id, once its ranks have started */
     int status;    /* -1 until it has failed to */
     bool closed;
@@ -134,7 +137,11 @@ static void detach_here(struct detaching *detaching)
     int fd;
 
     describe_log(detaching->job, NULL);
-    recorder_fork(&(struct recorder_config){.job = detaching->job, .term = 1, .lease = MSEC_NEVER}, &fd);
+    recorder_fork(&(struct recorder_config){{detaching->connect_to, peer_relay_new, peer_relay_free},
+                                            .job = detaching->job,
+                                            .term = 1,
+                                            .lease = MSEC_NEVER},
+                  &fd);
     struct standby_link *link =
         standby_link_new(detaching->loop, (struct channel){fd, fd, NULL}, &link_ops, detaching);
     await_start(detaching);
@@ -214,12 +221,32 @@ static void detach(struct detaching *detaching)
     if (has_other_ssh_host(job->pool)) {
         if (job->spec->preload_binary || job->spec->n_preload_files)
             error_set(&why_not, "its files are preloaded from here");
+        else if (detaching->connect_to)
+            error_set(&why_not, "it is connected to %s from here", detaching->connect_to);
         else if (pass_input(job, &why_not) && detach_elsewhere(detaching, &why_not))
             return;
     }
     detach_here(detaching);
     if (detaching->started && *why_not.text)
         say("the job ends if this host is lost, since %s", why_not.text);
+}
+
+/* Returns the exit status. */
+static int announce(const struct command *command, const struct detaching *detaching)
+{
+    const char *id = detaching->started;
+    char *launch = xasprintf("%.*s", (int)strcspn(id, "."), id);
+    struct error err = {0};
+
+    if (!command->quiet)
+        say("job %s is detached, with its log in %s; 'tutti attach %s' follows it", id,
+            detaching->job->log_dir, id);
+    if (command->pool && command->pool->in_allocation)
+        say("it ends with the allocation, so a batch script must 'tutti wait %s' before it ends", id);
+    puts(id);
+    bool saved = !command->report_uri || uri_file_save(command->report_uri, launch, &err);
+    free(launch);
+    return saved ? 0 : say_error(&err, STATUS_TUTTI);
 }
 
 bool detach_check(const struct command *command, struct error *err)
@@ -239,18 +266,13 @@ int run_detached(const struct command *command)
         say("HOME is not set, so the log has no place; give it one with --log-dir");
         return STATUS_USAGE;
     }
-    struct detaching detaching = {.loop = loop_new(), .job = describe_job(command, logs), .status = -1};
+    struct detaching detaching = {.loop = loop_new(),
+                                  .job = describe_job(command, logs),
+                                  .connect_to = command->connect_to,
+                                  .status = -1};
     signal(SIGPIPE, SIG_IGN);
     detach(&detaching);
-    const char *id = detaching.started;
-    if (id && !command->quiet)
-        say("job %s is detached, with its log in %s; 'tutti attach %s' follows it", id,
-            detaching.job->log_dir, id);
-    if (id && command->pool && command->pool->in_allocation)
-        say("it ends with the allocation, so a batch script must 'tutti wait %s' before it ends", id);
-    if (id)
-        puts(id);
-    int status = id ? 0 : detaching.status;
+    int status = detaching.started ? announce(command, &detaching) : detaching.status;
     event_base_free(detaching.loop);
     wire_free(detaching.job);
     free(detaching.started);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "cli/commands.h"
+#include "cli/connect.h"
 #include "cli/destinations.h"
 #include "cli/detach.h"
 #include "cli/map.h"
@@ -92,7 +93,7 @@ int verb_run(struct command *command)
 
     supersede_report(command);
     if (!detach_check(command, &err) || !output_files_check(&command->output, &err) ||
-        !job_client_check(&job, &err))
+        !job_client_check(&job, &err) || (command->report_uri && !uri_file_check(command->report_uri, &err)))
         return run_refuse(command, &err);
     if (command->detach)
         return run_detached(command);
@@ -101,8 +102,16 @@ int verb_run(struct command *command)
         return run_refuse(command, &err);
     if (command->show_map)
         show_map(client, command);
+    struct peer_relay *relay = command->connect_to ? peer_relay_new(client, command->connect_to, &err) : NULL;
+    if (command->connect_to && !relay) {
+        job_client_free(client, STATUS_USAGE);
+        return run_refuse(command, &err);
+    }
     job_client_submit(client, &job);
+    if (command->report_uri)
+        connect_report_uri(client, command->report_uri);
     job_client_wait(client);
+    peer_relay_free(relay);
     job_client_free(client, status);
     return status;
 }

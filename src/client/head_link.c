@@ -13,6 +13,7 @@ struct head_link {
     struct msg_link *link;
     pid_t head; /* of the command's own, until it has ended or is detached; else 0 */
     head_link_receive_fn *receive;
+    void (*on_ended)(void *ctx);
     void *ctx;
     Answer *answer;
     char *farewell;
@@ -60,6 +61,8 @@ static void on_closed(void *ctx)
         free(how);
     }
     head_link->head = 0;
+    if (head_link->on_ended)
+        head_link->on_ended(head_link->ctx);
 }
 
 static struct head_link *head_link_new(struct event_base *loop, int fd, pid_t head)
@@ -153,6 +156,11 @@ void head_link_listen(struct head_link *head_link, head_link_receive_fn *receive
 {
     head_link->receive = receive;
     head_link->ctx = ctx;
+}
+
+void head_link_watch(struct head_link *head_link, void (*ended)(void *ctx))
+{
+    head_link->on_ended = ended;
 }
 
 void head_link_send(struct head_link *head_link, const ProtobufCMessage *body)

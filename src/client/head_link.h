@@ -24,6 +24,8 @@ void head_link_free(struct head_link *head_link);
 typedef void head_link_receive_fn(void *ctx, const Msg *msg, struct blob *packed);
 /* `receive` gets every message but an Answer. It may call head_link_send(). */
 void head_link_listen(struct head_link *head_link, head_link_receive_fn *receive, void *ctx);
+/* `ended` gets the same `ctx`, once the head can no longer be reached. It must not free the link. */
+void head_link_watch(struct head_link *head_link, void (*ended)(void *ctx));
 void head_link_send(struct head_link *head_link, const ProtobufCMessage *body);
 /* NULL while the head can be reached; afterwards what is known of why not, which may be nothing. */
 const char *head_link_ended(const struct head_link *head_link);

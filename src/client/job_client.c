@@ -31,6 +31,7 @@ struct job_client {
     const struct output_log *log;
     head_link_receive_fn *observe;
     struct head_link *head_link;
+    struct sink peer;
     bool owns_loop, owns_head, quiet;
     bool is_terminal[2]; /* standard output and error */
     struct job_output *output;
@@ -220,6 +221,10 @@ static void on_message(void *ctx, const Msg *msg, struct blob *packed)
     case MSG__BODY_PROGRESS:
         job_client_status(client, msg->progress->text ? msg->progress->text : "");
         break;
+    case MSG__BODY_PEER:
+        if (client->peer.send)
+            sink_send(client->peer, &msg->peer->base);
+        break;
     case MSG__BODY_HURRY:
         to_head(client, &msg->hurry->base);
         if (client->interrupt || client->submitted.count == 1)
@@ -284,6 +289,11 @@ struct event_base *job_client_loop(const struct job_client *client)
 struct head_link *job_client_head_link(const struct job_client *client)
 {
     return client->head_link;
+}
+
+void job_client_set_peer(struct job_client *client, struct sink peer)
+{
+    client->peer = peer;
 }
 
 int job_client_interrupt(const struct job_client *client)

@@ -39,6 +39,8 @@ struct job_client *job_client_new(const struct job_client_config *config, struct
 void job_client_free(struct job_client *client, int status);
 struct event_base *job_client_loop(const struct job_client *client);
 struct head_link *job_client_head_link(const struct job_client *client);
+/* Says where the head's ConnectMsg messages go; nowhere if it is zeroed. */
+void job_client_set_peer(struct job_client *client, struct sink peer);
 
 /* False if the job's report or files are amiss; nothing has been started then. */
 bool job_client_check(const struct client_job *config, struct error *err);

@@ -217,11 +217,18 @@ static bool run_job(struct recorder *recorder, Resume *resume, struct error *err
                        err);
     if (!recorder->client)
         return false;
-    job_client_submit(recorder->client, &submission);
-    await_end(recorder);
+    const struct recorder_connection *connection = &recorder->config.connection;
+    struct peer_relay *relay =
+        connection->target ? connection->begin(recorder->client, connection->target, err) : NULL;
+    if (relay || !connection->target) {
+        job_client_submit(recorder->client, &submission);
+        await_end(recorder);
+    }
+    if (relay)
+        connection->end(relay);
     job_client_free(recorder->client, 0);
     recorder->client = NULL;
-    return true;
+    return recorder->report != NULL;
 }
 
 /* Ends a job that has no head to end it. */

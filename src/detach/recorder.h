@@ -6,9 +6,21 @@
 #include <sys/types.h>
 
 #include "detach.pb-c.h"
+#include "lib/base/error.h"
 #include "lib/base/msec.h"
 
+struct job_client;
+struct peer_relay;
+
+/* How the job gets connected to another launch; see cli/connect.h. */
+struct recorder_connection {
+    const char *target; /* NULL: it is not */
+    struct peer_relay *(*begin)(struct job_client *client, const char *target, struct error *err);
+    void (*end)(struct peer_relay *relay);
+};
+
 struct recorder_config {
+    struct recorder_connection connection;
     const DetachedJob *job;
     uint32_t voter; /* its host's place among the voters */
     uint32_t term;  /* above 1, it takes the job over from a head that is lost */

@@ -41,6 +41,22 @@ meets() {
     ends "$server" 0 'met 2 of 2'
     assert_clean
 }
+@test "detached jobs connect to each other" {
+    uses ompi4
+    launch run --detach --name ocean "${hosts[@]}" n1:2 -n 2 "$app" open sea accept merge disconnect
+    start logs --follow ocean
+    await_ready 1
+    launch run --detach --connect-to ocean "${hosts[@]}" n2:2 -n 2 "$app" lookup sea connect merge disconnect
+    launch attach "$output"
+    assert_status 0
+    assert_prints '^met 2 of 2$'
+    launch wait ocean
+    assert_status 0
+    launch run --detach --connect-to '' true
+    assert_status 2
+    assert_clean
+}
+
 @test "Open MPI 4 launches meet on hosts that overlap" { meets ompi4 n1,n2 n2,head 2; }
 @test "Open MPI 5 launches meet on hosts that overlap" { meets ompi5 n1,n2 n2,head 2; }
 @test "Open MPI 5 launches meet on one host" { meets ompi5 localhost:2 head:2 4; }

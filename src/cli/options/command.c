@@ -7,6 +7,7 @@ void command_clear(struct command *command)
     wire_free(command->job);
     wire_free(command->pool);
     free(command->pool_name);
+    free(command->connect_to);
     free(command->target);
     free(command->output.tag);
     free(command->output.spawned_tag);

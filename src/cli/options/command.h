@@ -32,14 +32,15 @@ struct command {
     JobSpec *job;
     /* For a command that starts daemons, and the hosts of `pool add` and `pool drain`. Else NULL. */
     PoolSpec *pool;
-    char *pool_name; /* --pool, or the operand of `tutti pool` */
-    char *target;    /* the operand JOB; FILE of batch */
+    char *pool_name;  /* --pool, or the operand of `tutti pool` */
+    char *connect_to; /* a job's id or name */
+    char *target;     /* the operand JOB; FILE of batch */
     struct output_style output;
     char *report, *log;
     char *log_dir; /* of a detached job; NULL: the usual one */
     uint32_t rank; /* of logs; ID_NONE: all */
     bool detach, follow;
-    char *report_uri; /* prte: a file, or "-", that gets the line tutti://NAME */
+    char *report_uri; /* a file, or "-", that gets the line tutti://NAME */
     msec_t timeout;   /* of wait; 0: none */
     int signal;       /* of kill; 0: stop the job */
     bool verbose, quiet, json, stacks, next, resume, show_map;

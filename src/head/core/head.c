@@ -5,6 +5,7 @@
 #include "head/core/io_forward.h"
 #include "head/core/job.h"
 #include "head/core/leftovers.h"
+#include "head/core/other_launches.h"
 #include "head/core/scheduler.h"
 #include "head/core/spawn.h"
 #include "head/core/timeline.h"
@@ -92,8 +93,14 @@ struct head *head_new(const struct head_config *config, const struct head_ops *o
 
     *head = (struct head){.config = *config, .ops = *ops, .ctx = ctx, .now = now};
     head->wake = head->first_failure = head->silence_notice_deadline = head->progress_deadline = MSEC_NEVER;
-    head->exchange = exchange_new(
-        &(struct exchange_ops){.send = send_for_exchange, .missed = on_missed, .explain = on_explain}, head);
+    head->exchange = exchange_new(&(struct exchange_ops){.send = send_for_exchange,
+                                                         .missed = on_missed,
+                                                         .explain = on_explain,
+                                                         .to_peer = other_launches_send,
+                                                         .job_label = other_launches_job_label,
+                                                         .is_active = other_launches_is_active,
+                                                         .peer_failed = other_launches_peer_failed},
+                                  head);
     hosts_add(head, config->pool->hosts, config->pool->n_hosts);
     return head;
 }
@@ -207,6 +214,10 @@ static void dispatch_client_message(struct head *head, uint64_t client, const Ms
     switch (msg->body_case) {
     case MSG__BODY_SUBMIT:
         job_submit(head, client, msg->submit);
+        exchange_job_submitted(head->exchange, client, head->last_job);
+        break;
+    case MSG__BODY_PEER:
+        other_launches_receive(head, client, msg->peer);
         break;
     case MSG__BODY_STOP:
     case MSG__BODY_FLUSH:

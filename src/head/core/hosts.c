@@ -185,6 +185,7 @@ void hosts_drop_client(struct head *head, uint64_t client)
     MAP_EACH (entry, &head->jobs)
         job_client_gone(entry->value, client);
     control_requests_client_gone(head, client);
+    exchange_client_gone(head->exchange, client, head->now);
 }
 
 static void drop_clients(struct head *head, uint32_t node)
