@@ -4,9 +4,13 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "lib/link/frame.h"
+#include "lib/os/boot_clock.h"
 #include "lib/os/loop.h"
+#include "lib/os/pipes.h"
+#include "lib/os/procfs.h"
 #include "lib/wire/procs.h"
 #include "node/allotments.h"
 #include "node/watchdog.h"
@@ -16,6 +20,15 @@ enum {
     /* A supervisor that fails so soon after a signal to the node was told to end, and the host ends with it.
      */
     SIGNAL_WINDOW_MS = 3000,
+    STOPPED_POLL_US = 10000,
+};
+
+/* What a job costs. Its threads are the supervisor's, libpmix's, and those of a rank behind a wrapper. */
+enum {
+    FILES_PER_JOB = 3, /* two, and a margin for the supervisors that are still cleaning up */
+    OWN_FILES = 40,
+    THREADS_PER_JOB = 10,
+    AMPLE_THREADS = 16384, /* with such a limit it is not worth counting the user's */
 };
 
 enum supervisor_state {
@@ -220,14 +233,41 @@ static void keep_one_idle(void *ctx)
             dismiss(supervisor, SUPERVISOR_MSG__CLOSE__AT_ONCE);
 }
 
-/* Users freeze an emulated host by stopping a rank's parent, so the node stands still with it. */
+/* Users freeze an emulated host by stopping a rank's parent, so the node stands still with it. The job may
+ * then restart elsewhere, so its processes must not outrun their lease. */
 static void on_stopped(void *ctx, pid_t pid, int status, const struct rusage *usage)
 {
-    const struct supervised *supervisor = LIST_FIRST(&((struct supervisors *)ctx)->list);
+    const struct supervisors *all = ctx;
+    const struct supervised *supervisor = LIST_FIRST(&all->list);
+    struct procfs_stat process;
     siginfo_t info;
 
-    if (supervisor && watchdog_pid(supervisor->watchdog) == pid)
+    if (!supervisor || watchdog_pid(supervisor->watchdog) != pid)
+        return;
+    while (supervisor->needs_lease && procfs_stat(pid, &process) && process.paused) {
+        if (boot_clock_now() >= all->lease) {
+            watchdog_set_paused(supervisor->watchdog, true);
+            waitid(P_PID, pid, &info, WCONTINUED | WEXITED | WNOWAIT);
+            return;
+        }
+        usleep(STOPPED_POLL_US);
+    }
+    if (!supervisor->needs_lease)
         waitid(P_PID, pid, &info, WCONTINUED | WEXITED | WNOWAIT);
+}
+
+uint32_t supervisors_capacity(void)
+{
+    size_t files = pipes_limit(), jobs = files > OWN_FILES ? (files - OWN_FILES) / FILES_PER_JOB : 0;
+    struct rlimit threads;
+
+    if (getuid() != 0 && getrlimit(RLIMIT_NPROC, &threads) == 0 && threads.rlim_cur < AMPLE_THREADS) {
+        size_t used = procfs_count_threads(getuid());
+        size_t room = threads.rlim_cur > used ? (threads.rlim_cur - used) / THREADS_PER_JOB : 0;
+
+        jobs = room < jobs ? room : jobs;
+    }
+    return jobs ? (uint32_t)jobs : 1;
 }
 
 struct supervisors *supervisors_new(struct event_base *loop, struct reaper *reaper, struct host_facts *facts,
@@ -288,8 +328,13 @@ static void send_lease(const struct supervised *supervisor)
 void supervisors_set_lease(struct supervisors *all, msec_t until)
 {
     all->lease = until;
-    MAP_EACH (entry, &all->busy)
-        send_lease(entry->value);
+    MAP_EACH (entry, &all->busy) {
+        const struct supervised *supervisor = entry->value;
+
+        if (until > boot_clock_now())
+            watchdog_set_paused(supervisor->watchdog, false);
+        send_lease(supervisor);
+    }
 }
 
 static void start_world(struct supervisors *all, Start start)
@@ -301,6 +346,7 @@ static void start_world(struct supervisors *all, Start start)
     if (!supervisor)
         return;
     idset_add(&supervisor->worlds, start.world->id);
+    watchdog_set_job(supervisor->watchdog, start.job_id);
     supervisor->needs_lease = start.spec->restarts;
     send_lease(supervisor);
     start.allotment = allotments_give(&all->allotments, all->facts, &start);

@@ -20,6 +20,9 @@ struct supervisors_ops {
     void (*closed)(void *ctx);
 };
 
+/* How many small jobs the limits on open files and on this user's processes leave room for. At least 1. */
+uint32_t supervisors_capacity(void);
+
 /* Borrows `facts`. */
 struct supervisors *supervisors_new(struct event_base *loop, struct reaper *reaper, struct host_facts *facts,
                                     const struct supervisors_ops *ops, void *ctx);

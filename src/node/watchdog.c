@@ -9,19 +9,24 @@
 #include <unistd.h>
 
 #include "lib/base/buf.h"
+#include "lib/base/strv.h"
 #include "lib/base/vec.h"
 #include "lib/base/words.h"
 #include "lib/link/msg_link.h"
+#include "lib/os/boot_clock.h"
 #include "lib/os/fork.h"
 #include "lib/os/loop.h"
 #include "lib/os/oom.h"
 #include "lib/os/orphans.h"
+#include "lib/os/procfs.h"
 #include "lib/os/segments.h"
 
 enum {
     LEAST_HANG_TIMEOUT_MS = 5000,
     KILL_INTERVAL_MS = 2,
-    KILL_TIMEOUT_MS = 5000,
+    LONGEST_KILL_INTERVAL_MS = 100,
+    CLOCK_TICK_MS = 10, /* to which the kernel rounds the start of a process down */
+    MAX_PAUSE_SCANS = 10,
     STDERR_TAIL_SIZE = 600,
 };
 
@@ -44,6 +49,10 @@ struct watchdog {
     int status;
     msec_t reaped_at; /* 0 until then */
     bool hung;
+    char *job_id;     /* of its latest job; empty until it has one */
+    msec_t job_began; /* by boot_clock_now() */
+    struct orphan_sweep sweep;
+    struct map paused; /* a process table */
 };
 
 /* Returns whether there was any. */
@@ -98,16 +107,34 @@ static char *describe_death(struct watchdog *watchdog)
     return buf_take(&text);
 }
 
-/* What a dead supervisor leaves comes to the node, whose own children, supervisors and ssh, are all watched.
- */
-static bool kill_orphans(const struct watchdog *watchdog)
+/* The daemons that other jobs have left alone come to the node too, and so do their orphans. */
+static bool is_stranger(const struct watchdog *watchdog, const struct procfs_stat *orphan)
 {
-    struct idset spared = {0};
+    char *job_id = procfs_getenv(orphan->pid, "TUTTI_JOB");
+    bool of_other_job = job_id && starts_with(job_id, watchdog->config.facts->boot->id) &&
+                        strcmp(job_id, watchdog->job_id) != 0;
 
-    reaper_list(watchdog->reaper, &spared);
-    bool any = orphans_kill(&spared);
-    idset_clear(&spared);
-    return any;
+    free(job_id);
+    return of_other_job || orphan->started + CLOCK_TICK_MS < watchdog->job_began;
+}
+
+/* What a dead supervisor leaves comes to the node, whose own children, supervisors and ssh, are all watched.
+ * Returns whether to call it again. */
+static bool kill_orphans(struct watchdog *watchdog)
+{
+    struct map table = {0};
+
+    reaper_list(watchdog->reaper, &watchdog->sweep.spared);
+    procfs_descendants(&table);
+    orphans_leave_out(&table, &watchdog->sweep.spared);
+    MAP_EACH (entry, &table) {
+        const struct procfs_stat *process = entry->value;
+
+        if (process->parent == getpid() && is_stranger(watchdog, process))
+            idset_add(&watchdog->sweep.spared, process->pid);
+    }
+    map_clear(&table, free);
+    return orphans_sweep(&watchdog->sweep);
 }
 
 /* Its last messages must be read before its end is told. */
@@ -115,8 +142,10 @@ static void conclude(struct watchdog *watchdog)
 {
     if (watchdog->link || !watchdog->reaped_at)
         return;
-    if (watchdog->status && kill_orphans(watchdog) && clock_now() < watchdog->reaped_at + KILL_TIMEOUT_MS) {
-        timer_set(watchdog->timer, clock_now() + KILL_INTERVAL_MS + (clock_now() - watchdog->reaped_at) / 4);
+    if (watchdog->status && kill_orphans(watchdog)) {
+        msec_t interval = KILL_INTERVAL_MS + (clock_now() - watchdog->reaped_at) / 4;
+
+        timer_set(watchdog->timer, clock_now() + msec_min(interval, LONGEST_KILL_INTERVAL_MS));
         return;
     }
     char *how = watchdog->status ? describe_death(watchdog) : NULL;
@@ -149,7 +178,7 @@ static void on_reaped(void *ctx, pid_t pid, int status, const struct rusage *usa
     struct watchdog *watchdog = ctx;
 
     watchdog->status = status;
-    watchdog->reaped_at = clock_now();
+    watchdog->sweep.began = watchdog->reaped_at = clock_now();
     conclude(watchdog);
 }
 
@@ -187,7 +216,8 @@ struct watchdog *watchdog_new(struct event_base *loop, struct reaper *reaper, st
     struct watchdog *watchdog = xmalloc(sizeof *watchdog);
     int errors[2] = {-1, -1}, fd = -1;
 
-    *watchdog = (struct watchdog){.reaper = reaper, .ops = *ops, .ctx = ctx};
+    *watchdog = (struct watchdog){
+        .reaper = reaper, .ops = *ops, .ctx = ctx, .job_id = xstrdup(""), .job_began = boot_clock_now()};
     configure(&watchdog->config, facts);
     watchdog->pid = pipe2(errors, O_CLOEXEC | O_NONBLOCK) < 0 ? -1 : fork_with_socket(errors[1], &fd);
     if (watchdog->pid == 0) {
@@ -228,12 +258,53 @@ void watchdog_free(struct watchdog *watchdog)
     VEC_EACH (held, &watchdog->held)
         blob_unref(held->packed);
     VEC_CLEAR(&watchdog->held);
+    orphans_sweep_clear(&watchdog->sweep);
+    watchdog_set_paused(watchdog, false); /* the daemons that were spared */
+    free(watchdog->job_id);
     free(watchdog);
 }
 
 pid_t watchdog_pid(const struct watchdog *watchdog)
 {
     return watchdog->pid;
+}
+
+void watchdog_set_job(struct watchdog *watchdog, const char *job_id)
+{
+    if (strcmp(job_id, watchdog->job_id) == 0)
+        return;
+    free(watchdog->job_id);
+    watchdog->job_id = xstrdup(job_id);
+    watchdog->job_began = boot_clock_now();
+}
+
+/* Returns whether it has found any that was not paused yet. */
+static bool pause_more(struct watchdog *watchdog)
+{
+    size_t before = watchdog->paused.count;
+    struct map table = {0};
+
+    procfs_descendants(&table);
+    MAP_EACH (entry, &table) {
+        const struct procfs_stat *process = entry->value;
+
+        if (!process->paused &&
+            procfs_is_below(&table, map_get(&table, process->parent), IDSET_OF(watchdog->pid)) &&
+            kill(process->pid, SIGSTOP) == 0)
+            free(map_put(&watchdog->paused, entry->id, xmemdup(process, sizeof *process)));
+    }
+    map_clear(&table, free);
+    return watchdog->paused.count > before;
+}
+
+void watchdog_set_paused(struct watchdog *watchdog, bool paused)
+{
+    for (int scans = 0; paused && scans < MAX_PAUSE_SCANS && pause_more(watchdog);)
+        scans++;
+    if (paused)
+        return;
+    orphans_signal(&watchdog->paused, SIGCONT);
+    map_clear(&watchdog->paused, free);
 }
 
 static void send_held(struct watchdog *watchdog)

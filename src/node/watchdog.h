@@ -21,6 +21,10 @@ struct watchdog *watchdog_new(struct event_base *loop, struct reaper *reaper, st
                               const struct watchdog_ops *ops, void *ctx, struct error *err);
 void watchdog_free(struct watchdog *watchdog);
 pid_t watchdog_pid(const struct watchdog *watchdog);
+/* Its processes from now on are those of the job with this id, as TUTTI_JOB has it. */
+void watchdog_set_job(struct watchdog *watchdog, const char *job_id);
+/* Pauses the job's processes in the place of a supervisor that stands still, or continues them. */
+void watchdog_set_paused(struct watchdog *watchdog, bool paused);
 /* Takes a reference. */
 void watchdog_send(struct watchdog *watchdog, struct blob *message);
 void watchdog_order(struct watchdog *watchdog, const SupervisorMsg *order);

@@ -2,7 +2,10 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "lib/os/drain.h"
+#include "lib/os/filters.h"
 #include "lib/os/orphans.h"
 #include "lib/os/procfs.h"
 #include "supervisor/job_dirs.h"
@@ -11,13 +14,12 @@
 #include "supervisor/workload.h"
 
 enum {
-    PERIOD_MS = 5000, /* they get one, and another for each in which one of them has worked */
     LOOK_INTERVAL_MS = 250,
     KILL_INTERVAL_MS = 20,
-    KILL_TIMEOUT_MS = 5000,
     MAX_NAMED = 16,
 };
 
+/* Helpers and filters serve the others, so they go through the last three in a round of their own. */
 enum leftovers_phase {
     LEFTOVERS_NONE,
     LEFTOVERS_KEPT, /* ranks of the job still run, and may need them */
@@ -30,11 +32,14 @@ struct leftovers {
     struct supervisor *supervisor;
     struct timer *timer;
     enum leftovers_phase phase;
-    bool rank_ended_by_itself, has_helpers, told_working;
+    bool rank_ended_by_itself, told_working, second_round;
     msec_t since;         /* the start of the phase */
     msec_t linger, grace; /* how long the phases AWAITED and TERMINATED may last */
     struct workload workload;
+    struct idset helpers; /* and filters: those that wait for the second round */
+    msec_t helpers_until; /* they are not signalled before then */
     struct idset spared;
+    VEC(int) drain_gates;
     struct map paused; /* a process table */
 };
 
@@ -60,12 +65,17 @@ static void tell(const struct leftovers *leftovers, Leftovers__News news, const 
     strv_clear(&commands);
 }
 
+static void list_pids(const struct map *table, struct idset *pids)
+{
+    MAP_EACH (entry, table)
+        idset_add(pids, entry->id);
+}
+
 static void tell_of_all(const struct leftovers *leftovers, Leftovers__News news, const struct map *table)
 {
     struct idset pids = {0};
 
-    MAP_EACH (entry, table)
-        idset_add(&pids, entry->id);
+    list_pids(table, &pids);
     tell(leftovers, news, &pids);
     idset_clear(&pids);
 }
@@ -85,20 +95,39 @@ static void finish(struct leftovers *leftovers)
     supervisor_rearm(leftovers->supervisor);
 }
 
+/* A daemon that stays may have inherited any of the ranks' streams. */
+static void drain_streams(struct leftovers *leftovers, struct idset *spared)
+{
+    struct idset fds = {0};
+    int gate;
+
+    MAP_EACH (entry, &leftovers->supervisor->worlds) {
+        const struct supervised_world *world = entry->value;
+
+        for (size_t i = 0; i < 2 * world->count; i++)
+            if (world->ranks[i / 2].streams[i % 2].event)
+                idset_add(&fds, event_get_fd(world->ranks[i / 2].streams[i % 2].event));
+    }
+    pid_t pid = idset_is_empty(&fds) ? -1 : drain_start(&fds, &gate);
+
+    if (pid > 0) {
+        idset_add(spared, pid);
+        VEC_PUSH(&leftovers->drain_gates, gate);
+    }
+    idset_clear(&fds);
+}
+
 /* A process that waits for the reader of the job's output is not to blame for being idle. */
 static bool deserve_more_time(struct leftovers *leftovers, const struct map *table, msec_t now)
 {
     struct idset busy = {0};
 
+    if (leftovers->second_round)
+        return now < leftovers->helpers_until;
     if (now >= leftovers->since + leftovers->linger)
         return false;
-    if (!leftovers->workload.samples)
-        workload_begin(&leftovers->workload, table, now);
-    workload_sample(&leftovers->workload, table);
-    if (now < leftovers->workload.began + PERIOD_MS)
+    if (!workload_sample(&leftovers->workload, table, now, &busy))
         return true;
-    workload_find_busy(&leftovers->workload, table, now, &busy);
-    workload_clear(&leftovers->workload);
     bool working = !idset_is_empty(&busy);
     if (working && !leftovers->told_working)
         tell(leftovers, LEFTOVERS__NEWS__WORKING, &busy);
@@ -107,49 +136,93 @@ static bool deserve_more_time(struct leftovers *leftovers, const struct map *tab
     return working || local_job_holds_output_back(leftovers->supervisor->local);
 }
 
-/* Takes the next step if it is due. Returns whether any is left that is worth waiting for. */
-static bool advance(struct leftovers *leftovers, const struct map *table, msec_t now)
+static void note_helpers(struct leftovers *leftovers, const struct map *table, const struct daemons *daemons)
 {
-    if (leftovers->phase == LEFTOVERS_AWAITED && !deserve_more_time(leftovers, table, now)) {
-        enter(leftovers, LEFTOVERS_TERMINATED);
-        if (leftovers->grace) {
-            tell_of_all(leftovers, LEFTOVERS__NEWS__STOPPED, table);
-            orphans_signal(table, SIGTERM);
-            orphans_signal(table, SIGCONT);
-        }
+    struct idset pids = {0};
+    struct filters filters = {0};
+
+    list_pids(table, &pids);
+    filters_find(&pids, SIGTERM, &filters);
+    if (leftovers->phase == LEFTOVERS_AWAITED) {
+        idset_add_all(&leftovers->helpers, &daemons->helpers);
+        idset_add_all(&leftovers->helpers, &filters.readers);
     }
+    if (daemons->helpers_have_clients || !idset_is_empty(&filters.readers))
+        leftovers->helpers_until = clock_now() + ORPHANS_HELPER_MS;
+    filters_clear(&filters);
+    idset_clear(&pids);
+}
+
+static void terminate(struct leftovers *leftovers, struct map *table)
+{
+    enter(leftovers, LEFTOVERS_TERMINATED);
+    if (leftovers->since >= leftovers->helpers_until)
+        idset_clear(&leftovers->helpers);
+    orphans_leave_out(table, &leftovers->helpers);
+    if (!leftovers->grace)
+        return;
+    tell_of_all(leftovers, LEFTOVERS__NEWS__STOPPED, table);
+    orphans_signal(table, SIGTERM);
+    orphans_signal(table, SIGCONT);
+}
+
+/* Takes the round's next step if it is due. Returns whether any in it is worth waiting for. */
+static bool advance(struct leftovers *leftovers, struct map *table, msec_t now)
+{
+    if (leftovers->phase == LEFTOVERS_AWAITED && deserve_more_time(leftovers, table, now))
+        return true;
+    if (leftovers->phase == LEFTOVERS_AWAITED)
+        terminate(leftovers, table);
+    orphans_leave_out(table, &leftovers->helpers);
     if (leftovers->phase == LEFTOVERS_TERMINATED && clock_now() >= leftovers->since + leftovers->grace) {
         enter(leftovers, LEFTOVERS_KILLED);
         tell_of_all(leftovers, LEFTOVERS__NEWS__KILLED, table);
     }
     if (leftovers->phase != LEFTOVERS_KILLED)
-        return true;
-    if (orphans_kill(&leftovers->spared) && now < leftovers->since + KILL_TIMEOUT_MS)
+        return table->count;
+    if (orphans_kill(table, &leftovers->spared, &leftovers->helpers) &&
+        now < leftovers->since + ORPHANS_KILL_TIMEOUT_MS)
         return true;
     tell_of_all(leftovers, LEFTOVERS__NEWS__UNKILLABLE, table);
+    list_pids(table, &leftovers->spared);
     return false;
+}
+
+/* Returns whether there is any for it. */
+static bool start_second_round(struct leftovers *leftovers)
+{
+    if (idset_is_empty(&leftovers->helpers))
+        return false;
+    idset_clear(&leftovers->helpers);
+    leftovers->second_round = true;
+    enter(leftovers, LEFTOVERS_AWAITED);
+    return true;
 }
 
 static void look(void *ctx)
 {
     struct leftovers *leftovers = ctx;
-    struct idset shared = {0};
+    struct daemons daemons = {0};
     struct map table = {0};
 
     if (leftovers->paused.count) { /* SIGTERM would continue them */
         timer_set(leftovers->timer, clock_now() + LOOK_INTERVAL_MS);
         return;
     }
-    orphans_list(&leftovers->spared, &shared, &table);
-    tell(leftovers, LEFTOVERS__NEWS__SHARED, &shared);
+    orphans_list(&leftovers->spared, &daemons, &table);
+    tell(leftovers, LEFTOVERS__NEWS__SHARED, &daemons.shared);
+    if (!idset_is_empty(&daemons.shared))
+        drain_streams(leftovers, &leftovers->spared);
+    if (!leftovers->second_round)
+        note_helpers(leftovers, &table, &daemons);
     /* A process that forks and exits during a scan hides its child from it. */
     bool hidden = !table.count && idset_is_empty(&leftovers->spared) && orphans_exist();
-    if (hidden || (table.count && advance(leftovers, &table, clock_now())))
+    if (hidden || (table.count && (advance(leftovers, &table, clock_now()) || start_second_round(leftovers))))
         timer_set(leftovers->timer,
                   clock_now() + (leftovers->phase == LEFTOVERS_KILLED ? KILL_INTERVAL_MS : LOOK_INTERVAL_MS));
     else
         finish(leftovers);
-    idset_clear(&shared);
+    daemons_clear(&daemons);
     map_clear(&table, free);
 }
 
@@ -164,7 +237,11 @@ struct leftovers *leftovers_new(struct supervisor *supervisor)
 
 void leftovers_reset(struct leftovers *leftovers)
 {
+    VEC_EACH (gate, &leftovers->drain_gates)
+        close(*gate);
+    VEC_CLEAR(&leftovers->drain_gates);
     workload_clear(&leftovers->workload);
+    idset_clear(&leftovers->helpers);
     map_clear(&leftovers->paused, free);
     timer_set(leftovers->timer, MSEC_NEVER);
     *leftovers = (struct leftovers){
@@ -173,8 +250,7 @@ void leftovers_reset(struct leftovers *leftovers)
 
 void leftovers_free(struct leftovers *leftovers)
 {
-    workload_clear(&leftovers->workload);
-    map_clear(&leftovers->paused, free);
+    leftovers_reset(leftovers);
     idset_clear(&leftovers->spared);
     timer_free(leftovers->timer);
     free(leftovers);
@@ -190,11 +266,6 @@ void leftovers_rank_ended(struct leftovers *leftovers, bool by_itself)
     local_job_set_leftovers(leftovers->supervisor->local, true, clock_now());
 }
 
-void leftovers_expect_helpers(struct leftovers *leftovers)
-{
-    leftovers->has_helpers = true;
-}
-
 void leftovers_orphan_reaped(struct leftovers *leftovers)
 {
     if (leftovers->phase != LEFTOVERS_NONE && !orphans_exist())
@@ -205,18 +276,19 @@ void leftovers_linger(struct leftovers *leftovers, const Linger *linger)
 {
     if (leftovers->phase == LEFTOVERS_NONE)
         return;
-    if (leftovers->phase == LEFTOVERS_KEPT)
+    if (leftovers->phase == LEFTOVERS_KEPT) {
         enter(leftovers, LEFTOVERS_AWAITED);
+        leftovers->helpers_until = leftovers->since + ORPHANS_HELPER_MS;
+    }
     leftovers->grace = (msec_t)linger->grace_ms;
     leftovers->linger = leftovers->rank_ended_by_itself ? (msec_t)linger->linger_ms : 0;
-    if (leftovers->has_helpers && leftovers->grace)
-        leftovers->linger = msec_max(leftovers->linger, PERIOD_MS);
     timer_set(leftovers->timer, 0);
 }
 
 void leftovers_set_paused(struct leftovers *leftovers, bool paused)
 {
-    struct idset spared = {0}, members = {0};
+    struct idset members = {0};
+    struct daemons daemons = {0};
     struct map table = {0};
 
     if (!paused) {
@@ -232,16 +304,25 @@ void leftovers_set_paused(struct leftovers *leftovers, bool paused)
             if (world->ranks[i].state < RANK_DEAD)
                 idset_add_all(&members, &world->ranks[i].members);
     }
-    orphans_list(&spared, NULL, &table);
+    procfs_descendants(&table);
+    orphans_leave_out(&table, &leftovers->spared);
+    daemons_find(&table, &members, &daemons);
+    orphans_leave_out(&table, &daemons.spared);
     MAP_EACH (entry, &table)
         if (!idset_has(&members, entry->id) && kill((pid_t)entry->id, SIGSTOP) == 0)
             free(map_put(&leftovers->paused, entry->id, xmemdup(entry->value, sizeof(struct procfs_stat))));
     map_clear(&table, free);
     idset_clear(&members);
-    idset_clear(&spared);
+    daemons_clear(&daemons);
 }
 
 void leftovers_kill(struct leftovers *leftovers)
 {
-    orphans_kill_all(&leftovers->spared);
+    struct orphan_sweep sweep = {.began = clock_now()};
+
+    idset_add_all(&sweep.spared, &leftovers->spared);
+    orphans_sweep_all(&sweep);
+    if (!idset_is_empty(&sweep.spared))
+        drain_streams(leftovers, &sweep.spared);
+    orphans_sweep_clear(&sweep);
 }

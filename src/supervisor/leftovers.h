@@ -15,11 +15,9 @@ void leftovers_reset(struct leftovers *leftovers);
 
 /* Call it before the state machine hears of the rank's end. */
 void leftovers_rank_ended(struct leftovers *leftovers, bool by_itself);
-/* The ranks have helpers (lib/os/daemons.h), which need time even if the ranks are stopped. */
-void leftovers_expect_helpers(struct leftovers *leftovers);
 void leftovers_orphan_reaped(struct leftovers *leftovers);
 void leftovers_linger(struct leftovers *leftovers, const Linger *linger);
 /* Pauses the processes that no signal to a rank reaches, or continues them. */
 void leftovers_set_paused(struct leftovers *leftovers, bool paused);
-/* Kills them now, and waits for them. Daemons that are used from outside the job are spared. */
+/* Kills them now, helpers last, and waits for them. Daemons that are used from outside the job are spared. */
 void leftovers_kill(struct leftovers *leftovers);

@@ -106,10 +106,18 @@ static bool rest_ignores_signal(const struct supervised_rank *rank)
     if (signo != SIGINT && signo != SIGHUP && signo != SIGQUIT)
         return false;
     supervisor_scan_members(rank->world->supervisor);
-    IDSET_EACH (pid, &rank->members)
-        if (procfs_stat((pid_t)pid, &process) && !procfs_has_signal(process.ignored, signo))
+    bool filters = false, others = false;
+
+    IDSET_EACH (pid, &rank->members) {
+        if (!procfs_stat((pid_t)pid, &process))
+            continue;
+        bool is_filter = idset_has(&rank->filters.readers, pid);
+
+        if (!is_filter && !procfs_has_signal(process.ignored, signo))
             return false;
-    return true;
+        *(is_filter ? &filters : &others) = true;
+    }
+    return others || !filters;
 }
 
 void supervisor_review_outlived(void *ctx)
@@ -126,7 +134,7 @@ void supervisor_review_outlived(void *ctx)
                 supervisor_report_exit(rank);
         }
     }
-    if (!LIST_EMPTY(&supervisor->outlived))
+    if (supervisor_signal_filters(supervisor) || !LIST_EMPTY(&supervisor->outlived))
         timer_set(supervisor->outlived_timer, clock_now() + REVIEW_INTERVAL_MS);
 }
 
@@ -142,7 +150,7 @@ void supervisor_report_exit(struct supervised_rank *rank)
     if (rank->orphans_rss_kb > exit->max_rss_kb)
         exit->max_rss_kb = rank->orphans_rss_kb;
     leftovers_rank_ended(supervisor->leftovers,
-                         rank->pid && exit->signal != SIGKILL &&
+                         rank->pid && !rank->killed &&
                              !local_job_stop_signal(supervisor->local, exit->world, exit->rank));
     supervisor_drain_output(rank);
     if (--rank->world->unreported == 0)

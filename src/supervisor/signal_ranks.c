@@ -8,11 +8,16 @@
 #include "lib/os/procfs.h"
 #include "lib/os/segments.h"
 #include "supervisor/job_dirs.h"
-#include "supervisor/leftovers.h"
 #include "supervisor/state.h"
 
-/* Maps each live rank's groups to the rank, and has the ranks forget them. */
-static void take_groups(struct supervisor *supervisor, struct map *roots)
+/* What a filter gets between the end of its input and the signal that its writer got. */
+enum {
+    FILTER_DELAY_MS = 5000,
+    FILTER_KILL_DELAY_MS = 500,
+};
+
+/* Maps each live rank's groups to the rank, adds its processes to `known`, and has it forget both. */
+static void take_groups(struct supervisor *supervisor, struct map *roots, struct idset *known)
 {
     MAP_EACH (entry, &supervisor->worlds) {
         struct supervised_world *world = entry->value;
@@ -23,6 +28,9 @@ static void take_groups(struct supervisor *supervisor, struct map *roots)
             map_put(roots, rank->pid, rank);
             IDSET_EACH (group, &rank->groups)
                 map_put(roots, group, rank);
+            idset_add(known, rank->pid);
+            idset_add_all(known, &rank->members);
+            rank->shares_groups = false;
             idset_clear(&rank->groups);
             idset_clear(&rank->members);
         }
@@ -45,35 +53,54 @@ void supervisor_scan_members(struct supervisor *supervisor)
 {
     struct map table = {0}, roots = {0};
     struct daemons daemons = {0};
+    struct idset known = {0};
 
     if (supervisor->scanned || !supervisor->job)
         return;
     supervisor->scanned = true;
     timer_set(supervisor->scan_expiry, 0);
     note_segments(supervisor->job);
-    take_groups(supervisor, &roots);
+    take_groups(supervisor, &roots, &known);
     procfs_descendants(&table);
-    daemons_find(&table, &daemons);
-    if (!idset_is_empty(&daemons.helper_sessions))
-        leftovers_expect_helpers(supervisor->leftovers);
+    daemons_find(&table, &known, &daemons);
     MAP_EACH (entry, &table) {
         const struct procfs_stat *process = entry->value;
         struct supervised_rank *rank = procfs_root_of(&table, &roots, process);
 
-        if (!rank || idset_has(&daemons.helper_sessions, process->session) ||
-            idset_has(&daemons.spared, process->pid))
+        if (!rank)
             continue;
+        if (idset_has(&daemons.helpers, process->pid) || idset_has(&daemons.spared, process->pid)) {
+            rank->shares_groups |= process->session == getsid(0);
+            if (process->group == rank->pid) /* see supervisor_signal_rank() */
+                kill(process->pid, SIGCONT);
+            continue;
+        }
         idset_add(&rank->members, process->pid);
         if (process->group != rank->pid && process->group != getpgrp())
             idset_add(&rank->groups, process->group);
     }
     daemons_clear(&daemons);
+    idset_clear(&known);
     map_clear(&table, free);
     map_clear(&roots, NULL);
 }
 
+static bool has_live_process(const struct idset *pids)
+{
+    struct procfs_stat process;
+
+    IDSET_EACH (pid, pids)
+        if (procfs_stat((pid_t)pid, &process) && !process.dead)
+            return true;
+    return false;
+}
+
 bool supervisor_rank_has_members(struct supervised_rank *rank)
 {
+    if (rank->shares_groups) {
+        supervisor_scan_members(rank->world->supervisor);
+        return !idset_is_empty(&rank->members);
+    }
     IDSET_EACH (group, &rank->groups)
         if (kill(-(pid_t)group, 0) != 0)
             idset_remove(&rank->groups, group);
@@ -86,40 +113,108 @@ static bool is_for_every_process(int signo)
            signo == SIGSTOP || signo == SIGTSTP || signo == SIGCONT;
 }
 
-/* A signal such as SIGUSR1 would kill the wrapper of the program that waits for it. */
-static void signal_catchers(const struct supervised_rank *rank, int signo)
+/* A signal such as SIGUSR1 would kill the wrapper of the program that waits for it, so outside the rank's own
+ * group it goes only to those that catch it. */
+static void signal_member(const struct supervised_rank *rank, pid_t pid, int signo)
 {
     struct procfs_stat process;
 
-    IDSET_EACH (pid, &rank->members)
-        if (procfs_stat((pid_t)pid, &process) && idset_has(&rank->groups, process.group) && signo <= 32 &&
-            procfs_has_signal(process.caught, signo))
-            kill(process.pid, signo);
+    if (procfs_stat(pid, &process) && (is_for_every_process(signo) || process.group == rank->pid ||
+                                       (signo <= 32 && procfs_has_signal(process.caught, signo))))
+        kill(pid, signo);
 }
 
-/* The nested groups come first: the kernel would continue a paused one whose parent it had just killed. */
-static void signal_groups(const struct supervised_rank *rank, int signo)
+/* The first process comes first, or a script would go on to its next command. */
+static void signal_one_by_one(const struct supervised_rank *rank, int signo, const struct idset *except)
 {
-    if (is_for_every_process(signo))
-        IDSET_EACH (group, &rank->groups)
-            kill(-(pid_t)group, signo);
-    else if (!idset_is_empty(&rank->groups))
-        signal_catchers(rank, signo);
+    if (!rank->reaped)
+        kill(rank->pid, signo);
+    IDSET_EACH (pid, &rank->members)
+        if ((pid_t)pid != rank->pid && !idset_has(except, pid))
+            signal_member(rank, (pid_t)pid, signo);
+}
+
+/* Whole groups where that spares nobody, since it also reaches a process that was forked after the scan. The
+ * nested ones come first: the kernel would continue a paused one whose parent it had just killed. */
+static void signal_members(const struct supervised_rank *rank, int signo, const struct idset *except)
+{
+    if (rank->shares_groups || !idset_is_empty(except) ||
+        (!is_for_every_process(signo) && !idset_is_empty(&rank->groups))) {
+        signal_one_by_one(rank, signo, except);
+        return;
+    }
+    IDSET_EACH (group, &rank->groups)
+        kill(-(pid_t)group, signo);
     if (rank->world->singleton || (kill(-rank->pid, signo) != 0 && !rank->reaped))
         kill(rank->pid, signo);
+}
+
+static msec_t filter_delay(const struct supervised_rank *rank)
+{
+    return rank->filter_signal == SIGKILL ? FILTER_KILL_DELAY_MS : FILTER_DELAY_MS;
+}
+
+static void put_off_filters(struct supervised_rank *rank, int signo)
+{
+    filters_clear(&rank->filters);
+    filters_find(&rank->members, signo, &rank->filters);
+    rank->filter_signal = signo;
+    rank->filters_due = clock_now() + filter_delay(rank);
+    if (!idset_is_empty(&rank->filters.readers))
+        timer_set(rank->world->supervisor->outlived_timer, 0);
 }
 
 void supervisor_signal_rank(void *ctx, uint32_t world, uint32_t rank_id, int signo, bool stop)
 {
     struct supervised_rank *rank = supervisor_find_rank(ctx, world, rank_id);
+    const struct idset nobody = {0};
 
     if (!rank || !rank->pid || (rank->reaped && rank->state != RANK_OUTLIVED))
         return;
-    if (signo == SIGSTOP && !rank->world->singleton) /* when a lease has run out, every moment counts */
+    /* When a lease has run out, every moment counts. The scan continues those that are not the rank's. */
+    if (signo == SIGSTOP && !rank->world->singleton &&
+        !(rank->shares_groups && rank->world->supervisor->scanned))
         kill(-rank->pid, SIGSTOP);
     supervisor_scan_members(ctx); /* before any other signal kills the parents by which they are known */
     rank->killed |= signo == SIGKILL;
-    signal_groups(rank, signo);
+    if (stop && !rank->world->supervisor->closing)
+        put_off_filters(rank, signo);
+    else if (stop)
+        filters_clear(&rank->filters);
+    signal_members(rank, signo, stop ? &rank->filters.readers : &nobody);
     if (stop && signo != SIGKILL) /* a paused process would never act on it */
-        signal_groups(rank, SIGCONT);
+        signal_members(rank, SIGCONT, &nobody);
+}
+
+static bool serve_filters(struct supervised_rank *rank)
+{
+    if (rank->state >= RANK_DEAD || idset_is_empty(&rank->filters.readers))
+        return false;
+    if (rank->filter_signal != SIGKILL && has_live_process(&rank->filters.writers))
+        rank->filters_due = clock_now() + filter_delay(rank);
+    if (clock_now() < rank->filters_due)
+        return true;
+    supervisor_scan_members(rank->world->supervisor);
+    IDSET_EACH (pid, &rank->members) {
+        struct procfs_stat process;
+
+        if (rank->filter_signal == SIGKILL || idset_has(&rank->filters.readers, pid) ||
+            (procfs_stat((pid_t)pid, &process) && idset_has(&rank->filters.readers, process.parent)))
+            kill((pid_t)pid, rank->filter_signal);
+    }
+    filters_clear(&rank->filters);
+    return false;
+}
+
+bool supervisor_signal_filters(struct supervisor *supervisor)
+{
+    bool waiting = false;
+
+    MAP_EACH (entry, &supervisor->worlds) {
+        struct supervised_world *world = entry->value;
+
+        for (size_t i = 0; i < world->count; i++)
+            waiting |= serve_filters(&world->ranks[i]);
+    }
+    return waiting;
 }

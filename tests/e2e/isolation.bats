@@ -17,6 +17,8 @@ start_bystander() {
     bystander=$job
 }
 
+has_process() { processes | grep -Eq "$1"; }
+
 outlives_trouble() {
     touch finish
     select_job "$bystander"
@@ -33,7 +35,7 @@ outlives_trouble() {
     start_bystander -H n1:4
     start --pool p -n 2 sh -c 'setsid -f sleep 60; exec "$0" never' "$(program mpi_endings ompi4)"
     await_ready 2
-    kill -BUS "$(parent "${ready[0]}")"
+    kill -SYS "$(parent "${ready[0]}")" # as fatal as SIGSEGV, which a sanitizer would report as a bug
     finish
     assert_status 125
     assert_says_once "lost the job's ranks on n1: its supervisor "
@@ -127,4 +129,65 @@ outlives_trouble() {
     assert_status 0
     assert_lines 'status 125' bystander 'PASS pmix_fence'
     assert_says 'No space left'
+}
+
+@test "a supervisor's death spares what other jobs have left alone" {
+    need tmux
+    launch pool start p -H head:4
+    start --pool p -n 1 sh -c 'setsid -f sleep 61; echo "ready $$"; exec sleep 60'
+    await_ready 1
+    local victim=$job rank=${ready[0]}
+    launch --pool p -n 1 tmux -S sock new -d sleep 60
+    assert_says "left 'tmux"
+    capture tmux -S sock new -d 'nohup sleep 62 >/dev/null 2>&1 & sleep 0.3'
+    eventually has_process ' sleep 62$'
+    sleep 0.5
+    kill -KILL "$(parent "$rank")"
+    select_job "$victim"
+    finish
+    assert_status 125
+    refute_matches "$(processes)" 'sleep 61'
+    has_process ' sleep 62$'
+    capture tmux -S sock kill-server
+    assert_status 0
+    launch pool stop p
+}
+
+@test "a pool's head outlives the signals that are meant for ranks" {
+    launch pool start p -H head:2
+    start --pool p -n 1 sh -c 'echo "ready $$"; until [ -e finish ]; do sleep 0.05; done; echo PASS'
+    await_ready 1
+    local signal
+    for signal in USR1 USR2 QUIT ALRM; do
+        kill -$signal "$(parent "$(parent "$(parent "${ready[0]}")")")"
+    done
+    bystander=$job
+    outlives_trouble
+}
+
+@test "a batch under a low limit on files or processes queues its lines" {
+    need root setpriv
+    yes 'sleep 0.3' | head -n 60 >lines
+    capture sh -c 'ulimit -n 100; exec tutti batch -H head:60 lines'
+    assert_status 0
+    head -n 12 lines >few
+    cp "$TUTTI" copy
+    chmod 777 .
+    capture setpriv --reuid 54329 --regid 54329 --clear-groups env TUTTI_STATE_DIR=. TMPDIR=. \
+        prlimit --nproc=40 ./copy batch -H head:12 --wdir / few
+    assert_status 0
+}
+
+@test "the ranks of a supervisor that stands still do not run beside the next try" {
+    start -H n1:1,n2:1 -n 1 --spares 1 --restarts 1 --host-timeout 2 sh -c 'echo "ready $$"
+        for i in $(seq $((200 - 190 * TUTTI_RESTART_COUNT))); do echo $TUTTI_RESTART_COUNT >>writes; sleep 0.05; done'
+    await_ready 1
+    local supervisor
+    supervisor=$(parent "${ready[0]}")
+    kill -STOP "$supervisor"
+    finish
+    kill -CONT "$supervisor" || true
+    assert_status 0
+    assert_equal "$(uniq writes | xargs)" '0 1'
+    assert_clean
 }

@@ -31,6 +31,22 @@ time.sleep(60)
 END
 }
 
+# Adds echo.py: a server that stays in its session, and prints once its client has gone.
+write_echo_server() {
+    cat >echo.py <<'END'
+import os, socket
+listener = socket.socket(socket.AF_UNIX)
+listener.bind("sock")
+listener.listen()
+client, _ = listener.accept()
+open("pid", "w").write(str(os.getpid()))
+client.recv(1)
+for _ in range(100): print("x" * 4000, flush=True)
+open("survived", "w")
+END
+    write_server
+}
+
 @test "a writer behind a rank's output finishes, however the rank exits" {
     local code
     for code in 0 3; do
@@ -168,4 +184,165 @@ print("ready", os.getpid(), flush=True); time.sleep(60)'
         finish
         assert_json report.json '.ranks[0] | [.max_rss_kb > 95000, .cpu_seconds > 0.45]' '[true,true]'
     done
+}
+
+@test "a helper outlives the workers of a rank that has crashed, and the launcher's SIGKILL" {
+    write_server
+    launch -n 1 --linger 0.3 sh -c 'python3 server.py >said & python3 client.py &
+        until [ -s said ]; do sleep 0.05; done; kill -SEGV $$'
+    assert_status 139
+    rm cleaned sock
+    local victim
+    for victim in launcher supervisor rank; do
+        start -n 1 sh -c 'python3 server.py & exec python3 client.py'
+        await_ready 1
+        case $victim in
+        launcher) kill -KILL "$job" ;;
+        supervisor) kill -KILL "$(parent "$(parent "${ready[0]}")")" ;;
+        rank) kill -KILL "$(parent "${ready[0]}")" ;;
+        esac
+        finish
+        eventually rm cleaned
+        rm sock
+        assert_clean
+    done
+}
+
+@test "an interrupt or the time limit that cuts off an idle leftover is no success" {
+    start -n 1 sh -c 'sleep 60 & echo "ready $$"'
+    await_ready 1
+    eventually gone "${ready[0]}"
+    sleep 0.3
+    kill -TERM "$job"
+    finish
+    assert_status 143
+    launch -n 1 --timeout 1 sh -c 'sleep 60 &'
+    assert_status 124
+    assert_says 'time limit'
+}
+
+@test "a shared ssh master keeps its jump host's helper when the job is stopped" {
+    cluster_up 2
+    local signal ssh client
+    for signal in TERM KILL; do
+        ssh="ssh -J n2 -o ControlMaster=auto -o ControlPersist=1 -o ControlPath=$PWD/$signal n1"
+        start -n 1 sh -c "$ssh 'echo ready 1; sleep 60' | cat"
+        await_ready 1
+        local launcher=$job
+        background sh -c "$ssh 'echo ready 1; until [ -e $PWD/go$signal ]; do sleep 0.05; done; echo survived'"
+        await_ready 1
+        client=$job
+        select_job "$launcher"
+        kill -$signal "$job"
+        finish
+        sleep 0.5
+        touch go$signal
+        select_job "$client"
+        finish
+        assert_prints survived
+    done
+}
+
+@test "a rank's own program and pipeline are stopped even if it has a client outside" {
+    write_echo_server
+    background python3 client.py
+    start -n 1 --grace 0.5 sh -c 'sleep 61 | setsid -w python3 echo.py | sleep 62'
+    eventually test -s pid
+    kill -TERM "$job"
+    finish
+    assert_status 143
+    refute_says 'processes outside'
+    refute_matches "$(processes)" echo.py 'sleep 6[12]'
+}
+
+@test "a server under nohup that an outsider uses stays, and can go on printing" {
+    write_echo_server
+    background python3 client.py
+    local client=$job
+    launch -n 1 --linger 0.2 sh -c 'sleep 61 | nohup python3 echo.py & until [ -s pid ]; do sleep 0.05; done'
+    assert_status 0
+    assert_says "left '.*echo.py" "stopped 'sleep 61'"
+    kill "$client"
+    eventually test -e survived
+    assert_clean
+}
+
+@test "an ssh-agent that an outsider uses stays, though it hides its descriptors" {
+    need root setpriv ssh-agent
+    write_server
+    local dir
+    dir=$(mktemp -d /dev/shm/agent.XXXXXX)
+    cp "$TUTTI" "$dir/tutti"
+    chmod 777 "$dir"
+    ln -s "$dir/sock" sock
+    background python3 client.py
+    capture setpriv --reuid 54328 --regid 54328 --clear-groups env -C "$dir" TUTTI_STATE_DIR="$dir" TMPDIR="$dir" \
+        ./tutti -n 1 --linger 2 sh -c 'ssh-agent -a "$PWD/sock" | grep -o "pid [0-9]*"'
+    assert_says "left 'ssh-agent"
+    kill "${output#pid }"
+    rm -r "$dir"
+}
+
+@test "an upload by send(2) counts as work, also through a pause, and a Python monitor does not" {
+    cat >receive.py <<'END'
+import socket
+listener = socket.create_server(("127.0.0.1", 0))
+print("ready", listener.getsockname()[1], flush=True)
+print(len(listener.accept()[0].makefile("rb").read()))
+END
+    background python3 receive.py
+    await_ready 1
+    local receiver=$job
+    start -n 1 sh -c 'python3 -c "$0" &' "import socket, time
+line = socket.create_connection(('127.0.0.1', ${ready[0]}))
+for pause in [0.2] * 9 + [9, 0]:
+    line.sendall(bytes(200000)); time.sleep(pause)"
+    local uploader=$job
+    launch -n 1 --linger 8 sh -c 'while :; do python3 -S -c "import json, argparse, decimal, logging"; sleep 1; done &'
+    refute_says 'waiting for'
+    select_job "$uploader"
+    finish
+    refute_says stopped
+    select_job "$receiver"
+    finish
+    assert_prints '^2200000$'
+}
+
+@test "an upload through an ssh master counts as work" {
+    cluster_up 1
+    local ssh="ssh -o ControlMaster=auto -o ControlPersist=3 -o ControlPath=$PWD/master n1"
+    head -c 24000000 /dev/zero >big
+    capture sh -c "$ssh true"
+    launch -n 1 sh -c "$ssh 'for i in \$(seq 24); do head -c 1000000; sleep 0.25; done >$PWD/copy' <big &"
+    assert_status 0
+    assert_says "waiting for 'ssh"
+    cmp big copy
+}
+
+@test "the writers of a rank that is killed from outside finish" {
+    launch -n 1 bash -c 'exec > >(sleep 1; gzip >out.gz); seq 1000; kill -KILL $$'
+    assert_status 137
+    assert_equal "$(zcat out.gz | wc -l)" 1000
+}
+
+@test "a stopped rank's filters get all of its output" {
+    local script
+    echo 'trap "sleep 0.3; echo saved; exit" TERM; echo begun; echo "ready $$" >&3; while :; do sleep 0.05; done' >saver
+    for script in 'exec sh saver > >(gzip >out.gz)' 'sh saver | gzip >out.gz' 'sh saver | cat | gzip >out.gz'; do
+        start -n 1 bash -c "exec 3>&1; $script"
+        await_ready 1
+        kill -TERM "$job"
+        finish
+        assert_equal "$(zcat out.gz | xargs)" 'begun saved'
+        assert_clean
+    done
+}
+
+@test "a filter that outlasts its input gets the signal after all" {
+    start -n 1 bash -c 'trap : TERM; sleep 60 | sh -c "echo ready \$\$; exec sleep 60"'
+    await_ready 1
+    kill -TERM "$job"
+    finish 30
+    refute_says killing
+    assert_clean
 }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "head/core/cause.h"
 #include "head/core/hosts.h"
 #include "head/core/job.h"
 #include "head/core/stop.h"
@@ -12,6 +13,20 @@ enum {
     NOTICE_BATCH_MS = 300, /* hosts with the same report are named together */
     MAX_LINES = 8,         /* for one kind of report at a time */
 };
+
+/* Had the job not been told to end, they might have finished, so it is no success. */
+static void blame_for_cut(struct job *job)
+{
+    if (job->attempt.cause.kind != CAUSE__KIND__NONE)
+        return;
+    if (job->timed_out)
+        cause_blame(job, cause_plain(job, CAUSE__KIND__TIMEOUT, STATUS_TIMEOUT,
+                                     xasprintf("the time limit of %s is up",
+                                               words_time((msec_t)job->spec->timeout_ms).text)));
+    else if (job->interrupt)
+        cause_blame(job, cause_plain(job, CAUSE__KIND__INTERRUPTED, STATUS_SIGNAL + job->interrupt,
+                                     xasprintf("interrupted by %s", words_signal(job->interrupt).text)));
+}
 
 void job_leftovers_receive(struct head *head, uint32_t node, const Leftovers *report)
 {
@@ -24,6 +39,8 @@ void job_leftovers_receive(struct head *head, uint32_t node, const Leftovers *re
         idset_add(&linger->nodes, node);
         idset_remove(&linger->told_nodes, node);
     }
+    if (report->news == LEFTOVERS__NEWS__STOPPED || report->news == LEFTOVERS__NEWS__KILLED)
+        blame_for_cut(job);
     linger->working |= report->news == LEFTOVERS__NEWS__WORKING;
     for (size_t i = 0; i < report->n_commands; i++)
         idset_add(idset_in_map(&linger->untold[report->news], report->commands[i]), node);

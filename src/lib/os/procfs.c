@@ -2,10 +2,15 @@
 
 #include <ctype.h>
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#include "lib/base/strv.h"
 
 /* Fields of /proc/PID/stat, as proc(5) numbers them. */
 enum {
@@ -15,6 +20,7 @@ enum {
     FIELD_FLAGS = 9,
     FIELD_TIMES = 14,
     FIELD_THREADS = 20,
+    FIELD_STARTED = 22,
     FIELD_RSS = 24,
     FIELD_PENDING = 31,
     FIELD_IGNORED = 33,
@@ -79,6 +85,7 @@ bool procfs_stat(pid_t pid, struct procfs_stat *stat)
         .caught = field[FIELD_CAUGHT],
         .rss_kb = field[FIELD_RSS] * (sysconf(_SC_PAGESIZE) / 1024),
         .cpu_ms = (times[0] + times[1] + times[2] + times[3]) * 1000 / sysconf(_SC_CLK_TCK),
+        .started = (msec_t)(field[FIELD_STARTED] * 1000 / sysconf(_SC_CLK_TCK)),
     };
     return true;
 }
@@ -115,6 +122,21 @@ void *procfs_root_of(const struct map *table, const struct map *roots, const str
     return NULL;
 }
 
+bool procfs_is_below(const struct map *table, const struct procfs_stat *stat, const struct idset *ancestors)
+{
+    for (size_t steps = 0; stat && steps <= table->count; steps++, stat = map_get(table, stat->parent))
+        if (idset_has(ancestors, stat->pid))
+            return true;
+    return false;
+}
+
+void procfs_add_descendants(const struct map *table, struct idset *pids)
+{
+    MAP_EACH (entry, table)
+        if (procfs_is_below(table, entry->value, pids))
+            idset_add(pids, entry->id);
+}
+
 void procfs_each_below(const struct map *roots, void (*each)(void *value, const struct procfs_stat *stat))
 {
     struct map table = {0};
@@ -146,6 +168,31 @@ void procfs_descendants(struct map *table)
     map_clear(&all, free);
 }
 
+struct thread_count {
+    uid_t user;
+    size_t threads;
+};
+
+/* The directory of a process's threads has a link for each, and two more. */
+static void count_threads(void *ctx, pid_t pid)
+{
+    struct thread_count *count = ctx;
+    struct stat about;
+    char path[32];
+
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    if (stat(path, &about) == 0 && about.st_uid == count->user && about.st_nlink > 2)
+        count->threads += about.st_nlink - 2;
+}
+
+size_t procfs_count_threads(uid_t user)
+{
+    struct thread_count count = {user, 0};
+
+    each_pid(count_threads, &count);
+    return count.threads;
+}
+
 char *procfs_command(pid_t pid)
 {
     char text[COMMAND_LENGTH + 1] = "";
@@ -161,4 +208,59 @@ char *procfs_command(pid_t pid)
         if ((unsigned char)text[i] < ' ')
             text[i] = ' ';
     return xasprintf("%.*s%s", (int)length, text, cut ? "..." : "");
+}
+
+char *procfs_getenv(pid_t pid, const char *name)
+{
+    char *path = xasprintf("/proc/%d/environ", pid), *entry = NULL, *value = NULL;
+    FILE *file = fopen(path, "re");
+    size_t capacity = 0, length = strlen(name);
+
+    while (file && !value && getdelim(&entry, &capacity, '\0', file) > 0)
+        if (starts_with(entry, name) && entry[length] == '=')
+            value = xstrdup(entry + length + 1);
+    if (file)
+        fclose(file);
+    free(entry);
+    free(path);
+    return value;
+}
+
+static uint64_t inode_after(const char *target, const char *prefix)
+{
+    return starts_with(target, prefix) ? strtoull(target + strlen(prefix), NULL, 10) : 0;
+}
+
+bool procfs_each_file(const struct procfs_stat *process,
+                      void (*each)(void *ctx, const struct procfs_stat *process,
+                                   const struct procfs_file *file),
+                      void *ctx)
+{
+    char path[32];
+
+    snprintf(path, sizeof path, "/proc/%d/fd", process->pid);
+    DIR *dir = opendir(path);
+    if (!dir)
+        return errno != EACCES || process->dead || process->ending;
+    for (const struct dirent *entry; (entry = readdir(dir));) {
+        char target[64] = "";
+        struct stat link; /* its mode is that of the descriptor */
+
+        if (readlinkat(dirfd(dir), entry->d_name, target, sizeof target - 1) > 0 &&
+            fstatat(dirfd(dir), entry->d_name, &link, AT_SYMLINK_NOFOLLOW) == 0)
+            each(ctx, process,
+                 &(struct procfs_file){(int)strtol(entry->d_name, NULL, 10), target,
+                                       inode_after(target, "pipe:["), inode_after(target, "socket:["),
+                                       link.st_mode & S_IWUSR});
+    }
+    closedir(dir);
+    return true;
+}
+
+uint64_t procfs_pipe(pid_t pid, int fd)
+{
+    char path[48], target[32] = "";
+
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", pid, fd);
+    return readlink(path, target, sizeof target - 1) > 0 ? inode_after(target, "pipe:[") : 0;
 }
