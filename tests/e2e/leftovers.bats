@@ -157,7 +157,7 @@ END
     echo 'trap "echo warned" USR1; trap "trap \"\" TERM; sleep 0.5; echo saved; exit" TERM; echo "ready $$"
         while :; do sleep 0.05; done' >saver
     for wrapper in 'timeout 100' 'setsid timeout 100' 'setsid -w'; do
-        start -n 1 bash -c "trap : USR1; (trap '' USR1; exec $wrapper env --default-signal sh saver); echo wrong"
+        start -n 1 bash -c "trap : USR1; (trap '' USR1; exec $wrapper env --default-signal bash saver); echo wrong"
         await_ready 1
         kill -USR1 "$job"
         await_output warned
