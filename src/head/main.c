@@ -14,6 +14,7 @@
 #include "lib/os/fork.h"
 #include "lib/os/loop.h"
 #include "node/main.h"
+#include "supervisor/main.h"
 
 struct head_process {
     struct head_process_config config;
@@ -272,6 +273,7 @@ pid_t head_fork(const struct head_process_config *config, int *fd)
         die_of_errno("start the head");
     if (pid > 0)
         return pid;
+    signals_block(outside_signals); /* as from pkill: they are for the client to pass on */
     if (config->detaches)
         setsid();
     else if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != owner)

@@ -135,6 +135,7 @@ static void say_hello(struct node *node)
                    .pid = getpid(), .shares_stdin = boot->forked};
 
     hello.gpus = boot->pool->one_job ? 0 : count_gpus(&node->facts);
+    hello.max_jobs = boot->pool->one_job ? 0 : supervisors_capacity();
     hello.keeps_gpus = boot->pool->in_allocation && !boot->forked;
     to_head(node, &hello.base);
     wire_free(hello.shape);

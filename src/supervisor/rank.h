@@ -6,6 +6,7 @@
 #include "lib/base/buf.h"
 #include "lib/base/idset.h"
 #include "lib/base/msec.h"
+#include "lib/os/filters.h"
 #include "lib/os/loop.h"
 #include "lib/wire/msg.h"
 
@@ -37,7 +38,11 @@ struct supervised_rank {
     bool reaped, killed; /* killed: tutti has sent it SIGKILL */
     bool ignores_signal; /* all that is left of it ignores the signal of which it died */
     msec_t died;
-    struct idset members, groups;            /* its processes and their groups, when it was last signalled */
+    struct idset members, groups; /* its processes and their groups, when it was last signalled */
+    bool shares_groups;           /* with processes that are not its members */
+    struct filters filters;       /* the members that are still owed `filter_signal` */
+    int filter_signal;
+    msec_t filters_due;
     uint64_t orphans_rss_kb, orphans_cpu_ms; /* of its processes that have outlived their parents */
     Exit exit;
 

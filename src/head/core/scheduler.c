@@ -39,12 +39,14 @@ uint32_t scheduler_rank_slots(const struct job *job, const JobSpec *spec, uint32
     return job->takes_turns ? place_rank_slots(spec, &host) : 1;
 }
 
-/* Jobs that take turns start nothing on a host that may be about to be lost. */
+/* Jobs that take turns start nothing on a host that may be about to be lost, or whose limits may allow no
+ * more jobs. Each job has at least one busy slot. */
 static uint32_t taken(const struct head *head, uint32_t node, uint32_t busy)
 {
     const struct pool_host *pool_host = &head->hosts.items[node];
+    uint32_t max_jobs = pool_host->hello->max_jobs;
 
-    return pool_host->silent ? pool_host->slots : busy;
+    return pool_host->silent || (max_jobs && busy >= max_jobs) ? pool_host->slots : busy;
 }
 
 static bool keeps_gpus(const struct head *head, uint32_t node)

@@ -57,11 +57,30 @@ static void take_unix(struct listing *listing, const struct nlmsghdr *reply)
     for (struct rtattr *attribute = (void *)(socket + 1); RTA_OK(attribute, left);
          attribute = RTA_NEXT(attribute, left)) {
         info.accepted |= attribute->rta_type == UNIX_DIAG_NAME && !info.listens;
+        if (attribute->rta_type == UNIX_DIAG_NAME && RTA_PAYLOAD(attribute) < sizeof info.path)
+            memcpy(info.path, RTA_DATA(attribute), RTA_PAYLOAD(attribute));
         if (attribute->rta_type == UNIX_DIAG_PEER)
             info.peer = *(const uint32_t *)RTA_DATA(attribute);
     }
     if (socket->udiag_type != SOCK_DGRAM)
         add(listing, socket->udiag_ino, info);
+}
+
+static uint64_t traffic_of(const struct nlmsghdr *reply)
+{
+    const struct inet_diag_msg *socket = NLMSG_DATA(reply);
+    int left = (int)(reply->nlmsg_len - NLMSG_LENGTH(sizeof *socket));
+    /* The C library's struct ends before these fields of the kernel's. */
+    struct {
+        char earlier[120];
+        uint64_t bytes_acked, bytes_received;
+    } info = {0};
+
+    for (struct rtattr *attribute = (void *)(socket + 1); RTA_OK(attribute, left);
+         attribute = RTA_NEXT(attribute, left))
+        if (attribute->rta_type == INET_DIAG_INFO && RTA_PAYLOAD(attribute) >= sizeof info)
+            memcpy(&info, RTA_DATA(attribute), sizeof info);
+    return info.bytes_acked + info.bytes_received;
 }
 
 static void take_tcp(struct listing *listing, const struct nlmsghdr *reply)
@@ -70,7 +89,7 @@ static void take_tcp(struct listing *listing, const struct nlmsghdr *reply)
     bool listens = socket->idiag_state == TCP_LISTEN;
     uint64_t inode = socket->idiag_inode;
 
-    add(listing, inode, (struct socket_info){.tcp = true, .listens = listens});
+    add(listing, inode, (struct socket_info){.tcp = true, .listens = listens, .traffic = traffic_of(reply)});
     if (listens)
         idset_add(&listing->listening_ports, socket->id.idiag_sport);
     else
@@ -98,8 +117,10 @@ void sockets_list(struct map *table)
     struct unix_diag_req local = {.sdiag_family = AF_UNIX,
                                   .udiag_states = WANTED_STATES,
                                   .udiag_show = UDIAG_SHOW_NAME | UDIAG_SHOW_PEER};
-    struct inet_diag_req_v2 tcp = {
-        .sdiag_family = AF_INET, .sdiag_protocol = IPPROTO_TCP, .idiag_states = WANTED_STATES};
+    struct inet_diag_req_v2 tcp = {.sdiag_family = AF_INET,
+                                   .sdiag_protocol = IPPROTO_TCP,
+                                   .idiag_ext = 1 << (INET_DIAG_INFO - 1),
+                                   .idiag_states = WANTED_STATES};
 
     dump(&local, sizeof local, take_unix, &listing);
     dump(&tcp, sizeof tcp, take_tcp, &listing);
