@@ -93,15 +93,23 @@ void cause_fail(struct job *job, struct cause cause)
         stop_now(job);
 }
 
-void cause_outrank(struct job *job, struct cause cause)
+void cause_precede(struct job *job, struct cause cause)
 {
     struct attempt *attempt = &job->attempt;
 
     free(attempt->consequence);
-    attempt->consequence = attempt->announced ? NULL : xstrdup(attempt->cause.detail);
-    attempt->corrected = attempt->announced;
+    attempt->consequence = NULL;
+    attempt->corrected |= attempt->announced;
     attempt->announced = false;
     replace(&attempt->cause, cause);
+}
+
+void cause_outrank(struct job *job, struct cause cause)
+{
+    char *consequence = job->attempt.announced ? NULL : xstrdup(job->attempt.cause.detail);
+
+    cause_precede(job, cause);
+    job->attempt.consequence = consequence;
 }
 
 bool cause_deserves_restart(const struct job *job)

@@ -12,7 +12,9 @@ struct cause {
     const char *what; /* the part of `detail` that follows the rank's name */
     const char *hint;
     bool may_follow; /* it is what a rank does when a peer has died */
+    Symptom symptom; /* what the rank's own error says about other ranks */
     msec_t at;
+    msec_t error_at; /* when the rank wrote that error, or 0 */
 };
 
 /* Takes `detail`. */
@@ -37,6 +39,8 @@ bool cause_blame(struct job *job, struct cause cause);
 void cause_fail(struct job *job, struct cause cause);
 /* It came to light after what it brought about. */
 void cause_outrank(struct job *job, struct cause cause);
+/* It came to light after a later failure, which need not be its consequence. */
+void cause_precede(struct job *job, struct cause cause);
 /* It has cost a recoverable job `count` ranks. */
 void cause_count_loss(struct job *job, struct cause cause, size_t count);
 /* The same for one rank, whose host goes on. The user is told. */

@@ -2,6 +2,7 @@
 
 #include "head/core/cause.h"
 #include "head/core/job.h"
+#include "head/core/mixed_protocols.h"
 #include "head/core/world.h"
 
 enum {
@@ -37,6 +38,7 @@ void early_exit_initialized(struct world *world, uint32_t rank)
 {
     if (world->ranks[rank].inits > world->most_inits)
         world->most_inits = world->ranks[rank].inits;
+    mixed_protocols_initialized(world, rank);
     watch_uninitialized_rank(world);
 }
 

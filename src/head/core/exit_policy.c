@@ -2,11 +2,13 @@
 
 #include <signal.h>
 
+#include "head/core/blame.h"
 #include "head/core/cause.h"
 #include "head/core/early_exit.h"
 #include "head/core/failure_messages.h"
 #include "head/core/hosts.h"
 #include "head/core/job.h"
+#include "head/core/mixed_protocols.h"
 #include "head/core/spawn.h"
 #include "head/core/stop.h"
 #include "head/core/timeline.h"
@@ -25,6 +27,7 @@ void exit_policy_advance(struct world *world)
     struct job *job = world->job;
 
     early_exit_advance(world);
+    mixed_protocols_advance(world);
     if (job->attempt.stop == STOP_DUE && job->attempt.cause.kind == CAUSE__KIND__NOT_STARTED &&
         world->ordinal == 1 && idset_is_empty(&world->unstarted))
         stop_now(job);
@@ -67,8 +70,8 @@ static bool judge_recoverable(struct world *world, const Exit *exit, bool unfina
         cause_lose_rank(world, exit->rank, cause_of_exit(world, exit));
         return true;
     }
-    if (exit->code && !cause_blame(world->job, cause_of_exit(world, exit)))
-        world->job->attempt.failed++;
+    if (exit->code)
+        blame_failure(world, cause_of_exit(world, exit), exit);
     return exit->code && world->ranks[exit->rank].inits == 0;
 }
 
@@ -78,6 +81,8 @@ static bool came_first(const struct job *job, const Exit *crash)
 {
     const struct cause *cause = &job->attempt.cause;
 
+    if (crash->last_words && crash->last_words->symptom == SYMPTOM__PEER_LOST && crash->signal != SIGKILL)
+        return false;
     if (cause->kind == CAUSE__KIND__ABORT)
         return true;
     if (crash->dumped_core && cause->kind == CAUSE__KIND__EXIT)
@@ -96,11 +101,11 @@ static void judge_failure(struct world *world, const Exit *exit)
     }
     if (cause.may_follow || !cause.status)
         early_exit_blame(world, exit->rank);
-    job->attempt.failed += !cause_blame(job, cause);
+    blame_failure(world, cause, exit);
     if (job->spec->keep_going && !exit->signal && !world->ranks[exit->rank].active)
         early_exit_note(world, exit->rank);
     else if (!job->interrupt)
-        stop_now(job);
+        blame_stop(job);
 }
 
 void exit_policy_exit(struct world *world, const Exit *exit)
@@ -112,10 +117,14 @@ void exit_policy_exit(struct world *world, const Exit *exit)
 
     if (exit->refusal) {
         judge_refusal(world, exit);
-    } else if (world->doomed || rank->aborted) {
+    } else if (world->doomed) {
         lost = true;
+    } else if (rank->aborted) {
+        lost = true;
+        blame_stopped(world, exit);
     } else if (exit->stopped) {
         judge_stopped(world, exit);
+        blame_stopped(world, exit);
     } else if (!failed && unfinalized && rank->finalizes_at_exit) {
         early_exit_doubt(world, exit->rank);
         return;
@@ -148,8 +157,8 @@ void exit_policy_abort(struct world *world, const Abort *abort)
     cause.may_follow = true;
     if (!job->spec->recoverable)
         early_exit_blame(world, abort->rank);
-    cause_blame(job, cause);
-    stop_now(job);
+    blame_failure(world, cause, NULL);
+    blame_stop(job);
 }
 
 void exit_policy_host_lost(struct world *world, uint32_t node, const struct idset *ranks, bool undrained,
@@ -169,14 +178,14 @@ void exit_policy_host_lost(struct world *world, uint32_t node, const struct idse
         buf_printf(&text, "lost %s: %s", hosts_name(job->head, node), job->head->hosts.items[node].detail);
     }
     if (supervisor && job->spec->recoverable && world->launched)
-        timeline_say(job, "host-lost", "%s", text.data);
+        timeline_say_failure(job, job->head->now, "host-lost", "%s", text.data);
     struct cause cause = cause_plain(job, CAUSE__KIND__HOST_LOST, STATUS_TUTTI, buf_take(&text));
     cause.node = node;
     if (job->spec->recoverable && world->launched) {
         IDSET_EACH (rank, ranks)
             world->ranks[rank].lost = true;
         cause_count_loss(job, cause, idset_count(ranks));
-    } else if (job->attempt.cause.may_follow && !idset_is_empty(ranks) &&
+    } else if (blame_falls_on_host(job, node) && !idset_is_empty(ranks) &&
                !job->head->hosts.items[node].stuck) {
         cause_outrank(job, cause);
     } else {
@@ -242,7 +251,7 @@ void exit_policy_timeout(struct job *job)
     }
     if (job->attempt.cause.status != 0) {
         failure_messages_cause(job);
-        timeline_say(job, "failure", "%s", text);
+        timeline_say_failure(job, job->head->now, "failure", "%s", text);
     }
     cause_blame(job, cause_plain(job, CAUSE__KIND__TIMEOUT, STATUS_TIMEOUT, text));
     if (job->interrupt)

@@ -2,10 +2,12 @@
 
 #include <signal.h>
 
+#include "head/core/blame.h"
 #include "head/core/hosts.h"
 #include "head/core/job.h"
 #include "head/core/timeline.h"
 #include "head/core/world.h"
+#include "lib/base/strv.h"
 #include "lib/base/words.h"
 
 enum {
@@ -84,7 +86,7 @@ void failure_messages_loss(struct world *world, uint32_t rank, const struct caus
         job->attempt.burst = 0;
     }
     if (job->attempt.burst++ < BURST_LINES)
-        timeline_say(job, "rank-lost", "%s%s", cause->detail, outlook(&job->attempt));
+        timeline_say_failure(job, cause->at, "rank-lost", "%s%s", cause->detail, outlook(&job->attempt));
     else
         idset_add(idset_in_map(&world->untold_losses, cause->what), rank);
 }
@@ -98,8 +100,9 @@ void failure_messages_losses(struct world *world, bool now)
     MAP_EACH (loss, &world->untold_losses) {
         char *who = world_locate_ranks(world, loss->value);
 
-        timeline_say(job, "rank-lost", "%s%s %s%s", who, idset_count(loss->value) > 1 ? ": each" : "",
-                     loss->name, outlook(&job->attempt));
+        timeline_say_failure(job, job->head->now, "rank-lost", "%s%s %s%s", who,
+                             idset_count(loss->value) > 1 ? ": each" : "", loss->name,
+                             outlook(&job->attempt));
         free(who);
     }
     map_clear(&world->untold_losses, idset_free);
@@ -147,7 +150,7 @@ void failure_messages_hosts(struct job *job)
     word_hosts(job, &text);
     if (*outlook(&job->attempt))
         buf_printf(&text, "%s%s", outlook(&job->attempt), buf_text(&names));
-    timeline_say(job, "host-lost", "%s", text.data);
+    timeline_say_failure(job, job->head->now, "host-lost", "%s", text.data);
     buf_clear(&text);
     buf_clear(&names);
 }
@@ -205,7 +208,11 @@ void failure_messages_cause(struct job *job)
         buf_printf(&text, "\nas a consequence, %s", attempt->consequence);
     if (cause->hint)
         buf_printf(&text, "\n%s", cause->hint);
-    (is_worth_telling(job) ? timeline_say : timeline_note)(job, "failure", "%s", text.data);
+    blame_explain(job, &text);
+    if (is_worth_telling(job))
+        timeline_say_failure(job, cause->at, "failure", "%s", text.data);
+    else
+        timeline_note(job, "failure", "%s", text.data);
     buf_clear(&text);
 }
 
@@ -215,12 +222,28 @@ void failure_messages_advance(struct job *job)
     bool pending = attempt->cause.kind != CAUSE__KIND__NONE && !attempt->announced;
     bool follows_loss = attempt->cause.kind == CAUSE__KIND__ABORT && attempt->first_loss.status;
 
-    if (pending && !follows_loss && head_due(job->head, attempt->cause.at + CAUSE_DELAY_MS) &&
+    if (pending && !follows_loss && !blame_is_in_doubt(job) &&
+        head_due(job->head, attempt->cause.at + CAUSE_DELAY_MS) &&
         (attempt->stop != STOP_DUE || attempt->cause.kind != CAUSE__KIND__NOT_STARTED))
         failure_messages_cause(job);
     else if (!pending && !idset_is_empty(&attempt->untold_hosts) &&
              head_due(job->head, attempt->hosts_deadline))
         failure_messages_hosts(job);
+}
+
+/* The other ranks' errors have pushed it off the screen. */
+static void repeat_exception(struct job *job)
+{
+    const LastWords *words = blame_exception(job);
+    struct strv lines = {0};
+
+    if (!words || job->attempt.started == 1)
+        return;
+    strv_split(&lines, *words->traceback ? words->traceback : words->exception, "\n");
+    char *text = strv_join(lines.items, lines.count, "\n    ");
+    timeline_say(job, "exception", "the exception in rank %u:\n    %s", job->attempt.cause.rank, text);
+    strv_clear(&lines);
+    free(text);
 }
 
 void failure_messages_end(struct job *job)
@@ -245,6 +268,7 @@ void failure_messages_end(struct job *job)
         timeline_note(job, "stop", "%s", text.data);
     else if (text.size)
         timeline_say(job, "stop", "%s", text.data);
+    repeat_exception(job);
     buf_clear(&text);
 }
 
@@ -255,4 +279,5 @@ void failure_messages_clear(struct attempt *attempt)
     VEC_CLEAR(&attempt->refused);
     idset_clear(&attempt->untold_hosts);
     free(attempt->consequence);
+    blame_clear(&attempt->blame);
 }

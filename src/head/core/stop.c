@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "head/core/blame.h"
 #include "head/core/exit_policy.h"
 #include "head/core/failure_messages.h"
 #include "head/core/hosts.h"
@@ -63,6 +64,8 @@ static void enter(struct job *job, enum stop_step step, msec_t wait)
 
 static void send_stop(struct job *job, int signo, bool outside)
 {
+    if (job->attempt.stop < STOP_TERM)
+        job->attempt.blame.stopped_at = job->head->now;
     send_signal(job, (Signal){WIRE(signal), .signal = signo, .stop = true, .outside = outside});
     if (job->paused)
         stop_forward(job, SIGCONT, false, false);
@@ -149,6 +152,7 @@ void stop_advance(struct job *job)
 {
     struct attempt *attempt = &job->attempt;
 
+    blame_advance(job);
     if (attempt->stop == STOP_NONE || attempt->running == 0 || !head_due(job->head, attempt->stop_deadline))
         return;
     if (attempt->stop == STOP_DUE) {

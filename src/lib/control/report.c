@@ -60,10 +60,12 @@ struct words report_word(const ProtobufCEnumDescriptor *type, int value)
 
 static json_t *report_of_cause(const Cause *cause)
 {
-    return json_pack("{ss so so so so}", "kind", report_word(&cause__kind__descriptor, cause->kind).text,
-                     "rank", number_if(cause->world, cause->rank), "world",
-                     number_if(cause->world, cause->world), "host", text_or_null(cause->host), "detail",
-                     text_or_null(cause->detail));
+    return json_pack("{ss so so so so so so so}", "kind",
+                     report_word(&cause__kind__descriptor, cause->kind).text, "rank",
+                     number_if(cause->world, cause->rank), "world", number_if(cause->world, cause->world),
+                     "host", text_or_null(cause->host), "detail", text_or_null(cause->detail), "time",
+                     cause->time_ms ? seconds(cause->time_ms) : json_null(), "exception",
+                     text_or_null(cause->exception), "traceback", text_or_null(cause->traceback));
 }
 
 static json_t *report_of_rank(const RankStatus *rank)

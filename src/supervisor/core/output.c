@@ -8,7 +8,8 @@ enum {
     LINGER_AGAIN_MS = 10,
     /* Far more than a pipe holds. A child that never stops writing would keep a slow reader busy for ever. */
     LINGER_BYTES = 16 << 20,
-    ERROR_BYTES = 2048,
+    TRACEBACK_BYTES = 16 << 10, /* of standard error are kept at least, to find an exception in */
+    ERROR_BYTES = 2048,         /* of those go into a report */
     ERROR_LINES = 10,
 };
 
@@ -236,19 +237,20 @@ void local_job_discard_output(struct local_job *local, msec_t now)
 
 void local_job_keep_errors(struct local_rank *rank, const void *data, size_t size)
 {
-    size_t kept = size < ERROR_BYTES ? size : ERROR_BYTES;
+    size_t kept = size < TRACEBACK_BYTES ? size : TRACEBACK_BYTES;
 
     if (!size)
         return;
-    if (rank->errors.size + kept > ERROR_BYTES)
-        buf_drop(&rank->errors, rank->errors.size + kept - ERROR_BYTES);
+    /* Dropping moves the rest, so it is not done for each line. */
+    if (kept < size || rank->errors.size + kept > TRACEBACK_BYTES + TRACEBACK_BYTES / 2)
+        buf_drop(&rank->errors, rank->errors.size + kept - TRACEBACK_BYTES);
     buf_add(&rank->errors, (const char *)data + size - kept, kept);
 }
 
 ProtobufCBinaryData local_job_last_errors(const struct local_rank *rank)
 {
-    const char *text = buf_text(&rank->errors);
-    size_t size = rank->errors.size, start = 0, lines = 0;
+    size_t size = rank->errors.size < ERROR_BYTES ? rank->errors.size : ERROR_BYTES, start = 0, lines = 0;
+    const char *text = buf_text(&rank->errors) + rank->errors.size - size;
 
     for (size_t i = size ? size - 1 : 0; i-- && lines < ERROR_LINES;)
         if (text[i] == '\n') {

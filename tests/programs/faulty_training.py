@@ -1,0 +1,48 @@
+"""A PyTorch job in which rank 1 fails in the way named, and the others then fail first.
+
+Usage: faulty_training.py raise | raise-and-stay | record | leave | hang | none
+"""
+
+import atexit
+import datetime
+import os
+import sys
+import time
+
+import torch
+import torch.distributed as dist
+from torch.distributed.elastic.multiprocessing.errors import record
+
+fault = sys.argv[1]
+
+
+def load_batch():
+    if fault == "hang":
+        time.sleep(600)
+    if fault == "leave":
+        sys.exit(0)
+    atexit.register(time.sleep, 600 if fault == "raise-and-stay" else 1)
+    raise ValueError("shard 17 is corrupt")
+
+
+def train():
+    dist.init_process_group("gloo")
+    patience = datetime.timedelta(seconds=2 if fault == "hang" else 600)
+    dist.barrier()
+    if fault == "hang":
+        dist.distributed_c10d._set_pg_timeout(patience)
+    print(f"ready {dist.get_world_size()}\n", end="", flush=True)
+    try:
+        while True:
+            if dist.get_rank() == 1 and fault != "none":
+                load_batch()
+            dist.all_reduce(torch.ones(1))
+            time.sleep(0.01)
+    finally:
+        dist.destroy_process_group()
+
+
+if fault == "record":  # Only the error file tells the exceptions.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    train = record(train)
+train()
