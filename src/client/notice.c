@@ -8,12 +8,12 @@
 char *notice_text(const Notice *notice)
 {
     time_t seconds = notice->failed_ms / 1000;
-    int first_line = (int)strcspn(notice->text, "\n");
+    int clause = (int)strcspn(notice->text, ";\n");
     struct tm local;
 
     if (!notice->failed_ms || !localtime_r(&seconds, &local))
         return xstrdup(notice->text);
-    return xasprintf("%.*s (at %02d:%02d:%02d, after %s)%s", first_line, notice->text, local.tm_hour,
+    return xasprintf("%.*s (at %02d:%02d:%02d, after %s)%s", clause, notice->text, local.tm_hour,
                      local.tm_min, local.tm_sec, words_time((msec_t)notice->ran_ms).text,
-                     notice->text + first_line);
+                     notice->text + clause);
 }

@@ -3,6 +3,6 @@
 
 #include "lib/wire/msg.h"
 
-/* A failure's first line gets the time of day, which only the client knows in the user's time zone. The
+/* A failure's first clause gets the time of day, which only the client knows in the user's time zone. The
  * caller frees it. */
 char *notice_text(const Notice *notice);

@@ -105,6 +105,12 @@ END
     assert_status 7
 }
 
+@test "a rank that leaves with 0 is blamed if the others then miss it" {
+    two_ranks 'echo "[gloo/transport/tcp/pair.cc:553] Connection closed by peer" >&2; exit 3' 'go; sleep 0.2'
+    assert_status 3
+    assert_says 'first cause: rank 1 .* status 0, while other ranks still needed it'
+}
+
 @test "the rank that wrote its error first is blamed, whatever its peer says" {
     two_ranks 'sleep 0.2; exit 1' 'echo "fatal: bad mesh" >&2; go; sleep 0.8; exit 7'
     assert_status 7

@@ -1,6 +1,6 @@
 """A PyTorch job in which rank 1 fails in the way named, and the others then fail first.
 
-Usage: faulty_training.py raise | raise-and-stay | record | leave | hang | none
+Usage: faulty_training.py raise | record | hang | none
 """
 
 import atexit
@@ -19,18 +19,15 @@ fault = sys.argv[1]
 def load_batch():
     if fault == "hang":
         time.sleep(600)
-    if fault == "leave":
-        sys.exit(0)
-    atexit.register(time.sleep, 600 if fault == "raise-and-stay" else 1)
+    atexit.register(time.sleep, 1)
     raise ValueError("shard 17 is corrupt")
 
 
 def train():
     dist.init_process_group("gloo")
-    patience = datetime.timedelta(seconds=2 if fault == "hang" else 600)
     dist.barrier()
     if fault == "hang":
-        dist.distributed_c10d._set_pg_timeout(patience)
+        dist.distributed_c10d._set_pg_timeout(datetime.timedelta(seconds=3))
     print(f"ready {dist.get_world_size()}\n", end="", flush=True)
     try:
         while True:

@@ -297,6 +297,24 @@ static void blame_the_silent_rank(struct job *job)
     idset_clear(&silent);
 }
 
+/* If all other ranks have failed for want of a peer, the one that has ended well did so too early. */
+static void blame_the_rank_that_left(struct job *job)
+{
+    const struct cause *cause = &job->attempt.cause;
+    struct world *world = world_of_cause(job);
+    struct idset left = {0};
+
+    for (uint32_t number = 0; world && number < world->wire->size; number++)
+        if (world->ranks[number].state == RANK_STATUS__STATE__EXITED && !world->ranks[number].code)
+            idset_add(&left, number);
+    if (idset_count(&left) == 1)
+        replace_cause(job,
+                      cause_of_rank(world, idset_next(&left, 0), CAUSE__KIND__NO_FINALIZE, cause->status,
+                                    xstrdup("exited with status 0, while other ranks still needed it")),
+                      NULL);
+    idset_clear(&left);
+}
+
 void blame_advance(struct job *job)
 {
     struct attempt *attempt = &job->attempt;
@@ -313,6 +331,8 @@ void blame_advance(struct job *job)
         control_requests_take_last_stacks(job);
     } else if (held) {
         stop_now(job);
+    } else if (attempt->stop == STOP_DUE && attempt->cause.symptom == SYMPTOM__PEER_LOST) {
+        blame_the_rank_that_left(job);
     }
 }
 
@@ -330,23 +350,11 @@ bool blame_is_in_doubt(const struct job *job)
 void blame_explain(const struct job *job, struct buf *text)
 {
     Symptom symptom = job->attempt.cause.symptom;
-    const struct world *world = world_of_cause(job);
-    struct idset left = {0};
 
     if (job->attempt.blame.step == BLAME_TAKING_STACKS && is_time_out(symptom))
         buf_puts(text,
                  "\nit timed out; if it waited for another rank, that one hangs in one of these places:");
-    if (symptom != SYMPTOM__PEER_LOST || !world)
-        return;
-    for (uint32_t number = 0; number < world->wire->size; number++)
-        if (world->ranks[number].state == RANK_STATUS__STATE__EXITED && !world->ranks[number].code)
-            idset_add(&left, number);
-    buf_puts(text, "\nit lost its connection to another rank");
-    if (!idset_is_empty(&left)) {
-        char *who = world_locate_ranks(world, &left);
-
-        buf_printf(text, "; %s left with status 0, perhaps too early", who);
-        free(who);
-    }
-    idset_clear(&left);
+    else if (symptom == SYMPTOM__PEER_LOST)
+        buf_puts(text,
+                 "\nit lost its connection to another rank; did one end too early, or the network fail?");
 }

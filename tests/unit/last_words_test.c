@@ -1,0 +1,79 @@
+/* Reading exceptions and symptoms from standard error. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+#include "lib/wire/last_words.h"
+
+#define TRACEBACK(prefix, exception)                                                                         \
+    prefix "Traceback (most recent call last):\n" prefix "  File \"a.py\", line 1, in wait_timeout\n" prefix \
+           "    step()\n" prefix exception "\n"
+#define HANDLING "\nDuring handling of the above exception, another exception occurred:\n\n"
+#define GLOO_CLOSED "RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer"
+
+static void expect(const char *text, const char *exception, Symptom symptom)
+{
+    LastWords *words = last_words_read(text, strlen(text));
+
+    assert_string_equal(words ? words->exception : "", exception);
+    assert_int_equal(words ? words->symptom : SYMPTOM__NO_SYMPTOM, symptom);
+    wire_free(words);
+}
+
+static void the_last_exception_counts_and_not_the_noise_around_it(void **state)
+{
+    expect(TRACEBACK("", "KeyError: 1") TRACEBACK("", "KeyError: 2"), "KeyError: 2", SYMPTOM__NO_SYMPTOM);
+    expect(" 50%|##" TRACEBACK("[rank1]: ", "KeyError: 1") "[W] TCPStore: Connection reset by peer\n",
+           "KeyError: 1", SYMPTOM__NO_SYMPTOM);
+    expect(TRACEBACK("", "KeyError: 1") "Exception ignored in: <f>\n" TRACEBACK("", "BrokenPipeError"),
+           "KeyError: 1", SYMPTOM__NO_SYMPTOM);
+}
+
+static void the_first_of_a_chain_tells_whose_fault_it_is(void **state)
+{
+    expect(TRACEBACK("", "KeyError: 1") HANDLING TRACEBACK("", GLOO_CLOSED), "KeyError: 1",
+           SYMPTOM__NO_SYMPTOM);
+    expect(TRACEBACK("", GLOO_CLOSED) HANDLING TRACEBACK("", "StepFailed"), GLOO_CLOSED, SYMPTOM__PEER_LOST);
+    expect(TRACEBACK("", "KeyError: 1") HANDLING TRACEBACK("", "NoMesh"), "NoMesh", SYMPTOM__NO_SYMPTOM);
+}
+
+static void a_message_of_several_lines_is_read_whole(void **state)
+{
+    expect(TRACEBACK("[rank0]: ", "DistBackendError: NCCL error") "[rank0]: ncclRemoteError: a call failed\n",
+           "DistBackendError: NCCL error", SYMPTOM__PEER_LOST);
+}
+
+static void other_languages_are_understood(void **state)
+{
+    expect("terminate called after throwing an instance of 'c10::DistBackendError'\n"
+           "  what():  Watchdog caught collective operation timeout\nframe #0\nframe #1\nframe #2\n",
+           "c10::DistBackendError: Watchdog caught collective operation timeout", SYMPTOM__PEER_TIMED_OUT);
+    expect("recv: Connection reset by peer\n", "", SYMPTOM__DISCONNECTED);
+    expect("Connection refused, retrying\nstep 1\nstep 2\nno convergence\n", "", SYMPTOM__NO_SYMPTOM);
+}
+
+static void a_text_may_be_cut_anywhere(void **state)
+{
+    static const char text[] = TRACEBACK("[r]: ", "A\0B")
+        HANDLING TRACEBACK("", "C") "terminate called after throwing an instance of 'D'\n  what():  E\n";
+
+    for (size_t start = 0; start < sizeof text; start += 7)
+        for (size_t size = 0; start + size < sizeof text; size++)
+            wire_free(last_words_read(text + start, size));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_last_exception_counts_and_not_the_noise_around_it),
+        cmocka_unit_test(the_first_of_a_chain_tells_whose_fault_it_is),
+        cmocka_unit_test(a_message_of_several_lines_is_read_whole),
+        cmocka_unit_test(other_languages_are_understood),
+        cmocka_unit_test(a_text_may_be_cut_anywhere),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
