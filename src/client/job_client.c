@@ -6,6 +6,7 @@
 
 #include "client/interrupts.h"
 #include "client/job_output.h"
+#include "client/notice.h"
 #include "client/preload.h"
 #include "client/stdin_forward.h"
 #include "lib/base/buf.h"
@@ -215,9 +216,13 @@ static void on_message(void *ctx, const Msg *msg, struct blob *packed)
     case MSG__BODY_ACCEPTED:
         on_accepted(client, msg->accepted);
         break;
-    case MSG__BODY_NOTICE:
-        say_about(client, map_get(&client->accepted, msg->notice->job), msg->notice->text);
+    case MSG__BODY_NOTICE: {
+        char *text = notice_text(msg->notice);
+
+        say_about(client, map_get(&client->accepted, msg->notice->job), text);
+        free(text);
         break;
+    }
     case MSG__BODY_PROGRESS:
         job_client_status(client, msg->progress->text ? msg->progress->text : "");
         break;

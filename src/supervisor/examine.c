@@ -5,6 +5,7 @@
 #include "lib/base/words.h"
 #include "lib/os/pipes.h"
 #include "lib/os/program.h"
+#include "supervisor/mpi_families.h"
 #include "supervisor/state.h"
 
 static void add_fact(Examined *examined, const char *title, const char *format, ...) PRINTF_LIKE(3);
@@ -80,6 +81,8 @@ static char *examine_apps(Examined *examined, const JobSpec *spec, const struct 
             first = xstrdup(app.program);
         supervisor_app_clear(&app);
     }
+    if (!mpi_families_check(spec, env, NULL, &failure.error))
+        add_problem(examined, &failure.error);
     return first;
 }
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "lib/os/pipes.h"
+#include "supervisor/error_file.h"
 #include "supervisor/job_dirs.h"
 #include "supervisor/pmi_sockets.h"
 #include "supervisor/reap.h"
@@ -48,6 +49,7 @@ static void build_env(const struct supervised_rank *rank, const App *app, struct
         env_put(env, app->env[i]);
     for (size_t i = 0; i < bound->count; i++)
         env_put(env, bound->items[i]);
+    error_file_put_env(rank, env);
     if (!rank->streams[0].terminal)
         buffering_put_env(&found->buffering,
                           found->buffering.python ? supervisor_job_python_dir(world->job) : NULL, env);

@@ -5,6 +5,7 @@
 
 #include "lib/os/oom.h"
 #include "lib/os/procfs.h"
+#include "supervisor/error_file.h"
 #include "supervisor/leftovers.h"
 #include "supervisor/pmi_sockets.h"
 #include "supervisor/signal_ranks.h"
@@ -158,6 +159,8 @@ void supervisor_report_exit(struct supervised_rank *rank)
     supervisor_pmi_close(rank);
     pmix_service_rank_ended(supervisor->pmix, exit->world, exit->rank);
     exit->last_errors = supervisor_unread_errors(rank);
+    LastWords *recorded = exit->last_words = error_file_read(rank);
     local_job_rank_ended(supervisor->local, exit, clock_now());
+    wire_free(recorded);
     supervisor_rearm(supervisor);
 }

@@ -8,6 +8,7 @@
 #include "lib/wire/layout.h"
 #include "supervisor/exec.h"
 #include "supervisor/job_dirs.h"
+#include "supervisor/mpi_families.h"
 #include "supervisor/pmi_sockets.h"
 #include "supervisor/pmix/elf_deps.h"
 #include "supervisor/state.h"
@@ -113,7 +114,10 @@ static void locate_apps(void *arg)
 {
     struct supervised_world *world = arg;
     const JobSpec *spec = world->start->spec;
+    struct error err = {0};
 
+    if (!mpi_families_check(spec, &world->env, world->job->preload, &err))
+        refuse_world(world, STATUS_USAGE, &err);
     for (size_t i = 0; i < world->count && !world->singleton; i++) {
         uint32_t app = world->request.apps[i];
         struct supervised_app *found = &world->apps[app];

@@ -107,12 +107,14 @@ report() { launch --report report.json "$@"; }
     assert_json <(tail -n +2 "$out") .status 0
 }
 
-@test "the last errors of a rank that aborts or leaves early are kept, and no other's" {
+@test "the last errors of a rank that aborts or leaves early are kept, and of one that is stopped, but no other's" {
     need ompi4
     for ending in before-init 'abort 3'; do
         launch -n 2 --report report.json sh -c "echo said \$TUTTI_RANK >&2; exec $(program mpi_endings ompi4) $ending"
-        assert_json report.json '[.ranks[] | .stderr // "" | contains("said") or contains("ABORT")]' '[false,true]'
+        assert_json report.json '[.ranks[] | .stderr // "" | contains("said") or contains("ABORT")]' '[true,true]'
     done
+    launch -n 2 --keep-going --report report.json sh -c "echo said >&2; exit \$TUTTI_RANK"
+    assert_json report.json '[.ranks[].stderr]' '[null,"said\n"]'
 }
 
 @test "a job that is refused before anything starts leaves no earlier report standing" {

@@ -31,6 +31,8 @@ void io_forward_output(struct head *head, const Output *output, struct blob *pac
 
     if (!world || output->rank >= world->wire->size || output->stream - 1 >= 2)
         return;
+    if (output->stream == 2)
+        blame_note_errors(world, output);
     if (!world->job->client) {
         repay(world, output->rank, output->stream, output->data.len);
         return;

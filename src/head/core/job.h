@@ -1,6 +1,7 @@
 /* A job's life: waiting, preloading, running, cleaning up, perhaps again, and its last output. */
 #pragma once
 
+#include "head/core/blame.h"
 #include "head/core/cause.h"
 #include "head/core/failure_messages.h"
 #include "head/core/leftovers.h"
@@ -24,7 +25,8 @@ struct attempt {
     VEC(struct refused) refused;
     VEC(uint32_t) held; /* the node of each slot that is kept for a replacement */
     uint32_t ordinals, running;
-    uint64_t started, stopped, lost, failed, last_errors; /* ranks */
+    uint64_t started, stopped, lost, failed, last_errors, stopped_errors; /* ranks */
+    struct blame blame;
     struct cause cause, first_loss;
     struct cause unfinalized_exit; /* a rank that was allowed to leave unfinalized, and was then missed */
     struct idset untold_hosts;     /* lost with its ranks */

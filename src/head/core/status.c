@@ -54,7 +54,9 @@ static void add_ranks(JobStatus *status, const struct world *world, enum status_
                           .max_rss_kb = rank->max_rss_kb,
                           .cpu_ms = rank->cpu_ms,
                           .last_errors =
-                              has_failed(world, number) ? rank->last_errors : (ProtobufCBinaryData){0},
+                              has_failed(world, number) || rank->state == RANK_STATUS__STATE__STOPPED
+                                  ? rank->last_errors
+                                  : (ProtobufCBinaryData){0},
                           .lost = rank->lost,
                           .paused = rank->paused,
                           .waiting = rank->waiting};
@@ -233,6 +235,7 @@ static JobStatus *summary(const struct job *job)
     Cause wire = {WIRE(cause), .kind = cause->kind, .world = cause->ordinal, .rank = cause->rank,
                   .detail = cause->detail};
 
+    blame_describe(job, &wire);
     if (cause->kind != CAUSE__KIND__NONE && cause->node != ID_NONE)
         wire.host = (char *)hosts_name(head, cause->node);
     JobStatus *status = wire_copy(

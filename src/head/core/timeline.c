@@ -40,6 +40,22 @@ void timeline_say(struct job *job, const char *kind, const char *format, ...)
     va_end(args);
 }
 
+void timeline_say_failure(struct job *job, msec_t at, const char *kind, const char *format, ...)
+{
+    Notice notice = {WIRE(notice), .job = job->id};
+    va_list args;
+
+    va_start(args, format);
+    notice.text = xvasprintf(format, args);
+    va_end(args);
+    if (job->attempt.started && job->attempt.cause.kind != CAUSE__KIND__NOT_STARTED) {
+        notice.failed_ms = at + job->head->config.wall_offset;
+        notice.ran_ms = (uint64_t)msec_max(at - job->submitted - job->queue_time, 0);
+    }
+    add(job, false, kind, notice.text);
+    head_to_client(job->head, job->client, &notice.base);
+}
+
 void timeline_clear(struct job *job)
 {
     VEC_EACH (event, &job->events)

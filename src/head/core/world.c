@@ -21,7 +21,7 @@ enum {
     MAX_WINDOW = 1 << 20,
     DRAIN_TIMEOUT_MS =
         1000, /* after its last exit, other worlds hear of its end even if leftovers hold its streams */
-    MAX_LAST_ERRORS = 64, /* ranks of a job whose last words are kept */
+    MAX_LAST_ERRORS = 64, /* failed ranks of a job whose last words are kept, and as many stopped ones */
     FIRST_MASTER_PORT = 20000,
     MASTER_PORTS = 10000,
 };
@@ -296,8 +296,9 @@ static void on_exit_of(struct world *world, struct rank *rank, const Exit *exit)
                            : RANK_STATUS__STATE__EXITED);
     exit_policy_exit(world, exit);
     bool suspect = exit->code || exit->signal || rank->active || world->uninitialized_rank == exit->rank;
-    if (exit->last_errors.len && suspect && (!exit->stopped || rank->aborted) &&
-        (attempt->last_errors++ < MAX_LAST_ERRORS || world_is_cause(world, exit->rank)))
+    uint64_t *kept = exit->stopped && !rank->aborted ? &attempt->stopped_errors : &attempt->last_errors;
+    if (exit->last_errors.len && (suspect || exit->stopped) &&
+        ((*kept)++ < MAX_LAST_ERRORS || world_is_cause(world, exit->rank)))
         rank->last_errors = (ProtobufCBinaryData){exit->last_errors.len,
                                                   xmemdup(exit->last_errors.data, exit->last_errors.len)};
 }

@@ -1,6 +1,7 @@
 /* A world's life, from its placement to the end of its ranks' output. */
 #pragma once
 
+#include "head/core/blame.h"
 #include "head/core/state.h"
 #include "lib/placement/place.h"
 
@@ -8,6 +9,7 @@ struct rank {
     uint32_t node, slots, gpus, pid;
     RankStatus__State state;
     uint32_t code, signal;
+    struct rank_errors errors;
     uint32_t inits;         /* how often it has initialized */
     uint8_t active;         /* a bit for each protocol that is initialized and not finalized */
     bool finalizes_at_exit; /* MPICH 5 */
@@ -37,6 +39,8 @@ struct world {
     bool doomed;         /* a spawn that failed: its ranks' ends mean nothing to the job */
     bool parent_waits;   /* until every rank has initialized, unseen by the head */
 
+    uint8_t protocols;     /* the bits that any rank's `active` has had */
+    msec_t mixed_deadline; /* or 0 */
     uint32_t most_inits;
     uint32_t
         uninitialized_rank; /* of the ranks that have ended, the first with the fewest inits; or ID_NONE */

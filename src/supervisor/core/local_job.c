@@ -1,3 +1,4 @@
+#include "lib/wire/last_words.h"
 #include "lib/wire/layout.h"
 #include "supervisor/core/state.h"
 
@@ -198,6 +199,8 @@ void local_job_rank_ended(struct local_job *local, const Exit *exit, msec_t now)
     local_job_keep_errors(rank, exit->last_errors.data, exit->last_errors.len);
     full.last_errors = local_job_last_errors(rank);
     rank->exit = wire_copy(&full);
+    if (!full.last_words && (full.code || full.signal || full.stopped))
+        rank->exit->last_words = last_words_read(buf_text(&rank->errors), rank->errors.size);
     rank->exit_due = now + local_job_exit_delay(local, &full);
     buf_clear(&rank->errors);
     report_exit(world, rank, now);
