@@ -33,11 +33,10 @@ static bool is_setting(const char *entry)
            starts_with(entry, "PMIX_INSTALL_PREFIX=") || starts_with(entry, "PMIX_PREFIX=");
 }
 
-void server_prepare(struct pmix_service *service)
+void server_set_environment(void)
 {
     struct strv inherited = {0}; /* from a launcher that started this one */
 
-    the_service = service;
     for (char **entry = environ; *entry; entry++)
         if (starts_with(*entry, "PMIX_") && !is_setting(*entry))
             strv_take(&inherited, xstrndup(*entry, strcspn(*entry, "=")));
@@ -45,12 +44,19 @@ void server_prepare(struct pmix_service *service)
         unsetenv(inherited.items[i]);
     strv_clear(&inherited);
 
-    const char *store = getenv("PMIX_MCA_gds");
-    service->server.store_is_ours = !store || strcmp(store, "hash") != 0;
     setenv("PMIX_MCA_gds", "hash", 1);
     setenv("PMIX_MCA_psec", "native", 1);
     setenv("PMIX_MCA_pmix_server_fence_localonly_opt", "0", 1);
     setenv("PMIX_BFROP_BUFFER_TYPE", "PMIX_BFROP_BUFFER_NON_DESC", 1);
+}
+
+void server_prepare(struct pmix_service *service)
+{
+    const char *store = getenv("PMIX_MCA_gds");
+
+    the_service = service;
+    service->server.store_is_ours = !store || strcmp(store, "hash") != 0;
+    server_set_environment();
 }
 
 static pmix_status_t initialize(struct loading *loading)
@@ -89,10 +95,10 @@ static pmix_status_t initialize(struct loading *loading)
     return status;
 }
 
-/* libpmix tells its port only in the environment that it makes for a rank. 0 if it does not. */
-static in_port_t find_port(uint32_t node)
+/* libpmix tells its port only in the environment that it makes for a rank. */
+in_port_t server_port(const char *name, uint32_t rank)
 {
-    pmix_proc_t self = to_pmix_proc(SERVER_NAME, node);
+    pmix_proc_t self = to_pmix_proc(name, rank);
     struct strv env = server_fork_env(&self);
     const char *uri = env_get(env.items, env.count, "PMIX_SERVER_URI4");
     in_port_t port = uri && strrchr(uri, ':') ? strtoul(strrchr(uri, ':') + 1, NULL, 10) : 0;
@@ -126,7 +132,7 @@ static void load(void *arg)
         error_hint(&loading->err, "check the PMIX_MCA_* variables, and that the loopback interface is up");
         return;
     }
-    loading->service->server.port = find_port(loading->service->config.node);
+    loading->service->server.port = server_port(SERVER_NAME, loading->service->config.node);
     loading->serving = true;
 }
 

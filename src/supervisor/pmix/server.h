@@ -24,6 +24,8 @@ struct libpmix_server {
     bool shared_store;  /* in shared memory, and not a copy in each rank */
 };
 
+/* Edits the PMIX_* variables that libpmix reads when it starts. server_prepare() does so too. */
+void server_set_environment(void);
 void server_prepare(struct pmix_service *service);
 /* Has a libpmix chosen and then started. Does nothing the second time. */
 void server_load(struct pmix_service *service);
@@ -33,6 +35,8 @@ void server_stop(struct pmix_service *service);
 void server_fail(struct pmix_service *service, const struct error *err);
 /* For calls into libpmix, which block unless they get a callback. */
 void server_ignore(pmix_status_t status, void *arg);
+/* The port of the running server, which has this name and rank. 0 if libpmix does not tell. */
+in_port_t server_port(const char *name, uint32_t rank);
 /* The variables that libpmix itself would give a rank. */
 struct strv server_fork_env(const pmix_proc_t *proc);
 /* From any thread. */

@@ -1,3 +1,5 @@
+#include <event2/bufferevent.h>
+
 #include "supervisor/pmix/events.h"
 #include "supervisor/pmix/service_state.h"
 
@@ -181,6 +183,15 @@ void service_registered(struct pmix_service *service)
 {
     if (--service->registering == 0)
         inbox_post(service->inbox, catch_up, service);
+}
+
+void pmix_service_hold(struct pmix_service *service, uint32_t id, uint32_t rank_id, bool held)
+{
+    struct served_world *world = map_get(&service->worlds, id);
+    const struct served_rank *rank = world ? world_rank(world, rank_id) : NULL;
+
+    if (rank && rank->conn && rank->conn->client)
+        (held ? bufferevent_disable : bufferevent_enable)(rank->conn->client, EV_READ);
 }
 
 bool pmix_service_is_waiting(const struct pmix_service *service, uint32_t world, uint32_t rank)

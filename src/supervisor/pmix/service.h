@@ -59,6 +59,8 @@ void pmix_service_rank_env(struct pmix_service *service, uint32_t id, uint32_t r
 void pmix_service_rank_ended(struct pmix_service *service, uint32_t id, uint32_t rank_id);
 /* Takes Release, Reply, Fetch, Event, Describe, Gone and Forget, and ignores those that are meant for PMI. */
 void pmix_service_receive(struct pmix_service *service, const Msg *msg);
+/* Leaves the requests of a connected rank unread, or reads them again. */
+void pmix_service_hold(struct pmix_service *service, uint32_t id, uint32_t rank_id, bool held);
 /* Whether the rank is known to wait in a collective. */
 bool pmix_service_is_waiting(const struct pmix_service *service, uint32_t world, uint32_t rank);
 /* For `tutti doctor`: adds which MPI and PMIx `program` uses, unless it is NULL, and which libpmix serves. */
