@@ -125,6 +125,25 @@ has_tool_file() { compgen -G "$TMPDIR/tutti-*/pmix.*.tool.$1" >/dev/null; }
     assert_clean
 }
 
+@test "gdb and PMIx tools reach a job in a pool, and the pool outlives it" {
+    need gdb
+    launch pool start shared
+    start --pool shared -n 1 --name stuck sh -c 'echo "ready $$"; exec sleep 50'
+    await_ready 1
+    local launcher=$job
+    launch gdb stuck 0 -nx -batch -ex 'info proc'
+    assert_prints "^process ${ready[0]}$"
+    capture "$(program pmix_tool pmix4)" "$launcher"
+    assert_prints "^0 [^ ]+ ${ready[0]} "
+    launch gdb stuck 0 -nx -batch -ex kill
+    select_job "$launcher" && finish
+    assert_status 137
+    launch --pool shared -n 1 true
+    assert_status 0
+    launch pool stop shared
+    assert_clean
+}
+
 @test "gdb says what is wrong with a job, a rank or a host" {
     start -n 2 --name stuck sh -c 'echo "ready $$ $TUTTI_RANK"; [ "$PMI_RANK" = 1 ] || exec sleep 50'
     await_ready 2

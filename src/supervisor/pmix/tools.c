@@ -5,11 +5,13 @@
 #include "supervisor/pmix/tools.h"
 
 #include <errno.h>
+#include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <unistd.h>
 
 #include "lib/os/loop.h"
 #include "lib/os/private_dir.h"
+#include "supervisor/pmix/proxy/frames.h"
 #include "supervisor/pmix/proxy/port.h"
 #include "supervisor/pmix/server.h"
 #include "supervisor/pmix/tool_queries.h"
@@ -93,6 +95,31 @@ static void on_closed(struct bufferevent *socket, short what, void *other)
     bufferevent_free(other);
 }
 
+/* Workaround for libpmix before 6.1, which refuses a newer tool because it does not know the name of its
+ * encoding. That encoding only adds types, none of which these queries use, so the tool is given the older
+ * name. */
+static void rename_encoding(char *handshake, size_t size)
+{
+    static const char newer[] = "\0v61", older[] = "\0v41";
+    char *name = memmem(handshake, size, newer, sizeof newer);
+
+    if (name && libpmix.version < LIBPMIX_VERSION(6, 1, 0))
+        memcpy(name, older, sizeof older);
+}
+
+static void on_handshake(struct bufferevent *tool, void *server)
+{
+    struct evbuffer *input = bufferevent_get_input(tool);
+    char *data = (char *)evbuffer_pullup(input, -1);
+    struct client_handshake ignored;
+
+    if (client_handshake_parse(data, evbuffer_get_length(input), &ignored) == HANDSHAKE_PARTIAL)
+        return;
+    rename_encoding(data, evbuffer_get_length(input));
+    bufferevent_setcb(tool, on_input, NULL, on_closed, server);
+    on_input(tool, server);
+}
+
 static void on_connection(evutil_socket_t listener, short what, void *arg)
 {
     const struct pmix_tools *tools = arg;
@@ -107,7 +134,7 @@ static void on_connection(evutil_socket_t listener, short what, void *arg)
     struct bufferevent *ends[] = {bufferevent_socket_new(tools->loop, tool, BEV_OPT_CLOSE_ON_FREE),
                                   bufferevent_socket_new(tools->loop, server, BEV_OPT_CLOSE_ON_FREE)};
     for (int i = 0; i < 2; i++) {
-        bufferevent_setcb(ends[i], on_input, NULL, on_closed, ends[!i]);
+        bufferevent_setcb(ends[i], i ? on_input : on_handshake, NULL, on_closed, ends[!i]);
         bufferevent_enable(ends[i], EV_READ);
     }
 }
