@@ -31,7 +31,7 @@ endforeach
 
 schemas = []
 outputs = []
-foreach schema : ['client', 'detach', 'exchange', 'input', 'job', 'msg', 'node', 'supervisor', 'tree']
+foreach schema : ['client', 'debug', 'detach', 'exchange', 'input', 'job', 'msg', 'node', 'supervisor', 'tree']
   schemas += 'src/lib/wire' / schema + '.proto'
   outputs += [schema + '.pb-c.c', schema + '.pb-c.h']
 endforeach

@@ -532,7 +532,7 @@ holds, with a warning.
 ## Options that are refused
 
 *--debug*, *--tv*, *--debugger*, *--gdb*, *--stop-on-exec*, *--stop-in-init*, *--stop-in-app*, *--output-proctable*
-	Instead: 'tutti ps' gives each rank's pid, and with --stacks its stack.
+	Instead: use 'tutti gdb JOB RANK', or start tutti under a parallel debugger.
 
 *-d*, *--debug-devel*, *--debug-daemons*, *--debug-daemons-file*, *--profile*
 	Instead: use -v.

@@ -10,6 +10,9 @@ int verb_ps(struct command *command);
 int verb_logs(struct command *command); /* and attach */
 int verb_wait(struct command *command);
 int verb_kill(struct command *command);
+int verb_gdb(struct command *command);
 int verb_pool(struct command *command);
 int verb_batch(struct command *command);
+/* `args` are those after TOOL_SERVER_OPTION; see client/tool_port.h. */
+int verb_tool_server(char **args);
 int verb_daemon(struct command *command);

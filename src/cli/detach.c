@@ -12,6 +12,7 @@
 #include "cli/connect.h"
 #include "cli/destinations.h"
 #include "client/diagnostics.h"
+#include "client/mpir.h"
 #include "detach/reach.h"
 #include "detach/recorder.h"
 #include "detach/standby_launch.h"
@@ -253,6 +254,8 @@ bool detach_check(const struct command *command, struct error *err)
 {
     if (command->log_dir && !command->detach)
         return error_set(err, "--log-dir needs --detach");
+    if (command->detach && mpir_is_debugged())
+        return error_set(err, "a debugger cannot launch a detached job; tutti gdb opens one on a rank");
     if (command->detach && command->show_map)
         return error_set(err, "a detached job shows no map; tutti map does");
     return true;

@@ -5,6 +5,7 @@
 #include "cli/find_log.h"
 #include "client/diagnostics.h"
 #include "detach/reach.h"
+#include "lib/base/buf.h"
 #include "lib/control/records.h"
 #include "lib/os/loop.h"
 
@@ -120,6 +121,32 @@ void found_jobs_clear(struct found_jobs *found)
     VEC_EACH (job, &found->jobs)
         wire_free(*job);
     VEC_CLEAR(&found->jobs);
+}
+
+static void say_ambiguous(const struct found_jobs *found, const char *name)
+{
+    struct buf ids = {0};
+
+    VEC_EACH (job, &found->jobs)
+        buf_printf(&ids, " %s", (*job)->id);
+    say("%zu jobs are named %s; give one's id:%s", found->jobs.count, name, ids.data);
+    buf_clear(&ids);
+}
+
+char *find_running_job(const struct job_finder *finder, const char *name, int *status)
+{
+    struct found_jobs found = find_jobs(finder, &(Ask){WIRE(ask), .job = (char *)name});
+    char *id = found.jobs.count == 1 ? xstrdup(found.jobs.items[0]->id) : NULL;
+
+    *status = found.unanswered && !found.jobs.count ? STATUS_TUTTI : STATUS_USAGE;
+    if (found.jobs.count > 1)
+        say_ambiguous(&found, name);
+    else if (!id && !found.unanswered && log_mention_out_of_reach(name))
+        *status = STATUS_TUTTI;
+    else if (!id && !found.unanswered)
+        say("no job %s of yours is running on this host; tutti ps lists those that are", name);
+    found_jobs_clear(&found);
+    return id;
 }
 
 void print_json_report(json_t *json)

@@ -32,6 +32,9 @@ struct found_jobs {
 /* Asks every launch for its jobs, with a LIST. */
 struct found_jobs find_jobs(const struct job_finder *finder, const Ask *ask);
 void found_jobs_clear(struct found_jobs *found);
+/* The id of the one job that has this id or name, for the caller to free. Otherwise it says why there is
+ * none, and `status` is the command's. */
+char *find_running_job(const struct job_finder *finder, const char *name, int *status);
 
 /* Takes `json`, and prints it. */
 void print_json_report(json_t *json);

@@ -10,6 +10,7 @@
 #include "client/diagnostics.h"
 #include "detach/agent.h"
 #include "detach/reach.h"
+#include "client/tool_port.h"
 
 /* Otherwise a socket or a file would take a closed one's number, and get what is written there. A closed
  * input is empty. A closed output gets a descriptor that can neither be written nor opened anew for writing
@@ -40,6 +41,8 @@ static int run_verb(struct command *command)
         return verb_wait(command);
     case VERB_KILL:
         return verb_kill(command);
+    case VERB_GDB:
+        return verb_gdb(command);
     case VERB_BATCH:
         return verb_batch(command);
     case VERB_DAEMON:
@@ -87,6 +90,8 @@ int main(int argc, char **argv)
         return standby_agent_main(argc, argv);
     if (argc == 3 && strcmp(argv[1], REACH_RELAY_OPTION) == 0)
         return reach_relay_main(argv[2]);
+    if (argc == 5 && strcmp(argv[1], TOOL_SERVER_OPTION) == 0)
+        return verb_tool_server(argv + 2);
     if (argc > 3 && strcmp(argv[1], "--complete") == 0) {
         help_complete(&(struct invocation){argv + 2, argv[2], environ});
         return check_output(0);

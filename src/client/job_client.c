@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "client/debug_access.h"
 #include "client/interrupts.h"
 #include "client/job_output.h"
 #include "client/notice.h"
@@ -25,6 +26,7 @@ struct submitted_job {
     msec_t submitted, started; /* the start is 0 until it has come */
     struct stdin_forward *forward;
     struct preload *preload;
+    struct debug_access *debug_access; /* NULL in a batch */
 };
 
 struct job_client {
@@ -34,6 +36,7 @@ struct job_client {
     struct head_link *head_link;
     struct sink peer;
     bool owns_loop, owns_head, quiet;
+    const char *libpmix; /* that the user has named, or "" */
     bool is_terminal[2]; /* standard output and error */
     struct job_output *output;
     struct interrupts *interrupts;
@@ -167,6 +170,7 @@ static void finish(struct job_client *client, struct submitted_job *job, const J
     job_output_remove_job(client->output, job->id);
     stdin_forward_free(job->forward);
     preload_free(job->preload);
+    debug_access_end(job->debug_access, status);
     job->config.finished(job->config.ctx, &final);
     free(job->label);
     free(job);
@@ -191,6 +195,8 @@ static void on_job_message(struct job_client *client, const Msg *msg)
 
     if (msg->body_case == MSG__BODY_FINISHED && (job = map_get(&client->accepted, msg->finished->job))) {
         finish(client, job, msg->finished->status);
+    } else if (msg->body_case == MSG__BODY_DEBUG && (job = map_get(&client->accepted, msg->debug->job))) {
+        debug_access_receive(job->debug_access, msg->debug);
     } else if (msg->body_case == MSG__BODY_STORED && (job = map_get(&client->accepted, msg->stored->job))) {
         send_file_piece(client, job);
     } else if (msg->body_case == MSG__BODY_INPUT_CREDIT &&
@@ -201,6 +207,7 @@ static void on_job_message(struct job_client *client, const Msg *msg)
     } else if (msg->body_case == MSG__BODY_LAUNCHED && msg->launched->ordinal == 1 &&
                (job = map_get(&client->accepted, msg->launched->world->job))) {
         job->started = job->started ? job->started : clock_wall();
+        debug_access_launched(job->debug_access, job->label, msg->launched->world);
         if (!job->config.prefix)
             job_output_status(client->output, "");
     }
@@ -254,6 +261,7 @@ struct job_client *job_client_new(const struct job_client_config *config, struct
                                   .observe = config->observe,
                                   .owns_loop = !config->loop,
                                   .owns_head = config->own.spec,
+                                  .libpmix = config->own.spec ? config->own.spec->libpmix : "",
                                   .quiet = config->quiet};
     client->is_terminal[0] = isatty(STDOUT_FILENO);
     client->is_terminal[1] = isatty(STDERR_FILENO);
@@ -337,6 +345,8 @@ void job_client_submit(struct job_client *client, const struct client_job *confi
 
     *job = (struct submitted_job){.config = *config, .tag = ++client->last_tag, .submitted = clock_wall()};
     map_put(&client->submitted, job->tag, job);
+    if (!config->prefix)
+        job->debug_access = debug_access_new(client->loop, head_of(client), config->spec, client->libpmix);
     describe_terminal(client, config->spec, config->style);
     config->spec->stdin_start = reads_input ? lseek(STDIN_FILENO, 0, SEEK_CUR) : -1;
     to_head(

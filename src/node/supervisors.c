@@ -377,6 +377,8 @@ static uint32_t job_of(const Msg *msg)
         return msg->clean->job;
     case MSG__BODY_INSPECT:
         return msg->inspect->job;
+    case MSG__BODY_DEBUG:
+        return msg->debug->job;
     case MSG__BODY_FILE_PIECE:
         return msg->file_piece->job;
     case MSG__BODY_DESCRIBE:

@@ -35,8 +35,9 @@ struct supervised_rank {
     enum supervised_rank_state state;
     pid_t pid;
     struct supervised_spawn *spawn;
-    bool reaped, killed; /* killed: tutti has sent it SIGKILL */
-    bool ignores_signal; /* all that is left of it ignores the signal of which it died */
+    bool reaped, killed;    /* killed: tutti has sent it SIGKILL */
+    bool ignores_signal;    /* all that is left of it ignores the signal of which it died */
+    bool initialized, held; /* held: in MPI_Init, for a debugger */
     msec_t died;
     struct idset members, groups; /* its processes and their groups, when it was last signalled */
     bool shares_groups;           /* with processes that are not its members */

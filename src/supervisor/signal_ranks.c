@@ -1,4 +1,5 @@
 #include "supervisor/signal_ranks.h"
+#include "supervisor/gdb_session.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -182,6 +183,8 @@ void supervisor_signal_rank(void *ctx, uint32_t world, uint32_t rank_id, int sig
     else if (stop)
         filters_clear(&rank->filters);
     signal_members(rank, signo, stop ? &rank->filters.readers : &nobody);
+    if (signo == SIGKILL)
+        gdb_sessions_rank_killed(rank);
     if (stop && signo != SIGKILL) /* a paused process would never act on it */
         signal_members(rank, SIGCONT, &nobody);
 }

@@ -41,6 +41,7 @@ struct supervisor {
     struct supervised_job *job; /* NULL while it has none */
     struct leftovers *leftovers;
     struct map worlds;
+    struct map gdb_sessions; /* by client */
     LIST_HEAD(, supervised_rank) spawning, outlived;
     size_t rank_count, terminals, enlarged_pipes;
     char *scratch; /* SUPERVISOR_READ_SIZE bytes */

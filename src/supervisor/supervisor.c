@@ -7,8 +7,10 @@
 #include "lib/os/oom.h"
 #include "lib/os/pipes.h"
 #include "lib/os/worker.h"
+#include "supervisor/debuggers.h"
 #include "supervisor/examine.h"
 #include "supervisor/exec.h"
+#include "supervisor/gdb_session.h"
 #include "supervisor/inspect.h"
 #include "supervisor/job_dirs.h"
 #include "supervisor/lease.h"
@@ -30,6 +32,8 @@ enum {
 
 void supervisor_send(struct supervisor *supervisor, const ProtobufCMessage *body)
 {
+    if (body->descriptor == &phase__descriptor)
+        supervisor_note_phase(supervisor, (const Phase *)body);
     if (!supervisor->closing)
         supervisor->ops.to_head(supervisor->ctx, body);
 }
@@ -260,6 +264,9 @@ static void dispatch(void *ctx, const Msg *msg)
     case MSG__BODY_INSPECT:
         supervisor_inspect(supervisor, msg->inspect);
         break;
+    case MSG__BODY_DEBUG:
+        supervisor_debug(supervisor, msg->debug);
+        break;
     case MSG__BODY_EXAMINE:
         supervisor_examine(supervisor, msg->examine);
         break;
@@ -312,6 +319,7 @@ static void kill_everything(struct supervisor *supervisor)
     worker_free(supervisor->inspector);
     for (int i = 0; i < SUPERVISOR_SPAWNERS; i++)
         worker_free(supervisor->spawners[i]);
+    gdb_sessions_clear(supervisor);
     reaper_on_stray(supervisor->reaper, NULL, NULL);
     leftovers_kill(supervisor->leftovers);
 }

@@ -125,10 +125,10 @@ outlives_a_member() {
     assert_says 'cannot name the rank'
 }
 
-@test "the executable exports no function but accept" {
+@test "the executable exports no function but accept and MPIR_Breakpoint" {
     need nm
     ! grep -qa __asan_init "$TUTTI" || skip "the sanitizers export their own"
-    assert_equal "$(nm -D --defined-only "$TUTTI" | awk '$2 == "T" { print $3 }')" accept
+    assert_equal "$(nm -D --defined-only "$TUTTI" | awk '$2 == "T" { print $3 }' | sort | xargs)" 'MPIR_Breakpoint accept'
 }
 
 @test "a --libpmix that is no libpmix is refused by name" {

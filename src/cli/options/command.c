@@ -9,6 +9,7 @@ void command_clear(struct command *command)
     free(command->pool_name);
     free(command->connect_to);
     free(command->target);
+    strv_clear(&command->gdb_words);
     free(command->output.tag);
     free(command->output.spawned_tag);
     free(command->output.files[0]);

@@ -16,6 +16,7 @@ enum verb {
     VERB_LOGS,
     VERB_WAIT,
     VERB_KILL,
+    VERB_GDB,
     VERB_POOL_START,
     VERB_POOL_STOP,
     VERB_POOL_STATUS,
@@ -35,6 +36,7 @@ struct command {
     char *pool_name;  /* --pool, or the operand of `tutti pool` */
     char *connect_to; /* a job's id or name */
     char *target;     /* the operand JOB; FILE of batch */
+    struct strv gdb_words; /* of gdb: RANK, and the arguments for gdb itself */
     struct output_style output;
     char *report, *log;
     char *log_dir; /* of a detached job; NULL: the usual one */

@@ -297,7 +297,7 @@ const struct option options[] = {
 
     {.help = "Options that are refused", .foreign = true},
     OPTION("debug|tv|debugger|gdb|stop-on-exec|stop-in-init|stop-in-app|output-proctable", "", LAUNCHES,
-           REFUSED, "'tutti ps' gives each rank's pid, and with --stacks its stack"),
+           REFUSED, "use 'tutti gdb JOB RANK', or start tutti under a parallel debugger"),
     OPTION("d|debug-devel|debug-daemons|debug-daemons-file|profile", "", LAUNCHES, REFUSED, "use -v"),
     OPTION("xterm|enable-x", "", LAUNCHES, REFUSED, "run xterm as the program, with --ssh-args -X"),
     OPTION("xml|xml-file|report-events|print-all-exitcodes|report-child-jobs-separately", "", LAUNCHES,

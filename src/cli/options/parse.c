@@ -22,6 +22,7 @@ const struct verb_syntax verb_syntaxes[] = {
     {"logs", VERB_LOGS, "JOB", "Print all output of a detached job"},
     {"wait", VERB_WAIT, "[JOB]", "Wait for a job to end, and exit with its status"},
     {"kill", VERB_KILL, "JOB", "Stop a job, or send it a signal"},
+    {"gdb", VERB_GDB, "JOB RANK [GDB ARGS]", "Open gdb on a rank, on its host"},
     {"pool start", VERB_POOL_START, "NAME [OPTIONS]", "Start daemons that stay up and run many jobs"},
     {"pool stop", VERB_POOL_STOP, "NAME", "Stop a pool and its jobs"},
     {"pool status", VERB_POOL_STATUS, "[NAME]", "Show a pool's hosts and jobs"},
@@ -256,6 +257,8 @@ static const char *missing_operand(const struct request *request)
     case VERB_LOGS:
     case VERB_KILL:
         return command->target ? NULL : "a job's id or name";
+    case VERB_GDB:
+        return command->gdb_words.count ? NULL : "a job's id or name, and a rank";
     case VERB_BATCH:
         return command->target ? NULL : "a file of jobs, or - for standard input";
     case VERB_POOL_ADD:
@@ -277,7 +280,9 @@ static bool read_operands(struct request *request, char *const *next, struct err
     bool options_ended = false;
 
     while (*next && !request->action) {
-        if (!options_ended && strcmp(*next, "--") == 0) {
+        if (request->command->verb == VERB_GDB && request->command->target) {
+            strv_add(&request->command->gdb_words, *next++);
+        } else if (!options_ended && strcmp(*next, "--") == 0) {
             options_ended = true;
             next++;
         } else if (!(options_ended || !is_option(*next) ? add_operand(request, *next++, err)

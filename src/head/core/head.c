@@ -1,5 +1,6 @@
 /* Takes each event to the part of the head that it concerns, and then lets the consequences run. */
 #include "head/core/control_requests.h"
+#include "head/core/debuggers.h"
 #include "head/core/early_exit.h"
 #include "head/core/hosts.h"
 #include "head/core/io_forward.h"
@@ -110,6 +111,7 @@ void head_free(struct head *head)
     if (!head)
         return;
     control_requests_clear(head);
+    debuggers_clear(head);
     MAP_EACH (entry, &head->jobs)
         job_free(entry->value);
     map_clear(&head->jobs, NULL);
@@ -145,6 +147,7 @@ static void settle(struct head *head)
         }
         hosts_advance(head);
         control_requests_advance(head);
+        debuggers_advance(head);
     } while (head->touched.count || head->reschedule);
     if (head->stopping && head->jobs.count == 0 && !head->stopped) {
         head->stopped = true;
@@ -173,6 +176,9 @@ static void dispatch_node_message(struct head *head, uint32_t node, const Msg *m
     case MSG__BODY_INTERRUPTED:
     case MSG__BODY_CLEANED:
         job_from_node(head, node, msg);
+        break;
+    case MSG__BODY_DEBUG:
+        debuggers_from_node(head, node, msg->debug);
         break;
     case MSG__BODY_LEFTOVERS:
         job_leftovers_receive(head, node, msg->leftovers);
@@ -223,6 +229,9 @@ static void dispatch_client_message(struct head *head, uint64_t client, const Ms
     case MSG__BODY_FLUSH:
     case MSG__BODY_HURRY:
         job_from_client(head, client, msg);
+        break;
+    case MSG__BODY_DEBUG:
+        debuggers_from_client(head, client, msg->debug);
         break;
     case MSG__BODY_ASK:
         control_requests_ask(head, client, msg->ask);

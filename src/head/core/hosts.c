@@ -1,6 +1,7 @@
 #include "head/core/hosts.h"
 
 #include "head/core/control_requests.h"
+#include "head/core/debuggers.h"
 #include "head/core/job.h"
 #include "head/core/scheduler.h"
 #include "head/core/stop.h"
@@ -186,6 +187,7 @@ void hosts_drop_client(struct head *head, uint64_t client)
         job_client_gone(entry->value, client);
     control_requests_client_gone(head, client);
     exchange_client_gone(head->exchange, client, head->now);
+    debuggers_client_gone(head, client);
 }
 
 static void drop_clients(struct head *head, uint32_t node)

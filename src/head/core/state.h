@@ -38,6 +38,7 @@ struct head {
     uint32_t last_job, last_world, last_spawn;
     uint64_t jobs_ended, jobs_failed;
 
+    struct map table_requests, gdb_sessions; /* by client */
     struct map questions;
     uint64_t last_question;
 };

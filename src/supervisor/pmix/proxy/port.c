@@ -35,8 +35,15 @@ int port_listen(in_port_t *port)
     return fd;
 }
 
-/* Asks the kernel who owns the other end. Where it cannot tell, the worlds' secret names still protect them.
- */
+/* Where the kernel cannot tell whose a connection is, the worlds' secret names still protect them. */
+static bool refuses_unknown_users;
+
+void port_refuse_unknown_users(void)
+{
+    refuses_unknown_users = true;
+}
+
+/* Asks the kernel who owns the other end. */
 static bool is_other_user(int fd)
 {
     struct sockaddr_in near = {0}, far = {0};
@@ -66,12 +73,12 @@ static bool is_other_user(int fd)
 
     int kernel = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
     if (kernel < 0)
-        return false;
+        return refuses_unknown_users;
     bool told = send(kernel, &message, message.header.nlmsg_len, 0) > 0 &&
                 recv(kernel, &message, sizeof message, MSG_DONTWAIT) == sizeof message &&
                 message.header.nlmsg_type == SOCK_DIAG_BY_FAMILY;
     close(kernel);
-    return told && message.answer.idiag_uid != geteuid();
+    return told ? message.answer.idiag_uid != geteuid() : refuses_unknown_users;
 }
 
 static int accept_own(int listener, __SOCKADDR_ARG address, socklen_t *size, int flags)
