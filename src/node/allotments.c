@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "lib/placement/bind.h"
+#include "lib/placement/policy.h"
 #include "lib/wire/layout.h"
 
 struct allotted {
@@ -24,25 +25,73 @@ static uint32_t take_lowest_slot(struct allotments *allotments)
     return slot;
 }
 
-/* Fills `request->count` bindings, or else says in `allotment` why not. */
+void allotments_init(struct allotments *allotments, struct event_base *loop, const struct host_facts *facts)
+{
+    const struct boot *boot = facts->boot;
+
+    *allotments = (struct allotments){0};
+    if (boot->pool->in_allocation)
+        allotments->claim = host_claim_new(loop, facts->topology, boot->host, boot->pool->allocation);
+}
+
+/* Binds the ranks again, as a pool does its jobs: each to a slot's worth of what is free. If that fails, as
+ * for lack of GPUs, they stay as they would be alone. */
+static void bind_beside(hwloc_topology_t topology, struct bind_request request, uint32_t other_ranks,
+                        struct binding *bindings, Allotment *allotment)
+{
+    size_t units = topology_count(topology, policy_unit(policy_of(request.spec)),
+                                  hwloc_topology_get_topology_cpuset(topology));
+    uint32_t *slots = xcalloc(request.count, sizeof *slots);
+    struct binding *apart = xcalloc(request.count, sizeof *apart);
+    struct error ignored;
+    bool oversubscribed;
+
+    request.host_slots = request.host_slots < units ? request.host_slots : units;
+    for (size_t i = 0; i < request.count; i++) {
+        slots[i] = (other_ranks + request.slots[i]) % request.host_slots;
+        allotment->oversubscribed |= other_ranks + request.slots[i] >= units;
+    }
+    request.slots = slots;
+    request.shared |= !request.spawned;
+    if (bind_ranks(topology, &request, apart, &oversubscribed, &ignored)) {
+        for (size_t i = 0; i < request.count; i++) {
+            binding_clear(&bindings[i]);
+            bindings[i] = apart[i];
+        }
+    }
+    free(apart);
+    free(slots);
+}
+
+/* Fills `request.count` bindings, and in an allocation what each rank keeps of its own, or else says in
+ * `allotment` why not. */
 static void bind_world(const struct allotments *allotments, const struct host_facts *facts,
-                       struct bind_request *request, struct binding *bindings, Allotment *allotment)
+                       struct bind_request request, const struct host_neighbours *neighbours,
+                       bool expects_neighbours, struct binding *bindings, hwloc_bitmap_t *kept,
+                       Allotment *allotment)
 {
     struct strv env = {0};
     struct error err;
     bool oversubscribed;
 
-    env_inherit(&facts->identity, request->spec, &env);
-    request->env = &env;
-    if (request->shared)
+    env_inherit(&facts->identity, request.spec, &env);
+    request.env = &env;
+    if (request.shared)
         MAP_EACH (entry, &allotments->ranks)
-            VEC_PUSH(&request->others, &((struct allotted *)entry->value)->binding);
-    if (!bind_ranks(facts->topology, request, bindings, &oversubscribed, &err))
+            VEC_PUSH(&request.others, &((struct allotted *)entry->value)->binding);
+    if (!bind_ranks(facts->topology, &request, bindings, &oversubscribed, &err))
         allotment->refusal =
             wire_copy(&(Refusal){WIRE(refusal), .status = STATUS_USAGE, .text = err.text, .hint = err.hint});
     allotment->oversubscribed = oversubscribed;
-    VEC_CLEAR(&request->others);
-    request->env = NULL;
+    if (neighbours && !allotment->refusal) {
+        request.host_slots = allotments->granted_slots ? allotments->granted_slots : allotments->host_slots;
+        VEC_EACH (binding, &neighbours->bindings)
+            VEC_PUSH(&request.others, binding);
+        if (neighbours->ranks || (expects_neighbours && request.count < request.host_slots))
+            bind_beside(facts->topology, request, neighbours->ranks, bindings, allotment);
+        bind_keep(facts->topology, &request, bindings, kept);
+    }
+    VEC_CLEAR(&request.others);
     strv_clear(&env);
 }
 
@@ -55,6 +104,8 @@ Allotment *allotments_give(struct allotments *allotments, const struct host_fact
     size_t count = idset_count(&here), i = 0;
     uint32_t *ranks = xcalloc(3 * count, sizeof *ranks), *apps = ranks + count, *slots = apps + count;
     struct binding *bindings = xcalloc(count, sizeof *bindings);
+    hwloc_bitmap_t *kept = xcalloc(count, sizeof(hwloc_bitmap_t));
+    const struct host_neighbours *neighbours = allotments->claim ? host_claim_lock(allotments->claim) : NULL;
     struct bind_request request = {.spec = start->spec,
                                    .count = count,
                                    .ranks = ranks,
@@ -70,16 +121,23 @@ Allotment *allotments_give(struct allotments *allotments, const struct host_fact
         slots[i++] = take_lowest_slot(allotments);
     }
     if (!start->spec->singleton_port || request.spawned) /* a singleton runs already */
-        bind_world(allotments, facts, &request, bindings, allotment);
+        bind_world(allotments, facts, request, neighbours, start->has_neighbours, bindings, kept, allotment);
     for (i = 0; i < count; i++) {
-        struct allotted allotted = {start->world->job, slots[i], bindings[i]};
+        struct allotted *allotted = xmalloc(sizeof *allotted);
         Allotment__Rank *packed = wire_new(&allotment__rank__descriptor);
 
+        *allotted = (struct allotted){start->world->job, slots[i], bindings[i]};
         packed->slot = slots[i];
         binding_pack(&bindings[i], packed);
         WIRE_APPEND(allotment, ranks, packed);
-        map_put(&allotments->ranks, key_of(start->world->id, ranks[i]), xmemdup(&allotted, sizeof allotted));
+        map_put(&allotments->ranks, key_of(start->world->id, ranks[i]), allotted);
+        if (allotments->claim)
+            host_claim_add(allotments->claim, key_of(start->world->id, ranks[i]), &allotted->binding,
+                           kept[i]);
     }
+    if (allotments->claim)
+        host_claim_unlock(allotments->claim);
+    free(kept);
     idset_clear(&here);
     free(bindings);
     free(ranks);
@@ -92,6 +150,8 @@ static void take_back(struct allotments *allotments, uint64_t key)
 
     if (!allotted)
         return;
+    if (allotments->claim)
+        host_claim_remove(allotments->claim, key);
     idset_remove(&allotments->taken_slots, allotted->slot);
     binding_clear(&allotted->binding);
     free(allotted);
@@ -115,4 +175,5 @@ void allotments_clear(struct allotments *allotments)
         take_back(allotments, entry->id);
     map_clear(&allotments->ranks, NULL);
     idset_clear(&allotments->taken_slots);
+    host_claim_free(allotments->claim);
 }

@@ -19,6 +19,7 @@
 #include "node/supervisors.h"
 #include "node/tree_io.h"
 #include "supervisor/core/lease.h"
+#include "tree/launch/bootstrap.h"
 
 struct node {
     struct event_base *loop;
@@ -29,6 +30,7 @@ struct node {
     bool ended; /* by the head, or by its loss */
     bool tree_closed, supervisors_closed;
     char *failure; /* why it cannot go on */
+    char *gave_up; /* why it has ended without being asked to */
 };
 
 static void send_packed(void *ctx, struct blob *message, bool bulk)
@@ -72,12 +74,13 @@ static void leave_if_done(struct node *node)
         event_base_loopbreak(node->loop);
 }
 
-static void on_ended(void *ctx, const char *why)
+static void on_ended(void *ctx, const char *why, bool head_vanished)
 {
     struct node *node = ctx;
 
     node->ended = true;
-    supervisors_close(node->supervisors);
+    node->gave_up = why ? xasprintf("its daemon gave up%s: %s", head_vanished ? " waiting" : "", why) : NULL;
+    supervisors_close(node->supervisors, head_vanished);
     node_control_free(node->control, why);
     node->control = NULL;
     node_tree_io_close(node->tree_io);
@@ -88,7 +91,7 @@ static void on_tree_closed(void *ctx)
     struct node *node = ctx;
 
     node->tree_closed = true;
-    supervisors_close(node->supervisors);
+    supervisors_close(node->supervisors, false);
     leave_if_done(node);
 }
 
@@ -117,8 +120,11 @@ static uint32_t count_gpus(const struct host_facts *facts)
     struct error ignored;
 
     env_inherit(&facts->identity, &(JobSpec){WIRE(job_spec)}, &env);
-    gpus_find(&env, &gpus, &ignored);
-    uint32_t count = gpus.list.count;
+    /* To look for the devices takes a while, and a single launch is waiting. */
+    const char *listing = facts->boot->pool->one_job ? gpus_listing(env.items, env.count, NULL) : NULL;
+    if (!listing)
+        gpus_find(&env, &gpus, &ignored);
+    uint32_t count = listing ? gpus_count(listing) : gpus.list.count;
     gpus_clear(&gpus);
     strv_clear(&env);
     return count;
@@ -134,7 +140,7 @@ static void say_hello(struct node *node)
                    .names = names,  .shape = topology_shape(node->facts.topology),
                    .pid = getpid(), .shares_stdin = boot->forked};
 
-    hello.gpus = boot->pool->one_job ? 0 : count_gpus(&node->facts);
+    hello.gpus = boot->pool->one_job && !boot->pool->counts_gpus ? 0 : count_gpus(&node->facts);
     hello.keeps_gpus = boot->pool->in_allocation && !boot->forked;
     to_head(node, &hello.base);
     wire_free(hello.shape);
@@ -177,6 +183,8 @@ static void serve(struct node *node)
     node_control_free(node->control, NULL);
     if (node->failure)
         boot_report_death(boot, node->failure);
+    else if (node->gave_up) /* not sooner, since a head that reads this counts the ranks as dead */
+        bootstrap_write_death(boot->link->notes, boot->node, node->gave_up);
     supervisors_free(node->supervisors);
     node_tree_io_free(node->tree_io);
     timer_free(first_sweep);
@@ -184,6 +192,7 @@ static void serve(struct node *node)
     reaper_free(reaper);
     event_base_free(loop);
     free(node->failure);
+    free(node->gave_up);
 }
 
 static void become_daemon(const struct boot *boot)

@@ -3,7 +3,6 @@
 #include "lib/os/boot_clock.h"
 #include "tree/boot.h"
 #include "tree/core/tree_node.h"
-#include "tree/launch/bootstrap.h"
 #include "tree/net/dialer.h"
 #include "tree/relay.h"
 
@@ -53,7 +52,7 @@ static void on_timer(void *ctx)
     }
     if (tree_io->ended) {
         tree_io->ended = false;
-        tree_io->ops->ended(tree_io->ctx, tree_io->why);
+        tree_io->ops->ended(tree_io->ctx, tree_io->why, tree_node_head_vanished(tree_io->tree));
     }
     tree_node_tick(tree_io->tree, boot_clock_now());
     end_link_if_cut_off(tree_io);
@@ -153,13 +152,10 @@ static bool on_hold(void *ctx)
 static void note_ended(void *ctx, const char *why)
 {
     struct node_tree_io *tree_io = ctx;
-    const struct boot_link *link = tree_io->boot->link;
 
     tree_io->ended = true;
     tree_io->lease = 0;
     tree_io->why = why ? xstrdup(why) : NULL;
-    if (why && link->orders->dials) /* srun's standard error may still reach the head */
-        bootstrap_write_death(link->notes, tree_io->boot->node, why);
 }
 
 static msec_t hold_confirmed(void *ctx, msec_t least)

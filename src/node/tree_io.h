@@ -12,9 +12,10 @@ struct node_tree_io;
 /* Called from the event loop, never from within a node_tree_io_*() call. */
 struct node_tree_io_ops {
     void (*message)(void *ctx, const uint8_t *data, size_t size);
-    /* The node must kill its ranks, clean up, and call node_tree_io_close(). `why` is NULL when the head
-     * closed the launch; otherwise it tells how the head was lost, and names the head's host. */
-    void (*ended)(void *ctx, const char *why);
+    /* The node must end its ranks, clean up, and call node_tree_io_close(). `why` is NULL when the head
+     * closed the launch; otherwise it tells how the head was lost, and names the head's host.
+     * `head_vanished` is as tree_node_head_vanished() gives it. */
+    void (*ended)(void *ctx, const char *why, bool head_vanished);
     void (*closed)(void *ctx);
     /* The head starts no new try in place of this host's ranks `until` then, by boot_clock_now(). */
     void (*lease)(void *ctx, msec_t until);

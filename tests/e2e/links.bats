@@ -217,6 +217,67 @@ assert_tries_apart() { assert_equal "$(uniq writes | xargs)" '0 1'; }
     eventually gone "${ready[0]}"
 }
 
+# Saves on SIGTERM, which takes a moment and more output than a pipe holds, and behind a wrapper that just dies.
+SAVER=(sh -c 'sh -c "$0"; exit' 'trap "seq 500000; sleep 0.5; hostname >>saved; exit" TERM
+    echo "ready $$"; while :; do sleep 0.05; done')
+
+@test "when the launcher's host vanishes ranks may save, also below a relay, and the launcher is told why" {
+    start -H n1:1,n2:1 --fanout 1 --host-timeout 2 "${SAVER[@]}"
+    await_ready 2
+    eventually linked n2 n1
+    local nodes
+    nodes=$(parent "$(parent "$(parent "${ready[0]}")")")" "$(parent "$(parent "$(parent "${ready[1]}")")")
+    cluster freeze head
+    cluster cut head
+    for node in $nodes; do within 30 gone "$node"; done
+    assert_equal "$(sort saved | xargs)" 'n1 n2'
+    cluster heal head
+    cluster thaw head
+    finish
+    assert_status 125
+    refute_says 'status 0'
+    assert_clean
+}
+
+@test "a daemon that has given the launcher up says so" {
+    start -H n1:1 --agent "$CLUSTER_DIR/agent" --host-timeout 1 --grace 0.5 sh -c \
+        'trap "echo x >>terms" TERM; echo "ready $$ n1"; while :; do sleep 0.05; done'
+    await_ready 1
+    eventually linked n1 head
+    local node
+    node=$(node_on n1)
+    cluster freeze head
+    cluster cut head
+    within 30 gone "$node"
+    assert_equal "$(<terms)" x
+    cluster heal head
+    cluster thaw head
+    finish
+    assert_status 125
+    assert_says 'lost n1: its daemon gave up waiting: cannot reach the launcher on head'
+    assert_clean
+}
+
+@test "ranks whose lease has run out get no time to save" {
+    start -H n1:1 --restarts 1 --host-timeout 2 "${SAVER[@]}"
+    await_ready 1
+    cluster freeze head
+    cluster cut head
+    within 30 gone "${ready[0]}"
+    [[ ! -e saved ]]
+}
+
+@test "a remote node that hangs for good is killed by its supervisor" {
+    start -H n1:1 --host-timeout 1 "${IDLE[@]}"
+    await_ready 1
+    "$(program hang)" "$(node_on n1)" 3>&- &
+    local tracer=$!
+    finish
+    within 30 gone "${ready[0]}"
+    gone "$tracer" || kill "$tracer"
+    assert_clean
+}
+
 @test "a host whose links all break waits for a stopped head" {
     start -H n1:1 --host-timeout 1 "${COUNT[@]}"
     await_ready 1

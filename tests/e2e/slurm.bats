@@ -52,6 +52,13 @@ submit() {
     assert_lines 'a n2' 'a n3' 'b n2'
 }
 
+@test "launches side by side take free slots" {
+    script meet <<<'touch "$1"; until [ -e "$2" ]; do sleep 0.05; done; hostname'
+    capture salloc -Q -N2 --ntasks-per-node=2 sh -c 'tutti -n 2 ./meet a b & tutti -n 2 ./meet b a; wait'
+    assert_lines n1 n1 n2 n2
+    assert_silent
+}
+
 @test "a heterogeneous job is one job" {
     need ompi4
     capture salloc -Q -N1 -n2 : -N2 -n2 tutti "$(program mpi_hello ompi4)" 4 3

@@ -6,6 +6,10 @@
 #include "process.h"
 #include "supervisor.h"
 
+enum {
+    WIND_DOWN_INTERVAL_MS = 100
+};
+
 static uint64_t request_key(uint64_t id, Protocol protocol)
 {
     return 2 * id + protocol;
@@ -16,7 +20,7 @@ void daemon_send(void *ctx, const ProtobufCMessage *body)
     struct daemon *daemon = ctx;
     Msg msg = msg_wrap(body);
 
-    if (!daemon->serving)
+    if (!daemon->serving || daemon->wind_down.head_vanished)
         return;
     if (msg.body_case == MSG__BODY_REQUEST)
         map_put(&daemon->requests, request_key(msg.request->id, msg.request->protocol), daemon);
@@ -70,6 +74,7 @@ static void serve(void *ctx, const Msg *msg)
         pmi_server_receive(daemon->pmi, msg);
         ompi_receive(daemon, msg);
     }
+    wind_down_note(&daemon->wind_down, msg, daemon_now(daemon));
     local_job_receive(daemon->node, msg, daemon_now(daemon));
 }
 
@@ -115,6 +120,32 @@ static void close_tree(void *arg)
     tree_node_close(daemon->tree, daemon_now(daemon));
 }
 
+static void leave_if_done(void *arg)
+{
+    struct daemon *daemon = arg;
+
+    if (daemon->tree_closed && !daemon->serving)
+        daemon_die(daemon, "its daemon has ended");
+}
+
+static void receive_for_head(void *ctx, const Msg *msg)
+{
+    pause_receive(&((struct daemon *)ctx)->pause, msg, daemon_now(ctx));
+}
+
+static void wind_down(void *arg)
+{
+    struct daemon *daemon = arg;
+
+    if (wind_down_step(&daemon->wind_down, daemon->node, daemon_now(daemon), receive_for_head, daemon)) {
+        after(&daemon->station.actor, WIND_DOWN_INTERVAL_MS, wind_down, daemon);
+        return;
+    }
+    stop_serving(daemon);
+    leave_if_done(daemon);
+}
+
+/* The model has one state machine for all of a host's jobs, so only a job that is alone gets its grace. */
 static void on_ended(void *ctx, const char *why)
 {
     struct daemon *daemon = ctx;
@@ -123,18 +154,23 @@ static void on_ended(void *ctx, const char *why)
     trace(actor, "ends: %s", why ? why : "the head has asked for it");
     EXPECT(actor, why || daemon->host->given_up || ledger_is_settled(&daemon->host->down),
            "it is told to end before it has had its messages");
-    stop_serving(daemon);
+    if (tree_node_head_vanished(daemon->tree) && daemon->station.sim->pool->one_job) {
+        daemon->wind_down.head_gone_at = daemon_now(daemon);
+        daemon->wind_down.head_vanished = true;
+        local_job_discard_output(daemon->node, daemon_now(daemon));
+        after(actor, 0, wind_down, daemon);
+    } else {
+        stop_serving(daemon);
+    }
     after(actor, roughly(actor->agenda, 0, 20), close_tree, daemon);
 }
 
-static void leave(void *daemon)
+static void on_closed(void *ctx)
 {
-    daemon_die(daemon, "its daemon has ended");
-}
+    struct daemon *daemon = ctx;
 
-static void on_closed(void *daemon)
-{
-    after(daemon, 0, leave, daemon);
+    daemon->tree_closed = true;
+    after(&daemon->station.actor, 0, leave_if_done, daemon);
 }
 
 static void take_lease(void *arg)
@@ -286,7 +322,8 @@ void daemon_audit(const struct daemon *daemon)
 {
     const struct actor *actor = &daemon->station.actor;
 
-    EXPECT(actor, daemon->serving, "it has ended, and the head does not know");
+    EXPECT(actor, daemon->serving && !daemon->wind_down.head_vanished,
+           "it has ended, and the head does not know");
     EXPECT(actor,
            ledger_is_settled(&daemon->up) && ledger_is_settled(&daemon->bulk) &&
                ledger_is_settled(&daemon->host->down),

@@ -5,6 +5,7 @@
 #include "agent.h"
 #include "lib/base/idset.h"
 #include "supervisor/core/lease.h"
+#include "supervisor/core/wind_down.h"
 #include "supervisor/pmi/server.h"
 #include "tree/core/tree_node.h"
 
@@ -15,9 +16,11 @@ struct daemon {
     struct tree_node *tree;
     struct local_job *node;
     struct pause pause;
+    struct wind_down wind_down;
     msec_t lease; /* the tree's last word on it */
     struct pmi_server *pmi;
-    bool serving;      /* until it is told to end */
+    bool serving; /* until it is told to end, or its ranks have had their grace */
+    bool tree_closed;
     struct dial *dial; /* in progress */
     msec_t held_since; /* when its call to the head went on hold */
     bool can_dial, has_lost_link, on_hold;

@@ -191,6 +191,7 @@ static bool use_rank_order(struct chooser *chooser, struct scope scope, struct e
     bool ok = true;
 
     chooser->placement->deal = PLACEMENT__DEAL__LIST;
+    chooser->placement->fixed_hosts = true;
     if (request->extras.by_rank_file && !request->extras.file)
         return error_set(err, "--map-by rankfile needs :file=PATH");
     if (request->extras.by_rank_file)
@@ -342,6 +343,14 @@ static void apply_allocation(struct chooser *chooser)
     Placement *placement = chooser->placement;
 
     request->pool->in_allocation = true;
+    wire_set(&request->pool->allocation, allocation->id);
+    request->pool->counts_gpus = placement->gpus_per_rank > 0;
+    for (HostSpec **host = request->pool->hosts; host < request->pool->hosts + request->pool->n_hosts;
+         host++) {
+        const HostSpec *granted = hostlist_find(&allocation->hosts, (*host)->name);
+
+        (*host)->granted_slots = granted ? granted->slots : 0;
+    }
     if (!request->launcher_chosen && !(request->ignored_launchers & 1U << allocation->launcher))
         request->pool->launcher = allocation->launcher;
     if (allocation->cpus_per_task > 1 && !placement->cpus_per_rank && !placement->bind &&
@@ -367,6 +376,7 @@ bool choose_hosts(struct request *request, struct error *err)
     if (ok && chooser.allocation.system)
         apply_allocation(&chooser);
     hostlist_clear(&chooser.allocation.hosts);
+    free(chooser.allocation.id);
     hostlist_clear(&chooser.defaults);
     hostlist_clear(&chooser.first_file);
     hostlist_clear(&chooser.pool);

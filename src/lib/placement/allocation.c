@@ -1,5 +1,6 @@
 #include "lib/placement/allocation.h"
 
+#include "lib/base/buf.h"
 #include "lib/placement/hostfile.h"
 #include "lib/placement/limits.h"
 #include "lib/placement/number.h"
@@ -214,12 +215,32 @@ static const struct batch_system {
     Launcher launcher;
     bool (*detect)(const struct strv *env);
     bool (*read)(const struct strv *env, struct allocation *out, struct error *err);
+    const char *id_variables[3]; /* tasks of an array may have the same job id */
 } systems[] = {
-    {"Slurm", LAUNCHER__LAUNCHER_SLURM, in_slurm, read_slurm},
-    {"PBS", LAUNCHER__LAUNCHER_PBS, in_pbs, read_pbs},
-    {"LSF", LAUNCHER__LAUNCHER_LSF, in_lsf, read_lsf},
-    {"Grid Engine", LAUNCHER__LAUNCHER_GRID_ENGINE, in_grid_engine, read_grid_engine},
+    {"Slurm",
+     LAUNCHER__LAUNCHER_SLURM,
+     in_slurm,
+     read_slurm,
+     {"SLURM_JOB_ID", "SLURM_JOBID", "SLURM_JOB_ID_HET_GROUP_0"}},
+    {"PBS", LAUNCHER__LAUNCHER_PBS, in_pbs, read_pbs, {"PBS_JOBID"}},
+    {"LSF", LAUNCHER__LAUNCHER_LSF, in_lsf, read_lsf, {"LSB_JOBID", "LSB_JOBINDEX"}},
+    {"Grid Engine",
+     LAUNCHER__LAUNCHER_GRID_ENGINE,
+     in_grid_engine,
+     read_grid_engine,
+     {"JOB_ID", "SGE_TASK_ID"}},
 };
+
+static char *identify(const struct batch_system *system, const struct strv *env)
+{
+    struct buf id = {0};
+
+    buf_puts(&id, system->name);
+    for (size_t i = 0; i < COUNT_OF(system->id_variables) && system->id_variables[i]; i++)
+        if (variable(env, system->id_variables[i]))
+            buf_printf(&id, " %s", variable(env, system->id_variables[i]));
+    return buf_take(&id);
+}
 
 bool allocation_read(const struct strv *env, unsigned ignored, struct allocation *allocation,
                      struct error *err)
@@ -228,6 +249,7 @@ bool allocation_read(const struct strv *env, unsigned ignored, struct allocation
         if (ignored & 1U << system->launcher || !system->detect(env))
             continue;
         allocation->system = system->name;
+        allocation->id = identify(system, env);
         allocation->launcher = system->launcher;
         if (!system->read(env, allocation, err)) {
             error_prefix(err, "in the %s allocation: ", system->name);

@@ -244,6 +244,41 @@ bool bind_ranks(hwloc_topology_t topology, const struct bind_request *request, s
     return ok;
 }
 
+static void keep_some(const struct binder *binder, size_t width, hwloc_bitmap_t cpus,
+                      hwloc_const_bitmap_t taken)
+{
+    if (!hwloc_bitmap_isincluded(cpus, taken))
+        hwloc_bitmap_andnot(cpus, cpus, taken);
+    struct parts units = topology_parts(binder->topology, binder->unit, cpus);
+
+    for (size_t i = width; i < units.sets.count; i++)
+        hwloc_bitmap_andnot(cpus, cpus, units.sets.items[i]);
+    parts_clear(&units);
+}
+
+void bind_keep(hwloc_topology_t topology, const struct bind_request *request, const struct binding *bindings,
+               hwloc_bitmap_t *kept)
+{
+    const Placement *placement = policy_of(request->spec);
+    struct binder binder = {.topology = topology, .unit = policy_unit(placement)};
+    size_t units = topology_count(topology, binder.unit, hwloc_topology_get_topology_cpuset(topology));
+    size_t per_slot = units > request->host_slots ? units / request->host_slots : 1;
+    size_t width = policy_width(placement) > per_slot ? policy_width(placement) : per_slot;
+    hwloc_bitmap_t taken = hwloc_bitmap_alloc();
+
+    VEC_EACH (other, &request->others)
+        if ((*other)->exclusive)
+            hwloc_bitmap_or(taken, taken, (*other)->cpus);
+    for (size_t i = 0; i < request->count; i++) {
+        kept[i] = bindings[i].cpus ? hwloc_bitmap_dup(bindings[i].cpus) : NULL;
+        if (!kept[i] || names_cpus(placement) || request->count >= request->host_slots)
+            continue;
+        keep_some(&binder, width, kept[i], taken);
+        hwloc_bitmap_or(taken, taken, kept[i]);
+    }
+    hwloc_bitmap_free(taken);
+}
+
 void binding_pack(const struct binding *binding, Allotment__Rank *packed)
 {
     if (binding->cpus)

@@ -29,6 +29,11 @@ struct bind_request {
 /* Fills `count` zeroed bindings. `oversubscribed` says that the ranks should yield when idle. */
 bool bind_ranks(hwloc_topology_t topology, const struct bind_request *request, struct binding *bindings,
                 bool *oversubscribed, struct error *err);
+/* Of the processors that bind_ranks() has given each rank, those that it keeps if another launch comes to the
+ * host: a slot's worth, or all that were asked for. Fills `count` sets, with NULL for a rank that is not
+ * bound. */
+void bind_keep(hwloc_topology_t topology, const struct bind_request *request, const struct binding *bindings,
+               hwloc_bitmap_t *kept);
 void binding_clear(struct binding *binding);
 /* To and from the form in which a node hands it to a supervisor. `packed` is on the heap. */
 void binding_pack(const struct binding *binding, Allotment__Rank *packed);

@@ -1,6 +1,5 @@
 #include "lib/placement/place.h"
 
-#include "lib/base/idset.h"
 #include "lib/base/words.h"
 #include "lib/placement/limits.h"
 #include "lib/placement/map_ranks.h"
@@ -13,6 +12,10 @@ struct placing {
     const struct place_host *hosts;
     size_t host_count;
     bool idle; /* as if no rank ran now */
+    /* To keep out of other launches' way: the ranks that each host would get without them, and by how many
+     * slots a host may be overfilled. NULL to ignore them. */
+    const uint32_t *alone;
+    uint32_t excess;
     struct name_index names;
     uint32_t *taken; /* by this world, on each host */
     struct rank_mapping mapping;
@@ -50,6 +53,19 @@ uint32_t place_rank_slots(const JobSpec *spec, const struct place_host *host)
     if (slots > units)
         return (uint32_t)(((uint64_t)width * slots + units - 1) / units);
     return least(slots, (width + units / slots - 1) / (units / slots));
+}
+
+static uint32_t granted_slots(const struct place_host *host)
+{
+    return host->spec->granted_slots ? host->spec->granted_slots : place_slots(host);
+}
+
+uint32_t place_granted_rank_slots(const JobSpec *spec, const struct place_host *host)
+{
+    HostSpec whole = {.slots = granted_slots(host)};
+
+    return least(whole.slots,
+                 place_rank_slots(spec, &(struct place_host){.spec = &whole, .shape = host->shape}));
 }
 
 bool place_needs_shape(const JobSpec *spec, const HostSpec *host)
@@ -106,6 +122,28 @@ static uint32_t busy_on(const struct placing *attempt, uint32_t host)
     return attempt->idle ? 0 : attempt->hosts[host].busy;
 }
 
+/* How many ranks fit beside all that run on the host, if it may be overfilled by `excess` slots. */
+static uint32_t free_room(const JobSpec *spec, const struct place_host *host, uint32_t excess)
+{
+    uint32_t gpus = policy_of(spec)->gpus_per_rank;
+    uint32_t room = remainder_of(granted_slots(host) + excess, host->others.slots + host->busy) /
+                    place_granted_rank_slots(spec, host);
+
+    if (!gpus || !host->gpus)
+        return room;
+    return least(room, remainder_of(host->gpus, host->busy_gpus + (excess ? 0 : host->others.gpus)) / gpus);
+}
+
+static uint32_t room_beside_others(const struct placing *attempt, uint32_t index, uint32_t quota)
+{
+    const struct place_host *host = &attempt->hosts[index];
+    uint32_t room = free_room(attempt->spec, host, attempt->excess), alone = attempt->alone[index];
+
+    if (quota) /* no host makes up for another */
+        room = least(room, alone > quota ? alone : quota);
+    return host->others.slots || room > alone ? room : alone;
+}
+
 static uint32_t room_on(const struct placing *attempt, uint32_t index)
 {
     const Placement *placement = attempt->mapping.placement;
@@ -127,6 +165,8 @@ static uint32_t room_on(const struct placing *attempt, uint32_t index)
     if (quota &&
         (!placement->per_host || placement->per_host_is_limit || attempt->mapping.mode != PLACE_ALONE))
         most = least(most, quota);
+    if (attempt->alone)
+        most = least(most, room_beside_others(attempt, index, quota));
     return host->max_ranks ? least(most, host->max_ranks) : most;
 }
 
@@ -226,7 +266,7 @@ static bool check_quotas(struct placing *attempt, uint32_t count, struct error *
 
         if (room >= least(target->slots, count)) {
             attempt->mapping.targets.items[kept++] = *target;
-        } else if (attempt->mapping.mode == PLACE_ALONE) {
+        } else if (attempt->mapping.mode == PLACE_ALONE && !attempt->alone) {
             error_set(err, "%u ranks are to run on %s, which has only %u slot%s", target->slots,
                       attempt->hosts[target->host].spec->name, room, plural(room));
             return error_hint(
@@ -346,6 +386,50 @@ static bool try_placing(struct placing attempt, uint32_t *sizes, struct placed *
     return ok;
 }
 
+/* Fills in `overlaps`. Returns the number of ranks on each host, which the caller frees. */
+static uint32_t *find_overlaps(const struct placing *attempt, struct placed *placed)
+{
+    uint32_t *counts = xcalloc(attempt->host_count, sizeof *counts);
+
+    for (uint32_t rank = 0; rank < placed->size; rank++)
+        counts[placed->host_of[rank]]++;
+    idset_clear(&placed->overlaps);
+    for (uint32_t i = 0; i < attempt->host_count; i++)
+        if (attempt->hosts[i].others.slots && counts[i] > free_room(attempt->spec, &attempt->hosts[i], 0))
+            idset_add(&placed->overlaps, i);
+    return counts;
+}
+
+/* If the world overlaps other launches, places it again, with its size, so that the fullest host is
+ * overfilled as little as can be. */
+static void avoid_others(struct placing attempt, struct placed *placed)
+{
+    uint32_t low = 0, high = 0; /* the least excess that does is below `high`, if any is */
+
+    for (size_t i = 0; i < attempt.host_count; i++)
+        if (attempt.hosts[i].others.slots && attempt.hosts[i].others.slots >= high)
+            high = attempt.hosts[i].others.slots + 1;
+    if (high == 0)
+        return;
+    uint32_t *alone = find_overlaps(&attempt, placed);
+    bool moves = !idset_is_empty(&placed->overlaps) && !attempt.mapping.placement->fixed_hosts;
+
+    for (attempt.alone = alone; moves && low < high; attempt.excess = low + (high - low) / 2) {
+        struct placed moved;
+        struct error ignored;
+
+        if (try_placing(attempt, placed->app_sizes, &moved, &ignored)) {
+            free(placed->host_of);
+            placed->host_of = moved.host_of;
+            high = attempt.excess;
+        } else {
+            low = attempt.excess + 1;
+        }
+    }
+    free(find_overlaps(&attempt, placed));
+    free(alone);
+}
+
 enum place_result place_world(const JobSpec *spec, const struct place_host *hosts, size_t host_count,
                               enum place_mode mode, struct placed *out, struct error *err)
 {
@@ -362,8 +446,10 @@ enum place_result place_world(const JobSpec *spec, const struct place_host *host
         sizes[i] = spec->apps[i]->count;
     /* The try on an idle pool comes first, so that a job's size does not depend on what else runs. */
     if (mode != PLACE_SHARED || try_placing(idle, sizes, NULL, err)) {
-        if (try_placing(now, sizes, out, err))
+        if (try_placing(now, sizes, out, err)) {
+            avoid_others(now, out);
             return PLACE_DONE;
+        }
         result = mode == PLACE_SHARED ? PLACE_LATER : PLACE_NEVER;
     }
     free(sizes);
@@ -374,5 +460,6 @@ void placed_clear(struct placed *placed)
 {
     free(placed->host_of);
     free(placed->app_sizes);
+    idset_clear(&placed->overlaps);
     *placed = (struct placed){0};
 }

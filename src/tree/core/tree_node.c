@@ -31,6 +31,7 @@ struct tree_node {
         TREE_NODE_ENDING_ALL,   /* the nodes below end too, and are waited for */
         TREE_NODE_ENDING_ALONE, /* they find another parent */
     } state;
+    bool head_vanished; /* seen by this node, or by the relay that has abandoned it */
 };
 
 static void transmit(struct tree_node *tree, const struct frame *frame)
@@ -162,14 +163,28 @@ static void end(struct tree_node *tree, bool all, const char *why)
     tree->ops->ended(tree->ctx, why);
 }
 
+static bool is_parent_silent(const struct tree_node *tree)
+{
+    return tree->state == TREE_NODE_RUNNING &&
+           tree->timeouts.now - tree->parent.heard >= tree->timeouts.suspect;
+}
+
 /* The head is out of reach, so nobody else can tell the nodes below. Takes `why`. */
 static void end_subtree(struct tree_node *tree, char *why)
 {
+    tree->head_vanished |= !tree->here && is_parent_silent(tree);
     if (tree->state != TREE_NODE_ENDING_ALONE)
-        children_broadcast(tree->children,
-                           &(struct frame){.type = FRAME_END, .data = (uint8_t *)why, .size = strlen(why)});
+        children_broadcast(tree->children, &(struct frame){.type = FRAME_END,
+                                                           .seq = tree->head_vanished,
+                                                           .data = (uint8_t *)why,
+                                                           .size = strlen(why)});
     end(tree, true, why);
     free(why);
+}
+
+bool tree_node_head_vanished(const struct tree_node *tree)
+{
+    return tree->head_vanished;
 }
 
 void tree_node_close(struct tree_node *tree, msec_t now)
@@ -288,6 +303,8 @@ static void receive_end(struct tree_node *tree, const struct frame *frame)
 {
     char *why = frame_text(frame);
 
+    if (tree->state == TREE_NODE_RUNNING)
+        tree->head_vanished = frame->seq;
     if (parent_link_abandoned(&tree->parent, why) == PARENT_LINK_GIVE_UP)
         end_subtree(tree, why);
     else
@@ -374,6 +391,7 @@ void tree_node_probe_heard(struct tree_node *tree, msec_t now)
 void tree_node_dialed(struct tree_node *tree, void *link, msec_t now)
 {
     tree_timeouts_step(&tree->timeouts, now);
+    tree->head_vanished = false;
     act(tree, parent_link_dialed(&tree->parent, link));
 }
 
@@ -388,12 +406,6 @@ void *tree_node_doubted_link(const struct tree_node *tree)
     const struct parent_link *parent = &tree->parent;
 
     return parent->silent && parent->link != parent->stdio ? parent->link : NULL;
-}
-
-static bool is_parent_silent(const struct tree_node *tree)
-{
-    return tree->state == TREE_NODE_RUNNING &&
-           tree->timeouts.now - tree->parent.heard >= tree->timeouts.suspect;
 }
 
 /* A stopped head grants no lease, but starts no new try either, so the node prolongs its own. The head is

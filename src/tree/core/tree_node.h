@@ -37,6 +37,9 @@ void tree_node_free(struct tree_node *tree);
 void tree_node_send(struct tree_node *tree, struct blob *message, bool bulk);
 /* From now on the node asks the head for a lease, and keeps renewing it. */
 void tree_node_want_lease(struct tree_node *tree);
+/* After `ended`: whether the head had fallen silent first, as when its host crashes or either is cut off. A
+ * head that is killed shows at once. */
+bool tree_node_head_vanished(const struct tree_node *tree);
 /* `closed` follows. If the node has not been told to end, those below are left to find another parent. */
 void tree_node_close(struct tree_node *tree, msec_t now);
 
