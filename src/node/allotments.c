@@ -63,34 +63,51 @@ static void bind_beside(hwloc_topology_t topology, struct bind_request request, 
     free(slots);
 }
 
-/* Fills `request.count` bindings, and in an allocation what each rank keeps of its own, or else says in
- * `allotment` why not. */
-static void bind_world(const struct allotments *allotments, const struct host_facts *facts,
-                       struct bind_request request, const struct host_neighbours *neighbours,
-                       bool expects_neighbours, struct binding *bindings, hwloc_bitmap_t *kept,
-                       Allotment *allotment)
+/* Fills `request->count` bindings, or else says in `allotment` why not. */
+static void bind_alone(hwloc_topology_t topology, const struct bind_request *request,
+                       struct binding *bindings, Allotment *allotment)
 {
-    struct strv env = {0};
     struct error err;
     bool oversubscribed;
+
+    if (!bind_ranks(topology, request, bindings, &oversubscribed, &err))
+        allotment->refusal =
+            wire_copy(&(Refusal){WIRE(refusal), .status = STATUS_USAGE, .text = err.text, .hint = err.hint});
+    allotment->oversubscribed = oversubscribed;
+}
+
+/* Keeps the bindings apart from those of other launches, and claims them. Changes `request`. */
+static void claim_ranks(struct allotments *allotments, hwloc_topology_t topology, const Start *start,
+                        struct bind_request *request, struct binding *bindings, Allotment *allotment)
+{
+    const struct host_neighbours *neighbours = host_claim_lock(allotments->claim);
+    hwloc_bitmap_t *kept = xcalloc(request->count, sizeof(hwloc_bitmap_t));
+
+    request->host_slots = allotments->granted_slots ? allotments->granted_slots : allotments->host_slots;
+    VEC_EACH (binding, &neighbours->bindings)
+        VEC_PUSH(&request->others, binding);
+    if (neighbours->ranks || (start->has_neighbours && request->count < request->host_slots))
+        bind_beside(topology, *request, neighbours->ranks, bindings, allotment);
+    bind_keep(topology, request, bindings, kept);
+    for (size_t i = 0; i < request->count; i++)
+        host_claim_add(allotments->claim, key_of(start->world->id, request->ranks[i]), &bindings[i], kept[i]);
+    host_claim_unlock(allotments->claim);
+    free(kept);
+}
+
+static void bind_world(struct allotments *allotments, const struct host_facts *facts, const Start *start,
+                       struct bind_request request, struct binding *bindings, Allotment *allotment)
+{
+    struct strv env = {0};
 
     env_inherit(&facts->identity, request.spec, &env);
     request.env = &env;
     if (request.shared)
         MAP_EACH (entry, &allotments->ranks)
             VEC_PUSH(&request.others, &((struct allotted *)entry->value)->binding);
-    if (!bind_ranks(facts->topology, &request, bindings, &oversubscribed, &err))
-        allotment->refusal =
-            wire_copy(&(Refusal){WIRE(refusal), .status = STATUS_USAGE, .text = err.text, .hint = err.hint});
-    allotment->oversubscribed = oversubscribed;
-    if (neighbours && !allotment->refusal) {
-        request.host_slots = allotments->granted_slots ? allotments->granted_slots : allotments->host_slots;
-        VEC_EACH (binding, &neighbours->bindings)
-            VEC_PUSH(&request.others, binding);
-        if (neighbours->ranks || (expects_neighbours && request.count < request.host_slots))
-            bind_beside(facts->topology, request, neighbours->ranks, bindings, allotment);
-        bind_keep(facts->topology, &request, bindings, kept);
-    }
+    bind_alone(facts->topology, &request, bindings, allotment);
+    if (allotments->claim && !allotment->refusal)
+        claim_ranks(allotments, facts->topology, start, &request, bindings, allotment);
     VEC_CLEAR(&request.others);
     strv_clear(&env);
 }
@@ -104,8 +121,6 @@ Allotment *allotments_give(struct allotments *allotments, const struct host_fact
     size_t count = idset_count(&here), i = 0;
     uint32_t *ranks = xcalloc(3 * count, sizeof *ranks), *apps = ranks + count, *slots = apps + count;
     struct binding *bindings = xcalloc(count, sizeof *bindings);
-    hwloc_bitmap_t *kept = xcalloc(count, sizeof(hwloc_bitmap_t));
-    const struct host_neighbours *neighbours = allotments->claim ? host_claim_lock(allotments->claim) : NULL;
     struct bind_request request = {.spec = start->spec,
                                    .count = count,
                                    .ranks = ranks,
@@ -121,23 +136,16 @@ Allotment *allotments_give(struct allotments *allotments, const struct host_fact
         slots[i++] = take_lowest_slot(allotments);
     }
     if (!start->spec->singleton_port || request.spawned) /* a singleton runs already */
-        bind_world(allotments, facts, request, neighbours, start->has_neighbours, bindings, kept, allotment);
+        bind_world(allotments, facts, start, request, bindings, allotment);
     for (i = 0; i < count; i++) {
-        struct allotted *allotted = xmalloc(sizeof *allotted);
+        struct allotted allotted = {start->world->job, slots[i], bindings[i]};
         Allotment__Rank *packed = wire_new(&allotment__rank__descriptor);
 
-        *allotted = (struct allotted){start->world->job, slots[i], bindings[i]};
         packed->slot = slots[i];
         binding_pack(&bindings[i], packed);
         WIRE_APPEND(allotment, ranks, packed);
-        map_put(&allotments->ranks, key_of(start->world->id, ranks[i]), allotted);
-        if (allotments->claim)
-            host_claim_add(allotments->claim, key_of(start->world->id, ranks[i]), &allotted->binding,
-                           kept[i]);
+        map_put(&allotments->ranks, key_of(start->world->id, ranks[i]), xmemdup(&allotted, sizeof allotted));
     }
-    if (allotments->claim)
-        host_claim_unlock(allotments->claim);
-    free(kept);
     idset_clear(&here);
     free(bindings);
     free(ranks);

@@ -13,7 +13,7 @@ enum {
 };
 
 struct claimed_rank {
-    const struct binding *binding;
+    struct binding binding;
     hwloc_bitmap_t kept;    /* NULL if it is not bound */
     hwloc_bitmap_t current; /* NULL unless it has borrowed any */
     hwloc_bitmap_t earlier; /* before its last move */
@@ -67,8 +67,8 @@ void host_claim_unlock(struct host_claim *claim)
 
         if (rank->kept)
             hwloc_bitmap_or(cpus, cpus, rank->kept);
-        if (rank->binding->env.count)
-            WIRE_APPEND(&own, gpus, rank->binding->env.items[0]);
+        if (rank->binding.env.count)
+            WIRE_APPEND(&own, gpus, rank->binding.env.items[0]);
         borrows |= rank->current != NULL;
     }
     hwloc_bitmap_asprintf(&own.cpus, cpus);
@@ -95,7 +95,7 @@ static void move_ranks(struct host_claim *claim)
 
         if (!rank->current)
             continue;
-        hwloc_bitmap_andnot(due, rank->binding->cpus, claim->theirs);
+        hwloc_bitmap_andnot(due, rank->binding.cpus, claim->theirs);
         hwloc_bitmap_or(due, due, rank->kept);
         if (!hwloc_bitmap_isequal(due, rank->current)) {
             hwloc_bitmap_copy(rank->earlier, rank->current);
@@ -103,7 +103,7 @@ static void move_ranks(struct host_claim *claim)
             rank->repeat_until = now + REPEAT_MS;
         }
         if (now < rank->repeat_until)
-            VEC_PUSH(&changes, (struct rebinding){rank->binding->cpus, rank->earlier, rank->current});
+            VEC_PUSH(&changes, (struct rebinding){rank->binding.cpus, rank->earlier, rank->current});
     }
     rebind_ranks(claim->topology, changes.items, changes.count);
     VEC_CLEAR(&changes);
@@ -155,7 +155,7 @@ void host_claim_free(struct host_claim *claim)
 void host_claim_add(struct host_claim *claim, uint64_t key, const struct binding *binding,
                     hwloc_bitmap_t kept)
 {
-    struct claimed_rank rank = {.binding = binding, .kept = kept};
+    struct claimed_rank rank = {.binding = *binding, .kept = kept};
 
     if (kept && !hwloc_bitmap_isequal(kept, binding->cpus)) {
         rank.current = hwloc_bitmap_dup(binding->cpus);
@@ -167,7 +167,11 @@ void host_claim_add(struct host_claim *claim, uint64_t key, const struct binding
 
 void host_claim_remove(struct host_claim *claim, uint64_t key)
 {
-    rank_free(map_remove(&claim->ranks, key));
+    struct claimed_rank *rank = map_remove(&claim->ranks, key);
+
+    if (!rank)
+        return;
+    rank_free(rank);
     claim->changed = true;
     timer_set(claim->timer, 0);
 }

@@ -21,8 +21,8 @@ struct host_claim *host_claim_new(struct event_base *loop, hwloc_topology_t topo
 void host_claim_free(struct host_claim *claim);
 /* The result is valid, and stays true, until host_claim_unlock(), which must follow without waiting. */
 const struct host_neighbours *host_claim_lock(struct host_claim *claim);
-/* Between those two: adds a rank. Borrows `binding` until it is removed, and takes `kept`, as bind_keep()
- * gives it. */
+/* Between those two: adds a rank. Borrows what `binding` points to until it is removed, and takes `kept`, as
+ * bind_keep() gives it. */
 void host_claim_add(struct host_claim *claim, uint64_t key, const struct binding *binding,
                     hwloc_bitmap_t kept);
 void host_claim_unlock(struct host_claim *claim);
