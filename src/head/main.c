@@ -9,6 +9,7 @@
 
 #include "head/spawn_reader.h"
 #include "head/tree_io.h"
+#include "lib/control/claims.h"
 #include "lib/control/control_server.h"
 #include "lib/os/arena.h"
 #include "lib/os/fork.h"
@@ -190,6 +191,16 @@ static bool listen_for_clients(struct head_process *process, struct error *err)
     return error_hint(err, "choose another name, or stop it: tutti pool stop %s", name);
 }
 
+static const Claims *lock_claims(void *claims)
+{
+    return claims_lock(claims);
+}
+
+static void unlock_claims(void *claims, const Claim *own)
+{
+    claims_unlock(claims, own);
+}
+
 static void serve(struct head_process *process)
 {
     static const struct head_tree_io_ops tree_io_ops = {step, debug_log, tell_owner};
@@ -205,6 +216,9 @@ static void serve(struct head_process *process)
             : NULL;
     struct error err = {0};
 
+    if (spec->in_allocation)
+        head.neighbours =
+            (struct neighbours_ops){lock_claims, unlock_claims, claims_new("slots", spec->allocation)};
     process->timer = timer_new(process->loop, on_timer, process);
     process->reaper = reaper_new(process->loop);
     process->tree_io =
@@ -225,6 +239,7 @@ static void serve(struct head_process *process)
     spawn_reader_free(process->spawn_reader);
     worker_free(process->state_worker);
     service_free(process->service);
+    claims_free(head.neighbours.ctx);
     head_tree_io_free(process->tree_io);
     reaper_free(process->reaper);
     timer_free(process->timer);

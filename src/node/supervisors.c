@@ -283,6 +283,7 @@ struct supervisors *supervisors_new(struct event_base *loop, struct reaper *reap
                                 .idle_timer = timer_new(loop, keep_one_idle, all),
                                 .signalled_at = -SIGNAL_WINDOW_MS,
                                 .emulated = facts->boot->pool->launcher == LAUNCHER__LAUNCHER_LOCAL};
+    allotments_init(&all->allotments, loop, facts);
     if (facts->boot->pool->one_job)
         reaper_on_stop(reaper, on_stopped, all);
     timer_set(all->idle_timer, 0); /* the first one starts while the head hears of this node */
@@ -481,6 +482,7 @@ void supervisors_receive(struct supervisors *all, const Msg *msg, const uint8_t 
         return;
     if (msg->body_case == MSG__BODY_WELCOME) {
         all->allotments.host_slots = msg->welcome->slots;
+        all->allotments.granted_slots = msg->welcome->granted_slots;
         all->emulated |= msg->welcome->shares_machine;
     } else if (msg->body_case == MSG__BODY_START) {
         start_world(all, *msg->start);
@@ -504,8 +506,9 @@ void supervisors_signal(struct supervisors *all, int signo)
                                         .signal = signo});
 }
 
-void supervisors_close(struct supervisors *all)
+void supervisors_close(struct supervisors *all, bool head_vanished)
 {
     if (!all->closing)
-        close_all(all, SUPERVISOR_MSG__CLOSE__HEAD_GONE);
+        close_all(all,
+                  head_vanished ? SUPERVISOR_MSG__CLOSE__HEAD_VANISHED : SUPERVISOR_MSG__CLOSE__HEAD_GONE);
 }

@@ -35,4 +35,4 @@ void supervisors_set_lease(struct supervisors *all, msec_t until);
 /* A signal from outside has reached the node. */
 void supervisors_signal(struct supervisors *all, int signo);
 /* The head is done with this node, or gone. Nothing is sent to it afterwards. */
-void supervisors_close(struct supervisors *all);
+void supervisors_close(struct supervisors *all, bool head_vanished);

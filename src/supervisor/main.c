@@ -28,7 +28,9 @@ struct supervisor_process {
     struct timer *wind_down;
     struct blob *started; /* NULL unless one waits */
     struct timer *started_timer;
-    bool node_died;
+    struct heartbeat *heartbeat;
+    struct timer *node_timer;
+    const char *node_death; /* NULL while the node lives */
 };
 
 static void send_started(void *ctx)
@@ -116,8 +118,8 @@ static void take_order(struct supervisor_process *process, const SupervisorMsg *
         supervisor_set_lease(process->supervisor, msg->lease);
     } else if (msg->body_case == SUPERVISOR_MSG__BODY_RECYCLE) {
         supervisor_forget_job(process->supervisor);
-    } else if (msg->close == SUPERVISOR_MSG__CLOSE__HEAD_GONE) {
-        supervisor_lose_head(process->supervisor);
+    } else if (msg->close != SUPERVISOR_MSG__CLOSE__AT_ONCE) {
+        supervisor_lose_head(process->supervisor, msg->close == SUPERVISOR_MSG__CLOSE__HEAD_VANISHED);
         wind_down(process);
     } else {
         event_base_loopbreak(process->loop);
@@ -143,7 +145,22 @@ static void on_node_died(void *ctx)
 {
     struct supervisor_process *process = ctx;
 
-    process->node_died = true;
+    process->node_death = "its daemon was killed, most likely by SIGKILL";
+    event_base_loopbreak(process->loop);
+}
+
+/* The head has long given up a node that hangs, but cannot kill it on another host. A node that is stopped is
+ * left alone: Slurm may suspend it without its supervisors. */
+static void watch_node(void *ctx)
+{
+    struct supervisor_process *process = ctx;
+    pid_t node = heartbeat_hung_parent(process->heartbeat);
+
+    timer_set(process->node_timer, clock_now() + heartbeat_interval(process->heartbeat));
+    if (!node)
+        return;
+    kill(node, SIGKILL);
+    process->node_death = "its daemon hung, and was killed";
     event_base_loopbreak(process->loop);
 }
 
@@ -156,7 +173,7 @@ void supervisor_main(struct supervisor_config *config, int fd)
 {
     static const struct supervisor_ops supervisor_ops = {to_head, on_cleaned, on_nothing_to_clean,
                                                          on_explored, on_broken};
-    struct supervisor_process process = {.loop = loop_new()};
+    struct supervisor_process process = {.loop = loop_new(), .heartbeat = config->heartbeat};
     struct reaper *reaper = reaper_new(process.loop);
     struct event *heartbeat = heartbeat_drive(config->heartbeat, process.loop);
     struct signals *signals = signals_new(process.loop, outside_signals, on_signal, &process);
@@ -167,6 +184,8 @@ void supervisor_main(struct supervisor_config *config, int fd)
         msg_link_new(process.loop, fd, true, &(struct msg_link_ops){on_message, on_node_died}, &process);
     process.wind_down = timer_new(process.loop, wind_down, &process);
     process.started_timer = timer_new(process.loop, send_started, &process);
+    process.node_timer = timer_new(process.loop, watch_node, &process);
+    timer_set(process.node_timer, clock_now() + heartbeat_interval(config->heartbeat));
     private_dir_watch(&config->temp, process.loop);
     process.supervisor = supervisor_new(process.loop, reaper, config, &supervisor_ops, &process);
     event_base_dispatch(process.loop);
@@ -176,12 +195,13 @@ void supervisor_main(struct supervisor_config *config, int fd)
     private_dir_unwatch(&config->temp);
     private_dir_clear(&config->temp);
     private_dir_clear(&config->shm);
-    if (process.node_died) {
+    if (process.node_death) {
         private_dir_remove(config->facts->emulated_temp.path);
-        boot_call_ancestor(config->facts->boot, "its daemon was killed, most likely by SIGKILL");
+        boot_call_ancestor(config->facts->boot, process.node_death);
     }
     msg_link_free(process.node);
     timer_free(process.started_timer);
+    timer_free(process.node_timer);
     timer_free(process.wind_down);
     signals_free(signals);
     event_free(heartbeat);

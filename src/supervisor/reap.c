@@ -71,7 +71,7 @@ static bool is_outlived(struct supervised_rank *rank)
         stop = local_job_stop_signal(supervisor->local, rank->world->id, rank->id);
     bool by_tutti = signo == stop || rank->killed || (!signo && stop == SIGTERM);
     bool by_batch = signo == SIGTERM && supervisor->identity.in_allocation &&
-                    (supervisor->terminated || clock_now() - rank->died < BATCH_SIGNAL_SPREAD_MS);
+                    (supervisor->wind_down.terminated || clock_now() - rank->died < BATCH_SIGNAL_SPREAD_MS);
 
     return (stop ? by_tutti : by_batch) && !rank->ignores_signal && !rank->world->singleton &&
            supervisor_rank_has_members(rank);

@@ -5,6 +5,7 @@
 
 #include "lib/base/map.h"
 #include "lib/os/loop.h"
+#include "supervisor/core/wind_down.h"
 #include "supervisor/pmi/server.h"
 #include "supervisor/supervisor.h"
 #include "supervisor/world.h"
@@ -25,9 +26,8 @@ struct supervisor {
     char *topology_file; /* NULL until a rank needs it */
     int dev_null;
     bool closing;
-    bool uses_pmix;      /* a libpmix has been chosen or loaded, so it can serve no other job */
-    msec_t head_gone_at; /* 0 until then */
-    bool terminated;     /* a SIGTERM from outside has been seen */
+    bool uses_pmix; /* a libpmix has been chosen or loaded, so it can serve no other job */
+    struct wind_down wind_down;
 
     struct local_job *local;
     struct supervised_lease *lease;

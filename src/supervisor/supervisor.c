@@ -23,8 +23,6 @@
 #include "supervisor/stdout.h"
 
 enum {
-    SIGTERM_LAG_MS = 1000,         /* between a batch system's hosts */
-    LONGEST_GRACE_MS = 10 * 60000, /* in case its SIGKILL does not follow */
     /* At the end: a thread may be stuck on a file system, and libpmix may be deadlocked. */
     KILL_TIMEOUT_MS = 10000,
     PMIX_STOP_TIMEOUT_MS = 1500,
@@ -133,12 +131,10 @@ static void on_stray(void *ctx, pid_t pid, int status, const struct rusage *usag
 
 void supervisor_signalled(struct supervisor *supervisor, int signo, bool at_node)
 {
-    supervisor->terminated |= signo == SIGTERM;
+    supervisor->wind_down.terminated |= signo == SIGTERM;
     if (signo == SIGTERM) /* a batch system may be about to kill the wrappers by which programs are known */
         supervisor_scan_members(supervisor);
     local_job_signalled(supervisor->local, signo, at_node, clock_now());
-    if (signo == SIGTERM && supervisor->head_gone_at) /* as in supervisor_lose_head() */
-        supervisor_set_lease(supervisor, MSEC_NEVER);
     supervisor_rearm(supervisor);
 }
 
@@ -219,6 +215,7 @@ struct supervisor *supervisor_new(struct event_base *loop, struct reaper *reaper
                                       .ctx = ctx,
                                       .identity = config->facts->identity,
                                       .topology = config->facts->topology};
+    supervisor->wind_down.in_allocation = supervisor->identity.in_allocation;
     pipes_prepare();
     supervisor->dev_null = open("/dev/null", O_RDWR | O_CLOEXEC);
     supervisor->scratch = xmalloc(SUPERVISOR_READ_SIZE);
@@ -252,6 +249,7 @@ static void dispatch(void *ctx, const Msg *msg)
     case MSG__BODY_SIGNAL:
     case MSG__BODY_CREDIT:
     case MSG__BODY_INPUT:
+        wind_down_note(&supervisor->wind_down, msg, clock_now());
         local_job_receive(supervisor->local, msg, clock_now());
         supervisor_rearm(supervisor);
         break;
@@ -286,22 +284,23 @@ void supervisor_set_lease(struct supervisor *supervisor, msec_t until)
     supervisor_lease_set(supervisor->lease, until);
 }
 
-void supervisor_lose_head(struct supervisor *supervisor)
+void supervisor_lose_head(struct supervisor *supervisor, bool vanished)
 {
-    supervisor->head_gone_at = clock_now();
-    if (!supervisor_winds_down(supervisor))
-        return;
-    /* No new try follows a batch system's SIGTERM, so the ranks need no lease then. */
-    supervisor_set_lease(supervisor, supervisor->terminated ? MSEC_NEVER : 0);
+    supervisor->wind_down.head_gone_at = clock_now();
+    supervisor->wind_down.head_vanished = vanished;
     local_job_discard_output(supervisor->local, clock_now());
     supervisor_rearm(supervisor);
 }
 
-bool supervisor_winds_down(const struct supervisor *supervisor)
+static void receive_for_head(void *ctx, const Msg *msg)
 {
-    msec_t until = supervisor->head_gone_at + (supervisor->terminated ? LONGEST_GRACE_MS : SIGTERM_LAG_MS);
+    supervisor_receive(ctx, msg);
+}
 
-    return supervisor->identity.in_allocation && supervisor->worlds.count && clock_now() < until;
+bool supervisor_winds_down(struct supervisor *supervisor)
+{
+    return wind_down_step(&supervisor->wind_down, supervisor->local, clock_now(), receive_for_head,
+                          supervisor);
 }
 
 static void kill_everything(struct supervisor *supervisor)

@@ -34,10 +34,9 @@ void supervisor_set_lease(struct supervisor *supervisor, msec_t until);
 void supervisor_signalled(struct supervisor *supervisor, int signo, bool at_node);
 /* Removes the job's files, and makes ready for another. */
 void supervisor_forget_job(struct supervisor *supervisor);
-/* The head is gone, so output is dropped from now on. */
-void supervisor_lose_head(struct supervisor *supervisor);
-/* After that: whether ranks still have time that a batch system grants.
- * Slurm kills a launcher as soon as the script around it has died of the SIGTERM that begins that time. */
-bool supervisor_winds_down(const struct supervisor *supervisor);
+/* The head is gone, so output is dropped from now on. `vanished` is as in core/wind_down.h. */
+void supervisor_lose_head(struct supervisor *supervisor, bool vanished);
+/* Call it often after that, until it says that the ranks' time is over. */
+bool supervisor_winds_down(struct supervisor *supervisor);
 /* Kills every rank and all that ranks left, and removes their files. Nothing is sent afterwards. */
 void supervisor_free(struct supervisor *supervisor);

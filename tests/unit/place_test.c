@@ -96,6 +96,33 @@ static void expect_placed(const struct farm *farm, const JobSpec *spec, enum pla
     placed_clear(&placed);
 }
 
+/* `others` has the slots that other launches have on each host. */
+static void expect_beside(const char *others, const char *options, const char *wanted)
+{
+    char *line = xasprintf("tutti --pool p %s x", options);
+    struct command command = line_command(line);
+    struct farm farm;
+
+    farm_init(&farm, "000");
+    for (size_t i = 0; i < COUNT_OF(farm.hosts); i++)
+        farm.hosts[i].others.slots = others[i] - '0';
+    expect_placed(&farm, command.job, PLACE_ALONE, wanted);
+    command_clear(&command);
+    free(line);
+}
+
+static void launches_keep_out_of_each_others_way(void **state)
+{
+    expect_beside("002", "-n 3", "a a b");
+    expect_beside("102", "-n 3", "a b b");
+    expect_beside("200", "-n 2 --ppn 1", "b c.example.org");
+    expect_beside("102", "-n 2 --ppn 2", "b b");
+    expect_beside("202", "-n 2 --ppn 1", "a b");
+    expect_beside("424", "-n 2", "b b");
+    expect_beside("222", "", "a a b b c.example.org c.example.org");
+    expect_beside("102", "-n 1 --map-by slot:PE=2", "b");
+}
+
 static void expect_in_pool(const char *busy, const char *options, const char *wanted)
 {
     char *line = xasprintf("tutti --pool p %s x", options);
@@ -214,6 +241,7 @@ int main(void)
         cmocka_unit_test(hydra_goes_round_its_list),
         cmocka_unit_test(programs_share_the_hosts_or_name_their_own),
         cmocka_unit_test(a_pool_gives_only_free_slots),
+        cmocka_unit_test(launches_keep_out_of_each_others_way),
         cmocka_unit_test(programs_in_a_pool_leave_each_other_their_hosts),
         cmocka_unit_test(a_wide_rank_takes_the_slots_of_its_cores),
         cmocka_unit_test(hosts_that_differ_get_different_shares),

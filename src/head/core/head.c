@@ -103,6 +103,7 @@ struct head *head_new(const struct head_config *config, const struct head_ops *o
                                                          .peer_failed = other_launches_peer_failed},
                                   head);
     hosts_add(head, config->pool->hosts, config->pool->n_hosts);
+    neighbours_begin(head);
     return head;
 }
 
@@ -146,9 +147,11 @@ static void settle(struct head *head)
             scheduler_run(head);
         }
         hosts_advance(head);
+        neighbours_advance(head);
         control_requests_advance(head);
         debuggers_advance(head);
     } while (head->touched.count || head->reschedule);
+    neighbours_settle(head);
     if (head->stopping && head->jobs.count == 0 && !head->stopped) {
         head->stopped = true;
         head->ops.stopped(head->ctx);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "head/core/event.h"
+#include "head/core/neighbours.h"
 
 struct head;
 
@@ -37,7 +38,8 @@ struct head_config {
     const char *id;     /* public */
     const char *secret; /* makes the worlds' names */
     const char *host;
-    msec_t wall_offset; /* added to `now`, it gives the time since 1970 */
+    msec_t wall_offset;               /* added to `now`, it gives the time since 1970 */
+    struct neighbours_ops neighbours; /* zeroed outside an allocation */
 };
 
 /* Asks for the pool's hosts at once. */

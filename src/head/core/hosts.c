@@ -145,10 +145,11 @@ static void welcome(struct head *head, uint32_t node)
     size_t count = idset_count(same_machine);
     IDSET_EACH (each, same_machine)
         if (each == node || count == 2)
-            head_to_node(
-                head, each,
-                &(Welcome){WIRE(welcome), .slots = host_at(head, each)->slots, .shares_machine = count > 1}
-                     .base);
+            head_to_node(head, each,
+                         &(Welcome){WIRE(welcome), .slots = host_at(head, each)->slots,
+                                    .shares_machine = count > 1,
+                                    .granted_slots = host_at(head, each)->spec->granted_slots}
+                              .base);
     idset_clear(&alone);
 }
 

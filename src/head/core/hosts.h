@@ -3,6 +3,7 @@
 
 #include "head/core/state.h"
 #include "lib/base/buf.h"
+#include "lib/placement/place.h"
 
 struct pool_host {
     HostSpec *spec;
@@ -14,6 +15,7 @@ struct pool_host {
     struct idset clients;    /* that are connected to its node, by their numbers there */
     char *detail, *hint;     /* why it is silent, failed or lost */
     uint32_t slots, busy, busy_gpus;
+    struct place_others others; /* as neighbours_count() last found */
 };
 
 void hosts_add(struct head *head, HostSpec *const *hosts, size_t count);

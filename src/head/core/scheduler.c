@@ -22,7 +22,8 @@ static struct place_host view(const struct pool_host *pool_host)
                                .shape = pool_host->hello->shape,
                                .names = pool_host->hello->names,
                                .name_count = pool_host->hello->n_names,
-                               .busy = pool_host->busy};
+                               .busy = pool_host->busy,
+                               .others = pool_host->others};
 }
 
 uint32_t scheduler_slots(const struct pool_host *pool_host)
@@ -67,7 +68,7 @@ static void offer_gpus(struct offer *offer, const struct job *job, bool older_on
 {
     const struct head *head = job->head;
 
-    if (!job->takes_turns || !policy_of(job->spec)->gpus_per_rank)
+    if (!(job->takes_turns || head->config.pool->counts_gpus) || !policy_of(job->spec)->gpus_per_rank)
         return;
     const char *listings[] = {listing_of(job->spec, false), listing_of(job->spec, true)};
     uint32_t counts[] = {listings[0] ? gpus_count(listings[0]) : 0,
@@ -141,6 +142,11 @@ static enum place_result place_on(const struct offer *offer, const JobSpec *spec
     enum place_result result = place_world(spec, offer->hosts.items, offer->hosts.count, mode, placed, err);
     for (uint32_t rank = 0; result == PLACE_DONE && rank < placed->size; rank++)
         placed->host_of[rank] = offer->nodes.items[placed->host_of[rank]];
+    struct idset overlaps = {0};
+    IDSET_EACH (host, &placed->overlaps)
+        idset_add(&overlaps, offer->nodes.items[host]);
+    idset_clear(&placed->overlaps);
+    placed->overlaps = overlaps;
     return result;
 }
 
@@ -154,10 +160,27 @@ static bool fits(const struct offer *offer, const JobSpec *spec, enum place_mode
     return done;
 }
 
+/* Whether the pool's own jobs are all that keeps a job from slots that no other launch has. */
+static bool fits_apart_later(struct offer *offer, const JobSpec *spec)
+{
+    struct placed placed = {0};
+    struct error ignored = {0};
+
+    VEC_EACH (host, &offer->hosts)
+        host->busy = host->busy_gpus = 0;
+    bool apart = place_on(offer, spec, PLACE_SHARED, &placed, &ignored) == PLACE_DONE &&
+                 idset_is_empty(&placed.overlaps);
+
+    placed_clear(&placed);
+    return apart;
+}
+
 enum place_result scheduler_place(const struct job *job, const JobSpec *spec, bool spawned,
                                   struct placed *placed, struct error *err)
 {
     enum place_mode mode = job->takes_turns ? PLACE_SHARED : spawned ? PLACE_SPAWN : PLACE_ALONE;
+
+    neighbours_count(job->head);
     struct offer offer = offer_for(job);
 
     offer_gpus(&offer, job, false);
@@ -165,6 +188,12 @@ enum place_result scheduler_place(const struct job *job, const JobSpec *spec, bo
         host->max_ranks = spawned ? 0 : job->max_per_host;
     enum place_result result = place_on(&offer, spec, mode, placed, err);
 
+    /* A batch would rather run fewer of its tasks at a time. */
+    if (!idset_is_empty(&placed->overlaps) && job->submit->minor && !spawned &&
+        fits_apart_later(&offer, spec)) {
+        placed_clear(placed);
+        result = PLACE_LATER;
+    }
     if (result == PLACE_NEVER && mode == PLACE_SPAWN) {
         VEC_EACH (host, &offer.hosts)
             host->busy = 0;

@@ -21,6 +21,7 @@ struct head {
     msec_t now, wake; /* `wake` is the next deadline */
     msec_t awake;     /* no deadline counts before this */
     struct exchange *exchange;
+    struct neighbours neighbours;
 
     VEC(struct pool_host) hosts; /* by node */
     struct idset usable;         /* up, and not draining */

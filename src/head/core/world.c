@@ -93,6 +93,7 @@ struct world *world_new(struct job *job, const struct placed *placed, struct spa
         world->ranks[rank].gpus = policy_of(world->spec)->gpus_per_rank;
         job->head->hosts.items[placed->host_of[rank]].busy_gpus += world->ranks[rank].gpus;
     }
+    world->has_neighbours = neighbours_world_placed(world, placed);
     world->running = placed->size;
     job->attempt.running += placed->size;
     idset_add_all(&job->nodes, &world->nodes);
@@ -176,6 +177,7 @@ void world_start(struct world *world)
                                                          : share,
                    .inherit_stdin = inherits_stdin(world),
                    .shared = job->takes_turns,
+                   .has_neighbours = world->has_neighbours,
                    .master_host = (char *)master_host(world),
                    .master_port = master_port(world)};
 
@@ -214,6 +216,7 @@ static void vacate(struct world *world, struct rank *rank, RankStatus__State sta
     world->job->attempt.running--;
     head->hosts.items[rank->node].busy -= rank->slots;
     head->hosts.items[rank->node].busy_gpus -= rank->gpus;
+    neighbours_rank_ended(world);
     head->reschedule |= head->queue.count > 0 || !idset_is_empty(&head->spawning);
     job_touch(world->job);
 }

@@ -31,7 +31,8 @@ struct world {
     uint32_t running;
     struct idset nodes, unstarted, undrained;
     bool launched;
-    msec_t last_exit; /* of its ranks so far */
+    bool has_neighbours; /* as in Start */
+    msec_t last_exit;    /* of its ranks so far */
     msec_t start_deadline;
     bool seemed_slow;
 

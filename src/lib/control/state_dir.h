@@ -5,6 +5,7 @@
  *     NAME.pool          a link to a pool's socket
  *     TIME-JOB.running   a job that had not ended when last heard of
  *     TIME-JOB.json      a job that has ended
+ *     NAME.claims        what launches have taken of an allocation (claims.h)
  *     .lock              locked while a pool takes its name
  */
 #pragma once

@@ -2,18 +2,27 @@
 
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "lib/os/loop.h"
+#include "lib/os/procfs.h"
 
 enum {
     LONGEST_INTERVAL_MS = 5000
 };
 
-/* It lies in memory that both processes share. Only `beats` is the child's to write. */
+/* It lies in memory that both processes share. */
 struct heartbeat {
+    pid_t parent;
+    msec_t timeout, start_time;
+    /* The child writes these, */
     atomic_uint beats;
+    unsigned checks_seen;
+    msec_t parent_still;
+    /* and the parent these. */
+    atomic_uint checks;
     unsigned beats_seen;
-    msec_t timeout, start_time, checked, still;
+    msec_t checked, still;
 };
 
 struct heartbeat *heartbeat_new(msec_t timeout, msec_t start_time)
@@ -23,6 +32,7 @@ struct heartbeat *heartbeat_new(msec_t timeout, msec_t start_time)
 
     if (heartbeat == MAP_FAILED)
         die_of_errno("map memory");
+    heartbeat->parent = getpid();
     heartbeat->timeout = timeout;
     heartbeat->start_time = start_time;
     heartbeat->checked = clock_now();
@@ -59,6 +69,7 @@ bool heartbeat_has_failed(struct heartbeat *heartbeat, msec_t now)
     msec_t step = msec_min(now - heartbeat->checked, heartbeat_interval(heartbeat));
     unsigned beats = heartbeat->beats;
 
+    heartbeat->checks++;
     heartbeat->checked = now;
     if (beats != heartbeat->beats_seen)
         heartbeat->still = 0;
@@ -66,4 +77,16 @@ bool heartbeat_has_failed(struct heartbeat *heartbeat, msec_t now)
         heartbeat->still += step;
     heartbeat->beats_seen = beats;
     return heartbeat->still >= heartbeat->timeout + (beats ? 0 : heartbeat->start_time);
+}
+
+pid_t heartbeat_hung_parent(struct heartbeat *heartbeat)
+{
+    unsigned checks = heartbeat->checks;
+    struct procfs_stat parent;
+    bool still = checks == heartbeat->checks_seen && getppid() == heartbeat->parent &&
+                 procfs_stat(heartbeat->parent, &parent) && !parent.paused;
+
+    heartbeat->checks_seen = checks;
+    heartbeat->parent_still = still ? heartbeat->parent_still + heartbeat_interval(heartbeat) : 0;
+    return heartbeat->parent_still >= 2 * heartbeat->timeout ? heartbeat->parent : 0;
 }

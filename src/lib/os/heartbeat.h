@@ -1,4 +1,4 @@
-/* Shows a parent process whether its child's event loop still turns. */
+/* Shows a parent process and its child whether the other's event loop still turns. */
 #pragma once
 
 #include <event2/event.h>
@@ -19,4 +19,7 @@ struct event *heartbeat_drive(struct heartbeat *heartbeat, struct event_base *lo
 /* In the parent, at least every heartbeat_interval(): whether the loop has stood still for the whole
  * timeout. Time in which the parent was stopped does not count. */
 bool heartbeat_has_failed(struct heartbeat *heartbeat, msec_t now);
+/* In the child, once in each heartbeat_interval(): the parent's pid if it has not made that check for twice
+ * the timeout, and else 0. Time in which either was stopped does not count. */
+pid_t heartbeat_hung_parent(struct heartbeat *heartbeat);
 msec_t heartbeat_interval(const struct heartbeat *heartbeat);
