@@ -1,8 +1,7 @@
 #include "supervisor/backtrace.h"
 
-#include <dlfcn.h>
-#include <elfutils/libdwfl.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -11,47 +10,50 @@
 
 #include "lib/base/strv.h"
 #include "lib/os/loop.h"
+#include "supervisor/symbols.h"
 
 enum {
     MAX_FRAMES = 256,
     POLL_US = 200,
-    STOP_PATIENCE_MS = 1000,
-    STOP_TIMEOUT_S = 2,
+    STOP_TIMEOUT_MS = 1000,
+    TRACE_TIMEOUT_S = 2,
+    LINES_TIMEOUT_S = 4,
+    MORE_THREADS_MS = 1000, /* no further thread is begun after this */
 };
 
-#define LIBDW_FUNCTIONS(X)      \
-    X(dwfl_begin)               \
-    X(dwfl_end)                 \
-    X(dwfl_linux_proc_find_elf) \
-    X(dwfl_linux_proc_report)   \
-    X(dwfl_linux_proc_attach)   \
-    X(dwfl_report_end)          \
-    X(dwfl_getthread_frames)    \
-    X(dwfl_frame_pc)            \
-    X(dwfl_addrmodule)          \
-    X(dwfl_module_addrname)     \
-    X(dwfl_module_info)
-
-struct libdw {
-#define DECLARE(name) __typeof__(&name) name;
-    LIBDW_FUNCTIONS(DECLARE)
+struct call {
+    Dwarf_Addr address;
+    bool interrupted;
 };
 
 /* Shared by the caller and the tracing thread. Whichever lets go last frees it. */
 struct tracing {
     atomic_int holders;
-    pid_t pid;
+    pid_t pid, *threads;
+    size_t count;
     struct libdw dw;
-    VEC(Dwarf_Addr) addresses;
-    struct backtrace trace;
+    struct symbols *symbols;
+    VEC(struct call) calls; /* of the thread in hand */
+    struct backtrace *traces;
     struct error err;
 };
+
+void backtrace_add(struct backtrace *trace, const struct frame_info *frame)
+{
+    struct frame_info copy = *frame;
+
+    copy.function = frame->function ? xstrdup(frame->function) : NULL;
+    copy.file = xstrdup(frame->file);
+    copy.line = frame->line ? xstrdup(frame->line) : NULL;
+    VEC_PUSH(&trace->frames, copy);
+}
 
 void backtrace_clear(struct backtrace *trace)
 {
     VEC_EACH (frame, &trace->frames) {
         free(frame->function);
         free(frame->file);
+        free(frame->line);
     }
     VEC_CLEAR(&trace->frames);
 }
@@ -60,103 +62,107 @@ static void let_go(struct tracing *tracing)
 {
     if (atomic_fetch_sub(&tracing->holders, 1) > 1)
         return;
-    backtrace_clear(&tracing->trace);
-    VEC_CLEAR(&tracing->addresses);
+    for (size_t i = 0; i < tracing->count; i++)
+        backtrace_clear(&tracing->traces[i]);
+    symbols_release(tracing->symbols);
+    VEC_CLEAR(&tracing->calls);
+    free(tracing->traces);
+    free(tracing->threads);
     free(tracing);
 }
 
-static bool load_libdw(struct libdw *dw, struct error *err)
+/* Finds debug information that was split off into a file beside the program, as by objcopy. The usual
+ * callback would also read that of the system's libraries, and ask debuginfod servers. */
+static int find_debuginfo(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
+                          const char *file, const char *link, GElf_Word crc, char **found)
 {
-    void *library = dlopen("libdw.so.1", RTLD_NOW);
+    static const char *const places[] = {"", ".debug/"};
 
-#define LOAD(name) &&(dw->name = (__typeof__(dw->name))dlsym(library, #name))
-    return (library LIBDW_FUNCTIONS(LOAD)) || error_set(err, "elfutils is not installed: %s", dlerror());
-}
+    for (size_t i = 0; link && crc && i < COUNT_OF(places); i++) {
+        char *path = xasprintf("%.*s%s%s", (int)(basename(name) - name), name, places[i], link);
+        int fd = strcmp(path, name) == 0 ? -1 : open(path, O_RDONLY | O_CLOEXEC);
 
-/* The usual callback would ask debuginfod servers. Unwinding needs only what the program's own files hold. */
-static int find_no_debuginfo(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
-                             const char *file, const char *link, GElf_Word crc, char **found)
-{
+        if (fd >= 0) {
+            *found = path;
+            return fd;
+        }
+        free(path);
+    }
     return -1;
 }
 
 static int note_frame(Dwfl_Frame *frame, void *arg)
 {
     struct tracing *tracing = arg;
-    Dwarf_Addr address;
-    bool is_exact;
+    struct call call;
 
-    if (!tracing->dw.dwfl_frame_pc(frame, &address, &is_exact))
+    if (!tracing->dw.dwfl_frame_pc(frame, &call.address, &call.interrupted))
         return DWARF_CB_ABORT;
-    VEC_PUSH(&tracing->addresses,
-             is_exact ? address : address - 1); /* a return address may lie just past the calling function */
-    return tracing->addresses.count < MAX_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
+    call.address -= !call.interrupted; /* a return address may lie just past the calling function */
+    VEC_PUSH(&tracing->calls, call);
+    return tracing->calls.count < MAX_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
 }
 
 /* Polls, because another thread's wait4(-1) may consume the stop's status. */
-static bool await_stop(pid_t pid, siginfo_t *why)
+static bool await_stop(pid_t thread, siginfo_t *why)
 {
-    for (msec_t deadline = clock_now() + STOP_PATIENCE_MS; clock_now() < deadline; usleep(POLL_US))
-        if (ptrace(PTRACE_GETSIGINFO, pid, NULL, why) == 0)
+    for (msec_t deadline = clock_now() + STOP_TIMEOUT_MS; clock_now() < deadline; usleep(POLL_US))
+        if (ptrace(PTRACE_GETSIGINFO, thread, NULL, why) == 0)
             return true;
     return false;
 }
 
-static bool unwind(struct tracing *tracing, Dwfl *dwfl)
+static bool unwind(struct tracing *tracing, Dwfl *dwfl, pid_t thread, struct error *err)
 {
-    pid_t pid = tracing->pid;
     siginfo_t why;
 
-    if (ptrace(PTRACE_SEIZE, pid, NULL, NULL) != 0)
-        return error_set(&tracing->err, "%s",
+    tracing->calls.count = 0;
+    if (ptrace(PTRACE_SEIZE, thread, NULL, NULL) != 0)
+        return error_set(err, "%s",
                          errno == ESRCH
                              ? "it has ended"
                              : "ptrace is not permitted: a debugger has it, or the system forbids it");
-    ptrace(PTRACE_INTERRUPT, pid, NULL, NULL);
-    if (!await_stop(pid, &why))
-        return error_set(&tracing->err, "it does not come out of the kernel");
-    tracing->dw.dwfl_getthread_frames(dwfl, pid, note_frame, tracing);
+    ptrace(PTRACE_INTERRUPT, thread, NULL, NULL);
+    if (!await_stop(thread, &why))
+        return error_set(err, "it does not come out of the kernel");
+    tracing->dw.dwfl_getthread_frames(dwfl, thread, note_frame, tracing);
 
     long signal_held_up = why.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : why.si_signo;
-    ptrace(PTRACE_DETACH, pid, NULL, signal_held_up);
-    return tracing->addresses.count || error_set(&tracing->err, "its registers cannot be read");
+    ptrace(PTRACE_DETACH, thread, NULL, signal_held_up);
+    return tracing->calls.count || error_set(err, "its registers cannot be read");
 }
 
-static char *readable_name(const char *symbol)
+static bool trace_thread(struct tracing *tracing, Dwfl *dwfl, size_t index, struct error *err)
 {
-    char *name = xstrndup(symbol, strcspn(symbol, "@")), *plain = NULL;
-    void *library = starts_with(name, "_Z") ? dlopen("libstdc++.so.6", RTLD_NOW) : NULL;
-    char *(*demangle)(const char *, char *, size_t *, int *) =
-        library ? dlsym(library, "__cxa_demangle") : NULL;
+    struct backtrace *trace = &tracing->traces[index];
 
-    if (demangle && (plain = demangle(name, NULL, NULL, NULL)))
-        free(name);
-    return plain ? plain : name;
+    if (!unwind(tracing, dwfl, tracing->threads[index], err))
+        return false;
+    VEC_EACH (call, &tracing->calls) {
+        size_t first = trace->frames.count;
+
+        symbols_describe(tracing->symbols, &tracing->dw, dwfl, call->address, trace);
+        trace->frames.items[first].interrupted = call->interrupted;
+    }
+    return true;
 }
 
-static struct frame_info describe(const struct libdw *dw, Dwfl *dwfl, Dwarf_Addr address)
+static void trace_threads(struct tracing *tracing, Dwfl *dwfl)
 {
-    Dwfl_Module *module = dw->dwfl_addrmodule(dwfl, address);
-    Dwarf_Addr base = address;
+    struct error ignored;
 
-    if (!module)
-        return (struct frame_info){.file = xstrdup("")};
-
-    const char *path = dw->dwfl_module_info(module, NULL, &base, NULL, NULL, NULL, NULL, NULL);
-    const char *symbol = dw->dwfl_module_addrname(module, address);
-    return (struct frame_info){
-        .function = symbol ? readable_name(symbol) : NULL,
-        .file = xstrdup(starts_with(path, "[vdso") ? "[vdso]" : basename(path)), /* libdw adds the pid */
-        .offset = address - base,
-    };
+    if (!trace_thread(tracing, dwfl, 0, &tracing->err))
+        return;
+    msec_t deadline = clock_now() + MORE_THREADS_MS;
+    for (size_t i = 1; i < tracing->count && clock_now() < deadline; i++)
+        trace_thread(tracing, dwfl, i, &ignored);
 }
 
 static void *trace_process(void *arg)
 {
     struct tracing *tracing = arg;
     const struct libdw *dw = &tracing->dw;
-    Dwfl_Callbacks callbacks = {.find_elf = dw->dwfl_linux_proc_find_elf,
-                                .find_debuginfo = find_no_debuginfo};
+    Dwfl_Callbacks callbacks = {.find_elf = dw->dwfl_linux_proc_find_elf, .find_debuginfo = find_debuginfo};
     Dwfl *dwfl = dw->dwfl_begin(&callbacks);
     int failure = dw->dwfl_linux_proc_report(dwfl, tracing->pid);
 
@@ -166,9 +172,8 @@ static void *trace_process(void *arg)
         error_set(&tracing->err, "ptrace is not permitted: it has changed its user, or is not dumpable");
     else if (failure)
         error_set(&tracing->err, "it has ended");
-    else if (unwind(tracing, dwfl))
-        VEC_EACH (address, &tracing->addresses)
-            VEC_PUSH(&tracing->trace.frames, describe(dw, dwfl, *address));
+    else
+        trace_threads(tracing, dwfl);
     dw->dwfl_end(dwfl);
     let_go(tracing);
     return NULL;
@@ -176,7 +181,7 @@ static void *trace_process(void *arg)
 
 /* Each trace has its own thread: a process that has not stopped can be let go only by its tracer's exit, and
  * a thread that hangs on a file system can be left behind. */
-static bool run_tracer(struct tracing *tracing, struct error *err)
+static bool run_tracer(struct tracing *tracing, int timeout_s, struct error *err)
 {
     struct timespec deadline;
     pthread_t thread;
@@ -187,7 +192,7 @@ static bool run_tracer(struct tracing *tracing, struct error *err)
         return error_set(err, "no thread can be started");
     }
     clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += STOP_TIMEOUT_S;
+    deadline.tv_sec += timeout_s;
     if (pthread_timedjoin_np(thread, NULL, &deadline) != 0) {
         pthread_detach(thread);
         return error_set(err, "its memory or its files do not answer");
@@ -196,17 +201,40 @@ static bool run_tracer(struct tracing *tracing, struct error *err)
     return !*err->text;
 }
 
-bool backtrace_take(pid_t pid, struct backtrace *trace, struct error *err)
+/* Takes `symbols`. */
+static struct tracing *tracing_new(struct symbols *symbols, pid_t pid, const pid_t *threads, size_t count)
 {
-    struct tracing *tracing = xcalloc(1, sizeof *tracing);
+    struct tracing *tracing = xmalloc(sizeof *tracing);
 
-    tracing->pid = pid;
-    tracing->holders = 1;
-    bool taken = load_libdw(&tracing->dw, err) && run_tracer(tracing, err);
-    if (taken) {
-        *trace = tracing->trace;
-        tracing->trace = (struct backtrace){0};
+    *tracing = (struct tracing){.holders = 1,
+                                .pid = pid,
+                                .threads = xmemdup(threads, count * sizeof *threads),
+                                .count = count,
+                                .symbols = symbols,
+                                .traces = xcalloc(count, sizeof *tracing->traces)};
+    return tracing;
+}
+
+/* Takes `tracing`. */
+static bool take(struct tracing *tracing, int timeout_s, struct backtrace *traces, struct error *err)
+{
+    bool taken = libdw_load(&tracing->dw, err) && run_tracer(tracing, timeout_s, err);
+
+    for (size_t i = 0; taken && i < tracing->count; i++) {
+        traces[i] = tracing->traces[i];
+        tracing->traces[i] = (struct backtrace){0};
     }
     let_go(tracing);
     return taken;
+}
+
+bool backtrace_take(pid_t pid, struct backtrace *trace, struct error *err)
+{
+    return take(tracing_new(symbols_new(false), pid, &pid, 1), TRACE_TIMEOUT_S, trace, err);
+}
+
+bool backtrace_take_threads(struct symbols *symbols, pid_t pid, const pid_t *threads, size_t count,
+                            struct backtrace *traces, struct error *err)
+{
+    return take(tracing_new(symbols_hold(symbols), pid, threads, count), LINES_TIMEOUT_S, traces, err);
 }

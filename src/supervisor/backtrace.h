@@ -1,4 +1,4 @@
-/* The calls that a live process is in, found with ptrace and libdw. libdw is loaded on first use. */
+/* The calls that a live process is in, found with ptrace and libdw. */
 #pragma once
 
 #include <sys/types.h>
@@ -6,19 +6,29 @@
 #include "lib/base/error.h"
 #include "lib/base/vec.h"
 
+struct symbols;
+
 struct frame_info {
-    char *function; /* NULL if no symbol covers it */
-    char *file;     /* the program or library, without its directory; "" if unknown */
-    size_t offset;  /* in that file */
+    char *function;   /* NULL if no symbol covers it */
+    char *file;       /* the program or library, without its directory; "" if unknown */
+    size_t offset;    /* in that file */
+    char *line;       /* such as "solver.c:42"; NULL if it is unknown or was not asked for */
+    bool runtime;     /* code of the system, the compiler or MPI, rather than the user's */
+    bool interrupted; /* it has made no call: it is the innermost, or a signal has come in it */
 };
 
-/* A zeroed one is empty. */
+/* One thread's. A zeroed one is empty. */
 struct backtrace {
-    VEC(struct frame_info) frames; /* of the first thread, innermost first */
+    VEC(struct frame_info) frames; /* innermost first */
 };
 
+void backtrace_add(struct backtrace *trace, const struct frame_info *frame); /* copies it */
 void backtrace_clear(struct backtrace *trace);
-/* Stops the thread for a moment, and leaves it running or stopped as it was. Blocks for two seconds at most.
- * The caller's process is the tracer, since Yama lets only an ancestor be one. So its wait4(-1) may report a
- * stop, and must ignore that. */
+/* Takes the first thread's, without lines. Stops the thread for a moment, and leaves it running or stopped as
+ * it was. Blocks for two seconds at most. The caller's process is the tracer, since Yama lets only an
+ * ancestor be one. So its wait4(-1) may report a stop, and must ignore that. */
 bool backtrace_take(pid_t pid, struct backtrace *trace, struct error *err);
+/* The same for `count` threads of the process, one after the other, with lines and inlined calls, in four
+ * seconds at most. The result is that of the first; another that fails leaves its trace empty. */
+bool backtrace_take_threads(struct symbols *symbols, pid_t pid, const pid_t *threads, size_t count,
+                            struct backtrace *traces, struct error *err);

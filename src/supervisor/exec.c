@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "lib/os/pipes.h"
+#include "supervisor/crashes.h"
 #include "supervisor/job_dirs.h"
 #include "supervisor/pmi_sockets.h"
 #include "supervisor/reap.h"
@@ -51,6 +52,7 @@ static void build_env(const struct supervised_rank *rank, const App *app, struct
     if (!rank->streams[0].terminal)
         buffering_put_env(&found->buffering,
                           found->buffering.python ? supervisor_job_python_dir(world->job) : NULL, env);
+    crashes_put_env(rank, app, env);
     pmi_server_rank_env(world->supervisor->pmi, world->id, rank->id, SPAWN_EXTRA_FD, env);
     pmix_service_rank_env(world->supervisor->pmix, world->id, rank->id, env);
 }

@@ -26,6 +26,25 @@ static void set_stack(void *sample, char *stack)
     ((Sample *)sample)->stack = stack;
 }
 
+/* Each stack is sent once, so that the head's work grows with the hosts rather than with the ranks. */
+static void merge_stacks(Inspected *answer)
+{
+    struct map first = {0}; /* a stack -> where the first sample that has it stands */
+
+    for (Sample **sample = answer->samples; sample < answer->samples + answer->n_samples; sample++) {
+        Sample **earlier = map_get_name(&first, (*sample)->stack);
+
+        if (!earlier) {
+            map_put_name(&first, (*sample)->stack, sample);
+        } else if (*(*sample)->stack) {
+            (*sample)->same_stack_as = earlier - answer->samples + 1;
+            free((*sample)->stack);
+            (*sample)->stack = (char *)protobuf_c_empty_string;
+        }
+    }
+    map_clear(&first, NULL);
+}
+
 static void take_samples(void *arg)
 {
     struct inspection *inspection = arg;
@@ -39,6 +58,8 @@ static void answer(void *arg)
 {
     struct inspection *inspection = arg;
 
+    if (inspection->stacks)
+        merge_stacks(inspection->answer);
     supervisor_send(inspection->supervisor, &inspection->answer->base);
     wire_free(inspection->answer);
     map_clear(&inspection->samples, NULL);

@@ -1,17 +1,43 @@
 #include "supervisor/stacks.h"
 
 #include <ctype.h>
+#include <dirent.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "lib/base/buf.h"
 #include "lib/base/strv.h"
+#include "lib/os/loop.h"
 #include "lib/os/procfs.h"
-#include "supervisor/backtrace.h"
+#include "lib/wire/stack_format.h"
+#include "supervisor/python_stack.h"
+#include "supervisor/stack_text.h"
+#include "supervisor/symbols.h"
 
 enum {
     MAX_WRAPPERS = 16,
     SECOND_LOOK_US = 50000,
+    MAX_LINES = 40,       /* of a rank's first thread */
+    MAX_OTHER_LINES = 12, /* of each other thread, and of each child */
+    MAX_OTHERS = 4,       /* such stacks for one rank */
+    /* The head waits for 15 s. After this, the remaining ranks get only their first thread, without py-spy.
+     */
+    DETAIL_TIMEOUT_MS = 9000,
+};
+
+/* What is taken of all the ranks of this host at one time. */
+struct pass {
+    struct symbols *symbols;
+    msec_t detail_deadline;
+};
+
+/* The threads of one process, of which the first comes first. */
+struct snapshot {
+    VEC(pid_t) threads;
+    struct backtrace *traces;
+    char *advice;
+    bool taken;
+    struct error err;
 };
 
 /* A rank's live processes. */
@@ -84,111 +110,190 @@ static pid_t first_child(const struct rank_processes *processes, pid_t pid)
     return 0;
 }
 
-static bool is_named(const struct frame_info *frame, const char *name)
-{
-    return frame->function && strcmp(frame->function + strspn(frame->function, "_"), name) == 0;
-}
-
 static bool waits_for_child(const struct backtrace *trace)
 {
     static const char *const calls[] = {"wait4", "wait3", "waitpid", "waitid", "sigsuspend"};
 
     VEC_EACH (frame, &trace->frames)
         for (size_t i = 0; i < COUNT_OF(calls); i++)
-            if (is_named(frame, calls[i]))
+            if (stack_frame_is(frame, calls[i]))
                 return true;
     return false;
 }
 
-/* The name under which the MPI standard knows a function, or NULL. */
-static const char *mpi_name(const struct frame_info *frame)
+static void snapshot_clear(struct snapshot *snapshot)
 {
-    const char *name = frame->function ? frame->function + (*frame->function == 'P') : "";
-
-    return starts_with(name, "MPI_") || starts_with(name, "MPIX_") ? name : NULL;
+    for (size_t i = 0; i < snapshot->threads.count; i++)
+        backtrace_clear(&snapshot->traces[i]);
+    VEC_CLEAR(&snapshot->threads);
+    free(snapshot->traces);
+    free(snapshot->advice);
+    *snapshot = (struct snapshot){0};
 }
 
-/* Inside an MPI call, ranks spin through many functions: only the call tells where they are. A call that
- * ends in a jump leaves no frame, and then the library's outermost one stands for it. */
-static size_t innermost_telling_frame(const struct backtrace *trace)
+static void list_other_threads(pid_t pid, struct snapshot *snapshot)
 {
-    for (size_t i = trace->frames.count; i-- > 0;)
-        if (mpi_name(&trace->frames.items[i]))
-            return i;
-    for (size_t i = trace->frames.count; i-- > 0;)
-        if (starts_with(trace->frames.items[i].file, "libmpi"))
-            return i;
-    return 0;
-}
+    char *path = xasprintf("/proc/%d/task", pid);
+    DIR *tasks = opendir(path);
 
-/* Where main has no name, it ends at the C library's start-up code. */
-static size_t frames_from_main(const struct backtrace *trace)
-{
-    const struct frame_info *frames = trace->frames.items;
+    for (const struct dirent *entry; tasks && (entry = readdir(tasks));) {
+        pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
 
-    for (size_t i = 0; i < trace->frames.count; i++) {
-        if (is_named(&frames[i], "main"))
-            return i + 1;
-        if (i > 1 && is_named(&frames[i], "libc_start_main"))
-            return strcmp(frames[i - 1].file, frames[i].file) == 0 ? i - 1 : i;
+        if (thread && thread != pid)
+            VEC_PUSH(&snapshot->threads, thread);
     }
-    return trace->frames.count;
+    if (tasks)
+        closedir(tasks);
+    free(path);
 }
 
-static char *write_stack(const struct backtrace *trace)
-{
-    size_t first = innermost_telling_frame(trace), end = frames_from_main(trace);
-    struct buf text = {0};
-
-    for (size_t i = first; i < end; i++) {
-        const struct frame_info *frame = &trace->frames.items[i];
-
-        if (mpi_name(frame))
-            buf_printf(&text, "%s\n", mpi_name(frame));
-        else if (frame->function)
-            buf_printf(&text, "%s\n", frame->function);
-        else if (i == first || !*frame->file) /* the address would differ from moment to moment */
-            buf_printf(&text, "%s\n", *frame->file ? frame->file : "??");
-        else
-            buf_printf(&text, "%s+%#zx\n", frame->file, frame->offset);
-    }
-    return buf_take(&text);
-}
-
-/* A process in the kernel cannot be stopped, and waiting for each of many would take long. */
-static bool take_trace(const struct rank_processes *processes, pid_t pid, struct backtrace *trace,
-                       struct error *err)
+static void explain_kernel_wait(pid_t pid, struct error *err)
 {
     char place[128];
 
-    if (!is_in_kernel(processes, pid))
-        return backtrace_take(pid, trace, err);
     if (procfs_read(place, sizeof place, "/proc/%d/wchan", pid) && !isdigit((unsigned char)*place))
-        return error_set(err, "it waits in the kernel, in %s", place);
-    return error_set(err, "it waits in the kernel");
+        error_set(err, "it waits in the kernel, in %s", place);
+    else
+        error_set(err, "it waits in the kernel");
 }
 
-static char *stack_of(pid_t pid, const struct rank_processes *processes)
+/* A process in the kernel cannot be stopped, and waiting for each of many would take long. */
+static void snapshot_take(const struct pass *pass, const struct rank_processes *processes, pid_t pid,
+                          struct snapshot *snapshot)
 {
-    pid_t program = uses_mpi(processes, pid) ? pid : find_mpi_descendant(processes, pid, 0),
-          next = program ? program : pid;
-    struct backtrace trace = {0};
-    struct error err;
-    bool taken = false;
+    VEC_PUSH(&snapshot->threads, pid);
+    if (clock_now() < pass->detail_deadline)
+        list_other_threads(pid, snapshot);
+
+    const pid_t *threads = snapshot->threads.items;
+    size_t count = snapshot->threads.count;
+    snapshot->traces = xcalloc(count, sizeof *snapshot->traces);
+    if (is_in_kernel(processes, pid)) {
+        explain_kernel_wait(pid, &snapshot->err);
+        return;
+    }
+    snapshot->taken =
+        backtrace_take_threads(pass->symbols, pid, threads, count, snapshot->traces, &snapshot->err);
+    snapshot->advice = python_stack_merge(pid, threads, count, snapshot->traces, pass->detail_deadline);
+}
+
+static void write_frames(const struct backtrace *trace, size_t most, const char *indent, struct buf *text)
+{
+    struct strv lines = {0};
+
+    stack_lines(trace, 0, most, &lines);
+    for (size_t i = 0; i < lines.count; i++)
+        buf_printf(text, "%s%s\n", indent, lines.items[i]);
+    strv_clear(&lines);
+}
+
+/* `child` is the name of the process, or NULL for the rank's program, whose first thread is written apart.
+ * Threads that have no frame of the user's are a library's idle workers, and are left out. */
+static void add_others(const struct snapshot *snapshot, const char *child, struct strv *others)
+{
+    if (!snapshot->taken && child && starts_with(snapshot->err.text, "it waits"))
+        strv_addf(others, "child process %s:\n" STACK_INDENT "(no stack: %s)\n", child, snapshot->err.text);
+    for (size_t i = child ? 0 : 1; i < snapshot->threads.count; i++) {
+        struct buf text = {0};
+
+        if (!stack_is_telling(&snapshot->traces[i]))
+            continue;
+        if (child)
+            buf_printf(&text, "%schild process %s:\n", i ? "thread of " : "", child);
+        else
+            buf_puts(&text, "other thread:\n");
+        write_frames(&snapshot->traces[i], MAX_OTHER_LINES, STACK_INDENT, &text);
+        strv_take(others, buf_take(&text));
+    }
+}
+
+static void add_children(const struct pass *pass, const struct rank_processes *processes, pid_t parent,
+                         int depth, struct strv *others)
+{
+    VEC_EACH (child, &processes->members) {
+        struct snapshot snapshot = {0};
+        char name[32];
+
+        if (child->parent != parent || depth == MAX_WRAPPERS || clock_now() >= pass->detail_deadline ||
+            !procfs_read(name, sizeof name, "/proc/%d/comm", child->pid))
+            continue;
+        name[strcspn(name, "\n")] = '\0';
+        snapshot_take(pass, processes, child->pid, &snapshot);
+        if (!waits_for_child(snapshot.traces) || !first_child(processes, child->pid)) /* no wrapper */
+            add_others(&snapshot, name, others);
+        snapshot_clear(&snapshot);
+        add_children(pass, processes, child->pid, depth + 1, others);
+    }
+}
+
+static int by_text(const void *left, const void *right)
+{
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
+/* Sorted, and equal ones once, so that ranks in the same state give the same text. */
+static void write_others(struct strv *others, struct buf *text)
+{
+    size_t written = 0;
+
+    if (others->count)
+        qsort(others->items, others->count, sizeof *others->items, by_text);
+    for (size_t i = 0, same; i < others->count; i += same) {
+        const char *stack = others->items[i], *frames = strchr(stack, '\n');
+
+        if (written++ == MAX_OTHERS) {
+            buf_printf(text, "and %zu more in other places\n", others->count - i);
+            return;
+        }
+        for (same = 1; i + same < others->count && strcmp(others->items[i + same], stack) == 0;)
+            same++;
+        if (same > 1)
+            buf_printf(text, "%.*s (%zu alike):%s", (int)(frames - stack) - 1, stack, same, frames);
+        else
+            buf_puts(text, stack);
+    }
+}
+
+/* Takes the program's, which may lie under wrappers, and returns its process id. */
+static pid_t snapshot_program(const struct pass *pass, const struct rank_processes *processes, pid_t pid,
+                              struct snapshot *snapshot)
+{
+    pid_t with_mpi = uses_mpi(processes, pid) ? pid : find_mpi_descendant(processes, pid, 0),
+          next = with_mpi ? with_mpi : pid;
 
     for (int depth = 0; next && depth < MAX_WRAPPERS; depth++) {
-        backtrace_clear(&trace);
-        taken = take_trace(processes, next, &trace, &err);
-        next = !program && waits_for_child(&trace) ? first_child(processes, next) : 0;
+        pid = next;
+        snapshot_clear(snapshot);
+        snapshot_take(pass, processes, pid, snapshot);
+        next = !with_mpi && waits_for_child(snapshot->traces) ? first_child(processes, pid) : 0;
     }
+    return pid;
+}
 
-    char *text = taken ? write_stack(&trace) : xasprintf("(no stack: %s)\n", err.text);
-    backtrace_clear(&trace);
-    return text;
+static char *stack_of(const struct pass *pass, const struct rank_processes *processes, pid_t pid)
+{
+    struct snapshot snapshot = {0};
+    pid_t program = snapshot_program(pass, processes, pid, &snapshot);
+    struct strv others = {0};
+    struct buf text = {0};
+
+    if (snapshot.taken)
+        write_frames(snapshot.traces, MAX_LINES, "", &text);
+    else
+        buf_printf(&text, "(no stack: %s)\n", snapshot.err.text);
+    add_others(&snapshot, NULL, &others);
+    add_children(pass, processes, program, 0, &others);
+    write_others(&others, &text);
+    if (snapshot.advice)
+        buf_printf(&text, STACK_ADVICE "%s\n", snapshot.advice);
+    snapshot_clear(&snapshot);
+    strv_clear(&others);
+    return buf_take(&text);
 }
 
 void stacks_take(const struct map *ranks, void (*found)(void *value, char *stack))
 {
+    struct pass pass = {symbols_new(true), clock_now() + DETAIL_TIMEOUT_MS};
     struct map families = {0};
 
     MAP_EACH (rank, ranks)
@@ -199,8 +304,9 @@ void stacks_take(const struct map *ranks, void (*found)(void *value, char *stack
     MAP_EACH (rank, ranks) {
         struct rank_processes *processes = map_get(&families, rank->id);
 
-        found(rank->value, stack_of((pid_t)rank->id, processes));
+        found(rank->value, stack_of(&pass, processes, (pid_t)rank->id));
         VEC_CLEAR(&processes->members);
     }
     map_clear(&families, free);
+    symbols_release(pass.symbols);
 }

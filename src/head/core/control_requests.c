@@ -5,6 +5,7 @@
 #include "head/core/failure_messages.h"
 #include "head/core/hosts.h"
 #include "head/core/job.h"
+#include "head/core/stack_groups.h"
 #include "head/core/status.h"
 #include "head/core/stop.h"
 #include "head/core/timeline.h"
@@ -78,10 +79,8 @@ static void inspect(struct job *job, struct question *question)
 
     VEC_EACH (world, &job->attempt.live) {
         idset_add_all(&nodes, &(*world)->undrained);
-        for (uint32_t rank = 0; question->ask->stacks && rank < (*world)->wire->size; rank++) {
-            free((*world)->ranks[rank].stack);
-            (*world)->ranks[rank].stack = NULL;
-        }
+        if (question->ask->stacks)
+            stack_groups_forget(*world);
     }
     IDSET_EACH (node, &nodes)
         if (job->head->hosts.items[node].silent)
@@ -229,10 +228,6 @@ static void take_sample(struct head *head, const Sample *sample)
     rank->cpu_ms = sample->cpu_ms;
     rank->paused = sample->paused;
     rank->waiting = sample->waiting;
-    if (*sample->stack) {
-        free(rank->stack);
-        rank->stack = xstrdup(sample->stack);
-    }
 }
 
 void control_requests_from_node(struct head *head, uint32_t node, const Msg *msg)
@@ -242,6 +237,7 @@ void control_requests_from_node(struct head *head, uint32_t node, const Msg *msg
 
         for (size_t i = 0; i < msg->inspected->n_samples; i++)
             take_sample(head, msg->inspected->samples[i]);
+        stack_groups_take(head, msg->inspected);
         if (question && question->awaited)
             question->awaited--;
         return;

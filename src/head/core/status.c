@@ -1,10 +1,11 @@
 #include "head/core/status.h"
 
+#include "head/core/crash_report.h"
 #include "head/core/hosts.h"
 #include "head/core/job.h"
+#include "head/core/stack_groups.h"
 #include "head/core/world.h"
 #include "head/exchange/exchange.h"
-#include "lib/base/strv.h"
 #include "lib/base/words.h"
 
 enum {
@@ -81,55 +82,6 @@ static void add_hosts(JobStatus *status, const struct job *job, enum status_dept
         WIRE_APPEND(status, hosts, host);
     }
     idset_clear(&spares);
-}
-
-static StackGroup *stack_group(const struct world *world, const char *frames, const struct idset *ranks)
-{
-    StackGroup *group = wire_new(&stack_group__descriptor);
-    struct strv lines = {0};
-    struct buf text = {0};
-
-    IDSET_EACH (rank, ranks)
-        WIRE_APPEND(group, ranks, rank);
-    char *who = world_locate_ranks(world, ranks);
-    buf_printf(&text, "%s:", who);
-    strv_split(&lines, frames, "\n");
-    for (size_t i = 0; i < lines.count; i++)
-        buf_printf(&text, "\n    %s", lines.items[i]);
-    group->world = world->ordinal;
-    group->frames = xstrdup(frames);
-    group->text = buf_take(&text);
-    strv_clear(&lines);
-    free(who);
-    return group;
-}
-
-static void add_stacks(JobStatus *status, const struct world *world)
-{
-    struct map places = {0};
-
-    for (uint32_t number = 0; number < world->wire->size; number++) {
-        const struct rank *rank = &world->ranks[number];
-
-        if (rank_is_live(rank))
-            idset_add(idset_in_map(&places, rank->stack ? rank->stack : "(its host has not answered)"),
-                      number);
-    }
-    MAP_EACH (place, &places)
-        WIRE_APPEND(status, stacks, stack_group(world, place->name, place->value));
-    map_clear(&places, idset_free);
-}
-
-/* The odd rank comes first. */
-static int by_rarity(const void *left, const void *right)
-{
-    const StackGroup *a = *(StackGroup *const *)left, *b = *(StackGroup *const *)right;
-
-    if (a->n_ranks != b->n_ranks)
-        return a->n_ranks < b->n_ranks ? -1 : 1;
-    if (a->world != b->world)
-        return a->world < b->world ? -1 : 1;
-    return a->ranks[0] < b->ranks[0] ? -1 : 1;
 }
 
 static char *collective_wait(const struct job *job)
@@ -233,6 +185,7 @@ static JobStatus *summary(const struct job *job)
     Cause wire = {WIRE(cause), .kind = cause->kind, .world = cause->ordinal, .rank = cause->rank,
                   .detail = cause->detail};
 
+    wire.crash = (Crash *)crash_report_find(job, cause->ordinal, cause->rank);
     if (cause->kind != CAUSE__KIND__NONE && cause->node != ID_NONE)
         wire.host = (char *)hosts_name(head, cause->node);
     JobStatus *status = wire_copy(
@@ -270,10 +223,9 @@ JobStatus *status_of_job(const struct job *job, enum status_depth depth)
     VEC_EACH (world, &worlds) {
         add_ranks(status, *world, depth, &nodes);
         if (depth == STATUS_STACKS)
-            add_stacks(status, *world);
+            stack_groups_add(status, *world);
     }
-    if (status->n_stacks)
-        qsort(status->stacks, status->n_stacks, sizeof(StackGroup *), by_rarity);
+    stack_groups_finish(status);
     add_hosts(status, job, depth, &nodes);
     VEC_EACH (event, &job->events)
         WIRE_APPEND(status, events, wire_copy(*event));

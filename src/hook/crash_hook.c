@@ -1,0 +1,182 @@
+/* A library for LD_PRELOAD, which holds a crashing process for a moment so that its supervisor can take the
+ * stack. The kernel gives no other notice before the memory is gone, except to a tracer, and a traced rank
+ * could have no debugger.
+ *
+ * It stands in for the default action of the signals of a crash, and for nothing else. A program sees SIG_DFL
+ * there, so the handlers of MPI, Fortran and sanitizers are installed and run as ever. This one's turn comes
+ * when they restore the default and raise the signal again.
+ *
+ * It is built apart from tutti and names no library, so it loads with any C library. */
+#include "hook/crash_hook.h"
+
+#include <dlfcn.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+enum {
+    SUPERVISOR_TIMEOUT_MS = 8000,
+    HANDLER_STACK_SIZE = 1 << 20, /* untouched until a crash, when libraries' handlers use it too */
+};
+
+typedef int sigaction_fn(int signo, const struct sigaction *action, struct sigaction *old);
+typedef sighandler_t signal_fn(int signo, sighandler_t handler);
+
+/* Before glibc 2.34, only programs that link libdl have dlsym(). The rest reach the two functions that this
+ * library hides by glibc's other names for them. */
+#pragma weak ssignal
+#pragma weak dlsym
+extern sigaction_fn glibc_sigaction __asm__("__sigaction") __attribute__((weak));
+
+static const int crash_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP};
+static struct crash_hook_paths paths __attribute__((used)) = {.mark = CRASH_HOOK_MARK};
+static sigaction_fn *next_sigaction;
+static signal_fn *next_signal;
+
+static bool is_crash(int signo)
+{
+    for (size_t i = 0; i < COUNT_OF(crash_signals); i++)
+        if (signo == crash_signals[i])
+            return true;
+    return false;
+}
+
+/* Our constructor calls it, as dlsym() is unsafe in a handler. Other libraries' may need it even earlier. */
+static void find_hidden_functions(void)
+{
+    if (next_signal)
+        return;
+    next_sigaction = dlsym ? (sigaction_fn *)dlsym(RTLD_NEXT, "sigaction") : glibc_sigaction;
+    next_signal = dlsym ? (signal_fn *)dlsym(RTLD_NEXT, "signal") : ssignal;
+}
+
+static sighandler_t real_signal(int signo, sighandler_t handler)
+{
+    find_hidden_functions();
+    return next_signal(signo, handler);
+}
+
+static int real_sigaction(int signo, const struct sigaction *action, struct sigaction *old)
+{
+    find_hidden_functions();
+    return next_sigaction(signo, action, old);
+}
+
+static void await_supervisor(int signo)
+{
+    struct crash_notice notice = {(int32_t)syscall(SYS_gettid), signo};
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+    memcpy(address.sun_path, paths.socket, sizeof paths.socket);
+    if (connect(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
+        send(fd, &notice, sizeof notice, MSG_NOSIGNAL) > 0)
+        poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, SUPERVISOR_TIMEOUT_MS);
+    close(fd);
+}
+
+/* The signal is sent again as it came, and arrives once this has returned. So a core file shows the fault. */
+static void on_crash(int signo, siginfo_t *info, void *context)
+{
+    struct sigaction ours;
+
+    await_supervisor(signo);
+    real_sigaction(signo, &(struct sigaction){.sa_handler = SIG_DFL}, &ours);
+    if (!(ours.sa_flags & SA_SIGINFO) ||
+        syscall(SYS_rt_tgsigqueueinfo, getpid(), syscall(SYS_gettid), signo, info) != 0)
+        raise(signo);
+}
+
+/* After a stack overflow, a handler can run only on another stack. If the program's own could not, the
+ * kernel would kill the process unannounced. */
+int sigaction(int signo, const struct sigaction *action, struct sigaction *old)
+{
+    struct sigaction changed;
+
+    if (action && is_crash(signo)) {
+        changed = *action;
+        if (action->sa_handler == SIG_DFL) {
+            changed = (struct sigaction){.sa_sigaction = on_crash, .sa_flags = SA_SIGINFO};
+            sigfillset(&changed.sa_mask);
+        }
+        changed.sa_flags |= SA_ONSTACK;
+        action = &changed;
+    }
+    int result = real_sigaction(signo, action, old);
+    if (result == 0 && old && old->sa_sigaction == on_crash)
+        *old = (struct sigaction){.sa_handler = SIG_DFL};
+    return result;
+}
+
+/* The C library's would not go through the function above. */
+sighandler_t signal(int signo, sighandler_t handler)
+{
+    struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART}, old;
+
+    if (!is_crash(signo) || handler == SIG_ERR)
+        return real_signal(signo, handler);
+    return sigaction(signo, &action, &old) == 0 ? old.sa_handler : SIG_ERR;
+}
+
+/* Whether this is a shell, an interpreter or a command such as numactl: one that may be on its way to the
+ * real program, and does nothing to it that this library could disturb. */
+static bool is_wrapper(void)
+{
+    static const char *const names[] = {
+        "sh",    "bash",  "dash",   "zsh",    "ksh",     "csh",     "tcsh",       "bsd-csh", "busybox",
+        "fish",  "perl",  "python", "env",    "time",    "timeout", "nice",       "ionice",  "chrt",
+        "nohup", "flock", "setsid", "stdbuf", "numactl", "taskset", "hwloc-bind", "prlimit", "coreutils",
+    };
+    char path[1024] = "";
+
+    if (readlink("/proc/self/exe", path, sizeof path - 1) <= 0 || !strrchr(path, '/'))
+        return false;
+    const char *name = strrchr(path, '/') + 1;
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        size_t length = strlen(names[i]);
+
+        if (strncmp(name, names[i], length) == 0 && !name[length + strspn(name + length, "0123456789.")])
+            return true;
+    }
+    return false;
+}
+
+/* So that whatever valgrind, gdb or a container's runtime starts is just as it would be without tutti. The
+ * entry is edited in place and not removed, since Go finds the auxiliary vector by counting entries. */
+static void leave_environment(void)
+{
+    for (char **entry = environ; entry && *entry; entry++) {
+        char *at =
+            strncmp(*entry, "LD_PRELOAD=", strlen("LD_PRELOAD=")) ? NULL : strstr(*entry, paths.library);
+
+        if (!at)
+            continue;
+        const char *rest = at + strlen(paths.library);
+        at -= at[-1] == ':';
+        size_t kept = strlen(rest), dropped = rest - at;
+        memmove(at, rest, kept);
+        memset(at + kept, 0, dropped);
+    }
+}
+
+__attribute__((constructor)) static void start(void)
+{
+    static char handler_stack[HANDLER_STACK_SIZE];
+    struct sigaction action;
+    stack_t stack;
+
+    if (!is_wrapper())
+        leave_environment();
+    if (sigaltstack(NULL, &stack) == 0 && stack.ss_flags & SS_DISABLE)
+        sigaltstack(&(stack_t){.ss_sp = handler_stack, .ss_size = sizeof handler_stack}, NULL);
+    for (size_t i = 0; i < COUNT_OF(crash_signals); i++)
+        if (real_sigaction(crash_signals[i], NULL, &action) == 0 && action.sa_handler == SIG_DFL)
+            sigaction(crash_signals[i], &action, NULL);
+}

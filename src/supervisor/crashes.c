@@ -1,0 +1,273 @@
+#include "supervisor/crashes.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "hook/crash_hook.h"
+#include "lib/os/procfs.h"
+#include "lib/os/worker.h"
+#include "supervisor/core_file.h"
+#include "supervisor/crash_library.h"
+#include "supervisor/crash_place.h"
+#include "supervisor/job_dirs.h"
+#include "supervisor/state.h"
+
+enum {
+    MAX_ANCESTORS = 64,
+    NOTICE_TIMEOUT_S = 1,
+    RECENT_S = 10,
+    CLOCK_SKEW_S = 60, /* of the file server that a core is written to */
+};
+
+struct crashed_process {
+    pid_t pid, rank_pid;
+    Crash *crash;
+    time_t at;
+    char *core_dir; /* its working directory; NULL if its limit allows no core */
+};
+
+/* One process is looked at at a time, and the rest wait to be accepted. The first to crash is then the first
+ * to die. If thousands crash at once, the job is being stopped before the turn of most has come. */
+struct crashes {
+    struct supervisor *supervisor;
+    char *library;          /* NULL if there is no place for it */
+    struct event *listener; /* owns its descriptor */
+    struct worker *worker;
+    int connection;
+    struct crashed_process *current;
+    struct map by_rank; /* a rank's process id -> the last of its processes to have crashed */
+};
+
+static void crashed_process_free(void *value)
+{
+    struct crashed_process *process = value;
+
+    if (!process)
+        return;
+    wire_free(process->crash);
+    free(process->core_dir);
+    free(process);
+}
+
+static const struct supervised_rank *rank_with_pid(const struct supervisor *supervisor, pid_t pid)
+{
+    MAP_EACH (entry, &supervisor->worlds) {
+        const struct supervised_world *world = entry->value;
+
+        for (const struct supervised_rank *rank = world->ranks; rank < world->ranks + world->count; rank++)
+            if (rank->pid == pid && rank->state != RANK_REPORTED)
+                return rank;
+    }
+    return NULL;
+}
+
+/* The first process of the rank that `pid` belongs to. It is known by its parent, since the spawner may not
+ * have announced it yet. 0 if `pid` is not below this process. */
+static pid_t find_rank_pid(pid_t pid)
+{
+    struct procfs_stat stat;
+
+    for (int steps = 0; steps < MAX_ANCESTORS && procfs_stat(pid, &stat); steps++, pid = stat.parent)
+        if (stat.parent == getpid())
+            return stat.group; /* an orphan still has its rank's */
+    return 0;
+}
+
+static char *core_dir_of(pid_t pid)
+{
+    char *link = xasprintf("/proc/%d/cwd", pid), dir[PATH_MAX] = "";
+    struct rlimit limit;
+    bool may_dump = prlimit(pid, RLIMIT_CORE, NULL, &limit) == 0 && limit.rlim_cur &&
+                    readlink(link, dir, sizeof dir - 1) > 0;
+
+    free(link);
+    return may_dump ? xstrdup(dir) : NULL;
+}
+
+/* On the worker. */
+static void examine(void *arg)
+{
+    struct crashes *crashes = arg;
+    struct crashed_process *process = crashes->current;
+    struct crash_notice notice;
+    char name[32];
+
+    setsockopt(crashes->connection, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = NOTICE_TIMEOUT_S},
+               sizeof(struct timeval));
+    if (recv(crashes->connection, &notice, sizeof notice, 0) != sizeof notice)
+        return;
+    procfs_read(name, sizeof name, "/proc/%d/comm", process->pid);
+    name[strcspn(name, "\n")] = '\0';
+    process->crash = wire_copy(&(Crash){WIRE(crash), .signal = notice.signo, .pid = process->pid,
+                                        .child = process->pid == process->rank_pid ? "" : name});
+    process->core_dir = core_dir_of(process->pid);
+    if (syscall(SYS_tgkill, process->pid, notice.thread, 0) == 0) /* not so in another pid namespace */
+        crash_place_find(process->pid, notice.thread, process->crash);
+}
+
+static void let_die(void *arg)
+{
+    struct crashes *crashes = arg;
+    struct crashed_process *process = crashes->current;
+
+    crashed_process_free(process->crash ? map_put(&crashes->by_rank, process->rank_pid, process) : process);
+    crashes->current = NULL;
+    close(crashes->connection);
+    event_add(crashes->listener, NULL);
+}
+
+/* Not so for a second thread of a process, nor once the rank's end can no longer be a cause. */
+static bool is_worth_examining(const struct crashes *crashes, pid_t pid, pid_t rank_pid)
+{
+    const struct crashed_process *known = map_get(&crashes->by_rank, rank_pid);
+    const struct supervised_rank *rank = rank_pid ? rank_with_pid(crashes->supervisor, rank_pid) : NULL;
+
+    return rank_pid && !(known && known->pid == pid) &&
+           !(rank && local_job_stop_signal(crashes->supervisor->local, rank->world->id, rank->id));
+}
+
+static void on_connection(evutil_socket_t listener, short what, void *arg)
+{
+    struct crashes *crashes = arg;
+    int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    struct ucred peer = {0};
+
+    if (connection < 0 && errno != EAGAIN && errno != ECONNABORTED) {
+        supervisor_close_event(&crashes->listener); /* out of descriptors: let them all die unexamined */
+        return;
+    }
+    getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    pid_t rank_pid = find_rank_pid(peer.pid);
+    if (!is_worth_examining(crashes, peer.pid, rank_pid)) {
+        if (connection >= 0)
+            close(connection);
+        event_add(crashes->listener, NULL);
+        return;
+    }
+    crashes->connection = connection;
+    crashes->current = xmalloc(sizeof *crashes->current);
+    *crashes->current = (struct crashed_process){.pid = peer.pid, .rank_pid = rank_pid, .at = time(NULL)};
+    if (!crashes->worker)
+        crashes->worker = worker_new(crashes->supervisor->loop);
+    worker_run(crashes->worker, examine, let_die, crashes);
+}
+
+static bool listen_at(struct crashes *crashes, const struct sockaddr_un *address)
+{
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+    if (fd < 0)
+        return false;
+    if (bind(fd, (const struct sockaddr *)address, sizeof *address) != 0 || listen(fd, SOMAXCONN) != 0) {
+        close(fd);
+        return false;
+    }
+    crashes->listener = event_new(crashes->supervisor->loop, fd, EV_READ, on_connection, crashes);
+    event_add(crashes->listener, NULL);
+    return true;
+}
+
+static struct crashes *crashes_new(struct supervised_job *job)
+{
+    struct crashes *crashes = xcalloc(1, sizeof *crashes);
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    size_t length = snprintf(address.sun_path, sizeof address.sun_path, "%s/crashes", job->shm);
+    struct error ignored;
+
+    crashes->supervisor = job->supervisor;
+    if (length >= sizeof address.sun_path || !supervisor_job_make_shm_dir(job, &ignored) ||
+        !listen_at(crashes, &address))
+        return crashes;
+    crashes->library = crash_library_write(job->shm, address.sun_path);
+    if (!crashes->library && supervisor_job_make_dirs(job, &ignored))
+        crashes->library = crash_library_write(job->temp, address.sun_path);
+    return crashes;
+}
+
+void crashes_free(struct crashes *crashes)
+{
+    if (!crashes)
+        return;
+    worker_free(crashes->worker);
+    supervisor_close_event(&crashes->listener);
+    map_clear(&crashes->by_rank, crashed_process_free);
+    free(crashes->library);
+    free(crashes);
+}
+
+/* A command of the system that names no script or program of the user's, such as hostname, is spared the
+ * cost. */
+static bool may_run_users_code(const struct supervised_app *found, const App *app)
+{
+    if (found->buffering.python || /* which any sign of MPI sets */
+        !(starts_with(found->program, "/usr/bin/") || starts_with(found->program, "/bin/")))
+        return true;
+    for (size_t i = 1; i < app->n_argv; i++)
+        if (strstr(app->argv[i], "./") || ends_with(app->argv[i], ".sh") || ends_with(app->argv[i], ".py"))
+            return true;
+    return false;
+}
+
+void crashes_put_env(const struct supervised_rank *rank, const App *app, struct strv *env)
+{
+    struct supervised_job *job = rank->world->job;
+    const char *wanted = env_get(env->items, env->count, "TUTTI_CRASH_HOOK");
+
+    if (wanted ? strcmp(wanted, "0") == 0 : !may_run_users_code(rank->app, app))
+        return;
+    if (!job->crashes)
+        job->crashes = crashes_new(job);
+    if (job->crashes->library)
+        crash_library_put_env(job->crashes->library, env);
+}
+
+/* A process that has not loaded the library can still have left a core. */
+static Crash *crash_from_exit(const struct supervised_rank *rank)
+{
+    char *core = rank->exit.dumped_core
+                     ? core_file_find(rank->pid, rank->app->directory, time(NULL) - CLOCK_SKEW_S)
+                     : NULL;
+    Crash *crash =
+        core ? wire_copy(&(Crash){WIRE(crash), .signal = rank->exit.signal, .pid = rank->pid, .core = core})
+             : NULL;
+
+    free(core);
+    return crash;
+}
+
+/* A wrapper may pass its program's status on much later, or soon give one of its own. A helper's crash that
+ * the rank has long survived explains nothing. */
+static bool explains_end(const struct crashed_process *process, const struct supervised_rank *rank)
+{
+    uint32_t signo = process->crash->signal;
+
+    if (rank->exit.signal || process->pid == rank->pid)
+        return rank->exit.signal == signo;
+    return rank->exit.code == STATUS_SIGNAL + signo || time(NULL) - process->at <= RECENT_S;
+}
+
+Crash *crashes_take(const struct supervised_rank *rank)
+{
+    struct crashes *crashes = rank->world->job->crashes;
+    struct crashed_process *process = crashes ? map_remove(&crashes->by_rank, rank->pid) : NULL;
+    bool is_own = process && process->pid == rank->pid;
+
+    if (!process || !explains_end(process, rank)) {
+        crashed_process_free(process);
+        return crash_from_exit(rank);
+    }
+    Crash *crash = wire_copy(process->crash);
+    char *core = process->core_dir && (!is_own || rank->exit.dumped_core)
+                     ? core_file_find(process->pid, process->core_dir, process->at - CLOCK_SKEW_S)
+                     : NULL;
+    if (core)
+        crash->core = core;
+    crashed_process_free(process);
+    return crash;
+}
