@@ -82,15 +82,40 @@ static void await_supervisor(int signo)
     close(fd);
 }
 
+/* A call through a null pointer leaves no code to unwind from. Shows the thread as about to make that call.
+ */
+static void undo_null_call(mcontext_t *registers)
+{
+#if defined(__x86_64__)
+    if (!registers->gregs[REG_RIP]) {
+        registers->gregs[REG_RIP] =
+            *(greg_t *)registers->gregs[REG_RSP] - 1; // NOLINT(performance-no-int-to-ptr)
+        registers->gregs[REG_RSP] += sizeof(greg_t);
+    }
+#elif defined(__aarch64__)
+    if (!registers->pc)
+        registers->pc = registers->regs[30] - 4;
+#endif
+}
+
 /* The signal is sent again as it came, and arrives once this has returned. So a core file shows the fault. */
 static void on_crash(int signo, siginfo_t *info, void *context)
 {
+    mcontext_t *registers = &((ucontext_t *)context)->uc_mcontext;
     struct sigaction ours;
 
+    /* If the program has moved this handler with some older call, it gets only its first argument. */
+    if (real_sigaction(signo, NULL, &ours) != 0 || !(ours.sa_flags & SA_SIGINFO)) {
+        real_sigaction(signo, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+        raise(signo);
+        return;
+    }
+    mcontext_t true_registers = *registers;
+    undo_null_call(registers);
     await_supervisor(signo);
-    real_sigaction(signo, &(struct sigaction){.sa_handler = SIG_DFL}, &ours);
-    if (!(ours.sa_flags & SA_SIGINFO) ||
-        syscall(SYS_rt_tgsigqueueinfo, getpid(), syscall(SYS_gettid), signo, info) != 0)
+    *registers = true_registers;
+    real_sigaction(signo, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    if (syscall(SYS_rt_tgsigqueueinfo, getpid(), syscall(SYS_gettid), signo, info) != 0)
         raise(signo);
 }
 
@@ -125,27 +150,11 @@ sighandler_t signal(int signo, sighandler_t handler)
     return sigaction(signo, &action, &old) == 0 ? old.sa_handler : SIG_ERR;
 }
 
-/* Whether this is a shell, an interpreter or a command such as numactl: one that may be on its way to the
- * real program, and does nothing to it that this library could disturb. */
-static bool is_wrapper(void)
+static bool is_in_wrapper(void)
 {
-    static const char *const names[] = {
-        "sh",    "bash",  "dash",   "zsh",    "ksh",     "csh",     "tcsh",       "bsd-csh", "busybox",
-        "fish",  "perl",  "python", "env",    "time",    "timeout", "nice",       "ionice",  "chrt",
-        "nohup", "flock", "setsid", "stdbuf", "numactl", "taskset", "hwloc-bind", "prlimit", "coreutils",
-    };
     char path[1024] = "";
 
-    if (readlink("/proc/self/exe", path, sizeof path - 1) <= 0 || !strrchr(path, '/'))
-        return false;
-    const char *name = strrchr(path, '/') + 1;
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        size_t length = strlen(names[i]);
-
-        if (strncmp(name, names[i], length) == 0 && !name[length + strspn(name + length, "0123456789.")])
-            return true;
-    }
-    return false;
+    return readlink("/proc/self/exe", path, sizeof path - 1) > 0 && crash_hook_is_wrapper(path);
 }
 
 /* So that whatever valgrind, gdb or a container's runtime starts is just as it would be without tutti. The
@@ -172,7 +181,7 @@ __attribute__((constructor)) static void start(void)
     struct sigaction action;
     stack_t stack;
 
-    if (!is_wrapper())
+    if (!is_in_wrapper())
         leave_environment();
     if (sigaltstack(NULL, &stack) == 0 && stack.ss_flags & SS_DISABLE)
         sigaltstack(&(stack_t){.ss_sp = handler_stack, .ss_size = sizeof handler_stack}, NULL);

@@ -1,7 +1,9 @@
 /* What the supervisor and the library that it preloads into ranks agree on. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 #define CRASH_HOOK_MARK "tutti crash hook"
 
@@ -16,6 +18,27 @@ struct crash_hook_paths {
 struct crash_notice {
     int32_t thread, signo;
 };
+
+/* Whether it is a shell, an interpreter or a command such as numactl: one that may be on its way to the real
+ * program, and does nothing to it that the library could disturb. Only these pass the library on. */
+static inline bool crash_hook_is_wrapper(const char *path)
+{
+    static const char *const names[] = {
+        "sh",      "bash",  "dash",   "zsh",    "ksh",     "csh",        "tcsh",       "bsd-csh", "busybox",
+        "fish",    "perl",  "python", "env",    "time",    "timeout",    "nice",       "ionice",  "chrt",
+        "nohup",   "flock", "setsid", "stdbuf", "numactl", "taskset",    "hwloc-bind", "prlimit", "coreutils",
+        "setarch", "xargs", "make",   "uv",     "pixi",    "micromamba",
+    };
+    const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        size_t length = strlen(names[i]);
+
+        if (strncmp(name, names[i], length) == 0 && !name[length + strspn(name + length, "0123456789.")])
+            return true;
+    }
+    return false;
+}
 
 /* The library's file, which the build puts into tutti. */
 extern const unsigned char crash_hook_image[];

@@ -54,9 +54,10 @@ static void describe(const struct backtrace *trace, Crash *crash)
     while (is_in_raise(trace, first + 1)) /* the C library's way of sending a signal */
         first++;
     stack_lines(trace, first, MAX_LINES, &lines);
-    for (size_t i = 0; i < lines.count; i++)
-        WIRE_APPEND(crash, backtrace, xstrdup(lines.items[i]));
     crash->place = stack_frame_text(place);
+    bool lacks_offset = place == trace->frames.items && !place->function;
+    for (size_t i = 0; i < lines.count; i++)
+        WIRE_APPEND(crash, backtrace, xstrdup(i == 0 && lacks_offset ? crash->place : lines.items[i]));
     strv_clear(&lines);
 }
 

@@ -201,17 +201,13 @@ void crashes_free(struct crashes *crashes)
     free(crashes);
 }
 
-/* A command of the system that names no script or program of the user's, such as hostname, is spared the
- * cost. */
+/* A command of the system that starts no other, such as hostname, is spared the cost. */
 static bool may_run_users_code(const struct supervised_app *found, const App *app)
 {
-    if (found->buffering.python || /* which any sign of MPI sets */
-        !(starts_with(found->program, "/usr/bin/") || starts_with(found->program, "/bin/")))
-        return true;
-    for (size_t i = 1; i < app->n_argv; i++)
-        if (strstr(app->argv[i], "./") || ends_with(app->argv[i], ".sh") || ends_with(app->argv[i], ".py"))
-            return true;
-    return false;
+    bool is_of_system = starts_with(found->program, "/usr/bin/") || starts_with(found->program, "/bin/");
+
+    return !is_of_system || found->buffering.python /* which any sign of MPI sets */ ||
+           (app->n_argv > 1 && crash_hook_is_wrapper(found->program));
 }
 
 void crashes_put_env(const struct supervised_rank *rank, const App *app, struct strv *env)

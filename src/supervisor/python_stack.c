@@ -198,7 +198,8 @@ static void merge(struct backtrace *trace, const json_t *frames)
     if (!evaluator)
         return;
     for (const struct frame_info *frame = trace->frames.items; frame < evaluator; frame++)
-        if (strcmp(frame->file, evaluator->file) != 0)
+        if (strcmp(frame->file, evaluator->file) != 0 &&
+            !(frame->runtime && strstr(frame->file, ".cpython-")))
             backtrace_add(&merged, frame);
     if (json_array_size(frames))
         add_python_frames(frames, &merged);

@@ -58,12 +58,12 @@ static bool is_runtime_library(const char *path)
 {
     static const char *const dirs[] = {"/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/", "[vdso"};
     static const char *const names[] = {
-        "ld-linux", "libc.",    "libc-",       "libm.",    "libm-",       "libpthread", "libstdc++",
-        "libc++",   "libgcc_s", "libgfortran", "libgomp",  "libomp",      "libiomp",    "libifcore",
-        "libtbb",   "libasan",  "libtsan",     "libubsan", "libpython",   "libmpi",     "libopen-",
-        "libpmi",   "mca_",     "libevent",    "libucp",   "libucs",      "libuct",     "libfabric",
-        "libpsm",   "libnccl",  "librccl",     "libcuda",  "libopenblas", "libmkl",     "libtorch",
-        "libc10",   "libgloo",  "libamdhip",   "libhsa-",  "tutti-crash",
+        "ld-linux", "libc.",     "libc-",       "libm.",    "libm-",     "libpthread", "libstdc++",
+        "libc++",   "libgcc_s",  "libgfortran", "libgomp",  "libomp",    "libiomp",    "libifcore",
+        "libtbb",   "libasan",   "libtsan",     "libubsan", "libpython", "python2",    "python3",
+        "libmpi",   "libopen-",  "libpmi",      "mca_",     "libevent",  "libucp",     "libucs",
+        "libuct",   "libfabric", "libpsm",      "libnccl",  "librccl",   "libcuda",    "libopenblas",
+        "libmkl",   "libtorch",  "libc10",      "libgloo",  "libamdhip", "libhsa-",    "tutti-crash",
     };
 
     for (size_t i = 0; i < COUNT_OF(dirs); i++)
@@ -72,7 +72,7 @@ static bool is_runtime_library(const char *path)
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (starts_with(basename(path), names[i]))
             return true;
-    return false;
+    return strstr(path, "/lib-dynload/"); /* the C parts of Python's standard library */
 }
 
 /* Clang writes no index from addresses to units, and libdw before 0.191 then finds none, or a wrong one. */
@@ -134,7 +134,7 @@ static void add_frame(struct backtrace *frames, struct frame_info frame, const c
 {
     frame.function = symbol ? symbol_readable(symbol, source) : NULL;
     frame.file = xstrdup(frame.file);
-    if (source && (starts_with(source, "/usr/include/") || strstr(source, "/include/c++/")))
+    if (source && (strstr(source, "/usr/include/") || strstr(source, "/include/c++/")))
         frame.runtime = true;
     else if (source && line > 0)
         frame.line = xasprintf("%s:%d", basename(source), line);

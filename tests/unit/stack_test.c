@@ -14,7 +14,9 @@
 
 #include "lib/base/strv.h"
 #include "lib/base/vec.h"
+#include "supervisor/core_file.h"
 #include "supervisor/stacks.h"
+#include "supervisor/symbol_names.h"
 
 #define FRAME __attribute__((noinline, used))
 
@@ -109,15 +111,21 @@ static void assert_stack_starts(pid_t pid, const char *start)
 static void spinning_rank_gives_one_text_and_loses_no_signal(void **state)
 {
     pid_t pid = start_child(solve);
+    char *first = stack_of(pid);
     unsigned long sent = 0;
 
+    assert_true(starts_with(first, "MPI_Barrier\nsolve (stack_test.c:"));
+    assert_non_null(strstr(first, ")\nstart_child (stack_test.c:"));
     for (; sent < 20; sent++) {
         kill(pid, SIGRTMIN);
-        assert_stack_starts(pid, "MPI_Barrier\nsolve\nstart_child");
+        char *stack = stack_of(pid);
+        assert_string_equal(stack, first);
+        free(stack);
     }
     while (progress->signals < sent)
         await_turn();
     assert_int_equal(progress->signals, sent);
+    free(first);
     end_child(pid);
 }
 
@@ -152,7 +160,7 @@ static void wrapper_shows_its_program(void **state)
     pid_t pid = start_child(wrap);
     char *stack = stack_of(pid);
 
-    while (!starts_with(stack, "MPI_Barrier\nsolve\n")) { /* until the wrapper has reached its wait */
+    while (!starts_with(stack, "MPI_Barrier\nsolve (")) { /* until the wrapper has reached its wait */
         free(stack);
         stack = stack_of(pid);
     }
@@ -184,6 +192,63 @@ static void missing_stack_is_explained(void **state)
     end_child(pid);
 }
 
+static void assert_text(char *got, const char *wanted)
+{
+    assert_string_equal(got ? got : "none", wanted);
+    free(got);
+}
+
+static void names_are_as_their_authors_wrote_them(void **state)
+{
+    static const char *const names[][3] = {
+        {"solve.constprop.0", "a.c", "solve"},
+        {"memcpy@GLIBC_2.2.5", NULL, "memcpy"},
+        {"private_", "a.c", "private_"},
+        {"dgemm_", NULL, "dgemm"},
+        {"step_", "a.F90", "step"},
+        {"__mesh_MOD_refine", NULL, "mesh::refine"},
+        {"mesh_mp_refine_", NULL, "mesh::refine"},
+        {"_QMmeshPrefine", NULL, "mesh::refine"},
+        {"MAIN__", NULL, "MAIN"},
+        {"_ZN4mesh6refineEi.cold", NULL, "mesh::refine"},
+        {"_ZNKSt6vectorIiSaIiEE2atEm", NULL, "std::vector<>::at"},
+        {"_Z5solveIdEvRT_", NULL, "solve<>"},
+        {"_ZN12_GLOBAL__N_14stepEv", NULL, "step"},
+        {"_ZN4GridixEi", NULL, "Grid::operator[]"},
+        {"_ZN4GridlsEi", NULL, "Grid::operator<<"},
+        {"_ZNK4GridclEii", NULL, "Grid::operator()"},
+        {"_Znwm", NULL, "operator new"},
+        {"_ZZNK4Grid4stepEvENKUliE_clEi", NULL, "Grid::step::{lambda#1}::operator()"},
+        {"_Zbroken", NULL, "_Zbroken"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        assert_text(symbol_readable(names[i][0], names[i][1]), names[i][2]);
+    assert_text(symbol_mpi_name("PMPI_Comm_rank"), "MPI_Comm_rank");
+    assert_text(symbol_mpi_name("pmpi_recv_f08ts"), "MPI_Recv");
+    assert_text(symbol_mpi_name("ompi_recv_f"), "MPI_Recv");
+    assert_text(symbol_mpi_name("ompi_request_default_wait"), "none");
+}
+
+static void core_is_found_by_the_kernels_pattern(void **state)
+{
+    char dir[] = "/tmp/tutti-core[1].XXXXXX";
+    char *path = xasprintf("%s/core.solver.42", mkdtemp(dir));
+
+    fclose(fopen(path, "we"));
+    assert_text(core_file_by_pattern("core.%e.%p", true, 42, dir, 0), path);
+    assert_text(core_file_by_pattern("core.%e", true, 42, dir, 0), path);
+    assert_text(core_file_by_pattern(path, false, 42, "/", 0), path);
+    assert_text(core_file_by_pattern("core.%e.%p", false, 43, dir, 0), "none");
+    assert_text(core_file_by_pattern("core.%e.%p", false, 42, dir, time(NULL) + 60), "none");
+    assert_text(core_file_by_pattern("|/lib/systemd/systemd-coredump %P", false, 42, dir, 0),
+                "with systemd (coredumpctl debug 42)");
+    assert_text(core_file_by_pattern("|/usr/bin/apport %p", false, 42, dir, 0), "handed to /usr/bin/apport");
+    unlink(path);
+    rmdir(dir);
+    free(path);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -191,6 +256,8 @@ int main(void)
         cmocka_unit_test(stopped_rank_stays_stopped),
         cmocka_unit_test(wrapper_shows_its_program),
         cmocka_unit_test(missing_stack_is_explained),
+        cmocka_unit_test(names_are_as_their_authors_wrote_them),
+        cmocka_unit_test(core_is_found_by_the_kernels_pattern),
     };
 
     alarm(60);
