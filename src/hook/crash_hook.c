@@ -121,6 +121,7 @@ static void on_crash(int signo, siginfo_t *info, void *context)
 
 /* After a stack overflow, a handler can run only on another stack. If the program's own could not, the
  * kernel would kill the process unannounced. */
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 int sigaction(int signo, const struct sigaction *action, struct sigaction *old)
 {
     struct sigaction changed;
@@ -141,6 +142,7 @@ int sigaction(int signo, const struct sigaction *action, struct sigaction *old)
 }
 
 /* The C library's would not go through the function above. */
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 sighandler_t signal(int signo, sighandler_t handler)
 {
     struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART}, old;
@@ -170,7 +172,7 @@ static void leave_environment(void)
         const char *rest = at + strlen(paths.library);
         at -= at[-1] == ':';
         size_t kept = strlen(rest), dropped = rest - at;
-        memmove(at, rest, kept);
+        memmove(at, rest, kept + 1);
         memset(at + kept, 0, dropped);
     }
 }

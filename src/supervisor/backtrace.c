@@ -6,15 +6,19 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "lib/base/strv.h"
 #include "lib/os/loop.h"
+#include "lib/os/procfs.h"
 #include "supervisor/symbols.h"
 
 enum {
     MAX_FRAMES = 256,
     POLL_US = 200,
+    SEIZE_TRIES = 10,
+    SEIZE_RETRY_US = 2000,
     STOP_TIMEOUT_MS = 1000,
     TRACE_TIMEOUT_S = 2,
     LINES_TIMEOUT_S = 4,
@@ -112,12 +116,37 @@ static bool await_stop(pid_t thread, siginfo_t *why)
     return false;
 }
 
+static bool has_foreign_tracer(pid_t thread)
+{
+    char text[1024];
+    const char *field =
+        procfs_read(text, sizeof text, "/proc/%d/status", thread) ? strstr(text, "TracerPid:") : NULL;
+    long tracer = field ? strtol(field + strlen("TracerPid:"), NULL, 10) : 0;
+
+    return tracer && (tracer == getpid() || syscall(SYS_tgkill, getpid(), tracer, 0) != 0);
+}
+
+/* Another tracing thread of this process may have it for a moment. Sets errno. */
+static bool seize(pid_t thread)
+{
+    for (int tries = 1; ptrace(PTRACE_SEIZE, thread, NULL, NULL) != 0; tries++) {
+        if (errno != EPERM)
+            return false;
+        if (tries == SEIZE_TRIES || has_foreign_tracer(thread)) {
+            errno = EPERM;
+            return false;
+        }
+        usleep(SEIZE_RETRY_US);
+    }
+    return true;
+}
+
 static bool unwind(struct tracing *tracing, Dwfl *dwfl, pid_t thread, struct error *err)
 {
     siginfo_t why;
 
     tracing->calls.count = 0;
-    if (ptrace(PTRACE_SEIZE, thread, NULL, NULL) != 0)
+    if (!seize(thread))
         return error_set(err, "%s",
                          errno == ESRCH
                              ? "it has ended"
