@@ -149,6 +149,12 @@ static bool waits_for_work(const struct backtrace *trace)
     return false;
 }
 
+static bool is_of_openmp(const struct frame_info *frame)
+{
+    return starts_with(frame->file, "libgomp") || starts_with(frame->file, "libomp") ||
+           starts_with(frame->file, "libiomp");
+}
+
 bool stack_is_telling(const struct backtrace *trace)
 {
     bool idle = waits_for_work(trace);
@@ -157,6 +163,9 @@ bool stack_is_telling(const struct backtrace *trace)
         const struct frame_info *frame = &trace->frames.items[i];
         bool of_unknown_library = !frame->line && strstr(frame->file, ".so");
 
+        /* A parallel region that ends in a jump, as to sleep(), leaves no frame of the user's. */
+        if (!idle && is_of_openmp(frame) && !is_of_openmp(trace->frames.items))
+            return true;
         if (is_mpi_call(frame) || !(frame->runtime || (idle && of_unknown_library)))
             return true;
     }

@@ -102,6 +102,7 @@ setup_file() {
     [[ $(</proc/sys/kernel/core_pattern) == core ]] || skip "cores are not written to the working directory"
     faults=$(program faults)
     ulimit -Sc unlimited || skip "core files are not allowed"
+    export ASAN_OPTIONS=${ASAN_OPTIONS-}:disable_coredump=0 # else a sanitized tutti lowers the limit
     mkdir run
     launch -n 1 --report r.json sh -c "cd run; ./../\$0 store; exit \$?" "$(realpath --relative-to . "$faults")"
     assert_says "core dump: $PWD/run/core"
@@ -172,6 +173,23 @@ setup_file() {
     eventually stacks_match 'other thread \(2 alike\):'
     assert_matches "$stacks" "stuck_worker $(at mpi_bugs.c WORKER)" 'child process mpi_bugs' "load_data $(at mpi_bugs.c LOADER)"
     assert_equal "$(grep -c 'other thread' <<<"$stacks")" 1
+}
+
+@test "stacks show a stuck OpenMP worker, and no idle one" {
+    cat >region.c <<'END'
+#include <omp.h>
+#include <unistd.h>
+int main(void)
+{
+#pragma omp parallel num_threads(4)
+    if (omp_get_thread_num() == 2)
+        sleep(600);
+}
+END
+    gcc -g -O2 -fopenmp region.c -o region
+    start --name stuck -n 1 ./region
+    is_folded() { stacks_match '^ {8}sleep' && [[ $(grep 'other thread' <<<"$stacks") == '    other thread:' ]]; }
+    eventually is_folded
 }
 
 @test "stacks show Python's lines through py-spy, and a stuck data loader but no idle one" {
