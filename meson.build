@@ -42,11 +42,19 @@ foreach i : range(schemas.length())
   generated_headers += generated[2 * i + 1]
 endforeach
 
+# The library that ranks preload lies in tutti as an array. It gets none of tutti's flags, such as a sanitizer's.
+crash_hook = custom_target(input: 'src/hook/crash_hook.c', output: 'crash_hook.so', depend_files: 'src/hook/crash_hook.h',
+  command: [meson.get_compiler('c').cmd_array(), '-std=c11', '-D_GNU_SOURCE', '-O2', '-Wall', get_option('werror') ? '-Werror' : [],
+    '-fPIC', '-shared', '-nostdlib', '-fno-stack-protector', '-fasynchronous-unwind-tables', '-s',
+    '-Wl,-z,now,-z,noexecstack,-Bsymbolic', '-I@CURRENT_SOURCE_DIR@/src', '@INPUT@', '-o', '@OUTPUT@'])
+crash_hook_image = custom_target(input: crash_hook, output: 'crash_hook_image.c', capture: true,
+  command: [find_program('scripts/embed'), 'crash_hook', '@INPUT@'])
+
 # The Makefile configures again when a directory of sources has changed.
-sources = run_command('sh', '-c', 'find src -name "*.c" ! -path src/cli/main.c | sort', check: true).stdout().split()
+sources = run_command('sh', '-c', 'find src -name "*.c" ! -path src/cli/main.c ! -path "src/hook/*" | sort', check: true).stdout().split()
 include = include_directories('src', '.')
 core = declare_dependency(
-  link_with: static_library('tutti', sources, generated, include_directories: include, dependencies: libraries),
+  link_with: static_library('tutti', sources, generated, crash_hook_image, include_directories: include, dependencies: libraries),
   sources: generated_headers, dependencies: libraries, include_directories: include)
 
 exported = 'src/supervisor/pmix/exported.list'

@@ -6,6 +6,7 @@
 #include "lib/os/oom.h"
 #include "lib/os/procfs.h"
 #include "supervisor/error_file.h"
+#include "supervisor/crashes.h"
 #include "supervisor/leftovers.h"
 #include "supervisor/pmi_sockets.h"
 #include "supervisor/signal_ranks.h"
@@ -160,7 +161,9 @@ void supervisor_report_exit(struct supervised_rank *rank)
     pmix_service_rank_ended(supervisor->pmix, exit->world, exit->rank);
     exit->last_errors = supervisor_unread_errors(rank);
     LastWords *recorded = exit->last_words = error_file_read(rank);
+    Crash *crash = exit->crash = crashes_take(rank);
     local_job_rank_ended(supervisor->local, exit, clock_now());
     wire_free(recorded);
+    wire_free(crash);
     supervisor_rearm(supervisor);
 }

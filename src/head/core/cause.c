@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "head/core/crash_report.h"
 #include "head/core/failure_messages.h"
 #include "head/core/job.h"
 #include "head/core/scheduler.h"
@@ -17,6 +18,7 @@ struct cause cause_plain(const struct job *job, Cause__Kind kind, int status, ch
 
 struct cause cause_of_rank(const struct world *world, uint32_t rank, Cause__Kind kind, int status, char *what)
 {
+    what = crash_report_word_end(world, rank, what);
     char *name = world_name_rank(world, rank);
     struct cause cause = cause_plain(world->job, kind, status, xasprintf("%s %s", name, what));
 
@@ -34,7 +36,8 @@ struct cause cause_unfinalized(const struct world *world, uint32_t rank)
     struct cause cause = cause_of_rank(world, rank, CAUSE__KIND__NO_FINALIZE, 1,
                                        xstrdup("exited without calling MPI_Finalize"));
 
-    cause.hint = "if the program is meant to end that way, as with _exit(), pass --allow-no-finalize";
+    if (!crash_report_find(world->job, world->ordinal, rank))
+        cause.hint = "if the program is meant to end that way, as with _exit(), pass --allow-no-finalize";
     return cause;
 }
 

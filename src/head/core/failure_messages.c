@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "head/core/blame.h"
+#include "head/core/crash_report.h"
 #include "head/core/hosts.h"
 #include "head/core/job.h"
 #include "head/core/timeline.h"
@@ -202,6 +203,7 @@ void failure_messages_cause(struct job *job)
     }
     buf_printf(&text, "%s%s", attempt->corrected || attempt->consequence ? "first cause: " : "",
                cause->detail);
+    crash_report_add_details(job, cause, &text);
     if (cause->kind == CAUSE__KIND__INTERRUPTED)
         word_interrupt(job, &text);
     if (attempt->consequence)

@@ -151,6 +151,7 @@ static void clear_attempt(struct attempt *attempt)
     VEC_CLEAR(&attempt->past);
     VEC_CLEAR(&attempt->spawns);
     failure_messages_clear(attempt);
+    map_clear(&attempt->crashes, wire_free);
     job_leftovers_clear(&attempt->linger);
     free(attempt->cause.detail);
     free(attempt->first_loss.detail);

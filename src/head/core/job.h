@@ -27,6 +27,7 @@ struct attempt {
     uint32_t ordinals, running;
     uint64_t started, stopped, lost, failed, last_errors, stopped_errors; /* ranks */
     struct blame blame;
+    struct map crashes; /* kept by crash_report.c */
     struct cause cause, first_loss;
     struct cause unfinalized_exit; /* a rank that was allowed to leave unfinalized, and was then missed */
     struct idset untold_hosts;     /* lost with its ranks */

@@ -1,6 +1,7 @@
 #include "head/core/world.h"
 
 #include "head/core/detached.h"
+#include "head/core/crash_report.h"
 #include "head/core/early_exit.h"
 #include "head/core/exit_policy.h"
 #include "head/core/failure_messages.h"
@@ -111,10 +112,9 @@ static void drop_spec(struct world *world)
 
 void world_free(struct world *world)
 {
-    for (uint32_t rank = 0; rank < world->wire->size; rank++) {
+    for (uint32_t rank = 0; rank < world->wire->size; rank++)
         free(world->ranks[rank].last_errors.data);
-        free(world->ranks[rank].stack);
-    }
+    map_clear(&world->stacks, free);
     drop_spec(world);
     spawn_free(world->spawn);
     idset_clear(&world->nodes);
@@ -288,6 +288,7 @@ static void on_exit_of(struct world *world, struct rank *rank, const Exit *exit)
 {
     struct attempt *attempt = &world->job->attempt;
 
+    crash_report_note(world, exit);
     rank->code = exit->code;
     rank->signal = exit->signal;
     rank->max_rss_kb = exit->max_rss_kb;

@@ -18,7 +18,7 @@ struct rank {
     uint32_t owed[2]; /* bytes of each stream that the client has not given Credit for */
     uint64_t rss_kb, max_rss_kb, cpu_ms;
     ProtobufCBinaryData last_errors;
-    char *stack;
+    const char *stack; /* one of the world's `stacks`, or NULL */
 };
 
 struct world {
@@ -28,6 +28,7 @@ struct world {
     JobSpec *spec; /* NULL once it has ended */
     char *program; /* of its first app */
     struct rank *ranks;
+    struct map stacks; /* a text -> its copy, which the ranks that have that stack share */
     uint32_t running;
     struct idset nodes, unstarted, undrained;
     bool launched;

@@ -58,6 +58,17 @@ struct words report_word(const ProtobufCEnumDescriptor *type, int value)
     return word;
 }
 
+static json_t *report_of_crash(const Crash *crash)
+{
+    json_t *backtrace = json_array();
+
+    for (size_t i = 0; i < crash->n_backtrace; i++)
+        json_array_append_new(backtrace, text_or_null(crash->backtrace[i]));
+    return json_pack("{sI sI so so so}", "signal", (json_int_t)crash->signal, "pid", (json_int_t)crash->pid,
+                     "place", text_or_null(crash->place), "backtrace", backtrace, "core",
+                     text_or_null(crash->core));
+}
+
 static json_t *report_of_cause(const Cause *cause)
 {
     return json_pack("{ss so so so so so so so}", "kind",
@@ -128,6 +139,8 @@ static void add_lists(json_t *report, const JobStatus *status)
                                                 text_or_null(status->events[i]->text)));
     for (size_t i = 0; i < status->n_stacks; i++)
         json_array_append_new(stacks, report_of_stack(status->stacks[i]));
+    if (status->cause && status->cause->crash)
+        json_object_set_new(json_object_get(report, "cause"), "crash", report_of_crash(status->cause->crash));
     json_object_set_new(report, "ranks", ranks);
     json_object_set_new(report, "hosts", hosts);
     json_object_set_new(report, "events", events);
