@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "lib/os/pipes.h"
+#include "supervisor/hang_watch.h"
 #include "supervisor/state.h"
 #include "supervisor/stdin.h"
 
@@ -72,6 +73,8 @@ static bool forward(struct supervised_stream *stream, size_t room)
         stream->enlarged = true;
         supervisor->enlarged_pipes++;
     }
+    if (size > 0)
+        hang_watch_progress(supervisor->hang_watch);
     local_job_output(supervisor->local, rank->world->id, rank->id, number_of(stream), supervisor->scratch,
                      size, (size_t)size < room, clock_now());
     supervisor_rearm(supervisor);

@@ -14,6 +14,7 @@
 #include "head/core/spawn.h"
 #include "head/core/status.h"
 #include "head/core/stop.h"
+#include "head/core/summary.h"
 #include "head/core/timeline.h"
 #include "head/core/world.h"
 #include "head/exchange/exchange.h"
@@ -149,6 +150,7 @@ static void clear_attempt(struct attempt *attempt)
     VEC_CLEAR(&attempt->spawns);
     failure_messages_clear(attempt);
     job_leftovers_clear(&attempt->linger);
+    hangs_clear(&attempt->hangs);
     free(attempt->cause.detail);
     free(attempt->first_loss.detail);
     free(attempt->unfinalized_exit.detail);
@@ -377,6 +379,7 @@ static void end_job(struct job *job)
     struct head *head = job->head;
 
     failure_messages_cause(job);
+    summary_tell(job);
     job->phase = PHASE_ENDED;
     timeline_note(job, "end", "the job has ended with status %d after %s", job->attempt.cause.status,
                   words_time(head->now - job->submitted - job->queue_time).text);
@@ -431,6 +434,7 @@ static void advance_running(struct job *job)
     }
     spawn_advance(job);
     stop_advance(job);
+    hangs_advance(job);
     job_leftovers_advance(job);
     if (attempt->running == 0)
         scheduler_release_slots(job);

@@ -3,6 +3,7 @@
 
 #include "head/core/cause.h"
 #include "head/core/failure_messages.h"
+#include "head/core/hangs.h"
 #include "head/core/leftovers.h"
 #include "head/core/state.h"
 #include "head/core/stop.h"
@@ -33,6 +34,7 @@ struct attempt {
     msec_t hosts_deadline, burst_end;
     uint32_t burst; /* ranks lost in the time up to `burst_end` */
     struct linger linger;
+    struct hangs hangs;
     enum stop_step stop;
     msec_t stop_deadline;
 };

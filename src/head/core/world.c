@@ -110,6 +110,7 @@ static void drop_spec(struct world *world)
 void world_free(struct world *world)
 {
     for (uint32_t rank = 0; rank < world->wire->size; rank++) {
+        wire_free(world->ranks[rank].profile);
         free(world->ranks[rank].last_errors.data);
         free(world->ranks[rank].stack);
     }
@@ -286,6 +287,7 @@ static void on_exit_of(struct world *world, struct rank *rank, const Exit *exit)
     rank->signal = exit->signal;
     rank->max_rss_kb = exit->max_rss_kb;
     rank->cpu_ms = exit->cpu_ms;
+    rank->profile = exit->profile ? wire_copy(exit->profile) : NULL;
     vacate(world, rank,
            exit->refusal   ? RANK_STATUS__STATE__NOT_STARTED
            : exit->stopped ? RANK_STATUS__STATE__STOPPED

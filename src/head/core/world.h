@@ -15,6 +15,7 @@ struct rank {
     bool aborted, lost, paused, waiting;
     uint32_t owed[2]; /* bytes of each stream that the client has not given Credit for */
     uint64_t rss_kb, max_rss_kb, cpu_ms;
+    Profile *profile; /* with --summary, once it has ended */
     ProtobufCBinaryData last_errors;
     char *stack;
 };
