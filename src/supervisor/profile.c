@@ -34,7 +34,8 @@ struct profiler {
     struct timer *timer;
     struct map tallies; /* by the rank's first process */
     bool running;       /* the timer is set, or a round is under way */
-    msec_t since, last_round, interval;
+    msec_t since, interval;
+    msec_t age; /* at the last round */
     int64_t last_cost_us;
 
     /* The inspector's, while a round is under way. */
@@ -74,8 +75,7 @@ static void schedule(struct profiler *profiler)
 static void choose_interval(struct profiler *profiler)
 {
     int64_t cost_us = msec_min(profiler->cost_us, profiler->last_cost_us);
-    msec_t wanted =
-        msec_max(cost_us * TIME_PER_COST / 1000, (profiler->last_round - profiler->since) / AGE_PER_INTERVAL);
+    msec_t wanted = msec_max(cost_us * TIME_PER_COST / 1000, profiler->age / AGE_PER_INTERVAL);
 
     profiler->last_cost_us = profiler->cost_us;
     for (profiler->interval = MIN_INTERVAL_MS; profiler->interval < msec_min(wanted, MAX_INTERVAL_MS);)
@@ -131,7 +131,9 @@ static void look_into_python(struct profiler *profiler)
     map_put(&rank, profiler->busiest, profiler);
     stacks_take(&rank, keep_python_line);
     map_clear(&rank, NULL);
-    profiler->python_look = clock_now() + (clock_now() - begun + 1) * TIME_PER_PYTHON_COST;
+    /* A short job gets a few looks all the same, since its first may fall into the program's start. */
+    msec_t now = clock_now();
+    profiler->python_look = now + msec_min((now - begun + 1) * TIME_PER_PYTHON_COST, 2 * profiler->age);
 }
 
 static void take_round(void *arg)
@@ -214,7 +216,7 @@ static void begin_round(void *arg)
         add_running_ranks(profiler, entry->value);
     profiler->busiest = find_busiest(profiler);
     profiler->python_look = msec_max(profiler->python_look, profiler->since + FIRST_PYTHON_LOOK_MS);
-    profiler->last_round = clock_now();
+    profiler->age = clock_now() - profiler->since;
     worker_run(supervisor_inspector(supervisor), take_round, end_round, profiler);
 }
 

@@ -1,6 +1,6 @@
-/* One rank computes in heavy_step() for SECONDS while the others wait for it; with "never", it sleeps for
- * good in load_mesh(). With "steps" all do COUNT equal steps of work, each followed by a reduction. Usage:
- * mpi_laggard SIZE RANK SECONDS|never, or mpi_laggard SIZE steps COUNT */
+/* RANK computes in heavy_step() for SECONDS while the others wait for it; with "never", it sleeps for good in
+ * load_mesh(). With "steps", all do equal steps of work for SECONDS, each followed by a reduction.
+ * Usage: mpi_laggard SIZE RANK|steps SECONDS|never */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,15 +36,20 @@ __attribute__((noinline)) static void load_mesh(void)
         pause();
 }
 
-__attribute__((noinline)) static void even_steps(long count)
+__attribute__((noinline)) static void even_steps(int rank, double seconds)
 {
     volatile double value = 1;
+    double end = now() + seconds;
+    long steps = 0;
 
-    while (count-- > 0) {
+    for (int done = 0; !done; steps++) {
         for (int i = 0; i < STEP_LENGTH; i++)
             value = value / 2 + 1;
-        MPI_Allreduce(MPI_IN_PLACE, &(int){0}, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+        done = now() >= end;
+        MPI_Allreduce(MPI_IN_PLACE, &done, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
     }
+    if (rank == 0)
+        fprintf(stderr, "steps %ld\n", steps);
 }
 
 int main(int argc, char **argv)
@@ -57,7 +62,7 @@ int main(int argc, char **argv)
     if (argc != 4 || size != strtol(argv[1], NULL, 10))
         MPI_Abort(MPI_COMM_WORLD, 1);
     if (strcmp(argv[2], "steps") == 0)
-        even_steps(strtol(argv[3], NULL, 10));
+        even_steps(rank, strtod(argv[3], NULL));
     else if (rank == strtol(argv[2], NULL, 10) && strcmp(argv[3], "never") == 0)
         load_mesh();
     else if (rank == strtol(argv[2], NULL, 10))
