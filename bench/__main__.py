@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from . import growth, pools, speed
+from . import growth, pools, speed, summary
 from .chart import chart
 from .launchers import ENVIRONMENT, OMPI5, ROOT, has
 from .rows import Row, table
@@ -29,6 +29,7 @@ SECTIONS = {
     "mpi": Section(speed.mpi, charted=True),
     "crash": Section(speed.crash, charted=True),
     "output": Section(speed.output, charted=True),
+    "summary": Section(summary.cost),
     "remote": Section(speed.remote, 32, charted=True),
     "notice": Section(speed.notice, 8),
     "footprint": Section(growth.footprint, 4),

@@ -238,6 +238,9 @@ holds, with a warning.
 *--output-filename*, *--output-directory* DIR
 	Also write DIR/1/rank.N/stdout and stderr; only those with DIR:nocopy.
 
+*--summary*
+	Say at the end where time and memory went, and which rank the others wait for.
+
 *--report* FILE
 	Write how the job ended to FILE, as JSON.
 
@@ -251,6 +254,9 @@ holds, with a warning.
 
 *--timeout* TIME
 	Stop the job after TIME, with status 124.
+
+*--stall-timeout* TIME
+	Stop or restart the job when no rank writes output or touches $TUTTI\_HEARTBEAT for TIME.
 
 *--grace* TIME
 	Wait so long between SIGTERM and SIGKILL (10 s after a failure, 60 s after a signal).

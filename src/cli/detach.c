@@ -109,6 +109,8 @@ static void on_message(void *ctx, const StandbyMsg *msg)
 
     if (msg->body_case == STANDBY_MSG__BODY_NOTICE)
         say("%s", msg->notice);
+    else if (msg->body_case == STANDBY_MSG__BODY_DATA)
+        fwrite(msg->data->bytes.data, 1, msg->data->bytes.len, stderr);
     else if (msg->body_case == STANDBY_MSG__BODY_STARTED && !detaching->started)
         detaching->started = xstrdup(msg->started);
     else if (msg->body_case == STANDBY_MSG__BODY_ENDED)
@@ -242,6 +244,11 @@ static int announce(const struct command *command, const struct detaching *detac
     if (!command->quiet)
         say("job %s is detached, with its log in %s; 'tutti attach %s' follows it", id,
             detaching->job->log_dir, id);
+    json_t *found = job_logs_find(id);
+    if (json_array_size(found) == 0)
+        say("the log cannot be linked into your home, so commands find it only with TUTTI_LOG_DIR=%.*s",
+            (int)(strrchr(detaching->job->log_dir, '/') - detaching->job->log_dir), detaching->job->log_dir);
+    json_decref(found);
     if (command->pool && command->pool->in_allocation)
         say("it ends with the allocation, so a batch script must 'tutti wait %s' before it ends", id);
     puts(id);

@@ -92,8 +92,12 @@ static void ask_elsewhere(const struct job_finder *finder, const Ask *ask, struc
         if (!log_may_run(description))
             continue;
         log_mention_full_disk(description);
-        if (!state_dir_answers(finder->dir, id))
-            ask_launch(finder, id, ask, found);
+        if (state_dir_answers(finder->dir, id))
+            continue;
+        size_t known = found->jobs.count + found->unanswered;
+        ask_launch(finder, id, ask, found);
+        if (known == found->jobs.count + found->unanswered)
+            found->unanswered += log_mention_out_of_reach(description);
     }
     json_decref(logs);
 }
@@ -141,8 +145,6 @@ char *find_running_job(const struct job_finder *finder, const char *name, int *s
     *status = found.unanswered && !found.jobs.count ? STATUS_TUTTI : STATUS_USAGE;
     if (found.jobs.count > 1)
         say_ambiguous(&found, name);
-    else if (!id && !found.unanswered && log_mention_out_of_reach(name))
-        *status = STATUS_TUTTI;
     else if (!id && !found.unanswered)
         say("no job %s of yours is running on this host; tutti ps lists those that are", name);
     found_jobs_clear(&found);

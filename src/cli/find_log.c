@@ -15,6 +15,7 @@ enum {
     FIRST_INTERVAL_MS = 10,
     LONGEST_INTERVAL_MS = 100,
     LONGEST_UNWATCHED_INTERVAL_MS = 500,
+    REPORT_DELAY_MS = 300, /* from the end of a head to the report in its log */
 };
 
 bool log_may_run(const json_t *description)
@@ -106,19 +107,25 @@ bool log_mention_full_disk(const json_t *description)
     return true;
 }
 
-bool log_mention_out_of_reach(const char *job)
+bool log_is_removed(const json_t *description)
 {
-    struct error ignored;
-    json_t *description = log_find(job, &ignored);
-    bool runs = description && log_may_run(description);
+    return !job_log_has(record_text(description, "log"), JOB_LOG_HEAD);
+}
 
-    if (runs)
-        say("cannot reach the head of job %s, which was last on %s%s", record_text(description, "job"),
-            record_text(description, "launcher"),
+bool log_mention_out_of_reach(const json_t *description)
+{
+    const char *id = record_text(description, "job"), *host = record_text(description, "launcher");
+
+    log_await_end(description, clock_now() + REPORT_DELAY_MS, NULL, NULL);
+    if (!log_may_run(description))
+        return false;
+    if (!json_array_size(json_object_get(description, "hosts")))
+        say("job %s runs from %s; ask there, or on another of its hosts", id, host);
+    else
+        say("cannot reach the head of job %s, which was last on %s%s", id, host,
             json_is_true(json_object_get(description, "takeover")) ? "; another host may be taking over"
                                                                    : "");
-    json_decref(description);
-    return runs;
+    return true;
 }
 
 bool log_await_end(const json_t *description, msec_t deadline, bool (*look)(void *ctx), void *ctx)

@@ -18,9 +18,10 @@ void log_merge_records(json_t *records, const char *job);
 bool log_await_end(const json_t *description, msec_t deadline, bool (*look)(void *ctx), void *ctx);
 /* Returns whether it is full. */
 bool log_mention_full_disk(const json_t *description);
-/* For a job that no launch has answered for: says so and returns true if it is a detached one that seems to
- * run. */
-bool log_mention_out_of_reach(const char *job);
+/* Whether the user has removed a log that was here. */
+bool log_is_removed(const json_t *description);
+/* For a job whose head has not answered: says so and returns true, unless the job has ended. */
+bool log_mention_out_of_reach(const json_t *description);
 /* For a log that is on other hosts: runs tutti there with `words`, which end with NULL. Returns the exit
  * status. */
 int log_forward(const json_t *description, const char *const *words);

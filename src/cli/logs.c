@@ -178,6 +178,9 @@ static int view(struct viewer *viewer)
 
     if (interrupt)
         return say_left(viewer->description, attached);
+    if (whole && log_is_removed(viewer->description))
+        whole = error_set(&viewer->err, "the log of job %s has been removed",
+                          record_text(viewer->description, "job"));
     if (!whole)
         return say_error(&viewer->err, STATUS_TUTTI);
     if (!attached && !viewer->command->follow)
@@ -185,11 +188,25 @@ static int view(struct viewer *viewer)
     return attached ? tell_status(viewer->description) : 0;
 }
 
+/* The size is known here only once the job has ended. */
+static bool has_rank(const json_t *description, uint32_t rank)
+{
+    json_t *report = rank == ID_NONE ? NULL : job_log_load(record_text(description, "log"), JOB_LOG_REPORT);
+    json_int_t size = json_integer_value(json_object_get(report, "size"));
+
+    json_decref(report);
+    if (size && rank >= size)
+        say("job %s has no rank %u: its size is %lld", record_text(description, "job"), rank, size);
+    return !size || rank < size;
+}
+
 static int view_here(const struct command *command, const json_t *description)
 {
     struct viewer viewer = {command, description, .reader.log = record_text(description, "log"),
                             .shown_file = -1};
 
+    if (!has_rank(description, command->rank))
+        return STATUS_USAGE;
     if (command->verb == VERB_ATTACH) {
         char *path = job_log_file(viewer.reader.log, JOB_LOG_SHOWN);
 

@@ -128,8 +128,6 @@ static void print_job(const JobStatus *job, const struct command *command)
 /* The job that was asked for does not run: shows how it ended, if that is known. */
 static int show_record(const struct job_finder *finder, const struct command *command)
 {
-    if (log_mention_out_of_reach(command->target))
-        return STATUS_TUTTI;
     json_t *records = records_read(finder->dir), *record, *last = NULL;
     size_t i;
 

@@ -2,6 +2,7 @@
  *
  * The records tell which job is meant, since they need no answer from a launcher that may be stopped. */
 #include <poll.h>
+#include <signal.h>
 #include <sys/inotify.h>
 #include <unistd.h>
 
@@ -157,8 +158,10 @@ static void await_close(struct event_base *loop, const struct head_link *head_li
 /* The report of the job's end, or NULL when the time is up. */
 static json_t *await_end(const struct waiter *waiter, const json_t *record)
 {
-    if (json_object_get(record, "log"))
-        return log_await_end(record, waiter->deadline, NULL, NULL) ? job_log_report(record) : NULL;
+    if (json_object_get(record, "log") && !log_await_end(record, waiter->deadline, NULL, NULL))
+        return NULL;
+    if (json_object_get(record, "log") && !log_is_removed(record))
+        return job_log_report(record);
     const char *id = record_text(record, "job");
     struct head_link *head_link = job_finder_launch(&waiter->finder, id);
     Ask ask = {WIRE(ask), .what = ASK__WHAT__WAIT, .job = (char *)id};
@@ -190,13 +193,27 @@ static int tell_end(json_t *end, bool as_json)
     return status;
 }
 
+static void end_wait(int signo)
+{
+}
+
 /* For a detached job whose log is on other hosts. */
 static int wait_elsewhere(const json_t *description, const struct command *command)
 {
     char *timeout = xasprintf("--timeout=%.3f", (double)command->timeout / 1000);
+    msec_t deadline = command->timeout ? clock_now() + command->timeout : MSEC_NEVER;
+
+    /* The other host keeps the time too, but may be lost meanwhile. */
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = end_wait}, NULL);
+    alarm(command->timeout ? command->timeout / 1000 + CLOSE_TIMEOUT_S : 0);
     int status = log_forward(description, (const char *[]){"wait", timeout, record_text(description, "job"),
                                                            command->json ? "--json" : NULL, NULL});
 
+    if (status == STATUS_TUTTI && clock_now() > deadline) {
+        say("the time is up: the host with the log of job %s does not answer",
+            record_text(description, "job"));
+        status = STATUS_TIMEOUT;
+    }
     if (status != STATUS_TIMEOUT && status != STATUS_TUTTI)
         job_log_put(record_text(description, "log"), JOB_LOG_OVER, "", 0);
     free(timeout);

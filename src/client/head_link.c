@@ -1,6 +1,7 @@
 #include "client/head_link.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -136,6 +137,12 @@ void head_link_detach(struct head_link *head_link)
 {
     head_link_send(head_link, &(Leave){WIRE(leave), .pool_stays = true}.base);
     head_link->head = 0;
+}
+
+void head_link_kill(struct head_link *head_link)
+{
+    if (head_link->head)
+        kill(head_link->head, SIGKILL);
 }
 
 void head_link_free(struct head_link *head_link)

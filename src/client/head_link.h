@@ -17,6 +17,8 @@ struct head_link *head_link_join(struct event_base *loop, int fd);
 struct head_link *head_link_join_pool(struct event_base *loop, const char *name, struct error *err);
 /* Lets a head that was started with `detaches` go on without the command. */
 void head_link_detach(struct head_link *head_link);
+/* For a head of the command's own that does not answer. */
+void head_link_kill(struct head_link *head_link);
 /* Closes a head of the command's own, and waits until its nodes have cleaned up. */
 void head_link_free(struct head_link *head_link);
 

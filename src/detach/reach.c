@@ -21,7 +21,10 @@
 #define FORWARDED_VARIABLE "TUTTI_FORWARDED"
 
 enum {
-    STATUS_NO_CONNECTION = 255 /* ssh's */
+    STATUS_NO_CONNECTION = 255, /* ssh's */
+    /* The relay's exit statuses if the job is not running. The second tells a job's 255 from ssh's. */
+    JOB_OVER = 3,
+    JOB_OVER_LIKE_SSH = 4,
 };
 
 json_t *reach_describe(const PoolSpec *pool, const HostSpec *host)
@@ -41,7 +44,7 @@ bool reach_is_possible(const json_t *description)
     return json_array_size(json_object_get(description, "hosts")) && !getenv(FORWARDED_VARIABLE);
 }
 
-static int run_on(const json_t *host, const char *remote_line)
+static int run_on(const json_t *host, const char *remote_line, bool with_input)
 {
     struct strv argv = {0};
     const json_t *word;
@@ -51,12 +54,14 @@ static int run_on(const json_t *host, const char *remote_line)
     json_array_foreach (json_object_get(host, "login"), i, word) {
         strv_add(&argv, json_is_string(word) ? json_string_value(word) : "");
         if (i == 0 && strcmp(basename(argv.items[0]), "ssh") == 0) /* the next host may be alive */
-            strv_add(&argv, "-oConnectTimeout=10");
+            strv_split(&argv, "-oConnectTimeout=10 -oServerAliveInterval=5 -oServerAliveCountMax=3", " ");
     }
     strv_add(&argv, remote_line);
     pid_t pid = fork();
     if (pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
+        if (!with_input)
+            point_at_null(STDIN_FILENO);
         execvp(argv.items[0], argv.items);
         fprintf(stderr, "tutti: cannot run '%s': %s\n", argv.items[0], strerror(errno));
         _exit(STATUS_NO_CONNECTION);
@@ -71,12 +76,11 @@ static int run_on(const json_t *host, const char *remote_line)
     return WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_SIGNAL + WTERMSIG(status);
 }
 
-int reach_run(const json_t *description, const char *const *words)
+/* The caller frees it. */
+static char *remote_line_for(const json_t *description, const char *const *words)
 {
-    const json_t *hosts = json_object_get(description, "hosts");
     char *dir = xstrdup(record_text(description, "directory"));
     struct strv line = {0};
-    int status = STATUS_NO_CONNECTION;
 
     *strrchr(dir, '/') = '\0';
     strv_split(&line, "/bin/sh -c", " ");
@@ -86,13 +90,32 @@ int reach_run(const json_t *description, const char *const *words)
     strv_take(&line, dir);
     while (*words)
         strv_add(&line, *words++);
-    char *remote_line = remote_quote(line.items, line.count);
-    signal(SIGCHLD, SIG_DFL);
-    for (size_t i = 0; status == STATUS_NO_CONNECTION && i < json_array_size(hosts); i++)
-        status = run_on(json_array_get(hosts, i), remote_line);
-    free(remote_line);
+    char *text = remote_quote(line.items, line.count);
     strv_clear(&line);
-    return status == STATUS_NO_CONNECTION ? STATUS_TUTTI : status;
+    return text;
+}
+
+/* With NULL for `words`, runs the relay. */
+int reach_run(const json_t *description, const char *const *words)
+{
+    const json_t *hosts = json_object_get(description, "hosts");
+    char *relay = remote_line_for(
+        description, (const char *[]){REACH_RELAY_OPTION, record_text(description, "job"), NULL});
+    char *line = words ? remote_line_for(description, words) : NULL;
+    bool answered = false;
+    int status = STATUS_TUTTI;
+
+    signal(SIGCHLD, SIG_DFL);
+    for (size_t i = 0; !answered && i < json_array_size(hosts); i++) {
+        const json_t *host = json_array_get(hosts, i);
+
+        status = run_on(host, line ? line : relay, !line);
+        answered =
+            status != STATUS_NO_CONNECTION || (line && run_on(host, relay, false) == JOB_OVER_LIKE_SSH);
+    }
+    free(relay);
+    free(line);
+    return answered ? status : STATUS_TUTTI;
 }
 
 int reach_connect(const json_t *description)
@@ -106,21 +129,24 @@ int reach_connect(const json_t *description)
     dup2(fd, STDIN_FILENO);
     dup2(fd, STDOUT_FILENO);
     const char *log = record_text(description, "log");
-    int status =
-        reach_run(description, (const char *[]){REACH_RELAY_OPTION, record_text(description, "job"), NULL});
-    if (status == REACH_JOB_OVER && !job_log_has(log, JOB_LOG_HEAD))
+    int status = reach_run(description, NULL);
+    if ((status == JOB_OVER || status == JOB_OVER_LIKE_SSH) && !job_log_has(log, JOB_LOG_HEAD))
         job_log_put(log, JOB_LOG_OVER, "", 0);
     _exit(0);
 }
 
-static bool has_ended(const char *id)
+static int status_without_head(const char *id)
 {
-    json_t *found = job_logs_find(id);
-    enum job_log_state state =
-        json_array_size(found) ? job_log_state(json_array_get(found, 0)) : JOB_LOG_ENDED;
+    json_t *found = job_logs_find(id), *description = json_array_get(found, 0);
+    enum job_log_state state = description ? job_log_state(description) : JOB_LOG_LOST;
+    json_t *report = state == JOB_LOG_ENDED ? job_log_report(description) : NULL;
+    bool like_ssh = json_integer_value(json_object_get(report, "status")) == STATUS_NO_CONNECTION;
 
+    json_decref(report);
     json_decref(found);
-    return state == JOB_LOG_ENDED || state == JOB_LOG_LOST;
+    if (state != JOB_LOG_ENDED && state != JOB_LOG_LOST)
+        return STATUS_NO_CONNECTION;
+    return like_ssh ? JOB_OVER_LIKE_SSH : JOB_OVER;
 }
 
 int reach_relay_main(const char *id)
@@ -133,7 +159,7 @@ int reach_relay_main(const char *id)
 
     state_dir_free(dir);
     if (fd < 0) /* the head may have moved to the next host */
-        return has_ended(id) ? REACH_JOB_OVER : STATUS_NO_CONNECTION;
+        return status_without_head(id);
     while (poll(sources, 2, -1) > 0) {
         bool from_head = sources[1].revents;
         ssize_t size = read(sources[from_head].fd, bytes, sizeof bytes);

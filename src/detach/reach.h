@@ -9,11 +9,6 @@
 /* The first argument that makes tutti join its standard streams to the control socket of a launch. */
 #define REACH_RELAY_OPTION "--relay"
 
-enum {
-    /* The relay's exit status if the job is not running there. */
-    REACH_JOB_OVER = 3
-};
-
 /* The way to a host, for the list "hosts" in a log's description. */
 json_t *reach_describe(const PoolSpec *pool, const HostSpec *host);
 /* Whether the description names any, and this command has not itself been run through one. */

@@ -16,10 +16,15 @@
 #include "detach/resume.h"
 #include "detach/standby_link.h"
 #include "lib/control/job_log.h"
+#include "lib/control/output_log.h"
 #include "lib/control/records.h"
 #include "lib/os/files.h"
 #include "lib/os/fork.h"
 #include "lib/os/loop.h"
+
+enum {
+    MAX_EARLY_ERRORS = 64 << 10
+};
 
 struct recorder {
     struct recorder_config config;
@@ -31,8 +36,9 @@ struct recorder {
     struct log_writer *writer;
     struct job_client *client;
     uint32_t restarts;
-    bool started;
-    json_t *report; /* once the job has ended */
+    bool started, wrote;
+    struct buf early_errors; /* of ranks, for the command to show if the job fails before all have started */
+    json_t *report;          /* once the job has ended */
 };
 
 static bool head_may_move(const struct recorder *recorder)
@@ -74,8 +80,15 @@ static void tell_command(void *ctx, const char *text)
 {
     struct recorder *recorder = ctx;
 
-    if (!recorder->started)
-        standby_link_send(recorder->parent, STANDBY_MSG(NOTICE, .notice = (char *)text));
+    if (recorder->started)
+        return;
+    StandbyMsg__Data errors = {
+        WIRE(standby_msg__data), .stream = 2,
+        .bytes = {recorder->early_errors.size, (uint8_t *)recorder->early_errors.data}};
+    if (errors.bytes.len)
+        standby_link_send(recorder->parent, STANDBY_MSG(DATA, .data = &errors));
+    buf_clear(&recorder->early_errors);
+    standby_link_send(recorder->parent, STANDBY_MSG(NOTICE, .notice = (char *)text));
 }
 
 static void tell_started(void *ctx)
@@ -126,6 +139,15 @@ static void observe(void *ctx, const Msg *msg, struct blob *packed)
         describe_head(recorder, msg->accepted->id);
     } else if (msg->body_case == MSG__BODY_RUNNING) {
         log_writer_then(recorder->writer, tell_started, recorder);
+    } else if (msg->body_case == MSG__BODY_OUTPUT && !recorder->started) {
+        recorder->wrote = true;
+        if (msg->output->stream == 2 && recorder->early_errors.size < MAX_EARLY_ERRORS)
+            buf_add(&recorder->early_errors, msg->output->data.data, msg->output->data.len);
+    } else if (msg->body_case == MSG__BODY_INTERRUPTED) {
+        json_t *killed = json_pack("{si}", "signal", msg->interrupted->signal);
+
+        log_writer_put(recorder->writer, JOB_LOG_KILLED, killed);
+        json_decref(killed);
     } else if (msg->body_case == MSG__BODY_LAUNCHED && msg->launched->resume && head_may_move(recorder)) {
         json_t *try = resume_describe(msg->launched->resume);
 
@@ -137,7 +159,13 @@ static void observe(void *ctx, const Msg *msg, struct blob *packed)
 
 static void on_finished(void *ctx, const JobStatus *status)
 {
-    ((struct recorder *)ctx)->report = report_of_job(status);
+    struct recorder *recorder = ctx;
+    char *hint = xasprintf("'tutti logs %s' shows all that the ranks have written", status->id);
+
+    if (recorder->wrote && status->status)
+        tell_command(recorder, hint);
+    recorder->report = report_of_job(status);
+    free(hint);
 }
 
 static bool open_input(const struct recorder *recorder, struct error *err)
@@ -166,16 +194,43 @@ static char *unless_empty(char *text)
     return *text ? text : NULL;
 }
 
-/* If the head dies while the job can restart, this ends without a report, and the voters choose another. */
+static void raise_flag(void *flag)
+{
+    *(bool *)flag = true;
+}
+
+/* Runs the loop until the job has ended, or its head has died or has not answered for a host time-out. */
+static void watch_head(struct recorder *recorder)
+{
+    struct head_link *head = job_client_head_link(recorder->client);
+    msec_t timeout = (msec_t)recorder->job->pool->host_timeout_ms;
+    bool due, answers = true;
+    struct timer *timer = timer_new(recorder->loop, raise_flag, &due);
+
+    while (answers) {
+        due = false;
+        timer_set(timer, clock_now() + timeout / 4);
+        while (!due && !recorder->report && !head_link_ended(head))
+            event_base_loop(recorder->loop, EVLOOP_ONCE);
+        Answer *answer =
+            due ? head_link_ask(head, &(Ask){WIRE(ask), .what = ASK__WHAT__STATUS}, clock_now() + timeout)
+                : NULL;
+        answers = answer != NULL;
+        wire_free(answer);
+    }
+    timer_free(timer);
+}
+
+/* If the head is lost and may move, this ends without a report, and the voters choose another. */
 static void await_end(struct recorder *recorder)
 {
-    const struct head_link *head = job_client_head_link(recorder->client);
-
-    while (head_may_move(recorder) && !recorder->report && !head_link_ended(head))
-        event_base_loop(recorder->loop, EVLOOP_ONCE);
+    if (head_may_move(recorder))
+        watch_head(recorder);
     if (head_may_move(recorder) && !recorder->report && recorder->started &&
-        !job_client_interrupt(recorder->client) && recorder->restarts < recorder->job->spec->restarts) {
+        !job_client_interrupt(recorder->client)) {
+        head_link_kill(job_client_head_link(recorder->client));
         job_client_free(recorder->client, 0);
+        log_writer_free(recorder->writer);
         _exit(STATUS_TUTTI);
     }
     job_client_wait(recorder->client);
@@ -231,6 +286,17 @@ static bool run_job(struct recorder *recorder, Resume *resume, struct error *err
     return recorder->report != NULL;
 }
 
+static void log_message(struct recorder *recorder, const char *text)
+{
+    struct buf record = {0};
+    size_t start = output_log_begin_record(&record);
+
+    words_message(&record, text);
+    output_log_end_record(&record, start, (struct output_record){.stream = OUTPUT_LOG_MESSAGE});
+    log_writer_append(recorder->writer, record.data, record.size);
+    buf_clear(&record);
+}
+
 /* Ends a job that has no head to end it. */
 static void give_up(struct recorder *recorder, const struct error *err, int status)
 {
@@ -238,11 +304,14 @@ static void give_up(struct recorder *recorder, const struct error *err, int stat
     struct error ignored;
 
     tell_command(recorder, text);
+    if (recorder->writer)
+        log_message(recorder, text);
     recorder->report = record_of_loss(recorder->description, err->text);
     json_object_set_new(recorder->report, "status", json_integer(status));
     json_object_set_new(recorder->report, "restarts", json_integer(recorder->restarts));
-    if (recorder->config.term == 1)
-        json_object_set_new(json_object_get(recorder->report, "cause"), "kind", json_string("not-started"));
+    if (recorder->config.term == 1 || status != STATUS_TUTTI)
+        json_object_set_new(json_object_get(recorder->report, "cause"), "kind",
+                            json_string(recorder->config.term == 1 ? "not-started" : "interrupted"));
     if (*recorder->job->report)
         report_save(recorder->report, recorder->job->report, &ignored);
     free(text);
@@ -251,20 +320,26 @@ static void give_up(struct recorder *recorder, const struct error *err, int stat
 static void take_over(struct recorder *recorder)
 {
     Resume *resume = resume_load(recorder->job);
+    json_t *killed = job_log_load(recorder->job->log_dir, JOB_LOG_KILLED);
+    int signo = (int)json_integer_value(json_object_get(killed, "signal"));
     struct error err = {0};
 
     recorder->started = true;
     recorder->restarts = resume ? resume->restarts : 0;
-    if (!resume) {
+    if (killed) {
+        error_set(&err, "lost the job's head while tutti kill was stopping the job");
+    } else if (!resume) {
         error_set(&err, "lost the job's head before its ranks had started");
     } else if (resume->restarts == recorder->job->spec->restarts) {
         error_set(&err, "lost the job's head on %s, and no restart is left", resume->lost_head);
     } else {
         resume->restarts++;
-        run_job(recorder, resume, &err);
+        if (!run_job(recorder, resume, &err))
+            error_prefix(&err, "lost the job's head, and cannot take over: ");
     }
     if (!recorder->report)
-        give_up(recorder, &err, STATUS_TUTTI);
+        give_up(recorder, &err, killed ? STATUS_SIGNAL + signo : STATUS_TUTTI);
+    json_decref(killed);
     wire_free(resume);
 }
 
@@ -321,6 +396,7 @@ static void recorder_main(const struct recorder_config *config, int fd)
         tell_started(&recorder);
     standby_link_send(recorder.parent, STANDBY_MSG(ENDED, .ended = status));
     standby_link_free(recorder.parent);
+    buf_clear(&recorder.early_errors);
     json_decref(recorder.report);
     json_decref(recorder.description);
     wire_free(recorder.job);

@@ -92,7 +92,5 @@ void supervisor_inspect(struct supervisor *supervisor, const Inspect *inspect)
     inspection->answer->id = inspect->id;
     MAP_EACH (entry, &supervisor->worlds)
         add_world(inspection, entry->value);
-    if (!supervisor->inspector)
-        supervisor->inspector = worker_new(supervisor->loop);
-    worker_run(supervisor->inspector, take_samples, answer, inspection);
+    worker_run(supervisor_inspector(supervisor), take_samples, answer, inspection);
 }

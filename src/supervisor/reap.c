@@ -9,6 +9,7 @@
 #include "supervisor/crashes.h"
 #include "supervisor/leftovers.h"
 #include "supervisor/pmi_sockets.h"
+#include "supervisor/profile.h"
 #include "supervisor/signal_ranks.h"
 #include "supervisor/state.h"
 #include "supervisor/stdout.h"
@@ -149,6 +150,7 @@ void supervisor_report_exit(struct supervised_rank *rank)
     exit->world = rank->world->id;
     exit->rank = rank->id;
     exit->cpu_ms += rank->orphans_cpu_ms;
+    Profile *profile = exit->profile = profiler_take(rank);
     if (rank->orphans_rss_kb > exit->max_rss_kb)
         exit->max_rss_kb = rank->orphans_rss_kb;
     leftovers_rank_ended(supervisor->leftovers,
@@ -165,5 +167,6 @@ void supervisor_report_exit(struct supervised_rank *rank)
     local_job_rank_ended(supervisor->local, exit, clock_now());
     wire_free(recorded);
     wire_free(crash);
+    wire_free(profile);
     supervisor_rearm(supervisor);
 }

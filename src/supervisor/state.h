@@ -35,6 +35,8 @@ struct supervisor {
     struct pmix_service *pmix;
     struct worker *spawners[SUPERVISOR_SPAWNERS], *inspector; /* all but the first are made on demand */
     struct oom *oom;
+    struct hang_watch *hang_watch;
+    struct profiler *profiler; /* NULL until a job has --summary */
     struct timer *job_timer, *oom_timer, *outlived_timer;
     struct timer *scan_expiry; /* pending while the ranks' members are fresh from a scan */
     bool scanned;
@@ -48,6 +50,8 @@ struct supervisor {
 };
 
 void supervisor_send(struct supervisor *supervisor, const ProtobufCMessage *body);
+/* The thread that reads /proc and traces ranks, one task at a time. */
+struct worker *supervisor_inspector(struct supervisor *supervisor);
 /* Follows every call into the state machine in core/. */
 void supervisor_rearm(struct supervisor *supervisor);
 /* For MPI libraries, whose every rank would otherwise explore the host by itself. May be NULL. */

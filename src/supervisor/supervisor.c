@@ -11,11 +11,13 @@
 #include "supervisor/examine.h"
 #include "supervisor/exec.h"
 #include "supervisor/gdb_session.h"
+#include "supervisor/hang_watch.h"
 #include "supervisor/inspect.h"
 #include "supervisor/job_dirs.h"
 #include "supervisor/lease.h"
 #include "supervisor/leftovers.h"
 #include "supervisor/pmi_sockets.h"
+#include "supervisor/profile.h"
 #include "supervisor/reap.h"
 #include "supervisor/signal_ranks.h"
 #include "supervisor/state.h"
@@ -44,6 +46,13 @@ const char *supervisor_topology_xml(void *ctx)
     if (!facts->topology_xml && !topology_is_described() && (facts->topology_xml = topology_export_whole()))
         supervisor->ops.explored(supervisor->ctx, facts->topology_xml);
     return facts->topology_xml;
+}
+
+struct worker *supervisor_inspector(struct supervisor *supervisor)
+{
+    if (!supervisor->inspector)
+        supervisor->inspector = worker_new(supervisor->loop);
+    return supervisor->inspector;
 }
 
 void supervisor_rearm(struct supervisor *supervisor)
@@ -225,6 +234,7 @@ struct supervisor *supervisor_new(struct event_base *loop, struct reaper *reaper
     supervisor->pmix = serve_pmix(supervisor);
     supervisor->spawners[0] = worker_new(loop);
     supervisor->oom = oom_new("");
+    supervisor->hang_watch = hang_watch_new(supervisor);
     supervisor->leftovers = leftovers_new(supervisor);
     supervisor->lease =
         supervisor_lease_new(loop, supervisor->local, supervisor->leftovers, dispatch, supervisor);
@@ -269,6 +279,8 @@ static void dispatch(void *ctx, const Msg *msg)
         supervisor_examine(supervisor, msg->examine);
         break;
     default:
+        if (msg->body_case == MSG__BODY_RELEASE)
+            hang_watch_release(supervisor->hang_watch);
         pmi_server_receive(supervisor->pmi, msg);
         pmix_service_receive(supervisor->pmix, msg);
     }
@@ -356,6 +368,8 @@ void supervisor_free(struct supervisor *supervisor)
     timer_free(supervisor->outlived_timer);
     timer_free(supervisor->scan_expiry);
     leftovers_free(supervisor->leftovers);
+    hang_watch_free(supervisor->hang_watch);
+    profiler_free(supervisor->profiler);
     oom_free(supervisor->oom);
     free(supervisor->scratch);
     free(supervisor->topology_file);

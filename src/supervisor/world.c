@@ -7,10 +7,12 @@
 #include "lib/os/worker.h"
 #include "lib/wire/layout.h"
 #include "supervisor/exec.h"
+#include "supervisor/hang_watch.h"
 #include "supervisor/job_dirs.h"
 #include "supervisor/mpi_families.h"
 #include "supervisor/pmi_sockets.h"
 #include "supervisor/pmix/elf_deps.h"
+#include "supervisor/profile.h"
 #include "supervisor/state.h"
 #include "supervisor/stdout.h"
 
@@ -238,6 +240,10 @@ void supervisor_launch_world(void *ctx, const struct local_launch *launch)
     identity.temp_dir = *start->allotment->temp_dir ? start->allotment->temp_dir : NULL;
     env_for_world(&identity, &world->here, &world->env);
     check_descriptors(world);
+    struct error err;
+    if (!hang_watch_add_world(supervisor->hang_watch, world, &err))
+        refuse_world(world, STATUS_TUTTI, &err);
+    profiler_add_world(world);
     pmi_server_add_world(supervisor->pmi, world->start);
     worker_run(supervisor->spawners[0], locate_apps, on_located, world);
 }

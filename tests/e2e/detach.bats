@@ -94,6 +94,8 @@ UNTIL_GO='until [ -e go ]; do sleep 0.05; done'
     assert_says_once 'restarting the job \(1 of 1\)'
     launch logs --rank 0 "$id"
     assert_output ''
+    launch logs --rank 2 "$id"
+    assert_status 2
 }
 
 @test "labels, output files and standard input work as in an attached job" {
@@ -139,6 +141,18 @@ UNTIL_GO='until [ -e go ]; do sleep 0.05; done'
     launch attach "$id"
     assert_output kept
     [[ -s "my logs/$id/output.1" ]]
+}
+
+@test "wait gives the true status of a job whose log is removed" {
+    detach -n 1 sh -c "$UNTIL_GO; exit 6"
+    start wait "$id"
+    local waiter=$job
+    launch ps "$id"
+    rm -r "${TUTTI_LOG_DIR:?}/$id"
+    touch go
+    select_job "$waiter"
+    finish
+    assert_status 6
 }
 
 @test "a full disk holds the ranks back, is reported, and loses no byte" {

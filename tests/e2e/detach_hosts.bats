@@ -130,6 +130,54 @@ assert_tries_apart() { (($(sort -n beats | tail -n 1) < $(sort -n second | head 
     assert_clean
 }
 
+@test "idle hosts that are lost in turn do not end the job" {
+    detach -n 2 -H n1,n2,n3,n4 --spares 2 --restarts 1 sh -c "$UNTIL_GO; echo \$TUTTI_RESTART_COUNT"
+    for host in n3 n4; do
+        cluster crash $host
+        cluster boot $host
+        sleep 3 # longer than the host time-out
+    done
+    touch go
+    launch attach "$id"
+    assert_status 0
+    assert_lines 0 0
+    assert_clean
+}
+
+@test "a head that hangs is replaced" {
+    detach_two_tries
+    local recorder
+    recorder=$(cluster procs n1 | awk '/tutti daemon/ && $2 ~ /^Ss/ { print $1 }' | while read -r pid; do
+        ! readlink "/proc/$pid/fd/"* | grep -q '/output\.1$' || echo "$pid"
+    done)
+    kill -STOP "$(pgrep -P "$recorder")"
+    launch wait "$id"
+    assert_status 0
+    assert_json report.json .restarts 1
+    assert_tries_apart
+    assert_clean
+}
+
+@test "a job that is being killed does not restart with the loss of its head" {
+    detach -n 3 -H n1,n2,n3 --restarts 1 sh -c 'trap "" TERM; touch "try$TUTTI_RESTART_COUNT.$TUTTI_RANK"; sleep 60'
+    eventually test -e try0.0 -a -e try0.1 -a -e try0.2
+    launch kill "$id"
+    eventually test -e "$CLUSTER_DIR/home/.local/state/tutti/$id/killed"
+    cluster crash n1
+    cluster boot n1
+    launch attach "$id"
+    assert_status 143
+    [[ ! -e try1.0 ]]
+    assert_clean
+}
+
+@test "a job that fails at once shows its errors or its id" {
+    launch run --detach -n 6 -H n1,n2,n3 sh -c 'echo bad input >&2; exit 3'
+    ((status)) || launch attach "$output"
+    assert_status 3
+    assert_says '^bad input$'
+}
+
 @test "with no restart left, the loss of the head ends the job with a report" {
     detach -n 3 -H n1,n2,n3 --restarts 1 --report report.json sh -c '[ "$TUTTI_RESTART_COUNT" = 1 ] && touch last && sleep 60'
     eventually grep -qs '"restarts": 1' "$CLUSTER_DIR/home/.local/state/tutti/$id/try"
@@ -155,15 +203,15 @@ assert_tries_apart() { (($(sort -n beats | tail -n 1) < $(sort -n second | head 
 }
 
 @test "a log that only the head's host has is read from the others" {
-    detach --log-dir /run/logs -n 2 -H n1,n2 sh -c "echo \$TUTTI_HOST; $UNTIL_GO; exit 4"
+    detach --log-dir /run/logs -n 2 -H n1,n2 sh -c "echo \$TUTTI_HOST; $UNTIL_GO; exit 255"
     ON=n2 start attach "$id"
     await_output '^n[12]$' 2
     touch go
     finish
-    assert_status 4
+    assert_status 255
     launch logs --rank 1 "$id"
     assert_output n2
-    launch wait "$id"
-    assert_status 4
+    capture sh -c 'tutti wait "$0"; echo $?; cat' "$id" <<<unread
+    assert_output $'255\nunread'
     assert_clean
 }

@@ -29,8 +29,9 @@ struct voter {
     msec_t tick_at, frozen_until;
     unsigned side; /* of a partition */
     bool crashed;
-    uint32_t term;    /* of its head; 0: none */
-    msec_t head_dies; /* in true time, unless its lease moves on */
+    bool asked_lasting; /* it may hold promises that never run out */
+    uint32_t term;      /* of its head; 0: none */
+    msec_t head_dies;   /* in true time, unless its lease moves on */
 };
 
 struct flying_vote {
@@ -80,9 +81,10 @@ static msec_t true_time(const struct voter *voter, msec_t own)
 
 static void send_vote(void *ctx, uint32_t to, const Vote *vote)
 {
-    const struct voter *voter = ctx;
+    struct voter *voter = ctx;
     struct cluster *cluster = voter->cluster;
 
+    voter->asked_lasting |= vote->lasting && vote->kind == VOTE__KIND__RENEW;
     if (voter->side == cluster->voters[to].side && roll(cluster, 100) >= cluster->loss_percent)
         VEC_PUSH(&cluster->votes,
                  (struct flying_vote){cluster->now + 1 + (msec_t)roll(cluster, cluster->longest_delay), to,
@@ -125,7 +127,9 @@ static void follow(struct voter *voter)
     }
     if (term && term == voter->term)
         voter->head_dies = true_time(voter, election_lease(voter->election)) + KILL_MS;
-    voter->tick_at = msec_max(true_time(voter, election_deadline(voter->election)), cluster->now + 1);
+    msec_t deadline = election_deadline(voter->election);
+    voter->tick_at =
+        deadline == MSEC_NEVER ? MSEC_NEVER : msec_max(true_time(voter, deadline), cluster->now + 1);
 }
 
 static void deliver_due(struct cluster *cluster)
@@ -265,6 +269,7 @@ static void each_seed(void (*scenario)(struct cluster *cluster), uint64_t diviso
 static void suffer_anything(struct cluster *cluster)
 {
     uint32_t alive = 0;
+    bool promised[2] = {false, false}; /* for good, to a voter that lives; to one that has crashed */
 
     while (cluster->now < FAULT_TIME_MS) {
         run_until(cluster, cluster->now + (msec_t)roll(cluster, 3 * TIMEOUT_MS / 2));
@@ -272,10 +277,14 @@ static void suffer_anything(struct cluster *cluster)
     }
     calm(cluster);
     run_until(cluster, cluster->now + RECOVERY_MS);
-    for (uint32_t i = 0; i < cluster->count; i++)
+    for (uint32_t i = 0; i < cluster->count; i++) {
         alive += !cluster->voters[i].crashed;
-    expect(cluster, (find_head(cluster) != NULL) == (alive > cluster->count / 2),
-           "there must be a head just if a majority lives");
+        promised[cluster->voters[i].crashed] |= cluster->voters[i].asked_lasting;
+    }
+    if (alive > cluster->count / 2)
+        expect(cluster, find_head(cluster) || promised[1], "a majority lives, but there is no head");
+    else
+        expect(cluster, !find_head(cluster) || promised[0], "a minority has a head");
 }
 
 static void heads_and_tries_never_overlap_and_a_majority_recovers(void **state)
@@ -285,7 +294,7 @@ static void heads_and_tries_never_overlap_and_a_majority_recovers(void **state)
 
 static void lose_the_head(struct cluster *cluster)
 {
-    run_until(cluster, 50 + (msec_t)roll(cluster, TIMEOUT_MS));
+    run_until(cluster, cluster->now + 50 + (msec_t)roll(cluster, TIMEOUT_MS));
     if (roll(cluster, 2))
         crash(&cluster->voters[0]);
     else
@@ -326,12 +335,44 @@ static void a_short_outage_or_another_hosts_loss_costs_no_head(void **state)
     each_seed(suffer_little, 20);
 }
 
+static void lose_the_others(struct cluster *cluster)
+{
+    for (uint32_t i = 1; i < cluster->count; i++) {
+        run_until(cluster, cluster->now + 3 * TIMEOUT_MS / 2 + (msec_t)roll(cluster, TIMEOUT_MS));
+        crash(&cluster->voters[i]);
+    }
+    run_until(cluster, cluster->now + RECOVERY_MS);
+    expect(cluster, cluster->heads == 1 && cluster->voters[0].term == 1, "the first head has not lasted");
+}
+
+static void a_head_outlives_all_other_voters_in_turn(void **state)
+{
+    each_seed(lose_the_others, 20);
+}
+
+static void lose_the_head_after_an_outage(struct cluster *cluster)
+{
+    run_until(cluster, 50 + (msec_t)roll(cluster, TIMEOUT_MS));
+    cluster->voters[1].side = 1;
+    run_until(cluster, cluster->now + (msec_t)roll(cluster, 4 * TIMEOUT_MS));
+    calm(cluster);
+    run_until(cluster, cluster->now + TIMEOUT_MS);
+    lose_the_head(cluster);
+}
+
+static void a_voter_that_returns_makes_a_take_over_possible_again(void **state)
+{
+    each_seed(lose_the_head_after_an_outage, 20);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(heads_and_tries_never_overlap_and_a_majority_recovers),
         cmocka_unit_test(another_host_takes_over_within_three_time_outs),
         cmocka_unit_test(a_short_outage_or_another_hosts_loss_costs_no_head),
+        cmocka_unit_test(a_head_outlives_all_other_voters_in_turn),
+        cmocka_unit_test(a_voter_that_returns_makes_a_take_over_possible_again),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -205,6 +205,64 @@ static void a_peer_that_dies_of_an_abort_does_not(void **state)
     bench_close(&bench, 7, CAUSE__KIND__ABORT, "n0", "rank 0 on n0 (pid 100) aborted the job with code 7");
 }
 
+static void show_sign(struct bench *bench, uint32_t rank, Signs__Rank sign)
+{
+    sign.base.descriptor = &signs__rank__descriptor;
+    sign.world = WORLD;
+    sign.rank = rank;
+    deliver(bench, rank,
+            &(Signs){WIRE(signs), .job = 1, .n_ranks = 1, .ranks = (Signs__Rank *[]){&sign}}.base);
+}
+
+static void a_collective_is_told_of_once_it_has_been_open_for_a_minute(void **state)
+{
+    struct bench bench;
+
+    bench_open(&bench, false, false);
+    show_sign(&bench, 0, (Signs__Rank){.waiting = true});
+    pass_time(&bench, 50000);
+    deliver(&bench, 0, &(Signs){WIRE(signs), .job = 1}.base);
+    show_sign(&bench, 0, (Signs__Rank){.waiting = true});
+    pass_time(&bench, 50000);
+    show_sign(&bench, 2, (Signs__Rank){.waiting = true});
+    assert_string_equal(buf_text(&bench.said), "");
+    pass_time(&bench, 11000);
+    size_t said = bench.said.size;
+    show_sign(&bench, 2, (Signs__Rank){.waiting = true});
+    pass_time(&bench, 600000);
+    assert_int_equal(bench.said.size, said);
+    assert_int_equal(bench.last_signal, 0);
+    for (uint32_t rank = 0; rank < NODES; rank++) {
+        deliver(&bench, rank, &(Phase){WIRE(phase), .world = WORLD, .rank = rank}.base);
+        end_rank(&bench, (Exit){.rank = rank});
+    }
+    bench_close(&bench, 0, CAUSE__KIND__NONE, "",
+                "open for 60 s; the job waits for fence: 2 of 3 ranks; missing rank 1 on n1");
+}
+
+static void a_job_stalls_only_when_every_host_is_quiet_and_none_silent(void **state)
+{
+    struct bench bench;
+
+    bench_submit(&bench, (JobSpec){WIRE(job_spec), .stall_timeout_ms = 5000}, false);
+    for (uint32_t node = 0; node < NODES; node++) {
+        deliver(&bench, node, &(Started){WIRE(started), .world = WORLD}.base);
+        deliver(&bench, node, &(Signs){WIRE(signs), .job = 1, .quiet = node != 1}.base);
+    }
+    pass_time(&bench, 20000);
+    host_event(&bench, 2, HOST_SILENT, "");
+    deliver(&bench, 1, &(Signs){WIRE(signs), .job = 1, .quiet = true}.base);
+    pass_time(&bench, 22000);
+    host_event(&bench, 2, HOST_BACK, "");
+    pass_time(&bench, 4000);
+    assert_null(strstr(buf_text(&bench.said), "stalled"));
+    pass_time(&bench, 30000);
+    assert_int_equal(bench.last_signal, SIGKILL);
+    for (uint32_t rank = 0; rank < NODES; rank++)
+        stop_rank(&bench, rank);
+    bench_close(&bench, 124, CAUSE__KIND__STALL, "", "no rank stands out");
+}
+
 static void a_lost_host_outranks_the_abort_that_its_loss_brought_about(void **state)
 {
     struct bench bench;
@@ -384,6 +442,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_crash_that_is_still_dumping_core_outranks_an_abort),
         cmocka_unit_test(a_peer_that_dies_of_an_abort_does_not),
+        cmocka_unit_test(a_collective_is_told_of_once_it_has_been_open_for_a_minute),
+        cmocka_unit_test(a_job_stalls_only_when_every_host_is_quiet_and_none_silent),
         cmocka_unit_test(a_lost_host_outranks_the_abort_that_its_loss_brought_about),
         cmocka_unit_test(so_does_a_silent_host_that_the_head_gives_up),
         cmocka_unit_test(a_host_whose_rank_outlasts_sigkill_does_not),

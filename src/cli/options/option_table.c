@@ -128,6 +128,8 @@ const struct option options[] = {
            "Send the ranks' standard error to standard output"),
     OPTION("output-filename|output-directory", "DIR", JOBS, CALL(set_output_dir),
            "Also write DIR/1/rank.N/stdout and stderr; only those with DIR:nocopy"),
+    OPTION("summary", "", ONE_JOB, FLAG(JOB, summary),
+           "Say at the end where time and memory went, and which rank the others wait for"),
     OPTION("report", "FILE", ONE_JOB, TEXT(COMMAND, report), "Write how the job ended to FILE, as JSON"),
     OPTION("detach", "", RUN, FLAG(COMMAND, detach),
            "Print the job's id once it has started, and leave it running, with a log"),
@@ -136,6 +138,8 @@ const struct option options[] = {
 
     {.help = "When things fail"},
     OPTION("timeout", "TIME", JOBS, SECONDS(JOB, timeout_ms, 0), "Stop the job after TIME, with status 124"),
+    OPTION("stall-timeout", "TIME", JOBS, SECONDS(JOB, stall_timeout_ms, 0),
+           "Stop or restart the job when no rank writes output or touches $TUTTI_HEARTBEAT for TIME"),
     OPTION("grace", "TIME", JOBS, SECONDS(JOB, grace_ms, 0),
            "Wait so long between SIGTERM and SIGKILL (10 s after a failure, 60 s after a signal)"),
     OPTION("linger", "TIME", JOBS, SECONDS(JOB, linger_ms, 0),

@@ -1,6 +1,7 @@
 #include "detach/core/election.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "lib/base/mem.h"
 #include "lib/wire/msg.h"
@@ -27,11 +28,15 @@ struct election {
     uint32_t highest_term;
     uint32_t promised_to, promised_term;
     msec_t promised_until, last_led;
+    msec_t promise_asked; /* on the clock of the one who asked */
 
     /* As a candidate or a leader. */
     enum role role;
     uint32_t term;
     msec_t leases[ELECTION_MAX_VOTERS]; /* until when each voter's promise is good */
+    msec_t heard[ELECTION_MAX_VOTERS];
+    msec_t lasting_since; /* when it began to ask for lasting promises; else MSEC_NEVER */
+    bool lasting[ELECTION_MAX_VOTERS];
     msec_t ask_at;
     msec_t campaign_end; /* for a follower, the earliest start of its next */
     msec_t head_at;
@@ -50,7 +55,8 @@ struct election *election_new(const struct election_config *config, msec_t now)
                                   .interval = election_interval(config->host_timeout),
                                   .promise_length = config->host_timeout * 17 / 20,
                                   .lease_length = config->host_timeout * 4 / 5,
-                                  .last_led = now};
+                                  .last_led = now,
+                                  .lasting_since = MSEC_NEVER};
     election->promised_until = config->self == 0 ? now : now + election->promise_length;
     return election;
 }
@@ -61,18 +67,18 @@ void election_free(struct election *election)
 }
 
 static void send_vote(const struct election *election, uint32_t to, Vote__Kind kind, uint32_t term,
-                      msec_t sent)
+                      msec_t sent, bool lasting)
 {
-    election->config.send(
-        election->config.ctx, to,
-        &(Vote){WIRE(vote), .kind = kind, .from = election->config.self, .term = term, .sent = sent});
+    election->config.send(election->config.ctx, to,
+                          &(Vote){WIRE(vote), .kind = kind, .from = election->config.self, .term = term,
+                                  .sent = sent, .lasting = lasting});
 }
 
 static void send_to_all(const struct election *election, Vote__Kind kind, msec_t now)
 {
     for (uint32_t voter = 0; voter < election->config.voters; voter++)
         if (voter != election->config.self)
-            send_vote(election, voter, kind, election->term, now);
+            send_vote(election, voter, kind, election->term, now, election->lasting_since != MSEC_NEVER);
 }
 
 static void promise(struct election *election, uint32_t to, uint32_t term, msec_t now)
@@ -111,8 +117,31 @@ static void count_grant(struct election *election, uint32_t voter, msec_t sent, 
     election->last_led = now;
 }
 
+static void forget_lasting(struct election *election)
+{
+    election->lasting_since = MSEC_NEVER;
+    memset(election->lasting, 0, sizeof election->lasting);
+}
+
+static bool could_be_replaced(const struct election *election, msec_t now)
+{
+    uint32_t others = 0;
+
+    for (uint32_t voter = 0; voter < election->config.voters; voter++)
+        others +=
+            voter != election->config.self && now - election->heard[voter] < election->config.host_timeout;
+    return others > election->config.voters / 2;
+}
+
 static void ask(struct election *election, msec_t now)
 {
+    if (election->role != ROLE_LEADER || could_be_replaced(election, now))
+        forget_lasting(election);
+    else
+        election->lasting_since = msec_min(election->lasting_since, now);
+    for (uint32_t voter = 0; voter < election->config.voters; voter++)
+        if (election->lasting[voter])
+            count_grant(election, voter, now, now);
     promise(election, election->config.self, election->term, now);
     send_to_all(election, election->role == ROLE_LEADER ? VOTE__KIND__RENEW : VOTE__KIND__CLAIM, now);
     count_grant(election, election->config.self, now, now);
@@ -125,6 +154,7 @@ void election_resign(struct election *election, msec_t now)
         return;
     if (election->role == ROLE_CANDIDATE)
         send_to_all(election, VOTE__KIND__RELEASE, now);
+    forget_lasting(election);
     election->role = ROLE_FOLLOWER;
     election->promised_until = now;
     election->campaign_end = now + election->interval;
@@ -133,6 +163,8 @@ void election_resign(struct election *election, msec_t now)
 /* Voters take turns, so that they seldom split the vote. */
 static msec_t campaign_start(const struct election *election)
 {
+    if (election->promised_until == MSEC_NEVER)
+        return MSEC_NEVER;
     return msec_max(election->promised_until, election->campaign_end) +
            election->config.self * election->interval;
 }
@@ -146,8 +178,10 @@ static void campaign(struct election *election, msec_t now)
     election->term = first ? 1 : election->highest_term ? election->highest_term + 1 : 2;
     election->campaign_end =
         now + (first ? election->config.host_timeout : CAMPAIGN_INTERVALS * election->interval);
-    for (uint32_t voter = 0; voter < election->config.voters; voter++)
+    for (uint32_t voter = 0; voter < election->config.voters; voter++) {
         election->leases[voter] = 0;
+        election->heard[voter] = now;
+    }
     ask(election, now);
 }
 
@@ -175,7 +209,8 @@ msec_t election_deadline(const struct election *election)
 }
 
 /* A claim needs a term higher than any that this voter has seen, so that leaders' terms only rise. A renewal
- * does not: a voter that was cut off and has claimed in vain must not unseat a healthy leader. */
+ * does not: a voter that was cut off and has claimed in vain must not unseat a healthy leader. And a renewal
+ * in a higher term shows that the leader who had the promise has lost its lease. */
 static void answer(struct election *election, const Vote *asked, msec_t now)
 {
     bool renews = asked->kind == VOTE__KIND__RENEW;
@@ -184,15 +219,29 @@ static void answer(struct election *election, const Vote *asked, msec_t now)
 
     if (election->role == ROLE_CANDIDATE && (renews || is_new))
         election_resign(election, now);
-    bool is_free = now >= election->promised_until || election->promised_to == asked->from;
+    if (election->promised_to == asked->from &&
+        (repeated ? asked->sent < election->promise_asked : asked->term < election->promised_term))
+        return; /* it has been overtaken, and must not cut a lasting promise short */
+    bool is_free = now >= election->promised_until || election->promised_to == asked->from ||
+                   (renews && asked->term > election->promised_term && election->role == ROLE_FOLLOWER);
     if (!is_free || !(renews || is_new || repeated)) {
-        send_vote(election, asked->from, VOTE__KIND__REFUSE, election->highest_term, 0);
+        send_vote(election, asked->from, VOTE__KIND__REFUSE, election->highest_term, 0, false);
         return;
     }
     promise(election, asked->from, asked->term, now);
+    election->promise_asked = asked->sent;
+    if (asked->lasting)
+        election->promised_until = MSEC_NEVER;
     if (renews)
         election->last_led = now;
-    send_vote(election, asked->from, VOTE__KIND__GRANT, asked->term, asked->sent);
+    send_vote(election, asked->from, VOTE__KIND__GRANT, asked->term, asked->sent, asked->lasting);
+}
+
+static void take_grant(struct election *election, const Vote *grant, msec_t now)
+{
+    election->heard[grant->from] = now;
+    election->lasting[grant->from] |= grant->lasting && grant->sent >= election->lasting_since;
+    count_grant(election, grant->from, grant->sent, now);
 }
 
 void election_receive(struct election *election, const Vote *vote, msec_t now)
@@ -205,7 +254,7 @@ void election_receive(struct election *election, const Vote *vote, msec_t now)
         answer(election, vote, now);
     else if (vote->kind == VOTE__KIND__GRANT && election->role != ROLE_FOLLOWER &&
              vote->term == election->term)
-        count_grant(election, vote->from, vote->sent, now);
+        take_grant(election, vote, now);
     else if (vote->kind == VOTE__KIND__REFUSE && vote->term > election->highest_term)
         election->highest_term = vote->term;
     else if (vote->kind == VOTE__KIND__RELEASE && election->promised_to == vote->from &&

@@ -5,6 +5,10 @@
  * voter, so no two lead at once, however messages are lost or delayed. A leader whose lease has run out has
  * lost its term for good: its head must be dead by then.
  *
+ * Voters that are lost are not replaced. Once so many are silent that nobody could take over anyway, the
+ * leader asks the rest for lasting promises, so that losing those too does not end the job. It gives them
+ * back if enough voters return.
+ *
  * The next leader waits for one host time-out before it starts a head. By then the leases that the last head
  * gave to its nodes have run out (tree/core/lease.h), so no two tries overlap either.
  *

@@ -64,8 +64,10 @@ struct cause cause_of_exit(const struct world *world, const Exit *exit)
     struct cause cause =
         cause_of_rank(world, exit->rank, kind,
                       (int)(exit->signal ? STATUS_SIGNAL + exit->signal : exit->code), word_death(exit));
+    uint32_t signo =
+        exit->crash ? exit->crash->signal : exit->signal; /* also of a program behind a wrapper */
     cause.may_follow = world->ranks[exit->rank].active && !exit->out_of_memory && !exit->dumped_core &&
-                       (!exit->signal || exit->signal == SIGABRT || exit->signal == SIGPIPE);
+                       (!signo || signo == SIGABRT || signo == SIGPIPE);
     if (cause.status == STATUS_SIGNAL + SIGPIPE && world->ranks[exit->rank].left_pmi)
         cause.hint = "MPICH 4 allows one MPI program in each rank; give the next a launch of its own";
     return cause;

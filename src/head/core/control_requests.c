@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "head/core/detached.h"
 #include "head/core/failure_messages.h"
 #include "head/core/hosts.h"
 #include "head/core/job.h"
@@ -137,10 +138,12 @@ static void ask_job(struct head *head, uint64_t client, const Ask *ask)
                signo != SIGCONT) {
         refuse(head, client, STATUS_USAGE, xasprintf("job %s has no rank to signal yet", job->label));
     } else {
-        if (stop_is_meant_by(signo))
+        if (stop_is_meant_by(signo)) {
+            detached_killed(job, signo);
             stop_interrupt(job, signo, false, "tutti kill");
-        else
+        } else {
             stop_forward(job, signo, false, false);
+        }
         send_answer(head, client, answer_new(head));
     }
 }

@@ -45,3 +45,9 @@ void detached_advance(struct job *job)
     job->told_running = true;
     head_to_client(job->head, job->client, &(Running){WIRE(running), .job = job->id}.base);
 }
+
+void detached_killed(struct job *job, int signo)
+{
+    if (job->submit->detached)
+        head_to_client(job->head, job->client, &(Interrupted){WIRE(interrupted), .signal = signo}.base);
+}

@@ -10,3 +10,5 @@ void detached_resume(struct job *job);
 Resume detached_describe_try(const struct world *first);
 /* Sends Running once the job's ranks have started. */
 void detached_advance(struct job *job);
+/* Sends Interrupted, so that no other head restarts a job that the user has killed. */
+void detached_killed(struct job *job, int signo);

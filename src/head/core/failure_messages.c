@@ -251,7 +251,8 @@ static void repeat_exception(struct job *job)
 void failure_messages_end(struct job *job)
 {
     const struct attempt *attempt = &job->attempt;
-    bool of_a_rank = attempt->cause.ordinal || attempt->cause.kind == CAUSE__KIND__HOST_LOST;
+    bool of_a_rank = (attempt->cause.ordinal && attempt->cause.kind != CAUSE__KIND__STALL) ||
+                     attempt->cause.kind == CAUSE__KIND__HOST_LOST;
     unsigned long long failed = attempt->failed, stopped = attempt->stopped;
     struct buf text = {0};
 

@@ -15,6 +15,7 @@
 #include "head/core/spawn.h"
 #include "head/core/status.h"
 #include "head/core/stop.h"
+#include "head/core/summary.h"
 #include "head/core/timeline.h"
 #include "head/core/world.h"
 #include "head/exchange/exchange.h"
@@ -153,6 +154,7 @@ static void clear_attempt(struct attempt *attempt)
     failure_messages_clear(attempt);
     map_clear(&attempt->crashes, wire_free);
     job_leftovers_clear(&attempt->linger);
+    hangs_clear(&attempt->hangs);
     free(attempt->cause.detail);
     free(attempt->first_loss.detail);
     free(attempt->unfinalized_exit.detail);
@@ -381,6 +383,7 @@ static void end_job(struct job *job)
     struct head *head = job->head;
 
     failure_messages_cause(job);
+    summary_tell(job);
     job->phase = PHASE_ENDED;
     timeline_note(job, "end", "the job has ended with status %d after %s", job->attempt.cause.status,
                   words_time(head->now - job->submitted - job->queue_time).text);
@@ -436,6 +439,7 @@ static void advance_running(struct job *job)
     }
     spawn_advance(job);
     stop_advance(job);
+    hangs_advance(job);
     job_leftovers_advance(job);
     if (attempt->running == 0)
         scheduler_release_slots(job);

@@ -4,6 +4,7 @@
 #include "head/core/blame.h"
 #include "head/core/cause.h"
 #include "head/core/failure_messages.h"
+#include "head/core/hangs.h"
 #include "head/core/leftovers.h"
 #include "head/core/state.h"
 #include "head/core/stop.h"
@@ -36,6 +37,7 @@ struct attempt {
     msec_t hosts_deadline, burst_end;
     uint32_t burst; /* ranks lost in the time up to `burst_end` */
     struct linger linger;
+    struct hangs hangs;
     enum stop_step stop;
     msec_t stop_deadline;
 };

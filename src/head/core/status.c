@@ -54,6 +54,9 @@ static void add_ranks(JobStatus *status, const struct world *world, enum status_
                           .rss_kb = rank->rss_kb,
                           .max_rss_kb = rank->max_rss_kb,
                           .cpu_ms = rank->cpu_ms,
+                          .profiled = world->job->spec->summary,
+                          .sampled_ms = rank->profile ? rank->profile->sampled_ms : 0,
+                          .mpi_ms = rank->profile ? rank->profile->mpi_ms : 0,
                           .last_errors =
                               has_failed(world, number) || rank->state == RANK_STATUS__STATE__STOPPED
                                   ? rank->last_errors
@@ -146,7 +149,8 @@ static char *describe_wait(const struct job *job)
         return xstrdup("processes that its ranks left running");
     if (job->attempt.running == 0)
         return xstrdup(job->phase == PHASE_CLEANING ? "its hosts to clean up" : "its output to be read");
-    char *text = collective_wait(job);
+    char *text = hangs_describe_wait(job);
+    text = text ? text : collective_wait(job);
     VEC_EACH (world, &job->attempt.live)
         text = text ? text : init_wait(*world);
     return text ? text : xstrdup("");

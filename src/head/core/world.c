@@ -1,7 +1,7 @@
 #include "head/core/world.h"
 
-#include "head/core/detached.h"
 #include "head/core/crash_report.h"
+#include "head/core/detached.h"
 #include "head/core/early_exit.h"
 #include "head/core/exit_policy.h"
 #include "head/core/failure_messages.h"
@@ -112,8 +112,10 @@ static void drop_spec(struct world *world)
 
 void world_free(struct world *world)
 {
-    for (uint32_t rank = 0; rank < world->wire->size; rank++)
+    for (uint32_t rank = 0; rank < world->wire->size; rank++) {
+        wire_free(world->ranks[rank].profile);
         free(world->ranks[rank].last_errors.data);
+    }
     map_clear(&world->stacks, free);
     drop_spec(world);
     spawn_free(world->spawn);
@@ -293,6 +295,7 @@ static void on_exit_of(struct world *world, struct rank *rank, const Exit *exit)
     rank->signal = exit->signal;
     rank->max_rss_kb = exit->max_rss_kb;
     rank->cpu_ms = exit->cpu_ms;
+    rank->profile = exit->profile ? wire_copy(exit->profile) : NULL;
     vacate(world, rank,
            exit->refusal   ? RANK_STATUS__STATE__NOT_STARTED
            : exit->stopped ? RANK_STATUS__STATE__STOPPED

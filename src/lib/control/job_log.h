@@ -5,6 +5,7 @@
  *     head          touched by the recorder while it lives; executable while the disk is full
  *     output.TERM   what was recorded under one head (output_log.h)
  *     try           the try that was started last, for the head that takes over
+ *     killed        the signal of a `tutti kill`, for the same
  *     shown         how far `tutti attach` has shown the output
  *     report.json   the job's report, once it has ended
  *
@@ -22,6 +23,7 @@ enum {
 #define JOB_LOG_DESCRIPTION "job.json"
 #define JOB_LOG_HEAD "head"
 #define JOB_LOG_TRY "try"
+#define JOB_LOG_KILLED "killed"
 #define JOB_LOG_SHOWN "shown"
 #define JOB_LOG_REPORT "report.json"
 /* In a directory that only points to the log: the job is known to be over. */

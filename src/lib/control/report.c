@@ -96,6 +96,10 @@ static json_t *report_of_rank(const RankStatus *rank)
         json_object_set_new(row, "rss_kb", json_integer((json_int_t)rank->rss_kb));
         json_object_set_new(row, "paused", json_boolean(rank->paused));
     }
+    if (rank->profiled)
+        json_object_set_new(row, "mpi_share",
+                            rank->sampled_ms ? json_real((double)rank->mpi_ms / (double)rank->sampled_ms)
+                                             : json_null());
     if (rank->lost)
         json_object_set_new(row, "lost", json_true());
     if (rank->last_errors.len)

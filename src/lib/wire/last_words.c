@@ -211,14 +211,26 @@ static void read_plain(const struct strv *lines, LastWords *words)
     }
 }
 
+/* Leaves out colours, which Python 3.13 and later give their tracebacks on a terminal. */
+static void add_plain(struct buf *plain, const char *text, size_t size)
+{
+    bool in_colour = false;
+
+    for (size_t i = 0; i < size; i++) {
+        if (in_colour || text[i] == '\033')
+            in_colour = text[i] && strchr("\033[0123456789;", text[i]);
+        else
+            buf_add(plain, text[i] ? &text[i] : " ", 1);
+    }
+}
+
 LastWords *last_words_read(const char *text, size_t size)
 {
     LastWords *words = wire_new(&last_words__descriptor);
     struct strv lines = {0};
     struct buf copy = {0};
 
-    for (size_t i = 0; i < size; i++)
-        buf_add(&copy, text[i] ? &text[i] : " ", 1);
+    add_plain(&copy, text, size);
     strv_split(&lines, buf_text(&copy), "\r\n");
     if (!read_python(&lines, words) && !read_cpp(&lines, words))
         read_plain(&lines, words);

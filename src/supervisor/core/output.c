@@ -173,6 +173,13 @@ bool local_job_holds_output_back(const struct local_job *local)
     return false;
 }
 
+const char *local_job_errors(const struct local_job *local, uint32_t world, uint32_t rank)
+{
+    struct stream_ref ref;
+
+    return find_stream(local, world, rank, 2, &ref) ? buf_text(&ref.rank->errors) : "";
+}
+
 void local_job_output(struct local_job *local, uint32_t world, uint32_t rank, int stream, const char *data,
                       size_t size, bool emptied, msec_t now)
 {

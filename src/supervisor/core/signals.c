@@ -65,6 +65,17 @@ void local_job_continue_leased(struct local_job *local)
     }
 }
 
+bool local_job_suspends_ranks(const struct local_job *local)
+{
+    MAP_EACH (entry, &local->worlds) {
+        const struct local_world *world = entry->value;
+
+        if (is_held(world) || world->pause_signal)
+            return true;
+    }
+    return false;
+}
+
 static void signal_chosen(struct local_world *world, const Signal *signal)
 {
     const struct local_job *local = world->local;

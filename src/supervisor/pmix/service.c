@@ -194,6 +194,11 @@ void pmix_service_hold(struct pmix_service *service, uint32_t id, uint32_t rank_
         (held ? bufferevent_disable : bufferevent_enable)(rank->conn->client, EV_READ);
 }
 
+uint64_t pmix_service_collectives_begun(const struct pmix_service *service)
+{
+    return service->collectives.begun;
+}
+
 bool pmix_service_is_waiting(const struct pmix_service *service, uint32_t world, uint32_t rank)
 {
     return local_collectives_hold(service, map_get(&service->worlds, world), rank);

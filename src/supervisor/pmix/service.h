@@ -63,6 +63,8 @@ void pmix_service_receive(struct pmix_service *service, const Msg *msg);
 void pmix_service_hold(struct pmix_service *service, uint32_t id, uint32_t rank_id, bool held);
 /* Whether the rank is known to wait in a collective. */
 bool pmix_service_is_waiting(const struct pmix_service *service, uint32_t world, uint32_t rank);
+/* How many collectives ranks have begun here. */
+uint64_t pmix_service_collectives_begun(const struct pmix_service *service);
 /* For `tutti doctor`: adds which MPI and PMIx `program` uses, unless it is NULL, and which libpmix serves. */
 void pmix_service_examine(struct pmix_service *service, const char *program, const struct strv *env,
                           Examined *examined);

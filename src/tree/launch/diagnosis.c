@@ -101,7 +101,7 @@ struct error diagnose_agent(const Boot *boot, int status, const char *words)
         error_set(&err, "%s", plain);
         free(plain);
     }
-    for (size_t i = 0; i < COUNT_OF(hints); i++)
+    for (size_t i = 0; i < COUNT_OF(hints) && !boot->pool->through_standbys; i++)
         if (strstr(words, hints[i].words))
             error_hint(&err, "%s", hints[i].hint);
     return err;

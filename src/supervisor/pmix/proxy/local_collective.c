@@ -250,6 +250,7 @@ static struct local_collective *find_or_add(struct connection *conn, Arrive *arr
     *round = (struct local_collective){.arrive = arrive, .key = key, .deadline = MSEC_NEVER};
     count_expected(service, round);
     VEC_PUSH(&service->collectives.open, round);
+    service->collectives.begun++;
     return round;
 }
 

@@ -10,6 +10,7 @@ struct local_collectives {
     VEC(struct local_collective *) open; /* oldest first */
     struct map groups;                   /* name to the Arrive that constructed it */
     struct timer *timer;
+    uint64_t begun; /* rounds, ever */
 };
 
 void local_collectives_init(struct pmix_service *service);
