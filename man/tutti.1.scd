@@ -14,6 +14,7 @@ tutti - start and supervise MPI and other parallel jobs
 *tutti logs* _job_ [*--rank* _r_] [*--follow*]++
 *tutti wait* [_job_] [*--next*] [*--timeout* _time_] [*--json*]++
 *tutti kill* _job_ [*--signal* _signal_]++
+*tutti gdb* _job_ _rank_ [_gdb arguments_]++
 *tutti pool* *start*|*stop*|*status* _name_ [_options_]++
 *tutti pool* *add*|*drain* _name_ _hosts_++
 *tutti batch* [_options_] _file_
@@ -70,6 +71,12 @@ Every other option holds for the whole job.
 
 *kill*
 	Stops a job as SIGTERM to its launcher would, or sends its ranks a signal.
+
+*gdb*
+	Opens gdb on a rank's program, on its host and behind wrapper scripts. _rank_
+	may be _world_:_rank_ for a spawned world. Ctrl-C goes to gdb, and the status
+	is gdb's. Parallel debuggers use the MPIR interface of the launcher's process,
+	and PMIx tools connect by its pid.
 
 *pool*
 	Keeps daemons up, so that *run --pool* and *batch --pool* start jobs without a
@@ -691,10 +698,13 @@ are passed on.
 
 # LEFTOVER PROCESSES
 
-Processes that ranks leave running get 5 s after the last rank has ended by
-itself, and up to *--linger* while one still computes or moves data. What remains
-gets SIGTERM, then SIGKILL after *--grace*, and is named. A daemon that is in use
-outside the job, such as an ssh control master or a tmux server, is left alone.
+Processes that ranks leave running get 5 s after the last rank has ended, unless
+tutti stopped the ranks, and up to *--linger* while one still computes or moves
+data. What remains gets SIGTERM, then SIGKILL after *--grace*, and is named.
+Filters such as *tee* and helpers such as PyTorch's torch_shm_manager come last.
+An interrupt or *--timeout* that cuts one off gives 128 + signal, or 124. A daemon
+that is in use outside the job, such as an ssh control master, a tmux server or a
+server under *nohup*, is left alone.
 
 # CONNECTING LAUNCHES
 
@@ -755,7 +765,17 @@ TUTTI_JOB, TUTTI_HOST, TUTTI_RESTART_COUNT
 TUTTI_PRELOAD_DIR
 	Where preloaded files are.
 
+TUTTI_HEARTBEAT
+	With *--stall-timeout*: a file to touch as a sign of progress.
+
+LD_PRELOAD
+	Ends with tutti's library that finds the place of a crash. Only shells and
+	other wrappers see it.
+
 tutti itself reads:
+
+TUTTI_CRASH_HOOK
+	In a rank's environment, 0 turns that library off, and 1 on for any program.
 
 TUTTI_DIALECT
 	*openmpi* or *hydra*, in place of the dialect that the name gives.
@@ -788,10 +808,14 @@ SLURM\_\*, PBS\_\*, LSB\_\*, PE_HOSTFILE
 # FILES
 
 _/tmp/tutti-UID_
-	Control sockets, and the records of the last 100 jobs. It must be the user's
+	Control sockets, the records of the last 100 jobs, and the slots that launches
+	have taken of an allocation. It must be the user's
 	own and private; otherwise jobs run without it, and tutti says so. Live
 	launches lock it against *systemd-tmpfiles*(8), and put back their sockets and
 	records if another cleaner removes them.
+
+_$TMPDIR/tutti-UID/pmix.HOST.tool.PID_
+	Tells PMIx tools where the launcher listens.
 
 _~/.local/state/tutti_
 	The output and report of each detached job. tutti never removes them.
@@ -811,7 +835,7 @@ Past these, tutti refuses at once with status 2:
 
 An attached job ends with its command, and a pool's queue and jobs with the pool's
 head. A detached job, also a recoverable one, outlives its head only by a restart.
-tutti runs on Linux only, and no debugger can attach through it.
+tutti runs on Linux only.
 
 No launcher can add what the MPI library lacks: Debian's MPICH 4 cannot spawn or
 connect jobs, and only Open MPI 5 can recover inside MPI.
