@@ -731,7 +731,7 @@ the rank's code, or 128 + signal
 	A wrong command line or file. Nothing was started.
 
 124
-	*--timeout* passed.
+	*--timeout* or *--stall-timeout* passed.
 
 125
 	A host could not be started or was lost, or tutti itself failed: output could

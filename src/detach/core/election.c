@@ -25,7 +25,7 @@ struct election {
     msec_t promise_length, lease_length;
 
     /* As a voter. */
-    uint32_t highest_term;
+    uint32_t highest_term, highest_led_term;
     uint32_t promised_to, promised_term;
     msec_t promised_until, last_led;
     msec_t promise_asked; /* on the clock of the one who asked */
@@ -37,6 +37,7 @@ struct election {
     msec_t heard[ELECTION_MAX_VOTERS];
     msec_t lasting_since; /* when it began to ask for lasting promises; else MSEC_NEVER */
     bool lasting[ELECTION_MAX_VOTERS];
+    bool owed; /* some voters may be able to vote for no other, so it stands itself rather than vote */
     msec_t ask_at;
     msec_t campaign_end; /* for a follower, the earliest start of its next */
     msec_t head_at;
@@ -71,7 +72,7 @@ static void send_vote(const struct election *election, uint32_t to, Vote__Kind k
 {
     election->config.send(election->config.ctx, to,
                           &(Vote){WIRE(vote), .kind = kind, .from = election->config.self, .term = term,
-                                  .sent = sent, .lasting = lasting});
+                                  .sent = sent, .lasting = lasting, .owed = election->owed});
 }
 
 static void send_to_all(const struct election *election, Vote__Kind kind, msec_t now)
@@ -114,6 +115,7 @@ static void count_grant(struct election *election, uint32_t voter, msec_t sent, 
     if (election->role == ROLE_CANDIDATE)
         election->head_at = election->term == 1 ? now : now + election->config.host_timeout;
     election->role = ROLE_LEADER;
+    election->highest_led_term = election->term;
     election->last_led = now;
 }
 
@@ -139,6 +141,7 @@ static void ask(struct election *election, msec_t now)
         forget_lasting(election);
     else
         election->lasting_since = msec_min(election->lasting_since, now);
+    election->owed |= election->lasting_since != MSEC_NEVER;
     for (uint32_t voter = 0; voter < election->config.voters; voter++)
         if (election->lasting[voter])
             count_grant(election, voter, now, now);
@@ -208,6 +211,18 @@ msec_t election_deadline(const struct election *election)
                                            : msec_min(role_end(election), election->ask_at);
 }
 
+static void outbid(struct election *election, uint32_t term, msec_t now)
+{
+    bool stands = election->role == ROLE_CANDIDATE;
+
+    if (stands ? election->term > term : now < election->promised_until)
+        return;
+    election_resign(election, now);
+    if (term > election->highest_term)
+        election->highest_term = term;
+    campaign(election, now);
+}
+
 /* A claim needs a term higher than any that this voter has seen, so that leaders' terms only rise. A renewal
  * does not: a voter that was cut off and has claimed in vain must not unseat a healthy leader. And a renewal
  * in a higher term shows that the leader who had the promise has lost its lease. */
@@ -217,6 +232,12 @@ static void answer(struct election *election, const Vote *asked, msec_t now)
     bool repeated = election->promised_to == asked->from && election->promised_term == asked->term;
     bool is_new = asked->term > election->highest_term;
 
+    if (asked->term < election->highest_led_term || (!renews && election->owed && !asked->owed)) {
+        if (election->owed && !renews)
+            outbid(election, asked->term, now);
+        send_vote(election, asked->from, VOTE__KIND__REFUSE, election->highest_term, 0, false);
+        return;
+    }
     if (election->role == ROLE_CANDIDATE && (renews || is_new))
         election_resign(election, now);
     if (election->promised_to == asked->from &&
@@ -232,8 +253,11 @@ static void answer(struct election *election, const Vote *asked, msec_t now)
     election->promise_asked = asked->sent;
     if (asked->lasting)
         election->promised_until = MSEC_NEVER;
-    if (renews)
+    if (renews) {
         election->last_led = now;
+        election->highest_led_term = asked->term;
+        election->owed = false;
+    }
     send_vote(election, asked->from, VOTE__KIND__GRANT, asked->term, asked->sent, asked->lasting);
 }
 
