@@ -37,7 +37,9 @@ struct election {
     msec_t heard[ELECTION_MAX_VOTERS];
     msec_t lasting_since; /* when it began to ask for lasting promises; else MSEC_NEVER */
     bool lasting[ELECTION_MAX_VOTERS];
-    bool owed; /* some voters may be able to vote for no other, so it stands itself rather than vote */
+    /* The term in which it asked for lasting promises, or 0. Those voters can vote for no other, so it stands
+     * itself rather than vote. */
+    uint32_t owed;
     msec_t ask_at;
     msec_t campaign_end; /* for a follower, the earliest start of its next */
     msec_t head_at;
@@ -141,7 +143,8 @@ static void ask(struct election *election, msec_t now)
         forget_lasting(election);
     else
         election->lasting_since = msec_min(election->lasting_since, now);
-    election->owed |= election->lasting_since != MSEC_NEVER;
+    if (election->lasting_since != MSEC_NEVER)
+        election->owed = election->term;
     for (uint32_t voter = 0; voter < election->config.voters; voter++)
         if (election->lasting[voter])
             count_grant(election, voter, now, now);
@@ -232,8 +235,9 @@ static void answer(struct election *election, const Vote *asked, msec_t now)
     bool repeated = election->promised_to == asked->from && election->promised_term == asked->term;
     bool is_new = asked->term > election->highest_term;
 
-    if (asked->term < election->highest_led_term || (!renews && election->owed && !asked->owed)) {
-        if (election->owed && !renews)
+    bool stands_itself = !renews && asked->owed < election->owed;
+    if (asked->term < election->highest_led_term || stands_itself) {
+        if (stands_itself)
             outbid(election, asked->term, now);
         send_vote(election, asked->from, VOTE__KIND__REFUSE, election->highest_term, 0, false);
         return;
@@ -256,7 +260,7 @@ static void answer(struct election *election, const Vote *asked, msec_t now)
     if (renews) {
         election->last_led = now;
         election->highest_led_term = asked->term;
-        election->owed = false;
+        election->owed = 0;
     }
     send_vote(election, asked->from, VOTE__KIND__GRANT, asked->term, asked->sent, asked->lasting);
 }
