@@ -25,7 +25,7 @@ struct election {
     msec_t promise_length, lease_length;
 
     /* As a voter. */
-    uint32_t highest_term, highest_led_term;
+    uint32_t highest_term, highest_promised_term, highest_led_term;
     uint32_t promised_to, promised_term;
     msec_t promised_until, last_led;
     msec_t promise_asked; /* on the clock of the one who asked */
@@ -89,6 +89,8 @@ static void promise(struct election *election, uint32_t to, uint32_t term, msec_
     election->promised_to = to;
     election->promised_term = term;
     election->promised_until = now + election->promise_length;
+    if (term > election->highest_promised_term)
+        election->highest_promised_term = term;
     if (term > election->highest_term)
         election->highest_term = term;
 }
@@ -226,14 +228,14 @@ static void outbid(struct election *election, uint32_t term, msec_t now)
     campaign(election, now);
 }
 
-/* A claim needs a term higher than any that this voter has seen, so that leaders' terms only rise. A renewal
- * does not: a voter that was cut off and has claimed in vain must not unseat a healthy leader. And a renewal
- * in a higher term shows that the leader who had the promise has lost its lease. */
+/* A claim needs a term higher than any that this voter has promised, so that leaders' terms only rise. A
+ * renewal does not: a voter that was cut off and has claimed in vain must not unseat a healthy leader. And a
+ * renewal in a higher term shows that the leader who had the promise has lost its lease. */
 static void answer(struct election *election, const Vote *asked, msec_t now)
 {
     bool renews = asked->kind == VOTE__KIND__RENEW;
     bool repeated = election->promised_to == asked->from && election->promised_term == asked->term;
-    bool is_new = asked->term > election->highest_term;
+    bool is_new = asked->term > election->highest_promised_term;
 
     bool stands_itself = !renews && asked->owed < election->owed;
     if (asked->term < election->highest_led_term || stands_itself) {
