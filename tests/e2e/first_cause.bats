@@ -117,6 +117,18 @@ END
     refute_says 'rank 0'
 }
 
+@test "a crash behind a wrapper is not laid to a rank that has written an error" {
+    two_ranks 'sleep 0.2; sh -c "kill -SEGV \$\$"; exit $?' 'echo "error: retrying" >&2; go; sleep 1.9; exit 7'
+    assert_status 139
+    assert_json report.json '[.cause.rank, .ranks[1].state]' '[0,"stopped"]'
+}
+
+@test "a solver's residuals are no errors, and do not put off the job's end" {
+    two_ranks 'sleep 0.2; exit 3' 'echo "step 7: error = 1.5e-3" >&2; go; sleep 1.9; exit 7'
+    assert_status 3
+    assert_json report.json '[.cause.rank, .ranks[1].state]' '[0,"stopped"]'
+}
+
 @test "a rank that has raised and must be stopped is blamed, but not for what the signal makes it say" {
     two_ranks 'echo "Connection closed by peer" >&2; exit 2' "$TRACEBACK 'KeyError: 5' >&2; go; exec sleep 60"
     assert_status 1

@@ -14,7 +14,8 @@ enum {
     SLOW_EXIT_MS = 300,
     OVERTAKE_MS = 1000, /* by so much the news of a peer's exit may be ahead of that of a rank's death */
     FRESH_HOLD_MS = 2000,
-    MIN_HOLD_MS = 3000,
+    MIN_HOLD_MS = 1000,
+    DOUBT_MS = 3000, /* in a job that goes on, the user is told after so long */
     MAX_HOLD_MS = 10000,
     TIME_OUT_HOLD_MS = 1500, /* for the other ranks that wait for the same one to time out too */
     A_WHILE_MS = 3000,       /* the end of a shorter job is not put off for stacks */
@@ -46,10 +47,19 @@ static bool is_time_out(Symptom symptom)
     return symptom == SYMPTOM__TIMED_OUT || symptom == SYMPTOM__PEER_TIMED_OUT;
 }
 
+/* A wrapper passes its program's end on as such a status. */
+static bool is_crash_or_kill(int status)
+{
+    int signo = status - STATUS_SIGNAL;
+
+    return signo == SIGSEGV || signo == SIGBUS || signo == SIGFPE || signo == SIGILL || signo == SIGKILL;
+}
+
 /* A crash or a kill is no way to react to a peer's death, unless the rank has said so. */
 static bool may_be_reaction(const struct cause *cause)
 {
-    return cause->symptom || cause->kind == CAUSE__KIND__EXIT || cause->kind == CAUSE__KIND__ABORT ||
+    return cause->symptom || cause->kind == CAUSE__KIND__ABORT ||
+           (cause->kind == CAUSE__KIND__EXIT && !is_crash_or_kill(cause->status)) ||
            (cause->kind == CAUSE__KIND__SIGNAL &&
             (cause->status == STATUS_SIGNAL + SIGABRT || cause->status == STATUS_SIGNAL + SIGPIPE));
 }
@@ -344,7 +354,7 @@ bool blame_is_in_doubt(const struct job *job)
         return true;
     if (!attempt->cause.symptom || attempt->cause.kind == CAUSE__KIND__ABORT)
         return false;
-    return attempt->stop != STOP_NONE || !head_due(job->head, attempt->cause.at + MIN_HOLD_MS);
+    return attempt->stop != STOP_NONE || !head_due(job->head, attempt->cause.at + DOUBT_MS);
 }
 
 void blame_explain(const struct job *job, struct buf *text)

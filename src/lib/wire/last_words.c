@@ -23,9 +23,11 @@ static const struct {
 } phrases[] = {
     {"timed out waiting", "gloo", SYMPTOM__PEER_TIMED_OUT},
     {"collective operation timeout", "", SYMPTOM__PEER_TIMED_OUT},
-    {"failed to pass monitoredbarrier", "", SYMPTOM__PEER_TIMED_OUT},
     {"clients joined", "timed out", SYMPTOM__PEER_TIMED_OUT},
     {"wait timeout after", "keys", SYMPTOM__PEER_TIMED_OUT},
+    {"barrier timeout after", "key", SYMPTOM__PEER_TIMED_OUT},
+    {"timeout waiting for key", "", SYMPTOM__PEER_TIMED_OUT},
+    {"the client socket has timed out", "", SYMPTOM__PEER_TIMED_OUT},
     {"closed by peer", "gloo", SYMPTOM__PEER_LOST},
     {"reset by peer", "gloo", SYMPTOM__PEER_LOST},
     {"broken pipe", "gloo", SYMPTOM__PEER_LOST},
@@ -33,8 +35,16 @@ static const struct {
     {"connection refused", "gloo", SYMPTOM__PEER_LOST},
     {"ncclremoteerror", "", SYMPTOM__PEER_LOST},
     {"remote process exited", "", SYMPTOM__PEER_LOST},
-    {"distnetworkerror", "", SYMPTOM__PEER_LOST},
+    {"did the remote server shutdown", "", SYMPTOM__PEER_LOST},
+    {"reset by peer", "distnetworkerror", SYMPTOM__PEER_LOST},
+    {"broken pipe", "distnetworkerror", SYMPTOM__PEER_LOST},
     {"mpi_err_proc_failed", "", SYMPTOM__PEER_LOST},
+    {"failed to pass monitoredbarrier", "",
+     SYMPTOM__PEER_TIMED_OUT}, /* it may go on to name one of the above */
+    {"timed out in monitoredbarrier", "", SYMPTOM__PEER_TIMED_OUT},
+    {"timeout", "gloo/transport", SYMPTOM__PEER_TIMED_OUT},
+    {"dump signal", "",
+     SYMPTOM__NO_SYMPTOM}, /* NCCL tells of another rank's time-out in the one that hangs */
     {"timed out", "", SYMPTOM__TIMED_OUT},
     {"timeout", "", SYMPTOM__TIMED_OUT},
     {"time-out", "", SYMPTOM__TIMED_OUT},
@@ -64,10 +74,28 @@ static void copy_in_lower_case(char *copy, const char *text, size_t size)
     copy[size] = '\0';
 }
 
+/* Whether the word before `rest` only names a value, as in "timeout=30" or "error: 1.5e-3". */
+static bool names_a_value(const char *rest)
+{
+    const char *value = rest + strspn(rest, " :-+");
+    size_t digits = strspn(value, "0123456789");
+
+    return *rest == '_' || *rest == '\'' || *value == '=' ||
+           (digits && (value[digits] == '.' || value[digits] == 'e') && value[digits + 1] > ' ');
+}
+
+static bool says(const char *text, const char *phrase)
+{
+    while ((text = strstr(text, phrase)))
+        if (!names_a_value(text += strlen(phrase)))
+            return true;
+    return false;
+}
+
 static Symptom find_phrase(const char *lower_case)
 {
     for (size_t i = 0; i < COUNT_OF(phrases); i++)
-        if (strstr(lower_case, phrases[i].phrase) && strstr(lower_case, phrases[i].with))
+        if (says(lower_case, phrases[i].phrase) && strstr(lower_case, phrases[i].with))
             return phrases[i].symptom;
     return SYMPTOM__NO_SYMPTOM;
 }
@@ -91,7 +119,7 @@ bool last_words_show_error(const void *data, size_t size, Symptom *symptom)
     copy_in_lower_case(end, (const char *)data + size - seen, seen);
     *symptom = find_phrase(end);
     for (size_t i = 0; i < COUNT_OF(signs); i++)
-        if (strstr(end, signs[i]))
+        if (says(end, signs[i]))
             return true;
     return *symptom != SYMPTOM__NO_SYMPTOM;
 }
@@ -224,6 +252,22 @@ static void add_plain(struct buf *plain, const char *text, size_t size)
     }
 }
 
+/* A traceback may be of an exception that was logged and survived, long before a library gave up on another
+ * rank and aborted. PyTorch puts the rank before each line of one that nobody has caught. */
+static bool is_traceback_survived(const struct strv *lines)
+{
+    bool gave_up = false;
+
+    for (size_t at = lines->count; at--;) {
+        const char *line = lines->items[at];
+
+        if (strstr(line, TRACEBACK))
+            return gave_up && !strstr(line, "]: " TRACEBACK);
+        gave_up |= at && strstr(lines->items[at - 1], UNCAUGHT) && symptom_of(line);
+    }
+    return false;
+}
+
 LastWords *last_words_read(const char *text, size_t size)
 {
     LastWords *words = wire_new(&last_words__descriptor);
@@ -232,7 +276,7 @@ LastWords *last_words_read(const char *text, size_t size)
 
     add_plain(&copy, text, size);
     strv_split(&lines, buf_text(&copy), "\r\n");
-    if (!read_python(&lines, words) && !read_cpp(&lines, words))
+    if ((is_traceback_survived(&lines) || !read_python(&lines, words)) && !read_cpp(&lines, words))
         read_plain(&lines, words);
     strv_clear(&lines);
     buf_clear(&copy);
