@@ -13,6 +13,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -23,14 +24,17 @@
 
 enum {
     SUPERVISOR_TIMEOUT_MS = 8000,
+    NAP_MS = 10,
     HANDLER_STACK_SIZE = 1 << 20, /* untouched until a crash, when libraries' handlers use it too */
 };
 
 typedef int sigaction_fn(int signo, const struct sigaction *action, struct sigaction *old);
 typedef sighandler_t signal_fn(int signo, sighandler_t handler);
+typedef int exec_fn(const char *program, char *const argv[], char *const env[]);
+typedef void exit_fn(int status);
 
-/* Before glibc 2.34, only programs that link libdl have dlsym(). The rest reach the two functions that this
- * library hides by glibc's other names for them. */
+/* Before glibc 2.34, only programs that link libdl have dlsym(). The rest reach the functions that this
+ * library hides by glibc's other names for them, or as system calls. */
 #pragma weak ssignal
 #pragma weak dlsym
 extern sigaction_fn glibc_sigaction __asm__("__sigaction") __attribute__((weak));
@@ -39,6 +43,9 @@ static const int crash_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SI
 static struct crash_hook_paths paths __attribute__((used)) = {.mark = CRASH_HOOK_MARK};
 static sigaction_fn *next_sigaction;
 static signal_fn *next_signal;
+static exec_fn *next_execve;
+static exit_fn *next_exit;
+static _Atomic pid_t dying; /* the process id, once a thread has crashed */
 
 static bool is_crash(int signo)
 {
@@ -48,12 +55,19 @@ static bool is_crash(int signo)
     return false;
 }
 
+static int bare_execve(const char *path, char *const argv[], char *const env[])
+{
+    return (int)syscall(SYS_execve, path, argv, env);
+}
+
 /* Our constructor calls it, as dlsym() is unsafe in a handler. Other libraries' may need it even earlier. */
 static void find_hidden_functions(void)
 {
     if (next_signal)
         return;
     next_sigaction = dlsym ? (sigaction_fn *)dlsym(RTLD_NEXT, "sigaction") : glibc_sigaction;
+    next_execve = dlsym ? (exec_fn *)dlsym(RTLD_NEXT, "execve") : bare_execve;
+    next_exit = dlsym ? (exit_fn *)dlsym(RTLD_NEXT, "_exit") : _Exit;
     next_signal = dlsym ? (signal_fn *)dlsym(RTLD_NEXT, "signal") : ssignal;
 }
 
@@ -110,6 +124,7 @@ static void on_crash(int signo, siginfo_t *info, void *context)
         raise(signo);
         return;
     }
+    dying = getpid();
     mcontext_t true_registers = *registers;
     undo_null_call(registers);
     await_supervisor(signo);
@@ -159,22 +174,84 @@ static bool is_in_wrapper(void)
     return readlink("/proc/self/exe", path, sizeof path - 1) > 0 && crash_hook_is_wrapper(path);
 }
 
+/* The entry of `env` that preloads this library, or NULL. */
+static char *const *find_preload(char *const *env)
+{
+    for (; env && *env; env++)
+        if (strncmp(*env, "LD_PRELOAD=", strlen("LD_PRELOAD=")) == 0 && strstr(*env, paths.library))
+            return env;
+    return NULL;
+}
+
+static void cut_library(char *entry)
+{
+    char *at = strstr(entry, paths.library);
+    const char *rest = at + strlen(paths.library);
+
+    at -= at[-1] == ':';
+    size_t kept = strlen(rest), dropped = rest - at;
+    memmove(at, rest, kept + 1);
+    memset(at + kept, 0, dropped);
+}
+
 /* So that whatever valgrind, gdb or a container's runtime starts is just as it would be without tutti. The
  * entry is edited in place and not removed, since Go finds the auxiliary vector by counting entries. */
 static void leave_environment(void)
 {
-    for (char **entry = environ; entry && *entry; entry++) {
-        char *at =
-            strncmp(*entry, "LD_PRELOAD=", strlen("LD_PRELOAD=")) ? NULL : strstr(*entry, paths.library);
+    for (char *const *entry; (entry = find_preload(environ));)
+        cut_library(*entry);
+}
 
-        if (!at)
-            continue;
-        const char *rest = at + strlen(paths.library);
-        at -= at[-1] == ':';
-        size_t kept = strlen(rest), dropped = rest - at;
-        memmove(at, rest, kept + 1);
-        memset(at + kept, 0, dropped);
-    }
+/* The loader would complain if the program were a 32-bit one, or if the library were out of its reach: the
+ * job is over, or the wrapper has changed its user or its mounts. A shell's memory may be shared after
+ * vfork(), so the library is cut from a copy, on the stack. */
+static int exec_with(exec_fn *exec, const char *program, char *const *argv, char *const *env)
+{
+    char *const *entry = find_preload(env);
+    size_t count = 0;
+
+    if (!entry || (access(paths.library, R_OK) == 0 && crash_hook_fits(program)))
+        return exec(program, argv, env);
+    while (env[count++])
+        continue;
+    char *copy[count], preload[strlen(*entry) + 1];
+    memcpy(copy, env, sizeof copy);
+    cut_library(copy[entry - env] = memcpy(preload, *entry, sizeof preload));
+    return exec(program, argv, copy);
+}
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+int execve(const char *path, char *const argv[], char *const env[])
+{
+    find_hidden_functions();
+    return exec_with(next_execve, path, argv, env);
+}
+
+int execv(const char *path, char *const argv[])
+{
+    return execve(path, argv, environ);
+}
+
+int execvp(const char *name, char *const argv[])
+{
+    return exec_with(execvpe, name, argv, environ);
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+/* While a thread that has crashed is held, the others run on. They must not end the process as if all were
+ * well. */
+__attribute__((destructor)) static void let_crash_win(void)
+{
+    for (int waited = 0; dying && dying == getpid() && waited < 2 * SUPERVISOR_TIMEOUT_MS; waited += NAP_MS)
+        poll(NULL, 0, NAP_MS);
+}
+
+void _exit(int status) // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+{
+    let_crash_win();
+    find_hidden_functions();
+    next_exit(status);
+    __builtin_unreachable();
 }
 
 __attribute__((constructor)) static void start(void)

@@ -1,9 +1,12 @@
 /* What the supervisor and the library that it preloads into ranks agree on. */
 #pragma once
 
+#include <elf.h>
+#include <fcntl.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
+#include <unistd.h>
 
 #define CRASH_HOOK_MARK "tutti crash hook"
 
@@ -38,6 +41,19 @@ static inline bool crash_hook_is_wrapper(const char *path)
             return true;
     }
     return false;
+}
+
+/* False for a program of another word size, whose loader would complain of the library. */
+static inline bool crash_hook_fits(const char *path)
+{
+    int fd = strchr(path, '/') ? open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
+    unsigned char start[EI_NIDENT];
+
+    if (fd < 0)
+        return true;
+    bool is_elf = pread(fd, start, sizeof start, 0) == sizeof start && memcmp(start, ELFMAG, SELFMAG) == 0;
+    close(fd);
+    return !is_elf || start[EI_CLASS] == (sizeof(void *) == 8 ? ELFCLASS64 : ELFCLASS32);
 }
 
 /* The library's file, which the build puts into tutti. */

@@ -39,6 +39,7 @@ char *crash_library_write(const char *dir, const char *socket)
 
     assert(blank);
     memcpy(blank, &paths, sizeof paths);
+    unlink(paths.library);
     bool written = file_replace(AT_FDCWD, file, image, crash_hook_size) && can_map_code(file) &&
                    symlink(FILE_NAME, paths.library) == 0;
     free(image);

@@ -15,7 +15,6 @@
 #include "supervisor/core_file.h"
 #include "supervisor/crash_library.h"
 #include "supervisor/crash_place.h"
-#include "supervisor/job_dirs.h"
 #include "supervisor/state.h"
 
 enum {
@@ -41,7 +40,9 @@ struct crashes {
     struct worker *worker;
     int connection;
     struct crashed_process *current;
-    struct map by_rank; /* a rank's process id -> the last of its processes to have crashed */
+    bool is_current_wanted; /* false once its job is over */
+    bool in_use;            /* a rank of this job has asked for the library */
+    struct map by_rank;     /* a rank's process id -> the last of its processes to have crashed */
 };
 
 static void crashed_process_free(void *value)
@@ -115,11 +116,13 @@ static void let_die(void *arg)
 {
     struct crashes *crashes = arg;
     struct crashed_process *process = crashes->current;
+    bool keep = process->crash && crashes->is_current_wanted;
 
-    crashed_process_free(process->crash ? map_put(&crashes->by_rank, process->rank_pid, process) : process);
+    crashed_process_free(keep ? map_put(&crashes->by_rank, process->rank_pid, process) : process);
     crashes->current = NULL;
     close(crashes->connection);
-    event_add(crashes->listener, NULL);
+    if (crashes->listener)
+        event_add(crashes->listener, NULL);
 }
 
 /* Not so for a second thread of a process, nor once the rank's end can no longer be a cause. */
@@ -151,6 +154,7 @@ static void on_connection(evutil_socket_t listener, short what, void *arg)
         return;
     }
     crashes->connection = connection;
+    crashes->is_current_wanted = true;
     crashes->current = xmalloc(sizeof *crashes->current);
     *crashes->current = (struct crashed_process){.pid = peer.pid, .rank_pid = rank_pid, .at = time(NULL)};
     if (!crashes->worker)
@@ -164,30 +168,61 @@ static bool listen_at(struct crashes *crashes, const struct sockaddr_un *address
 
     if (fd < 0)
         return false;
+    unlink(address->sun_path);
     if (bind(fd, (const struct sockaddr *)address, sizeof *address) != 0 || listen(fd, SOMAXCONN) != 0) {
         close(fd);
         return false;
     }
     crashes->listener = event_new(crashes->supervisor->loop, fd, EV_READ, on_connection, crashes);
-    event_add(crashes->listener, NULL);
+    if (!crashes->current)
+        event_add(crashes->listener, NULL);
     return true;
 }
 
-static struct crashes *crashes_new(struct supervised_job *job)
+static const char *make_root(struct private_dir *dir)
 {
-    struct crashes *crashes = xcalloc(1, sizeof *crashes);
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    size_t length = snprintf(address.sun_path, sizeof address.sun_path, "%s/crashes", job->shm);
     struct error ignored;
 
-    crashes->supervisor = job->supervisor;
-    if (length >= sizeof address.sun_path || !supervisor_job_make_shm_dir(job, &ignored) ||
-        !listen_at(crashes, &address))
-        return crashes;
-    crashes->library = crash_library_write(job->shm, address.sun_path);
-    if (!crashes->library && supervisor_job_make_dirs(job, &ignored))
-        crashes->library = crash_library_write(job->temp, address.sun_path);
-    return crashes;
+    return private_dir_make(dir, dir->path, &ignored) ? dir->path : NULL;
+}
+
+static void set_up(struct crashes *crashes)
+{
+    struct supervisor_config *config = crashes->supervisor->config;
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    size_t length = snprintf(address.sun_path, sizeof address.sun_path, "%s/crashes", config->shm.path);
+
+    supervisor_close_event(&crashes->listener);
+    free(crashes->library);
+    crashes->library = NULL;
+    if (length >= sizeof address.sun_path || !make_root(&config->shm) || !listen_at(crashes, &address))
+        return;
+    crashes->library = crash_library_write(config->shm.path, address.sun_path);
+    if (!crashes->library && make_root(&config->temp))
+        crashes->library = crash_library_write(config->temp.path, address.sun_path);
+}
+
+/* It is written once for all jobs, and again if a cleaner has removed it. NULL if it cannot be. */
+static const char *library_of(struct supervisor *supervisor)
+{
+    struct crashes *crashes = supervisor->crashes;
+
+    if (!crashes) {
+        crashes = supervisor->crashes = xcalloc(1, sizeof *crashes);
+        crashes->supervisor = supervisor;
+    }
+    if (!crashes->in_use && (!crashes->library || access(crashes->library, R_OK) != 0))
+        set_up(crashes);
+    crashes->in_use = true;
+    return crashes->library;
+}
+
+void crashes_reset(struct crashes *crashes)
+{
+    if (!crashes)
+        return;
+    map_clear(&crashes->by_rank, crashed_process_free);
+    crashes->in_use = crashes->is_current_wanted = false;
 }
 
 void crashes_free(struct crashes *crashes)
@@ -212,15 +247,14 @@ static bool may_run_users_code(const struct supervised_app *found, const App *ap
 
 void crashes_put_env(const struct supervised_rank *rank, const App *app, struct strv *env)
 {
-    struct supervised_job *job = rank->world->job;
     const char *wanted = env_get(env->items, env->count, "TUTTI_CRASH_HOOK");
 
-    if (wanted ? strcmp(wanted, "0") == 0 : !may_run_users_code(rank->app, app))
+    if (!rank->app->fits_crash_hook ||
+        (wanted ? strcmp(wanted, "0") == 0 : !may_run_users_code(rank->app, app)))
         return;
-    if (!job->crashes)
-        job->crashes = crashes_new(job);
-    if (job->crashes->library)
-        crash_library_put_env(job->crashes->library, env);
+    const char *library = library_of(rank->world->supervisor);
+    if (library)
+        crash_library_put_env(library, env);
 }
 
 /* A process that has not loaded the library can still have left a core. */
@@ -250,7 +284,7 @@ static bool explains_end(const struct crashed_process *process, const struct sup
 
 Crash *crashes_take(const struct supervised_rank *rank)
 {
-    struct crashes *crashes = rank->world->job->crashes;
+    struct crashes *crashes = rank->world->supervisor->crashes;
     struct crashed_process *process = crashes ? map_remove(&crashes->by_rank, rank->pid) : NULL;
     bool is_own = process && process->pid == rank->pid;
 

@@ -56,6 +56,56 @@ setup_file() {
     assert_clean
 }
 
+@test "a crash in one thread counts, although another ends the process meanwhile" {
+    cat >race.c <<'END'
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+static void *crash(void *nowhere) { return *(void *volatile *)nowhere; }
+int main(void)
+{
+    int next = dup(0);
+    pthread_t thread;
+
+    close(next);
+    pthread_create(&thread, NULL, crash, NULL);
+    while (fcntl(next, F_GETFD) < 0) /* until the hook has a socket */
+        usleep(100);
+    END(0);
+}
+END
+    for end in exit _exit; do
+        gcc -g -pthread -DEND=$end race.c -o race
+        launch -n 1 ./race
+        assert_status 139
+        assert_says 'SIGSEGV in crash '
+    done
+}
+
+@test "a program that could not load the hook starts without a complaint" {
+    # shellcheck disable=SC2016 # The rank's shell expands it.
+    launch -n 1 bash -c 'rm "$LD_PRELOAD"; /bin/true; exec env /bin/true'
+    assert_status 0
+    assert_silent
+    [[ -e /lib32/libc.so.6 ]] || skip "there is no 32-bit program"
+    for wrapper in '' 'sh -c' env; do
+        # shellcheck disable=SC2086
+        launch -n 1 $wrapper /lib32/libc.so.6
+        assert_status 0
+        assert_silent
+    done
+}
+
+@test "tasks in a row share one hook, which is written again if a cleaner has taken it" {
+    # shellcheck disable=SC2016 # The tasks' shells expand these.
+    printf "sh -c '%s'\n" 'echo $LD_PRELOAD >a' 'echo $LD_PRELOAD >b; rm -r ${LD_PRELOAD%/*}/*' "$(program faults) store" >tasks
+    launch batch -H localhost:1 tasks
+    assert_equal "$(<a)" "$(<b)"
+    assert_says "SIGSEGV in main $(at faults.c STORE)"
+    assert_clean
+}
+
 @test "a crash is placed behind wrappers, whatever status they give, and in each try" {
     # shellcheck disable=SC2016 # The wrapper expands these.
     printf '#!/bin/sh\nenv A=1 nice "$DIR/faults.plain" store || exit 3\n' >wrapper
