@@ -41,6 +41,7 @@ extern sigaction_fn glibc_sigaction __asm__("__sigaction") __attribute__((weak))
 
 static const int crash_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP};
 static struct crash_hook_paths paths __attribute__((used)) = {.mark = CRASH_HOOK_MARK};
+static char handler_stack[HANDLER_STACK_SIZE];
 static sigaction_fn *next_sigaction;
 static signal_fn *next_signal;
 static exec_fn *next_execve;
@@ -134,8 +135,23 @@ static void on_crash(int signo, siginfo_t *info, void *context)
         raise(signo);
 }
 
+/* Gives the first thread our stack for handlers, unless it has one. Returns whether the calling thread has
+ * ours.
+ */
+static bool use_our_stack(void)
+{
+    stack_t stack;
+
+    if (sigaltstack(NULL, &stack) != 0)
+        return false;
+    if (stack.ss_flags & SS_DISABLE && syscall(SYS_gettid) == getpid())
+        return sigaltstack(&(stack_t){.ss_sp = handler_stack, .ss_size = sizeof handler_stack}, NULL) == 0;
+    return stack.ss_sp == handler_stack;
+}
+
 /* After a stack overflow, a handler can run only on another stack. If the program's own could not, the
- * kernel would kill the process unannounced. */
+ * kernel would kill the process unannounced. But a stack that the program has set up may be too small for a
+ * handler that was not meant to run there. */
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 int sigaction(int signo, const struct sigaction *action, struct sigaction *old)
 {
@@ -147,7 +163,8 @@ int sigaction(int signo, const struct sigaction *action, struct sigaction *old)
             changed = (struct sigaction){.sa_sigaction = on_crash, .sa_flags = SA_SIGINFO};
             sigfillset(&changed.sa_mask);
         }
-        changed.sa_flags |= SA_ONSTACK;
+        if (signo == SIGSEGV && (use_our_stack() || action->sa_handler == SIG_DFL))
+            changed.sa_flags |= SA_ONSTACK;
         action = &changed;
     }
     int result = real_sigaction(signo, action, old);
@@ -256,14 +273,10 @@ void _exit(int status) // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-
 
 __attribute__((constructor)) static void start(void)
 {
-    static char handler_stack[HANDLER_STACK_SIZE];
     struct sigaction action;
-    stack_t stack;
 
     if (!is_in_wrapper())
         leave_environment();
-    if (sigaltstack(NULL, &stack) == 0 && stack.ss_flags & SS_DISABLE)
-        sigaltstack(&(stack_t){.ss_sp = handler_stack, .ss_size = sizeof handler_stack}, NULL);
     for (size_t i = 0; i < COUNT_OF(crash_signals); i++)
         if (real_sigaction(crash_signals[i], NULL, &action) == 0 && action.sa_handler == SIG_DFL)
             sigaction(crash_signals[i], &action, NULL);

@@ -42,6 +42,9 @@ static const struct frame_info *find_place(const struct backtrace *trace)
     VEC_EACH (frame, &trace->frames)
         if (!frame->runtime)
             return frame;
+    VEC_EACH (frame, &trace->frames)
+        if (frame->function)
+            return frame;
     return trace->frames.items;
 }
 

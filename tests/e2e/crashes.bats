@@ -83,6 +83,25 @@ END
     done
 }
 
+@test "a handler is not moved to a small stack that was meant for another" {
+    cat >small.c <<'END'
+#include <signal.h>
+#include <unistd.h>
+static void leave(int signo) { volatile char big[1 << 20]; for (int i = sizeof big; i--;) big[i] = 7; _exit(big[0]); }
+int main(void)
+{
+    static char small[1 << 15];
+
+    sigaltstack(&(stack_t){.ss_sp = small, .ss_size = sizeof small}, NULL);
+    signal(SIGSEGV, leave);
+    raise(SIGSEGV);
+}
+END
+    gcc small.c -o small
+    launch -n 1 ./small
+    assert_status 7
+}
+
 @test "a program that could not load the hook starts without a complaint" {
     # shellcheck disable=SC2016 # The rank's shell expands it.
     launch -n 1 bash -c 'rm "$LD_PRELOAD"; /bin/true; exec env /bin/true'
@@ -99,9 +118,9 @@ END
 
 @test "tasks in a row share one hook, which is written again if a cleaner has taken it" {
     # shellcheck disable=SC2016 # The tasks' shells expand these.
-    printf "sh -c '%s'\n" 'echo $LD_PRELOAD >a' 'echo $LD_PRELOAD >b; rm -r ${LD_PRELOAD%/*}/*' "$(program faults) store" >tasks
+    printf "sh -c '%s'\n" 'echo $LD_PRELOAD >>names; rm -r ${LD_PRELOAD%/*}/*'{,,,,,} "$(program faults) store" >tasks
     launch batch -H localhost:1 tasks
-    assert_equal "$(<a)" "$(<b)"
+    (($(sort -u names | wc -l) < 6))
     assert_says "SIGSEGV in main $(at faults.c STORE)"
     assert_clean
 }

@@ -118,9 +118,11 @@ END
 }
 
 @test "a crash behind a wrapper is not laid to a rank that has written an error" {
-    two_ranks 'sleep 0.2; sh -c "kill -SEGV \$\$"; exit $?' 'echo "error: retrying" >&2; go; sleep 1.9; exit 7'
-    assert_status 139
-    assert_json report.json '[.cause.rank, .ranks[1].state]' '[0,"stopped"]'
+    for signal in SEGV ABRT; do
+        two_ranks "sleep 0.2; sh -c 'kill -$signal \$\$'; exit \$?" 'echo "error: retrying" >&2; go; sleep 1.9; exit 7'
+        assert_status $((128 + $(kill -l $signal)))
+        assert_json report.json '[.cause.rank, .ranks[1].state]' '[0,"stopped"]'
+    done
 }
 
 @test "a solver's residuals are no errors, and do not put off the job's end" {

@@ -258,6 +258,8 @@ static msec_t hold_time(const struct job *job)
         return 0;
     if (cause->symptom)
         return msec_min(msec_max(run_time(job), MIN_HOLD_MS), MAX_HOLD_MS);
+    if (cause->status == STATUS_SIGNAL + SIGABRT)
+        return 0; /* a failed assertion, as a rule */
     return is_another_failing(job) ? FRESH_HOLD_MS : 0;
 }
 
