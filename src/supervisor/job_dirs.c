@@ -28,8 +28,7 @@ struct supervised_job *supervisor_job_get(struct supervisor *supervisor, uint32_
 
 static void remove_dirs(struct supervised_job *job)
 {
-    crashes_free(job->crashes);
-    job->crashes = NULL;
+    crashes_reset(job->supervisor->crashes);
     if (!job->has_dirs)
         return;
     private_dir_release(&job->supervisor->config->temp, job->temp);

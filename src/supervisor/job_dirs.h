@@ -13,7 +13,6 @@ struct supervised_job {
     char *temp, *shm;                   /* its directories, made on demand */
     char *python_dir;                   /* NULL until it is made */
     struct supervised_preload *preload; /* NULL if it has none */
-    struct crashes *crashes;            /* NULL until a rank needs it */
     bool has_dirs;
 };
 

@@ -42,6 +42,7 @@ struct supervisor {
     bool scanned;
     struct supervised_job *job; /* NULL while it has none */
     struct leftovers *leftovers;
+    struct crashes *crashes; /* NULL until a rank needs it */
     struct map worlds;
     struct map gdb_sessions; /* by client */
     LIST_HEAD(, supervised_rank) spawning, outlived;

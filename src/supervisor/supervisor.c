@@ -7,6 +7,7 @@
 #include "lib/os/oom.h"
 #include "lib/os/pipes.h"
 #include "lib/os/worker.h"
+#include "supervisor/crashes.h"
 #include "supervisor/debuggers.h"
 #include "supervisor/examine.h"
 #include "supervisor/exec.h"
@@ -360,6 +361,7 @@ void supervisor_free(struct supervisor *supervisor)
         supervisor_release_world(supervisor, entry->id);
     map_clear(&supervisor->worlds, NULL);
     supervisor_job_free(supervisor->job);
+    crashes_free(supervisor->crashes);
     pmi_server_free(supervisor->pmi);
     supervisor_lease_free(supervisor->lease);
     local_job_free(supervisor->local);

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "hook/crash_hook.h"
 #include "lib/os/pipes.h"
 #include "lib/os/program.h"
 #include "lib/os/worker.h"
@@ -105,6 +106,7 @@ static void examine_program(const struct supervised_world *world, const App *app
     struct script_command command = {found->program, app->argv, app->n_argv, found->directory, env};
 
     found->links_pmix = elf_deps.libpmix != NULL;
+    found->fits_crash_hook = crash_hook_fits(found->program);
     found->wants_ompi_env = !spec->omit_ompi_env || elf_deps.open_mpi;
     found->buffering = buffering_choose(&command, elf_deps.mpi || elf_deps.open_mpi, spec->torch_env);
     elf_deps_clear(&elf_deps);

@@ -11,7 +11,7 @@
 struct supervised_app {
     char *directory, *program; /* the program is NULL if the app cannot run */
     struct failure *failure;
-    bool wants_ompi_env, links_pmix;
+    bool wants_ompi_env, links_pmix, fits_crash_hook;
     struct buffering buffering;
 };
 

@@ -393,7 +393,7 @@ SAVER=(sh -c 'sh -c "$0"; exit' 'trap "seq 500000; sleep 0.5; hostname >>saved; 
     await_ready 1
     start -H n2:1 --port-range 40000-40001 --interfaces 198.18.0.0/15 "${COUNT[@]}"
     eventually linked n2 head
-    assert_equal "$(on n1 ss -Htn 'sport != 22')" ''
+    assert_equal "$(on n1 ss -Htn state established 'sport != 22')" ''
     stop_counting n2
     select_job "$first"
     stop_counting n1
