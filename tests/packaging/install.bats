@@ -70,10 +70,11 @@ runs_jobs() {
 
 @test "the package depends on every library that tutti links or loads" {
     local library owner
-    grep -aoE 'lib[a-z_-]+\.so\.[0-9]+' "$UNPACKED/usr/bin/tutti" | sort -u >libraries
+    # A name after a slash is one that tutti looks for among a rank's libraries.
+    grep -aoP '(?<!/)lib[a-z_+-]+\.so\.[0-9]+' "$UNPACKED/usr/bin/tutti" | sort -u >libraries
     assert_matches "$(<libraries)" libpmix
     while read -r library; do
-        owner=$(dpkg-query --search "*-linux-gnu*/$library" | cut -d: -f1 | sort -u | paste -sd'|')
+        owner=$(dpkg-query --search "*-linux-gnu*/$library" | cut -d: -f1 | sort -u | sed 's/+/[+]/g' | paste -sd'|')
         assert_matches "$(dpkg-deb --field "$DEB" Depends)" "(^| )($owner)( |,|\$)"
     done <libraries
 }

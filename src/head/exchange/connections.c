@@ -19,7 +19,7 @@ static void drop(struct exchange *exchange, size_t index)
 static void count(struct exchange *exchange, uint32_t job, const char *world, bool connects)
 {
     for (size_t i = 0; i < exchange->peers.connections.count; i++) {
-        struct connection *connection = &exchange->peers.connections.items[i];
+        struct foreign_connection *connection = &exchange->peers.connections.items[i];
 
         if (connection->job != job || strcmp(connection->world, world) != 0)
             continue;
@@ -30,7 +30,7 @@ static void count(struct exchange *exchange, uint32_t job, const char *world, bo
         return;
     }
     if (connects)
-        VEC_PUSH(&exchange->peers.connections, (struct connection){job, 1, xstrdup(world)});
+        VEC_PUSH(&exchange->peers.connections, (struct foreign_connection){job, 1, xstrdup(world)});
 }
 
 void connections_note_request(struct exchange *exchange, uint32_t job, const Request *request)
@@ -104,7 +104,7 @@ void connections_end(struct exchange *exchange, const World *shown, const char *
     char *text = xasprintf("job %s has failed while this job was connected to it", label);
 
     for (size_t i = exchange->peers.connections.count; i-- > 0;) {
-        const struct connection *connection = &exchange->peers.connections.items[i];
+        const struct foreign_connection *connection = &exchange->peers.connections.items[i];
 
         if (strcmp(connection->world, shown->name) != 0)
             continue;

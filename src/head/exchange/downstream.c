@@ -72,7 +72,7 @@ static uint32_t take_node(struct exchange *exchange, struct downstream *link, ui
     uint32_t *ours = map_get(&link->nodes, theirs);
 
     if (!ours) {
-        struct route route = {.downstream = link, .their_node = theirs, .host = host};
+        struct peer_route route = {.downstream = link, .their_node = theirs, .host = host};
 
         ours = xmemdup(&(uint32_t){peers_new_id(exchange)}, sizeof *ours);
         map_put(&link->nodes, theirs, ours);

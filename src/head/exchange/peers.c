@@ -8,7 +8,7 @@ uint32_t peers_new_id(struct exchange *exchange)
 
 uint32_t peers_host_of(const struct exchange *exchange, uint32_t node)
 {
-    const struct route *route = map_get(&exchange->peers.routes, node);
+    const struct peer_route *route = map_get(&exchange->peers.routes, node);
 
     return route ? route->host : node;
 }
@@ -36,7 +36,7 @@ void peers_send(struct exchange *exchange, const struct idset *nodes, const Prot
     struct map theirs = {0}; /* by the address of a link, its nodes */
 
     IDSET_EACH (node, nodes) {
-        const struct route *route = map_get(&exchange->peers.routes, node);
+        const struct peer_route *route = map_get(&exchange->peers.routes, node);
 
         if (!is_foreign(node)) {
             idset_add(&own, node);

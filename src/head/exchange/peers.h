@@ -29,7 +29,7 @@ static inline bool is_foreign(uint32_t id)
 }
 
 /* Where messages for a foreign node go. */
-struct route {
+struct peer_route {
     struct downstream *downstream;
     uint32_t their_node;
     uint32_t host;             /* its number in what our servers are told: see foreign_world_show() */
@@ -37,7 +37,7 @@ struct route {
 };
 
 /* One of our jobs has connected to a foreign world so many times more than it has disconnected. */
-struct connection {
+struct foreign_connection {
     uint32_t job, count;
     char *world;
 };
@@ -52,7 +52,7 @@ struct peers {
     struct map downstreams, upstreams; /* by client */
     struct map routes;                 /* by node */
     struct map foreign_jobs;           /* by job */
-    VEC(struct connection) connections;
+    VEC(struct foreign_connection) connections;
     struct idset pmi_jobs;  /* ours that have used PMI's names, and so may be connected to anyone */
     struct idset port_jobs; /* ours that have met at one of Open MPI's ports */
     VEC(struct stale_world) stale;

@@ -43,7 +43,7 @@ void upstream_open(struct exchange *exchange, uint64_t client, const ConnectMsg 
         (struct upstream){.client = client, .node = peers_new_id(exchange), .welcome = wire_copy(welcome)};
     map_put(&exchange->peers.upstreams, client, link);
     map_put(&exchange->peers.routes, link->node,
-            xmemdup(&(struct route){.upstream = link, .host = link->node}, sizeof(struct route)));
+            xmemdup(&(struct peer_route){.upstream = link, .host = link->node}, sizeof(struct peer_route)));
 }
 
 void upstream_set_job(struct upstream *link, uint32_t job)
