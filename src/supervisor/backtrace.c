@@ -3,22 +3,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
-#include <sys/ptrace.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "lib/base/strv.h"
 #include "lib/os/loop.h"
-#include "lib/os/procfs.h"
 #include "supervisor/symbols.h"
+#include "supervisor/thread_stop.h"
+#include "supervisor/unwinder.h"
 
 enum {
     MAX_FRAMES = 256,
-    POLL_US = 200,
-    SEIZE_TRIES = 10,
-    SEIZE_RETRY_US = 2000,
     STOP_TIMEOUT_MS = 1000,
     TRACE_TIMEOUT_S = 2,
     LINES_TIMEOUT_S = 4,
@@ -37,7 +32,9 @@ struct tracing {
     size_t count;
     struct libdw dw;
     struct symbols *symbols;
-    VEC(struct call) calls; /* of the thread in hand */
+    Dwfl *dwfl;
+    pid_t in_hand;          /* one of the threads */
+    VEC(struct call) calls; /* of that one */
     struct backtrace *traces;
     struct error err;
 };
@@ -107,84 +104,65 @@ static int note_frame(Dwfl_Frame *frame, void *arg)
     return tracing->calls.count < MAX_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
 }
 
-/* Polls, because another thread's wait4(-1) may consume the stop's status. */
-static bool await_stop(pid_t thread, siginfo_t *why)
+static void unwind_stopped(void *arg)
 {
-    for (msec_t deadline = clock_now() + STOP_TIMEOUT_MS; clock_now() < deadline; usleep(POLL_US))
-        if (ptrace(PTRACE_GETSIGINFO, thread, NULL, why) == 0)
-            return true;
-    return false;
+    struct tracing *tracing = arg;
+
+    tracing->dw.dwfl_getthread_frames(tracing->dwfl, tracing->in_hand, note_frame, tracing);
 }
 
-static bool has_foreign_tracer(pid_t thread)
+static void unwind_snapshot(struct tracing *tracing, const struct snapshot *snapshot)
 {
-    char text[1024];
-    const char *field =
-        procfs_read(text, sizeof text, "/proc/%d/status", thread) ? strstr(text, "TracerPid:") : NULL;
-    long tracer = field ? strtol(field + strlen("TracerPid:"), NULL, 10) : 0;
+    struct unwinder *unwinder = unwinder_new();
+    struct unwound_process *process = unwinder ? unwinder_open(unwinder, tracing->pid) : NULL;
+    struct unwound_stack stack = {0};
 
-    return tracer && (tracer == getpid() || syscall(SYS_tgkill, getpid(), tracer, 0) != 0);
+    if (process)
+        unwinder_walk(process, snapshot, &stack);
+    VEC_EACH (frame, &stack.frames)
+        VEC_PUSH(&tracing->calls, (struct call){frame->address, frame == stack.frames.items});
+    VEC_CLEAR(&stack.frames);
+    unwinder_close(process);
+    unwinder_free(unwinder);
 }
 
-/* Another tracing thread of this process may have it for a moment. Sets errno. */
-static bool seize(pid_t thread)
+static bool unwind(struct tracing *tracing, pid_t thread, struct error *err)
 {
-    for (int tries = 1; ptrace(PTRACE_SEIZE, thread, NULL, NULL) != 0; tries++) {
-        if (errno != EPERM)
-            return false;
-        if (tries == SEIZE_TRIES || has_foreign_tracer(thread)) {
-            errno = EPERM;
-            return false;
-        }
-        usleep(SEIZE_RETRY_US);
-    }
-    return true;
-}
+    struct snapshot snapshot;
 
-static bool unwind(struct tracing *tracing, Dwfl *dwfl, pid_t thread, struct error *err)
-{
-    siginfo_t why;
-
+    tracing->in_hand = thread;
     tracing->calls.count = 0;
-    if (!seize(thread))
-        return error_set(err, "%s",
-                         errno == ESRCH
-                             ? "it has ended"
-                             : "ptrace is not permitted: a debugger has it, or the system forbids it");
-    ptrace(PTRACE_INTERRUPT, thread, NULL, NULL);
-    if (!await_stop(thread, &why))
-        return error_set(err, "it does not come out of the kernel");
-    tracing->dw.dwfl_getthread_frames(dwfl, thread, note_frame, tracing);
-
-    long signal_held_up = why.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : why.si_signo;
-    ptrace(PTRACE_DETACH, thread, NULL, signal_held_up);
+    if (snapshot_take_if_fragile(thread, &snapshot))
+        unwind_snapshot(tracing, &snapshot);
+    else if (!thread_stop(thread, STOP_TIMEOUT_MS, unwind_stopped, tracing, err))
+        return false;
     return tracing->calls.count || error_set(err, "its registers cannot be read");
 }
 
-static bool trace_thread(struct tracing *tracing, Dwfl *dwfl, size_t index, struct error *err)
+static bool trace_thread(struct tracing *tracing, size_t index, struct error *err)
 {
     struct backtrace *trace = &tracing->traces[index];
 
-    if (!unwind(tracing, dwfl, tracing->threads[index], err))
+    if (!unwind(tracing, tracing->threads[index], err))
         return false;
     VEC_EACH (call, &tracing->calls) {
         size_t first = trace->frames.count;
 
-        symbols_describe(tracing->symbols, &tracing->dw, dwfl, call->address, trace);
+        symbols_describe(tracing->symbols, &tracing->dw, tracing->dwfl, call->address, trace);
         trace->frames.items[first].interrupted = call->interrupted;
     }
     return true;
 }
 
-static void trace_threads(struct tracing *tracing, Dwfl *dwfl)
+static void trace_threads(struct tracing *tracing)
 {
     struct error ignored;
 
-    if (!trace_thread(tracing, dwfl, 0, &tracing->err))
+    if (!trace_thread(tracing, 0, &tracing->err))
         return;
     msec_t deadline = clock_now() + MORE_THREADS_MS;
     for (size_t i = 1; i < tracing->count && clock_now() < deadline; i++)
-        trace_thread(tracing, dwfl, i, &ignored);
+        trace_thread(tracing, i, &ignored);
 }
 
 static void *trace_process(void *arg)
@@ -192,7 +170,7 @@ static void *trace_process(void *arg)
     struct tracing *tracing = arg;
     const struct libdw *dw = &tracing->dw;
     Dwfl_Callbacks callbacks = {.find_elf = dw->dwfl_linux_proc_find_elf, .find_debuginfo = find_debuginfo};
-    Dwfl *dwfl = dw->dwfl_begin(&callbacks);
+    Dwfl *dwfl = tracing->dwfl = dw->dwfl_begin(&callbacks);
     int failure = dw->dwfl_linux_proc_report(dwfl, tracing->pid);
 
     if (!failure && !(failure = dw->dwfl_report_end(dwfl, NULL, NULL)))
@@ -202,14 +180,13 @@ static void *trace_process(void *arg)
     else if (failure)
         error_set(&tracing->err, "it has ended");
     else
-        trace_threads(tracing, dwfl);
+        trace_threads(tracing);
     dw->dwfl_end(dwfl);
     let_go(tracing);
     return NULL;
 }
 
-/* Each trace has its own thread: a process that has not stopped can be let go only by its tracer's exit, and
- * a thread that hangs on a file system can be left behind. */
+/* Each trace has its own thread, which can be left behind if it hangs on a file system. */
 static bool run_tracer(struct tracing *tracing, int timeout_s, struct error *err)
 {
     struct timespec deadline;

@@ -24,9 +24,7 @@ struct backtrace {
 
 void backtrace_add(struct backtrace *trace, const struct frame_info *frame); /* copies it */
 void backtrace_clear(struct backtrace *trace);
-/* Takes the first thread's, without lines. Stops the thread for a moment, and leaves it running or stopped as
- * it was. Blocks for two seconds at most. The caller's process is the tracer, since Yama lets only an
- * ancestor be one. So its wait4(-1) may report a stop, and must ignore that. */
+/* Takes the first thread's, without lines, by thread_stop(). Blocks for two seconds at most. */
 bool backtrace_take(pid_t pid, struct backtrace *trace, struct error *err);
 /* The same for `count` threads of the process, one after the other, with lines and inlined calls, in four
  * seconds at most. The result is that of the first; another that fails leaves its trace empty. */

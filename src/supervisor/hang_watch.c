@@ -7,6 +7,7 @@
 #include "supervisor/snapshot.h"
 #include "supervisor/stall_clock.h"
 #include "supervisor/state.h"
+#include "supervisor/thread_stop.h"
 #include "supervisor/traceback.h"
 
 enum {
@@ -74,15 +75,15 @@ static bool has_process(const struct watched_rank *rank, pid_t pid)
  * as in `strace ./solver`, is there for good, and holds it only while it keeps it standing still. */
 static bool is_debugged(const struct watched_rank *rank, bool stands_still)
 {
-    static const char field[] = "\nTracerPid:";
-    char status[1024];
+    char status[256];
 
     VEC_EACH (process, &rank->processes) {
-        procfs_read(status, sizeof status, "/proc/%d/status", process->pid);
-        const char *found = strstr(status, field);
-        pid_t tracer = found ? (pid_t)strtol(found + strlen(field), NULL, 10) : 0;
+        pid_t tracer = thread_foreign_tracer(process->pid);
 
-        if ((tracer && !has_process(rank, tracer)) || (stands_still && strstr(status, "\nState:\tt")))
+        if (tracer && !has_process(rank, tracer))
+            return true;
+        if (tracer && stands_still && procfs_read(status, sizeof status, "/proc/%d/status", process->pid) &&
+            strstr(status, "\nState:\tt"))
             return true;
     }
     return false;
@@ -103,7 +104,7 @@ static void examine_processes(const struct hang_watch *watch, struct watched_ran
     rank->processes.count = 0;
 }
 
-/* On the inspector, which also takes all stacks: so tutti's own tracing is never taken for a debugger's. */
+/* On the inspector. */
 static void look(void *arg)
 {
     struct hang_watch *watch = arg;
@@ -174,13 +175,15 @@ static void schedule(struct hang_watch *watch)
 static void add_quiet_and_tell(struct hang_watch *watch, Signs *signs)
 {
     const struct supervisor *supervisor = watch->supervisor;
-    bool held = watch->debugged || local_job_suspends_ranks(supervisor->local) ||
-                local_job_holds_output_back(supervisor->local);
+    bool held = watch->debugged || supervisor->gdb_sessions.count > 0 ||
+                local_job_suspends_ranks(supervisor->local) || local_job_holds_output_back(supervisor->local);
 
     MAP_EACH (entry, &supervisor->worlds) {
         const struct supervised_world *world = entry->value;
 
-        held |= world->unstarted > 0 || world->start->spec->hold_in_init;
+        held |= world->unstarted > 0;
+        for (const struct supervised_rank *rank = world->ranks; rank < world->ranks + world->count; rank++)
+            held |= rank->held && rank->state == RANK_RUNNING; /* in MPI_Init, for a parallel debugger */
     }
     signs->quiet = stall_clock_look(&watch->stall, held, clock_now());
     if (supervisor->worlds.count == 0) {

@@ -17,6 +17,7 @@
 
 enum {
     PY_SPY_TIMEOUT_MS = 3000,
+    PY_SPY_TRIES = 3, /* a stack may change while it is being read */
     READ_SIZE = 16 << 10,
 };
 
@@ -102,7 +103,8 @@ static bool run_py_spy(char *program, pid_t pid, struct buf *text, msec_t deadli
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
-    char *argv[] = {program, "dump", "--json", "--pid", number, NULL};
+    /* Without --nonblocking it stops all threads, which cuts their system calls short. */
+    char *argv[] = {program, "dump", "--json", "--nonblocking", "--pid", number, NULL};
     bool started = posix_spawn(&child, program, &actions, NULL, argv, environ) == 0;
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
@@ -119,15 +121,21 @@ static bool run_py_spy(char *program, pid_t pid, struct buf *text, msec_t deadli
 static json_t *ask_py_spy(pid_t pid, msec_t deadline, char **advice)
 {
     char *program = find_py_spy(pid);
-    msec_t limit = clock_now() + PY_SPY_TIMEOUT_MS;
+    msec_t limit = msec_min(deadline, clock_now() + PY_SPY_TIMEOUT_MS);
     struct buf text = {0};
     json_t *dump = NULL;
+    bool answered = true;
 
+    for (int tries = 0; program && answered && !dump && tries < PY_SPY_TRIES; tries++) {
+        buf_clear(&text);
+        answered = clock_now() < limit && run_py_spy(program, pid, &text, limit);
+        dump = answered ? json_loads(buf_text(&text), JSON_DISABLE_EOF_CHECK, NULL) : NULL;
+    }
     if (!program)
         *advice = xstrdup("to see Python's lines, install py-spy beside the interpreter: pip install py-spy");
-    else if (clock_now() >= deadline || !run_py_spy(program, pid, &text, limit < deadline ? limit : deadline))
+    else if (!answered)
         *advice = xstrdup("py-spy has not answered in time");
-    else if (!(dump = json_loads(buf_text(&text), JSON_DISABLE_EOF_CHECK, NULL)))
+    else if (!dump)
         *advice = xasprintf("py-spy has failed: %.*s", (int)strcspn(buf_text(&text), "\n"), buf_text(&text));
     buf_clear(&text);
     free(program);

@@ -6,33 +6,28 @@
 #include <unistd.h>
 
 #include "lib/base/strv.h"
-#include "lib/base/vec.h"
-#include "lib/os/procfs.h"
 
 enum {
     MAX_WRAPPERS = 16
 };
 
-/* A rank's live processes. */
-struct process_family {
-    VEC(struct procfs_stat) members;
-};
-
-static void add_member(void *family, const struct procfs_stat *stat)
+void process_family_add(void *family, const struct procfs_stat *stat)
 {
     if (!stat->ending)
         VEC_PUSH(&((struct process_family *)family)->members, *stat);
 }
 
-static bool has_mpi_library(pid_t pid)
+/* A process that waits in the kernel may hold the lock on its list of mappings, and is not asked. */
+static bool has_parallel_library(pid_t pid)
 {
     char *path = xasprintf("/proc/%d/maps", pid), *line = NULL;
-    FILE *maps = fopen(path, "re");
+    struct procfs_stat stat;
+    FILE *maps = procfs_stat(pid, &stat) && !stat.uninterruptible ? fopen(path, "re") : NULL;
     size_t capacity = 0;
     bool found = false;
 
     while (maps && !found && getline(&line, &capacity, maps) > 0)
-        found = strstr(line, "/libmpi") || strstr(line, "/libpmi");
+        found = strstr(line, "/libmpi") || strstr(line, "/libpmi") || strstr(line, "/libtorch");
     if (maps)
         fclose(maps);
     free(line);
@@ -41,15 +36,15 @@ static bool has_mpi_library(pid_t pid)
 }
 
 /* 0 if that many generations below the rank's first process there is none. */
-static pid_t mpi_process_at(const struct process_family *family, pid_t pid, int depth)
+static pid_t parallel_process_at(const struct process_family *family, pid_t pid, int depth)
 {
     pid_t found = 0;
 
     if (depth == 0)
-        return has_mpi_library(pid) ? pid : 0;
+        return has_parallel_library(pid) ? pid : 0;
     VEC_EACH (child, &family->members)
         if (!found && child->parent == pid)
-            found = mpi_process_at(family, child->pid, depth - 1);
+            found = parallel_process_at(family, child->pid, depth - 1);
     return found;
 }
 
@@ -62,7 +57,7 @@ static bool waits_for_child(pid_t pid)
     if (call == SYS_wait4 || call == SYS_waitid || call == SYS_rt_sigsuspend)
         return true;
     procfs_read(text, sizeof text, "/proc/%d/wchan", pid);
-    return strstr(text, "do_wait") || strstr(text, "sigsuspend");
+    return starts_with(text, "do_wait") || strstr(text, "sigsuspend"); /* but not futex_do_wait */
 }
 
 struct subtree_load {
@@ -100,15 +95,23 @@ static pid_t busiest_child(const struct process_family *family, pid_t pid)
     return busiest;
 }
 
-static void search_family(struct real_process *rank, const struct process_family *family)
+bool real_process_is_wrapper(const struct process_family *family, pid_t pid)
 {
-    for (int depth = 1; depth <= MAX_WRAPPERS; depth++)
-        if ((rank->pid = mpi_process_at(family, rank->first, depth)))
-            return;
+    return busiest_child(family, pid) && waits_for_child(pid);
+}
+
+void real_process_find_in(struct real_process *rank, const struct process_family *family)
+{
+    rank->pid = 0;
+    for (int depth = 0; depth <= MAX_WRAPPERS && !rank->pid; depth++)
+        rank->pid = parallel_process_at(family, rank->first, depth);
+    rank->communicates = rank->pid != 0;
+    if (rank->communicates)
+        return;
     rank->pid = rank->first;
-    for (int depth = 0; depth < MAX_WRAPPERS && rank->follow_waits; depth++)
-        if (busiest_child(family, rank->pid) && waits_for_child(rank->pid))
-            rank->pid = busiest_child(family, rank->pid);
+    for (int depth = 0;
+         depth < MAX_WRAPPERS && rank->follow_waits && real_process_is_wrapper(family, rank->pid); depth++)
+        rank->pid = busiest_child(family, rank->pid);
     rank->doubtful = !rank->follow_waits && busiest_child(family, rank->pid);
 }
 
@@ -118,16 +121,17 @@ void real_processes_find(struct real_process *ranks, size_t count)
 
     for (struct real_process *rank = ranks; rank < ranks + count; rank++) {
         rank->pid = rank->first;
-        if (!has_mpi_library(rank->first))
+        rank->communicates = has_parallel_library(rank->first);
+        if (!rank->communicates) /* to find its family takes reading all of /proc */
             map_put(&families, rank->first, xcalloc(1, sizeof(struct process_family)));
     }
     if (families.count)
-        procfs_each_below(&families, add_member);
+        procfs_each_below(&families, process_family_add);
     for (struct real_process *rank = ranks; rank < ranks + count; rank++) {
         struct process_family *family = map_get(&families, rank->first);
 
         if (family) {
-            search_family(rank, family);
+            real_process_find_in(rank, family);
             VEC_CLEAR(&family->members);
         }
     }

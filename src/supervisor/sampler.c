@@ -1,10 +1,8 @@
 #include "supervisor/sampler.h"
 
-#include <stdio.h>
-
 #include "lib/base/strv.h"
 #include "lib/os/loop.h"
-#include "lib/os/procfs.h"
+#include "supervisor/real_process.h"
 #include "supervisor/unwinder.h"
 
 /* Programs start and load libraries mostly at first. So what may have changed is looked at again after a part
@@ -16,13 +14,12 @@ enum {
 
 struct program {
     pid_t pid, parent; /* 0: none */
-    bool uses_mpi;
-    uint64_t rss_kb;
+    bool communicates;
 };
 
 /* A rank. */
 struct target {
-    struct program program, candidate;
+    struct program program;
     struct unwound_process *process;
     msec_t since, reopen_at;
 };
@@ -64,34 +61,6 @@ static msec_t next_time(msec_t since, msec_t now)
     return now + msec_min((now - since) / AGE_PER_DELAY, MAX_DELAY_MS);
 }
 
-static bool has_mpi_mapped(pid_t pid)
-{
-    char *path = xasprintf("/proc/%d/maps", pid), *line = NULL;
-    FILE *maps = fopen(path, "re");
-    size_t capacity = 0;
-    bool found = false;
-
-    while (maps && !found && getline(&line, &capacity, maps) > 0)
-        found = strstr(line, "/libmpi");
-    if (maps)
-        fclose(maps);
-    free(line);
-    free(path);
-    return found;
-}
-
-/* A rank's program is the process that has MPI, or else the largest: wrappers are small. */
-static void consider(void *arg, const struct procfs_stat *stat)
-{
-    struct program *best = &((struct target *)arg)->candidate;
-
-    if (stat->ending || stat->dead)
-        return;
-    bool uses_mpi = has_mpi_mapped(stat->pid);
-    if (!best->pid || (uses_mpi != best->uses_mpi ? uses_mpi : stat->rss_kb > best->rss_kb))
-        *best = (struct program){stat->pid, stat->parent, uses_mpi, stat->rss_kb};
-}
-
 static bool is_alive(const struct program *program)
 {
     struct procfs_stat stat;
@@ -99,34 +68,39 @@ static bool is_alive(const struct program *program)
     return program->pid && procfs_stat(program->pid, &stat) && stat.parent == program->parent && !stat.dead;
 }
 
+static void set_program(struct target *target, const struct real_process *found, msec_t now)
+{
+    struct procfs_stat stat;
+    struct program program = {0};
+
+    if (procfs_stat(found->pid, &stat) && !stat.ending)
+        program = (struct program){found->pid, stat.parent, found->communicates};
+    if (program.pid != target->program.pid || program.communicates != target->program.communicates) {
+        unwinder_close(target->process);
+        target->process = NULL;
+        target->since = target->reopen_at = now;
+    }
+    target->program = program;
+}
+
 /* A search reads all of /proc, so a rank whose MPI program still runs needs none. */
 static void find_programs(struct sampler *sampler, msec_t now)
 {
-    struct map unsettled = {0};
+    VEC(struct real_process) unsettled = {0};
 
     MAP_EACH (entry, &sampler->targets) {
-        struct target *target = entry->value;
+        const struct program *program = &((struct target *)entry->value)->program;
 
-        target->candidate = (struct program){0};
-        if (!is_alive(&target->program) || (!target->program.uses_mpi && now >= sampler->search_at))
-            map_put(&unsettled, entry->id, target);
+        if (!is_alive(program) || (!program->communicates && now >= sampler->search_at))
+            VEC_PUSH(&unsettled, (struct real_process){.first = (pid_t)entry->id, .follow_waits = true});
     }
-    if (unsettled.count)
-        procfs_each_below(&unsettled, consider);
     if (now >= sampler->search_at)
         sampler->search_at = next_time(sampler->since, now);
-    MAP_EACH (entry, &unsettled) {
-        struct target *target = entry->value;
-
-        if (target->candidate.pid != target->program.pid ||
-            target->candidate.uses_mpi != target->program.uses_mpi) {
-            unwinder_close(target->process);
-            target->process = NULL;
-            target->since = target->reopen_at = now;
-        }
-        target->program = target->candidate;
-    }
-    map_clear(&unsettled, NULL);
+    if (unsettled.count)
+        real_processes_find(unsettled.items, unsettled.count);
+    VEC_EACH (found, &unsettled)
+        set_program(map_get(&sampler->targets, found->first), found, now);
+    VEC_CLEAR(&unsettled);
 }
 
 static bool starts_with_any(const char *text, const char *const *prefixes)

@@ -1,19 +1,17 @@
 #include "supervisor/snapshot.h"
 
 #include <elf.h>
-#include <errno.h>
-#include <pthread.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/user.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "lib/os/loop.h"
 #include "lib/os/procfs.h"
+#include "supervisor/thread_stop.h"
 
 int64_t snapshot_thread_cpu_us(void)
 {
@@ -45,10 +43,8 @@ bool snapshot_read(const struct snapshot *snapshot, uint64_t address, uint64_t *
 #if defined(__x86_64__) || defined(__aarch64__)
 
 enum {
-    FIRST_POLL_US = 20,
     STOP_TIMEOUT_MS = 200,
     SYSCALL_ARGUMENTS = 6,
-    ERESTARTNOHAND = 514, /* the kernel's "call again, unless a signal handler runs" */
 };
 
 #ifdef __x86_64__
@@ -65,15 +61,6 @@ static void keep_registers(struct snapshot *snapshot, const struct user_regs_str
     snapshot->register_count = COUNT_OF(known);
     snapshot->pc = all->rip;
 }
-
-/* The thread was just entering a call such as epoll_wait(), which fails with EINTR after any stop. */
-static void undo_interruption(pid_t pid, struct user_regs_struct *all)
-{
-    if ((long)all->orig_rax < 0 || all->orig_rax == SYS_close || (long)all->rax != -EINTR)
-        return;
-    all->rax = -ERESTARTNOHAND;
-    ptrace(PTRACE_SETREGS, pid, NULL, all);
-}
 #else
 enum {
     STACK_POINTER = 31
@@ -86,11 +73,6 @@ static void keep_registers(struct snapshot *snapshot, const struct user_regs_str
     snapshot->register_count = SNAPSHOT_REGISTERS;
     snapshot->pc = all->pc;
 }
-
-/* Here the kernel has settled the call's result before the thread stops. */
-static void undo_interruption(pid_t pid, struct user_regs_struct *all)
-{
-}
 #endif
 
 static void copy_stack(struct snapshot *snapshot)
@@ -100,41 +82,38 @@ static void copy_stack(struct snapshot *snapshot)
         read_memory(snapshot->pid, snapshot->stack_address, snapshot->stack, sizeof snapshot->stack);
 }
 
-/* Polls, because another thread's wait4(-1) may consume the stop's status. */
-static bool await_stop(pid_t pid, siginfo_t *why)
-{
-    msec_t deadline = clock_now() + STOP_TIMEOUT_MS;
-
-    for (useconds_t delay = FIRST_POLL_US; ptrace(PTRACE_GETSIGINFO, pid, NULL, why) != 0;
-         delay += delay / 2) {
-        if (clock_now() >= deadline)
-            return false;
-        usleep(delay);
-    }
-    return true;
-}
-
-/* A thread of its own: a process that has not stopped in time can be let go only by its tracer's exit. */
-static void *stop_and_copy(void *arg)
+static void copy_stopped(void *arg)
 {
     struct snapshot *snapshot = arg;
     struct user_regs_struct all;
-    pid_t pid = snapshot->pid;
-    siginfo_t why;
 
-    if (ptrace(PTRACE_SEIZE, pid, NULL, NULL) == 0 && ptrace(PTRACE_INTERRUPT, pid, NULL, NULL) == 0 &&
-        await_stop(pid, &why)) {
-        long signal_held_up = why.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : why.si_signo;
-
-        if (ptrace(PTRACE_GETREGSET, pid, NT_PRSTATUS, &(struct iovec){&all, sizeof all}) == 0) {
-            keep_registers(snapshot, &all);
-            copy_stack(snapshot);
-            undo_interruption(pid, &all);
-        }
-        ptrace(PTRACE_DETACH, pid, NULL, signal_held_up);
+    if (ptrace(PTRACE_GETREGSET, snapshot->pid, NT_PRSTATUS, &(struct iovec){&all, sizeof all}) == 0) {
+        keep_registers(snapshot, &all);
+        copy_stack(snapshot);
     }
     snapshot->helper_cpu_us = snapshot_thread_cpu_us();
-    return NULL;
+}
+
+/* What the kernel tells of a thread without stopping it. */
+struct thread_state {
+    bool sleeps; /* else the rest is not known */
+    long call;   /* negative outside of one */
+    uint64_t arguments[SYSCALL_ARGUMENTS], stack_pointer, pc;
+};
+
+static bool read_state(pid_t thread, struct thread_state *state)
+{
+    char text[256], *rest;
+
+    if (!procfs_read(text, sizeof text, "/proc/%d/syscall", thread))
+        return false;
+    *state = (struct thread_state){.call = strtol(text, &rest, 10)};
+    state->sleeps = rest != text; /* else the text is "running" */
+    for (int i = 0; state->call >= 0 && i < SYSCALL_ARGUMENTS; i++)
+        state->arguments[i] = strtoull(rest, &rest, 16);
+    state->stack_pointer = strtoull(rest, &rest, 16);
+    state->pc = strtoull(rest, NULL, 16);
+    return true;
 }
 
 /* The kernel resumes these after a stop, with the time that was left. Others fail with EINTR, as epoll_wait()
@@ -155,35 +134,75 @@ static bool resumes_unharmed(long call)
     return false;
 }
 
-/* Of a thread that sleeps, the kernel tells the call, its arguments, the stack pointer and the program
- * counter. That leads through all frames but those that need the frame pointer. */
-static void copy_sleeper(struct snapshot *snapshot, long call, char *numbers)
+/* After a stop these return early with a part of their data, or begin their time-out anew. */
+static bool cannot_be_repeated(const struct thread_state *state)
 {
-    for (int i = 0; call >= 0 && i < SYSCALL_ARGUMENTS; i++)
-        strtoull(numbers, &numbers, 16);
-    snapshot->registers[STACK_POINTER] = strtoull(numbers, &numbers, 16);
-    snapshot->pc = strtoull(numbers, NULL, 16);
+    switch (state->call) {
+#ifdef SYS_epoll_wait
+    case SYS_epoll_wait:
+#endif
+    case SYS_epoll_pwait:
+        return (int)state->arguments[3] > 0;
+    case SYS_rt_sigtimedwait:
+        return state->arguments[2];
+    case SYS_semtimedop:
+        return state->arguments[3];
+    case SYS_write:
+    case SYS_writev:
+    case SYS_sendto:
+    case SYS_sendmsg:
+    case SYS_sendfile:
+        return true;
+    case SYS_recvfrom:
+        return state->arguments[3] & MSG_WAITALL;
+    case SYS_recvmsg:
+        return state->arguments[2] & MSG_WAITALL;
+    default:
+        return false;
+    }
+}
+
+/* These two registers lead through all frames but those that need the frame pointer. */
+static void copy_sleeper(struct snapshot *snapshot, const struct thread_state *state)
+{
+    snapshot->registers[STACK_POINTER] = state->stack_pointer;
+    snapshot->pc = state->pc;
     snapshot->first_register = STACK_POINTER;
     snapshot->register_count = 1;
     copy_stack(snapshot);
 }
 
-bool snapshot_take(pid_t pid, struct snapshot *snapshot)
+static void reset(struct snapshot *snapshot, pid_t pid)
 {
-    char text[256], *rest;
-    pthread_t tracer;
-
     memset(snapshot, 0, offsetof(struct snapshot, stack));
     snapshot->helper_cpu_us = 0;
     snapshot->pid = pid;
-    if (!procfs_read(text, sizeof text, "/proc/%d/syscall", pid))
+}
+
+bool snapshot_take(pid_t pid, struct snapshot *snapshot)
+{
+    struct thread_state state;
+    struct error ignored;
+
+    reset(snapshot, pid);
+    if (!read_state(pid, &state))
         return false;
-    long call = strtol(text, &rest, 10);
-    if (rest != text && !resumes_unharmed(call)) /* else the text is "running" */
-        copy_sleeper(snapshot, call, rest);
-    else if (pthread_create(&tracer, NULL, stop_and_copy, snapshot) == 0)
-        pthread_join(tracer, NULL);
+    if (state.sleeps && !resumes_unharmed(state.call))
+        copy_sleeper(snapshot, &state);
+    else
+        thread_stop(pid, STOP_TIMEOUT_MS, copy_stopped, snapshot, &ignored);
     return snapshot->pc != 0;
+}
+
+bool snapshot_take_if_fragile(pid_t thread, struct snapshot *snapshot)
+{
+    struct thread_state state;
+
+    if (!read_state(thread, &state) || !state.sleeps || !cannot_be_repeated(&state))
+        return false;
+    reset(snapshot, thread);
+    copy_sleeper(snapshot, &state);
+    return true;
 }
 
 #else
@@ -191,6 +210,11 @@ bool snapshot_take(pid_t pid, struct snapshot *snapshot)
 bool snapshot_take(pid_t pid, struct snapshot *snapshot)
 {
     snapshot->helper_cpu_us = 0;
+    return false;
+}
+
+bool snapshot_take_if_fragile(pid_t thread, struct snapshot *snapshot)
+{
     return false;
 }
 

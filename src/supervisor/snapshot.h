@@ -26,6 +26,8 @@ struct snapshot {
  * Fails where ptrace is forbidden, while a debugger has the process, and on processors other than x86-64 and
  * AArch64. Meanwhile wait4(-1) may report a ptrace stop. */
 bool snapshot_take(pid_t pid, struct snapshot *snapshot);
+/* Succeeds only for a thread that sleeps in a call which thread_stop() would harm, such as write(). */
+bool snapshot_take_if_fragile(pid_t thread, struct snapshot *snapshot);
 /* Reads a word. Beyond the copy it reads the running process, whose outer frames change seldom. */
 bool snapshot_read(const struct snapshot *snapshot, uint64_t address, uint64_t *word);
 /* The CPU time of the calling thread, in microseconds. */

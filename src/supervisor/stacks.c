@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <dirent.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #include "lib/base/buf.h"
@@ -11,11 +10,12 @@
 #include "lib/os/procfs.h"
 #include "lib/wire/stack_format.h"
 #include "supervisor/python_stack.h"
+#include "supervisor/real_process.h"
 #include "supervisor/stack_text.h"
 #include "supervisor/symbols.h"
 
 enum {
-    MAX_WRAPPERS = 16,
+    MAX_GENERATIONS = 16,
     SECOND_LOOK_US = 50000,
     MAX_LINES = 40,       /* of a rank's first thread */
     MAX_OTHER_LINES = 12, /* of each other thread, and of each child */
@@ -32,7 +32,7 @@ struct pass {
 };
 
 /* The threads of one process, of which the first comes first. */
-struct snapshot {
+struct process_stacks {
     VEC(pid_t) threads;
     struct backtrace *traces;
     char *advice;
@@ -40,23 +40,12 @@ struct snapshot {
     struct error err;
 };
 
-/* A rank's live processes. */
-struct rank_processes {
-    VEC(struct procfs_stat) members;
-};
-
-static void add_member(void *processes, const struct procfs_stat *stat)
-{
-    if (!stat->ending)
-        VEC_PUSH(&((struct rank_processes *)processes)->members, *stat);
-}
-
 /* Whether it has been there at both looks. */
-static bool is_in_kernel(const struct rank_processes *processes, pid_t pid)
+static bool is_in_kernel(const struct process_family *family, pid_t pid)
 {
     struct procfs_stat now;
 
-    VEC_EACH (member, &processes->members)
+    VEC_EACH (member, &family->members)
         if (member->pid == pid)
             return member->uninterruptible && procfs_stat(pid, &now) && now.uninterruptible;
     return false;
@@ -65,73 +54,23 @@ static bool is_in_kernel(const struct rank_processes *processes, pid_t pid)
 static bool any_in_kernel(const struct map *families)
 {
     MAP_EACH (entry, families)
-        VEC_EACH (member, &((const struct rank_processes *)entry->value)->members)
+        VEC_EACH (member, &((const struct process_family *)entry->value)->members)
             if (member->uninterruptible)
                 return true;
     return false;
 }
 
-static bool uses_mpi(const struct rank_processes *processes, pid_t pid)
+static void process_stacks_clear(struct process_stacks *stacks)
 {
-    char *path = xasprintf("/proc/%d/maps", pid), *line = NULL;
-    FILE *maps =
-        is_in_kernel(processes, pid) ? NULL : fopen(path, "re"); /* it may hold the lock on that file */
-    size_t capacity = 0;
-    bool found = false;
-
-    while (maps && !found && getline(&line, &capacity, maps) > 0)
-        found = strstr(line, "/libmpi");
-    if (maps)
-        fclose(maps);
-    free(line);
-    free(path);
-    return found;
+    for (size_t i = 0; i < stacks->threads.count; i++)
+        backtrace_clear(&stacks->traces[i]);
+    VEC_CLEAR(&stacks->threads);
+    free(stacks->traces);
+    free(stacks->advice);
+    *stacks = (struct process_stacks){0};
 }
 
-static pid_t find_mpi_descendant(const struct rank_processes *processes, pid_t pid, int depth)
-{
-    VEC_EACH (child, &processes->members) {
-        if (child->parent != pid || depth == MAX_WRAPPERS)
-            continue;
-
-        pid_t found = uses_mpi(processes, child->pid) ? child->pid
-                                                      : find_mpi_descendant(processes, child->pid, depth + 1);
-        if (found)
-            return found;
-    }
-    return 0;
-}
-
-static pid_t first_child(const struct rank_processes *processes, pid_t pid)
-{
-    VEC_EACH (child, &processes->members)
-        if (child->parent == pid)
-            return child->pid;
-    return 0;
-}
-
-static bool waits_for_child(const struct backtrace *trace)
-{
-    static const char *const calls[] = {"wait4", "wait3", "waitpid", "waitid", "sigsuspend"};
-
-    VEC_EACH (frame, &trace->frames)
-        for (size_t i = 0; i < COUNT_OF(calls); i++)
-            if (stack_frame_is(frame, calls[i]))
-                return true;
-    return false;
-}
-
-static void snapshot_clear(struct snapshot *snapshot)
-{
-    for (size_t i = 0; i < snapshot->threads.count; i++)
-        backtrace_clear(&snapshot->traces[i]);
-    VEC_CLEAR(&snapshot->threads);
-    free(snapshot->traces);
-    free(snapshot->advice);
-    *snapshot = (struct snapshot){0};
-}
-
-static void list_other_threads(pid_t pid, struct snapshot *snapshot)
+static void list_other_threads(pid_t pid, struct process_stacks *stacks)
 {
     char *path = xasprintf("/proc/%d/task", pid);
     DIR *tasks = opendir(path);
@@ -140,7 +79,7 @@ static void list_other_threads(pid_t pid, struct snapshot *snapshot)
         pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
 
         if (thread && thread != pid)
-            VEC_PUSH(&snapshot->threads, thread);
+            VEC_PUSH(&stacks->threads, thread);
     }
     if (tasks)
         closedir(tasks);
@@ -158,23 +97,22 @@ static void explain_kernel_wait(pid_t pid, struct error *err)
 }
 
 /* A process in the kernel cannot be stopped, and waiting for each of many would take long. */
-static void snapshot_take(const struct pass *pass, const struct rank_processes *processes, pid_t pid,
-                          struct snapshot *snapshot)
+static void take_process(const struct pass *pass, const struct process_family *family, pid_t pid,
+                         struct process_stacks *stacks)
 {
-    VEC_PUSH(&snapshot->threads, pid);
+    VEC_PUSH(&stacks->threads, pid);
     if (clock_now() < pass->detail_deadline)
-        list_other_threads(pid, snapshot);
+        list_other_threads(pid, stacks);
 
-    const pid_t *threads = snapshot->threads.items;
-    size_t count = snapshot->threads.count;
-    snapshot->traces = xcalloc(count, sizeof *snapshot->traces);
-    if (is_in_kernel(processes, pid)) {
-        explain_kernel_wait(pid, &snapshot->err);
+    const pid_t *threads = stacks->threads.items;
+    size_t count = stacks->threads.count;
+    stacks->traces = xcalloc(count, sizeof *stacks->traces);
+    if (is_in_kernel(family, pid)) {
+        explain_kernel_wait(pid, &stacks->err);
         return;
     }
-    snapshot->taken =
-        backtrace_take_threads(pass->symbols, pid, threads, count, snapshot->traces, &snapshot->err);
-    snapshot->advice = python_stack_merge(pid, threads, count, snapshot->traces, pass->detail_deadline);
+    stacks->taken = backtrace_take_threads(pass->symbols, pid, threads, count, stacks->traces, &stacks->err);
+    stacks->advice = python_stack_merge(pid, threads, count, stacks->traces, pass->detail_deadline);
 }
 
 static void write_frames(const struct backtrace *trace, size_t most, const char *indent, struct buf *text)
@@ -189,40 +127,41 @@ static void write_frames(const struct backtrace *trace, size_t most, const char 
 
 /* `child` is the name of the process, or NULL for the rank's program, whose first thread is written apart.
  * Threads that have no frame of the user's are a library's idle workers, and are left out. */
-static void add_others(const struct snapshot *snapshot, const char *child, struct strv *others)
+static void add_others(const struct process_stacks *stacks, const char *child, struct strv *others)
 {
-    if (!snapshot->taken && child && starts_with(snapshot->err.text, "it waits"))
-        strv_addf(others, "child process %s:\n" STACK_INDENT "(no stack: %s)\n", child, snapshot->err.text);
-    for (size_t i = child ? 0 : 1; i < snapshot->threads.count; i++) {
+    if (!stacks->taken && child && starts_with(stacks->err.text, "it waits"))
+        strv_addf(others, "child process %s:\n" STACK_INDENT "(no stack: %s)\n", child, stacks->err.text);
+    for (size_t i = child ? 0 : 1; i < stacks->threads.count; i++) {
         struct buf text = {0};
 
-        if (!stack_is_telling(&snapshot->traces[i]))
+        if (!stack_is_telling(&stacks->traces[i]))
             continue;
         if (child)
             buf_printf(&text, "%schild process %s:\n", i ? "thread of " : "", child);
         else
             buf_puts(&text, "other thread:\n");
-        write_frames(&snapshot->traces[i], MAX_OTHER_LINES, STACK_INDENT, &text);
+        write_frames(&stacks->traces[i], MAX_OTHER_LINES, STACK_INDENT, &text);
         strv_take(others, buf_take(&text));
     }
 }
 
-static void add_children(const struct pass *pass, const struct rank_processes *processes, pid_t parent,
+static void add_children(const struct pass *pass, const struct process_family *family, pid_t parent,
                          int depth, struct strv *others)
 {
-    VEC_EACH (child, &processes->members) {
-        struct snapshot snapshot = {0};
+    VEC_EACH (child, &family->members) {
+        struct process_stacks stacks = {0};
         char name[32];
 
-        if (child->parent != parent || depth == MAX_WRAPPERS || clock_now() >= pass->detail_deadline ||
+        if (child->parent != parent || depth == MAX_GENERATIONS || clock_now() >= pass->detail_deadline ||
             !procfs_read(name, sizeof name, "/proc/%d/comm", child->pid))
             continue;
         name[strcspn(name, "\n")] = '\0';
-        snapshot_take(pass, processes, child->pid, &snapshot);
-        if (!waits_for_child(snapshot.traces) || !first_child(processes, child->pid)) /* no wrapper */
-            add_others(&snapshot, name, others);
-        snapshot_clear(&snapshot);
-        add_children(pass, processes, child->pid, depth + 1, others);
+        if (!real_process_is_wrapper(family, child->pid)) {
+            take_process(pass, family, child->pid, &stacks);
+            add_others(&stacks, name, others);
+        }
+        process_stacks_clear(&stacks);
+        add_children(pass, family, child->pid, depth + 1, others);
     }
 }
 
@@ -254,39 +193,25 @@ static void write_others(struct strv *others, struct buf *text)
     }
 }
 
-/* Takes the program's, which may lie under wrappers, and returns its process id. */
-static pid_t snapshot_program(const struct pass *pass, const struct rank_processes *processes, pid_t pid,
-                              struct snapshot *snapshot)
+static char *stack_of(const struct pass *pass, const struct process_family *family, pid_t pid)
 {
-    pid_t with_mpi = uses_mpi(processes, pid) ? pid : find_mpi_descendant(processes, pid, 0),
-          next = with_mpi ? with_mpi : pid;
-
-    for (int depth = 0; next && depth < MAX_WRAPPERS; depth++) {
-        pid = next;
-        snapshot_clear(snapshot);
-        snapshot_take(pass, processes, pid, snapshot);
-        next = !with_mpi && waits_for_child(snapshot->traces) ? first_child(processes, pid) : 0;
-    }
-    return pid;
-}
-
-static char *stack_of(const struct pass *pass, const struct rank_processes *processes, pid_t pid)
-{
-    struct snapshot snapshot = {0};
-    pid_t program = snapshot_program(pass, processes, pid, &snapshot);
+    struct process_stacks stacks = {0};
+    struct real_process program = {.first = pid, .follow_waits = true};
     struct strv others = {0};
     struct buf text = {0};
 
-    if (snapshot.taken)
-        write_frames(snapshot.traces, MAX_LINES, "", &text);
+    real_process_find_in(&program, family);
+    take_process(pass, family, program.pid, &stacks);
+    if (stacks.taken)
+        write_frames(stacks.traces, MAX_LINES, "", &text);
     else
-        buf_printf(&text, "(no stack: %s)\n", snapshot.err.text);
-    add_others(&snapshot, NULL, &others);
-    add_children(pass, processes, program, 0, &others);
+        buf_printf(&text, "(no stack: %s)\n", stacks.err.text);
+    add_others(&stacks, NULL, &others);
+    add_children(pass, family, program.pid, 0, &others);
     write_others(&others, &text);
-    if (snapshot.advice)
-        buf_printf(&text, STACK_ADVICE "%s\n", snapshot.advice);
-    snapshot_clear(&snapshot);
+    if (stacks.advice)
+        buf_printf(&text, STACK_ADVICE "%s\n", stacks.advice);
+    process_stacks_clear(&stacks);
     strv_clear(&others);
     return buf_take(&text);
 }
@@ -297,15 +222,15 @@ void stacks_take(const struct map *ranks, void (*found)(void *value, char *stack
     struct map families = {0};
 
     MAP_EACH (rank, ranks)
-        map_put(&families, rank->id, xcalloc(1, sizeof(struct rank_processes)));
-    procfs_each_below(&families, add_member);
+        map_put(&families, rank->id, xcalloc(1, sizeof(struct process_family)));
+    procfs_each_below(&families, process_family_add);
     if (any_in_kernel(&families))
         usleep(SECOND_LOOK_US);
     MAP_EACH (rank, ranks) {
-        struct rank_processes *processes = map_get(&families, rank->id);
+        struct process_family *family = map_get(&families, rank->id);
 
-        found(rank->value, stack_of(&pass, processes, (pid_t)rank->id));
-        VEC_CLEAR(&processes->members);
+        found(rank->value, stack_of(&pass, family, (pid_t)rank->id));
+        VEC_CLEAR(&family->members);
     }
     map_clear(&families, free);
     symbols_release(pass.symbols);

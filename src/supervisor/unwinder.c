@@ -192,8 +192,9 @@ static struct unwound_frame describe(const struct unwound_process *process, Dwar
                                                                  symbols->sorted.count, sizeof *found, covers)
                                                        : NULL;
     return (struct unwound_frame){
-        basename(path),
-        found ? dw->dwfl_module_getsym_info(module, found->index, &ignored, &end, NULL, NULL, NULL) : NULL};
+        .file = basename(path),
+        .symbol = found ? dw->dwfl_module_getsym_info(module, found->index, &ignored, &end, NULL, NULL, NULL)
+                        : NULL};
 }
 
 static int add_frame(Dwfl_Frame *frame, void *arg)
@@ -204,7 +205,9 @@ static int add_frame(Dwfl_Frame *frame, void *arg)
     if (!process->dw->dwfl_frame_pc(frame, &address, NULL))
         return DWARF_CB_ABORT;
     /* A return address may lie just past the calling function. */
-    struct unwound_frame found = describe(process, process->stack->frames.count ? address - 1 : address);
+    address -= process->stack->frames.count > 0;
+    struct unwound_frame found = describe(process, address);
+    found.address = address;
     VEC_PUSH(&process->stack->frames, found);
     return process->stack->frames.count < MAX_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
 }

@@ -14,6 +14,7 @@ struct unwound_process;
 struct unwound_frame {
     const char *file;   /* the program or library, without its directory; NULL outside the known ones */
     const char *symbol; /* as the linker has it; may be NULL */
+    uint64_t address;   /* within the calling instruction, in all frames but the innermost */
 };
 
 struct unwound_stack {

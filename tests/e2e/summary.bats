@@ -32,6 +32,7 @@ names_the_slow_rank() {
 }
 
 @test "sampling cuts no system call short" {
+    [[ $(uname -m) == x86_64 ]] || skip "a call that is running can be finished only on x86-64"
     launch -n 2 --summary --report report.json "$(program undisturbed)"
     assert_status 0
     assert_lines PASS PASS

@@ -187,6 +187,30 @@ is_watching() { find "/proc/$1/fd" -lname '*inotify*' | grep -q .; }
     assert_says 'time limit of 6 s' 'rank 1 on' 'sleep' 'ranks 0,2 on' 'MPI_Barrier'
 }
 
+@test "stacks neither cut a system call short nor prolong it, and show a rank that sleeps in a write" {
+    [[ $(uname -m) == x86_64 ]] || skip "an interrupted call can be repeated only on x86-64"
+    start --name touchy -n 1 "$(program undisturbed)"
+    eventually tutti ps touchy
+    while running "$job"; do
+        tutti ps --stacks touchy >/dev/null || true
+        sleep 0.05
+    done
+    finish
+    assert_passes
+
+    start --name blocked -n 1 bash -c 'exec 3> >(sleep 60); echo "ready $$"; printf "%200000s" "" >&3'
+    await_ready 1
+    is_in_write() { tutti ps --stacks blocked | grep -A1 '^rank 0' | grep -q write; }
+    eventually is_in_write
+}
+
+@test "stacks are of a wrapper's program, and not of the helper that it has started first" {
+    start --name wrapped -n 1 bash -c 'exec > >(cat); perl -e "\$x++ for 1..3e6; print qq(ready \$\$\n); close STDOUT; sleep 60"; :'
+    await_ready 1
+    capture tutti ps --stacks wrapped
+    assert_prints Perl_
+}
+
 @test "kill passes on a signal, and refuses a name that two jobs have" {
     start --name twin -n 1 sh -c 'trap "echo caught" USR1; '"$UNTIL_TOLD"
     first=$job
