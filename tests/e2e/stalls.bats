@@ -12,6 +12,13 @@ load harness
     assert_clean
 }
 
+@test "the last rank that still runs is the odd one" {
+    launch -n 3 --stall-timeout 0.5 --report report.json sh -c '[ "$TUTTI_RANK" != 1 ] || exec sleep 60'
+    assert_status 124
+    assert_says 'rank 1 on .* is the odd one: the others have ended'
+    assert_json report.json '[.size, .cause.rank]' '[3,1]'
+}
+
 @test "a stalled job restarts, with a heartbeat file for each try" {
     launch -n 2 --stall-timeout 0.5 --restarts 1 \
         sh -c 'test -f "$TUTTI_HEARTBEAT" && { [ "$TUTTI_RESTART_COUNT" = 1 ] || exec sleep 60; }'
@@ -61,6 +68,16 @@ load harness
     finish
     assert_status 124
     assert_json report.json '.ranks[.cause.rank].pid' "${ready[1]}"
+}
+
+@test "time in tutti gdb is no stall, even while gdb has let go of the rank" {
+    need gdb
+    start --name studied -n 1 --stall-timeout 1 sh -c 'echo "ready $$"; until [ -e seen ]; do echo; sleep 0.1; done; exec sleep 60'
+    await_ready 1
+    tutti gdb studied 0 -batch -ex detach -ex 'shell touch seen; sleep 2'
+    refute_matches "$(cat "$err")" stalled
+    finish
+    assert_status 124
 }
 
 # These take long and are independent, so they share one test and run side by side.

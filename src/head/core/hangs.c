@@ -325,8 +325,10 @@ void hangs_advance(struct job *job)
     struct attempt *attempt = &job->attempt;
 
     if (attempt->hangs.stalled && attempt->stop > STOP_DUE) {
+        const struct world *first = world_first(job);
+
         attempt->hangs.stalled = false;
-        if (!job->interrupt && attempt->running > 1)
+        if (!job->interrupt && (attempt->running > 1 || (first && first->wire->size > 1)))
             name_odd_rank(job);
     }
     if (attempt->stop != STOP_NONE || attempt->running == 0)

@@ -107,6 +107,10 @@ char *odd_rank_find(const struct job *job, struct world **world, struct idset *r
             if (!communicates(place->name))
                 add_ranks(job, place->value, world, ranks);
         why = "the others wait in communication";
+    } else if (job->attempt.running == 1 && !communicating) {
+        MAP_EACH (place, &places)
+            add_ranks(job, place->value, world, ranks);
+        why = "the others have ended";
     } else if (rare) {
         add_ranks(job, rare, world, ranks);
     }
