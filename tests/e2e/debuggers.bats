@@ -50,6 +50,17 @@ has_tool_file() { compgen -G "$TMPDIR/tutti-*/pmix.*.tool.$1" >/dev/null; }
     assert_clean
 }
 
+@test "gdb stays with a program that waits for a lock, and does not go down to its worker" {
+    need gdb python3
+    start --name pooled -n 1 python3 -c 'import multiprocessing, os, time
+pool = multiprocessing.Pool(1)
+print("ready", os.getpid(), flush=True)
+pool.apply(time.sleep, [50])'
+    await_ready 1
+    capture tutti gdb pooled 0 -batch -ex 'info inferiors'
+    assert_prints "process ${ready[0]} "
+}
+
 @test "gdb works in Slurm, where nobody may log in" {
     need gdb
     slurm_up 2
@@ -245,7 +256,7 @@ table_has() { capture gdb -nx -batch -p "$1" -x table.gdb && grep -qE "$2" "$out
     assert_prints '^0 .*/sleep running$'
 }
 
-@test "a killed launcher's tool server ends, and the next launch removes its file" {
+@test "a killed launcher's tool server ends, and its file goes" {
     start -n 1 sh -c 'echo ready; exec sleep 50'
     await_ready 1
     local launcher=$job
@@ -255,6 +266,19 @@ table_has() { capture gdb -nx -batch -p "$1" -x table.gdb && grep -qE "$2" "$out
     kill -KILL "$launcher"
     select_job "$launcher" && finish
     assert_clean
-    launch -n 1 sleep 0.3
     assert_equal "$(ls "$TMPDIR")" ''
+
+    launch pool start kept
+    start --pool kept -n 1 sleep 50
+    eventually has_tool_file "$job"
+    kill -KILL "$job"
+    eventually test ! -e "$TMPDIR/tutti-$UID"
+    tutti pool stop kept
+}
+
+@test "the time limit for stalls holds once a parallel debugger has let the ranks go" {
+    need gdb mpich4
+    capture gdb -q -batch -ex 'break main' -ex run -ex 'set var MPIR_being_debugged = 1' -ex continue \
+        --args "$TUTTI" -n 2 --stall-timeout 1 --timeout 20 "$(program mpi_laggard mpich4)" 2 1 never
+    assert_says 'has stalled'
 }
