@@ -14,6 +14,7 @@
 #include "lib/os/arena.h"
 #include "lib/os/fork.h"
 #include "lib/os/loop.h"
+#include "lib/os/tool_files.h"
 #include "node/main.h"
 #include "supervisor/main.h"
 
@@ -150,6 +151,11 @@ static void on_client_message(void *ctx, uint32_t client, struct blob *message)
                                            .message = message});
 }
 
+static void remove_tool_files(void *arg)
+{
+    tool_files_remove();
+}
+
 /* An owner that goes without a Leave was killed. The nodes know best what to do when they lose the head, such
  * as to leave ranks the time that a batch system grants. */
 static void on_client_gone(void *ctx, uint32_t client)
@@ -158,6 +164,8 @@ static void on_client_gone(void *ctx, uint32_t client)
 
     if (client == process->owner && !process->config.detaches)
         _exit(STATUS_TUTTI);
+    if (!process->config.spec->one_job) /* a client that was killed has left its file */
+        worker_run(process->state_worker, remove_tool_files, NULL, NULL);
     if (client == process->owner)
         step(process, &(struct head_event){.kind = HEAD_CLOSE});
     step(process, &(struct head_event){HEAD_CLIENT_GONE, .client = head_client_at(ID_NONE, client)});

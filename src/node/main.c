@@ -12,6 +12,7 @@
 #include "lib/os/loop.h"
 #include "lib/os/oom.h"
 #include "lib/os/pipes.h"
+#include "lib/os/tool_files.h"
 #include "lib/placement/gpus.h"
 #include "lib/placement/names.h"
 #include "lib/placement/topology.h"
@@ -181,6 +182,8 @@ static void serve(struct node *node)
     if (node->facts.emulated_temp.lock >= 0)
         sweep(node);
     private_dir_clear(&node->facts.emulated_temp);
+    if (node->gave_up) /* the launcher may have been killed, and the head with it */
+        tool_files_remove();
     node_control_free(node->control, NULL);
     if (node->failure)
         boot_report_death(boot, node->failure);

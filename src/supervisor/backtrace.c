@@ -20,7 +20,7 @@ enum {
     MORE_THREADS_MS = 1000, /* no further thread is begun after this */
 };
 
-struct call {
+struct stack_call {
     Dwarf_Addr address;
     bool interrupted;
 };
@@ -33,8 +33,8 @@ struct tracing {
     struct libdw dw;
     struct symbols *symbols;
     Dwfl *dwfl;
-    pid_t in_hand;          /* one of the threads */
-    VEC(struct call) calls; /* of that one */
+    pid_t in_hand;                /* one of the threads */
+    VEC(struct stack_call) calls; /* of that one */
     struct backtrace *traces;
     struct error err;
 };
@@ -95,7 +95,7 @@ static int find_debuginfo(Dwfl_Module *module, void **data, const char *name, Dw
 static int note_frame(Dwfl_Frame *frame, void *arg)
 {
     struct tracing *tracing = arg;
-    struct call call;
+    struct stack_call call;
 
     if (!tracing->dw.dwfl_frame_pc(frame, &call.address, &call.interrupted))
         return DWARF_CB_ABORT;
@@ -120,7 +120,7 @@ static void unwind_snapshot(struct tracing *tracing, const struct snapshot *snap
     if (process)
         unwinder_walk(process, snapshot, &stack);
     VEC_EACH (frame, &stack.frames)
-        VEC_PUSH(&tracing->calls, (struct call){frame->address, frame == stack.frames.items});
+        VEC_PUSH(&tracing->calls, (struct stack_call){frame->address, frame == stack.frames.items});
     VEC_CLEAR(&stack.frames);
     unwinder_close(process);
     unwinder_free(unwinder);

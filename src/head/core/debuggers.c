@@ -19,7 +19,7 @@ struct table_request {
     struct idset awaited;
 };
 
-struct gdb_session {
+struct gdb_route {
     uint32_t job, node;
 };
 
@@ -174,7 +174,7 @@ static void start_session(struct head *head, uint64_t client, GdbStart start)
         end_session(head, client, STATUS_USAGE, obstacle);
         return;
     }
-    struct gdb_session session = {world->job->id, world->ranks[start.rank].node};
+    struct gdb_route session = {world->job->id, world->ranks[start.rank].node};
     map_put(&head->gdb_sessions, client, xmemdup(&session, sizeof session));
     start.world = world->wire->id;
     head_to_node(head, session.node,
@@ -183,7 +183,7 @@ static void start_session(struct head *head, uint64_t client, GdbStart start)
 
 void debuggers_from_client(struct head *head, uint64_t client, const Debug *debug)
 {
-    const struct gdb_session *session = map_get(&head->gdb_sessions, client);
+    const struct gdb_route *session = map_get(&head->gdb_sessions, client);
 
     if (debug->ask_table)
         ask_table(head, client, debug);
@@ -200,7 +200,7 @@ void debuggers_from_client(struct head *head, uint64_t client, const Debug *debu
 void debuggers_from_node(struct head *head, uint32_t node, const Debug *debug)
 {
     struct table_request *request = map_get(&head->table_requests, debug->client);
-    const struct gdb_session *session = map_get(&head->gdb_sessions, debug->client);
+    const struct gdb_route *session = map_get(&head->gdb_sessions, debug->client);
 
     if (debug->located && request && request->table && idset_remove(&request->awaited, node)) {
         for (size_t i = 0; i < debug->located->n_processes; i++)
@@ -226,7 +226,7 @@ void debuggers_advance(struct head *head)
         }
     }
     MAP_EACH (entry, &head->gdb_sessions) {
-        const struct gdb_session *session = entry->value;
+        const struct gdb_route *session = entry->value;
 
         if (!hosts_is_present(head, session->node))
             end_session(head, entry->id, STATUS_TUTTI,
@@ -238,7 +238,7 @@ void debuggers_advance(struct head *head)
 
 void debuggers_client_gone(struct head *head, uint64_t client)
 {
-    struct gdb_session *session = map_remove(&head->gdb_sessions, client);
+    struct gdb_route *session = map_remove(&head->gdb_sessions, client);
 
     if (session)
         head_to_node(
