@@ -27,7 +27,7 @@ enum {
 };
 
 /* The caller's. The tracing thread may use it until it posts `answered`. */
-struct request {
+struct stop_request {
     pid_t thread;
     msec_t timeout;
     void (*stopped)(void *ctx);
@@ -190,7 +190,7 @@ static void release(pid_t thread, siginfo_t *why, sem_t *answered)
 /* A thread of its own: a process that has not stopped in time can be let go only by its tracer's exit. */
 static void *trace(void *arg)
 {
-    struct request *request = arg;
+    struct stop_request *request = arg;
     pid_t thread = request->thread;
     siginfo_t why = {0};
 
@@ -212,7 +212,7 @@ static void *trace(void *arg)
 
 bool thread_stop(pid_t thread, msec_t timeout, void (*stopped)(void *ctx), void *ctx, struct error *err)
 {
-    struct request request = {
+    struct stop_request request = {
         .thread = thread, .timeout = timeout, .stopped = stopped, .ctx = ctx, .err = err};
     pthread_t tracer;
 
