@@ -73,7 +73,7 @@ def many_jobs() -> Iterator[Row]:
             seconds([TUTTI, "batch", "--pool", "bench", task_file(share)], timeout=1200)
             time.sleep(1)
             samples.append(launcher_usage())
-    yield from flatness(f"a pool after {count:,} jobs", *samples)
+    yield from flatness(f"a pool after {count:,} jobs", samples[0], samples[1])
 
 
 def many_spawns() -> Iterator[Row]:

@@ -8,9 +8,9 @@
 #include "cli/options/help.h"
 #include "cli/run.h"
 #include "client/diagnostics.h"
+#include "client/tool_port.h"
 #include "detach/agent.h"
 #include "detach/reach.h"
-#include "client/tool_port.h"
 
 /* Otherwise a socket or a file would take a closed one's number, and get what is written there. A closed
  * input is empty. A closed output gets a descriptor that can neither be written nor opened anew for writing

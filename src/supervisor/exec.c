@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "lib/os/pipes.h"
-#include "supervisor/error_file.h"
 #include "supervisor/crashes.h"
+#include "supervisor/error_file.h"
 #include "supervisor/job_dirs.h"
 #include "supervisor/pmi_sockets.h"
 #include "supervisor/reap.h"

@@ -5,8 +5,8 @@
 
 #include "lib/os/oom.h"
 #include "lib/os/procfs.h"
-#include "supervisor/error_file.h"
 #include "supervisor/crashes.h"
+#include "supervisor/error_file.h"
 #include "supervisor/leftovers.h"
 #include "supervisor/pmi_sockets.h"
 #include "supervisor/profile.h"

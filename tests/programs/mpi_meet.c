@@ -90,7 +90,7 @@ static void take_step(const char *step, const char *operand)
         while (access(operand, F_OK) != 0)
             usleep(20000);
     } else {
-        exit(atoi(operand));
+        exit((int)strtol(operand, NULL, 10));
     }
 }
 

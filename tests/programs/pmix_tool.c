@@ -26,8 +26,10 @@ static pmix_status_t ask(char *key, const char *world, const char *host, const p
     if (host)
         PMIx_Info_load(&qualifiers[query.nqual++], PMIX_HOSTNAME, host, PMIX_STRING);
     pmix_status_t status = PMIx_Query_info(&query, 1, &results, &count);
-    *value = count ? &results[0].value : NULL;
-    return status;
+    if (status != PMIX_SUCCESS || !results)
+        return status == PMIX_SUCCESS ? PMIX_ERR_NOT_FOUND : status;
+    *value = &results[0].value;
+    return PMIX_SUCCESS;
 }
 
 static void print_table(const char *world, const char *host)

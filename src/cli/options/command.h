@@ -33,9 +33,9 @@ struct command {
     JobSpec *job;
     /* For a command that starts daemons, and the hosts of `pool add` and `pool drain`. Else NULL. */
     PoolSpec *pool;
-    char *pool_name;  /* --pool, or the operand of `tutti pool` */
-    char *connect_to; /* a job's id or name */
-    char *target;     /* the operand JOB; FILE of batch */
+    char *pool_name;       /* --pool, or the operand of `tutti pool` */
+    char *connect_to;      /* a job's id or name */
+    char *target;          /* the operand JOB; FILE of batch */
     struct strv gdb_words; /* of gdb: RANK, and the arguments for gdb itself */
     struct output_style output;
     char *report, *log;
