@@ -16,6 +16,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -219,6 +220,14 @@ static void leave_environment(void)
         cut_library(*entry);
 }
 
+/* Once the job is over, another user could put a file of their own at its path. */
+static bool is_library_ours(void)
+{
+    struct stat about;
+
+    return lstat(paths.library, &about) == 0 && about.st_uid == geteuid() && access(paths.library, R_OK) == 0;
+}
+
 /* The loader would complain if the program were a 32-bit one, or if the library were out of its reach: the
  * job is over, or the wrapper has changed its user or its mounts. A shell's memory may be shared after
  * vfork(), so the library is cut from a copy, on the stack. */
@@ -227,7 +236,7 @@ static int exec_with(exec_fn *exec, const char *program, char *const *argv, char
     char *const *entry = find_preload(env);
     size_t count = 0;
 
-    if (!entry || (access(paths.library, R_OK) == 0 && crash_hook_fits(program)))
+    if (!entry || (is_library_ours() && crash_hook_fits(program)))
         return exec(program, argv, env);
     while (env[count++])
         continue;

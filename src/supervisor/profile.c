@@ -14,6 +14,8 @@ enum {
     TIME_PER_COST = 200,
     /* A long job is known well enough from fewer samples: so many each time that its age doubles. */
     AGE_PER_INTERVAL = 512,
+    /* And whatever they cost, so many, lest a few dear rounds in MPI_Init stand for the whole of a short job. */
+    YOUNG_AGE_PER_INTERVAL = 8,
     MAX_FUNCTIONS = 1024, /* of each rank */
     /* Python's own frames take py-spy, which is a thousand times as dear as a sample. So only the busiest
      * rank is looked at, and seldom. */
@@ -75,9 +77,10 @@ static void choose_interval(struct profiler *profiler)
 {
     int64_t cost_us = msec_min(profiler->cost_us, profiler->last_cost_us);
     msec_t wanted = msec_max(cost_us * TIME_PER_COST / 1000, profiler->age / AGE_PER_INTERVAL);
+    msec_t longest = msec_min(profiler->age / YOUNG_AGE_PER_INTERVAL, MAX_INTERVAL_MS);
 
     profiler->last_cost_us = profiler->cost_us;
-    for (profiler->interval = MIN_INTERVAL_MS; profiler->interval < msec_min(wanted, MAX_INTERVAL_MS);)
+    for (profiler->interval = MIN_INTERVAL_MS; profiler->interval < msec_min(wanted, longest);)
         profiler->interval *= 2;
 }
 

@@ -116,6 +116,13 @@ END
     done
 }
 
+@test "a wrapper does not pass on a library that another user has put in the hook's place" {
+    need root
+    # shellcheck disable=SC2016 # The rank's shell expands it.
+    launch -n 1 bash -c 'chown -h nobody "$LD_PRELOAD"; exec sh -c "echo [\$LD_PRELOAD]"'
+    assert_output '[]'
+}
+
 @test "tasks in a row share one hook, which is written again if a cleaner has taken it" {
     # shellcheck disable=SC2016 # The tasks' shells expand these.
     printf "sh -c '%s'\n" 'echo $LD_PRELOAD >>names; rm -r ${LD_PRELOAD%/*}/*'{,,,,,} "$(program faults) store" >tasks

@@ -174,7 +174,7 @@ UNTIL_GO='until [ -e go ]; do sleep 0.05; done'
 }
 
 @test "memory stays flat while a log is written and read" {
-    [[ $TUTTI != */sanitized/* ]] || skip "the sanitizers reserve more address space"
+    without_sanitizers
     capture sh -c 'ulimit -v 500000; id=$(tutti run --detach -q -n 2 sh -c "yes | head -c 300M") && tutti attach "$id" | wc -c'
     assert_output $((600 << 20))
 }

@@ -27,6 +27,12 @@ TWO_TRIES='echo "try $TUTTI_RESTART_COUNT of $TUTTI_SIZE"
     while [ "$TUTTI_RESTART_COUNT" = 0 ]; do date +%s%N >>beats; sleep 0.05; done
     date +%s%N >>second; echo "$TUTTI_HOST" >>finished'
 
+reboot_host() {
+    cluster crash "$1"
+    on "$1" find /dev/shm -mindepth 1 -delete
+    cluster boot "$1"
+}
+
 first_try_runs() { [[ $(on head tutti logs "$id" 2>/dev/null | grep -c '^try 0') == 3 ]]; }
 
 detach_two_tries() {
@@ -94,8 +100,7 @@ assert_tries_apart() { (($(sort -n beats | tail -n 1) < $(sort -n second | head 
 @test "another host takes over when the head's crashes" {
     detach_two_tries
     refute_says 'so is the job'
-    cluster crash n1
-    cluster boot n1
+    reboot_host n1
     assert_restarted_on n2 n3 n4
     assert_says "lost the job's head on n1; n[234] takes over"
     assert_clean
@@ -133,8 +138,7 @@ assert_tries_apart() { (($(sort -n beats | tail -n 1) < $(sort -n second | head 
 @test "idle hosts that are lost in turn do not end the job" {
     detach -n 2 -H n1,n2,n3,n4 --spares 2 --restarts 1 sh -c "$UNTIL_GO; echo \$TUTTI_RESTART_COUNT"
     for host in n3 n4; do
-        cluster crash $host
-        cluster boot $host
+        reboot_host $host
         sleep 3 # longer than the host time-out
     done
     touch go
@@ -163,8 +167,7 @@ assert_tries_apart() { (($(sort -n beats | tail -n 1) < $(sort -n second | head 
     eventually test -e try0.0 -a -e try0.1 -a -e try0.2
     launch kill "$id"
     eventually test -e "$CLUSTER_DIR/home/.local/state/tutti/$id/killed"
-    cluster crash n1
-    cluster boot n1
+    reboot_host n1
     launch attach "$id"
     assert_status 143
     [[ ! -e try1.0 ]]
@@ -181,8 +184,7 @@ assert_tries_apart() { (($(sort -n beats | tail -n 1) < $(sort -n second | head 
 @test "with no restart left, the loss of the head ends the job with a report" {
     detach -n 3 -H n1,n2,n3 --restarts 1 --report report.json sh -c '[ "$TUTTI_RESTART_COUNT" = 1 ] && touch last && sleep 60'
     eventually grep -qs '"restarts": 1' "$CLUSTER_DIR/home/.local/state/tutti/$id/try"
-    cluster crash n1
-    cluster boot n1
+    reboot_host n1
     launch wait "$id"
     assert_status 125
     assert_says 'no restart is left'

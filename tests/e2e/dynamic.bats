@@ -134,7 +134,7 @@ meets() {
 # libpmix alone would leak about eight copies of the job data in each round.
 @test "a loop of spawns costs the server little memory" {
     need ompi4
-    ! grep -qa __asan_init "$TUTTI" || skip "the sanitizers keep freed memory"
+    without_sanitizers
     local round sizes=()
     # shellcheck disable=SC2016 # The rank's shell expands these.
     start -n 1 sh -c 'echo "ready $$"; exec "$0" 20 60' "$(program mpi_spawn_rounds ompi4)"

@@ -37,3 +37,8 @@ program() { need "${2:-plain}" && "$ROOT/tests/libraries" build "$1" "${2:-plain
 
 # prefix LIBRARY: prints the folder that holds the bin and lib of ompi5, mpich5, pmix5 or pmix6, or skips.
 prefix() { need "$1" && "$ROOT/tests/libraries" prefix "$1"; }
+
+# without_sanitizers: has the test use the plain build, since the sanitizers change memory use and symbols.
+without_sanitizers() {
+    ! grep -qa __asan_init "$TUTTI" || TUTTI=$ROOT/build/tutti PATH=$ROOT/build:$PATH
+}

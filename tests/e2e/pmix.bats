@@ -127,7 +127,7 @@ outlives_a_member() {
 
 @test "the executable exports no function but accept and MPIR_Breakpoint" {
     need nm
-    ! grep -qa __asan_init "$TUTTI" || skip "the sanitizers export their own"
+    without_sanitizers
     assert_equal "$(nm -D --defined-only "$TUTTI" | awk '$2 == "T" { print $3 }' | sort | xargs)" 'MPIR_Breakpoint accept'
 }
 
