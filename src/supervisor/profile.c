@@ -14,7 +14,8 @@ enum {
     TIME_PER_COST = 200,
     /* A long job is known well enough from fewer samples: so many each time that its age doubles. */
     AGE_PER_INTERVAL = 512,
-    /* And whatever they cost, so many, lest a few dear rounds in MPI_Init stand for the whole of a short job. */
+    /* And whatever they cost, so many, lest a few dear rounds in MPI_Init stand for the whole of a short job.
+     */
     YOUNG_AGE_PER_INTERVAL = 8,
     MAX_FUNCTIONS = 1024, /* of each rank */
     /* Python's own frames take py-spy, which is a thousand times as dear as a sample. So only the busiest
