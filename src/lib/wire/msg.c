@@ -164,12 +164,13 @@ static size_t value_size(ProtobufCType type)
 }
 
 /* Replaces what one value of a field points to with a copy. The result is as if it had been unpacked: a
- * string is never NULL, and an empty one is not allocated unless it is in a list. */
+ * string is never NULL, and an empty one is not allocated unless it is in a list or a oneof. */
 static void copy_value(const ProtobufCFieldDescriptor *field, void *value)
 {
     if (field->type == PROTOBUF_C_TYPE_STRING) {
         const char *text = *(char **)value ? *(char **)value : "";
-        bool is_default = !*text && field->label != PROTOBUF_C_LABEL_REPEATED;
+        bool is_default = !*text && field->label != PROTOBUF_C_LABEL_REPEATED &&
+                          !(field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF);
 
         *(const char **)value = is_default ? protobuf_c_empty_string : xstrdup(text);
     } else if (field->type == PROTOBUF_C_TYPE_BYTES) {
