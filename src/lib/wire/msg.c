@@ -54,8 +54,9 @@ static bool has_field_zero(const ProtobufCMessage *message)
     for (unsigned i = 0; i < message->n_unknown_fields; i++)
         if (message->unknown_fields[i].tag == 0)
             return true;
-    for (const ProtobufCFieldDescriptor *field = type->fields; field < type->fields + type->n_fields;
-         field++) {
+    for (unsigned number = 0; number < type->n_fields; number++) {
+        const ProtobufCFieldDescriptor *field = &type->fields[number];
+
         if (field->type != PROTOBUF_C_TYPE_MESSAGE || is_other_case(message, field))
             continue;
         bool repeated = field->label == PROTOBUF_C_LABEL_REPEATED;
@@ -198,8 +199,9 @@ void *wire_copy(const void *message)
     ProtobufCMessage *copy = xmemdup(message, type->sizeof_message);
     char *base = (char *)copy;
 
-    for (const ProtobufCFieldDescriptor *field = type->fields; field < type->fields + type->n_fields;
-         field++) {
+    for (unsigned number = 0; number < type->n_fields; number++) {
+        const ProtobufCFieldDescriptor *field = &type->fields[number];
+
         if (field->label == PROTOBUF_C_LABEL_REPEATED)
             copy_list(field, (char **)(base + field->offset), *(size_t *)(base + field->quantifier_offset));
         else if (!is_other_case(copy, field))
