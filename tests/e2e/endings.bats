@@ -280,11 +280,7 @@ survives_sigkill() {
     need ompi4
     start -n 2 "$(program mpi_endings ompi4)" never
     await_ready 2
-    local node all
-    node=$(parent "${ready[0]}")
-    all=("$job" "$node" "$(parent "$node")")
-    kill -STOP "${all[@]}"
-    kill -KILL "${all[@]}"
+    kill_tutti_at_once "${ready[0]}"
     eventually gone "${ready[0]}"
     eventually gone "${ready[1]}"
     launch -n 1 true

@@ -68,11 +68,7 @@ use_tmpfs() {
     make_inputs
     start -n 1 --preload-files "$inputs" sh -c "$CHANGES"' && echo "ready $$" && exec sleep 60'
     await_ready 1
-    local node all
-    node=$(parent "${ready[0]}")
-    all=("$job" "$node" "$(parent "$node")")
-    kill -STOP "${all[@]}"
-    kill -KILL "${all[@]}"
+    kill_tutti_at_once "${ready[0]}"
     eventually gone "${ready[0]}"
     launch -n 1 true
     assert_results_are_kept

@@ -242,11 +242,7 @@ READ_THRICE='case $TUTTI_RESTART_COUNT in 0) head -c 300000 >/dev/null; exit 1 ;
     echo one >input
     start -n 1 --preload-files input sh -c 'echo "ready $$"; exec sleep 60'
     await_ready 1
-    local node all
-    node=$(parent "${ready[0]}")
-    all=("$job" "$node" "$(parent "$node")")
-    kill -STOP "${all[@]}"
-    kill -KILL "${all[@]}"
+    kill_tutti_at_once "${ready[0]}"
     eventually gone "${ready[0]}"
     TMPDIR=$PWD launch -n 1 true
     assert_clean

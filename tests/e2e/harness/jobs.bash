@@ -51,6 +51,15 @@ await_ready() {
 # parent PID
 parent() { awk '$1 == "PPid:" { print $2 }' "/proc/$1/status"; }
 
+# kill_tutti_at_once RANK_PID: kills the job's command and that rank's supervisor and node, so that none can clean up.
+kill_tutti_at_once() {
+    local supervisor all
+    supervisor=$(parent "$1")
+    all=("$job" "$supervisor" "$(parent "$supervisor")")
+    kill -STOP "${all[@]}"
+    kill -KILL "${all[@]}"
+}
+
 show_jobs() {
     local number stream
     for ((number = job_count > 3 ? job_count - 2 : 1; number <= job_count; number++)); do
