@@ -387,13 +387,14 @@ SAVER=(sh -c 'sh -c "$0"; exit' 'trap "seq 500000; sleep 0.5; hostname >>saved; 
 }
 
 @test "links keep to the chosen ports and interfaces" {
+    on n1 ss -HKtn 'sport != 22' >/dev/null # an earlier test's socket may still be closing
     wall head 'tcp sport 22 accept' 'tcp dport 40001 accept' 'meta l4proto tcp drop'
     start -H n1:1 --port-range 40000-40001 --interfaces lo "${COUNT[@]}"
     local first=$job
     await_ready 1
     start -H n2:1 --port-range 40000-40001 --interfaces 198.18.0.0/15 "${COUNT[@]}"
     eventually linked n2 head
-    assert_equal "$(on n1 ss -Htn state established 'sport != 22')" ''
+    assert_equal "$(on n1 ss -Htn 'sport != 22')" ''
     stop_counting n2
     select_job "$first"
     stop_counting n1
