@@ -1,12 +1,13 @@
-/* tutti kill: stops a job, or signals its ranks. */
+/* tutti kill and tutti restart: stop a job, signal its ranks, or start them again. */
 #include "cli/commands.h"
 #include "cli/find_jobs.h"
 #include "client/diagnostics.h"
 
-static int signal_job(const struct job_finder *finder, char *id, int signo)
+static int ask_head(const struct job_finder *finder, char *id, const struct command *command)
 {
     struct head_link *head_link = job_finder_launch(finder, id);
-    Ask ask = {WIRE(ask), .what = ASK__WHAT__KILL, .job = id, .signal = signo};
+    Ask ask = {WIRE(ask), .what = command->verb == VERB_RESTART ? ASK__WHAT__RESTART : ASK__WHAT__KILL,
+               .job = id, .signal = command->signal};
     Answer *answer = head_link ? head_link_ask(head_link, &ask, job_finder_deadline(finder, id, &ask)) : NULL;
     int status = answer ? (int)answer->status : STATUS_TUTTI;
 
@@ -29,7 +30,7 @@ int verb_kill(struct command *command)
     int status;
     char *id = find_running_job(&finder, command->target, &status);
     if (id)
-        status = signal_job(&finder, id, command->signal);
+        status = ask_head(&finder, id, command);
     free(id);
     job_finder_end(&finder);
     return status;

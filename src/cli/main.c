@@ -40,6 +40,7 @@ static int run_verb(struct command *command)
     case VERB_WAIT:
         return verb_wait(command);
     case VERB_KILL:
+    case VERB_RESTART:
         return verb_kill(command);
     case VERB_GDB:
         return verb_gdb(command);

@@ -16,6 +16,7 @@ enum verb {
     VERB_LOGS,
     VERB_WAIT,
     VERB_KILL,
+    VERB_RESTART,
     VERB_GDB,
     VERB_POOL_START,
     VERB_POOL_STOP,

@@ -5,6 +5,7 @@
 #include "cli/options/compat/parameters.h"
 #include "cli/options/environment.h"
 #include "cli/options/handlers.h"
+#include "cli/options/join.h"
 #include "lib/placement/limits.h"
 
 #define RUN USE_OF(VERB_RUN)
@@ -92,13 +93,26 @@ const struct option options[] = {
     OPTION("fanout", "N", DAEMONS, NUMBER(POOL, fanout, 0, MAX_HOSTS),
            "Let each host start up to N others (32); 0 starts all from here"),
     OPTION("start-timeout", "TIME", DAEMONS, SECONDS(POOL, start_timeout_ms, 1),
-           "Give up on a host that is not up after TIME (60 s)"),
+           "Give up on a host that is not up after TIME (60 s; with --join, 15 min)"),
     OPTION("interfaces", "LIST", DAEMONS, CALL_EACH(set_interfaces),
            "Link daemons only over these interfaces or subnets"),
     OPTION("port-range", "LOW-HIGH", DAEMONS, CALL(set_port_range), "Link daemons only on these TCP ports"),
     OPTION("remote-tutti", "FILE", DAEMONS, TEXT(POOL, remote_program),
            "Run tutti by this path on other hosts"),
     OPTION("libpmix", "FILE", DAEMONS, TEXT(POOL, libpmix), "Serve PMIx with this library"),
+
+    {.help = "Hosts that join by themselves"},
+    OPTION("join", "HOST:PORT", RUN, CALL(set_join),
+           "Make one job with the other hosts that run this command; HOST becomes its head"),
+    OPTION("nnodes", "N|MIN:MAX", RUN, CALL(set_join_hosts),
+           "Wait for N hosts; or for MIN, and restart whenever one comes or goes"),
+    OPTION("node-rank", "I", RUN, CALL(set_join_place), "Make this host the job's host number I, from 0"),
+    OPTION("key-file", "FILE", RUN, CALL(set_join_key_file),
+           "Take the key from FILE, not from $TUTTI_KEY or ~/.tutti/join-key"),
+    OPTION("join-id", "ID", RUN, CALL(set_join_id),
+           "Join the hosts that give the same ID, whose commands may then differ"),
+    OPTION("join-as-head", "", RUN, CALL(set_join_as_head),
+           "Be the head although HOST is no address of this host, as behind NAT"),
 
     {.help = "What ranks get"},
     OPTION("x", "NAME[=VALUE]", JOBS, CALL_EACH(export_variable),

@@ -22,6 +22,7 @@ const struct verb_syntax verb_syntaxes[] = {
     {"logs", VERB_LOGS, "JOB", "Print all output of a detached job"},
     {"wait", VERB_WAIT, "[JOB]", "Wait for a job to end, and exit with its status"},
     {"kill", VERB_KILL, "JOB", "Stop a job, or send it a signal"},
+    {"restart", VERB_RESTART, "JOB", "Stop a job's ranks, and start them again"},
     {"gdb", VERB_GDB, "JOB RANK [GDB ARGS]", "Open gdb on a rank, on its host"},
     {"pool start", VERB_POOL_START, "NAME [OPTIONS]", "Start daemons that stay up and run many jobs"},
     {"pool stop", VERB_POOL_STOP, "NAME", "Stop a pool and its jobs"},
@@ -256,6 +257,7 @@ static const char *missing_operand(const struct request *request)
     case VERB_ATTACH:
     case VERB_LOGS:
     case VERB_KILL:
+    case VERB_RESTART:
         return command->target ? NULL : "a job's id or name";
     case VERB_GDB:
         return command->gdb_words.count ? NULL : "a job's id or name, and a rank";

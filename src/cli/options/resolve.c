@@ -7,6 +7,7 @@
 #include "cli/options/compat/labels.h"
 #include "cli/options/compat/parameters.h"
 #include "cli/options/environment.h"
+#include "cli/options/join.h"
 #include "lib/base/words.h"
 #include "lib/placement/limits.h"
 #include "lib/placement/text.h"
@@ -171,6 +172,8 @@ bool request_resolve(struct request *request, struct error *err)
             return false;
         apply_dialect_defaults(request);
     }
+    if (request->pool->join && !join_resolve(request, err))
+        return false;
     if (((has_job(verb) || starts || changes) && !choose_hosts(request, err)) ||
         (starts && !choose_agent(request, err)) || (has_job(verb) && !resolve_job(request, err)))
         return false;
@@ -178,6 +181,8 @@ bool request_resolve(struct request *request, struct error *err)
         wire_free(command->job);
         command->job = NULL;
     }
+    if (request->pool->join && !join_resolve_size(request, err))
+        return false;
     request->pool->one_job = verb != VERB_POOL_START && verb != VERB_BATCH;
     if (starts || changes) {
         command->pool = request->pool;
