@@ -7,6 +7,7 @@
 #include "cli/connect.h"
 #include "cli/destinations.h"
 #include "cli/detach.h"
+#include "cli/join.h"
 #include "cli/map.h"
 #include "cli/query_hosts.h"
 #include "client/diagnostics.h"
@@ -80,15 +81,37 @@ int run_refuse(const struct command *command, const struct error *err)
     return STATUS_USAGE;
 }
 
-int verb_run(struct command *command)
+static struct client_job describe_job(struct command *command, int *status)
+{
+    return (struct client_job){.spec = command->job,
+                               .style = &command->output,
+                               .report = command->report,
+                               .verbose = command->verbose,
+                               .finished = on_finished,
+                               .ctx = status};
+}
+
+int run_submit(struct command *command, struct job_client *client)
 {
     int status = STATUS_TUTTI;
-    struct client_job job = {.spec = command->job,
-                             .style = &command->output,
-                             .report = command->report,
-                             .verbose = command->verbose,
-                             .finished = on_finished,
-                             .ctx = &status};
+    struct client_job job = describe_job(command, &status);
+    struct error err = {0};
+    bool connects = command->connect_to && job_client_owns_job(client);
+    struct peer_relay *relay = connects ? peer_relay_new(client, command->connect_to, &err) : NULL;
+
+    if (connects && !relay)
+        return run_refuse(command, &err);
+    job_client_submit(client, &job);
+    if (command->report_uri && job_client_owns_job(client))
+        connect_report_uri(client, command->report_uri);
+    job_client_wait(client);
+    peer_relay_free(relay);
+    return status;
+}
+
+int verb_run(struct command *command)
+{
+    struct client_job job = describe_job(command, NULL);
     struct error err = {0};
 
     supersede_report(command);
@@ -97,21 +120,14 @@ int verb_run(struct command *command)
         return run_refuse(command, &err);
     if (command->detach)
         return run_detached(command);
+    if (command->pool && command->pool->join)
+        return run_joined(command);
     struct job_client *client = query_hosts_begin(command, &err);
     if (!client)
         return run_refuse(command, &err);
     if (command->show_map)
         show_map(client, command);
-    struct peer_relay *relay = command->connect_to ? peer_relay_new(client, command->connect_to, &err) : NULL;
-    if (command->connect_to && !relay) {
-        job_client_free(client, STATUS_USAGE);
-        return run_refuse(command, &err);
-    }
-    job_client_submit(client, &job);
-    if (command->report_uri)
-        connect_report_uri(client, command->report_uri);
-    job_client_wait(client);
-    peer_relay_free(relay);
+    int status = run_submit(command, client);
     job_client_free(client, status);
     return status;
 }

@@ -33,9 +33,10 @@ struct job_client {
     struct event_base *loop;
     const struct output_log *log;
     head_link_receive_fn *observe;
+    void *observer;
     struct head_link *head_link;
     struct sink peer;
-    bool owns_loop, owns_head, quiet;
+    bool owns_loop, owns_head, has_joined, quiet;
     const char *libpmix; /* that the user has named, or "" */
     bool is_terminal[2]; /* standard output and error */
     struct job_output *output;
@@ -218,7 +219,7 @@ static void on_message(void *ctx, const Msg *msg, struct blob *packed)
     struct job_client *client = ctx;
 
     if (client->observe)
-        client->observe(client->log->ctx, msg, packed);
+        client->observe(client->observer, msg, packed);
     switch (msg->body_case) {
     case MSG__BODY_ACCEPTED:
         on_accepted(client, msg->accepted);
@@ -259,6 +260,8 @@ struct job_client *job_client_new(const struct job_client_config *config, struct
     *client = (struct job_client){.loop = config->loop ? config->loop : loop_new(),
                                   .log = config->log,
                                   .observe = config->observe,
+                                  .observer = config->observer,
+                                  .has_joined = config->node != NULL,
                                   .owns_loop = !config->loop,
                                   .owns_head = config->own.spec,
                                   .libpmix = config->own.spec ? config->own.spec->libpmix : "",
@@ -267,6 +270,7 @@ struct job_client *job_client_new(const struct job_client_config *config, struct
     client->is_terminal[1] = isatty(STDERR_FILENO);
     client->interrupts = interrupts_new(client->loop, &(struct interrupt_ops){on_stop, on_forward}, client);
     client->head_link = client->owns_head ? head_link_start(client->loop, &config->own)
+                        : config->node    ? head_link_join(client->loop, *config->node)
                                           : head_link_join_pool(client->loop, config->pool_name, err);
     client->output = job_output_new(client->loop, head_of(client), config->log);
     client->give_up_timer = timer_new(client->loop, on_give_up, client);
@@ -302,6 +306,11 @@ struct event_base *job_client_loop(const struct job_client *client)
 struct head_link *job_client_head_link(const struct job_client *client)
 {
     return client->head_link;
+}
+
+bool job_client_owns_job(const struct job_client *client)
+{
+    return !client->has_joined;
 }
 
 void job_client_set_peer(struct job_client *client, struct sink peer)
@@ -345,7 +354,7 @@ void job_client_submit(struct job_client *client, const struct client_job *confi
 
     *job = (struct submitted_job){.config = *config, .tag = ++client->last_tag, .submitted = clock_wall()};
     map_put(&client->submitted, job->tag, job);
-    if (!config->prefix)
+    if (!config->prefix && !client->has_joined)
         job->debug_access = debug_access_new(client->loop, head_of(client), config->spec, client->libpmix);
     describe_terminal(client, config->spec, config->style);
     config->spec->stdin_start = reads_input ? lseek(STDIN_FILENO, 0, SEEK_CUR) : -1;
@@ -385,7 +394,8 @@ void job_client_wait(struct job_client *client)
                      STATUS_SIGNAL + client->interrupt);
     } else if (client->submitted.count) {
         const char *detail = head_link_ended(client->head_link);
-        char *why = xasprintf("lost the pool%s%s", *detail ? ": " : "", detail);
+        char *why =
+            xasprintf("lost the %s%s%s", client->has_joined ? "job" : "pool", *detail ? ": " : "", detail);
 
         abandon_jobs(client, why, STATUS_TUTTI);
         free(why);

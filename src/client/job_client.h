@@ -24,12 +24,14 @@ struct client_job {
 struct job_client_config {
     struct head_process_config own; /* the pool to start, if it has a spec */
     const char *pool_name;          /* else the pool to join */
+    const int *node;                /* or, on a host that has joined a job, the socket to its node */
     bool quiet;                     /* show no progress */
+    head_link_receive_fn *observe;  /* sees each of the head's messages first; may be NULL */
+    void *observer;
 
     /* For the recorder of a detached job; else NULL. All are borrowed. */
     struct event_base *loop;
     const struct output_log *log;
-    head_link_receive_fn *observe; /* sees each of the head's messages first, with the log's `ctx` */
 };
 
 /* Takes charge of the process's signals. NULL on failure. */
@@ -39,6 +41,8 @@ struct job_client *job_client_new(const struct job_client_config *config, struct
 void job_client_free(struct job_client *client, int status);
 struct event_base *job_client_loop(const struct job_client *client);
 struct head_link *job_client_head_link(const struct job_client *client);
+/* False on a host that has joined, whose client only follows the job. */
+bool job_client_owns_job(const struct job_client *client);
 /* Says where the head's ConnectMsg messages go; nowhere if it is zeroed. */
 void job_client_set_peer(struct job_client *client, struct sink peer);
 

@@ -304,9 +304,17 @@ static void on_launched(struct job_output *out, const Launched *launched)
     map_put(&out->worlds, wire->id, world);
     if (style->tag || style->spawned_tag || style->files[0] || style->files[1])
         locate_ranks(world, wire);
+    struct idset ranks = {0};
+    if (launched->only_node)
+        layout_ranks_on(wire, launched->only_node - 1, &ranks);
+    else
+        idset_add_range(&ranks, 0, wire->size - 1);
     for (uint32_t stream = 1; stream <= 2; stream++) /* a rank that says nothing gets its files too */
-        for (uint32_t rank = 0; style->files[stream - 1] && rank < wire->size; rank++)
-            on_output(out, &(Output){WIRE(output), .world = wire->id, .rank = rank, .stream = stream}, NULL);
+        if (style->files[stream - 1])
+            IDSET_EACH (rank, &ranks)
+                on_output(out, &(Output){WIRE(output), .world = wire->id, .rank = rank, .stream = stream},
+                          NULL);
+    idset_clear(&ranks);
 }
 
 static void on_drained(struct job_output *out, uint32_t world)

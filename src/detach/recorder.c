@@ -265,10 +265,11 @@ static bool run_job(struct recorder *recorder, Resume *resume, struct error *err
     recorder->client =
         job_client_new(&(struct job_client_config){{job->pool, job->id, .verbose = job->verbose},
                                                    job->pool_name,
-                                                   job->quiet,
-                                                   recorder->loop,
-                                                   &log,
-                                                   observe},
+                                                   .quiet = job->quiet,
+                                                   .observe = observe,
+                                                   .observer = recorder,
+                                                   .loop = recorder->loop,
+                                                   .log = &log},
                        err);
     if (!recorder->client)
         return false;
@@ -330,7 +331,7 @@ static void take_over(struct recorder *recorder)
         error_set(&err, "lost the job's head while tutti kill was stopping the job");
     } else if (!resume) {
         error_set(&err, "lost the job's head before its ranks had started");
-    } else if (resume->restarts == recorder->job->spec->restarts) {
+    } else if (resume->restarts - resume->free_restarts >= recorder->job->spec->restarts) {
         error_set(&err, "lost the job's head on %s, and no restart is left", resume->lost_head);
     } else {
         resume->restarts++;

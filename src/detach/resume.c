@@ -10,8 +10,8 @@ json_t *resume_describe(const Resume *resume)
 
     for (size_t i = 0; i < resume->n_app_sizes; i++)
         json_array_append_new(sizes, json_integer(resume->app_sizes[i]));
-    return json_pack("{si so si}", "restarts", resume->restarts, "sizes", sizes, "max_per_host",
-                     resume->max_per_host);
+    return json_pack("{si si so si}", "restarts", resume->restarts, "free_restarts", resume->free_restarts,
+                     "sizes", sizes, "max_per_host", resume->max_per_host);
 }
 
 Resume *resume_load(const DetachedJob *job)
@@ -24,6 +24,7 @@ Resume *resume_load(const DetachedJob *job)
     json_t *description = job_log_load(job->log_dir, JOB_LOG_DESCRIPTION);
     Resume *resume =
         wire_copy(&(Resume){WIRE(resume), .restarts = json_integer_value(json_object_get(try, "restarts")),
+                            .free_restarts = json_integer_value(json_object_get(try, "free_restarts")),
                             .max_per_host = json_integer_value(json_object_get(try, "max_per_host")),
                             .elapsed_ms = msec_max(clock_wall() - job->submitted_ms, 0),
                             .lost_head = (char *)record_text(description, "launcher")});

@@ -1,5 +1,6 @@
 #include "head/main.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
@@ -17,6 +18,7 @@
 #include "lib/os/tool_files.h"
 #include "node/main.h"
 #include "supervisor/main.h"
+#include "tree/net/listener.h"
 
 struct head_process {
     struct head_process_config config;
@@ -33,6 +35,8 @@ struct head_process {
     struct control_server *control_server;
     struct worker *state_worker; /* does all I/O in `dir` while the loop runs */
     struct spawn_reader *spawn_reader;
+    struct tls_context *join_tls;
+    struct listener *join_port;
 };
 
 struct record_task {
@@ -211,7 +215,7 @@ static void unlock_claims(void *claims, const Claim *own)
 
 static void serve(struct head_process *process)
 {
-    static const struct head_tree_io_ops tree_io_ops = {step, debug_log, tell_owner};
+    static const struct head_tree_io_ops tree_io_ops = {step, debug_log, tell_owner, to_client};
     const PoolSpec *spec = process->config.spec;
     struct head_config head = {.pool = spec,
                                .id = process->id,
@@ -254,12 +258,30 @@ static void serve(struct head_process *process)
     signals_free(signals);
 }
 
-static void refuse_to_start(struct head_process *process, const struct error *err)
+static void refuse_to_start(struct head_process *process, uint32_t status, const struct error *err)
 {
     char *text = xasprintf("%s\n%s", err->text, err->hint);
 
-    to_owner(process, &(Answer){WIRE(answer), .status = STATUS_USAGE, .error = text}.base);
+    to_owner(process, &(Answer){WIRE(answer), .status = status, .error = text}.base);
     free(text);
+}
+
+static void on_applicant(void *ctx, struct channel channel)
+{
+    control_server_adopt_channel(((struct head_process *)ctx)->control_server, channel);
+}
+
+static bool open_join_port(struct head_process *process, struct error *err)
+{
+    uint32_t port = process->config.spec->join->port;
+
+    process->join_tls = tls_context_new(process->config.join_key);
+    process->join_port = listener_new(process->loop, process->join_tls, NODE_HEAD,
+                                      &(PoolSpec){WIRE(pool_spec), .first_port = port, .last_port = port},
+                                      on_applicant, process, err);
+    if (listener_is_open(process->join_port))
+        return true;
+    return error_set(err, "cannot listen on port %u of --join: %s", port, strerror(errno));
 }
 
 static void head_main(const struct head_process_config *config, int owner)
@@ -277,10 +299,14 @@ static void head_main(const struct head_process_config *config, int owner)
         process.loop, &(struct control_server_ops){on_client_message, on_client_gone}, &process);
     process.owner = control_server_adopt(process.control_server, owner, true);
     if (*config->spec->name && !listen_for_clients(&process, &err))
-        refuse_to_start(&process, &err);
+        refuse_to_start(&process, STATUS_USAGE, &err);
+    else if (config->spec->join && !open_join_port(&process, &err))
+        refuse_to_start(&process, errno == EADDRINUSE ? HEAD_PORT_TAKEN : STATUS_USAGE, &err);
     else
         serve(&process);
+    listener_free(process.join_port);
     control_server_close(process.control_server);
+    tls_context_free(process.join_tls);
     state_dir_free(process.dir);
     event_base_free(process.loop);
 }

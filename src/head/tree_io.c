@@ -75,6 +75,19 @@ static void allow_more_files(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
+/* The command of a host that joins is its own agent. */
+static void admit(struct head_tree_io *tree_io, const Boot *boot)
+{
+    Boot full = relay_complete(&tree_io->relay, boot);
+
+    full.dials = true;
+    struct blob *orders = wire_pack(&full);
+    struct blob *message = msg_pack(&(Admit){WIRE(admit), .boot = {orders->size, orders->data}}.base);
+    tree_io->ops->to_client(tree_io->ctx, boot->host->applicant, message);
+    blob_unref(message);
+    blob_unref(orders);
+}
+
 static void start(void *ctx, const Boot *boot)
 {
     struct head_tree_io *tree_io = ctx;
@@ -83,7 +96,10 @@ static void start(void *ctx, const Boot *boot)
     tree_io->may_fork = tree_io->may_fork && !forks;
     if (boot->node >= MANY_HOSTS && !forks)
         allow_more_files();
-    relay_launch(&tree_io->relay, boot, forks ? &(struct fork_entry){run_node, tree_io} : NULL);
+    if (boot->host->applicant)
+        admit(tree_io, boot);
+    else
+        relay_launch(&tree_io->relay, boot, forks ? &(struct fork_entry){run_node, tree_io} : NULL);
 }
 
 static Listener *open_listener(void *ctx)
@@ -146,8 +162,9 @@ void head_tree_io_locate_hosts(struct head_tree_io *tree_io, HostSpec *const *ho
     size_t remote = 0;
 
     for (size_t i = 0; i < count; i++) {
-        here[i] = !tree_io->launch->pool->through_standbys && is_here(method, hosts[i]);
-        remote += !here[i];
+        here[i] =
+            !tree_io->launch->pool->through_standbys && !hosts[i]->applicant && is_here(method, hosts[i]);
+        remote += !here[i] && !hosts[i]->applicant;
     }
     if (!remote)
         return;
@@ -176,11 +193,13 @@ struct service *head_tree_io_start(struct head_tree_io *tree_io, struct service_
 
     config.links = &links;
     config.links_ctx = tree_io;
-    config.starts = method == METHOD_SSH     ? TREE_HEAD_STARTS_TREE
-                    : method == METHOD_SLURM ? TREE_HEAD_STARTS_ALL
-                                             : TREE_HEAD_STARTS_WINDOW;
+    config.starts = config.head.pool->join || method == METHOD_SLURM ? TREE_HEAD_STARTS_ALL
+                    : method == METHOD_SSH                           ? TREE_HEAD_STARTS_TREE
+                                                                     : TREE_HEAD_STARTS_WINDOW;
     tree_io->may_fork = method != METHOD_EMULATED;
     struct service *service = service_new(&config, clock_now());
     tree_io->may_fork = false;
+    if (config.head.pool->join && config.head.pool->join->max_hosts >= MANY_HOSTS)
+        allow_more_files();
     return service;
 }

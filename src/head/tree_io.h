@@ -14,6 +14,8 @@ struct head_tree_io_ops {
     void (*debug_log)(void *ctx, const char *line);
     /* A line that is always shown. */
     void (*warning)(void *ctx, const char *line);
+    /* As in struct service_ops. */
+    void (*to_client)(void *ctx, uint32_t client, struct blob *message);
 };
 
 /* `id` names this launch on every host. `node_main` is what this host's own node runs after a fork. */

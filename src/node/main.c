@@ -16,6 +16,7 @@
 #include "lib/placement/gpus.h"
 #include "lib/placement/names.h"
 #include "lib/placement/topology.h"
+#include "node/command_link.h"
 #include "node/control.h"
 #include "node/supervisors.h"
 #include "node/tree_io.h"
@@ -28,10 +29,12 @@ struct node {
     struct node_tree_io *tree_io;
     struct supervisors *supervisors;
     struct node_control *control;
-    bool ended; /* by the head, or by its loss */
+    struct command_link *command; /* NULL unless this host has joined */
+    bool ended;                   /* by the head, or by its loss */
     bool tree_closed, supervisors_closed;
-    char *failure; /* why it cannot go on */
-    char *gave_up; /* why it has ended without being asked to */
+    char *failure;   /* why it cannot go on */
+    char *lost_head; /* why */
+    char *gave_up;   /* why it has ended without being asked to */
 };
 
 static void send_packed(void *ctx, struct blob *message, bool bulk)
@@ -50,6 +53,23 @@ static void to_head(void *ctx, const ProtobufCMessage *body)
     blob_unref(message);
 }
 
+static void from_supervisor(void *ctx, struct blob *message, bool bulk)
+{
+    struct node *node = ctx;
+
+    if (!node->command || !command_link_from_supervisor(node->command, message))
+        send_packed(node, message, bulk);
+}
+
+static void to_supervisors(void *ctx, const ProtobufCMessage *body)
+{
+    struct blob *packed = msg_pack(body);
+    Msg msg = msg_wrap(body);
+
+    supervisors_receive(((struct node *)ctx)->supervisors, &msg, packed->data, packed->size);
+    blob_unref(packed);
+}
+
 static void on_message(void *ctx, const uint8_t *data, size_t size)
 {
     struct node *node = ctx;
@@ -59,7 +79,9 @@ static void on_message(void *ctx, const uint8_t *data, size_t size)
         node_tree_io_want_lease(node->tree_io);
     if (msg && (msg->body_case == MSG__BODY_RELAY || msg->body_case == MSG__BODY_RECORD))
         node_control_receive(node->control, msg);
-    else if (msg)
+    else if (msg && msg->body_case == MSG__BODY_JOIN)
+        to_head(node, &msg->join->base);
+    else if (msg && !(node->command && command_link_from_head(node->command, msg)))
         supervisors_receive(node->supervisors, msg, data, size);
     wire_free(msg);
 }
@@ -80,6 +102,7 @@ static void on_ended(void *ctx, const char *why, bool head_vanished)
     struct node *node = ctx;
 
     node->ended = true;
+    node->lost_head = why ? xstrdup(why) : NULL;
     node->gave_up = why ? xasprintf("its daemon gave up%s: %s", head_vanished ? " waiting" : "", why) : NULL;
     supervisors_close(node->supervisors, head_vanished);
     node_control_free(node->control, why);
@@ -131,12 +154,14 @@ static uint32_t count_gpus(const struct host_facts *facts)
     return count;
 }
 
-static void say_hello(struct node *node)
+static void say_hello(void *ctx)
 {
+    struct node *node = ctx;
     const struct boot *boot = node->facts.boot;
     struct host_name own = this_host_name();
     char *names[] = {boot->host, own.text};
-    bool one_name = boot->pool->launcher == LAUNCHER__LAUNCHER_LOCAL || strcmp(boot->host, own.text) == 0;
+    bool one_name = boot->pool->launcher == LAUNCHER__LAUNCHER_LOCAL || boot->pool->join ||
+                    strcmp(boot->host, own.text) == 0;
     Hello hello = {WIRE(hello),     .n_names = one_name ? 1 : 2,
                    .names = names,  .shape = topology_shape(node->facts.topology),
                    .pid = getpid(), .shares_stdin = boot->forked};
@@ -146,6 +171,14 @@ static void say_hello(struct node *node)
     hello.keeps_gpus = boot->pool->in_allocation && !boot->forked;
     to_head(node, &hello.base);
     wire_free(hello.shape);
+}
+
+static void on_command_gone(void *ctx)
+{
+    struct node *node = ctx;
+
+    if (!node->ended && !node->failure)
+        supervisors_abandon(node->supervisors, "its command was killed");
 }
 
 /* Removes what launches have left whose processes were all killed at once. */
@@ -170,10 +203,15 @@ static void serve(struct node *node)
 
     node->tree_io = node_tree_io_new(
         loop, reaper, boot, &(struct node_tree_io_ops){on_message, on_ended, on_tree_closed, on_lease}, node);
-    say_hello(node);
+    if (boot->command >= 0)
+        node->command = command_link_new(
+            loop, boot, &(struct command_link_ops){say_hello, to_head, to_supervisors, on_command_gone},
+            node);
+    else
+        say_hello(node);
     node->supervisors =
         supervisors_new(loop, reaper, &node->facts,
-                        &(struct supervisors_ops){send_packed, on_broken, on_supervisors_closed}, node);
+                        &(struct supervisors_ops){from_supervisor, on_broken, on_supervisors_closed}, node);
     node->control = node_control_new(loop, boot, (struct sink){to_head, node});
     timer_set(first_sweep, 0);
     event_base_dispatch(loop);
@@ -189,6 +227,7 @@ static void serve(struct node *node)
         boot_report_death(boot, node->failure);
     else if (node->gave_up) /* not sooner, since a head that reads this counts the ranks as dead */
         bootstrap_write_death(boot->link->notes, boot->node, node->gave_up);
+    command_link_free(node->command, node->failure ? node->failure : node->lost_head);
     supervisors_free(node->supervisors);
     node_tree_io_free(node->tree_io);
     timer_free(first_sweep);
@@ -197,6 +236,7 @@ static void serve(struct node *node)
     event_base_free(loop);
     free(node->failure);
     free(node->gave_up);
+    free(node->lost_head);
 }
 
 static void become_daemon(const struct boot *boot)

@@ -92,7 +92,7 @@ static void close_all(struct supervisors *all, SupervisorMsg__Close how)
     timer_set(all->idle_timer, 0);
 }
 
-static void lose_host(struct supervisors *all, const char *why)
+void supervisors_abandon(struct supervisors *all, const char *why)
 {
     close_all(all, SUPERVISOR_MSG__CLOSE__AT_ONCE);
     all->ops.broken(all->ctx, why);
@@ -103,7 +103,7 @@ static void lose_host(struct supervisors *all, const char *why)
 static void lose_job(struct supervisors *all, uint32_t job, const char *why)
 {
     if (all->facts->boot->pool->one_job) {
-        lose_host(all, why);
+        supervisors_abandon(all, why);
         return;
     }
     idset_add(&all->lost_jobs, job);
@@ -168,7 +168,7 @@ static void report_end(struct supervised *supervisor, const char *why)
     if (supervisor->state == SUPERVISOR_CLEANING)
         send_to_head(all, &(Cleaned){WIRE(cleaned), .job = supervisor->job}.base);
     if (for_host && (was_busy || all->busy.count == 0))
-        lose_host(all, why);
+        supervisors_abandon(all, why);
     else if (was_busy || (supervisor->state == SUPERVISOR_IDLE && all->facts->boot->pool->one_job))
         lose_job(all, supervisor->job, why);
 }

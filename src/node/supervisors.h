@@ -36,3 +36,5 @@ void supervisors_set_lease(struct supervisors *all, msec_t until);
 void supervisors_signal(struct supervisors *all, int signo);
 /* The head is done with this node, or gone. Nothing is sent to it afterwards. */
 void supervisors_close(struct supervisors *all, bool head_vanished);
+/* The host cannot go on: kills every rank, and calls `broken`. */
+void supervisors_abandon(struct supervisors *all, const char *why);

@@ -140,7 +140,8 @@ bool supervisor_input_open(struct supervised_rank *rank, int *fd)
         *fd = supervisor->dev_null;
     } else if (start->inherit_stdin) {
         *fd = STDIN_FILENO;
-        return !start->restart_count || lseek(STDIN_FILENO, start->spec->stdin_start, SEEK_SET) >= 0;
+        return !start->restart_count || start->spec->stdin_start < 0 ||
+               lseek(STDIN_FILENO, start->spec->stdin_start, SEEK_SET) >= 0;
     } else {
         return open_pipe(rank, fd);
     }

@@ -88,7 +88,10 @@ static void quit(void *ctx, int signo)
     struct supervisor *supervisor = ctx;
     char *why = xasprintf("its daemon was told to end by %s", words_signal(signo).text);
 
-    supervisor->ops.broken(supervisor->ctx, why);
+    if (signo == SIGTERM && local_job_has_ranks(supervisor->local))
+        supervisor_send(supervisor, &(Leaving){WIRE(leaving), .why = why}.base);
+    else
+        supervisor->ops.broken(supervisor->ctx, why);
     free(why);
 }
 

@@ -40,6 +40,7 @@ static struct boot *boot_new(Boot *orders, int in, int out)
                           .way = orders->here    ? "local"
                                  : orders->dials ? "TCP"
                                                  : "ssh only",
+                          .command = -1,
                           .link = xmalloc(sizeof(struct boot_link))};
     *boot->link = (struct boot_link){orders, in, out, set_aside(STDERR_FILENO)};
     return boot;
@@ -51,6 +52,15 @@ struct boot *boot_forked(Boot *orders, int fd)
 
     fcntl(fd, F_SETFD, FD_CLOEXEC);
     boot->forked = true;
+    return boot;
+}
+
+struct boot *boot_joined(Boot *orders, int fd)
+{
+    struct boot *boot = boot_new(orders, -1, -1);
+
+    fcntl(fd, F_SETFD, FD_CLOEXEC);
+    boot->command = fd;
     return boot;
 }
 

@@ -13,6 +13,7 @@ struct boot {
     PoolSpec *pool;  /* without its hosts */
     bool forked;     /* from the head, and so has the command's environment and standard input */
     const char *way; /* to its parent, as far as is known yet: "local", "ssh only" or "TCP" */
+    int command;     /* on a host that has joined, the socket to its command, until it is taken; else -1 */
     struct boot_link *link;
 };
 
@@ -33,5 +34,7 @@ struct boot_link {
 
 /* For a fork of the head, whose link is on `fd`. Takes both. */
 struct boot *boot_forked(Boot *orders, int fd);
+/* For a fork of the command of a host that joins, which is on `fd`. Takes both. */
+struct boot *boot_joined(Boot *orders, int fd);
 /* What all nodes of a launch are told alike, with a new key. The caller frees it. */
 Boot *boot_describe_launch(const PoolSpec *pool, const char *id);

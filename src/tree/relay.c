@@ -73,7 +73,7 @@ void relay_clear(struct relay *relay)
     tls_context_free(relay->tls);
 }
 
-void relay_launch(struct relay *relay, const Boot *boot, const struct fork_entry *entry)
+Boot relay_complete(const struct relay *relay, const Boot *boot)
 {
     const Boot *launch = relay->launch;
     Boot full = *boot;
@@ -84,6 +84,13 @@ void relay_launch(struct relay *relay, const Boot *boot, const struct fork_entry
     full.head_host = launch->head_host;
     full.pool = launch->pool;
     full.program = launch->program;
+    return full;
+}
+
+void relay_launch(struct relay *relay, const Boot *boot, const struct fork_entry *entry)
+{
+    Boot full = relay_complete(relay, boot);
+
     starter_start(relay->starter, &full, entry);
 }
 

@@ -29,6 +29,8 @@ void relay_init(struct relay *relay, struct event_base *loop, struct reaper *rea
 void relay_clear(struct relay *relay);
 /* Takes the channel. */
 struct link *relay_adopt(struct relay *relay, struct channel channel);
+/* Adds what is the same for all nodes. The result borrows from both. */
+Boot relay_complete(const struct relay *relay, const Boot *boot);
 /* `entry` is as for agent_new(). */
 void relay_launch(struct relay *relay, const Boot *boot, const struct fork_entry *entry);
 

@@ -1,5 +1,6 @@
 #include "cli/options/join.h"
 
+#include "lib/base/buf.h"
 #include "lib/placement/limits.h"
 #include "lib/placement/number.h"
 
@@ -61,7 +62,10 @@ bool set_join_key_file(struct request *request, const char *value, struct error 
 
 bool set_join_id(struct request *request, const char *value, struct error *err)
 {
-    wire_set(&join_of(request)->id, value);
+    char *id = xasprintf("--join-id %s", value);
+
+    wire_set(&join_of(request)->id, id);
+    free(id);
     return true;
 }
 
@@ -116,12 +120,25 @@ bool join_resolve(struct request *request, struct error *err)
     return true;
 }
 
+/* Without --join-id, hosts belong to one job if they run the same programs with the same arguments. */
+static char *describe_programs(const JobSpec *job)
+{
+    struct buf text = {0};
+
+    for (size_t app = 0; app < job->n_apps; app++)
+        for (size_t i = 0; i < job->apps[app]->n_argv; i++)
+            buf_printf(&text, "%s%s", i ? " " : app ? " : " : "", job->apps[app]->argv[i]);
+    return buf_take(&text);
+}
+
 bool join_resolve_size(struct request *request, struct error *err)
 {
     JoinSpec *join = request->pool->join;
     JobSpec *job = request->command->job;
     bool elastic = join->min_hosts < join->max_hosts;
 
+    if (!*join->id)
+        join->id = describe_programs(job);
     join->sized_by_hosts = job->n_apps == 1 && !job->apps[0]->count;
     if (elastic && !join->sized_by_hosts) {
         error_set(err, "a job whose hosts come and go cannot have a fixed number of ranks");

@@ -123,7 +123,15 @@ bool cause_deserves_restart(const struct job *job)
     bool cannot_run = cause->kind == CAUSE__KIND__EXIT &&
                       (cause->status == STATUS_NOT_FOUND || cause->status == STATUS_NOT_EXECUTABLE);
 
-    return !job->final && cause->status != 0 && !cannot_run && job->restarts < job->spec->restarts;
+    bool host_lost = cause->kind == CAUSE__KIND__HOST_LOST;
+
+    if (job->final)
+        return false;
+    /* Ranks may fail because their peers were stopped. If all have ended by themselves, the job is done. */
+    if (job->attempt.restart_asked)
+        return cause->status != 0 || job->attempt.stopped > 0;
+    return cause->status != 0 && !cannot_run && (host_lost || !job->spec->restarts_for_hosts_only) &&
+           job->restarts - job->free_restarts < job->spec->restarts;
 }
 
 bool cause_forgo_restart(struct job *job)

@@ -125,6 +125,22 @@ static void show_last_stacks(struct job *job)
     wire_free(status);
 }
 
+static void ask_restart(struct job *job, uint64_t client)
+{
+    const char *state =
+        job->phase < PHASE_RUNNING ? "has no ranks yet"
+        : job->phase > PHASE_RUNNING || job->attempt.stop != STOP_NONE || !job->attempt.running
+            ? "is stopping already"
+            : NULL;
+
+    if (state) {
+        refuse(job->head, client, STATUS_USAGE, xasprintf("job %s %s", job->label, state));
+        return;
+    }
+    job_ask_restart(job, "asked by tutti restart");
+    send_answer(job->head, client, answer_new(job->head));
+}
+
 static void ask_job(struct head *head, uint64_t client, const Ask *ask)
 {
     struct job *job = newest_meant(head, ask->job);
@@ -134,6 +150,8 @@ static void ask_job(struct head *head, uint64_t client, const Ask *ask)
         refuse(head, client, STATUS_USAGE, xasprintf("job %s is not running", ask->job));
     } else if (ask->what == ASK__WHAT__WAIT) {
         VEC_PUSH(&job->waiters, client);
+    } else if (ask->what == ASK__WHAT__RESTART) {
+        ask_restart(job, client);
     } else if (job->phase < PHASE_RUNNING && !stop_is_meant_by(signo) && signo != SIGSTOP &&
                signo != SIGCONT) {
         refuse(head, client, STATUS_USAGE, xasprintf("job %s has no rank to signal yet", job->label));
@@ -207,7 +225,7 @@ void control_requests_ask(struct head *head, uint64_t client, const Ask *ask)
         refuse(head, client, STATUS_USAGE, xasprintf("%s is a job, not a pool", head->config.id));
     else if (ask->what == ASK__WHAT__LIST)
         ask_list(head, client, ask);
-    else if (ask->what == ASK__WHAT__WAIT || ask->what == ASK__WHAT__KILL)
+    else if (ask->what == ASK__WHAT__WAIT || ask->what == ASK__WHAT__KILL || ask->what == ASK__WHAT__RESTART)
         ask_job(head, client, ask);
     else if (ask->what == ASK__WHAT__ADD)
         ask_add(head, client, ask);

@@ -5,11 +5,10 @@
 #include "head/core/timeline.h"
 #include "head/core/world.h"
 
-void detached_resume(struct job *job)
+void detached_resume(struct job *job, const Resume *resume)
 {
-    const Resume *resume = job->submit->resume;
-
     job->restarts = resume->restarts;
+    job->free_restarts = resume->free_restarts;
     job->max_per_host = resume->max_per_host;
     for (size_t app = 0; app < job->spec->n_apps && app < resume->n_app_sizes; app++)
         job->spec->apps[app]->count = resume->app_sizes[app];
@@ -18,13 +17,19 @@ void detached_resume(struct job *job)
         job->deadline -= (msec_t)resume->elapsed_ms;
     timeline_say(job, "host-lost", "lost the job's head on %s; %s takes over", resume->lost_head,
                  job->head->config.host);
-    timeline_say(job, "restart", "restarting the job (%u of %u)", job->restarts, job->spec->restarts);
+    job_tell_restart(job, false);
 }
 
 Resume detached_describe_try(const struct world *first)
 {
-    return (Resume){WIRE(resume), .restarts = first->job->restarts, .n_app_sizes = first->wire->n_app_sizes,
-                    .app_sizes = first->wire->app_sizes, .max_per_host = job_hosts_limit(first->job, first)};
+    return (Resume){WIRE(resume),
+                    .restarts = first->job->restarts,
+                    .free_restarts = first->job->free_restarts,
+                    .hosts = idset_count(&first->nodes),
+                    .elapsed_ms = first->job->head->now - first->job->submitted,
+                    .n_app_sizes = first->wire->n_app_sizes,
+                    .app_sizes = first->wire->app_sizes,
+                    .max_per_host = job_hosts_limit(first->job, first)};
 }
 
 /* A job that goes on without some of its ranks has started too. */

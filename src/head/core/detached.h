@@ -5,7 +5,7 @@
 #include "head/core/state.h"
 
 /* Makes a job that has just been submitted with a Resume begin as a restart. */
-void detached_resume(struct job *job);
+void detached_resume(struct job *job, const Resume *resume);
 /* What a head would need to take over from this try. It borrows from the world. */
 Resume detached_describe_try(const struct world *first);
 /* Sends Running once the job's ranks have started. */

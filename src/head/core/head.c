@@ -5,6 +5,8 @@
 #include "head/core/hosts.h"
 #include "head/core/io_forward.h"
 #include "head/core/job.h"
+#include "head/core/joining.h"
+#include "head/core/leaving.h"
 #include "head/core/leftovers.h"
 #include "head/core/other_launches.h"
 #include "head/core/scheduler.h"
@@ -104,6 +106,7 @@ struct head *head_new(const struct head_config *config, const struct head_ops *o
                                   head);
     hosts_add(head, config->pool->hosts, config->pool->n_hosts);
     neighbours_begin(head);
+    head->joining = joining_new(head);
     return head;
 }
 
@@ -121,6 +124,7 @@ void head_free(struct head *head)
     VEC_CLEAR(&head->touched);
     idset_clear(&head->spawning);
     hosts_clear(head);
+    joining_free(head->joining);
     exchange_free(head->exchange);
     free(head);
 }
@@ -142,6 +146,8 @@ static void settle(struct head *head)
 {
     do {
         advance_touched_jobs(head);
+        if (head->joining)
+            joining_advance(head->joining);
         if (head->reschedule) {
             head->reschedule = false;
             scheduler_run(head);
@@ -178,7 +184,16 @@ static void dispatch_node_message(struct head *head, uint32_t node, const Msg *m
         break;
     case MSG__BODY_INTERRUPTED:
     case MSG__BODY_CLEANED:
+    case MSG__BODY_STOP:
+    case MSG__BODY_SIGNAL:
+    case MSG__BODY_FLUSH:
         job_from_node(head, node, msg);
+        break;
+    case MSG__BODY_LEAVING:
+        leaving_begin(head, node, msg->leaving->why);
+        break;
+    case MSG__BODY_JOIN:
+        joining_node_answered(head->joining, node);
         break;
     case MSG__BODY_DEBUG:
         debuggers_from_node(head, node, msg->debug);
@@ -228,6 +243,9 @@ static void dispatch_client_message(struct head *head, uint64_t client, const Ms
         job_submit(head, client, msg->submit);
         exchange_job_submitted(head->exchange, client, head->last_job);
         break;
+    case MSG__BODY_JOIN:
+        joining_from_client(head->joining, client, msg->join);
+        break;
     case MSG__BODY_PEER:
         other_launches_receive(head, client, msg->peer);
         break;
@@ -260,6 +278,7 @@ static void tick(struct head *head)
 {
     head->wake = MSEC_NEVER;
     exchange_tick(head->exchange, head->now);
+    joining_tick(head->joining);
     MAP_EACH (entry, &head->jobs)
         job_touch(entry->value);
 }

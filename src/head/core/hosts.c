@@ -3,6 +3,8 @@
 #include "head/core/control_requests.h"
 #include "head/core/debuggers.h"
 #include "head/core/job.h"
+#include "head/core/joining.h"
+#include "head/core/leaving.h"
 #include "head/core/scheduler.h"
 #include "head/core/stop.h"
 #include "head/core/timeline.h"
@@ -119,6 +121,7 @@ void hosts_clear(struct head *head)
         wire_free(host->hello);
         free(host->detail);
         free(host->hint);
+        free(host->leaves_for);
         idset_clear(&host->clients);
     }
     VEC_CLEAR(&head->hosts);
@@ -126,6 +129,7 @@ void hosts_clear(struct head *head)
     idset_clear(&head->usable);
     idset_clear(&head->starting);
     idset_clear(&head->draining);
+    idset_clear(&head->leaving);
     idset_clear(&head->fell_silent);
     idset_clear(&head->came_back);
 }
@@ -187,6 +191,7 @@ void hosts_drop_client(struct head *head, uint64_t client)
     MAP_EACH (entry, &head->jobs)
         job_client_gone(entry->value, client);
     control_requests_client_gone(head, client);
+    joining_client_gone(head->joining, client);
     exchange_client_gone(head->exchange, client, head->now);
     debuggers_client_gone(head, client);
 }
@@ -214,6 +219,7 @@ static void leave(struct head *head, uint32_t node, HostStatus__State state)
     idset_remove(&head->came_back, node);
     MAP_EACH (entry, &head->jobs)
         job_host_lost(entry->value, node);
+    idset_remove(&head->leaving, node);
     exchange_node_lost(head->exchange, node, head->now);
     drop_clients(head, node);
     head->losses++;
@@ -374,6 +380,7 @@ static void show_progress(struct head *head)
 
 void hosts_advance(struct head *head)
 {
+    leaving_advance(head);
     IDSET_EACH (node, &head->draining)
         dismiss_if_idle(head, node);
     if (head_due(head, head->silence_notice_deadline)) {

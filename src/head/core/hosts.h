@@ -14,6 +14,8 @@ struct pool_host {
     bool fenced;             /* no rank with a lease runs there, or ever will */
     struct idset clients;    /* that are connected to its node, by their numbers there */
     char *detail, *hint;     /* why it is silent, failed or lost */
+    msec_t leave_by;         /* of one that is leaving: when the ranks that a job can spare are killed */
+    char *leaves_for;        /* and why it is leaving */
     uint32_t slots, busy, busy_gpus;
     struct place_others others; /* as neighbours_count() last found */
 };

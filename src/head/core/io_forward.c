@@ -33,6 +33,8 @@ void io_forward_output(struct head *head, const Output *output, struct blob *pac
         return;
     if (output->stream == 2)
         blame_note_errors(world, output);
+    if (head->hosts.items[world->ranks[output->rank].node].spec->applicant)
+        return; /* the host's own command has printed it */
     if (!world->job->client) {
         repay(world, output->rank, output->stream, output->data.len);
         return;

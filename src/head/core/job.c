@@ -10,6 +10,8 @@
 #include "head/core/hosts.h"
 #include "head/core/io_forward.h"
 #include "head/core/job_hosts.h"
+#include "head/core/joining.h"
+#include "head/core/leaving.h"
 #include "head/core/leftovers.h"
 #include "head/core/scheduler.h"
 #include "head/core/spawn.h"
@@ -34,6 +36,28 @@ void job_touch(struct job *job)
     if (!job->touched)
         VEC_PUSH(&job->head->touched, job->id);
     job->touched = true;
+}
+
+/* The nodes whose commands are not the head's own client. The caller clears it. */
+static struct idset joined_nodes(const struct job *job)
+{
+    struct idset nodes = {0};
+
+    IDSET_EACH (node, &job->nodes)
+        if (job->head->hosts.items[node].spec->applicant)
+            idset_add(&nodes, node);
+    return nodes;
+}
+
+void job_to_commands(struct job *job, const ProtobufCMessage *body)
+{
+    head_to_client(job->head, job->client, body);
+    if (job->head->joining) {
+        struct idset nodes = joined_nodes(job);
+
+        head_to_nodes(job->head, &nodes, body);
+        idset_clear(&nodes);
+    }
 }
 
 /* Has the job's record kept on the hosts that it has so far and on its client's, and with `here` on the
@@ -132,7 +156,7 @@ void job_submit(struct head *head, uint64_t client, const Submit *submit)
     if (!job->takes_turns)
         start_clock(job);
     if (submit->resume)
-        detached_resume(job);
+        detached_resume(job, submit->resume);
     if (head->stopping || (alone && job->id > 1))
         exit_policy_fail(job, CAUSE__KIND__NOT_STARTED, STATUS_TUTTI, "the pool takes no more jobs");
     else if (!is_runnable(job->spec))
@@ -252,7 +276,9 @@ void job_from_client(struct head *head, uint64_t client, const Msg *msg)
 
     if (!job)
         return;
-    if (stop)
+    if (stop && head->joining && msg->stop->signal == SIGTERM && hosts_is_present(head, 0))
+        leaving_begin(head, 0, "its command has got SIGTERM");
+    else if (stop)
         on_stop(job, msg->stop);
     else if (flush)
         job->flushed = job->phase == PHASE_FLUSHING;
@@ -272,9 +298,19 @@ void job_from_node(struct head *head, uint32_t node, const Msg *msg)
             hosts_revoke(head, node);
         return;
     }
-    struct job *job = map_get(&head->jobs, msg->cleaned->job);
-    if (job && job->phase == PHASE_CLEANING && idset_remove(&job->awaited, node))
-        job_touch(job);
+    bool cleaned = msg->body_case == MSG__BODY_CLEANED;
+    struct job *job = cleaned                             ? map_get(&head->jobs, msg->cleaned->job)
+                      : head->joining && head->jobs.first ? head->jobs.first->value
+                                                          : NULL;
+    if (!job)
+        return;
+    if (msg->body_case == MSG__BODY_STOP)
+        on_stop(job, msg->stop);
+    else if (msg->body_case == MSG__BODY_SIGNAL)
+        stop_forward(job, (int)msg->signal->signal, msg->signal->outside, false);
+    else if (job->phase == (cleaned ? PHASE_CLEANING : PHASE_FLUSHING))
+        idset_remove(&job->awaited, node);
+    job_touch(job);
 }
 
 void job_client_gone(struct job *job, uint64_t client)
@@ -330,9 +366,11 @@ void job_host_lost(struct job *job, uint32_t node)
 
     if (mattered && job->phase == PHASE_RUNNING && job->spec->restarts && !head->hosts.items[node].fenced)
         idset_add(&job->unfenced, node);
+    if (mattered && !job->spec->restarts) /* its ranks have no lease, so they may run on beside a new try */
+        job->attempt.restart_asked = false;
     if (!idset_remove(&job->nodes, node))
         return;
-    if (!mattered && job->owns_hosts)
+    if (!mattered && job->owns_hosts && !idset_has(&head->leaving, node))
         timeline_say(job, "host-lost", "lost %s, where no rank runs: %s", hosts_name(head, node),
                      head->hosts.items[node].detail);
     idset_remove(&job->unclean, node);
@@ -363,18 +401,41 @@ static void conclude(struct job *job)
     job_touch(job);
 }
 
-/* The job keeps its size, whatever hosts are left. */
+void job_ask_restart(struct job *job, const char *why)
+{
+    job->attempt.restart_asked = true;
+    timeline_say(job, "restart-asked", "stopping the ranks for a restart: %s", why);
+    if (job->submit->offers_stdin && job->spec->stdin_start < 0)
+        timeline_say(job, "advice",
+                     "without --restarts, what was read of a pipe on standard input is not kept");
+    stop_gently(job);
+}
+
+void job_tell_restart(struct job *job, bool asked)
+{
+    if (asked || job->spec->restarts_for_hosts_only)
+        timeline_say(job, "restart", "restarting the job");
+    else
+        timeline_say(job, "restart", "restarting the job (%u of %u)", job->restarts - job->free_restarts,
+                     job->spec->restarts);
+}
+
+/* The job keeps its size, whatever hosts are left, unless those that have joined give it its size. */
 static void restart(struct job *job)
 {
     const World *first = world_first(job)->wire;
+    const JoinSpec *join = job->head->config.pool->join;
+    bool asked = job->attempt.restart_asked;
 
-    for (size_t app = 0; app < job->spec->n_apps; app++)
+    for (size_t app = 0; app < job->spec->n_apps && !(join && join->sized_by_hosts); app++)
         job->spec->apps[app]->count = first->app_sizes[app];
     job->max_per_host = job_hosts_limit(job, world_first(job));
     clear_attempt(&job->attempt);
     job->restarts++;
-    timeline_say(job, "restart", "restarting the job (%u of %u)", job->restarts, job->spec->restarts);
-    job_hosts_revive(job);
+    job->free_restarts += asked;
+    job_tell_restart(job, asked);
+    if (!join)
+        job_hosts_revive(job);
     enqueue(job);
 }
 
@@ -398,7 +459,10 @@ static void report_end(struct job *job)
     JobStatus *status = job->result;
 
     status->pool_slots = hosts_slots(head);
-    head_to_client(head, job->client, &(Finished){WIRE(finished), .job = job->id, .status = status}.base);
+    Finished finished = {WIRE(finished), .job = job->id, .status = status,
+                         .goes_on = job->restarting && !job->final};
+    job_to_commands(job, &finished.base);
+    joining_job_ended(head->joining, &finished);
     VEC_EACH (waiter, &job->waiters)
         head_to_client(
             head, *waiter,
@@ -468,13 +532,17 @@ static void advance_cleaning(struct job *job)
 {
     if (!idset_is_empty(&job->awaited) || stop_awaits_leases(job))
         return;
-    if (job->restarting && !job->final) {
+    if (job->restarting && !job->final && !joining_head_leaves(job->head->joining)) {
         restart(job);
         return;
     }
     job->phase = PHASE_FLUSHING;
-    if (job->wrote)
-        head_to_client(job->head, job->client, &(Flush){WIRE(flush), .job = job->id}.base);
+    if (job->head->joining) {
+        idset_clear(&job->awaited);
+        job->awaited = joined_nodes(job);
+    }
+    if (job->wrote || job->head->joining)
+        job_to_commands(job, &(Flush){WIRE(flush), .job = job->id}.base);
     job_touch(job);
 }
 
@@ -503,7 +571,7 @@ static void hurry_client(struct job *job)
     if (!job->hurried) {
         job->hurried = true;
         job->hurry_deadline = head->now + CLIENT_TIMEOUT_MS;
-        head_to_client(head, job->client, &(Hurry){WIRE(hurry), .job = job->id}.base);
+        job_to_commands(job, &(Hurry){WIRE(hurry), .job = job->id}.base);
     }
     if (head->stopping && job->client && head_due(head, job->hurry_deadline))
         job_client_gone(job, job->client);
@@ -532,6 +600,7 @@ void job_advance(struct job *job)
         advance_running(job);
     else if (job->phase == PHASE_CLEANING)
         advance_cleaning(job);
-    else if (job->phase == PHASE_FLUSHING && (job->flushed || !job->wrote || !job->client))
+    else if (job->phase == PHASE_FLUSHING && (job->flushed || !job->wrote || !job->client) &&
+             idset_is_empty(&job->awaited))
         end_job(job);
 }

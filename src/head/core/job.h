@@ -34,6 +34,7 @@ struct attempt {
     struct idset untold_hosts;     /* lost with its ranks */
     char *consequence;             /* what was taken for the cause at first */
     bool announced, corrected;
+    bool restart_asked; /* it is being stopped for a restart that --restarts does not count */
     msec_t hosts_deadline, burst_end;
     uint32_t burst; /* ranks lost in the time up to `burst_end` */
     struct linger linger;
@@ -62,7 +63,7 @@ struct job {
     msec_t queue_time;     /* how long it waited in a pool before its first start */
     msec_t hurry_deadline; /* for the client to answer Hurry */
     struct attempt attempt;
-    uint32_t restarts;
+    uint32_t restarts, free_restarts; /* all, and those of them that were asked for */
     bool restarting;
     uint32_t max_per_host; /* ranks, in a restart; 0: no such limit */
 
@@ -98,6 +99,12 @@ void job_free(struct job *job);
 void job_touch(struct job *job);
 /* May end and free the job. */
 void job_advance(struct job *job);
+/* Stops the ranks of a job that is running, and starts them again, without using up a restart. */
+void job_ask_restart(struct job *job, const char *why);
+/* Says that a try begins which is not the first. */
+void job_tell_restart(struct job *job, bool asked);
+/* To its client, and to the commands of the hosts that have joined it. */
+void job_to_commands(struct job *job, const ProtobufCMessage *body);
 /* Its first world has a place. */
 void job_begin(struct job *job, const struct placed *placed);
 /* Its files are on every host. */
@@ -105,7 +112,7 @@ void job_staged(struct job *job);
 
 /* One of its records is written. */
 void job_recorded(struct head *head, uint32_t id);
-/* Takes Interrupted and Cleaned. */
+/* Takes Interrupted and Cleaned, and from the command of a host that has joined, Stop, Signal and Flush. */
 void job_from_node(struct head *head, uint32_t node, const Msg *msg);
 /* Takes Stop, Flush and Hurry. */
 void job_from_client(struct head *head, uint64_t client, const Msg *msg);

@@ -3,6 +3,7 @@
 #include "head/core/exit_policy.h"
 #include "head/core/hosts.h"
 #include "head/core/job.h"
+#include "head/core/joining.h"
 #include "head/core/timeline.h"
 #include "head/core/world.h"
 #include "lib/placement/policy.h"
@@ -124,6 +125,8 @@ bool job_hosts_is_ready(struct job *job)
 {
     struct head *head = job->head;
 
+    if (head->joining)
+        return joining_is_ready(head->joining);
     if (job->restarts && job->hosts.count) {
         IDSET_EACH (node, &job->revived)
             if (idset_has(&head->starting, node))

@@ -224,9 +224,11 @@ struct service *service_new(const struct service_config *config, msec_t now)
     struct service *service = xmalloc(sizeof *service);
 
     *service = (struct service){.config = *config, .now = now};
+    /* A host that has joined is up already, and has only a process to start. */
+    msec_t start_timeout = (msec_t)(pool->join ? pool->host_timeout_ms : pool->start_timeout_ms);
     service->tree = tree_head_new(&(struct tree_head_config){.starts = config->starts,
                                                              .fanout = pool->fanout,
-                                                             .start_timeout = (msec_t)pool->start_timeout_ms,
+                                                             .start_timeout = start_timeout,
                                                              .host_timeout = (msec_t)pool->host_timeout_ms},
                                   &tree_ops, service, now);
     service->head = head_new(&config->head, &head_ops, service, now);

@@ -10,6 +10,7 @@
 
 struct attempt;
 struct job;
+struct joining;
 struct pool_host;
 struct spawn;
 struct world;
@@ -22,10 +23,12 @@ struct head {
     msec_t awake;     /* no deadline counts before this */
     struct exchange *exchange;
     struct neighbours neighbours;
+    struct joining *joining; /* NULL unless hosts come by themselves */
 
     VEC(struct pool_host) hosts; /* by node */
     struct idset usable;         /* up, and not draining */
     struct idset starting, draining;
+    struct idset leaving;                /* of those that drain, the ones that have been told to go */
     struct map machines;                 /* under Slurm: the name that hosts call themselves -> those nodes */
     uint64_t losses;                     /* of usable hosts, ever */
     struct idset fell_silent, came_back; /* not told yet */

@@ -96,6 +96,19 @@ void stop_now(struct job *job)
     enter(job, STOP_TERM, grace(job, FAILURE_GRACE_MS));
 }
 
+msec_t stop_gentle_grace(const struct job *job)
+{
+    return grace(job, INTERRUPT_GRACE_MS);
+}
+
+void stop_gently(struct job *job)
+{
+    if (job->attempt.stop >= STOP_TERM)
+        return;
+    send_stop(job, SIGTERM, false);
+    enter(job, STOP_TERM, stop_gentle_grace(job));
+}
+
 void stop_interrupt(struct job *job, int signo, bool impatient, const char *by)
 {
     struct head *head = job->head;

@@ -13,6 +13,9 @@ enum stop_step {
 /* After a failure. The ranks get SIGTERM within `delay`, or earlier through stop_now(). */
 void stop_after(struct job *job, msec_t delay);
 void stop_now(struct job *job);
+/* Where nothing has failed, so that ranks get the time for a checkpoint. */
+void stop_gently(struct job *job);
+msec_t stop_gentle_grace(const struct job *job);
 /* A signal from outside. `impatient` kills at once. `by` may be NULL, or say who sent it. */
 void stop_interrupt(struct job *job, int signo, bool impatient, const char *by);
 /* Passes on a signal that is not meant to end the job. With `confirm` the client gets Signalled. */

@@ -19,7 +19,7 @@ static void add(struct job *job, bool shown, const char *kind, char *text)
     }
     VEC_PUSH(&job->events, event);
     if (shown)
-        head_to_client(job->head, job->client, &(Notice){WIRE(notice), .job = job->id, .text = text}.base);
+        job_to_commands(job, &(Notice){WIRE(notice), .job = job->id, .text = text}.base);
 }
 
 void timeline_note(struct job *job, const char *kind, const char *format, ...)
@@ -53,7 +53,7 @@ void timeline_say_failure(struct job *job, msec_t at, const char *kind, const ch
         notice.ran_ms = (uint64_t)msec_max(at - job->submitted - job->queue_time, 0);
     }
     add(job, false, kind, notice.text);
-    head_to_client(job->head, job->client, &notice.base);
+    job_to_commands(job, &notice.base);
 }
 
 void timeline_clear(struct job *job)

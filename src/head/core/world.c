@@ -7,6 +7,7 @@
 #include "head/core/failure_messages.h"
 #include "head/core/hosts.h"
 #include "head/core/job.h"
+#include "head/core/joining.h"
 #include "head/core/scheduler.h"
 #include "head/core/spawn.h"
 #include "head/core/timeline.h"
@@ -144,6 +145,8 @@ static const char *master_host(const struct world *world)
     const struct head *head = world->job->head;
     const char *name = hosts_name(head, world->ranks[0].node);
 
+    if (head->joining) /* a pod's name means nothing to other pods */
+        return joining_address(head->joining, world->ranks[0].node);
     return names_loopback(name) ? head->config.host : name;
 }
 
@@ -169,7 +172,11 @@ void world_start(struct world *world)
     struct job *job = world->job;
     struct head *head = job->head;
     uint32_t size = world->wire->size, share = OUTPUT_BUDGET / size;
+    bool may_move = (job->submit->detached || head->joining) && world->ordinal == 1;
+    Resume resume = may_move ? detached_describe_try(world) : (Resume){0};
     Start start = {WIRE(start),
+                   .ordinal = world->ordinal,
+                   .resume = may_move && head->joining ? &resume : NULL,
                    .world = world->wire,
                    .spec = world->spec,
                    .job_id = job->label,
@@ -191,10 +198,9 @@ void world_start(struct world *world)
     job->attempt.started += size;
     exchange_add_world(head->exchange, world->wire);
     head_to_nodes(head, &world->nodes, &start.base);
-    Resume resume = job->submit->detached && world->ordinal == 1 ? detached_describe_try(world) : (Resume){0};
     head_to_client(head, job->client,
                    &(Launched){WIRE(launched), .world = world->wire, .ordinal = world->ordinal,
-                               .resume = resume.n_app_sizes ? &resume : NULL,
+                               .resume = may_move ? &resume : NULL, .only_node = head->joining != NULL,
                                .output_window = start.output_window,
                                .host_timeout_ms = head->config.pool->host_timeout_ms}
                         .base);

@@ -79,14 +79,30 @@ static void make_room(struct control_server *server, int newest)
         evconnlistener_disable(server->listener);
 }
 
-uint32_t control_server_adopt(struct control_server *server, int fd, bool shares_arena)
+static const struct msg_link_ops client_ops = {on_message, on_closed};
+
+static struct control_client *add_client(struct control_server *server)
 {
     struct control_client *client = xmalloc(sizeof *client);
 
     *client = (struct control_client){.server = server, .id = ++server->last_client};
-    client->link =
-        msg_link_new(server->loop, fd, shares_arena, &(struct msg_link_ops){on_message, on_closed}, client);
     map_put(&server->clients, client->id, client);
+    return client;
+}
+
+uint32_t control_server_adopt(struct control_server *server, int fd, bool shares_arena)
+{
+    struct control_client *client = add_client(server);
+
+    client->link = msg_link_new(server->loop, fd, shares_arena, &client_ops, client);
+    return client->id;
+}
+
+uint32_t control_server_adopt_channel(struct control_server *server, struct channel channel)
+{
+    struct control_client *client = add_client(server);
+
+    client->link = msg_link_over(server->loop, channel, &client_ops, client);
     return client->id;
 }
 

@@ -8,6 +8,7 @@
 #include "lib/base/blob.h"
 #include "lib/base/idset.h"
 #include "lib/control/state_dir.h"
+#include "lib/link/link.h"
 #include "lib/os/worker.h"
 #include "lib/wire/msg.h"
 
@@ -23,6 +24,8 @@ struct control_server *control_server_new(struct event_base *loop, const struct 
                                           void *ctx);
 /* Takes a socket that is connected already, and returns the client's number. */
 uint32_t control_server_adopt(struct control_server *server, int fd, bool shares_arena);
+/* The same for a channel of any kind, whose peer has proved who it is. */
+uint32_t control_server_adopt_channel(struct control_server *server, struct channel channel);
 /* `node` is ID_NONE for the head's. Borrows `dir` for the server's life. */
 bool control_server_listen(struct control_server *server, const struct state_dir *dir, const char *id,
                            uint32_t node, struct error *err);

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <openssl/err.h>
+#include <openssl/sha.h>
 #include <openssl/ssl.h>
 #include <stdio.h>
 #include <string.h>
@@ -14,6 +15,7 @@ enum {
 /* clang-format off */
 #define OPENSSL_FUNCTIONS(F) \
     F(BIO_ctrl) F(BIO_f_buffer) F(BIO_new) F(BIO_new_socket) F(BIO_push) F(ERR_clear_error) \
+    F(ERR_peek_last_error) F(SHA256) \
     F(OPENSSL_init_ssl) F(SSL_CTX_ctrl) F(SSL_CTX_free) F(SSL_CTX_new) F(SSL_CTX_set_ciphersuites) \
     F(SSL_CTX_set_num_tickets) F(SSL_CTX_set_options) \
     F(SSL_CTX_set_psk_client_callback) F(SSL_CTX_set_psk_server_callback) \
@@ -103,6 +105,11 @@ static bool prepare(struct tls_context *context, struct error *err)
     return true;
 }
 
+bool tls_derive_key(const char *text, uint8_t key[TLS_KEY_SIZE], struct error *err)
+{
+    return load_openssl(err) && openssl.SHA256((const unsigned char *)text, strlen(text), key);
+}
+
 struct tls_context *tls_context_new(const uint8_t key[TLS_KEY_SIZE])
 {
     struct tls_context *context = xcalloc(1, sizeof *context);
@@ -163,9 +170,12 @@ enum tls_progress tls_handshake(struct tls *tls)
         return TLS_WANTS_READ;
     case SSL_ERROR_WANT_WRITE:
         return TLS_WANTS_WRITE;
-    default:
+    default: {
+        bool alert = ERR_GET_REASON(openssl.ERR_peek_last_error()) >= SSL_AD_REASON_OFFSET;
+
         openssl.ERR_clear_error();
-        return TLS_FAILED;
+        return alert ? TLS_REFUSED : TLS_FAILED;
+    }
     }
 }
 

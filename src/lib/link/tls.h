@@ -10,6 +10,9 @@ enum {
     TLS_KEY_SIZE = 32
 };
 
+/* Makes a key of a secret that the user has chosen. False if OpenSSL cannot be had. */
+bool tls_derive_key(const char *text, uint8_t key[TLS_KEY_SIZE], struct error *err);
+
 struct tls_context;
 
 struct tls_context *tls_context_new(const uint8_t key[TLS_KEY_SIZE]);
@@ -29,6 +32,7 @@ enum tls_progress {
     TLS_WANTS_READ,
     TLS_WANTS_WRITE,
     TLS_FAILED,
+    TLS_REFUSED, /* the peer speaks TLS, and has said no */
 };
 
 enum tls_progress tls_handshake(struct tls *tls);

@@ -71,6 +71,8 @@ void local_job_set_leftovers(struct local_job *local, bool present, msec_t now);
 bool local_job_holds_output_back(const struct local_job *local);
 /* Whether tutti keeps ranks stopped: for Ctrl-Z or the like, or for want of a lease. */
 bool local_job_suspends_ranks(const struct local_job *local);
+/* Whether there is a rank whose end the head has not been told yet. */
+bool local_job_has_ranks(const struct local_job *local);
 /* The end of a running rank's standard error. */
 const char *local_job_errors(const struct local_job *local, uint32_t world, uint32_t rank);
 /* Whether the rank has been sent a signal that was meant to end it. 0 if not, else the last such signal. */

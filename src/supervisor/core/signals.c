@@ -65,6 +65,14 @@ void local_job_continue_leased(struct local_job *local)
     }
 }
 
+bool local_job_has_ranks(const struct local_job *local)
+{
+    MAP_EACH (entry, &local->worlds)
+        if (((const struct local_world *)entry->value)->unreported)
+            return true;
+    return false;
+}
+
 bool local_job_suspends_ranks(const struct local_job *local)
 {
     MAP_EACH (entry, &local->worlds) {

@@ -30,14 +30,6 @@ static bool is_fenced(const struct local_job *local)
     return false;
 }
 
-static bool has_ranks(const struct local_job *local)
-{
-    MAP_EACH (entry, &local->worlds)
-        if (((const struct local_world *)entry->value)->unreported)
-            return true;
-    return false;
-}
-
 bool wind_down_step(struct wind_down *wind_down, const struct local_job *local, msec_t now,
                     void (*deliver)(void *ctx, const Msg *msg), void *ctx)
 {
@@ -56,7 +48,7 @@ bool wind_down_step(struct wind_down *wind_down, const struct local_job *local, 
     Linger linger = {WIRE(linger), .job = wind_down->job, .grace_ms = wind_down->grace};
     Msg msg = msg_wrap(wind_down->stopped_at ? &linger.base : &term.base);
 
-    if (!wind_down->stopped_at || !has_ranks(local))
+    if (!wind_down->stopped_at || !local_job_has_ranks(local))
         deliver(ctx, &msg);
     return now < msec_max(wind_down->stopped_at, wind_down->head_gone_at) + wind_down->grace;
 }

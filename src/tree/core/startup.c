@@ -10,7 +10,7 @@ enum {
 };
 
 /* Each subtree is a run of `nodes` whose first is its relay, so that routes and multicasts stay short. */
-static void lay_out(struct tree_head *tree, const uint32_t *nodes, size_t count)
+static void lay_out(struct tree_head *tree, uint32_t root, const uint32_t *nodes, size_t count)
 {
     struct span {
         uint32_t parent;
@@ -18,7 +18,7 @@ static void lay_out(struct tree_head *tree, const uint32_t *nodes, size_t count)
     };
     VEC(struct span) spans = {0};
 
-    VEC_PUSH(&spans, (struct span){NODE_HEAD, 0, count});
+    VEC_PUSH(&spans, (struct span){root, 0, count});
     while (spans.count) {
         struct span span = spans.items[--spans.count];
         struct tree_member *parent = member_of(tree, span.parent);
@@ -107,6 +107,26 @@ static void start_children(struct tree_head *tree, const struct tree_member *mem
     }
 }
 
+/* The node below which hosts that join later hang: the first that has fewer children than the fanout. */
+static uint32_t find_room(const struct tree_head *tree, uint32_t first)
+{
+    if (!tree->config.fanout || first == tree->members.count || !member_of(tree, first)->host->applicant)
+        return NODE_HEAD;
+    uint32_t *children = xcalloc(first, sizeof *children), own = 0, room = NODE_HEAD;
+    for (uint32_t node = 0; node < first; node++) {
+        const struct tree_member *member = member_of(tree, node);
+
+        if (member->state != MEMBER_GONE && !member->here)
+            ++*(member->planned_parent == NODE_HEAD ? &own : &children[member->planned_parent]);
+    }
+    for (uint32_t node = first; own >= tree->config.fanout && node--;)
+        if (can_start_others(member_of(tree, node)) && !member_of(tree, node)->here &&
+            children[node] < tree->config.fanout)
+            room = node;
+    free(children);
+    return room;
+}
+
 void startup_plan(struct tree_head *tree, uint32_t first)
 {
     VEC(uint32_t) remote = {0};
@@ -117,7 +137,7 @@ void startup_plan(struct tree_head *tree, uint32_t first)
         else
             VEC_PUSH(&remote, node);
     }
-    lay_out(tree, remote.items, remote.count);
+    lay_out(tree, find_room(tree, first), remote.items, remote.count);
     VEC_EACH (node, &remote)
         if (member_of(tree, *node)->planned_parent == NODE_HEAD ||
             tree->config.starts != TREE_HEAD_STARTS_TREE)

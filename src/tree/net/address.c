@@ -96,6 +96,11 @@ static bool resolves_here(const char *name, int flags)
     return here;
 }
 
+bool address_resolves_here(const char *name)
+{
+    return resolves_here(name, 0);
+}
+
 bool address_means_this_host(const char *name)
 {
     struct host_name own = this_host_name();

@@ -9,3 +9,5 @@ void address_list(struct strv *addresses, char *const *filters, size_t count);
 bool address_is_among(const struct strv *addresses, const char *address);
 /* Asks the resolver only about a name that extends this host's own with a domain. */
 bool address_means_this_host(const char *name);
+/* Asks it about any name. */
+bool address_resolves_here(const char *name);

@@ -14,7 +14,7 @@ struct handshake {
     struct timer *limit;
     handshake_fn *done;
     void *ctx;
-    bool overdue;
+    bool overdue, refused;
 };
 
 static void time_out(void *arg)
@@ -37,6 +37,9 @@ static void step(evutil_socket_t fd, short what, void *arg)
     case TLS_WANTS_WRITE:
         event_add(handshake->writable, NULL);
         break;
+    case TLS_REFUSED:
+        handshake->refused = true;
+        /* fall through */
     case TLS_FAILED:
         handshake->overdue = false;
         handshake->done(handshake->ctx, handshake, NULL);
@@ -85,6 +88,11 @@ void handshake_free(struct handshake *handshake)
 bool handshake_is_overdue(const struct handshake *handshake)
 {
     return handshake->overdue;
+}
+
+bool handshake_was_refused(const struct handshake *handshake)
+{
+    return handshake->refused;
 }
 
 int handshake_socket(const struct handshake *handshake)

@@ -15,5 +15,7 @@ struct handshake *handshake_new(struct event_base *loop, struct tls_context *con
 void handshake_free(struct handshake *handshake);
 /* Whether it has failed only by the time limit. If it is kept, it goes on without one. */
 bool handshake_is_overdue(const struct handshake *handshake);
+/* Whether it has failed because the peer has another key. */
+bool handshake_was_refused(const struct handshake *handshake);
 /* Its socket, for as long as it has not succeeded. */
 int handshake_socket(const struct handshake *handshake);

@@ -161,3 +161,8 @@ Listener *listener_description(struct listener *listener)
 {
     return &listener->description;
 }
+
+bool listener_is_open(const struct listener *listener)
+{
+    return listener->listening != NULL;
+}

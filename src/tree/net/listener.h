@@ -15,4 +15,6 @@ typedef void listener_fn(void *ctx, struct channel channel);
 struct listener *listener_new(struct event_base *loop, struct tls_context *tls, uint32_t node,
                               const PoolSpec *pool, listener_fn *accepted, void *ctx, struct error *err);
 void listener_free(struct listener *listener);
+/* If not, errno is still that of listener_new(). */
+bool listener_is_open(const struct listener *listener);
 Listener *listener_description(struct listener *listener);
