@@ -262,8 +262,10 @@ static void begin(struct stdin_forward *forward, uint32_t world)
         buf_clear(&forward->held);
         forward->dropped = 0;
         forward->at_end = false;
-    } else if (!forward->keeps) { /* after tutti restart: the new ranks get what the old have left */
-        forward->dropped = forward->read = 0;
+    } else if (!forward->keeps) { /* after tutti restart: the new ranks get what is still to be read */
+        buf_clear(&forward->held);
+        forward->dropped = forward->read = forward->taken = 0;
+        forward->at_end = false;
     } else if (forward->dropped) {
         give_up(forward, xasprintf("cannot restart: more than %d MiB came through a pipe on standard input\n"
                                    "a file can be read again at any size: give it with '< FILE'",
