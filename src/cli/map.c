@@ -46,22 +46,34 @@ static void sort_by_host(struct map_view *view)
 static bool bind_hosts(struct map_view *view, struct error *err)
 {
     const JobSpec *job = view->command->job;
+    uint32_t *app_of = xcalloc(view->placed.size, sizeof *app_of),
+             *apps = xcalloc(view->placed.size, sizeof *apps);
     struct strv env = {0};
     bool ok = true, oversubscribed;
 
+    for (uint32_t app = 0, rank = 0; app < job->n_apps; app++)
+        for (uint32_t i = 0; i < view->placed.app_sizes[app]; i++)
+            app_of[rank++] = app;
+    for (uint32_t i = 0; i < view->placed.size; i++)
+        apps[i] = app_of[view->by_host[i]];
     strv_extend(&env, job->env, job->n_env);
     strv_extend(&env, job->env_set, job->n_env_set);
     view->bindings = xcalloc(view->placed.size, sizeof *view->bindings);
     for (size_t host = 0; ok && host < view->host_count; host++) {
         uint32_t first = view->first[host];
-        struct bind_request request = {
-            .spec = job, .count = view->first[host + 1] - first, .ranks = view->by_host + first, .env = &env};
+        struct bind_request request = {.spec = job,
+                                       .count = view->first[host + 1] - first,
+                                       .ranks = view->by_host + first,
+                                       .apps = apps + first,
+                                       .env = &env};
 
         if (request.count > 0 && topology_is_known(view->command, view->hosts[host].spec))
             ok = bind_ranks(view->topology, &request, view->bindings + first, &oversubscribed, err) ||
                  error_prefix(err, "on %s: ", view->hosts[host].spec->name);
     }
     strv_clear(&env);
+    free(apps);
+    free(app_of);
     return ok;
 }
 

@@ -171,3 +171,39 @@ END
 --map-by ppr:2:socket --rank-by node --bind-to core
 END
 }
+
+THREE_AND_ONE=(-N 3 sh -c 'echo "A@$TUTTI_HOST/$TUTTI_SIZE"' : -N 1 sh -c 'echo "B@$TUTTI_HOST/$TUTTI_SIZE"')
+
+assert_three_and_one() {
+    assert_status 0
+    assert_lines {A,A,A,B}@"$1/8" {A,A,A,B}@"$2/8"
+}
+
+@test "each program has its own count per host, also in a pool and a batch" {
+    launch --launcher local -H a:4,b:4 "${THREE_AND_ONE[@]}"
+    assert_three_and_one a b
+    launch pool start p --launcher local -H a:4,b:4
+    launch --pool p "${THREE_AND_ONE[@]}"
+    assert_three_and_one a b
+    echo "${THREE_AND_ONE[*]@Q}" >tasks
+    launch batch --pool p tasks
+    assert_three_and_one a b
+    launch pool stop p
+}
+
+@test "a restart on a spare keeps each program's count per host" {
+    local rank='[ "$TUTTI_RESTART_COUNT" = 0 ] || exec echo "$0@$TUTTI_HOST/$TUTTI_SIZE"
+        [ "$0@$TUTTI_HOST" = B@b ] && kill -STOP $PPID; exec sleep 60'
+    launch --launcher local -H a,b,c --spares 1 --restarts 1 --host-timeout 1 --grace 0 \
+        -N 3 sh -c "$rank" A : -N 1 sh -c "$rank" B
+    assert_three_and_one a c
+}
+
+@test "programs of a continued config file form one MPI job, each bound in its own way" {
+    need ompi4
+    printf '%s \\ \r\n  %s\r\n' '-n 1 --bind-to none' "$(program mpi_hello ompi4) 2 1" \
+        '-n 1 --bind-to hwthread' "$(program mpi_hello ompi4) 2 1" >config
+    launch --report-bindings -configfile config
+    assert_passes
+    assert_says 'rank 0 .*: not bound' 'rank 1 .*: CPU [0-9]+ '
+}

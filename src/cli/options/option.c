@@ -1,11 +1,11 @@
 #include "cli/options/option.h"
 
+#include "cli/options/duration.h"
 #include "lib/base/buf.h"
 #include "lib/placement/number.h"
 #include "lib/placement/text.h"
 
 enum {
-    MAX_SECONDS = 1000000000,
     MAX_NAME = 64,
 };
 
@@ -110,35 +110,6 @@ bool option_parse_truth(const char *value, bool *truth, struct error *err)
            error_set(err, "'%.80s' is neither true nor false", value);
 }
 
-/* "90", "1.5", "10m", "1:30:00" */
-static bool parse_seconds(const char *text, uint32_t least_ms, int64_t *ms, struct error *err)
-{
-    static const struct {
-        const char *suffix;
-        double seconds;
-    } units[] = {{"", 1}, {"ms", 0.001}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}};
-    double seconds = 0, unit = 0;
-    char *end = NULL;
-
-    for (const char *at = text;; at = end + 1) {
-        seconds = seconds * 60 + strtod(at, &end);
-        if (end == at || end > at + strspn(at, "0123456789."))
-            return error_set(err, "'%.80s' is not a time such as 90, 1.5, 10m or 1:30:00", text);
-        if (*end != ':')
-            break;
-    }
-    for (size_t i = 0; i < COUNT_OF(units); i++)
-        if (strcmp(end, units[i].suffix) == 0)
-            unit = units[i].seconds;
-    if (unit == 0)
-        return error_set(err, "'%.80s' is not a unit of time: use ms, s, m, h or d", end);
-    if (seconds * unit > MAX_SECONDS)
-        return error_set(err, "%.80s is past the limit of %d seconds", text, MAX_SECONDS);
-    *ms = (int64_t)(seconds * unit * 1000 + 0.5);
-    *ms += *ms == 0 && seconds > 0;
-    return *ms >= least_ms || error_set(err, "it must be more than 0");
-}
-
 static void *field_of(struct request *request, const struct option *option)
 {
     void *holders[] = {
@@ -169,7 +140,7 @@ static bool take_effect(struct request *request, const struct option *option, co
     case EFFECT_NUMBER:
         return number_parse(value, option->least, option->most, field, err);
     case EFFECT_SECONDS:
-        return parse_seconds(value, option->least, field, err);
+        return duration_parse(request, value, option->least, field, err);
     case EFFECT_TEXT:
         wire_set(field, value);
         return *value || error_set(err, "the value is empty");
@@ -188,17 +159,26 @@ static bool take_effect(struct request *request, const struct option *option, co
     }
 }
 
+bool option_conflict(const char *before, const char *value, struct error *err)
+{
+    error_set(err, "it holds for the whole job, and cannot be both '%.80s' and '%.80s'", before, value);
+    return error_hint(err, "give it once, before the first program");
+}
+
 bool option_apply(struct request *request, const struct option *option, const char *value, struct error *err)
 {
     char *before = map_put(&request->given, (uintptr_t)option, xstrdup(value));
     int length = (int)strcspn(option->names, "|");
+    bool differs = before && *before && strcmp(before, value) != 0 && !option->repeats &&
+                   option->holder != IN_APP && option->effect != EFFECT_LIST &&
+                   option->effect != EFFECT_MEANS && option->effect != EFFECT_NONE;
+    bool ok = !differs || !request->after_colon || option_conflict(before, value, err);
 
-    if (before && *before && strcmp(before, value) != 0 && !option->repeats && option->holder != IN_APP &&
-        option->effect != EFFECT_LIST && option->effect != EFFECT_MEANS && option->effect != EFFECT_NONE)
-        request_warn(request, "%s%.*s is given twice: '%s' holds for the whole job, not '%s'",
-                     option_dashes(length), length, option->names, value, before);
+    if (ok && differs)
+        request_warn(request, "%s%.*s is given twice: '%s' holds, not '%s'", option_dashes(length), length,
+                     option->names, value, before);
     free(before);
-    return take_effect(request, option, value, err);
+    return ok && take_effect(request, option, value, err);
 }
 
 bool option_apply_as(struct request *request, const char *name, const char *pattern, const char *value,
@@ -214,9 +194,14 @@ bool option_apply_as(struct request *request, const char *name, const char *patt
     return ok;
 }
 
+const char *option_value(const struct request *request, const struct option *option)
+{
+    return map_get(&request->given, (uintptr_t)option);
+}
+
 bool option_was_given(const struct request *request, const struct option *option)
 {
-    return map_get(&request->given, (uintptr_t)option) != NULL;
+    return option_value(request, option) != NULL;
 }
 
 bool option_claim(struct request *request, const struct option *option)

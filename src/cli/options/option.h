@@ -63,8 +63,12 @@ bool option_apply(struct request *request, const struct option *option, const ch
 /* Applies the option `name` with `pattern`, in which '%' stands for `value`. */
 bool option_apply_as(struct request *request, const char *name, const char *pattern, const char *value,
                      struct error *err);
+/* The value that it was last given, or NULL. */
+const char *option_value(const struct request *request, const struct option *option);
 bool option_was_given(const struct request *request, const struct option *option);
 /* Notes that an option has been decided. False if it had been before. */
 bool option_claim(struct request *request, const struct option *option);
+/* The error for something that holds for the whole job, and that two programs give different values. */
+bool option_conflict(const char *before, const char *value, struct error *err);
 /* 1, true, yes, on and their opposites. */
 bool option_parse_truth(const char *value, bool *truth, struct error *err);

@@ -3,8 +3,10 @@
 #include <ctype.h>
 #include <unistd.h>
 
+#include "cli/options/compat/srun.h"
 #include "cli/options/environment.h"
 #include "cli/options/handlers.h"
+#include "cli/options/programs.h"
 #include "cli/options/resolve.h"
 #include "client/diagnostics.h"
 #include "lib/os/program.h"
@@ -79,8 +81,10 @@ static bool apply_typed(struct request *request, const struct option *option, co
                         char *const **next, struct error *err)
 {
     char *value = take_operands(option, attached, next, err);
-    bool ok = value && option_apply(request, option, value, err);
+    bool ok = value && programs_apply_option(request, option, value, err);
 
+    if (ok)
+        srun_note_option(request, option, value);
     if (option->uses & USE_OF(VERB_POOL_START) && !(option->uses & USE_LINE) &&
         !(option->uses & USE_OF(VERB_PS)))
         request->daemon_option = option->names;
@@ -92,7 +96,7 @@ static bool apply_typed(struct request *request, const struct option *option, co
 static bool read_option(struct request *request, char *const **next, struct error *err)
 {
     const char *word = *(*next)++, *equals = strchr(word, '=');
-    bool glued_count = word[1] == 'n' && isdigit((unsigned char)word[2]);
+    bool glued_count = strchr("nNct", word[1]) && isdigit((unsigned char)word[2]);
     const char *attached = glued_count ? word + 2 : equals ? equals + 1 : NULL;
     char *typed = xstrndup(word, glued_count ? 2 : strcspn(word, "="));
     const struct option *option =
@@ -118,6 +122,8 @@ static bool next_segment(struct request *request, struct error *err)
 {
     if (request->segments.count == MAX_SEGMENTS)
         return error_set(err, "the job is past the limit of %d programs", MAX_SEGMENTS);
+    if (!srun_end_segment(request, err))
+        return false;
     request_add_segment(request);
     return true;
 }
@@ -223,7 +229,8 @@ static bool read_app_file(struct request *request, struct error *err)
     if (!path)
         return true;
     request->app_file = NULL;
-    bool ok = text_read_lines(path, "app file", read_app_line, request, err);
+    request->in_app_file = true;
+    bool ok = text_read_continued(path, "app file", read_app_line, request, err);
 
     if (ok && request->segments.items[0].app->n_argv == 0)
         ok = error_set(err, "the app file '%s' is empty: it names no program", path);

@@ -61,6 +61,9 @@ void request_clear(struct request *request)
         strv_clear(&segment->host_lists);
         strv_clear(&segment->host_files);
         strv_clear(&segment->kept);
+        VEC_EACH (own, &segment->own)
+            free(own->value);
+        VEC_CLEAR(&segment->own);
     }
     VEC_CLEAR(&request->segments);
     for (size_t i = 0; i < COUNT_OF(lists); i++)

@@ -20,6 +20,12 @@ enum request_action {
     ACTION_HAND_OVER,
 };
 
+/* An option that places one program's ranks, as it was typed. */
+struct own_option {
+    const struct option *option;
+    char *value;
+};
+
 /* The options and program between two colons. */
 struct segment {
     App *app;
@@ -27,6 +33,9 @@ struct segment {
     size_t lists_counted; /* how many of `host_lists` came before the last -n */
     bool bare_env;        /* it inherits only `kept` */
     struct strv kept;
+    VEC(struct own_option) own;  /* until they are resolved, `app->placement` holds only what these say */
+    bool srun_counts;            /* it has --ntasks or --ntasks-per-node */
+    uint32_t dash_c, dash_big_n; /* the values of -c and -N, which srun reads in another way; 0: not given */
 };
 
 struct request {
@@ -39,6 +48,8 @@ struct request {
     VEC(struct segment) segments; /* the last is being read */
     struct map given;             /* the value that each option was last given, by its address */
     const char *daemon_option;    /* the names of one that was typed and is about starting daemons */
+    bool after_colon;             /* an option for the whole job is being read after the first program */
+    bool in_app_file;
     struct strv warnings;
 
     struct strv env;     /* the launcher's; its strings are borrowed, so only the functions below change it */
@@ -51,6 +62,7 @@ struct request {
 
     char *default_hostfile, *default_slots, *rankmap;
     struct map_extras extras;
+    uint32_t cpus_per_task; /* that the allocation grants */
     bool launcher_chosen;
     unsigned ignored_launchers, ignored_allocations; /* each has the bit 1 << Launcher */
     char *ssh_agent, *ssh_args, *slurm_args, *launcher_exec, *launcher_args;

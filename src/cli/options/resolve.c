@@ -6,7 +6,9 @@
 #include "cli/options/compat/foreign_options.h"
 #include "cli/options/compat/labels.h"
 #include "cli/options/compat/parameters.h"
+#include "cli/options/compat/srun.h"
 #include "cli/options/environment.h"
+#include "cli/options/programs.h"
 #include "lib/base/words.h"
 #include "lib/placement/limits.h"
 #include "lib/placement/text.h"
@@ -82,11 +84,12 @@ static bool explain_no_program(const struct request *request, struct error *err)
     return false;
 }
 
-static bool line_counts_ranks(const struct request *request)
+static bool line_counts_ranks(const struct request *request, const App *app)
 {
     const Placement *placement = request->command->job->placement;
 
-    return placement->n_rank_cpus || option_was_given(request, option_named("ppn")) ||
+    return placement->n_rank_cpus || (app->placement && app->placement->own_count) ||
+           option_was_given(request, option_named("ppn")) ||
            (placement->per_part && option_was_given(request, option_named("map-by")));
 }
 
@@ -102,7 +105,7 @@ static bool collect_apps(struct request *request, struct error *err)
             continue;
         if (segment->app->n_argv == 0 && command->verb == VERB_RUN)
             return explain_no_program(request, err);
-        if (request->use == USE_LINE && !segment->app->count && !line_counts_ranks(request))
+        if (request->use == USE_LINE && !segment->app->count && !line_counts_ranks(request, segment->app))
             segment->app->count = 1;
         WIRE_APPEND(command->job, apps, segment->app);
         segment->app = NULL;
@@ -155,7 +158,8 @@ static bool resolve_job(struct request *request, struct error *err)
     if (command->verb == VERB_BATCH || command->job->singleton_port)
         command->job->stdin_rank = -1;
     labels_resolve(request);
-    return environment_resolve(request, err) && collect_apps(request, err) && check_job(request, err);
+    return programs_resolve(request, err) && srun_check_hosts(request, err) &&
+           environment_resolve(request, err) && collect_apps(request, err) && check_job(request, err);
 }
 
 bool request_resolve(struct request *request, struct error *err)
@@ -167,7 +171,7 @@ bool request_resolve(struct request *request, struct error *err)
     bool changes = verb == VERB_POOL_ADD || verb == VERB_POOL_DRAIN;
 
     if (has_job(verb) || starts) {
-        if (!parameters_apply(request, err))
+        if (!srun_end_segment(request, err) || !parameters_apply(request, err))
             return false;
         apply_dialect_defaults(request);
     }

@@ -69,6 +69,16 @@ static void describe(struct world *world, const struct placed *placed)
     wire->aliases = exchange_aliases(job->head->exchange, wire);
 }
 
+static void occupy(struct world *world, struct rank *rank, uint32_t node, const Placement *placement)
+{
+    rank->node = node;
+    rank->slots = scheduler_rank_slots(world->job, placement, node);
+    for (uint32_t slot = 0; slot < rank->slots; slot++)
+        scheduler_take_slot(world->job, node);
+    rank->gpus = placement->gpus_per_rank;
+    world->job->head->hosts.items[node].busy_gpus += rank->gpus;
+}
+
 struct world *world_new(struct job *job, const struct placed *placed, struct spawn *spawn)
 {
     struct world *world = xmalloc(sizeof *world);
@@ -86,14 +96,9 @@ struct world *world_new(struct job *job, const struct placed *placed, struct spa
     world->program = xstrdup(basename(world->spec->apps[0]->argv[0]));
     describe(world, placed);
     world->ranks = xcalloc(placed->size, sizeof *world->ranks);
-    for (uint32_t rank = 0; rank < placed->size; rank++) {
-        world->ranks[rank].node = placed->host_of[rank];
-        world->ranks[rank].slots = scheduler_rank_slots(job, world->spec, placed->host_of[rank]);
-        for (uint32_t slot = 0; slot < world->ranks[rank].slots; slot++)
-            scheduler_take_slot(job, placed->host_of[rank]);
-        world->ranks[rank].gpus = policy_of(world->spec)->gpus_per_rank;
-        job->head->hosts.items[placed->host_of[rank]].busy_gpus += world->ranks[rank].gpus;
-    }
+    for (uint32_t app = 0, rank = 0; app < world->spec->n_apps; app++)
+        for (uint32_t end = rank + placed->app_sizes[app]; rank < end; rank++)
+            occupy(world, &world->ranks[rank], placed->host_of[rank], policy_of_app(world->spec, app));
     world->has_neighbours = neighbours_world_placed(world, placed);
     world->running = placed->size;
     job->attempt.running += placed->size;

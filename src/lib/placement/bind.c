@@ -4,6 +4,7 @@
 
 #include "lib/base/buf.h"
 #include "lib/base/words.h"
+#include "lib/placement/bind_alike.h"
 #include "lib/placement/cpu_list.h"
 #include "lib/placement/cpu_partition.h"
 #include "lib/placement/gpus.h"
@@ -12,6 +13,7 @@
 struct binder {
     hwloc_topology_t topology;
     const struct bind_request *request;
+    const struct bind_terms *terms;
     const Placement *placement;
     struct binding *bindings;
     Level unit;
@@ -24,15 +26,15 @@ static size_t position_of(const struct binder *binder, size_t index)
 {
     const struct bind_request *request = binder->request;
 
-    return request->shared || request->spawned ? request->slots[index] : index;
+    return request->shared || request->spawned ? request->slots[index] : binder->terms->first + index;
 }
 
-static bool asks_for_binding(const Placement *placement)
+bool bind_is_asked_for(const Placement *placement)
 {
     return placement->bind || placement->map > LEVEL__MACHINE || placement->cpus_per_rank;
 }
 
-static bool names_cpus(const Placement *placement)
+bool bind_names_cpus(const Placement *placement)
 {
     return placement->n_rank_cpus || placement->n_os_cpus || placement->os_order ||
            (*placement->cpu_list && placement->cpu_list_ordered);
@@ -51,6 +53,7 @@ static bool pin_rank(const struct binder *binder, size_t index, struct error *er
 {
     const Placement *placement = binder->placement;
     size_t position = position_of(binder, index), rank = binder->request->ranks[index];
+    size_t entry = binder->terms->first + index;
 
     if (placement->n_rank_cpus && (rank >= placement->n_rank_cpus || !*placement->rank_cpus[rank]))
         return true;
@@ -59,10 +62,10 @@ static bool pin_rank(const struct binder *binder, size_t index, struct error *er
     if (placement->n_rank_cpus)
         return cpu_list_logical(binder->topology, binder->unit, placement->rank_cpus[rank], cpus, err);
     if (placement->n_os_cpus)
-        return cpu_list_system(placement->os_cpus[index % placement->n_os_cpus], "CPU", binder->usable, cpus,
+        return cpu_list_system(placement->os_cpus[entry % placement->n_os_cpus], "CPU", binder->usable, cpus,
                                err);
     if (!placement->os_order)
-        return cpu_list_in_order(binder->topology, binder->unit, placement->cpu_list, index, cpus, err);
+        return cpu_list_in_order(binder->topology, binder->unit, placement->cpu_list, entry, cpus, err);
     add_nth_thread(binder->usable, position, cpus);
     return true;
 }
@@ -77,7 +80,7 @@ static uint32_t exclusive_width(const struct binder *binder)
 
     if (placement->bind && placement->bind < LEVEL__CORE)
         return 0;
-    if (!asks_for_binding(placement) || (placement->cpus_granted && width > per_slot))
+    if (!bind_is_asked_for(placement) || (placement->cpus_granted && width > per_slot))
         return per_slot;
     return width;
 }
@@ -155,12 +158,12 @@ static bool assign_gpus(const struct binder *binder, struct parts *near, struct 
     size_t each = binder->placement->gpus_per_rank, needed = each ? each * request->count : 1;
     struct gpus gpus = {0};
     bool ok = gpus_find(request->env ? request->env : &(struct strv){0}, &gpus, err);
-    size_t visible = gpus.list.count;
+    size_t visible = gpus.list.count, all = binder->terms->gpus > needed ? binder->terms->gpus : needed;
 
     for (size_t i = 0; ok && each && i < request->others.count; i++)
         gpus_drop(&gpus, &request->others.items[i]->env);
-    if (ok && visible < needed) {
-        error_set(err, "the ranks need %zu GPU%s, but %zu %s visible", needed, plural(needed), visible,
+    if (ok && visible < all) {
+        error_set(err, "the ranks need %zu GPU%s, but %zu %s visible", all, plural(all), visible,
                   visible == 1 ? "is" : "are");
         ok = error_hint(err, "run fewer ranks on each host, or check %s", gpus.variable);
     } else if (ok && gpus.list.count < needed) {
@@ -186,10 +189,10 @@ static bool bind_cpus(const struct binder *binder, struct error *err)
     struct parts near = {0};
     bool ok = !by_gpus || assign_gpus(binder, &near, err);
 
-    if (names_cpus(placement)) {
+    if (bind_names_cpus(placement)) {
         for (size_t i = 0; ok && i < binder->request->count; i++)
             ok = pin_rank(binder, i, err);
-    } else if (ok && !placement->unbound && (by_default || by_gpus || asks_for_binding(placement))) {
+    } else if (ok && !placement->unbound && (by_default || by_gpus || bind_is_asked_for(placement))) {
         ok = share_among_ranks(binder, by_gpus && placement->map <= LEVEL__MACHINE ? &near : NULL, err);
     }
     for (size_t i = 0; *placement->cpu_list && i < binder->request->count; i++)
@@ -219,21 +222,28 @@ static bool bind_memory(const struct binder *binder, struct binding *binding, st
     return true;
 }
 
-bool bind_ranks(hwloc_topology_t topology, const struct bind_request *request, struct binding *bindings,
-                bool *oversubscribed, struct error *err)
+bool bind_allowed_cpus(hwloc_topology_t topology, const Placement *placement, hwloc_bitmap_t cpus,
+                       struct error *err)
 {
-    const Placement *placement = policy_of(request->spec);
+    if (*placement->cpu_list)
+        return cpu_list_logical(topology, policy_unit(placement), placement->cpu_list, cpus, err);
+    hwloc_bitmap_copy(cpus, hwloc_topology_get_topology_cpuset(topology));
+    return true;
+}
+
+bool bind_alike(hwloc_topology_t topology, const struct bind_request *request, const struct bind_terms *terms,
+                struct binding *bindings, bool *oversubscribed, struct error *err)
+{
+    const Placement *placement = terms->placement;
     struct binder binder = {
-        topology, request, placement, bindings, policy_unit(placement), hwloc_bitmap_alloc(), 0};
-    bool ok = true;
+        topology, request, terms, placement, bindings, policy_unit(placement), hwloc_bitmap_alloc(), 0};
+    bool ok = bind_allowed_cpus(topology, placement, binder.usable, err);
 
     for (size_t i = 0; i < request->count; i++)
         if (position_of(&binder, i) >= binder.positions)
             binder.positions = position_of(&binder, i) + 1;
-    if (*placement->cpu_list)
-        ok = cpu_list_logical(topology, binder.unit, placement->cpu_list, binder.usable, err);
-    else
-        hwloc_bitmap_copy(binder.usable, hwloc_topology_get_topology_cpuset(topology));
+    if (terms->within)
+        hwloc_bitmap_and(binder.usable, binder.usable, terms->within);
     *oversubscribed = binder.positions > topology_count(topology, binder.unit, binder.usable);
     ok = ok && (request->count == 0 || bind_cpus(&binder, err));
     for (size_t i = 0; ok && i < request->count; i++)
@@ -244,12 +254,9 @@ bool bind_ranks(hwloc_topology_t topology, const struct bind_request *request, s
     return ok;
 }
 
-static void keep_some(const struct binder *binder, size_t width, hwloc_bitmap_t cpus,
-                      hwloc_const_bitmap_t taken)
+void bind_trim(hwloc_topology_t topology, Level unit, size_t width, hwloc_bitmap_t cpus)
 {
-    if (!hwloc_bitmap_isincluded(cpus, taken))
-        hwloc_bitmap_andnot(cpus, cpus, taken);
-    struct parts units = topology_parts(binder->topology, binder->unit, cpus);
+    struct parts units = topology_parts(topology, unit, cpus);
 
     for (size_t i = width; i < units.sets.count; i++)
         hwloc_bitmap_andnot(cpus, cpus, units.sets.items[i]);
@@ -259,21 +266,25 @@ static void keep_some(const struct binder *binder, size_t width, hwloc_bitmap_t 
 void bind_keep(hwloc_topology_t topology, const struct bind_request *request, const struct binding *bindings,
                hwloc_bitmap_t *kept)
 {
-    const Placement *placement = policy_of(request->spec);
-    struct binder binder = {.topology = topology, .unit = policy_unit(placement)};
-    size_t units = topology_count(topology, binder.unit, hwloc_topology_get_topology_cpuset(topology));
-    size_t per_slot = units > request->host_slots ? units / request->host_slots : 1;
-    size_t width = policy_width(placement) > per_slot ? policy_width(placement) : per_slot;
     hwloc_bitmap_t taken = hwloc_bitmap_alloc();
 
     VEC_EACH (other, &request->others)
         if ((*other)->exclusive)
             hwloc_bitmap_or(taken, taken, (*other)->cpus);
     for (size_t i = 0; i < request->count; i++) {
+        const Placement *placement = policy_of_app(request->spec, request->apps ? request->apps[i] : 0);
+        Level unit = policy_unit(placement);
+        size_t units = topology_count(topology, unit, hwloc_topology_get_topology_cpuset(topology));
+        size_t per_slot = units > request->host_slots ? units / request->host_slots : 1;
+
         kept[i] = bindings[i].cpus ? hwloc_bitmap_dup(bindings[i].cpus) : NULL;
-        if (!kept[i] || names_cpus(placement) || request->count >= request->host_slots)
+        if (!kept[i] || bind_names_cpus(placement) || policy_of(request->spec)->n_rank_cpus ||
+            request->count >= request->host_slots)
             continue;
-        keep_some(&binder, width, kept[i], taken);
+        if (!hwloc_bitmap_isincluded(kept[i], taken))
+            hwloc_bitmap_andnot(kept[i], kept[i], taken);
+        bind_trim(topology, unit, policy_width(placement) > per_slot ? policy_width(placement) : per_slot,
+                  kept[i]);
         hwloc_bitmap_or(taken, taken, kept[i]);
     }
     hwloc_bitmap_free(taken);

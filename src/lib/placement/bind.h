@@ -17,7 +17,7 @@ struct bind_request {
     const JobSpec *spec;
     size_t count;          /* the world's ranks on this host */
     const uint32_t *ranks; /* ascending */
-    const uint32_t *apps;
+    const uint32_t *apps;  /* each one's program; may be NULL if none has a placement of its own */
     const uint32_t *slots; /* each one's number among all ranks that run on this host, from 0 */
     uint32_t host_slots;
     bool shared; /* other jobs use this host too: a rank gets a slot's worth of the free processors */
@@ -26,7 +26,8 @@ struct bind_request {
     const struct strv *env; /* what the ranks will get, for the GPUs that are visible */
 };
 
-/* Fills `count` zeroed bindings. `oversubscribed` says that the ranks should yield when idle. */
+/* Fills `count` zeroed bindings, each by its program's placement. Programs share processors only if they name
+ * the same ones, or if too few are free. `oversubscribed` says that the ranks should yield when idle. */
 bool bind_ranks(hwloc_topology_t topology, const struct bind_request *request, struct binding *bindings,
                 bool *oversubscribed, struct error *err);
 /* Of the processors that bind_ranks() has given each rank, those that it keeps if another launch comes to the

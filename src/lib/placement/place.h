@@ -44,10 +44,10 @@ struct placed {
 
 /* A host's slots: as counted, or else its cores. */
 uint32_t place_slots(const struct place_host *host);
-/* In a pool, the slots that each of the job's ranks takes there: enough to cover the processors it asks for.
+/* In a pool, the slots that each rank of a program takes there: enough to cover the processors it asks for.
  */
-uint32_t place_rank_slots(const JobSpec *spec, const struct place_host *host);
-/* The same, of all the slots that the allocation has there. */
+uint32_t place_rank_slots(const Placement *placement, const struct place_host *host);
+/* The same for the job's widest ranks, of all the slots that the allocation has there. */
 uint32_t place_granted_rank_slots(const JobSpec *spec, const struct place_host *host);
 /* Whether the host's processors decide how many ranks it gets in a launch's first world. */
 bool place_needs_shape(const JobSpec *spec, const HostSpec *host);

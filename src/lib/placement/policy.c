@@ -42,6 +42,55 @@ const Placement *policy_of(const JobSpec *spec)
     return spec->placement ? spec->placement : &plain;
 }
 
+const Placement *policy_of_app(const JobSpec *spec, size_t app)
+{
+    return app < spec->n_apps && spec->apps[app]->placement ? spec->apps[app]->placement : policy_of(spec);
+}
+
+bool policy_is_mixed(const JobSpec *spec)
+{
+    for (size_t i = 0; i < spec->n_apps; i++)
+        if (spec->apps[i]->placement)
+            return true;
+    return false;
+}
+
+uint32_t policy_most_gpus(const JobSpec *spec)
+{
+    uint32_t most = 0;
+
+    for (size_t i = 0; i < spec->n_apps; i++)
+        if (policy_of_app(spec, i)->gpus_per_rank > most)
+            most = policy_of_app(spec, i)->gpus_per_rank;
+    return most;
+}
+
+uint32_t policy_most_per_host(const JobSpec *spec)
+{
+    uint32_t most = 0;
+
+    for (size_t i = 0; i < spec->n_apps; i++) {
+        const Placement *placement = policy_of_app(spec, i);
+        uint32_t asked = placement->per_host ? placement->per_host : placement->per_part && spec->n_apps > 1;
+
+        most = asked > most ? asked : most;
+    }
+    return most;
+}
+
+Placement *policy_inherit(const Placement *job, const Placement *own)
+{
+    Placement kept = *job;
+
+    kept.n_hosts = kept.n_rank_cpus = 0;
+    kept.own_count = own->per_host || own->per_part;
+    if (kept.own_count)
+        kept.per_host = kept.per_part = kept.per_host_is_limit = 0;
+    if (own->bind_width)
+        kept.cpus_per_rank = 0;
+    return wire_copy(&kept);
+}
+
 Level policy_unit(const Placement *placement)
 {
     bool threads = placement->hardware_threads || placement->map == LEVEL__THREAD ||

@@ -19,6 +19,17 @@ bool policy_cpu_list(const char *text, Placement *placement, struct error *err);
 
 /* The default one if the job has none. */
 const Placement *policy_of(const JobSpec *spec);
+/* That of one of the job's programs: its own, or else the job's. */
+const Placement *policy_of_app(const JobSpec *spec, size_t app);
+/* Whether any program has a placement of its own. */
+bool policy_is_mixed(const JobSpec *spec);
+/* The most GPUs that a rank of any program gets. */
+uint32_t policy_most_gpus(const JobSpec *spec);
+/* The largest count per host that any program asks for, or 0. Several programs under ppr count as 1. */
+uint32_t policy_most_per_host(const JobSpec *spec);
+/* Starts a program's placement from the job's, less what `own` replaces. `own` holds only what the program
+ * itself asks for, which the caller then applies to the result. The caller frees it. */
+Placement *policy_inherit(const Placement *job, const Placement *own);
 /* What counts as a processor: a core, or a hardware thread. */
 Level policy_unit(const Placement *placement);
 /* How many of those a host has. */

@@ -9,6 +9,7 @@
 struct spawn_translation {
     JobSpec *spec;
     App *app;
+    Placement *placement; /* that the info keys go to */
     struct hostlist hosts;
     struct map_extras extras;
 };
@@ -23,7 +24,7 @@ static bool read_hosts(struct spawn_translation *child, const char *path, struct
 {
     char *full = path_from(child->spec->cwd, path), *binding = NULL;
     bool ok = hostfile_read(full, &child->hosts, &binding, err) &&
-              (!binding || policy_bind_to(binding, child->spec->placement, err));
+              (!binding || policy_bind_to(binding, child->placement, err));
 
     free(binding);
     free(full);
@@ -33,7 +34,7 @@ static bool read_hosts(struct spawn_translation *child, const char *path, struct
 static bool map_by(struct spawn_translation *child, const char *prefix, const char *value, struct error *err)
 {
     char *policy = xasprintf("%s%s", prefix, value);
-    bool ok = policy_map_by(policy, child->spec->placement, &child->extras, err);
+    bool ok = policy_map_by(policy, child->placement, &child->extras, err);
 
     free(policy);
     if (ok && (child->extras.file || child->extras.by_rank_file || child->extras.not_local))
@@ -54,7 +55,7 @@ static void add_variables(App *app, const char *lines)
 /* MPI lets a launcher pass over the keys that it does not know. */
 static bool apply_info(struct spawn_translation *child, const char *key, const char *value, struct error *err)
 {
-    Placement *placement = child->spec->placement;
+    Placement *placement = child->placement;
 
     if (text_is_one_of(key, "host|hosts|add-host"))
         return hostlist_parse(&child->hosts, value, err);
@@ -111,12 +112,13 @@ static App *inherit_app(const App *parent, const SpawnApp *asked)
     return app;
 }
 
-static bool add_app(JobSpec *spec, const App *parent, const SpawnApp *asked, struct error *err)
+/* Applies the info keys of a program to `app` and `placement`. */
+static bool apply_infos(JobSpec *spec, App *app, Placement *placement, const SpawnApp *asked,
+                        struct error *err)
 {
-    struct spawn_translation child = {.spec = spec, .app = inherit_app(parent, asked)};
-    bool ok = *child.app->argv[0] || *child.app->program || error_set(err, "the spawn names no program");
+    struct spawn_translation child = {.spec = spec, .app = app, .placement = placement};
+    bool ok = true;
 
-    WIRE_APPEND(spec, apps, child.app);
     for (size_t i = 0; ok && i < asked->n_info; i++)
         ok = apply_info(&child, asked->info[i]->key, asked->info[i]->value, err) ||
              error_prefix(err, "the info key %s: ", asked->info[i]->key);
@@ -126,16 +128,37 @@ static bool add_app(JobSpec *spec, const App *parent, const SpawnApp *asked, str
     return ok;
 }
 
+/* As on a command line, the first program's placement serves those that ask for none of their own. */
+static bool add_app(JobSpec *spec, const App *parent, const SpawnApp *asked, struct error *err)
+{
+    App *app = inherit_app(parent, asked);
+
+    WIRE_APPEND(spec, apps, app);
+    if (!*app->argv[0] && !*app->program)
+        return error_set(err, "the spawn names no program");
+    if (spec->n_apps == 1)
+        return apply_infos(spec, app, spec->placement, asked, err);
+    App *trial = wire_new(&app__descriptor);
+
+    trial->placement = wire_new(&placement__descriptor);
+    bool ok = apply_infos(spec, trial, trial->placement, asked, err);
+
+    if (protobuf_c_message_get_packed_size(&trial->placement->base) > 0)
+        app->placement = policy_inherit(spec->placement, trial->placement);
+    ok = ok && apply_infos(spec, app, app->placement ? app->placement : trial->placement, asked, err);
+    wire_free(trial);
+    return ok;
+}
+
 static JobSpec *inherit_job(const JobSpec *parent, const App *parent_app)
 {
     JobSpec bare = *parent;
     Placement placement = PLACEMENT__INIT;
+    const Placement *inherited = parent_app->placement ? parent_app->placement : policy_of(parent);
 
-    if (parent->placement) {
-        placement.no_oversubscribe = parent->placement->no_oversubscribe;
-        placement.hardware_threads = parent->placement->hardware_threads;
-        placement.cpu_list = parent->placement->cpu_list;
-    }
+    placement.no_oversubscribe = inherited->no_oversubscribe;
+    placement.hardware_threads = inherited->hardware_threads;
+    placement.cpu_list = inherited->cpu_list;
     bare.n_apps = 0;
     bare.placement = &placement;
     bare.stdin_rank = -1;

@@ -29,24 +29,86 @@ static bool read_file(const char *path, const char *kind, struct buf *text, stru
     return true;
 }
 
-bool text_read_lines(const char *path, const char *kind, text_line_fn *read, void *ctx, struct error *err)
+/* Returns the line at `*next`, without its ending, and moves past it. The caller frees it. */
+static char *take_line(const char **next)
+{
+    const char *start = text_skip_bom(*next); /* files that were joined have several */
+    size_t length = strcspn(start, "\r\n");
+
+    *next = start + length + (starts_with(start + length, "\r\n") ? 2 : start[length] != '\0');
+    return xstrndup(start, length);
+}
+
+/* Cuts off a backslash that continues the line, and says whether there was one. `quote` is the mark that is
+ * open, before and after. */
+static bool cut_continuation(char *line, char *quote)
+{
+    for (char *at = line; *at; at++) {
+        if (*at == '\\') {
+            const char *rest = at + 1 + strspn(at + 1, BLANKS);
+
+            if (!*rest || (!*quote && *rest == '#' && rest > at + 1)) {
+                *at = '\0';
+                return true;
+            }
+            at += *quote != '\'';
+        } else if (*at == *quote) {
+            *quote = 0;
+        } else if (!*quote && (*at == '\'' || *at == '"')) {
+            *quote = *at;
+        } else if (!*quote && *at == '#' && (at == line || strchr(BLANKS, at[-1]))) {
+            break;
+        }
+    }
+    return false;
+}
+
+/* The same as take_line(), with all the lines that continue it. Adds those to `*number`. */
+static char *take_continued(const char **next, size_t *number)
+{
+    struct buf whole = {0};
+    char quote = 0;
+
+    for (bool continued = false;; ++*number) {
+        char *part = take_line(next);
+
+        if (!continued || quote || part[strspn(part, BLANKS)] != '#') {
+            continued = cut_continuation(part, &quote);
+            buf_puts(&whole, part);
+        }
+        free(part);
+        if (!continued || !**next)
+            return buf_take(&whole);
+    }
+}
+
+static bool read_lines(const char *path, const char *kind, bool continued, text_line_fn *read, void *ctx,
+                       struct error *err)
 {
     struct buf text = {0};
     bool ok = read_file(path, kind, &text, err);
     const char *next = buf_text(&text);
 
     for (size_t number = 1; ok && *next; number++) {
-        const char *start = text_skip_bom(next); /* files that were joined have several */
-        size_t length = strcspn(start, "\r\n");
-        char *copy = xstrndup(start, length), *line = text_trim(copy);
+        size_t first = number;
+        char *copy = continued ? take_continued(&next, &number) : take_line(&next), *line = text_trim(copy);
 
-        next = start + length + (starts_with(start + length, "\r\n") ? 2 : start[length] != '\0');
-        if (*line && !read(ctx, number, line, err))
-            ok = error_prefix(err, "%s:%zu: ", path, number);
+        if (*line && !read(ctx, first, line, err))
+            ok = error_prefix(err, "%s:%zu: ", path, first);
         free(copy);
     }
     buf_clear(&text);
     return ok;
+}
+
+bool text_read_lines(const char *path, const char *kind, text_line_fn *read, void *ctx, struct error *err)
+{
+    return read_lines(path, kind, false, read, ctx, err);
+}
+
+bool text_read_continued(const char *path, const char *kind, text_line_fn *read, void *ctx, struct error *err)
+{
+    return read_lines(path, kind, true, read, ctx, err);
 }
 
 struct commented {

@@ -15,6 +15,11 @@ bool text_read_lines(const char *path, const char *kind, text_line_fn *read, voi
 /* The same, without the comments of Open MPI's host and rank files: from # or // on, and C's blocks. */
 bool text_read_commented(const char *path, const char *kind, text_line_fn *read, void *ctx,
                          struct error *err);
+/* The same as text_read_lines(), for lines of words: one that ends in a backslash is joined to the next, as
+ * in a shell. Blanks or a comment may follow the backslash, and lines of comment may stand between the parts.
+ */
+bool text_read_continued(const char *path, const char *kind, text_line_fn *read, void *ctx,
+                         struct error *err);
 const char *text_skip_bom(const char *text);
 /* Cuts the blanks from both ends, in place. */
 char *text_trim(char *text);
