@@ -81,6 +81,9 @@ static void what_holds_for_the_job_cannot_have_two_values(void **state)
               {"mpiexec.hydra -genv A 1 x : -genv A 2 y", "!A: it holds for the whole job"},
               {"mpirun -mca plm_rsh_args -a x : -mca plm_rsh_args -b y", "!for the whole job"},
               {"mpirun x : -mca hwloc_base_binding_policy none y", "!would change every program"},
+              {"mpirun --map-by rankfile:file=a x : -rf b y", "!both 'a' and 'b'"},
+              {"mpirun --recoverable x : --rtos recoverable=false y", "!for the whole job"},
+              {"mpirun --output dir=a x : --output dir=b y", "!for the whole job"},
               {"mpirun x : --tune file y", "!would change every program"},
           });
     for (const struct option *option = options; option->help; option++) {
@@ -156,6 +159,7 @@ static void app_file_lines_can_be_continued(void **state)
         {"x \\ # why\n# -old \\\n  a # not continued \\\ny", "x|a;y;"},
         {"x a\\\nb 'c \\\nd' \"#\" \\\n e\\\\\ny", "x|ab|c d|#|e\\;y;"},
         {"x \\\n\ny", "x;y;"},
+        {"-genv A 1 : -n 1 x\n:\ny\n:\n", "x;y;"},
         {"-genv A 1\n-n 1 x : \\\n -n 1 y :\n: z", "x;y;z;"},
     };
 

@@ -29,11 +29,13 @@ bool duration_parse(struct request *request, const char *text, uint32_t least_ms
     double seconds = 0;
     char *end = NULL;
 
-    for (const char *at = has_days ? text + digits + 1 : text; !end || *end == ':'; at = end + 1) {
+    for (const char *at = has_days ? text + digits + 1 : text;; at = end + 1) {
         seconds = seconds * 60 + strtod(at, &end);
         if (end == at || end > at + strspn(at, DIGITS ".") || ++fields > 3 ||
             (has_days && *end && *end != ':'))
             return error_set(err, "'%.80s' is not a time such as 90, 1.5, 10m, 1:30:00 or 2-12:00:00", text);
+        if (*end != ':')
+            break;
     }
     if (unit_named(end) == 0)
         return error_set(err, "'%.80s' is not a unit of time: use ms, s, m, h or d", end);

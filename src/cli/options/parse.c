@@ -185,7 +185,8 @@ static bool read_segments(struct request *request, char *const *next, struct err
         }
         if (strcmp(*next, ":") == 0) {
             options_ended = false;
-            if (*++next && !next_segment(request, err))
+            if (*++next && (app->n_argv > 0 || app->count || !request->in_app_file) &&
+                !next_segment(request, err))
                 return false;
         } else if (app->n_argv > 0 || options_ended || !is_option(*next)) {
             if (app->n_argv == 0 && !check_program(*next, err))
@@ -201,16 +202,16 @@ static bool read_segments(struct request *request, char *const *next, struct err
     return true;
 }
 
-/* A line with options and no program holds them for the next line. */
+/* Options without a program, before a colon or on a line of their own, are held for the next program. */
 static bool read_app_line(void *ctx, size_t number, char *line, struct error *err)
 {
     struct request *request = ctx;
     struct strv words = {0};
     bool ok = text_split_words(line, &words, err);
 
-    if (ok && words.count > 0)
+    if (ok && words.count > 0 && (words.count > 1 || strcmp(words.items[0], ":") != 0))
         ok = (request_segment(request)->app->n_argv == 0 || next_segment(request, err)) &&
-             read_segments(request, words.items + (strcmp(words.items[0], ":") == 0), err);
+             read_segments(request, words.items, err);
     if (ok && (request->app_file || request->action))
         ok = error_set(err, "%s cannot stand in an app file",
                        request->action ? "--help or --version" : "--app");

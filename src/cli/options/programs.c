@@ -108,6 +108,8 @@ static bool check_lists(const struct request *request, const struct option *opti
 
     if (option->call == export_to_job)
         return check_same_value(&request->env_set, value, err);
+    if (option->call == set_rank_file && request->extras.file && strcmp(request->extras.file, value) != 0)
+        return option_conflict(request->extras.file, value, err);
     if (option == option_named("tune"))
         return check_repeated(&request->tune_files, value, "--mca and -x", err);
     if (parameter && (starts_with(value, "rmaps") || starts_with(value, "hwloc_")) &&
@@ -123,10 +125,19 @@ static bool apply_after_colon(struct request *request, const struct option *opti
         return for_each_item(request, value, ";", export_variable, err);
     if (option == option_named("prefix") && *value)
         return prefix_program(request, value, err);
+    const JobSpec *job = request->command->job;
+    bool recoverable = job->recoverable, keep_going = job->keep_going;
+    char *const *files = request->command->output.files, *file = files[0] ? xstrdup(files[0]) : NULL;
+
     request->after_colon = true;
     bool ok = check_lists(request, option, value, err) && option_apply(request, option, value, err);
 
     request->after_colon = false;
+    if (ok && (recoverable > job->recoverable || keep_going > job->keep_going)) /* by --runtime-options */
+        ok = option_conflict("on", "off", err);
+    if (ok && file && files[0] && strcmp(file, files[0]) != 0) /* by --output */
+        ok = option_conflict(file, files[0], err);
+    free(file);
     return ok;
 }
 

@@ -220,14 +220,15 @@ static bool bind_group(struct host *host, struct group *group, struct error *err
         terms.within = within;
     if (group->turn == TURN_GPUS && host->waiting > count)
         most = free_count > host->waiting ? free_count / host->waiting : 1;
-    if (group->turn == TURN_EVEN && free_count >= host->waiting) {
+    if (group->turn == TURN_EVEN && host->waiting > 0 && free_count >= host->waiting) {
         bind_trim(host->topology, policy_unit(&group->placement), free_count * count / host->waiting, within);
     } else if (group->turn == TURN_EVEN) { /* more ranks than processors, as for a single program */
         group->placement.unbound = true;
         terms.within = NULL;
     }
     ok = ok && bind_members(host, group, &terms, most, err);
-    host->waiting += group->turn == TURN_EVEN && group->placement.unbound ? count : 0;
+    if (group->turn == TURN_EVEN && group->placement.unbound)
+        host->waiting += count; /* they still need processors, so later groups are not bound either */
     hwloc_bitmap_free(within);
     return ok;
 }
