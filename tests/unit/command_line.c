@@ -94,16 +94,20 @@ char *placed_text(const struct placed *placed, const struct place_host *hosts)
 static char *cpus_text(hwloc_topology_t topology, const JobSpec *job, const struct placed *placed,
                        struct error *err)
 {
-    uint32_t *ranks = xcalloc(placed->size, sizeof *ranks);
+    uint32_t *ranks = xcalloc(2 * (size_t)placed->size, sizeof *ranks), *apps = ranks + placed->size;
     struct binding *bindings = xcalloc(placed->size, sizeof *bindings);
     struct strv env = {.items = job->env, .count = job->n_env};
-    struct bind_request request = {.spec = job, .ranks = ranks, .env = &env};
+    struct bind_request request = {.spec = job, .ranks = ranks, .apps = apps, .env = &env};
     struct buf text = {0};
     bool oversubscribed;
 
-    for (uint32_t rank = 0; rank < placed->size; rank++)
-        if (placed->host_of[rank] == 0)
-            ranks[request.count++] = rank;
+    for (uint32_t app = 0, rank = 0; app < job->n_apps; app++) {
+        for (uint32_t end = rank + placed->app_sizes[app]; rank < end; rank++) {
+            apps[request.count] = app;
+            ranks[request.count] = rank;
+            request.count += placed->host_of[rank] == 0;
+        }
+    }
     bool ok = bind_ranks(topology, &request, bindings, &oversubscribed, err);
 
     for (size_t i = 0; i < request.count; i++) {

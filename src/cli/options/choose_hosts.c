@@ -1,6 +1,6 @@
 #include "cli/options/choose_hosts.h"
 
-#include "cli/options/option.h"
+#include "cli/options/programs.h"
 #include "lib/base/words.h"
 #include "lib/placement/allocation.h"
 #include "lib/placement/hostfile.h"
@@ -18,6 +18,7 @@ struct scope {
 struct chooser {
     struct request *request;
     Placement *placement;
+    struct segment *later; /* the program after a colon whose hosts are being chosen, or NULL */
     bool starts_daemons;
     struct allocation allocation;
     struct hostlist defaults, first_file, pool;
@@ -80,6 +81,15 @@ static bool narrow(struct hostlist *list, struct scope scope, struct error *err)
     return !scope.list && error_hint(err, "name the hosts to use, or give a host file to leave some out of");
 }
 
+/* Hydra's binding=, which holds for the programs that the file serves. */
+static bool apply_binding(struct chooser *chooser, const char *binding, struct error *err)
+{
+    const struct option *option = option_named("bind-to");
+
+    return chooser->later ? programs_add_own_option(chooser->request, chooser->later, option, binding, err)
+                          : option_apply(chooser->request, option, binding, err);
+}
+
 static bool read_files(struct chooser *chooser, char *const *paths, size_t count, struct scope scope,
                        struct hostlist *list, struct error *err)
 {
@@ -90,8 +100,7 @@ static bool read_files(struct chooser *chooser, char *const *paths, size_t count
     list->taken = &chooser->pool;
     for (size_t i = 0; ok && i < count; i++)
         ok = hostfile_read(paths[i], list, &binding, err) &&
-             (!binding || option_apply_as(chooser->request, "bind-to", "%", binding, err) ||
-              error_prefix(err, "%s: ", paths[i]));
+             (!binding || apply_binding(chooser, binding, err) || error_prefix(err, "%s: ", paths[i]));
     free(binding);
     return ok && narrow(list, scope, err);
 }
@@ -234,6 +243,7 @@ static bool choose_for_segment(struct chooser *chooser, struct segment *segment,
     struct hostlist file = {0}, list = {0};
     bool first = segment == chooser->request->segments.items, ok = true;
 
+    chooser->later = first ? NULL : segment;
     if (!first && segment->host_files.count > 0) {
         ok = read_files(chooser, segment->host_files.items, segment->host_files.count, chooser->allocated,
                         &file, err);
@@ -335,16 +345,13 @@ static bool fill_pool(struct chooser *chooser, struct error *err)
     return request->pool->n_hosts > 0 || error_set(err, "no host is left once this one is left out");
 }
 
-/* Slurm's CPUs for each task stand in for PE=N, and vouch for one that is no larger. */
 static void apply_allocation(struct chooser *chooser)
 {
     const struct allocation *allocation = &chooser->allocation;
     struct request *request = chooser->request;
-    Placement *placement = chooser->placement;
 
     request->pool->in_allocation = true;
     wire_set(&request->pool->allocation, allocation->id);
-    request->pool->counts_gpus = placement->gpus_per_rank > 0;
     for (HostSpec **host = request->pool->hosts; host < request->pool->hosts + request->pool->n_hosts;
          host++) {
         const HostSpec *granted = hostlist_find(&allocation->hosts, (*host)->name);
@@ -353,11 +360,7 @@ static void apply_allocation(struct chooser *chooser)
     }
     if (!request->launcher_chosen && !(request->ignored_launchers & 1U << allocation->launcher))
         request->pool->launcher = allocation->launcher;
-    if (allocation->cpus_per_task > 1 && !placement->cpus_per_rank && !placement->bind &&
-        placement->map <= LEVEL__MACHINE && !placement->gpus_per_rank && !*placement->cpu_list)
-        placement->cpus_per_rank = allocation->cpus_per_task;
-    placement->cpus_granted =
-        placement->cpus_per_rank && placement->cpus_per_rank <= allocation->cpus_per_task;
+    request->cpus_per_task = allocation->cpus_per_task;
 }
 
 bool choose_hosts(struct request *request, struct error *err)

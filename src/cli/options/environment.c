@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cli/options/handlers.h"
+#include "cli/options/programs.h"
 #include "lib/placement/gpus.h"
 
 /* What a login would give a rank that inherits nothing. */
@@ -242,7 +243,7 @@ bool environment_resolve(struct request *request, struct error *err)
 {
     JobSpec *job = request->command->job;
 
-    if ((job->placement->gpus_per_rank || job->placement->near_gpus) && !unite_gpu_listings(request, err))
+    if (programs_use_gpus(request) && !unite_gpu_listings(request, err))
         return false;
     if (request->prefix) {
         put_first(request, "PATH", "bin");

@@ -3,6 +3,7 @@
 #include "cli/options/compat/foreign_options.h"
 #include "cli/options/compat/labels.h"
 #include "cli/options/compat/parameters.h"
+#include "cli/options/compat/srun.h"
 #include "cli/options/environment.h"
 #include "cli/options/handlers.h"
 #include "lib/placement/limits.h"
@@ -47,7 +48,7 @@
 
 const struct option options[] = {
     {.help = "Where ranks run"},
-    OPTION("n|np|c", "N", PROGRAMS, CALL_EACH(set_count), "Run N ranks; by default, one for each slot"),
+    OPTION("n|np", "N", PROGRAMS, CALL_EACH(set_count), "Run N ranks; by default, one for each slot"),
     OPTION("H|host|hosts|hostlist", "HOSTS", HOSTS, LIST(SEGMENT, host_lists),
            "Use these hosts, as in a,b:4,n[01-64]:8"),
     OPTION("hostfile|f|machinefile|machine|machines|machinelist", "FILE", HOSTS, LIST(SEGMENT, host_files),
@@ -189,6 +190,8 @@ const struct option options[] = {
            "Same as --ppn, but more ranks than that are an error"),
     OPTION("N", "N", JOBS, MEANS_IN(~DIALECT_HYDRA, "npernode", "%"),
            "Same as --npernode; in Hydra's dialect, same as -n"),
+    OPTION("c", "N", PROGRAMS, CALL_EACH(set_count_or_cores),
+           "Same as -n; beside -n, same as --cpus-per-rank, as to srun"),
     OPTION("pernode", "", JOBS, MEANS("npernode", "1"), "Same as --npernode 1"),
     OPTION("npersocket", "N", JOBS, MEANS("map-by", "ppr:%:socket"), "Same as --map-by ppr:N:socket"),
     OPTION("ppr", "N:PART", JOBS, MEANS("map-by", "ppr:%"), "Same as --map-by ppr:N:PART"),
@@ -280,6 +283,20 @@ const struct option options[] = {
            "Write standard error to the files that PATTERN names"),
     OPTION("pmi_args", "PORT", RUN, CALL(set_singleton),
            "Serve an MPICH program that was started without a launcher"),
+
+    {.help = "Options of srun", .foreign = true},
+    OPTION("ntasks", "N", PROGRAMS, MEANS("n", "%"), "Same as -n"),
+    OPTION("ntasks-per-node|tasks-per-node", "N", JOBS, MEANS("npernode", "%"), "Same as --npernode"),
+    OPTION("cpus-per-task", "N", JOBS, MEANS("cpus-per-rank", "%"), "Same as --cpus-per-rank"),
+    OPTION("gpus-per-task", "N", JOBS, MEANS("gpus-per-rank", "%"), "Same as --gpus-per-rank"),
+    OPTION("nodelist|w", "HOSTS", HOSTS, MEANS("H", "%"), "Same as -H"),
+    OPTION("label", "", JOBS, MEANS("tag-output", ""), "Same as --tag-output"),
+    OPTION("time|t", "TIME", JOBS, CALL_EACH(set_srun_time),
+           "Same as --timeout, but a bare number is minutes"),
+    OPTION("job-name", "NAME", JOBS, MEANS("name", "%"), "Same as --name"),
+    OPTION("chdir", "DIR", JOBS, MEANS("wdir", "%"), "Same as --wdir"),
+    OPTION("nodes", "N", LAUNCHES, REFUSED, "give -n and --ppn, or name the hosts with -H"),
+    OPTION("cpu-bind|distribution", "VALUE", LAUNCHES, REFUSED, "use --bind-to and --map-by"),
 
     {.help = "Options that are accepted and change nothing", .foreign = true},
     OPTION("allow-run-as-root", "", ANY | USE_LINE, NO_EFFECT, "Root needs no flag"),

@@ -71,7 +71,7 @@ static size_t count_failed(const struct head *head)
 
 uint32_t job_hosts_limit(const struct job *job, const struct world *first)
 {
-    uint32_t limit = policy_of(job->spec)->per_host;
+    uint32_t limit = policy_most_per_host(job->spec);
 
     if (job->max_per_host || !limit)
         return job->max_per_host;

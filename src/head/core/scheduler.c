@@ -33,11 +33,11 @@ uint32_t scheduler_slots(const struct pool_host *pool_host)
     return place_slots(&host);
 }
 
-uint32_t scheduler_rank_slots(const struct job *job, const JobSpec *spec, uint32_t node)
+uint32_t scheduler_rank_slots(const struct job *job, const Placement *placement, uint32_t node)
 {
     struct place_host host = view(&job->head->hosts.items[node]);
 
-    return job->takes_turns ? place_rank_slots(spec, &host) : 1;
+    return job->takes_turns ? place_rank_slots(placement, &host) : 1;
 }
 
 /* Jobs that take turns start nothing on a host that may be about to be lost, or whose limits may allow no
@@ -68,7 +68,7 @@ static void offer_gpus(struct offer *offer, const struct job *job, bool older_on
 {
     const struct head *head = job->head;
 
-    if (!(job->takes_turns || head->config.pool->counts_gpus) || !policy_of(job->spec)->gpus_per_rank)
+    if (!(job->takes_turns || head->config.pool->counts_gpus) || !policy_most_gpus(job->spec))
         return;
     const char *listings[] = {listing_of(job->spec, false), listing_of(job->spec, true)};
     uint32_t counts[] = {listings[0] ? gpus_count(listings[0]) : 0,
@@ -79,7 +79,7 @@ static void offer_gpus(struct offer *offer, const struct job *job, bool older_on
         const struct world *world = entry->value;
         const JobSpec *other = world->job->spec;
 
-        if (!world->ranks[0].gpus)
+        if (!policy_most_gpus(world->spec))
             continue;
         bool counted = !older_only || world->job->id < job->id;
         bool rival[] = {counted && gpus_overlap(listings[0], listing_of(other, false)),
@@ -332,11 +332,12 @@ static uint64_t demand_of(const JobSpec *spec)
     for (App *const *app = spec->apps; app < spec->apps + spec->n_apps; app++) {
         App wanted = {WIRE(app), .count = (*app)->count, .n_hosts = (*app)->n_hosts, .hosts = (*app)->hosts};
 
+        wanted.placement = (*app)->placement;
         buf_puts(&bytes, ":");
         add_packed(&bytes, &wanted.base);
     }
     add_packed(&bytes, &policy_of(spec)->base);
-    for (int keeps = 0; keeps < 2 && policy_of(spec)->gpus_per_rank; keeps++) {
+    for (int keeps = 0; keeps < 2 && policy_most_gpus(spec); keeps++) {
         const char *listing = listing_of(spec, keeps);
 
         buf_puts(&bytes, listing ? listing : ":");

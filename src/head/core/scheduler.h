@@ -6,7 +6,7 @@
 
 uint32_t scheduler_slots(const struct pool_host *pool_host);
 /* The slots that one rank takes on a host that is up. */
-uint32_t scheduler_rank_slots(const struct job *job, const JobSpec *spec, uint32_t node);
+uint32_t scheduler_rank_slots(const struct job *job, const Placement *placement, uint32_t node);
 /* Starts, or refuses, the waiting jobs that it can, and lets waiting spawns try again. */
 void scheduler_run(struct head *head);
 /* Places a world of `job` on the hosts as they are. `placed->host_of` holds nodes. */
