@@ -104,7 +104,7 @@ holds, with a warning.
 
 ## Where ranks run
 
-*-n*, *--np*, *-c* N
+*-n*, *--np* N
 	Run N ranks; by default, one for each slot.
 
 *-H*, *--host*, *--hosts*, *--hostlist* HOSTS
@@ -176,7 +176,7 @@ holds, with a warning.
 	Let each host start up to N others (32); 0 starts all from here.
 
 *--start-timeout* TIME
-	Give up on a host that is not up after TIME (60 s).
+	Give up on a host that is not up after TIME (60 s; with --join, 15 min).
 
 *--interfaces* LIST
 	Link daemons only over these interfaces or subnets.
@@ -189,6 +189,26 @@ holds, with a warning.
 
 *--libpmix* FILE
 	Serve PMIx with this library.
+
+## Hosts that join by themselves
+
+*--join* HOST:PORT
+	Make one job with the other hosts that run this command; HOST becomes its head.
+
+*--nnodes* N|MIN:MAX
+	Wait for N hosts; or for MIN, and restart whenever one comes or goes.
+
+*--node-rank* I
+	Make this host the job's host number I, from 0.
+
+*--key-file* FILE
+	Take the key from FILE, not from $TUTTI\_KEY or ~/.tutti/join-key.
+
+*--join-id* ID
+	Join the hosts that give the same ID, whose commands may then differ.
+
+*--join-as-head*
+	Be the head although HOST is no address of this host, as behind NAT.
 
 ## What ranks get
 
@@ -342,6 +362,9 @@ holds, with a warning.
 
 *-N* N
 	Same as --npernode; in Hydra's dialect, same as -n.
+
+*-c* N
+	Same as -n; beside -n, same as --cpus-per-rank, as to srun.
 
 *--pernode*
 	Same as --npernode 1.
@@ -512,6 +535,41 @@ holds, with a warning.
 
 *--pmi\_args* PORT
 	Serve an MPICH program that was started without a launcher.
+
+## Options of srun
+
+*--ntasks* N
+	Same as -n.
+
+*--ntasks-per-node*, *--tasks-per-node* N
+	Same as --npernode.
+
+*--cpus-per-task* N
+	Same as --cpus-per-rank.
+
+*--gpus-per-task* N
+	Same as --gpus-per-rank.
+
+*--nodelist*, *-w* HOSTS
+	Same as -H.
+
+*--label*
+	Same as --tag-output.
+
+*--time*, *-t* TIME
+	Same as --timeout, but a bare number is minutes.
+
+*--job-name* NAME
+	Same as --name.
+
+*--chdir* DIR
+	Same as --wdir.
+
+*--nodes* N
+	Instead: give -n and --ppn, or name the hosts with -H.
+
+*--cpu-bind*, *--distribution* VALUE
+	Instead: use --bind-to and --map-by.
 
 ## Options that are accepted and change nothing
 
