@@ -8,6 +8,7 @@
 #include "client/diagnostics.h"
 #include "lib/base/strv.h"
 #include "lib/base/words.h"
+#include "lib/os/files.h"
 #include "lib/os/loop.h"
 #include "lib/wire/layout.h"
 
@@ -20,6 +21,16 @@ struct output_job {
     const struct output_style *style;
     size_t unwritten; /* Outputs that a sink still holds */
     bool flushing, failed;
+    uint32_t try_number;
+    struct map marked; /* by path: the files that show where this try begins */
+};
+
+struct event_file {
+    struct job_output *out;
+    char *path;
+    int fd; /* of a pipe, whose reader would take a close for the end; else -1 */
+    struct output_sink *sink;
+    bool failed;
 };
 
 struct output_world {
@@ -40,10 +51,10 @@ struct job_output {
     struct event_base *loop;
     struct sink head;
     const struct output_log *log;
-    struct worker *workers[3];      /* for files, standard output and standard error */
+    struct worker *workers[4];      /* for files, standard output, standard error and events */
     struct output_sink *streams[2]; /* the same sink if both lead to the same place */
     VEC(struct output_sink *) sinks;
-    struct map files, jobs, worlds;
+    struct map files, event_files, jobs, worlds;
     struct timer *stall_timer;
     msec_t reader_timeout;
     bool abandoned;
@@ -165,6 +176,25 @@ static void world_free(void *value)
     free(world);
 }
 
+static void job_free(void *value)
+{
+    struct output_job *job = value;
+
+    if (job)
+        map_clear(&job->marked, NULL);
+    free(job);
+}
+
+static void event_file_free(void *value)
+{
+    struct event_file *file = value;
+
+    if (file->fd >= 0)
+        close(file->fd);
+    free(file->path);
+    free(file);
+}
+
 static bool is_idle(const struct job_output *out)
 {
     VEC_EACH (sink, &out->sinks)
@@ -189,7 +219,8 @@ void job_output_free(struct job_output *out)
         output_sink_free(*sink);
     VEC_CLEAR(&out->sinks);
     map_clear(&out->files, NULL);
-    map_clear(&out->jobs, free);
+    map_clear(&out->event_files, event_file_free);
+    map_clear(&out->jobs, job_free);
     map_clear(&out->worlds, world_free);
     timer_free(out->stall_timer);
     free(out);
@@ -197,12 +228,13 @@ void job_output_free(struct job_output *out)
 
 void job_output_add_job(struct job_output *out, uint32_t job, const struct output_style *style)
 {
-    free(map_put(&out->jobs, job, xmemdup(&(struct output_job){.style = style}, sizeof(struct output_job))));
+    job_free(
+        map_put(&out->jobs, job, xmemdup(&(struct output_job){.style = style}, sizeof(struct output_job))));
 }
 
 void job_output_remove_job(struct job_output *out, uint32_t job)
 {
-    free(map_remove(&out->jobs, job));
+    job_free(map_remove(&out->jobs, job));
 }
 
 static char *expand(const char *pattern, const struct output_world *world, const Output *output)
@@ -232,6 +264,26 @@ static uint64_t source(uint32_t world, uint32_t rank)
     return (uint64_t)world << 32 | rank;
 }
 
+/* Text of tutti's own. */
+static void put_text(struct output_sink *sink, const char *text)
+{
+    struct output_piece piece = {.data = blob_of(text, strlen(text))};
+
+    output_sink_put(sink, xmemdup(&piece, sizeof piece));
+}
+
+/* The first try begins where the file does, so that of a job that never fails holds only what ranks wrote. */
+static struct output_sink *mark_try(struct output_job *job, struct output_sink *file)
+{
+    if (job->try_number > 1 && !map_put_name(&job->marked, output_sink_name(file), file)) {
+        char *mark = xasprintf("tutti: try %u begins\n", job->try_number);
+
+        put_text(file, mark);
+        free(mark);
+    }
+    return file;
+}
+
 static void on_output(struct job_output *out, const Output *output, struct blob *owner)
 {
     struct output_world *world = map_get(&out->worlds, output->world);
@@ -243,7 +295,9 @@ static void on_output(struct job_output *out, const Output *output, struct blob 
     size_t stream = style->merge_errors ? 0 : output->stream - 1;
     const char *tag = world->ordinal > 1 && style->spawned_tag ? style->spawned_tag : style->tag;
     struct output_sink *sinks[] = {
-        style->files[stream] ? file_sink(out, style, expand(style->files[stream], world, output)) : NULL,
+        style->files[stream]
+            ? mark_try(job, file_sink(out, style, expand(style->files[stream], world, output)))
+            : NULL,
         style->files[stream] && style->files_only ? NULL : out->streams[stream]};
     struct ticket *ticket = xmalloc(sizeof *ticket);
     struct blob *data = blob_part(owner, output->data.data, output->data.len);
@@ -289,7 +343,7 @@ static void locate_ranks(struct output_world *world, const World *wire)
 static void on_launched(struct job_output *out, const Launched *launched)
 {
     const World *wire = launched->world;
-    const struct output_job *job = wire ? map_get(&out->jobs, wire->job) : NULL;
+    struct output_job *job = wire ? map_get(&out->jobs, wire->job) : NULL;
 
     if (!job)
         return;
@@ -302,6 +356,9 @@ static void on_launched(struct job_output *out, const Launched *launched)
                                    .host_timeout = (msec_t)launched->host_timeout_ms,
                                    .owed = xcalloc(wire->size, 2 * sizeof(uint32_t))};
     map_put(&out->worlds, wire->id, world);
+    if (job->try_number != launched->try_number)
+        map_clear(&job->marked, NULL);
+    job->try_number = launched->try_number;
     if (style->tag || style->spawned_tag || style->files[0] || style->files[1])
         locate_ranks(world, wire);
     for (uint32_t stream = 1; stream <= 2; stream++) /* a rank that says nothing gets its files too */
@@ -332,6 +389,61 @@ void job_output_receive(struct job_output *out, const Msg *msg, struct blob *own
     }
 }
 
+static void on_event_written(void *ctx, struct output_sink *sink, void *ticket, int errnum)
+{
+    struct event_file *file = ctx;
+
+    if (!errnum || file->failed)
+        return;
+    char *text = xasprintf("cannot write events to %s: %s", file->path, strerror(errnum));
+
+    file->failed = true;
+    job_output_say(file->out, text);
+    free(text);
+}
+
+/* Opening it must not wait for a reader. One that comes later gets what the pipe holds. */
+static int open_if_pipe(const char *path)
+{
+    struct stat about;
+
+    if (stat(path, &about) < 0 || !S_ISFIFO(about.st_mode))
+        return -1;
+    int fd = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    return fd >= 0 ? fd : open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+}
+
+static struct event_file *event_file_new(struct job_output *out, const char *path)
+{
+    struct event_file *file = xmalloc(sizeof *file);
+    struct worker **worker = &out->workers[COUNT_OF(out->workers) - 1];
+    int stream = out->log ? -1 : file_as_stream(path);
+
+    *file = (struct event_file){out, xstrdup(path), .fd = stream < 0 ? open_if_pipe(path) : -1};
+    map_put_name(&out->event_files, path, file);
+    if (stream >= 0) {
+        file->sink = out->streams[stream - 1];
+        return file;
+    }
+    if (!*worker)
+        *worker = worker_new(out->loop);
+    file->sink = output_sink_new(out->loop, &(struct output_sink_config){.fd = file->fd,
+                                                                         .path = file->fd < 0 ? path : NULL,
+                                                                         .appends = true,
+                                                                         .worker = *worker,
+                                                                         .done = on_event_written,
+                                                                         .ctx = file});
+    VEC_PUSH(&out->sinks, file->sink);
+    return file;
+}
+
+void job_output_event(struct job_output *out, const char *path, const char *line)
+{
+    struct event_file *file = map_get_name(&out->event_files, path);
+
+    put_text((file ? file : event_file_new(out, path))->sink, line);
+}
+
 void job_output_say(struct job_output *out, const char *text)
 {
     struct buf lines = {0};
@@ -343,8 +455,7 @@ void job_output_say(struct job_output *out, const char *text)
     if (out->log)
         out->log->said(out->log->ctx, text);
     words_message(&lines, text);
-    struct output_piece piece = {.data = blob_of(lines.data, lines.size)};
-    output_sink_put(out->streams[1], xmemdup(&piece, sizeof piece));
+    put_text(out->streams[1], buf_text(&lines));
     buf_clear(&lines);
 }
 

@@ -21,6 +21,8 @@ void job_output_remove_job(struct job_output *out, uint32_t job);
 /* Takes Launched, Output, Drained and Flush. `owner` is for blob_part(). */
 void job_output_receive(struct job_output *out, const Msg *msg, struct blob *owner);
 
+/* Appends a line to a file of events. If that fails the user is told, once, and the jobs go on. */
+void job_output_event(struct job_output *out, const char *path, const char *line);
 void job_output_say(struct job_output *out, const char *text);
 /* A line that a terminal shows until it is replaced, or removed by an empty one. */
 void job_output_status(struct job_output *out, const char *text);

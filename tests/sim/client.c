@@ -5,6 +5,7 @@
 #include "final_status.h"
 #include "launcher.h"
 #include "oracle.h"
+#include "policy.h"
 
 enum {
     LINE_LIMIT = 32768, /* what a node may hold of an unfinished line, beyond the window */
@@ -120,6 +121,8 @@ void client_receive(struct job *job, const Msg *msg)
         send_piece(job);
     } else if (msg->body_case == MSG__BODY_NOTICE) {
         trace(actor_of(job), "says of job %u: %s", job->id, msg->notice->text);
+    } else if (msg->body_case == MSG__BODY_JOB_EVENT) {
+        policy_take_event(job, msg->job_event);
     } else if (msg->body_case == MSG__BODY_HURRY) {
         to_head(job, 0, &msg->hurry->base);
     } else if (msg->body_case == MSG__BODY_FLUSH) {

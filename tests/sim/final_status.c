@@ -120,7 +120,7 @@ static bool has_happened(const struct job *job, Cause__Kind kind, uint32_t statu
         return (is_a_host_gone(sim) || sim->lost_supervisor) &&
                (status == STATUS_TUTTI || follows_abort(job, status));
     case CAUSE__KIND__NOT_STARTED:
-        return is_a_host_gone(sim) || sim->stopping;
+        return is_a_host_gone(sim) || sim->stopping || job->met_sick_host;
     case CAUSE__KIND__TIMEOUT:
         return job->spec->timeout_ms && sim->agenda.now >= job->submitted + (msec_t)job->spec->timeout_ms &&
                status == STATUS_TIMEOUT;
@@ -166,6 +166,7 @@ void final_status_check(const struct job *job, const JobStatus *status)
         check_announced(job, status, status->ranks[i]);
     }
     check_restarts(job, status);
+    EXPECT(&job->sim->fate, job->told_end || !*job->spec->events, "job %u has no event for its end", job->id);
     if (status->status == 0)
         check_success(job, status);
     else

@@ -17,6 +17,7 @@ void sim_clear(struct sim *sim)
     agenda_clear(&sim->agenda);
     network_clear(&sim->network);
     map_clear(&sim->worlds, NULL);
+    map_clear(&sim->verdicts, NULL);
     VEC_CLEAR(&sim->hosts);
     VEC_CLEAR(&sim->programs);
     VEC_CLEAR(&sim->jobs);

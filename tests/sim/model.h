@@ -30,7 +30,8 @@ struct sim {
     VEC(struct host *) hosts; /* by node */
     VEC(struct program *) programs;
     VEC(struct job *) jobs;
-    struct map worlds; /* by id */
+    struct map worlds;   /* by id */
+    struct map verdicts; /* of health checks, by host, job and try */
     VEC(struct cue *) cues;
     msec_t outage_left; /* what rough weather may still spend */
     msec_t calm_at;     /* when the last fault is over */
@@ -127,6 +128,12 @@ struct job {
     uint32_t input_world;
     bool input_ended;
     uint32_t pieces_left;
+
+    uint32_t event_try;                    /* of the last event */
+    const struct host *failed_on, *blamed; /* the first cause's in this try; and in the last `blames` tries */
+    uint32_t blames, quick_tries;
+    msec_t try_started;
+    bool met_sick_host, told_end;
 
     bool interrupted, pipe_closed, client_gone;
     bool ended, finished; /* it was recorded as ended; its client was told */

@@ -4,6 +4,7 @@
 
 #include "daemon.h"
 #include "lib/wire/layout.h"
+#include "policy.h"
 
 static void world_free(void *arg)
 {
@@ -58,6 +59,7 @@ static void add_world(struct sim *sim, const Start *start)
     EXPECT(&sim->fate, !world->job->ended && world->attempt <= world->job->spec->restarts,
            "a job is started too often");
     VEC_PUSH(&world->job->worlds, world);
+    policy_world_started(world);
 }
 
 static void note_announcement(const struct sim *sim, const Gone *gone)

@@ -199,7 +199,9 @@ static void choose_policy(struct sim *sim, JobSpec *spec)
     spec->recoverable = percent(agenda, 35);
     spec->keep_going = percent(agenda, 10);
     spec->allow_no_finalize = percent(agenda, 10);
-    spec->restarts = ONE_OF(agenda, 0, 0, 0, 1, 2);
+    spec->restarts = ONE_OF(agenda, 0, 0, 0, 1, 2, 4);
+    wire_set(&spec->health_check, percent(agenda, 15) ? "check" : "");
+    wire_set(&spec->events, "events");
     spec->spares = sim->pool->one_job ? ONE_OF(agenda, 0, 0, 1, 2) : 0;
     spec->grace_ms = ONE_OF(agenda, -1, -1, 0, 500);
     spec->preload_binary = percent(agenda, 15);

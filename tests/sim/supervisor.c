@@ -1,5 +1,6 @@
 #include "supervisor.h"
 
+#include "policy.h"
 #include "process.h"
 
 enum {
@@ -119,6 +120,9 @@ bool supervisor_intercept(struct daemon *daemon, const Msg *msg)
     switch (msg->body_case) {
     case MSG__BODY_LINGER:
         take_linger(daemon);
+        return true;
+    case MSG__BODY_CHECK:
+        policy_run_check(daemon, msg->check);
         return true;
     case MSG__BODY_START:
         if (is_of_lost_job(daemon, started))

@@ -87,7 +87,7 @@ void failure_messages_loss(struct world *world, uint32_t rank, const struct caus
         job->attempt.burst = 0;
     }
     if (job->attempt.burst++ < BURST_LINES)
-        timeline_say_failure(job, cause->at, "rank-lost", "%s%s", cause->detail, outlook(&job->attempt));
+        timeline_say_failure(job, cause, "rank-lost", "%s%s", cause->detail, outlook(&job->attempt));
     else
         idset_add(idset_in_map(&world->untold_losses, cause->what), rank);
 }
@@ -100,10 +100,17 @@ void failure_messages_losses(struct world *world, bool now)
         return;
     MAP_EACH (loss, &world->untold_losses) {
         char *who = world_locate_ranks(world, loss->value);
+        struct idset nodes = {0};
 
-        timeline_say_failure(job, job->head->now, "rank-lost", "%s%s %s%s", who,
-                             idset_count(loss->value) > 1 ? ": each" : "", loss->name,
-                             outlook(&job->attempt));
+        IDSET_EACH (rank, (struct idset *)loss->value)
+            idset_add(&nodes, world->ranks[rank].node);
+        timeline_add(job,
+                     &(struct timeline_event){"rank-lost", .shown = true, .nodes = &nodes,
+                                              .ranks = loss->value, .ordinal = world->ordinal,
+                                              .failed_at = &job->head->now},
+                     "%s%s %s%s", who, idset_count(loss->value) > 1 ? ": each" : "", loss->name,
+                     outlook(&job->attempt));
+        idset_clear(&nodes);
         free(who);
     }
     map_clear(&world->untold_losses, idset_free);
@@ -116,10 +123,12 @@ void failure_messages_add_host(struct job *job, uint32_t node)
     idset_add(&job->attempt.untold_hosts, node);
 }
 
-static void word_hosts(struct job *job, struct buf *text)
+/* The caller is to tell of them, and gets them in `nodes`. */
+static void word_hosts(struct job *job, struct buf *text, struct idset *nodes)
 {
-    hosts_explain(job->head, &job->attempt.untold_hosts, "lost", text);
-    idset_clear(&job->attempt.untold_hosts);
+    *nodes = job->attempt.untold_hosts;
+    job->attempt.untold_hosts = (struct idset){0};
+    hosts_explain(job->head, nodes, "lost", text);
 }
 
 static void add_ranks_on(const struct world *world, const struct idset *nodes, struct buf *names)
@@ -141,6 +150,7 @@ static void add_ranks_on(const struct world *world, const struct idset *nodes, s
 void failure_messages_hosts(struct job *job)
 {
     struct buf text = {0}, names = {0};
+    struct idset nodes;
 
     if (idset_is_empty(&job->attempt.untold_hosts))
         return;
@@ -148,10 +158,14 @@ void failure_messages_hosts(struct job *job)
         add_ranks_on(*world, &job->attempt.untold_hosts, &names);
     VEC_EACH (world, &job->attempt.past)
         add_ranks_on(*world, &job->attempt.untold_hosts, &names);
-    word_hosts(job, &text);
+    word_hosts(job, &text, &nodes);
     if (*outlook(&job->attempt))
         buf_printf(&text, "%s%s", outlook(&job->attempt), buf_text(&names));
-    timeline_say_failure(job, job->head->now, "host-lost", "%s", text.data);
+    timeline_add(
+        job,
+        &(struct timeline_event){"host-lost", .shown = true, .nodes = &nodes, .failed_at = &job->head->now},
+        "%s", text.data);
+    idset_clear(&nodes);
     buf_clear(&text);
     buf_clear(&names);
 }
@@ -189,6 +203,7 @@ void failure_messages_cause(struct job *job)
     struct attempt *attempt = &job->attempt;
     struct cause *cause = &attempt->cause;
     struct buf text = {0};
+    struct idset lost = {0};
 
     if (attempt->announced || cause->kind == CAUSE__KIND__NONE)
         return;
@@ -196,7 +211,7 @@ void failure_messages_cause(struct job *job)
     if (cause->kind == CAUSE__KIND__NOT_STARTED && cause->ordinal)
         take_refusals(world_first(job), &text);
     else if (cause->kind == CAUSE__KIND__HOST_LOST && (!job->spec->recoverable || !attempt->started))
-        word_hosts(job, &text);
+        word_hosts(job, &text, &lost);
     if (text.size) {
         free(cause->detail);
         cause->detail = buf_take(&text);
@@ -211,10 +226,12 @@ void failure_messages_cause(struct job *job)
     if (cause->hint)
         buf_printf(&text, "\n%s", cause->hint);
     blame_explain(job, &text);
-    if (is_worth_telling(job))
-        timeline_say_failure(job, cause->at, "failure", "%s", text.data);
-    else
-        timeline_note(job, "failure", "%s", text.data);
+    timeline_add(job,
+                 &(struct timeline_event){"failure", .shown = is_worth_telling(job),
+                                          .nodes = idset_is_empty(&lost) ? NULL : &lost, .cause = cause,
+                                          .failed_at = &cause->at},
+                 "%s", text.data);
+    idset_clear(&lost);
     buf_clear(&text);
 }
 
@@ -243,7 +260,8 @@ static void repeat_exception(struct job *job)
         return;
     strv_split(&lines, *words->traceback ? words->traceback : words->exception, "\n");
     char *text = strv_join(lines.items, lines.count, "\n    ");
-    timeline_say(job, "exception", "the exception in rank %u:\n    %s", job->attempt.cause.rank, text);
+    timeline_add(job, &(struct timeline_event){"exception", .shown = true, .cause = &job->attempt.cause},
+                 "the exception in rank %u:\n    %s", job->attempt.cause.rank, text);
     strv_clear(&lines);
     free(text);
 }
