@@ -5,6 +5,7 @@
 
 #include "cli/destinations.h"
 #include "cli/options/shell_syntax.h"
+#include "lib/control/events.h"
 #include "lib/placement/text.h"
 
 struct reader {
@@ -20,7 +21,7 @@ static bool take_line(void *ctx, size_t number, char *text, struct error *err)
 
     if (ok && line.job)
         ok = shell_syntax_check(text, line.job, &reader->file->advice, err) &&
-             output_files_check(&line.output, err);
+             output_files_check(&line.output, err) && events_can_append(line.job->events, err);
     if (ok && line.job)
         VEC_PUSH(&reader->file->lines, (struct batch_line){.number = number, .text = xstrdup(text)});
     command_clear(&line);

@@ -12,6 +12,7 @@
 #include "client/stdin_forward.h"
 #include "lib/base/buf.h"
 #include "lib/base/map.h"
+#include "lib/control/events.h"
 #include "lib/control/report.h"
 #include "lib/os/loop.h"
 
@@ -148,6 +149,16 @@ static void say_about(struct job_client *client, const struct submitted_job *job
     strv_clear(&lines);
 }
 
+static void append_event(struct job_client *client, const struct submitted_job *job, const JobEvent *event)
+{
+    if (!*job->config.spec->events)
+        return;
+    char *line = event_to_line(event, job->label, job->config.spec->name);
+
+    job_output_event(client->output, job->config.spec->events, line);
+    free(line);
+}
+
 static void finish(struct job_client *client, struct submitted_job *job, const JobStatus *status)
 {
     JobStatus final = *status;
@@ -197,6 +208,9 @@ static void on_job_message(struct job_client *client, const Msg *msg)
         finish(client, job, msg->finished->status);
     } else if (msg->body_case == MSG__BODY_DEBUG && (job = map_get(&client->accepted, msg->debug->job))) {
         debug_access_receive(job->debug_access, msg->debug);
+    } else if (msg->body_case == MSG__BODY_JOB_EVENT &&
+               (job = map_get(&client->accepted, msg->job_event->job))) {
+        append_event(client, job, msg->job_event);
     } else if (msg->body_case == MSG__BODY_STORED && (job = map_get(&client->accepted, msg->stored->job))) {
         send_file_piece(client, job);
     } else if (msg->body_case == MSG__BODY_INPUT_CREDIT &&
@@ -316,7 +330,8 @@ int job_client_interrupt(const struct job_client *client)
 
 bool job_client_check(const struct client_job *config, struct error *err)
 {
-    if (config->report && !report_can_save(config->report, err))
+    if ((config->report && !report_can_save(config->report, err)) ||
+        !events_can_append(config->spec->events, err))
         return false;
     struct preload *preload = preload_new(config->spec, err);
     preload_free(preload);
@@ -371,6 +386,8 @@ static void abandon_jobs(struct job_client *client, const char *why, int status)
         report_launcher_lost(lost, why);
         lost->started_ms = job->started ? job->started : lost->ended_ms;
         lost->status = status;
+        JobEvent end = event_of_lost_head(why, status);
+        append_event(client, job, &end);
         finish(client, job, lost);
         wire_free(lost);
     }

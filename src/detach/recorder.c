@@ -15,6 +15,7 @@
 #include "detach/log_writer.h"
 #include "detach/resume.h"
 #include "detach/standby_link.h"
+#include "lib/control/events.h"
 #include "lib/control/job_log.h"
 #include "lib/control/output_log.h"
 #include "lib/control/records.h"
@@ -314,6 +315,8 @@ static void give_up(struct recorder *recorder, const struct error *err, int stat
                             json_string(recorder->config.term == 1 ? "not-started" : "interrupted"));
     if (*recorder->job->report)
         report_save(recorder->report, recorder->job->report, &ignored);
+    if (recorder->config.term > 1)
+        events_append_end(recorder->job->spec, record_text(recorder->description, "job"), err->text, status);
     free(text);
 }
 

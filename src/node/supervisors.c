@@ -13,6 +13,7 @@
 #include "lib/os/procfs.h"
 #include "lib/wire/procs.h"
 #include "node/allotments.h"
+#include "node/health_checks.h"
 #include "node/watchdog.h"
 
 enum {
@@ -59,14 +60,16 @@ struct supervisors {
     struct map busy;        /* by job */
     struct idset lost_jobs; /* whose supervisors have died, until their Clean */
     struct allotments allotments;
+    struct health_checks *health_checks;
     struct timer *idle_timer;
     msec_t signalled_at;
     msec_t lease; /* 0: none */
     bool emulated, closing;
 };
 
-static void send_to_head(struct supervisors *all, const ProtobufCMessage *body)
+static void send_to_head(void *ctx, const ProtobufCMessage *body)
 {
+    struct supervisors *all = ctx;
     struct blob *packed = msg_pack(body);
 
     if (!all->closing)
@@ -284,6 +287,7 @@ struct supervisors *supervisors_new(struct event_base *loop, struct reaper *reap
                                 .signalled_at = -SIGNAL_WINDOW_MS,
                                 .emulated = facts->boot->pool->launcher == LAUNCHER__LAUNCHER_LOCAL};
     allotments_init(&all->allotments, loop, facts);
+    all->health_checks = health_checks_new(loop, reaper, facts, (struct sink){send_to_head, all});
     if (facts->boot->pool->one_job)
         reaper_on_stop(reaper, on_stopped, all);
     timer_set(all->idle_timer, 0); /* the first one starts while the head hears of this node */
@@ -295,6 +299,7 @@ void supervisors_free(struct supervisors *all)
     map_clear(&all->busy, NULL);
     idset_clear(&all->lost_jobs);
     allotments_clear(&all->allotments);
+    health_checks_free(all->health_checks);
     timer_free(all->idle_timer);
     free(all);
 }
@@ -486,6 +491,11 @@ void supervisors_receive(struct supervisors *all, const Msg *msg, const uint8_t 
         all->emulated |= msg->welcome->shares_machine;
     } else if (msg->body_case == MSG__BODY_START) {
         start_world(all, *msg->start);
+    } else if (msg->body_case == MSG__BODY_CHECK) {
+        struct private_dir *temp = &all->facts->emulated_temp;
+        bool has_temp = all->emulated && private_dir_make(temp, temp->path, &(struct error){0});
+
+        health_checks_receive(all->health_checks, msg->check, has_temp ? temp->path : NULL);
     } else {
         struct blob *copy = blob_of(packed, size);
 

@@ -207,6 +207,11 @@ void spawner_start(struct worker *spawner, struct exec_request *spawn, task_fn *
     worker_run(spawner, work, done, spawn);
 }
 
+void spawner_run(struct exec_request *spawn)
+{
+    work(spawn);
+}
+
 void spawner_cancel(struct exec_request *spawn)
 {
     spawn->cancelled = true;

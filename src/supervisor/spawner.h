@@ -45,5 +45,7 @@ struct exec_request {
 
 /* `done` gets the spawn, on the loop. A child that has failed must still be waited for. */
 void spawner_start(struct worker *spawner, struct exec_request *spawn, task_fn *done);
+/* The same on this thread, which the child then dies with. */
+void spawner_run(struct exec_request *spawn);
 /* Keeps it from starting, or kills it if it is stuck in exec. Only before it has been waited for. */
 void spawner_cancel(struct exec_request *spawn);

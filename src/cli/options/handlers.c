@@ -1,7 +1,9 @@
 #include "cli/options/handlers.h"
 
 #include <signal.h>
+#include <unistd.h>
 
+#include "lib/os/program.h"
 #include "lib/placement/limits.h"
 #include "lib/placement/number.h"
 #include "lib/placement/text.h"
@@ -152,6 +154,19 @@ bool set_fault_tolerance(struct request *request, const char *value, struct erro
     job->stdout_terminal |= job->ulfm; /* ranks are expected to die, and would take whole buffers with them */
     return job->ulfm || text_is_one_of(value, "no|none|false") ||
            error_set(err, "'%.80s' is not one of ulfm, mpi and no", value);
+}
+
+/* A detached job's client runs in another directory. */
+bool set_events(struct request *request, const char *value, struct error *err)
+{
+    if (!*value)
+        return error_set(err, "the file's name is empty");
+    char *cwd = getcwd(NULL, 0), *path = program_directory(cwd ? cwd : ".", value);
+
+    wire_set(&request->command->job->events, path);
+    free(path);
+    free(cwd);
+    return true;
 }
 
 bool set_signal(struct request *request, const char *value, struct error *err)

@@ -16,8 +16,8 @@ void detached_resume(struct job *job)
     job->submitted -= (msec_t)resume->elapsed_ms;
     if (job->deadline != MSEC_NEVER)
         job->deadline -= (msec_t)resume->elapsed_ms;
-    timeline_say(job, "host-lost", "lost the job's head on %s; %s takes over", resume->lost_head,
-                 job->head->config.host);
+    timeline_add(job, &(struct timeline_event){"host-lost", .shown = true, .gone = resume->lost_head},
+                 "lost the job's head on %s; %s takes over", resume->lost_head, job->head->config.host);
     timeline_say(job, "restart", "restarting the job (%u of %u)", job->restarts, job->spec->restarts);
 }
 

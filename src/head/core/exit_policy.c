@@ -177,10 +177,10 @@ void exit_policy_host_lost(struct world *world, uint32_t node, const struct idse
         failure_messages_add_host(job, node);
         buf_printf(&text, "lost %s: %s", hosts_name(job->head, node), job->head->hosts.items[node].detail);
     }
-    if (supervisor && job->spec->recoverable && world->launched)
-        timeline_say_failure(job, job->head->now, "host-lost", "%s", text.data);
     struct cause cause = cause_plain(job, CAUSE__KIND__HOST_LOST, STATUS_TUTTI, buf_take(&text));
     cause.node = node;
+    if (supervisor && job->spec->recoverable && world->launched)
+        timeline_say_failure(job, &cause, "host-lost", "%s", cause.detail);
     if (job->spec->recoverable && world->launched) {
         IDSET_EACH (rank, ranks)
             world->ranks[rank].lost = true;
@@ -231,6 +231,8 @@ void exit_policy_no_hosts(struct job *job, uint32_t node, const char *text)
 
 void exit_policy_no_room(struct job *job, const struct error *err)
 {
+    if (job_hosts_relent(job) || health_refuses(job, err))
+        return;
     bool none = idset_is_empty(&job->head->usable), hosts_lost = none || job->restarts || job->fitted;
     char *text = xasprintf("%s%s%s%s", hosts_lost && !none ? "too few hosts are left: " : "", err->text,
                            *err->hint ? "\n" : "", err->hint);
@@ -249,11 +251,12 @@ void exit_policy_timeout(struct job *job)
         free(text);
         return;
     }
+    struct cause cause = cause_plain(job, CAUSE__KIND__TIMEOUT, STATUS_TIMEOUT, text);
     if (job->attempt.cause.status != 0) {
         failure_messages_cause(job);
-        timeline_say_failure(job, job->head->now, "failure", "%s", text);
+        timeline_say_failure(job, &cause, "failure", "%s", text);
     }
-    cause_blame(job, cause_plain(job, CAUSE__KIND__TIMEOUT, STATUS_TIMEOUT, text));
+    cause_blame(job, cause);
     if (job->interrupt)
         stop_now(job);
     else

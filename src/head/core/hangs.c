@@ -305,7 +305,12 @@ static void name_odd_rank(struct job *job)
         return;
     }
     char *who = name_finding(&found);
-    timeline_say(job, "hang", "%s %s", who, what);
+    timeline_add(
+        job,
+        &(struct timeline_event){"hang", .shown = true,
+                                 .nodes = IDSET_OF(found.world->ranks[idset_next(&found.ranks, 0)].node),
+                                 .ranks = &found.ranks, .ordinal = found.world->ordinal},
+        "%s %s", who, what);
     if (cause->kind == CAUSE__KIND__STALL) {
         char *detail = xasprintf("%s; %s %s", cause->detail, who, what);
 

@@ -183,6 +183,9 @@ static void dispatch_node_message(struct head *head, uint32_t node, const Msg *m
     case MSG__BODY_DEBUG:
         debuggers_from_node(head, node, msg->debug);
         break;
+    case MSG__BODY_CHECKED:
+        health_receive(head, node, msg->checked);
+        break;
     case MSG__BODY_SIGNS:
         hangs_receive(head, node, msg->signs);
         break;

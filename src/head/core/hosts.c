@@ -336,11 +336,11 @@ static void tell_of_silence(struct job *job)
             idset_add(&back, node);
     hosts_explain(head, &silent, "waiting for", &text);
     if (text.size)
-        timeline_say(job, "host-silent", "%s", text.data);
+        timeline_say_of(job, &silent, "host-silent", "%s", text.data);
     if (!idset_is_empty(&back)) {
         char *names = hosts_names(head, &back);
 
-        timeline_say(job, "host-back", "%s answered again", names);
+        timeline_say_of(job, &back, "host-back", "%s answered again", names);
         free(names);
     }
     buf_clear(&text);

@@ -87,6 +87,7 @@ static void accept_job(struct job *job)
     head_to_client(
         job->head, job->client,
         &(Accepted){WIRE(accepted), .tag = job->submit->tag, .job = job->id, .id = job->label}.base);
+    timeline_accepted(job);
 }
 
 static void enqueue(struct job *job)
@@ -133,6 +134,8 @@ void job_submit(struct head *head, uint64_t client, const Submit *submit)
         start_clock(job);
     if (submit->resume)
         detached_resume(job);
+    else
+        timeline_note(job, "submit", "job %s is submitted", job->label);
     if (head->stopping || (alone && job->id > 1))
         exit_policy_fail(job, CAUSE__KIND__NOT_STARTED, STATUS_TUTTI, "the pool takes no more jobs");
     else if (!is_runnable(job->spec))
@@ -155,6 +158,7 @@ static void clear_attempt(struct attempt *attempt)
     map_clear(&attempt->crashes, wire_free);
     job_leftovers_clear(&attempt->linger);
     hangs_clear(&attempt->hangs);
+    health_clear(&attempt->health);
     free(attempt->cause.detail);
     free(attempt->first_loss.detail);
     free(attempt->unfinalized_exit.detail);
@@ -166,6 +170,7 @@ void job_free(struct job *job)
 {
     clear_attempt(&job->attempt);
     timeline_clear(job);
+    job_hosts_clear(job);
     VEC_CLEAR(&job->hosts);
     VEC_CLEAR(&job->spares);
     VEC_CLEAR(&job->waiters);
@@ -186,6 +191,7 @@ void job_free(struct job *job)
 void job_staged(struct job *job)
 {
     job->phase = PHASE_RUNNING;
+    job->retry.began = job->head->now;
     if (job->attempt.stop == STOP_NONE)
         world_start(job->attempt.live.items[0]);
     else
@@ -333,10 +339,11 @@ void job_host_lost(struct job *job, uint32_t node)
     if (!idset_remove(&job->nodes, node))
         return;
     if (!mattered && job->owns_hosts)
-        timeline_say(job, "host-lost", "lost %s, where no rank runs: %s", hosts_name(head, node),
-                     head->hosts.items[node].detail);
+        timeline_say_of(job, IDSET_OF(node), "host-lost", "lost %s, where no rank runs: %s",
+                        hosts_name(head, node), head->hosts.items[node].detail);
     idset_remove(&job->unclean, node);
     idset_remove(&job->awaited, node);
+    idset_remove(&job->attempt.health.awaited, node);
     job_hosts_replace(job, node);
     job_touch(job);
 }
@@ -367,13 +374,15 @@ static void conclude(struct job *job)
 static void restart(struct job *job)
 {
     const World *first = world_first(job)->wire;
+    struct words wait = retry_plan(job);
 
     for (size_t app = 0; app < job->spec->n_apps; app++)
         job->spec->apps[app]->count = first->app_sizes[app];
     job->max_per_host = job_hosts_limit(job, world_first(job));
     clear_attempt(&job->attempt);
     job->restarts++;
-    timeline_say(job, "restart", "restarting the job (%u of %u)", job->restarts, job->spec->restarts);
+    timeline_say(job, "restart", "restarting the job (%u of %u)%s", job->restarts, job->spec->restarts,
+                 wait.text);
     job_hosts_revive(job);
     enqueue(job);
 }
@@ -385,8 +394,9 @@ static void end_job(struct job *job)
     failure_messages_cause(job);
     summary_tell(job);
     job->phase = PHASE_ENDED;
-    timeline_note(job, "end", "the job has ended with status %d after %s", job->attempt.cause.status,
-                  words_time(head->now - job->submitted - job->queue_time).text);
+    timeline_add(job, &(struct timeline_event){"end", .cause = &job->attempt.cause},
+                 "the job has ended with status %d after %s", job->attempt.cause.status,
+                 words_time(head->now - job->submitted - job->queue_time).text);
     record(job, true);
     job->result = status_of_job(job, STATUS_FULL);
     job_touch(job);
@@ -453,11 +463,12 @@ static void advance_waiting(struct job *job)
 {
     struct head *head = job->head;
 
+    retry_advance(job);
     if (job->attempt.stop != STOP_NONE) {
         conclude(job);
     } else if (job->owns_hosts) {
         head->reschedule |= !idset_is_empty(&head->starting) && hosts_is_settled(head);
-    } else if (!job->submit->minor && !job->submit->quiet && !job->told_waiting &&
+    } else if (!job->submit->minor && !job->submit->quiet && !job->told_waiting && !retry_holds(job) &&
                head_due(head, job->queued + QUEUED_NOTICE_MS)) {
         job->told_waiting = true;
         timeline_say(job, "queued", "job %s waits for free slots", job->label);

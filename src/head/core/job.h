@@ -5,7 +5,10 @@
 #include "head/core/cause.h"
 #include "head/core/failure_messages.h"
 #include "head/core/hangs.h"
+#include "head/core/health.h"
+#include "head/core/job_hosts.h"
 #include "head/core/leftovers.h"
+#include "head/core/retry.h"
 #include "head/core/state.h"
 #include "head/core/stop.h"
 #include "lib/placement/place.h"
@@ -38,6 +41,7 @@ struct attempt {
     uint32_t burst; /* ranks lost in the time up to `burst_end` */
     struct linger linger;
     struct hangs hangs;
+    struct health health;
     enum stop_step stop;
     msec_t stop_deadline;
 };
@@ -64,9 +68,11 @@ struct job {
     struct attempt attempt;
     uint32_t restarts;
     bool restarting;
+    struct retry retry;
     uint32_t max_per_host; /* ranks, in a restart; 0: no such limit */
 
-    VEC(uint32_t) hosts, spares;  /* if it owns its hosts: the nodes that it may use, in order */
+    VEC(uint32_t) hosts, spares; /* if it owns its hosts: the nodes that it may use, in order */
+    struct host_changes changes;
     struct idset revived;         /* of its hosts, those that are being started for a restart */
     struct idset nodes;           /* that have heard of it */
     struct idset unclean;         /* that hold its files */

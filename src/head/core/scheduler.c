@@ -104,6 +104,8 @@ static void offer_node(struct offer *offer, const struct job *job, uint32_t node
 {
     struct place_host host = view(&job->head->hosts.items[node]);
 
+    if (job_hosts_shuns(job, node))
+        return;
     VEC_EACH (held, &job->attempt.held)
         host.busy -= *held == node;
     if (job->takes_turns)
@@ -256,7 +258,9 @@ static bool try_job(struct job *job)
 
     if (job->owns_hosts && !job_hosts_is_ready(job))
         return job->attempt.stop != STOP_NONE;
-    enum place_result result = scheduler_place(job, job->spec, false, &placed, &err);
+    job_hosts_rearrange(job);
+    enum place_result result =
+        health_review(job, scheduler_place(job, job->spec, false, &placed, &err), &placed);
     if (result == PLACE_DONE)
         job_begin(job, &placed);
     else if (result == PLACE_NEVER && idset_is_empty(&head->starting))
@@ -359,9 +363,9 @@ void scheduler_run(struct head *head)
     MAP_EACH (entry, &head->queue) {
         struct job *job = entry->value;
 
-        if (!job->accepted || job->attempt.stop != STOP_NONE)
+        if (!job->accepted || job->attempt.stop != STOP_NONE || retry_holds(job))
             continue;
-        if (job->takes_turns &&
+        if (job->takes_turns && !job->attempt.held.count && /* it has had its turn, and then a health check */
             (!open || job->paused || (unmet.count && map_get(&unmet, demand_of(job->spec))))) {
             refuse_if_impossible(job);
         } else if (try_job(job)) {

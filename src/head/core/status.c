@@ -134,6 +134,8 @@ static char *describe_wait(const struct job *job)
 {
     const struct head *head = job->head;
 
+    if (job->phase == PHASE_WAITING && retry_holds(job))
+        return xstrdup(health_is_pending(job) ? "the health check" : "the pause before its next try to end");
     if (job->phase == PHASE_WAITING && job->owns_hosts) {
         char *names = hosts_names(head, &head->starting), *text = xasprintf("hosts to start: %s", names);
 

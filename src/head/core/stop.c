@@ -42,8 +42,15 @@ static void send_signal(struct job *job, Signal signal)
     idset_clear(&nodes);
 }
 
+static void note_signal(struct job *job, int signo)
+{
+    timeline_add(job, &(struct timeline_event){"signal", .signal = signo}, "the job gets %s",
+                 words_signal(signo).text);
+}
+
 void stop_forward(struct job *job, int signo, bool outside, bool confirm)
 {
+    note_signal(job, signo);
     send_signal(job, (Signal){WIRE(signal), .signal = signo, .outside = outside, .confirm = confirm});
     if (signo == SIGSTOP || signo == SIGTSTP || signo == SIGCONT)
         job->paused = signo != SIGCONT;
@@ -103,6 +110,7 @@ void stop_interrupt(struct job *job, int signo, bool impatient, const char *by)
 
     if (batch && !impatient && signo == job->interrupt && head->now < job->interrupted_at + ECHO_WINDOW_MS)
         return;
+    note_signal(job, signo);
     job->interrupt = job->interrupt ? job->interrupt : signo;
     job->interrupted_at = head->now;
     exit_policy_interrupt(job, signo, by);
@@ -181,9 +189,9 @@ bool stop_awaits_leases(struct job *job)
     if (!job->told_unfenced) {
         char *names = hosts_names(job->head, &job->unfenced);
 
-        timeline_say(job, "host-silent",
-                     "waiting until the ranks on %s can no longer be running (at most --host-timeout)",
-                     names);
+        timeline_say_of(job, &job->unfenced, "host-silent",
+                        "waiting until the ranks on %s can no longer be running (at most --host-timeout)",
+                        names);
         job->told_unfenced = true;
         free(names);
     }

@@ -181,6 +181,7 @@ void world_start(struct world *world)
                    .shared = job->takes_turns,
                    .has_neighbours = world->has_neighbours,
                    .master_host = (char *)master_host(world),
+                   .master_moved = world->ordinal == 1 && job_hosts_master_moved(job, world->ranks[0].node),
                    .master_port = master_port(world)};
 
     idset_add_all(&world->unstarted, &world->nodes);
@@ -195,13 +196,15 @@ void world_start(struct world *world)
     head_to_client(head, job->client,
                    &(Launched){WIRE(launched), .world = world->wire, .ordinal = world->ordinal,
                                .resume = resume.n_app_sizes ? &resume : NULL,
-                               .output_window = start.output_window,
+                               .output_window = start.output_window, .try_number = timeline_try(job),
                                .host_timeout_ms = head->config.pool->host_timeout_ms}
                         .base);
 
     char *hosts = hosts_names(head, &world->nodes);
-    timeline_note(job, world->ordinal == 1 ? "start" : "spawn", "%s %u rank%s of %s on %s",
-                  world->ordinal == 1 ? "starting" : "spawning", size, plural(size), world->program, hosts);
+    timeline_add(job,
+                 &(struct timeline_event){world->ordinal == 1 ? "start" : "spawn", .nodes = &world->nodes},
+                 "%s %u rank%s of %s on %s", world->ordinal == 1 ? "starting" : "spawning", size,
+                 plural(size), world->program, hosts);
     free(hosts);
     job_touch(job);
 }

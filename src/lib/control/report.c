@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "lib/base/buf.h"
+#include "lib/control/events.h"
 #include "lib/os/files.h"
 #include "lib/os/loop.h"
 
@@ -32,7 +33,7 @@ json_t *report_text(const char *text, size_t size)
     return string;
 }
 
-static json_t *text_or_null(const char *text)
+json_t *text_or_null(const char *text)
 {
     return text && *text ? report_text(text, strlen(text)) : json_null();
 }
@@ -138,9 +139,7 @@ static void add_lists(json_t *report, const JobStatus *status)
     for (size_t i = 0; i < status->n_hosts; i++)
         json_array_append_new(hosts, report_of_host(status->hosts[i]));
     for (size_t i = 0; i < status->n_events; i++)
-        json_array_append_new(events, json_pack("{so ss so}", "time", seconds(status->events[i]->time_ms),
-                                                "kind", status->events[i]->kind, "text",
-                                                text_or_null(status->events[i]->text)));
+        json_array_append_new(events, event_to_json(status->events[i]));
     for (size_t i = 0; i < status->n_stacks; i++)
         json_array_append_new(stacks, report_of_stack(status->stacks[i]));
     if (status->cause && status->cause->crash)

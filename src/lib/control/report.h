@@ -20,6 +20,8 @@ void report_launcher_lost(JobStatus *status, const char *why);
 
 /* Any bytes as a JSON string: those that are not UTF-8 become U+FFFD. */
 json_t *report_text(const char *text, size_t size);
+/* The same for a string, or null if that is NULL or empty. */
+json_t *text_or_null(const char *text);
 /* An enum's value as JSON spells it, such as "out-of-memory". */
 struct words report_word(const ProtobufCEnumDescriptor *type, int value);
 /* Indented, with a final newline. The caller frees it. */

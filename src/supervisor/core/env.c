@@ -3,6 +3,7 @@
 
 #include "lib/base/buf.h"
 #include "lib/wire/layout.h"
+#include "supervisor/core/host_order.h"
 
 enum {
     /* A list that grows with the job is left out past this size. exec refuses a variable of 128 KB. */
@@ -66,16 +67,6 @@ void env_for_open_mpi(const struct env_world *here, size_t index, const char *di
     free(firsts);
 }
 
-static uint32_t host_index(const struct idset *nodes, uint32_t node)
-{
-    uint32_t index = 0;
-
-    VEC_EACH (range, &nodes->ranges)
-        if (range->first < node)
-            index += (range->last < node ? range->last + 1 : node) - range->first;
-    return index;
-}
-
 static void put_torch(const struct env_host *host, const struct env_world *here, uint32_t index, size_t hosts,
                       struct strv *env)
 {
@@ -90,20 +81,18 @@ static void put_torch(const struct env_host *host, const struct env_world *here,
     env_putf(env, "TORCHELASTIC_RUN_ID=%s", start->job_id);
     env_putf(env, "TORCHELASTIC_RESTART_COUNT=%u", start->restart_count);
     env_putf(env, "TORCHELASTIC_MAX_RESTARTS=%u", start->spec->restarts);
-    if (!is_set(env, "MASTER_ADDR")) /* no name server knows an emulated host, nor many a container */
+    /* No name server knows an emulated host, nor many a container. */
+    if (!is_set(env, "MASTER_ADDR") || start->master_moved)
         env_putf(env, "MASTER_ADDR=%s", hosts == 1 || host->temp_dir ? "localhost" : start->master_host);
     if (!is_set(env, "MASTER_PORT"))
         env_putf(env, "MASTER_PORT=%u", start->master_port);
 }
 
 /* In Slurm's form: "4(x2),3". */
-static void put_tasks_per_node(const World *world, const struct idset *nodes, struct strv *env)
+static void put_tasks_per_node(const uint32_t *counts, struct strv *env)
 {
-    uint32_t *node_of = layout_expand(world), *counts = xcalloc(idset_count(nodes) + 1, sizeof *counts);
     struct buf list = {0};
 
-    for (uint32_t rank = 0; rank < world->size; rank++)
-        counts[host_index(nodes, node_of[rank])]++;
     for (size_t i = 0, run; counts[i]; i += run) {
         for (run = 1; counts[i + run] == counts[i];)
             run++;
@@ -113,30 +102,26 @@ static void put_tasks_per_node(const World *world, const struct idset *nodes, st
     }
     put_list(env, "SLURM_STEP_TASKS_PER_NODE", buf_text(&list));
     buf_clear(&list);
-    free(counts);
-    free(node_of);
 }
 
 /* The variables of the allocation stay, for a tutti or an srun that a rank starts. */
-static void put_slurm(const struct env_world *here, const struct idset *nodes, uint32_t index,
-                      struct strv *env)
+static void put_slurm(const struct env_world *here, const struct host_order *hosts, struct strv *env)
 {
     const World *world = here->start->world;
 
     env_putf(env, "SLURM_NTASKS=%u", world->size);
     env_putf(env, "SLURM_NPROCS=%u", world->size);
     env_putf(env, "SLURM_STEP_NUM_TASKS=%u", world->size);
-    env_putf(env, "SLURM_STEP_NUM_NODES=%zu", idset_count(nodes));
-    env_putf(env, "SLURM_NODEID=%u", index);
-    put_list(env, "SLURM_STEP_NODELIST", world->hosts);
+    env_putf(env, "SLURM_STEP_NUM_NODES=%u", hosts->count);
+    env_putf(env, "SLURM_NODEID=%u", hosts->own);
+    put_list(env, "SLURM_STEP_NODELIST", hosts->names);
     put_numbers(env, "SLURM_GTIDS", here->ranks, here->count, ",");
-    put_tasks_per_node(world, nodes, env);
+    put_tasks_per_node(hosts->ranks, env);
 }
 
 void env_for_world(const struct env_host *host, const struct env_world *world, struct strv *env)
 {
     const Start *start = world->start;
-    struct idset nodes = {0};
 
     env_inherit(host, start->spec, env);
     env_putf(env, "TUTTI_JOB=%s", start->job_id);
@@ -146,12 +131,14 @@ void env_for_world(const struct env_host *host, const struct env_world *world, s
     env_putf(env, "TUTTI_RESTART_COUNT=%u", start->restart_count);
     if (world->preloaded)
         env_putf(env, "TUTTI_PRELOAD_DIR=%s", world->preloaded);
-    layout_nodes(start->world, &nodes);
+    if (!start->spec->torch_env && !under_slurm(env))
+        return;
+    struct host_order hosts = host_order_of(start->world, host->node);
     if (start->spec->torch_env)
-        put_torch(host, world, host_index(&nodes, host->node), idset_count(&nodes), env);
+        put_torch(host, world, hosts.own, hosts.count, env);
     if (under_slurm(env))
-        put_slurm(world, &nodes, host_index(&nodes, host->node), env);
-    idset_clear(&nodes);
+        put_slurm(world, &hosts, env);
+    host_order_clear(&hosts);
 }
 
 void env_for_rank(const struct env_world *world, size_t index, struct strv *env)
