@@ -132,8 +132,8 @@ static void start_world(struct command_link *link, Start start)
     }
     start.spec = &spec;
     to_command(link, &(Launched){WIRE(launched), .world = start.world, .ordinal = start.ordinal,
-                                 .resume = start.resume, .only_node = link->boot->node + 1,
-                                 .output_window = start.output_window}
+                                 .resume = start.resume, .try_number = start.restart_count + 1,
+                                 .only_node = link->boot->node + 1, .output_window = start.output_window}
                           .base);
     link->ops.to_supervisors(link->ctx, &start.base);
     strv_clear(&env_set);
@@ -141,11 +141,20 @@ static void start_world(struct command_link *link, Start start)
     free(apps);
 }
 
+static void check_health(struct command_link *link, Check check)
+{
+    check.spec = check.spec ? link->own : NULL;
+    link->ops.to_supervisors(link->ctx, &check.base);
+}
+
 bool command_link_from_head(struct command_link *link, const Msg *msg)
 {
     switch (msg->body_case) {
     case MSG__BODY_START:
         start_world(link, *msg->start);
+        return true;
+    case MSG__BODY_CHECK:
+        check_health(link, *msg->check);
         return true;
     case MSG__BODY_FINISHED:
         link->finished = true;
