@@ -3,10 +3,11 @@
 #include "supervisor/pmix/elf_deps.h"
 #include "supervisor/world.h"
 
-/* The names that the MPICH ABI fixes, which Intel MPI, MVAPICH and Cray MPICH share. */
+/* The names that the MPICH ABI fixes, which Intel MPI, MVAPICH 2 and Cray MPICH share, and MVAPICH 4's. */
 static bool is_mpich(const char *library)
 {
-    return ends_with(library, "/libmpi.so.12") || strstr(library, "/libmpich.so");
+    return ends_with(library, "/libmpi.so.12") || ends_with(library, "/libmpi.so.0") ||
+           strstr(library, "/libmpich.so");
 }
 
 static struct elf_deps libraries_of(const JobSpec *spec, const App *app, const struct strv *env,

@@ -9,11 +9,14 @@
 #include <unistd.h>
 
 #include "lib/os/files.h"
+#include "lib/os/pipes.h"
 #include "lib/os/procfs.h"
 #include "lib/os/segments.h"
 #include "supervisor/job_dirs.h"
+#include "supervisor/pmix/proxy/port.h"
 #include "supervisor/reap.h"
 #include "supervisor/signal_ranks.h"
+#include "supervisor/spawner.h"
 #include "supervisor/state.h"
 
 enum {
@@ -106,17 +109,82 @@ static void on_socket(evutil_socket_t fd, short what, void *arg)
     }
 }
 
-void supervisor_pmi_open(struct supervised_rank *rank, int fd)
+static void attach(struct supervised_rank *rank, int fd)
 {
     rank->pmi = event_new(rank->world->supervisor->loop, fd, EV_READ | EV_PERSIST, on_socket, rank);
     event_add(rank->pmi, NULL);
 }
 
+/* Serves what has been sent so far. Returns whether the other end is still open. */
+static bool catch_up(struct supervised_rank *rank)
+{
+    ssize_t size = rank->pmi ? 1 : 0;
+
+    for (int i = 0; size > 0 && i < LAST_READS; i++)
+        size = serve(rank);
+    return size != 0;
+}
+
+/* A rank's programs may connect one after the other, but not while another is connected. */
+static void on_connection(evutil_socket_t listener, short what, void *arg)
+{
+    struct supervised_rank *rank = arg;
+    int fd = port_accept_proven(listener);
+
+    if (fd < 0)
+        return;
+    if (catch_up(rank)) {
+        close(fd);
+        return;
+    }
+    supervisor_close_event(&rank->pmi);
+    buf_clear(&rank->pmi_unsent);
+    attach(rank, fd);
+}
+
+bool supervisor_pmi_open(struct supervised_rank *rank, int *fd)
+{
+    struct supervisor *supervisor = rank->world->supervisor;
+    struct rank_pipe channel;
+
+    if (!rank->world->start->spec->pmi_port) {
+        if (!pipes_both_ways(&channel))
+            return false;
+        attach(rank, channel.supervisor);
+        *fd = channel.rank;
+        return true;
+    }
+    int listener = port_listen(&rank->pmi_port);
+    if (listener < 0)
+        return false;
+    rank->pmi_listener = event_new(supervisor->loop, listener, EV_READ | EV_PERSIST, on_connection, rank);
+    event_add(rank->pmi_listener, NULL);
+    *fd = supervisor->dev_null;
+    return true;
+}
+
+void supervisor_pmi_put_env(const struct supervised_rank *rank, struct strv *env)
+{
+    const struct supervised_world *world = rank->world;
+    const char *host = world->supervisor->identity.name;
+
+    pmi_server_rank_env(world->supervisor->pmi, world->id, rank->id, SPAWN_EXTRA_FD, env);
+    if (rank->pmi_listener) {
+        env_put(env, "PMI_FD");
+        env_putf(env, "PMI_PORT=127.0.0.1:%u", rank->pmi_port);
+        env_putf(env, "PMI_ID=%u", rank->id);
+    }
+    if (world->start->spec->propagate_host_name) {
+        env_putf(env, "PMI_HOSTNAME=%s", host);
+        env_putf(env, "MPIR_CVAR_CH3_INTERFACE_HOSTNAME=%s", host);
+    }
+}
+
 void supervisor_pmi_close(struct supervised_rank *rank)
 {
-    for (int i = 0; rank->pmi && i < LAST_READS && serve(rank) > 0;)
-        i++;
+    catch_up(rank);
     supervisor_close_event(&rank->pmi);
+    supervisor_close_event(&rank->pmi_listener);
     buf_clear(&rank->pmi_unsent);
     if (rank->exit.signal || rank->exit.code > STATUS_SIGNAL) /* a shell gives a signal as a status */
         segments_remove_unfinished();
@@ -136,7 +204,7 @@ bool supervisor_pmi_join_singleton(struct supervised_rank *rank, struct error *e
     }
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     fcntl(fd, F_SETFL, O_NONBLOCK);
-    supervisor_pmi_open(rank, fd);
+    attach(rank, fd);
     pmi_server_greet_singleton(rank->world->supervisor->pmi, rank->world->id);
     return true;
 }

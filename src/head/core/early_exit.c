@@ -3,6 +3,7 @@
 #include "head/core/cause.h"
 #include "head/core/job.h"
 #include "head/core/mixed_protocols.h"
+#include "head/core/timeline.h"
 #include "head/core/world.h"
 
 enum {
@@ -128,4 +129,29 @@ void early_exit_advance(struct world *world)
         if (job->attempt.stop == STOP_NONE && anyone_waits_for_uninitialized_rank(world))
             cause_fail(job, early_exit_cause(world, world->uninitialized_rank));
     }
+}
+
+/* It is no failure: some run a program that is linked with MPI once in each rank, and mean to. */
+void early_exit_alone(struct world *world, uint32_t rank, const char *program)
+{
+    if (world->told_alone)
+        return;
+    char *where = world_locate_ranks(world, IDSET_OF(rank));
+
+    world->told_alone = true;
+    timeline_say(
+        world->job, "advice",
+        "a wrapper has cleared the environment of '%s' in %s, so it runs as an MPI job of one rank, "
+        "not of %u\n"
+        "have the wrapper keep PMI*, OMPI_* and MPI*, as sudo -E does, or a container without --cleanenv",
+        program, where, world->wire->size);
+    free(where);
+}
+
+bool early_exit_lacked_socket(const struct world *world, const Exit *exit)
+{
+    static const char complaint[] = "system msg for write_line failure";
+
+    return world->ranks[exit->rank].inits == 0 && exit->last_errors.len > 0 &&
+           memmem(exit->last_errors.data, exit->last_errors.len, complaint, strlen(complaint));
 }

@@ -16,3 +16,7 @@ void early_exit_missed(struct world *world, uint32_t number);
 void early_exit_blame(struct world *world, uint32_t rank);
 /* Looks at the world's deadlines. */
 void early_exit_advance(struct world *world);
+/* The rank runs the MPI `program` without the variables that lead to the job. Tells the user, once. */
+void early_exit_alone(struct world *world, uint32_t rank, const char *program);
+/* Whether the rank's last words are those of an MPICH that found PMI_FD closed. */
+bool early_exit_lacked_socket(const struct world *world, const Exit *exit);

@@ -88,6 +88,18 @@ static bool run_fullinit(struct pmi_call *call)
                                    {"debugged", "FALSE"}, {"pmiverbose", "FALSE"}));
 }
 
+/* What a program that has connected to PMI_PORT asks first. */
+static bool run_initack(struct pmi_call *call)
+{
+    const struct pmi_server *server = call->client->world->server;
+    char *text = xasprintf("cmd=initack\ncmd=set size=%u\ncmd=set rank=%u\ncmd=set debug=0\n",
+                           call->world->size, call->client->rank);
+
+    server->ops.write(server->ctx, call->world->id, call->client->rank, text, strlen(text));
+    free(text);
+    return true;
+}
+
 static bool run_singinit(struct pmi_call *call)
 {
     return answer(call, PMI_FIELDS({"versionok", "yes"}, {"stdio", "no"}, {"kvsname", call->world->name}));
@@ -202,6 +214,8 @@ static void add_job_attribute(struct pmi_world *world, const char *key, struct b
         if (!world->mapping)
             world->mapping = pmi_mapping(world->world);
         buf_puts(text, world->mapping);
+    } else if (strcmp(key, "PMI_mpi_memory_alloc_kinds") == 0) {
+        buf_puts(text, world->memory_kinds);
     } else if (strcmp(key, "PMI_dead_processes") == 0) {
         list_lost(world, text);
     } else if (strcmp(key, "universeSize") == 0) {
@@ -329,6 +343,7 @@ static const struct command {
     {"put", "put_result", run_put, "key", "value"},
     {"barrier_in", "barrier_out", run_barrier, NULL, NULL},
     {"init", "response_to_init", run_init, "pmi_version", NULL},
+    {"initack", "initack", run_initack, NULL, NULL},
     {"singinit", "singinit_info", run_singinit, NULL, NULL},
     {"finalize", "finalize_ack", run_finalize, NULL, NULL},
     {"abort", "", run_abort, NULL, NULL},

@@ -37,6 +37,7 @@ static void world_free(void *value)
     idset_clear(&world->lost);
     wire_free(world->world);
     free(world->mapping);
+    free(world->memory_kinds);
     free(world);
 }
 
@@ -62,11 +63,16 @@ void pmi_server_add_world(struct pmi_server *server, const Start *start)
 {
     struct pmi_world *world = xmalloc(sizeof *world);
     bool is_singleton = start->spec && start->spec->singleton_port && !start->world->parent;
+    /* --memory-alloc-kinds sets Open MPI's parameter, and MPICH asks for the same here. */
+    const char *kinds =
+        start->spec ? env_get(start->spec->env_set, start->spec->n_env_set, "OMPI_MCA_mpi_memory_alloc_kinds")
+                    : NULL;
     struct idset ranks = {0};
 
     *world = (struct pmi_world){
         .server = server,
         .world = copy_world(start->world),
+        .memory_kinds = xstrdup(kinds ? kinds : ""),
         .is_singleton = is_singleton,
         .singleton_pid = is_singleton ? start->spec->singleton_pid : 0,
     };
@@ -99,10 +105,14 @@ static void put_default(struct strv *env, const char *name, const char *value)
 void pmi_server_rank_env(const struct pmi_server *server, uint32_t world, uint32_t rank, int fd,
                          struct strv *env)
 {
+    /* They would lead the library to another launcher. Sites point Intel MPI at Slurm's libpmi, for srun. */
+    static const char *const other_launchers[] = {"PMI_PORT", "PMI_ID", "I_MPI_PMI_LIBRARY", "I_MPI_PMI"};
     const struct pmi_client *client = find_client(server, world, rank);
 
     if (!client)
         return;
+    for (size_t i = 0; i < COUNT_OF(other_launchers); i++)
+        env_put(env, other_launchers[i]);
     env_putf(env, "PMI_FD=%d", fd);
     env_putf(env, "PMI_RANK=%u", rank);
     env_putf(env, "PMI_SIZE=%u", client->world->world->size);

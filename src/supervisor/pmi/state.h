@@ -29,6 +29,7 @@ struct pmi_world {
     struct pmi_space space;
     struct pmi_space attributes; /* PMI-2's node attributes */
     char *mapping;               /* NULL until it is asked for */
+    char *memory_kinds;          /* that the user has requested; may be "" */
     struct idset lost;
 };
 

@@ -1,5 +1,8 @@
 #include "cli/options/compat/foreign_options.h"
 
+#include <ctype.h>
+#include <signal.h>
+
 #include "cli/options/handlers.h"
 #include "lib/placement/number.h"
 #include "lib/placement/text.h"
@@ -12,9 +15,10 @@ static bool set_runtime_option(struct request *request, const char *item, struct
     const char *value = item + strlen(key) + (strchr(item, '=') != NULL);
     bool on = false, ok = true;
 
-    if (text_is_one_of(key, "timeout|max-restarts")) {
-        ok = option_apply_as(request, text_is_one_of(key, "timeout") ? "timeout" : "max-restarts", "%", value,
-                             err);
+    if (text_is_one_of(key, "timeout|spawn-timeout|max-restarts|exec-agent")) {
+        for (char *letter = key; *letter; letter++)
+            *letter = (char)tolower((unsigned char)*letter);
+        ok = option_apply_as(request, key, "%", value, err);
     } else if (!option_parse_truth(value, &on, err)) {
         ok = false;
     } else if (text_is_one_of(key, "recoverable|continuous")) {
@@ -119,11 +123,110 @@ bool ask_to_hand_over(struct request *request, const char *value, struct error *
     return true;
 }
 
+bool set_ranks_pmix(struct request *request, const char *value, struct error *err)
+{
+    return option_apply_as(request, "x", "PMIX_PREFIX=%", value, err) &&
+           option_apply_as(request, "prepend-env", "LD_LIBRARY_PATH=%/lib", value, err);
+}
+
+bool set_unrecoverable(struct request *request, const char *value, struct error *err)
+{
+    option_claim(request, option_named("recoverable"));
+    request->command->job->recoverable = false;
+    return true;
+}
+
+static bool check_forwarded_signal(struct request *request, const char *name, struct error *err)
+{
+    static const int forwarded[] = {SIGUSR1, SIGUSR2, SIGALRM, SIGURG, SIGABRT, SIGXCPU, SIGTSTP, SIGCONT};
+
+    if (!set_signal(request, name, err))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(forwarded); i++)
+        if (request->command->signal == forwarded[i])
+            return true;
+    error_set(err, "tutti passes on only SIGUSR1, USR2, ALRM, URG, ABRT, XCPU, TSTP and CONT, not %.80s",
+              name);
+    return error_hint(err, "'tutti kill --signal' sends any other");
+}
+
+bool check_forwarded_signals(struct request *request, const char *value, struct error *err)
+{
+    return for_each_item(request, value, ",", check_forwarded_signal, err);
+}
+
+bool set_x_forwarding(struct request *request, const char *value, struct error *err)
+{
+    request->x_option = "-X";
+    return true;
+}
+
+bool set_no_x_forwarding(struct request *request, const char *value, struct error *err)
+{
+    request->x_option = "-x";
+    return true;
+}
+
+bool set_host_order(struct request *request, const char *value, struct error *err)
+{
+    request->host_order = text_is_one_of(value, "ascending|up") ? 1 : -1;
+    return text_is_one_of(value, "ascending|up|descending|down") ||
+           error_set(err, "'%.80s' is neither ascending nor descending", value);
+}
+
+/* Hosts with equal counts keep their order. */
+static void sort_hosts(HostSpec **hosts, size_t count, int order)
+{
+    for (size_t i = 1; i < count; i++) {
+        HostSpec *host = hosts[i];
+        size_t at = i;
+
+        for (; at > 0 && order * ((int)hosts[at - 1]->slots - (int)host->slots) > 0; at--)
+            hosts[at] = hosts[at - 1];
+        hosts[at] = host;
+    }
+}
+
+static void drop_host(HostSpec **hosts, size_t *count, const char *name)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < *count; i++) {
+        if (strcmp(hosts[i]->name, name) == 0)
+            wire_free(hosts[i]);
+        else
+            hosts[kept++] = hosts[i];
+    }
+    *count = kept;
+}
+
+bool arrange_hosts(struct request *request, struct error *err)
+{
+    PoolSpec *pool = request->pool;
+    Placement *placement = request->command->job->placement;
+
+    if (placement->fixed_hosts && (request->host_order || request->most_hosts))
+        return error_set(err, "-order-nodes and --max-vm-size cannot be combined with a host for each rank");
+    sort_hosts(pool->hosts, pool->n_hosts, request->host_order);
+    sort_hosts(placement->hosts, placement->n_hosts, request->host_order);
+    while (request->most_hosts && pool->n_hosts > request->most_hosts) {
+        HostSpec *last = pool->hosts[--pool->n_hosts];
+
+        drop_host(placement->hosts, &placement->n_hosts, last->name);
+        wire_free(last);
+    }
+    return true;
+}
+
 void apply_dialect_defaults(struct request *request)
 {
     JobSpec *job = request->command->job;
     Placement *placement = job->placement;
 
+    if (option_was_given(request, option_named("gwdir")))
+        job->login_directory = false;
+    VEC_EACH (segment, &request->segments)
+        segment->app->index_argv = option_was_given(request, option_named("index-argv-by-rank"));
     if (request->persona.dialect == DIALECT_OPEN_MPI) {
         wire_set(&request->pool->daemon_name, "orted"); /* SageMaker's workers watch for it */
         job->stdout_terminal = true;
@@ -136,7 +239,9 @@ void apply_dialect_defaults(struct request *request)
     job->omit_ompi_env = job->keep_going = true;
     if (placement->deal == PLACEMENT__DEAL__FILL && !placement->per_part)
         placement->deal = PLACEMENT__DEAL__LIST;
-    if (!placement->cpus_per_rank && !placement->near_gpus &&
+    /* Intel's mpiexec gives ranks an even share of the cores, as tutti does by default. MPICH's binds none.
+     */
+    if (!placement->cpus_per_rank && !placement->near_gpus && !request_variable(request, "I_MPI_ROOT") &&
         !option_was_given(request, option_named("bind-to")))
         placement->unbound = true;
 }

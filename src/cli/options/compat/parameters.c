@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "cli/options/compat/intel.h"
 #include "cli/options/environment.h"
 #include "lib/placement/text.h"
 
@@ -12,6 +13,7 @@ enum condition {
     ALWAYS,
     IF_TRUE,
     IF_FALSE,
+    IF_VALID, /* sites set it for everybody, so a value that tutti cannot use gets only a warning */
 };
 
 struct translation {
@@ -34,6 +36,9 @@ static const struct translation parameters[] = {
     {"orte_timestamp_output", "timestamp-output", "", IF_TRUE},
     {"orte_output_filename", "output-filename", "%", ALWAYS},
     {"orte_execute_quiet", "quiet", "", IF_TRUE},
+    {"orte_fork_agent|odls_base_exec_agent", "exec-agent", "%", ALWAYS},
+    {"orte_max_vm_size", "max-vm-size", "%", ALWAYS},
+    {"orte_tmpdir_base", "tmpdir", "%", ALWAYS},
     {"orte_startup_timeout", "start-timeout", "%", ALWAYS},
     {"odls_base_sigkill_timeout", "grace", "%", ALWAYS},
     {"plm", "launcher", "%", ALWAYS},
@@ -64,7 +69,7 @@ static const struct translation parameters[] = {
 /* They tune the launcher that tutti replaces, and a job runs the same without them. */
 #define HARMLESS_PARAMETERS                                                                               \
     "orte_keep_fqdn_hostnames|orte_base_help_aggregate|orte_hetero_nodes|orte_leave_session_attached|"    \
-    "orte_forward_job_control|orte_allow_run_as_root|orte_tmpdir_base|orte_silence_shared_fs|"            \
+    "orte_forward_job_control|orte_allow_run_as_root|orte_silence_shared_fs|"                             \
     "orte_if_exclude|plm_rsh_num_concurrent|plm_rsh_disable_qrsh|plm_base_verbose|routed|oob|oob_tcp_if_" \
     "exclude|"                                                                                            \
     "oob_tcp_listen_mode|rmaps_base_inherit|schizo_proxy|hwloc_base_mem_bind_failure_action"
@@ -77,17 +82,19 @@ static const struct translation common_variables[] = {
 
 static const struct translation hydra_variables[] = {
     {"HYDRA_HOST_FILE|I_MPI_HYDRA_HOST_FILE", "default-hostfile", "%", ALWAYS},
-    {"HYDRA_LAUNCHER|HYDRA_BOOTSTRAP|I_MPI_HYDRA_BOOTSTRAP", "launcher", "%", ALWAYS},
+    {"HYDRA_LAUNCHER|HYDRA_BOOTSTRAP|I_MPI_HYDRA_BOOTSTRAP", "launcher", "%", IF_VALID},
     {"HYDRA_LAUNCHER_EXEC|HYDRA_BOOTSTRAP_EXEC|I_MPI_HYDRA_BOOTSTRAP_EXEC", "launcher-exec", "%", ALWAYS},
     {"HYDRA_LAUNCHER_EXTRA_ARGS|HYDRA_LAUNCH_EXTRA_ARGS|I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS",
      "launcher-args", "%", ALWAYS},
-    {"HYDRA_RMK|I_MPI_HYDRA_RMK", "rmk", "%", ALWAYS},
+    {"HYDRA_RMK|I_MPI_HYDRA_RMK", "rmk", "%", IF_VALID},
     {"HYDRA_IFACE|I_MPI_HYDRA_IFACE", "iface", "%", ALWAYS},
     {"HYDRA_BINDING", "bind-to", "%", ALWAYS},
     {"HYDRA_MAPPING", "map-by", "%", ALWAYS},
     {"HYDRA_MEMBIND", "membind", "%", ALWAYS},
-    {"I_MPI_PERHOST", "ppn", "%", ALWAYS},
-    {"I_MPI_JOB_TIMEOUT", "timeout", "%", ALWAYS},
+    {"I_MPI_PERHOST", "ppn", "%", IF_VALID},
+    {"I_MPI_JOB_TIMEOUT|I_MPI_MPIEXEC_TIMEOUT", "timeout", "%", ALWAYS},
+    {"I_MPI_JOB_STARTUP_TIMEOUT", "start-timeout", "%", IF_VALID},
+    {"I_MPI_GTOOL", "gtool", "%", ALWAYS},
     {"MPIEXEC_PORT_RANGE|MPIEXEC_PORTRANGE|MPICH_PORT_RANGE|I_MPI_PORT_RANGE", "port-range", "%", ALWAYS},
     {0},
 };
@@ -96,13 +103,13 @@ static bool translate(struct request *request, const struct translation *transla
                       struct error *err)
 {
     const struct option *option = option_named(translation->option);
-    bool truth = false;
+    bool truth = false, is_switch = translation->condition == IF_TRUE || translation->condition == IF_FALSE;
 
     if (!*value || !(option->uses & request->use))
         return true;
-    if (translation->condition != ALWAYS && !option_parse_truth(value, &truth, err))
+    if (is_switch && !option_parse_truth(value, &truth, err))
         return false;
-    if (translation->condition != ALWAYS && truth != (translation->condition == IF_TRUE)) {
+    if (is_switch && truth != (translation->condition == IF_TRUE)) {
         option_claim(request, option);
         return true;
     }
@@ -231,6 +238,14 @@ static bool consume_variables(struct request *request, struct error *err)
     return ok;
 }
 
+/* Whether the value asks for what tutti does anyway. Slurm and sites' modules name srun without regard to
+ * --rmk, or to whether there is an allocation. */
+static bool is_default(const struct translation *translation, const char *value)
+{
+    return (strcmp(translation->option, "launcher") == 0 && text_is_one_of(value, "slurm|srun")) ||
+           (strcmp(translation->option, "ppn") == 0 && text_is_one_of(value, "allcores"));
+}
+
 static bool translate_variables(struct request *request, const struct translation *table, struct error *err)
 {
     bool ok = true;
@@ -242,7 +257,13 @@ static bool translate_variables(struct request *request, const struct translatio
         for (size_t i = 0; ok && i < names.count; i++) {
             const char *value = request_variable(request, names.items[i]);
 
-            ok = !value || translate(request, table, value, err) || error_prefix(err, "%s: ", names.items[i]);
+            if (!value || is_default(table, value) || translate(request, table, value, err))
+                continue;
+            ok = table->condition == IF_VALID || error_prefix(err, "%s: ", names.items[i]);
+            if (ok) {
+                request_warn(request, "%s has no effect: %s", names.items[i], err->text);
+                *err = (struct error){0};
+            }
         }
         strv_clear(&names);
     }
@@ -367,16 +388,6 @@ static bool read_files(struct request *request, struct error *err)
     return ok;
 }
 
-/* Intel's launcher binds ranks by these, and its library does not. */
-static void warn_of_intel_pinning(struct request *request)
-{
-    static const char *const names[] = {"I_MPI_PIN_DOMAIN", "I_MPI_PIN_PROCESSOR_LIST", "I_MPI_PIN_ORDER"};
-
-    for (size_t i = 0; i < COUNT_OF(names) && !option_was_given(request, option_named("bind-to")); i++)
-        if (request_rank_variable(request, names[i]))
-            request_warn(request, "%s has no effect under tutti: use -bind-to", names[i]);
-}
-
 bool parameters_apply(struct request *request, struct error *err)
 {
     enum dialect dialect = request->persona.dialect;
@@ -384,17 +395,14 @@ bool parameters_apply(struct request *request, struct error *err)
     for (size_t i = 0; i < request->parameters.count; i++)
         if (!consume(request, request->parameters.items[i], true, err))
             return false;
-    if (request->use == USE_LINE)
-        return read_tune_files(request,
-                               err); /* the batch has taken in the environment and the default files */
+    if (request->use == USE_LINE) /* the batch has taken in the environment and the default files */
+        return intel_apply_variables(request, err) && read_tune_files(request, err);
     const char *inherited = request_variable(request, "HYDRA_ENV");
 
     if (dialect == DIALECT_HYDRA && inherited && text_is_one_of(inherited, "none"))
         keep_for_job(request, "", err);
-    if (dialect == DIALECT_HYDRA)
-        warn_of_intel_pinning(request);
     return (dialect == DIALECT_HYDRA || consume_variables(request, err)) &&
            translate_variables(request, common_variables, err) &&
            (dialect == DIALECT_OPEN_MPI || translate_variables(request, hydra_variables, err)) &&
-           read_files(request, err);
+           intel_apply_variables(request, err) && read_files(request, err);
 }
