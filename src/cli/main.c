@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/launcher_process.h"
 #include "cli/options/help.h"
 #include "cli/run.h"
 #include "client/diagnostics.h"
@@ -104,6 +105,8 @@ int main(int argc, char **argv)
     for (size_t i = 0; status < 0 && !command.quiet && i < request.warnings.count; i++)
         say("%s", request.warnings.items[i]);
     request_clear(&request);
+    if (status < 0 && !launcher_process_prepare(&command, &err))
+        status = run_refuse(&command, &err);
     if (status < 0)
         status = run_verb(&command);
     status = check_output(status);

@@ -7,15 +7,25 @@
 #include "cli/connect.h"
 #include "cli/destinations.h"
 #include "cli/detach.h"
+#include "cli/exit_codes.h"
 #include "cli/map.h"
 #include "cli/query_hosts.h"
 #include "client/diagnostics.h"
 #include "lib/control/records.h"
 #include "lib/os/loop.h"
 
+struct job_end {
+    int status;
+    bool wants_codes;
+    char *codes; /* for -print-all-exitcodes */
+};
+
 static void on_finished(void *ctx, const JobStatus *status)
 {
-    *(int *)ctx = (int)status->status;
+    struct job_end *end = ctx;
+
+    end->status = (int)status->status;
+    end->codes = end->wants_codes ? exit_codes_format(status) : NULL;
 }
 
 /* Whatever keeps the map from being drawn also keeps the job from starting, and is told then. */
@@ -82,13 +92,13 @@ int run_refuse(const struct command *command, const struct error *err)
 
 int verb_run(struct command *command)
 {
-    int status = STATUS_TUTTI;
+    struct job_end end = {STATUS_TUTTI, command->print_exit_codes, NULL};
     struct client_job job = {.spec = command->job,
                              .style = &command->output,
                              .report = command->report,
                              .verbose = command->verbose,
                              .finished = on_finished,
-                             .ctx = &status};
+                             .ctx = &end};
     struct error err = {0};
 
     supersede_report(command);
@@ -112,6 +122,9 @@ int verb_run(struct command *command)
         connect_report_uri(client, command->report_uri);
     job_client_wait(client);
     peer_relay_free(relay);
-    job_client_free(client, status);
-    return status;
+    job_client_free(client, end.status);
+    if (end.codes)
+        puts(end.codes);
+    free(end.codes);
+    return end.status;
 }

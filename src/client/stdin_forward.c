@@ -204,7 +204,7 @@ static bool must_keep(const JobSpec *spec)
 
 bool stdin_forward_is_needed(const JobSpec *spec)
 {
-    return isatty(STDIN_FILENO) || must_keep(spec);
+    return isatty(STDIN_FILENO) || must_keep(spec) || spec->n_stdin_ranks > 0;
 }
 
 struct stdin_forward *stdin_forward_new(struct event_base *loop, struct sink head, uint32_t job,

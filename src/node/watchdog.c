@@ -203,7 +203,7 @@ static void configure(struct supervisor_config *config, struct host_facts *facts
     const PoolSpec *pool = facts->boot->pool;
 
     config->facts = facts;
-    private_dir_init(&config->temp, getenv("TMPDIR"));
+    private_dir_init(&config->temp, *pool->temp_dir ? pool->temp_dir : getenv("TMPDIR"));
     private_dir_init(&config->shm, "/dev/shm");
     config->temp.index = &config->shm; /* which the next launch sweeps whatever its TMPDIR */
     config->heartbeat = heartbeat_new(msec_max((msec_t)pool->host_timeout_ms, LEAST_HANG_TIMEOUT_MS),

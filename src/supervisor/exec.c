@@ -8,6 +8,7 @@
 #include "supervisor/error_file.h"
 #include "supervisor/job_dirs.h"
 #include "supervisor/pmi_sockets.h"
+#include "supervisor/rank_command.h"
 #include "supervisor/reap.h"
 #include "supervisor/spawner.h"
 #include "supervisor/state.h"
@@ -55,7 +56,7 @@ static void build_env(const struct supervised_rank *rank, const App *app, struct
         buffering_put_env(&found->buffering,
                           found->buffering.python ? supervisor_job_python_dir(world->job) : NULL, env);
     crashes_put_env(rank, app, env);
-    pmi_server_rank_env(world->supervisor->pmi, world->id, rank->id, SPAWN_EXTRA_FD, env);
+    supervisor_pmi_put_env(rank, env);
     pmix_service_rank_env(world->supervisor->pmix, world->id, rank->id, env);
 }
 
@@ -68,14 +69,13 @@ static void describe_process(struct supervised_spawn *request)
     const struct binding *binding = &world->bindings[index];
     struct exec_request *spawn = &request->spawn;
 
-    strv_extend(&request->argv, app->argv, app->n_argv);
+    spawn->file = rank_command(request->rank, app, &request->argv);
     build_env(request->rank, app, &request->env);
     VEC_PUSH(&request->limits,
              (struct spawn_limit){RLIMIT_NOFILE, world->supervisor->config->facts->rank_file_limit});
     for (size_t i = 0; i < spec->n_limits; i++)
         VEC_PUSH(&request->limits,
                  (struct spawn_limit){(int)spec->limits[i]->resource, spec->limits[i]->soft});
-    spawn->file = request->rank->app->program;
     spawn->directory = request->rank->app->directory;
     spawn->argv = request->argv.items;
     spawn->env = request->env.items;
@@ -212,18 +212,16 @@ static void submit(struct supervised_rank *rank)
 {
     struct supervisor *supervisor = rank->world->supervisor;
     struct supervised_spawn *request = xcalloc(1, sizeof *request);
-    struct rank_pipe pmi;
 
     request->rank = rank;
-    if (!supervisor_open_streams(rank, request->spawn.fds) || !pipes_both_ways(&pmi)) {
+    if (!supervisor_open_streams(rank, request->spawn.fds) ||
+        !supervisor_pmi_open(rank, &request->spawn.fds[3])) {
         int errnum = errno;
 
         request_free(request);
         refuse_for_errno(rank, errnum);
         return;
     }
-    request->spawn.fds[3] = pmi.rank;
-    supervisor_pmi_open(rank, pmi.supervisor);
     describe_process(request);
     rank->spawn = request;
     rank->state = RANK_SPAWNING;

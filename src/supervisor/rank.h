@@ -50,5 +50,7 @@ struct supervised_rank {
     struct supervised_stream streams[2];
     struct supervised_input *input; /* NULL unless it is fed through a pipe */
     struct event *pmi;              /* owns its descriptor */
+    struct event *pmi_listener;     /* the same; only with JobSpec.pmi_port */
+    uint16_t pmi_port;
     struct buf pmi_unsent;
 };

@@ -5,6 +5,7 @@
 
 #include "lib/os/oom.h"
 #include "lib/os/procfs.h"
+#include "supervisor/cleared_env.h"
 #include "supervisor/crashes.h"
 #include "supervisor/error_file.h"
 #include "supervisor/leftovers.h"
@@ -161,6 +162,7 @@ void supervisor_report_exit(struct supervised_rank *rank)
         supervisor_preload_report(rank);
     supervisor_pmi_close(rank);
     pmix_service_rank_ended(supervisor->pmix, exit->world, exit->rank);
+    cleared_env_rank_ended(rank);
     exit->last_errors = supervisor_unread_errors(rank);
     LastWords *recorded = exit->last_words = error_file_read(rank);
     Crash *crash = exit->crash = crashes_take(rank);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "lib/os/pipes.h"
+#include "lib/wire/rank_ranges.h"
 #include "supervisor/state.h"
 
 enum {
@@ -136,7 +137,7 @@ bool supervisor_input_open(struct supervised_rank *rank, int *fd)
     const Start *start = rank->world->start;
     struct supervisor *supervisor = rank->world->supervisor;
 
-    if (start->spec->stdin_rank != (int32_t)rank->id) {
+    if (!rank_reads_input(start->spec, rank->id)) {
         *fd = supervisor->dev_null;
     } else if (start->inherit_stdin) {
         *fd = STDIN_FILENO;

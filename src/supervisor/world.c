@@ -7,6 +7,8 @@
 #include "lib/os/program.h"
 #include "lib/os/worker.h"
 #include "lib/wire/layout.h"
+#include "supervisor/cleared_env.h"
+#include "supervisor/clearing_wrappers.h"
 #include "supervisor/exec.h"
 #include "supervisor/hang_watch.h"
 #include "supervisor/job_dirs.h"
@@ -19,6 +21,7 @@
 
 enum {
     FILES_PER_RANK = 3,
+    FILES_PER_READER = 2, /* of standard input */
     SPARE_FILES = 64,
 };
 
@@ -82,6 +85,7 @@ void supervisor_app_clear(struct supervised_app *app)
     free(app->directory);
     free(app->program);
     free(app->failure);
+    free(app->cleared);
 }
 
 static void refuse_world(struct supervised_world *world, int status, const struct error *err)
@@ -108,7 +112,10 @@ static void examine_program(const struct supervised_world *world, const App *app
     found->links_pmix = elf_deps.libpmix != NULL;
     found->fits_crash_hook = crash_hook_fits(found->program);
     found->wants_ompi_env = !spec->omit_ompi_env || elf_deps.open_mpi;
-    found->buffering = buffering_choose(&command, elf_deps.mpi || elf_deps.open_mpi, spec->torch_env);
+    found->links_mpi = elf_deps.mpi || elf_deps.open_mpi;
+    found->buffering = buffering_choose(&command, found->links_mpi, spec->torch_env);
+    if (!found->links_mpi && world->start->world->size > 1)
+        found->cleared = clearing_wrappers_find(&command);
     elf_deps_clear(&elf_deps);
     strv_clear(&own_env);
 }
@@ -159,6 +166,7 @@ static void on_located(void *arg)
     for (size_t i = 0; i < count && links_pmix; i++) /* else the service has nothing to learn from them */
         world->programs[i] = world->apps[i].program;
     world->supervisor->uses_pmix |= links_pmix;
+    cleared_env_watch(world);
     if (!world->supervisor->closing)
         pmix_service_add_world(world->supervisor->pmix, &world->pmix, on_ready, world);
 }
@@ -191,7 +199,9 @@ static void take_allotment(struct supervised_world *world)
 
 static void check_descriptors(struct supervised_world *world)
 {
-    size_t needed = world->supervisor->rank_count * FILES_PER_RANK + SPARE_FILES, limit = pipes_limit();
+    const JobSpec *spec = world->start->spec;
+    size_t each = FILES_PER_RANK + spec->pmi_port + (spec->n_stdin_ranks ? FILES_PER_READER : 0);
+    size_t needed = world->supervisor->rank_count * each + SPARE_FILES, limit = pipes_limit();
     struct error err;
 
     if (needed <= limit)
@@ -238,6 +248,9 @@ void supervisor_launch_world(void *ctx, const struct local_launch *launch)
         .preloaded = job->preload ? supervisor_preload_open(job->preload) : NULL,
     };
     take_allotment(world);
+    const char *home = env_get(supervisor->identity.own->items, supervisor->identity.own->count, "HOME");
+    if (start->spec->login_directory && !supervisor->identity.forked && home)
+        wire_set(&world->start->spec->cwd, home);
     struct env_host identity = supervisor->identity;
     identity.temp_dir = *start->allotment->temp_dir ? start->allotment->temp_dir : NULL;
     env_for_world(&identity, &world->here, &world->env);
@@ -260,6 +273,7 @@ void supervisor_release_world(void *ctx, uint32_t world_id)
     for (size_t i = 0; i < world->count; i++) {
         supervisor_close_streams(&world->ranks[i]);
         supervisor_close_event(&world->ranks[i].pmi);
+        supervisor_close_event(&world->ranks[i].pmi_listener);
         buf_clear(&world->ranks[i].pmi_unsent);
         idset_clear(&world->ranks[i].members);
         idset_clear(&world->ranks[i].groups);
@@ -270,6 +284,7 @@ void supervisor_release_world(void *ctx, uint32_t world_id)
         supervisor_app_clear(&world->apps[i]);
     supervisor->rank_count -= world->count;
     event_free(world->start_event);
+    cleared_env_stop(world);
     free((void *)world->here.ranks);
     free((void *)world->request.apps);
     free((void *)world->here.slots);

@@ -11,7 +11,8 @@
 struct supervised_app {
     char *directory, *program; /* the program is NULL if the app cannot run */
     struct failure *failure;
-    bool wants_ompi_env, links_pmix, fits_crash_hook;
+    char *cleared; /* the MPI program that its command starts with a cleared environment, or NULL */
+    bool links_mpi, wants_ompi_env, links_pmix, fits_crash_hook;
     struct buffering buffering;
 };
 
@@ -38,6 +39,8 @@ struct supervised_world {
     size_t unreported;          /* ranks whose end the state machine has not been told */
     bool cancelled, singleton;
     bool speaks_pmi;
+    struct timer *env_watch; /* see cleared_env.h; may be NULL */
+    size_t env_looks;
 };
 
 /* NULL if it is not on this host, or its world is drained. */

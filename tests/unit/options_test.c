@@ -32,6 +32,34 @@ static void options_take_either_dash_and_either_joint(void **state)
                       });
 }
 
+static void intels_pinning_is_followed(void **state)
+{
+    CHECK(check_cpus,
+          {
+              {"I_MPI_ROOT=/i mpiexec.hydra -n 2 x", "0-15 16-31"},
+              {"I_MPI_ROOT=/i I_MPI_PIN=off I_MPI_PIN_DOMAIN=core mpiexec.hydra -n 1 x", "-"},
+              {"I_MPI_PIN_DOMAIN=omp OMP_NUM_THREADS=4 mpiexec.hydra -n 2 x", "0-3 4-7"},
+              {"I_MPI_PIN_DOMAIN=socket mpiexec.hydra -n 2 x", "0-15 16-31"},
+              {"I_MPI_PIN_DOMAIN=socket mpiexec.hydra -n 1 -bind-to core x", "0-1"},
+              {"I_MPI_PIN_DOMAIN=[c,11] mpiexec.hydra -n 2 x", "2-3 0,4"},
+              {"I_MPI_PIN_PROCESSOR_LIST=5,0-1 mpiexec.hydra -n 3 x", "5 0 1"},
+              {"I_MPI_PIN_ORDER=scatter mpiexec.hydra -n 4 -binding pin=1 x", "0-7 16-23 8-15 24-31"},
+              {"I_MPI_PIN_DOMAIN=core I_MPI_PIN_ORDER=scatter mpiexec.hydra -n 2 x", "0-1 16-17"},
+              {"mpiexec.hydra -n 2 -binding map=scatter x", "0-1 16-17"},
+              {"mpiexec.hydra -n 2 -cpu-bind list:0,3:8-9 x", "0,3 8-9"},
+              {"mpirun -n 1 -binding domain=core x", "0-1"},
+              {"mpiexec.hydra -n 1 -binding core x", "0-1"},
+              {"mpiexec.hydra -binding domain=cake x", "!-binding: domain: 'cake' is not supported"},
+          });
+    CHECK(check_hosts, {
+                           {"mpiexec.hydra -hosts a:1,b:2 -order-nodes descending x", "b b a"},
+                           {"mpirun -H a,b,c --max-vm-size 2 x", "a b"},
+                           {"I_MPI_HYDRA_HOSTS_GROUP=n[1-2] mpiexec.hydra x", "n1 n2"},
+                           {"mpirun --forward-signals SIGUSR1,SIGWINCH x", "!not SIGWINCH"},
+                           {"mpiexec.hydra -gtool gdb:0=attach x", "!'=attach' is not supported"},
+                       });
+}
+
 static void mistakes_are_explained(void **state)
 {
     CHECK(check_hosts, {
@@ -180,6 +208,14 @@ static void the_launchers_parameters_become_options(void **state)
     command_clear(&command);
 }
 
+static void x_forwarding_is_asked_of_ssh(void **state)
+{
+    struct command command = line_command("mpiexec.hydra -enable-x x");
+
+    assert_string_equal(command.pool->agent_args[0], "-X");
+    command_clear(&command);
+}
+
 static void nothing_is_dropped_silently(void **state)
 {
     static const struct example cases[] = {
@@ -188,7 +224,7 @@ static void nothing_is_dropped_silently(void **state)
         {"mpirun -n 1 -n 2 x", "-n is given twice"},
         {"mpirun -mca btl a -mca btl b x", "btl is given twice"},
         {"mpirun --bind-to core x : --bind-to none y", "'none' holds for the whole job"},
-        {"mpiexec.hydra -genv I_MPI_PIN_DOMAIN omp x", "I_MPI_PIN_DOMAIN has no effect"},
+        {"mpiexec.hydra -genv I_MPI_PIN_DOMAIN omp:platform x", "I_MPI_PIN_DOMAIN has no effect"},
         {"mpirun -x NOT_SET x", "NOT_SET is not set"},
         {"mpirun -mca orte_novelty 1 x", "orte_novelty has no effect"},
         {"mpirun -mca mtl ofi -mca mtl ofi -x A=1 -x A=2 --wdir a x : --wdir b y", ""},
@@ -263,12 +299,14 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_are_unique_and_aliases_lead_somewhere),
         cmocka_unit_test(options_take_either_dash_and_either_joint),
+        cmocka_unit_test(intels_pinning_is_followed),
         cmocka_unit_test(mistakes_are_explained),
         cmocka_unit_test(defaults_are_filled_in),
         cmocka_unit_test(a_pool_has_all_cores_of_bare_names_in_every_dialect),
         cmocka_unit_test(the_other_verbs_take_options_anywhere),
         cmocka_unit_test(variables_reach_the_right_programs),
         cmocka_unit_test(the_launchers_parameters_become_options),
+        cmocka_unit_test(x_forwarding_is_asked_of_ssh),
         cmocka_unit_test(nothing_is_dropped_silently),
         cmocka_unit_test(app_files_hold_a_program_on_each_line),
         cmocka_unit_test(batch_lines_are_split_but_not_expanded),

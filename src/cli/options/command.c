@@ -18,5 +18,6 @@ void command_clear(struct command *command)
     free(command->log);
     free(command->log_dir);
     free(command->report_uri);
+    free(command->report_pid);
     *command = (struct command){0};
 }

@@ -43,8 +43,10 @@ struct command {
     uint32_t rank; /* of logs; ID_NONE: all */
     bool detach, follow;
     char *report_uri; /* a file, or "-", that gets the line tutti://NAME */
-    msec_t timeout;   /* of wait; 0: none */
-    int signal;       /* of kill; 0: stop the job */
+    char *report_pid; /* the same for the process id */
+    bool own_session, print_exit_codes;
+    msec_t timeout; /* of wait; 0: none */
+    int signal;     /* of kill; 0: stop the job */
     bool verbose, quiet, json, stacks, next, resume, show_map;
     bool foreground; /* prte: the pool stays in the foreground, and prints "DVM ready" */
 };

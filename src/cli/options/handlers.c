@@ -95,21 +95,36 @@ bool set_universe_size(struct request *request, const char *value, struct error 
            number_parse(value, 1, MAX_RANKS, &request->command->job->universe_size, err);
 }
 
+bool read_rank_ranges(const char *text, RankRange ***ranges, size_t *count, struct error *err)
+{
+    struct number_list list = {0};
+    bool all = text_is_one_of(text, "all"), ok = all || number_list_parse(text, MAX_RANKS - 1, &list, err);
+
+    if (all)
+        VEC_PUSH(&list.ranges, (struct idrange){0, MAX_RANKS - 1});
+    VEC_EACH (range, &list.ranges) {
+        *ranges = wire_grow(*ranges, *count, sizeof(RankRange *));
+        (*ranges)[(*count)++] =
+            wire_copy(&(RankRange){WIRE(rank_range), .first = range->first, .last = range->last});
+    }
+    VEC_CLEAR(&list.ranges);
+    return ok;
+}
+
 bool set_stdin(struct request *request, const char *value, struct error *err)
 {
-    uint32_t rank = 0;
+    JobSpec *job = request->command->job;
 
-    if (text_is_one_of(value, "none")) {
-        request->command->job->stdin_rank = -1;
+    while (job->n_stdin_ranks > 0)
+        wire_free(job->stdin_ranks[--job->n_stdin_ranks]);
+    job->stdin_rank = -1;
+    if (text_is_one_of(value, "none"))
         return true;
-    }
-    if (text_is_one_of(value, "all")) {
-        error_set(err, "input for all ranks is not supported");
-        return error_hint(err, "let each rank read a file: sh -c 'PROGRAM < FILE'");
-    }
-    if (!number_parse(value, 0, MAX_RANKS - 1, &rank, err))
-        return error_hint(err, "give a rank, or 'none'");
-    request->command->job->stdin_rank = (int32_t)rank;
+    if (!read_rank_ranges(value, &job->stdin_ranks, &job->n_stdin_ranks, err))
+        return error_hint(err, "give ranks as in 0 or 2-4,6, or 'all' or 'none'");
+    job->stdin_rank = (int32_t)job->stdin_ranks[0]->first;
+    if (job->n_stdin_ranks == 1 && job->stdin_ranks[0]->last == job->stdin_ranks[0]->first)
+        wire_free(job->stdin_ranks[--job->n_stdin_ranks]);
     return true;
 }
 

@@ -50,10 +50,14 @@ struct request {
     char *app_file, *prefix;
 
     char *default_hostfile, *default_slots, *rankmap;
+    uint32_t most_hosts; /* 0: all */
+    int host_order;      /* by slots: 1 ascending, -1 descending, 0 as listed */
     struct map_extras extras;
     bool launcher_chosen;
     unsigned ignored_launchers, ignored_allocations; /* each has the bit 1 << Launcher */
     char *ssh_agent, *ssh_args, *slurm_args, *launcher_exec, *launcher_args;
+
+    const char *x_option; /* for ssh, or NULL */
 
     bool tag, timestamp;
 };

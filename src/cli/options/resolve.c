@@ -60,6 +60,8 @@ static bool choose_agent(struct request *request, struct error *err)
                         err) &&
               add_words(&args, request->launcher_args, err);
 
+    if (ssh && request->x_option && (!agent.count || strcmp(basename(agent.items[0]), "ssh") == 0))
+        strv_add(&args, request->x_option);
     make_absolute(&pool->libpmix);
     if (agent.count > 0)
         make_absolute(&agent.items[0]);
@@ -172,7 +174,8 @@ bool request_resolve(struct request *request, struct error *err)
         apply_dialect_defaults(request);
     }
     if (((has_job(verb) || starts || changes) && !choose_hosts(request, err)) ||
-        (starts && !choose_agent(request, err)) || (has_job(verb) && !resolve_job(request, err)))
+        (starts && !arrange_hosts(request, err)) || (starts && !choose_agent(request, err)) ||
+        (has_job(verb) && !resolve_job(request, err)))
         return false;
     if (!has_job(verb)) {
         wire_free(command->job);

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "head/core/crash_report.h"
+#include "head/core/early_exit.h"
 #include "head/core/failure_messages.h"
 #include "head/core/job.h"
 #include "head/core/scheduler.h"
@@ -70,6 +71,8 @@ struct cause cause_of_exit(const struct world *world, const Exit *exit)
                        (!signo || signo == SIGABRT || signo == SIGPIPE);
     if (cause.status == STATUS_SIGNAL + SIGPIPE && world->ranks[exit->rank].left_pmi)
         cause.hint = "MPICH 4 allows one MPI program in each rank; give the next a launch of its own";
+    if (early_exit_lacked_socket(world, exit))
+        cause.hint = "a wrapper has closed the descriptor that MPICH needs (PMI_FD): run with -pmi-port";
     return cause;
 }
 

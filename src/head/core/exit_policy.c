@@ -9,6 +9,7 @@
 #include "head/core/hosts.h"
 #include "head/core/job.h"
 #include "head/core/mixed_protocols.h"
+#include "head/core/shared_input.h"
 #include "head/core/spawn.h"
 #include "head/core/stop.h"
 #include "head/core/timeline.h"
@@ -28,6 +29,7 @@ void exit_policy_advance(struct world *world)
 
     early_exit_advance(world);
     mixed_protocols_advance(world);
+    shared_input_advance(world);
     if (job->attempt.stop == STOP_DUE && job->attempt.cause.kind == CAUSE__KIND__NOT_STARTED &&
         world->ordinal == 1 && idset_is_empty(&world->unstarted))
         stop_now(job);

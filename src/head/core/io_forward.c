@@ -3,6 +3,7 @@
 #include "head/core/exit_policy.h"
 #include "head/core/hosts.h"
 #include "head/core/job.h"
+#include "head/core/shared_input.h"
 #include "head/core/stop.h"
 #include "head/core/world.h"
 
@@ -60,8 +61,18 @@ static void on_input(struct job *job, const Input *input)
 {
     const struct world *world = job->phase == PHASE_RUNNING ? world_first(job) : NULL;
 
-    if (world && (uint32_t)job->spec->stdin_rank < world->wire->size)
+    if (world && job->spec->n_stdin_ranks)
+        shared_input_send(world, input);
+    else if (world && (uint32_t)job->spec->stdin_rank < world->wire->size)
         head_to_node(job->head, world->ranks[job->spec->stdin_rank].node, &input->base);
+}
+
+static void on_input_credit(struct job *job, uint32_t node, const InputCredit *credit)
+{
+    if (job->spec->n_stdin_ranks)
+        shared_input_credit(job->head, node, credit);
+    else
+        head_to_client(job->head, job->client, &credit->base);
 }
 
 void io_forward_piece_stored(struct job *job)
@@ -117,7 +128,7 @@ void io_forward_from_node(struct head *head, uint32_t node, const Msg *msg)
     struct job *job;
 
     if (msg->body_case == MSG__BODY_INPUT_CREDIT && (job = map_get(&head->jobs, msg->input_credit->job)))
-        head_to_client(head, job->client, &msg->input_credit->base);
+        on_input_credit(job, node, msg->input_credit);
     else if (msg->body_case == MSG__BODY_STORED && (job = map_get(&head->jobs, msg->stored->job)))
         on_stored(job, node, msg->stored);
     else if (msg->body_case == MSG__BODY_SIGNALLED && (job = map_get(&head->jobs, msg->signalled->job)) &&

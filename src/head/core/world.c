@@ -117,6 +117,7 @@ void world_free(struct world *world)
         free(world->ranks[rank].last_errors.data);
     }
     map_clear(&world->stacks, free);
+    map_clear(&world->input.granted, free);
     drop_spec(world);
     spawn_free(world->spawn);
     idset_clear(&world->nodes);
@@ -339,6 +340,8 @@ void world_receive(struct head *head, uint32_t node, const Msg *msg)
         on_started(world, node, msg->started);
     else if (msg->body_case == MSG__BODY_DRAINED)
         idset_remove(&world->undrained, node);
+    else if (rank && msg->body_case == MSG__BODY_PHASE && msg->phase->alone && *msg->phase->alone)
+        early_exit_alone(world, msg->phase->rank, msg->phase->alone);
     else if (rank && msg->body_case == MSG__BODY_PHASE)
         on_phase(world, rank, msg->phase);
     else if (rank && msg->body_case == MSG__BODY_ABORT)

@@ -42,8 +42,15 @@ struct world {
     bool doomed;         /* a spawn that failed: its ranks' ends mean nothing to the job */
     bool parent_waits;   /* until every rank has initialized, unseen by the head */
 
+    bool told_alone;       /* that a wrapper keeps a rank's program from joining */
     uint8_t protocols;     /* the bits that any rank's `active` has had */
     msec_t mixed_deadline; /* or 0 */
+    struct {
+        struct map granted; /* by node that takes standard input: its credit in all, a uint64_t */
+        uint64_t passed_on; /* the credit that the client has had in all */
+        uint64_t read;      /* by the rank that is furthest */
+        bool finished;
+    } input; /* with JobSpec.stdin_ranks */
     uint32_t most_inits;
     uint32_t
         uninitialized_rank; /* of the ranks that have ended, the first with the fewest inits; or ID_NONE */

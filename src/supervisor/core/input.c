@@ -1,5 +1,5 @@
-/* Standard input on its way from the head to the rank that reads it, and the count of what it has read. A
- * process that the rank leaves behind may go on reading until the world is drained. */
+/* Standard input on its way from the head to the ranks that read it, and the count of what they have read.
+ * A process that a rank leaves behind may go on reading until the world is drained. */
 #include "supervisor/core/state.h"
 
 enum {
@@ -10,10 +10,15 @@ static void report(struct local_world *world, size_t credit, bool last)
 {
     const struct local_job *local = world->local;
     struct local_input *input = &world->input;
-    size_t unread = local->ops->unread(local->ctx, world->id, world->fed_rank);
-    /* A rank can write into its own input, through /dev/stdin. */
-    uint64_t read = unread < input->written - input->read ? input->written - unread : input->read;
+    uint64_t read = input->read;
 
+    VEC_EACH (reader, &input->readers) {
+        size_t unread = local->ops->unread(local->ctx, world->id, reader->rank);
+
+        /* A rank can write into its own input, through /dev/stdin. */
+        if (unread < reader->written && reader->written - unread > read)
+            read = reader->written - unread;
+    }
     if (!credit && !last && read == input->read)
         return;
     input->read = read;
@@ -22,33 +27,52 @@ static void report(struct local_world *world, size_t credit, bool last)
                                       .base);
 }
 
-/* Returns how much of the waiting input went into the rank's pipe. */
-static size_t write_waiting(struct local_world *world)
+/* Returns how much of the waiting input the reader is done with. One that has ended holds no other back. */
+static size_t write_to(struct local_world *world, struct local_reader *reader)
 {
     const struct local_job *local = world->local;
     struct local_input *input = &world->input;
-    ssize_t written = 0;
 
-    if (input->waiting.size)
-        written = local->ops->feed(local->ctx, world->id, world->fed_rank,
-                                   (const uint8_t *)input->waiting.data, input->waiting.size);
+    if (reader->closed)
+        return input->waiting.size;
+    size_t done = reader->written - input->passed, left = input->waiting.size - done;
+    ssize_t written = left ? local->ops->feed(local->ctx, world->id, reader->rank,
+                                              (const uint8_t *)input->waiting.data + done, left)
+                           : 0;
     if (written < 0) {
-        buf_clear(&input->waiting);
-        input->ended = input->closed = true;
-        return 0;
+        reader->closed = true;
+        input->ended |= !input->shared;
+        return input->waiting.size;
     }
-    buf_drop(&input->waiting, written);
-    input->written += written;
-    if (input->ended && !input->waiting.size && !input->closed) {
-        local->ops->feed(local->ctx, world->id, world->fed_rank, NULL, 0);
-        input->closed = true;
+    reader->written += written;
+    reader->closed = (size_t)written == left
+                         ? input->ended
+                         : input->shared && local_job_find(local, world->id, reader->rank, &world)->state ==
+                                                LOCAL_RANK_ENDED;
+    if (reader->closed)
+        local->ops->feed(local->ctx, world->id, reader->rank, NULL, 0);
+    return reader->closed ? input->waiting.size : done + written;
+}
+
+/* Returns how much of the waiting input all readers are done with. */
+static size_t write_waiting(struct local_world *world)
+{
+    struct local_input *input = &world->input;
+    size_t least = input->waiting.size;
+
+    VEC_EACH (reader, &input->readers) {
+        size_t done = write_to(world, reader);
+
+        least = done < least ? done : least;
     }
-    return written;
+    buf_drop(&input->waiting, least);
+    input->passed += least;
+    return least;
 }
 
 static void feed(struct local_world *world)
 {
-    if (world->fed_rank == ID_NONE || !world->announced)
+    if (!world->input.readers.count || !world->announced)
         return;
     size_t written = write_waiting(world);
     report(world, world->input.ended ? 0 : written, false);
@@ -56,14 +80,14 @@ static void feed(struct local_world *world)
 
 void local_job_invite_input(struct local_world *world)
 {
-    if (world->fed_rank != ID_NONE)
+    if (world->input.readers.count)
         report(world, INPUT_WINDOW, false);
     feed(world);
 }
 
 void local_job_finish_input(struct local_world *world)
 {
-    if (world->fed_rank != ID_NONE)
+    if (world->input.readers.count)
         report(world, 0, true);
 }
 
@@ -71,7 +95,7 @@ void local_job_take_input(struct local_job *local, const Input *input)
 {
     struct local_world *world = map_get(&local->worlds, input->world);
 
-    if (!world || world->job != input->job || world->fed_rank == ID_NONE || world->input.ended)
+    if (!world || world->job != input->job || !world->input.readers.count || world->input.ended)
         return;
     if (input->data.len)
         buf_add(&world->input.waiting, input->data.data, input->data.len);

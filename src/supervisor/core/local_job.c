@@ -1,5 +1,6 @@
 #include "lib/wire/last_words.h"
 #include "lib/wire/layout.h"
+#include "lib/wire/rank_ranges.h"
 #include "supervisor/core/state.h"
 
 struct local_job *local_job_new(uint32_t id, bool in_allocation, const struct local_job_ops *ops, void *ctx)
@@ -25,6 +26,7 @@ static void world_free(void *arg)
         }
     }
     buf_clear(&world->input.waiting);
+    VEC_CLEAR(&world->input.readers);
     free(world->ranks);
     free(world);
 }
@@ -62,7 +64,6 @@ static struct local_world *world_new(struct local_job *local, const Start *start
 {
     struct local_world *world = xmalloc(sizeof *world);
     size_t count = idset_count(ranks);
-    uint32_t input_rank = start->spec->stdin_rank < 0 ? ID_NONE : (uint32_t)start->spec->stdin_rank;
 
     *world = (struct local_world){
         .local = local,
@@ -76,11 +77,14 @@ static struct local_world *world_new(struct local_job *local, const Start *start
         .report_bindings = start->spec->report_bindings,
         .leased = start->spec->restarts > 0,
         .last_exit = MSEC_NEVER,
-        .fed_rank = !start->inherit_stdin && idset_has(ranks, input_rank) ? input_rank : ID_NONE,
+        .input.shared = start->spec->n_stdin_ranks > 0,
     };
     struct local_rank *rank = world->ranks;
-    IDSET_EACH (id, ranks)
+    IDSET_EACH (id, ranks) {
         (rank++)->id = id;
+        if (!start->inherit_stdin && rank_reads_input(start->spec, id))
+            VEC_PUSH(&world->input.readers, (struct local_reader){.rank = id});
+    }
     return world;
 }
 

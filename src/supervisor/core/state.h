@@ -37,10 +37,18 @@ struct local_rank {
     struct local_stream streams[2];
 };
 
+struct local_reader {
+    uint32_t rank;
+    uint64_t written; /* into its pipe */
+    bool closed;      /* the pipe has had all that it will get */
+};
+
 struct local_input {
-    struct buf waiting;     /* for room in the rank's pipe */
-    uint64_t written, read; /* into that pipe, and out of it as last reported */
-    bool ended, closed;     /* no more Input is taken; the pipe has had all of it */
+    VEC(struct local_reader) readers; /* the ranks here that take Input */
+    bool shared;                      /* the job has several */
+    struct buf waiting;               /* for room in the slowest reader's pipe */
+    uint64_t passed, read;            /* into every pipe, and out of one as last reported */
+    bool ended;                       /* no more Input is taken */
 };
 
 struct local_world {
@@ -50,10 +58,9 @@ struct local_world {
     struct local_rank *ranks; /* ascending */
     bool announced;           /* Started is sent */
     bool report_bindings;
-    bool leased;       /* its job can restart */
-    int pause_signal;  /* for ranks that start while the others are paused */
-    msec_t last_exit;  /* MSEC_NEVER until then */
-    uint32_t fed_rank; /* ID_NONE: no rank takes Input */
+    bool leased;      /* its job can restart */
+    int pause_signal; /* for ranks that start while the others are paused */
+    msec_t last_exit; /* MSEC_NEVER until then */
     struct local_input input;
 };
 

@@ -43,8 +43,8 @@ void port_refuse_unknown_users(void)
     refuses_unknown_users = true;
 }
 
-/* Asks the kernel who owns the other end. */
-static bool is_other_user(int fd)
+/* Asks the kernel who owns the other end. Of one that is closed already it says root, and gives no inode. */
+static bool is_other_user(int fd, bool if_unknown)
 {
     struct sockaddr_in near = {0}, far = {0};
     struct {
@@ -73,19 +73,19 @@ static bool is_other_user(int fd)
 
     int kernel = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
     if (kernel < 0)
-        return refuses_unknown_users;
+        return if_unknown;
     bool told = send(kernel, &message, message.header.nlmsg_len, 0) > 0 &&
                 recv(kernel, &message, sizeof message, MSG_DONTWAIT) == sizeof message &&
                 message.header.nlmsg_type == SOCK_DIAG_BY_FAMILY;
     close(kernel);
-    return told ? message.answer.idiag_uid != geteuid() : refuses_unknown_users;
+    return told ? message.answer.idiag_uid != geteuid() || !message.answer.idiag_inode : if_unknown;
 }
 
-static int accept_own(int listener, __SOCKADDR_ARG address, socklen_t *size, int flags)
+static int accept_own(int listener, __SOCKADDR_ARG address, socklen_t *size, int flags, bool needs_proof)
 {
     int fd = accept4(listener, address, size, flags | SOCK_CLOEXEC);
 
-    if (fd >= 0 && !is_other_user(fd)) {
+    if (fd >= 0 && !is_other_user(fd, needs_proof || refuses_unknown_users)) {
         send_promptly(fd);
         return fd;
     }
@@ -98,7 +98,12 @@ static int accept_own(int listener, __SOCKADDR_ARG address, socklen_t *size, int
 
 int port_accept(int listener)
 {
-    return accept_own(listener, (struct sockaddr *)NULL, NULL, SOCK_NONBLOCK);
+    return accept_own(listener, (struct sockaddr *)NULL, NULL, SOCK_NONBLOCK, false);
+}
+
+int port_accept_proven(int listener)
+{
+    return accept_own(listener, (struct sockaddr *)NULL, NULL, SOCK_NONBLOCK, true);
 }
 
 /* Replaces the C library's for libpmix, and is therefore in exported.list. libpmix 4.2 to 6.1 believes
@@ -106,7 +111,7 @@ int port_accept(int listener)
  * sockets into ranks. tutti itself uses accept4(). */
 int accept(int fd, __SOCKADDR_ARG addr, socklen_t *restrict addr_len)
 {
-    return accept_own(fd, addr, addr_len, 0);
+    return accept_own(fd, addr, addr_len, 0, false);
 }
 
 int port_connect(in_port_t port)

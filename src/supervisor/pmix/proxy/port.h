@@ -8,6 +8,9 @@
 int port_listen(in_port_t *port);
 /* A non-blocking connection from this user, or -1 with errno EAGAIN. */
 int port_accept(int listener);
+/* The same for a port whose clients know no secret: it also refuses those whose user the kernel cannot tell.
+ */
+int port_accept_proven(int listener);
 /* For a process whose clients know no secret. Call it before there are threads. */
 void port_refuse_unknown_users(void);
 /* A non-blocking connection, or -1. */
