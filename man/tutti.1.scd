@@ -107,7 +107,7 @@ holds, with a warning.
 *-n*, *--np* N
 	Run N ranks; by default, one for each slot.
 
-*-H*, *--host*, *--hosts*, *--hostlist* HOSTS
+*-H*, *--host*, *--hosts*, *--hostlist*, *--hosts-group* HOSTS
 	Use these hosts, as in a,b:4,n[01-64]:8.
 
 *--hostfile*, *-f*, *--machinefile*, *--machine*, *--machines*, *--machinelist* FILE
@@ -122,7 +122,7 @@ holds, with a warning.
 *--rank-by*, *--rankby* POLICY
 	Number ranks by slot, node, fill, span or a part.
 
-*--bind-to*, *--binding* PART
+*--bind-to* PART
 	Bind to none, hwthread, core[:N], l3cache, numa or socket; by default, to an even share.
 
 *--cpus-per-rank*, *--cpus-per-proc* N
@@ -137,7 +137,7 @@ holds, with a warning.
 *--membind* POLICY
 	Place memory by firsttouch, bind[:NODES] or interleave[:NODES].
 
-*--gpus-per-rank*, *--gpus-per-proc* N
+*--gpus-per-rank*, *--gpus-per-proc*, *-g* N
 	Give each rank N GPUs of its own, and the cores nearest to them.
 
 *--rankfile*, *--rf* FILE
@@ -176,7 +176,7 @@ holds, with a warning.
 	Let each host start up to N others (32); 0 starts all from here.
 
 *--start-timeout* TIME
-	Give up on a host that is not up after TIME (60 s; with --join, 15 min).
+	Give up on a host that is not up, or on its health check, after TIME (60 s; with --join, 15 min).
 
 *--interfaces* LIST
 	Link daemons only over these interfaces or subnets.
@@ -227,8 +227,8 @@ holds, with a warning.
 *--app*, *--configfile* FILE
 	Read options and a program from each line of FILE.
 
-*--stdin* RANK
-	Give standard input to RANK (0), or to none.
+*--stdin* RANKS
+	Give standard input to these ranks (0), to all or to none.
 
 *--name* NAME
 	Name the job, for ps, wait and kill.
@@ -253,7 +253,7 @@ holds, with a warning.
 *--tag-output*, *-l*, *--prepend-rank*
 	Begin each line with its rank.
 
-*--timestamp-output*
+*--timestamp-output*, *--prepend-timestamp*
 	Begin each line with the time.
 
 *--line-buffer*
@@ -270,6 +270,9 @@ holds, with a warning.
 
 *--report* FILE
 	Write how the job ended to FILE, as JSON.
+
+*--events* FILE
+	Append a line of JSON to FILE for each event as it happens.
 
 *--detach*
 	Print the job's id once it has started, and leave it running, with a log.
@@ -310,7 +313,10 @@ holds, with a warning.
 	Start a failed job again, up to N times.
 
 *--spares* N
-	Keep the last N hosts idle, to replace lost ones.
+	Keep the last N hosts idle, to replace those that are lost or keep failing.
+
+*--health-check* CMD
+	Run CMD on each host before each try; a host where it fails gets no rank.
 
 ## Other commands
 
@@ -415,7 +421,10 @@ holds, with a warning.
 	Set an MCA parameter of the ranks' libpmix.
 
 *--tune*, *--am* FILE
-	Read MCA parameters and -x options from FILE.
+	Read MCA parameters and -x options from FILE; in Hydra's dialect, Intel MPI's tuning file.
+
+*--memory-alloc-kinds* LIST
+	Ask the MPI library for these kinds of memory.
 
 *--stream-buffering* N
 	Same as --mca ompi\_stream\_buffering N.
@@ -452,6 +461,39 @@ holds, with a warning.
 
 *--prefix* DIR
 	Put DIR/bin and DIR/lib first in the ranks' PATH and LD\_LIBRARY\_PATH.
+
+*--pmix-prefix* DIR
+	Serve PMIx with the libpmix in DIR/lib.
+
+*--app-pmix-prefix* DIR
+	Have the ranks use the libpmix in DIR/lib.
+
+*--tmpdir* DIR
+	Keep the daemons' temporary files in DIR.
+
+*--exec-agent* COMMAND
+	Put COMMAND before each rank's program.
+
+*--index-argv-by-rank*
+	Append -RANK to each rank's argv[0].
+
+*--max-vm-size* N
+	Use only the first N hosts.
+
+*--disable-recovery*, *--enable-auto-cleanup*
+	Undo --recoverable.
+
+*--forward-signals* LIST
+	Check that these signals are among those that tutti passes on.
+
+*--report-pid* FILE
+	Write the launcher's process id to FILE, or with - to standard output.
+
+*--set-sid*
+	Leave the terminal's session.
+
+*-d*, *--debug-devel*, *--debug-daemons*, *--leave-session-attached*
+	Same as -v.
 
 *--output* LIST
 	Any of tag, timestamp, merge-stderr-to-stdout, dir=DIR and file=FILE.
@@ -509,6 +551,21 @@ holds, with a warning.
 *--gwdir* DIR
 	Start all programs in DIR.
 
+*--genvexcl* NAMES
+	Same as --unset-env for each name.
+
+*--envexcl* NAMES
+	The same, for this program.
+
+*--binding* POLICY
+	Same as --bind-to; or Intel's pin=, domain=, map=, cell= and order=, between semicolons.
+
+*--cpu-bind* CPUS
+	Give each rank so many CPUs, or those of list:0-3:4-7.
+
+*--order-nodes* ORDER
+	Sort the hosts by their slots, ascending or descending.
+
 *--rankmap* MAP
 	Give each rank's host by number, as in 0,1,1 or (vector,(0,2,4)).
 
@@ -532,6 +589,48 @@ holds, with a warning.
 
 *--errfile-pattern*, *--errfile* PATTERN
 	Write standard error to the files that PATTERN names.
+
+*--print-all-exitcodes*
+	Print each rank's wait status at the end.
+
+*--pmi-port*
+	Serve MPICH on a TCP port, for wrappers that close descriptors.
+
+*--hybrid-hosts*
+	Start ranks on other hosts in the login's directory.
+
+*--enable-hostname-propagation*
+	Have MPICH use each host's name as it is listed, and so that name's network.
+
+*--enable-x*
+	Give -X to ssh.
+
+*--disable-x*
+	Give -x to ssh.
+
+*--gtool* SPEC
+	Run some ranks under a tool, as in 'valgrind -q:0,2-3'.
+
+*--gtoolfile* FILE
+	Same as --gtool for each line of FILE.
+
+*--aps*, *--mps*
+	Same as --exec-agent aps.
+
+*--silent-abort*
+	Keep Intel MPI silent in MPI\_Abort.
+
+*--prot*
+	Have Intel MPI print its protocols.
+
+*--ilp64*
+	Preload Intel MPI's interface for 64-bit integers.
+
+*--trace*
+	Preload Intel's trace collector.
+
+*--check\_mpi*, *--check-mpi*
+	Preload Intel's correctness checker.
 
 *--pmi\_args* PORT
 	Serve an MPICH program that was started without a launcher.
@@ -585,79 +684,79 @@ holds, with a warning.
 *--show-progress*
 	A slow start shows progress anyway.
 
-*--hetero-nodes*, *--hetero-apps*, *--hybrid-hosts*
-	Hosts may differ anyway.
+*--hetero-nodes*, *--hetero-apps*, *--uniform-nodes*
+	Each host is examined anyway.
 
-*--disable-recovery*, *--enable-auto-cleanup*
-	The first failure ends the job anyway.
+*--ordered-output*
+	Lines of different ranks are never mixed anyway.
 
-*--noprefix*, *--no-app-prefix*, *--novm*, *--do-not-resolve*, *--use-regexp*, *--fwd-mpirun-port*, *--leave-session-attached*, *--set-sid*, *--no-aggregate-help*, *--disable-x*, *--disable-hostname-propagation*, *--enable-hostname-propagation*, *--ordered-output*
-	These tune the launchers that tutti replaces.
+*--no-aggregate-help*
+	Every rank's messages are shown anyway.
+
+*--disable-hostname-propagation*
+	MPICH finds its host's name itself anyway.
+
+*--noprefix*, *--no-app-prefix*
+	Only --prefix changes the ranks' paths anyway.
+
+*--novm*, *--do-not-resolve*, *--use-regexp*, *--fwd-mpirun-port*
+	These tune how Open MPI's own daemons start.
+
+*--cartofile*, *--cf* FILE
+	Open MPI ignores it too.
 
 *--system-server*, *--system-server-first*, *--system-server-only*
 	Pools are found by name.
 
-*--demux*, *--topolib*, *--localhost*, *--tmpdir*, *--wait-to-connect*, *--num-connect-retries*, *--keepalive*, *--personality* VALUE
+*--demux*, *--topolib*, *--localhost*, *--wait-to-connect*, *--num-connect-retries*, *--personality* VALUE
 	These tune the launchers that tutti replaces.
 
 ## Options that are refused
 
-*--debug*, *--tv*, *--debugger*, *--gdb*, *--stop-on-exec*, *--stop-in-init*, *--stop-in-app*, *--output-proctable*
-	Instead: use 'tutti gdb JOB RANK', or start tutti under a parallel debugger.
+*--tv*, *--debugger*, *--gdb*, *--gdb-args*, *--stop-on-exec*, *--stop-in-init*, *--stop-in-app*, *--output-proctable*
+	Instead: debuggers attach to tutti: use 'tutti gdb JOB RANK', or start tutti under a parallel debugger.
 
-*-d*, *--debug-devel*, *--debug-daemons*, *--debug-daemons-file*, *--profile*
-	Instead: use -v.
+*--debug*
+	Instead: debuggers attach to tutti: use 'tutti gdb JOB RANK'.
 
-*--xterm*, *--enable-x*
-	Instead: run xterm as the program, with --ssh-args -X.
+*--debug-daemons-file*, *--profile*
+	Instead: it records the insides of daemons that tutti does not run; -v shows each step and its time.
 
-*--xml*, *--xml-file*, *--report-events*, *--print-all-exitcodes*, *--report-child-jobs-separately*
-	Instead: --report FILE writes every rank's end as JSON.
+*--xterm*
+	Instead: tutti opens no windows: use --enable-x with --gtool 'xterm -e:RANKS', or 'tutti gdb JOB RANK'.
+
+*--xml*, *--xml-file*, *--report-events*, *--display-topo*, *--display-diffable-map*
+	Instead: what reads Open MPI's formats could not read tutti's; --report and 'tutti map --json' write JSON.
+
+*--report-child-jobs-separately*
+	Instead: spawned ranks belong to the job, so their failure cannot be left out; --report gives each one's end.
+
+*--output-from* RANK
+	Instead: tutti drops no rank's output; -outfile-pattern out.%r sets each apart.
 
 *--max-restarts* N
-	Instead: single ranks are not restarted; --restarts N restarts the whole job.
+	Instead: MPI cannot take back a restarted rank; --restarts N restarts the whole job.
 
 *--launch-agent* COMMAND
 	Instead: use --remote-tutti or --agent.
 
 *--add-host*, *--add-hostfile* VALUE
-	Instead: use 'tutti pool add'.
+	Instead: a job does not change a pool that others share; use 'tutti pool add'.
 
-*--report-pid* FILE
-	Instead: use the shell's $!.
-
-*--max-vm-size*, *--order-nodes*, *--cartofile*, *--cf* VALUE
-	Instead: list the hosts that you want, in order, with -H.
+*--keepalive* FD
+	Instead: it is for the prte that an Open MPI singleton starts, with --singleton.
 
 *--set-cwd-to-session-dir*
-	Instead: use --wdir.
-
-*--index-argv-by-rank*
-	Instead: ranks find their number in TUTTI\_RANK.
-
-*--pmi-port*
-	Instead: ranks get PMI\_FD; a wrapper must leave that descriptor open.
-
-*--memory-alloc-kinds* LIST
-	Instead: for Open MPI, use --mca mpi\_memory\_alloc\_kinds LIST.
+	Instead: that directory is removed with the job, and the ranks' files with it; use --wdir.
 
 *--soft*, *--arch* VALUE
-	Instead: use -n and -H.
-
-*--display-topo*, *--display-diffable-map*
-	Instead: use 'tutti map --json', or hwloc's lstopo.
-
-*--pmix-prefix*, *--app-pmix-prefix* DIR
-	Instead: use --libpmix.
-
-*--forward-signals* LIST
-	Instead: SIGUSR1, SIGUSR2, SIGALRM and others are passed on anyway; 'tutti kill --signal' sends any other.
+	Instead: neither Open MPI nor Hydra has it; use -n and -H.
 
 *--gpu-support* VALUE
-	Instead: set the library's own parameters with --mca.
+	Instead: tutti cannot switch a library's GPU support; for Open MPI 5, --mca accelerator null turns it off.
 
-*--exec-agent* COMMAND
-	Instead: put the command before the program.
+*--gpu-subdevs-per-proc* N
+	Instead: tutti hands out devices as their driver numbers them; use --gpus-per-rank.
 
 # HOSTS
 

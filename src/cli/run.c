@@ -7,6 +7,7 @@
 #include "cli/connect.h"
 #include "cli/destinations.h"
 #include "cli/detach.h"
+#include "cli/exit_codes.h"
 #include "cli/join.h"
 #include "cli/map.h"
 #include "cli/query_hosts.h"
@@ -14,9 +15,18 @@
 #include "lib/control/records.h"
 #include "lib/os/loop.h"
 
+struct job_end {
+    int status;
+    bool wants_codes;
+    char *codes; /* for -print-all-exitcodes */
+};
+
 static void on_finished(void *ctx, const JobStatus *status)
 {
-    *(int *)ctx = (int)status->status;
+    struct job_end *end = ctx;
+
+    end->status = (int)status->status;
+    end->codes = end->wants_codes ? exit_codes_format(status) : NULL;
 }
 
 /* Whatever keeps the map from being drawn also keeps the job from starting, and is told then. */
@@ -81,20 +91,20 @@ int run_refuse(const struct command *command, const struct error *err)
     return STATUS_USAGE;
 }
 
-static struct client_job describe_job(struct command *command, int *status)
+static struct client_job describe_job(struct command *command, struct job_end *end)
 {
     return (struct client_job){.spec = command->job,
                                .style = &command->output,
                                .report = command->report,
                                .verbose = command->verbose,
                                .finished = on_finished,
-                               .ctx = status};
+                               .ctx = end};
 }
 
 int run_submit(struct command *command, struct job_client *client)
 {
-    int status = STATUS_TUTTI;
-    struct client_job job = describe_job(command, &status);
+    struct job_end end = {STATUS_TUTTI, command->print_exit_codes, NULL};
+    struct client_job job = describe_job(command, &end);
     struct error err = {0};
     bool connects = command->connect_to && job_client_owns_job(client);
     struct peer_relay *relay = connects ? peer_relay_new(client, command->connect_to, &err) : NULL;
@@ -106,7 +116,10 @@ int run_submit(struct command *command, struct job_client *client)
         connect_report_uri(client, command->report_uri);
     job_client_wait(client);
     peer_relay_free(relay);
-    return status;
+    if (end.codes)
+        puts(end.codes);
+    free(end.codes);
+    return end.status;
 }
 
 int verb_run(struct command *command)
