@@ -1,142 +1,46 @@
 #include "lib/placement/gpus.h"
 
-#include <glob.h>
-#include <stdio.h>
-#include <unistd.h>
-
 #include "lib/base/buf.h"
+#include "lib/placement/gpu_devices.h"
 #include "lib/placement/number.h"
 #include "lib/placement/text.h"
 
-enum {
-    VENDOR_NVIDIA = 0x10de,
-    VENDOR_AMD = 0x1002,
-    VENDOR_INTEL = 0x8086,
-    CLASS_VGA = 0x0300,
-    CLASS_3D = 0x0302,
-    CLASS_OTHER_DISPLAY = 0x0380,
-    CLASS_ACCELERATOR = 0x1200,
-};
+#define CUDA_LIST "CUDA_VISIBLE_DEVICES"
+#define HIP_LIST "HIP_VISIBLE_DEVICES"
+#define ROCR_LIST "ROCR_VISIBLE_DEVICES"
+#define ZE_LIST "ZE_AFFINITY_MASK"
 
-/* HIP's list counts within ROCr's, so it is the one to narrow when both are set. */
 static const struct make {
-    unsigned vendor;
+    enum gpu_vendor vendor;
     const char *variable;
+    const char *bus_order; /* the entry that makes the runtime number its devices as the bus does */
 } makes[] = {
-    {VENDOR_NVIDIA, "CUDA_VISIBLE_DEVICES"},
-    {VENDOR_AMD, "HIP_VISIBLE_DEVICES"},
-    {VENDOR_AMD, "ROCR_VISIBLE_DEVICES"},
-    {VENDOR_INTEL, "ZE_AFFINITY_MASK"},
+    {VENDOR_NVIDIA, CUDA_LIST, "CUDA_DEVICE_ORDER=PCI_BUS_ID"},
+    {VENDOR_AMD, ROCR_LIST, NULL},
+    {VENDOR_INTEL, ZE_LIST, "ZE_ENABLE_PCI_ID_DEVICE_ORDER=1"},
 };
 
-struct device {
-    const struct hwloc_pcidev_attr_s *pci;
-    hwloc_const_bitmap_t near;
-    char uuid[64];
-    bool usable;
-};
+/* On AMD's GPUs only ROCr's list binds every kind of program. These bind HIP or OpenCL programs further, and
+ * their numbers count within ROCr's list. */
+static const char *const inner_lists[] = {HIP_LIST, CUDA_LIST, "GPU_DEVICE_ORDINAL"};
 
-struct devices {
-    VEC(struct device) list;
-};
-
-static bool is_gpu(const struct hwloc_pcidev_attr_s *pci, unsigned vendor)
+static const char *variable(const struct strv *env, const char *name)
 {
-    if (pci->vendor_id != vendor)
-        return false;
-    return pci->class_id == CLASS_3D || pci->class_id == CLASS_OTHER_DISPLAY ||
-           (vendor != VENDOR_INTEL && (pci->class_id == CLASS_VGA || pci->class_id == CLASS_ACCELERATOR));
+    return env_get(env->items, env->count, name);
 }
 
-static bool read_nvidia_fact(void *ctx, size_t number, char *line, struct error *err)
-{
-    struct device *device = ctx;
-    char *colon = strchr(line, ':');
-
-    if (colon && starts_with(line, "GPU UUID"))
-        snprintf(device->uuid, sizeof device->uuid, "%s", text_trim(colon + 1));
-    if (colon && starts_with(line, "Device Minor")) {
-        char *path = xasprintf("/dev/nvidia%s", text_trim(colon + 1));
-
-        device->usable = access(path, R_OK) == 0;
-        free(path);
-    }
-    if (starts_with(line, "GPU Excluded") && ends_with(line, "Yes"))
-        device->usable = false;
-    return true;
-}
-
-/* A container or a cgroup hides GPUs by their device files, and CUDA numbers only the rest. */
-static void ask_nvidia_driver(struct device *device)
-{
-    const struct hwloc_pcidev_attr_s *pci = device->pci;
-    char *path = xasprintf("/proc/driver/nvidia/gpus/%04x:%02x:%02x.%x/information", (unsigned)pci->domain,
-                           pci->bus, pci->dev, pci->func);
-    struct error ignored;
-
-    device->usable = false;
-    text_read_lines(path, "file", read_nvidia_fact, device, &ignored);
-    free(path);
-}
-
-static uint64_t bus_address(const struct device *device)
-{
-    const struct hwloc_pcidev_attr_s *pci = device->pci;
-
-    return (uint64_t)pci->domain << 24 | (uint64_t)pci->bus << 16 | (uint64_t)pci->dev << 8 | pci->func;
-}
-
-static int compare_devices(const void *a, const void *b)
-{
-    return (bus_address(a) > bus_address(b)) - (bus_address(a) < bus_address(b));
-}
-
-static struct devices find_devices(hwloc_topology_t topology, unsigned vendor)
-{
-    struct devices devices = {0};
-
-    for (hwloc_obj_t object = NULL; (object = hwloc_get_next_pcidev(topology, object));) {
-        struct device device = {.pci = &object->attr->pcidev,
-                                .near = hwloc_get_non_io_ancestor_obj(topology, object)->cpuset,
-                                .usable = true};
-
-        if (!is_gpu(device.pci, vendor))
-            continue;
-        if (vendor == VENDOR_NVIDIA && !topology_is_described())
-            ask_nvidia_driver(&device);
-        if (device.usable)
-            VEC_PUSH(&devices.list, device);
-    }
-    if (devices.list.count > 0)
-        qsort(devices.list.items, devices.list.count, sizeof(struct device), compare_devices);
-    return devices;
-}
-
-/* Takes `id`, which is a number or the beginning of a UUID. */
-static void add_gpu(struct gpus *gpus, char *id, const struct devices *devices)
+/* Takes `id`, which is a number, Intel's CARD.TILE, or the beginning of a UUID. */
+static void add_gpu(struct gpus *gpus, char *id, const struct gpu_devices *devices)
 {
     struct gpu gpu = {.id = id};
-    uint32_t index = ID_NONE;
-    struct error ignored;
+    char *end;
+    unsigned long index = strtoul(id, &end, 10);
+    bool numbered = end > id && (!*end || *end == '.');
 
-    number_parse(id, 0, UINT16_MAX, &index, &ignored);
     for (size_t i = 0; i < devices->list.count && !gpu.near; i++)
-        if (i == index || starts_with(devices->list.items[i].uuid, id))
+        if (numbered ? i == index : starts_with(devices->list.items[i].uuid, id))
             gpu.near = hwloc_bitmap_dup(devices->list.items[i].near);
     VEC_PUSH(&gpus->list, gpu);
-}
-
-/* Some sandboxes show the device files and no PCI bus. */
-static size_t count_nvidia_files(void)
-{
-    glob_t files = {0};
-    size_t count = 0;
-
-    if (!topology_is_described() && glob("/dev/nvidia[0-9]*", 0, NULL, &files) == 0)
-        for (size_t i = 0; i < files.gl_pathc; i++)
-            count += access(files.gl_pathv[i], R_OK) == 0;
-    globfree(&files);
-    return count;
 }
 
 /* An entry that is no device ends the list. */
@@ -165,12 +69,14 @@ uint32_t gpus_count(const char *listing)
 /* The variable of a vendor that the host lacks may be there to hide all, so an empty list comes last. */
 const char *gpus_listing(char *const *env, size_t size, const char *otherwise)
 {
-    for (const struct make *make = makes; make < makes + COUNT_OF(makes); make++) {
-        const char *visible = env_get(env, size, make->variable);
+    static const char *const lists[] = {CUDA_LIST, HIP_LIST, ROCR_LIST, ZE_LIST};
+
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        const char *visible = env_get(env, size, lists[i]);
 
         if (!visible)
             continue;
-        otherwise = visible - strlen(make->variable) - 1;
+        otherwise = visible - strlen(lists[i]) - 1;
         if (gpus_count(otherwise) > 0)
             break;
     }
@@ -194,19 +100,58 @@ bool gpus_overlap(const char *a, const char *b)
     return overlap;
 }
 
-static void list_gpus(struct gpus *gpus, const struct make *make, const char *visible,
-                      const struct devices *devices)
+/* The list that the user has given for this make, or NULL. HIP reads CUDA's if it has none of its own, but
+ * beside ROCr's that is most likely Slurm's copy, or meant for NVIDIA's GPUs. */
+static const char *chosen_list(const struct make *make, const struct strv *env, bool has_devices)
+{
+    const char *own = variable(env, make->variable);
+
+    if (make->vendor != VENDOR_AMD)
+        return own;
+    return variable(env, HIP_LIST) ? variable(env, HIP_LIST)
+           : own || !has_devices   ? own
+                                   : variable(env, CUDA_LIST);
+}
+
+/* Turns numbers that count within the list `outer` into its entries. */
+static void look_up(struct strv *ids, const char *outer)
+{
+    struct strv entries = {0}, found = {0};
+    struct error ignored;
+
+    split_visible(&entries, outer);
+    for (size_t i = 0; i < ids->count; i++) {
+        uint32_t index;
+
+        if (!number_parse(ids->items[i], 0, UINT16_MAX, &index, &ignored))
+            strv_add(&found, ids->items[i]);
+        else if (index < entries.count)
+            strv_add(&found, entries.items[index]);
+    }
+    strv_clear(&entries);
+    strv_clear(ids);
+    *ids = found;
+}
+
+static void list_gpus(struct gpus *gpus, const struct make *make, const struct strv *env,
+                      const struct gpu_devices *devices)
 {
     size_t count = devices->list.count;
+    const char *visible = chosen_list(make, env, count > 0), *outer = variable(env, make->variable);
     struct strv ids = {0};
 
     gpus->variable = make->variable;
-    gpus->numbered_by_bus = !visible && make->vendor == VENDOR_NVIDIA;
-    if (gpus->numbered_by_bus && count == 0)
-        count = count_nvidia_files();
+    gpus->bus_order = visible ? NULL : make->bus_order;
+    for (size_t i = 0; make->vendor == VENDOR_AMD && i < COUNT_OF(inner_lists); i++)
+        if (variable(env, inner_lists[i]) && *variable(env, inner_lists[i]))
+            strv_add(&gpus->inner_lists, inner_lists[i]);
+    if (make->vendor == VENDOR_NVIDIA && count == 0)
+        count = gpu_devices_count_nvidia_files();
     for (size_t i = 0; !visible && i < count; i++)
-        add_gpu(gpus, xasprintf("%zu", i), devices);
+        strv_addf(&ids, "%zu", i);
     split_visible(&ids, visible ? visible : "");
+    if (visible && outer && strcmp(visible, outer) != 0)
+        look_up(&ids, outer);
     for (size_t i = 0; i < ids.count; i++)
         add_gpu(gpus, xstrdup(ids.items[i]), devices);
     strv_clear(&ids);
@@ -219,8 +164,9 @@ static const struct make *choose_make(hwloc_topology_t topology, const struct st
     int best_score = 0;
 
     for (const struct make *make = makes; make < makes + COUNT_OF(makes); make++) {
-        struct devices devices = find_devices(topology, make->vendor);
-        int score = (env_get(env->items, env->count, make->variable) ? 2 : 0) + (devices.list.count > 0);
+        struct gpu_devices devices = gpu_devices_find(topology, make->vendor, false);
+        bool has_devices = devices.list.count > 0;
+        int score = (chosen_list(make, env, has_devices) ? 2 : 0) + has_devices;
 
         if (score > best_score) {
             best = make;
@@ -231,6 +177,14 @@ static const struct make *choose_make(hwloc_topology_t topology, const struct st
     return best;
 }
 
+/* Level Zero numbers tiles, unless it is told to show whole cards, whose tiles are then CARD.TILE. */
+static bool counts_tiles(const struct strv *env)
+{
+    const char *hierarchy = variable(env, "ZE_FLAT_DEVICE_HIERARCHY"), *mask = variable(env, ZE_LIST);
+
+    return !(hierarchy && text_is_one_of(hierarchy, "COMPOSITE")) && !(mask && strchr(mask, '.'));
+}
+
 bool gpus_find(const struct strv *env, struct gpus *gpus, struct error *err)
 {
     hwloc_topology_t topology = topology_load_devices(err);
@@ -238,9 +192,9 @@ bool gpus_find(const struct strv *env, struct gpus *gpus, struct error *err)
     if (!topology)
         return false;
     const struct make *make = choose_make(topology, env);
-    struct devices devices = find_devices(topology, make->vendor);
+    struct gpu_devices devices = gpu_devices_find(topology, make->vendor, counts_tiles(env));
 
-    list_gpus(gpus, make, env_get(env->items, env->count, make->variable), &devices);
+    list_gpus(gpus, make, env, &devices);
     VEC_CLEAR(&devices.list);
     hwloc_topology_destroy(topology);
     return true;
@@ -257,11 +211,12 @@ void gpus_clear(struct gpus *gpus)
     VEC_EACH (gpu, &gpus->list)
         gpu_clear(gpu);
     VEC_CLEAR(&gpus->list);
+    strv_clear(&gpus->inner_lists);
 }
 
 void gpus_drop(struct gpus *gpus, const struct strv *env)
 {
-    const char *given = env_get(env->items, env->count, gpus->variable);
+    const char *given = variable(env, gpus->variable);
     struct strv ids = {0};
 
     strv_split(&ids, given ? given : "", ",");
@@ -285,6 +240,12 @@ void gpus_export(const struct gpus *gpus, size_t first, size_t count, struct str
     for (size_t i = 0; i < count; i++)
         buf_printf(&entry, "%c%s", i ? ',' : '=', gpus->list.items[first + i].id);
     strv_take(env, buf_take(&entry));
-    if (gpus->numbered_by_bus)
-        strv_add(env, "CUDA_DEVICE_ORDER=PCI_BUS_ID");
+    for (size_t k = 0; k < gpus->inner_lists.count; k++) {
+        buf_puts(&entry, gpus->inner_lists.items[k]);
+        for (size_t i = 0; i < count; i++)
+            buf_printf(&entry, "%c%zu", i ? ',' : '=', i);
+        strv_take(env, buf_take(&entry));
+    }
+    if (gpus->bus_order)
+        strv_add(env, gpus->bus_order);
 }

@@ -11,8 +11,9 @@ struct gpu {
 
 struct gpus {
     VEC(struct gpu) list;
-    const char *variable; /* the one that makes GPUs of this make visible */
-    bool numbered_by_bus; /* the ids are tutti's own, which CUDA must be told */
+    const char *variable;    /* the one that makes GPUs of this make visible */
+    struct strv inner_lists; /* the names of other variables that are set, and count within that one */
+    const char *bus_order;   /* if the ids are tutti's own, the entry that tells the runtime so; else NULL */
 };
 
 /* Fills a zeroed list with those that `env` makes visible, or else all that the user may open. */
