@@ -51,7 +51,7 @@ setup_file() {
 @test "PBS: pbs_tmrsh starts the daemons, though it passes no streams on" {
     script bin/pbs_tmrsh <<'END'
 echo "$1" >>called
-exec "$ROOT/tests/cluster" exec "$@" </dev/null >>job-output 2>&1
+exec "$ROOT/tests/cluster" exec "$1" setsid -w env -u PBS_NODEFILE -u PATH "${@:2}" </dev/null >>job-output 2>&1
 END
     printf '%s\n' head n1 n1 n2 >nodes
     export ROOT
@@ -61,6 +61,68 @@ END
     [[ ! -s job-output ]]
     assert_equal "$(ls -A "$CLUSTER_DIR/home")" .ssh
     assert_clean
+}
+
+@test "PBS: a daemon's failure leads to where its words are" {
+    script bin/pbs_tmrsh <<<'exec "${@:2}" </dev/null &>/dev/null'
+    echo n1 >nodes
+    PATH=$PWD/bin:$PATH PBS_JOBID=1.server PBS_NODEFILE=$PWD/nodes launch --remote-tutti /missing hostname
+    assert_status 125
+    assert_says 'n1: pbs_tmrsh exited with status 127' "in the job's error file"
+}
+
+@test "PBS: ranks stay in the job's session, by which PBS knows them, and go on after it has stopped them all" {
+    echo head >nodes
+    script job <<'END'
+rank='ps -o sid= -p $$'
+echo $$
+tutti sh -c "$rank"
+tutti wait "$(tutti --detach -q sh -c "$rank >detached")" && cat detached
+tutti pool start p >&2 && tutti run --pool p sh -c "$rank" && tutti pool stop p >&2
+tutti sh -c 'echo "ready $$"; until [ -e stop ]; do sleep 0.05; done'
+END
+    PBS_JOBID=1.server PBS_NODEFILE=$PWD/nodes background setsid -w ./job
+    await_ready 1
+    local session
+    session=$(head -n 1 "$out")
+    assert_equal "$(head -n 4 "$out" | xargs)" "$session $session $session $session"
+    pkill -STOP -s "$session"
+    eventually stopped "${ready[0]}"
+    touch stop
+    pkill -CONT -s "$session"
+    finish
+    assert_status 0
+}
+
+@test "PBS: ranks of an interactive job have no terminal, and it interrupts them once" {
+    echo head >nodes
+    terminal_open
+    enter "PBS_JOBID=1 PBS_NODEFILE=nodes tutti sh -c 'echo tty \$(ps -o tty= -p \$\$); read -r a; echo got \$a; exec sleep 60'"
+    await_output '^tty \?'
+    enter typed
+    await_output '^got typed'
+    press ctrl-c
+    await_prompt
+    assert_status 130
+}
+
+@test "Slurm: a failure of a range of nodes is one of each" {
+    script bin/srun <<<'echo "srun: error: Node failure on n[1-2]" >&2; exec sleep 60'
+    PATH=$PWD/bin:$PATH SLURM_JOB_ID=1 SLURM_JOB_NODELIST='n[1-2]' launch hostname
+    assert_status 125
+    assert_says_once 'n1, n2: Slurm reports that the node has failed'
+}
+
+@test "Slurm: accounting tells of a job that the controller has forgotten, and a silent controller is named" {
+    script bin/scontrol <<<'echo "slurm_load_jobs error: Invalid job id specified" >&2; exit 1'
+    script bin/sacct <<<'printf "%s\n" "7_0|8|0:0|COMPLETED" "7_1|7|0:0|CANCELLED by 1000"'
+    PATH=$PWD/bin:$PATH launch wait 7
+    assert_status 143
+    assert_says_once 'Slurm job 7_1 ended with status 143 \(CANCELLED\)'
+    script bin/scontrol <<<'echo "slurm_load_jobs error: Unable to contact slurm controller" >&2; exit 1'
+    PATH=$PWD/bin:$PATH launch ps 7
+    assert_status 125
+    assert_says 'cannot ask Slurm about job 7: .*Unable to contact'
 }
 
 @test "LSF: blaunch starts the daemons, and its refusal is shown" {

@@ -1,32 +1,22 @@
-# Inside allocations of a real Slurm, where nobody may log in with ssh.
+# Inside allocations of a real Slurm, where nobody may log in with ssh. TUTTI_TEST_SLURM=slurm24 picks that version.
 # shellcheck disable=SC2016,SC2154 # The ranks' shell expands these; the harness sets the rest.
 
 load harness
 load hosts
+load slurm
 
 setup_file() {
     sandbox_setup_file
     need nft ss
+    task_prolog
     slurm_up 3
     : >"$CLUSTER_DIR/home/.ssh/authorized_keys"
 }
 
-queue_is_empty() { [[ -z $(on head squeue -h) ]]; }
-
 teardown() {
     unwall
-    on head scancel --user=root --signal=KILL --full
-    eventually queue_is_empty
+    cancel_jobs
     sandbox_teardown
-}
-
-# submit OPTION... -- COMMAND...: runs COMMAND as a batch job, and sets id and out.
-submit() {
-    local options=()
-    until [[ $1 == -- ]]; do options+=("$1") && shift; done
-    out=$PWD/batch.out
-    : >"$out"
-    id=$(on head sbatch --parsable -o "$out" "${options[@]}" --wrap "exec $(printf '%q ' "${@:2}")")
 }
 
 @test "every MPI family runs in an allocation, with events" {
@@ -73,6 +63,25 @@ submit() {
     assert_lines 'n1 0,1,2,3' 'n2 0,1,2,3' 'n3 0' 'n2 0,1,2,3'
     capture salloc -Q -N1 --gpus=3 : -N1 -n2 --gpus-per-task=1 : -N1 tutti "${gpus[@]}"
     assert_lines 'n1 0,1,2' 'n2 0,1' 'n2 0,1' 'n3 '
+}
+
+@test "GPUs that were asked for by the task reach the ranks" {
+    check_gpu_requests
+}
+
+@test "ranks get the step's environment" {
+    check_step_environment
+}
+
+@test "ps and kill reach a batch job from the login node" {
+    submit -N2 -- tutti "${IDLE[@]}"
+    eventually has_lines "$out" ready 2
+    launch ps "$id"
+    assert_prints 'running.* from n1: sh' '^  1 +n2 '
+    launch kill "$id"
+    assert_status 0
+    launch wait "$id"
+    assert_status 143
 }
 
 @test "when srun refuses, its words and the command are shown" {
@@ -182,9 +191,10 @@ END
 @test "several slurmd on one machine are separate hosts" {
     need ompi4 ompi5
     cluster_up 0
-    cp "$FILE_SANDBOX"/cluster/{munge.key,cgroup.conf} "$CLUSTER_DIR"
+    cp "$FILE_SANDBOX/cluster/munge.key" "$CLUSTER_DIR"
+    echo CgroupPlugin=cgroup/v1 >"$CLUSTER_DIR/cgroup.conf"
     {
-        sed "/^NodeName/d; /^GresTypes/d; s|$FILE_SANDBOX/cluster|$CLUSTER_DIR|; s|^SlurmdSpoolDir.*|&.%n|" \
+        sed "/^NodeName/d; /^GresTypes/d; /^PluginDir/d; s|$FILE_SANDBOX/cluster|$CLUSTER_DIR|; s|^SlurmdSpoolDir.*|&.%n|" \
             "$FILE_SANDBOX/cluster/slurm.conf"
         echo 'SlurmdPidFile=/run/slurmd.%n.pid'
         echo 'NodeName=s[1-2] NodeHostname=head Port=[7001-7002] CPUs=2'

@@ -109,6 +109,11 @@ static bool is_listed(const char *entry, const char *const *list)
     return false;
 }
 
+static bool is_of_an_outer_job(const char *entry)
+{
+    return is_listed(entry, of_any_outer_job) && !is_listed(entry, pmi_settings);
+}
+
 static bool is_host_specific(const struct env_host *host, const char *entry)
 {
     return !host->forked &&
@@ -143,8 +148,7 @@ void env_inherit(const struct env_host *host, const JobSpec *spec, struct strv *
 
     for (size_t i = 0; i < spec->n_env; i++) {
         const char *entry = spec->env[i];
-        bool outer = (is_listed(entry, of_any_outer_job) && !is_listed(entry, pmi_settings)) ||
-                     (in_job && is_listed(entry, of_an_outer_launcher)) ||
+        bool outer = is_of_an_outer_job(entry) || (in_job && is_listed(entry, of_an_outer_launcher)) ||
                      (in_torch_job && is_listed(entry, of_an_outer_torch_job));
 
         if (!outer && !is_host_specific(host, entry))
@@ -153,6 +157,9 @@ void env_inherit(const struct env_host *host, const JobSpec *spec, struct strv *
     for (size_t i = 0; i < host->own->count; i++)
         if (is_host_specific(host, host->own->items[i]))
             strv_add(env, host->own->items[i]);
+    for (size_t i = 0; i < host->of_step.count; i++)
+        if (!is_of_an_outer_job(host->of_step.items[i]))
+            env_put(env, host->of_step.items[i]);
     if (host->temp_dir) {
         env_putf(env, "TMPDIR=%s", host->temp_dir);
         env_putf(env, "HOSTNAME=%s", host->name);

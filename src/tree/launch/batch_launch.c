@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "lib/base/idset.h"
 #include "lib/base/map.h"
 #include "lib/os/loop.h"
 #include "lib/wire/msg.h"
@@ -52,16 +53,17 @@ void batch_launch_leave(struct batch_launch *step, uint32_t node)
         batch_launch_free(step);
 }
 
-/* For one node, or for all with ID_NONE. The step may be gone afterwards. */
-static void report_end(struct batch_launch *step, uint32_t node, bool presumed, const struct error *err)
+/* For those of `nodes` that are still waited for, or for all with NULL. The step may be gone afterwards. */
+static void report_end(struct batch_launch *step, const struct idset *nodes, bool presumed,
+                       const struct error *err)
 {
     step->telling = true;
-    while (node == ID_NONE ? step->assignments.count > 0 : map_get(&step->assignments, node) != NULL) {
-        uint32_t ended = node == ID_NONE ? step->assignments.first->id : node;
+    for (size_t i = 0; i < step->boot->n_assignments; i++) {
+        uint32_t node = step->boot->assignments[i]->node;
 
-        map_remove(&step->assignments, ended);
-        step->context->ops->ended(step->context->ctx,
-                                  &(struct agent_end){ended, true, err->text, err->hint, presumed});
+        if ((!nodes || idset_has(nodes, node)) && map_remove(&step->assignments, node))
+            step->context->ops->ended(step->context->ctx,
+                                      &(struct agent_end){node, true, err->text, err->hint, presumed});
     }
     step->telling = false;
     batch_launch_leave(step, ID_NONE);
@@ -73,6 +75,20 @@ static uint32_t node_named(const struct batch_launch *step, const char *host)
         if (strcmp(step->boot->assignments[i]->host, host) == 0)
             return step->boot->assignments[i]->node;
     return ID_NONE;
+}
+
+static void add_nodes_named(const struct batch_launch *step, const char *list, struct idset *nodes)
+{
+    struct strv hosts = {0};
+
+    slurm_expand_hosts(list, &hosts);
+    for (size_t i = 0; i < hosts.count; i++) {
+        uint32_t node = node_named(step, hosts.items[i]);
+
+        if (node != ID_NONE)
+            idset_add(nodes, node);
+    }
+    strv_clear(&hosts);
 }
 
 /* The tasks share their standard error, but those that fail together mostly do so for one reason. */
@@ -97,6 +113,7 @@ static bool on_line(void *ctx, const char *line)
     struct batch_launch *step = ctx;
     uint32_t node = ID_NONE;
     char *how = bootstrap_read_death(line, &node), *host = NULL;
+    struct idset nodes = {0};
     struct error err;
     int code = -1;
 
@@ -107,15 +124,19 @@ static bool on_line(void *ctx, const char *line)
         node = node_named(step, host);
         step->aborted = step->aborted || map_get(&step->assignments, node);
     } else if (!step->aborted && (host = slurm_read_loss(line, &code, &err))) {
-        node = node_named(step, host);
+        add_nodes_named(step, host, &nodes);
     }
     if (code >= 0)
         err = explain_exit(step, code);
     free(how);
     free(host);
     if (node != ID_NONE)
-        report_end(step, node, slurm_is_node_failure(line), &err);
-    return node != ID_NONE || diagnose_is_harmless(line);
+        idset_add(&nodes, node);
+    bool used = !idset_is_empty(&nodes);
+    if (used)
+        report_end(step, &nodes, slurm_is_node_failure(line), &err);
+    idset_clear(&nodes);
+    return used || diagnose_is_harmless(line);
 }
 
 static void run_again(struct batch_launch *step)
@@ -153,9 +174,12 @@ static void on_end(void *ctx, int status)
               words[0] ? ": " : "", words);
     if (WIFEXITED(status) && WEXITSTATUS(status) != 0)
         show_command(step, &err);
+    if (step->context->method == METHOD_PBS && !words[0] && WIFEXITED(status) && WEXITSTATUS(status) != 0)
+        error_hint(&err, "PBS puts what the daemon has said in the job's error file; the command was: %.*s",
+                   LONGEST_SHOWN_COMMAND, step->command);
     free(words);
     free(end);
-    report_end(step, ID_NONE, true, &err);
+    report_end(step, NULL, true, &err);
 }
 
 /* pbs_tmrsh passes no standard input on, so there the Boot waits in a private file in the home directory. */
@@ -207,13 +231,18 @@ static bool run(struct batch_launch *step, struct error *err)
     if (!step->boot->listeners[0]->n_addresses)
         return error_set(err, "daemons that %s starts must connect to the launcher, and cannot",
                          remote_agent_name(step->context->method, step->boot->pool));
-    int input = remote_check_host(step->boot->host, err) ? store_boot(step, err) : -1;
-    if (input < 0)
+    if (!remote_check_host(step->boot->host, err))
         return false;
     if (step->context->method == METHOD_SLURM)
-        slurm_command(&argv, &env, step->boot, step->options);
-    else
-        rsh_command(&argv, step);
+        slurm_command(&argv, step->boot, step->options);
+    int input = store_boot(step, err);
+    if (input < 0) {
+        strv_clear(&argv);
+        return false;
+    }
+    if (step->context->method != METHOD_SLURM)
+        rsh_command(&argv, step); /* it names the Boot's file */
+    strv_extend(&env, step->boot->srun_env, step->boot->n_srun_env);
     struct child_spec spec = {.argv = argv.items,
                               .env = env.items,
                               .in = step->file ? CHILD_NULL : input,
@@ -235,7 +264,7 @@ static void begin(void *ctx)
 
     step->begun = true;
     if (!run(step, &err))
-        report_end(step, ID_NONE, true, &err);
+        report_end(step, NULL, true, &err);
 }
 
 static void add_assignment(struct batch_launch *step, const Boot *boot)

@@ -4,7 +4,6 @@
 
 #include "lib/base/buf.h"
 #include "lib/base/map.h"
-#include "lib/placement/ranges.h"
 #include "tree/launch/child.h"
 #include "tree/launch/slurm.h"
 
@@ -17,8 +16,10 @@ struct slurm_gres {
     struct map nodes_by_gres; /* lists of nodes, by what each of them holds */
     struct map options;       /* by host, each one of `texts` */
     struct strv texts;
-    bool ours;   /* the record being read is this job's, and not that of another task of its array */
-    bool needed; /* GPUs were asked for other than by the node */
+    bool ours; /* the record being read is this job's, and not that of another task of its array */
+    /* How the job has asked for GPUs. A step inherits all of them only if that was by the node alone, and
+     * none from --ntasks-per-gpu, which sets neither. */
+    bool by_node, by_other;
 };
 
 /* The value of KEY in a line of "KEY=VALUE" words, or "". The caller frees it. */
@@ -77,9 +78,8 @@ static void read_hosts(struct slurm_gres *gres, const char *line)
 static void settle_share(struct slurm_gres *gres, const struct map_entry *group)
 {
     const char *lead = " --exclude=";
-    struct strv items = {0}, hosts = {0};
+    struct strv hosts = {0};
     struct buf text = {0};
-    struct error ignored;
 
     buf_printf(&text, "--gres=%s", group->name);
     MAP_EACH (other, &gres->nodes_by_gres)
@@ -89,12 +89,9 @@ static void settle_share(struct slurm_gres *gres, const struct map_entry *group)
         }
     char *options = buf_take(&text);
     strv_take(&gres->texts, options);
-    ranges_split(group->value, &items);
-    for (size_t i = 0; i < items.count; i++)
-        ranges_expand(items.items[i], &hosts, &ignored);
+    slurm_expand_hosts(group->value, &hosts);
     for (size_t i = 0; i < hosts.count; i++)
         map_put_name(&gres->options, hosts.items[i], options);
-    strv_clear(&items);
     strv_clear(&hosts);
 }
 
@@ -107,8 +104,8 @@ static bool on_line(void *ctx, const char *line)
         gres->ours = names_job(line, "JobId") || names_job(line, "HetJobId");
     else if (gres->ours && starts_with(line, "Nodes="))
         read_hosts(gres, line);
-    else if (gres->ours && starts_with(line, "TresPer") && !starts_with(line, "TresPerNode"))
-        gres->needed = gres->needed || strstr(line, "gpu");
+    else if (gres->ours && starts_with(line, "TresPer") && strstr(line, "gpu"))
+        *(starts_with(line, "TresPerNode") ? &gres->by_node : &gres->by_other) = true;
     return true;
 }
 
@@ -119,21 +116,29 @@ static void on_end(void *ctx, int status)
     child_free(gres->query);
     gres->query = NULL;
     MAP_EACH (group, &gres->nodes_by_gres)
-        if (gres->needed)
+        if (gres->by_other || (!gres->by_node && strstr(group->name, "gpu")))
             settle_share(gres, group);
     gres->answered(gres->ctx);
+}
+
+/* The versions that have steps for external launchers tell Open MPI so. */
+static bool gets_external_step(const PoolSpec *pool)
+{
+    const char *args = getenv("PRTE_MCA_plm_slurm_args");
+
+    return args && strstr(args, "--external-launcher") && slurm_wants_external_step(pool);
 }
 
 static bool is_worth_asking(const PoolSpec *pool)
 {
     bool has_gpus = false;
 
-    for (size_t i = 0; i < pool->n_agent_args; i++)
-        if (strstr(pool->agent_args[i], "gpu") || strstr(pool->agent_args[i], "--gres="))
-            return false;
     for (char **entry = environ; *entry; entry++)
-        has_gpus = has_gpus || starts_with(*entry, "SLURM_GPUS");
-    return has_gpus && slurm_job_id();
+        has_gpus = has_gpus || starts_with(*entry, "SLURM_GPUS") ||
+                   starts_with(*entry, "SLURM_NTASKS_PER_GPU") ||
+                   starts_with(*entry, "SLURM_NTASKS_PER_TRES") ||
+                   (starts_with(*entry, "SLURM_TRES_PER_TASK") && strstr(*entry, "gpu"));
+    return has_gpus && slurm_job_id() && !slurm_args_name_gpus(pool) && !gets_external_step(pool);
 }
 
 struct slurm_gres *slurm_gres_new(const struct launch_context *context, const PoolSpec *pool,

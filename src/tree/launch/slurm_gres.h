@@ -1,5 +1,6 @@
 /* Asks Slurm which GPUs the job has on each host. A step inherits --gpus or --gpus-per-task from its job, and
- * with one daemon to a host it would get too few GPUs, or be refused. So the daemons' steps name theirs. */
+ * with one daemon to a host it would get too few GPUs, or be refused. So the daemons' steps name theirs,
+ * unless they are external launchers' steps, which get all. */
 #pragma once
 
 #include "tree/launch/launch_context.h"
