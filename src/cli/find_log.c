@@ -119,7 +119,10 @@ bool log_mention_out_of_reach(const json_t *description)
     log_await_end(description, clock_now() + REPORT_DELAY_MS, NULL, NULL);
     if (!log_may_run(description))
         return false;
-    if (!json_array_size(json_object_get(description, "hosts")))
+    if (*record_text(description, "batch_job"))
+        say("job %s runs from %s; ask there, or give the id of its Slurm job, %s", id, host,
+            record_text(description, "batch_job"));
+    else if (!json_array_size(json_object_get(description, "hosts")))
         say("job %s runs from %s; ask there, or on another of its hosts", id, host);
     else
         say("cannot reach the head of job %s, which was last on %s%s", id, host,

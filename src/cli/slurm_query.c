@@ -42,11 +42,12 @@ static int capture(char *const *argv, char *texts[2])
             starts_with(*entry, "SLURM_JWT=") ||
             !(starts_with(*entry, "SLURM") || starts_with(*entry, "SRUN_")))
             strv_add(&env, *entry);
+    strv_add(&env, "SLURM_TIME_FORMAT=%s");
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, files[0], STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, files[1], STDERR_FILENO);
     signal(SIGCHLD, SIG_DFL);
-    if (posix_spawnp(&pid, argv[0], &actions, NULL, argv, env.count ? env.items : (char *[]){NULL}) == 0)
+    if (posix_spawnp(&pid, argv[0], &actions, NULL, argv, env.items) == 0)
         while (waitpid(pid, &status, 0) < 0 && errno == EINTR)
             continue;
     posix_spawn_file_actions_destroy(&actions);
@@ -88,6 +89,13 @@ static char *value_of(const char *record, const char *key, const char *ends)
     return xstrndup(value, strcspn(value, ends));
 }
 
+static int64_t time_of(const char *record, const char *key)
+{
+    const char *found = strstr(record, key);
+
+    return found ? strtoll(found + strlen(key), NULL, 10) * 1000 : 0;
+}
+
 static char *label_of(const char *record, const char *id)
 {
     char *array = value_of(record, " ArrayJobId=", " \n"), *tasks = value_of(record, " ArrayTaskId=", " \n");
@@ -114,6 +122,9 @@ static void read_record(const char *record, struct slurm_jobs *jobs)
             .host = value_of(record, "\n   BatchHost=", " \n"),
             .files = {value_of(record, "\n   StdOut=", "\n"), value_of(record, "\n   StdErr=", "\n")}};
 
+        job.submitted_ms = time_of(record, " SubmitTime=");
+        job.started_ms = time_of(record, " StartTime=");
+        job.ended_ms = time_of(record, " EndTime=");
         job.label = label_of(record, job.id);
         settle_end(&job, exit_code);
         VEC_PUSH(&jobs->list, job);
@@ -207,7 +218,7 @@ int slurm_run_in_job(const struct slurm_job *job, const struct strv *words, char
 
     strv_split(&argv,
                "srun --quiet --overlap --nodes=1 --ntasks=1 --ntasks-per-node=1 --gres=none --mpi=none "
-               "--cpu-bind=none --input=none --export=ALL --chdir=/ --immediate=30 --job-name=tutti-watch",
+               "--input=none --export=ALL --chdir=/ --immediate=30 --job-name=tutti-watch",
                " ");
     strv_addf(&argv, "--jobid=%s", job->id);
     strv_addf(&argv, "--nodelist=%s", job->host);

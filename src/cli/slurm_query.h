@@ -7,11 +7,12 @@
 
 /* A Slurm job, a task of an array, or all of an array's tasks that are still pending. Texts may be empty. */
 struct slurm_job {
-    char *label;          /* as squeue shows it: 17, 17_3 or 17_[4-9] */
-    char *id;             /* its SLURM_JOB_ID */
-    char *state, *reason; /* in Slurm's words */
-    char *host;           /* that runs its script, or its first */
-    char *files[2];       /* of a batch job's standard output and error */
+    char *label;                                /* as squeue shows it: 17, 17_3 or 17_[4-9] */
+    char *id;                                   /* its SLURM_JOB_ID */
+    char *state, *reason;                       /* in Slurm's words */
+    char *host;                                 /* that runs its script, or its first */
+    char *files[2];                             /* of a batch job's standard output and error */
+    int64_t submitted_ms, started_ms, ended_ms; /* since 1970; 0 where Slurm does not say */
     bool ended;
     int status; /* as a shell would give it; not 0 unless the job has completed */
 };

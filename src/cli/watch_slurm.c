@@ -10,11 +10,11 @@
 
 #include "cli/commands.h"
 #include "cli/find_jobs.h"
-#include "cli/find_log.h"
 #include "cli/slurm_query.h"
 #include "client/diagnostics.h"
 #include "lib/base/idset.h"
 #include "lib/base/map.h"
+#include "lib/control/job_log.h"
 #include "lib/control/records.h"
 #include "lib/os/files.h"
 #include "lib/os/loop.h"
@@ -53,6 +53,12 @@ static bool is_known_here(const char *target, bool by_slurm_id)
     return found;
 }
 
+/* Whether this command runs in that Slurm job. */
+static bool is_own_job(const char *id)
+{
+    return slurm_job_id() && strcmp(slurm_job_id(), id) == 0;
+}
+
 static bool is_in_state(const struct slurm_job *job, const char *state)
 {
     return strcmp(job->state, state) == 0;
@@ -81,24 +87,28 @@ static void say_state(const struct slurm_job *job, const char *more)
 static json_t *report_of(const struct slurm_job *job)
 {
     char *line = describe(job);
-    json_t *report = report_of_job(
-        &(JobStatus){WIRE(job_status), .id = job->label, .batch_job = job->id, .status = job->status,
-                     .state = job->ended ? JOB_STATUS__STATE__ENDED : JOB_STATUS__STATE__WAITING,
-                     .waits_for = job->ended ? "" : line});
+    json_t *report = report_of_job(&(JobStatus){
+        WIRE(job_status), .id = job->label, .batch_job = job->id, .status = job->status,
+        .submitted_ms = job->submitted_ms, .started_ms = job->started_ms, .ended_ms = job->ended_ms,
+        .state = job->ended ? JOB_STATUS__STATE__ENDED : JOB_STATUS__STATE__WAITING,
+        .waits_for = job->ended ? "" : line});
 
     free(line);
     return report;
 }
 
-/* ps and kill */
-
+/* Runs the command as usual, for another JOB. */
 static int run_verb_on(struct command *command, char *target)
 {
     struct command narrowed = *command;
 
     narrowed.target = target;
-    return command->verb == VERB_PS ? verb_ps(&narrowed) : verb_kill(&narrowed);
+    return (command->verb == VERB_PS     ? verb_ps
+            : command->verb == VERB_KILL ? verb_kill
+                                         : verb_logs)(&narrowed);
 }
+
+/* ps and kill */
 
 /* For the tutti jobs in the Slurm job `id` that can be reached from this host. With `reports`, ps adds them
  * there. Returns the exit status, or NO_TUTTI_JOB. */
@@ -111,12 +121,21 @@ static int act_here(struct command *command, char *id, json_t *reports)
         return say_error(&err, STATUS_TUTTI);
     struct found_jobs found = find_jobs(&finder, &(Ask){WIRE(ask), .job = id, .samples = reports != NULL,
                                                         .stacks = reports && command->stacks});
+    for (size_t i = found.jobs.count; i--;) { /* in another Slurm job on this host, one may have that name */
+        if (strcmp(found.jobs.items[i]->batch_job, id) != 0) {
+            wire_free(found.jobs.items[i]);
+            VEC_REMOVE(&found.jobs, i);
+        }
+    }
     int status = found.unanswered ? STATUS_TUTTI : found.jobs.count ? 0 : NO_TUTTI_JOB;
 
+    if (command->verb == VERB_PS && !reports && found.jobs.count)
+        status = run_verb_on(command, id);
     VEC_EACH (job, &found.jobs) {
-        int own =
-            reports ? json_array_append_new(reports, report_of_job(*job)) : run_verb_on(command, (*job)->id);
+        int own = command->verb == VERB_KILL ? run_verb_on(command, (*job)->id) : 0;
 
+        if (reports)
+            json_array_append_new(reports, report_of_job(*job));
         status = status ? status : own;
     }
     found_jobs_clear(&found);
@@ -197,7 +216,9 @@ static int act_in_job(const struct command *command, const struct slurm_job *job
 
 static int act_on_job(struct command *command, const struct slurm_job *job, json_t *reports)
 {
-    int status = job->ended ? NO_TUTTI_JOB : act_here(command, job->id, reports);
+    /* A batch script runs on the job's host, and the command of a salloc may well run here. */
+    bool may_be_here = !job->ended && (!*job->files[0] || is_own_job(job->id));
+    int status = may_be_here ? act_here(command, job->id, reports) : NO_TUTTI_JOB;
 
     if (status == NO_TUTTI_JOB && is_in_state(job, "RUNNING"))
         status = act_in_job(command, job, reports);
@@ -283,8 +304,11 @@ static bool refresh(const char *id, struct slurm_jobs *jobs)
         return answer == SLURM_FAILED;
     VEC_EACH (job, &now.list)
         map_put_name(&known, job->label, &known);
-    VEC_EACH (job, &jobs->list)
-        VEC_PUSH(job->ended && !map_get_name(&known, job->label) ? &now.list : &outdated.list, *job);
+    VEC_EACH (job, &jobs->list) {
+        struct slurm_jobs *to = job->ended && !map_get_name(&known, job->label) ? &now : &outdated;
+
+        VEC_PUSH(&to->list, *job);
+    }
     map_clear(&known, NULL);
     slurm_jobs_clear(&outdated);
     VEC_CLEAR(&jobs->list);
@@ -354,17 +378,23 @@ static bool check_output(const struct command *command, const struct slurm_jobs 
     return true;
 }
 
-static int show_output(struct command *command, struct slurm_jobs *jobs)
+/* An older log may be from another cluster that shares the home, and has had the same job id. */
+static bool has_detached_job(const struct slurm_job *job)
 {
-    json_t *logs = jobs->list.count == 1 ? job_logs_find(jobs->list.items->id) : NULL;
-    struct command of_log = *command;
-    struct follower follower = {0};
-    bool detached = json_array_size(logs) > 0, follows = command->follow || command->verb == VERB_ATTACH;
+    json_t *logs = job_logs_find(job->id), *newest = json_array_get(logs, json_array_size(logs) - 1);
+    bool found = newest && record_time_ms(newest, "submitted") >= job->submitted_ms;
 
     json_decref(logs);
-    of_log.target = jobs->list.items->id;
-    if (detached)
-        return verb_logs(&of_log);
+    return found;
+}
+
+static int show_output(struct command *command, struct slurm_jobs *jobs)
+{
+    struct follower follower = {0};
+    bool follows = command->follow || command->verb == VERB_ATTACH;
+
+    if (jobs->list.count == 1 && has_detached_job(jobs->list.items))
+        return run_verb_on(command, jobs->list.items->id);
     if (!check_output(command, jobs, &follower.err))
         return say_error(&follower.err, STATUS_USAGE);
     int status = follows ? await_end(command, jobs, &follower) : 0;
@@ -372,7 +402,7 @@ static int show_output(struct command *command, struct slurm_jobs *jobs)
     if (status)
         return status;
     if (!*job->host || is_in_state(job, "PENDING"))
-        say_state(job, ", and has no output");
+        say("Slurm job %s has not started, so it has no output", job->label);
     else if (!show_new(&follower, job, true))
         return say_error(&follower.err, STATUS_TUTTI);
     return command->verb == VERB_ATTACH ? tell_end(command, jobs) : 0;
@@ -391,8 +421,7 @@ static int run_for_jobs(struct command *command, struct slurm_jobs *jobs)
 /* Inside a job, to wait for its end would be to wait for oneself. There its id stands for its tutti jobs. */
 static bool would_await_itself(const struct command *command)
 {
-    return command->verb != VERB_PS && command->verb != VERB_KILL && slurm_job_id() &&
-           strcmp(slurm_job_id(), command->target) == 0;
+    return command->verb != VERB_PS && command->verb != VERB_KILL && is_own_job(command->target);
 }
 
 bool watch_slurm_job(struct command *command, int *status)

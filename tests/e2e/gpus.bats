@@ -81,7 +81,7 @@ kfd_node() {
 }
 
 @test "Intel: the driver tells a card's tiles, and whether it is hidden" {
-    topology '0380 [8086:0bd6]'
+    topology '0380 [8086:0bda]'
     mkdir -p sys/bus/pci/devices/0000:01:00.0/{drm/renderD128,tile0,tile1} \
         sys/bus/pci/devices/0000:02:00.0/drm/{renderD129,card1/gt/gt0,card1/gt/gt1}
     touch dev/dri/renderD12{8,9}

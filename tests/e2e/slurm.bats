@@ -73,10 +73,14 @@ teardown() {
     check_step_environment
 }
 
-@test "ps and kill reach a batch job from the login node" {
-    submit -N2 -- tutti "${IDLE[@]}"
+@test "ps, logs and kill reach a detached job in a batch job from the login node" {
+    submit -N2 -- sh -c 'job=$(tutti --detach "$@") && exec tutti attach "$job"' - "${IDLE[@]}"
     eventually has_lines "$out" ready 2
+    launch logs --rank 1 "$id"
+    assert_prints '^ready [0-9]+ n2$'
+    refute_prints n1
     launch ps "$id"
+    assert_silent
     assert_prints 'running.* from n1: sh' '^  1 +n2 '
     launch kill "$id"
     assert_status 0

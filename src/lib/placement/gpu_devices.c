@@ -15,7 +15,9 @@ enum {
     CLASS_OTHER_DISPLAY = 0x0380,
     CLASS_ACCELERATOR = 0x1200,
     FUNCTION_BITS = 3, /* the lowest of a bus address */
-    INTEL_MAX_1550 = 0x0bd5,
+    /* The device ids of Intel's Max 1550 and 1350. */
+    FIRST_TWO_TILE_MODEL = 0x0bd5,
+    LAST_TWO_TILE_MODEL = 0x0bd8,
 };
 
 struct card {
@@ -136,7 +138,7 @@ static size_t ask_intel_driver(struct card *card)
     globfree(&render);
     globfree(&xe);
     globfree(&i915);
-    return tiles ? tiles : card->model == INTEL_MAX_1550 ? 2 : 1;
+    return tiles ? tiles : card->model >= FIRST_TWO_TILE_MODEL && card->model <= LAST_TWO_TILE_MODEL ? 2 : 1;
 }
 
 /* A processor or a GPU, as AMD's driver lists it. */

@@ -125,6 +125,10 @@ static bool on_line(void *ctx, const char *line)
         step->aborted = step->aborted || map_get(&step->assignments, node);
     } else if (!step->aborted && (host = slurm_read_loss(line, &code, &err))) {
         add_nodes_named(step, host, &nodes);
+        /* Slurm tells the srun of an external launcher's step nothing about nodes. */
+        if (ends_with(line, ": Killed") && slurm_wants_external_step(step->boot->pool))
+            error_hint(&err,
+                       "Slurm kills every daemon when one of the nodes fails; 'sinfo -R' lists such nodes");
     }
     if (code >= 0)
         err = explain_exit(step, code);

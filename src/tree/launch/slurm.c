@@ -63,6 +63,8 @@ static const char *const of_the_daemons[] = {
     "SLURM_OVERLAP",
     "SLURM_PACK_",
     "SLURM_PROCID",
+    "SLURM_SRUN_COMM_",
+    "SLURM_STEP_LAUNCHER_PORT",
     "SLURM_STEP_NODELIST",
     "SLURM_STEP_NUM_",
     "SLURM_STEP_TASKS_PER_NODE",
