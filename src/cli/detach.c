@@ -21,6 +21,7 @@
 #include "lib/os/files.h"
 #include "lib/os/loop.h"
 #include "tree/launch/remote.h"
+#include "tree/launch/slurm.h"
 
 enum {
     POOL_HOST_TIMEOUT_MS = 60000 /* a command knows nothing of a pool's own */
@@ -95,6 +96,8 @@ static void describe_log(DetachedJob *job, const StandbyMsg__Go *voters)
                   (double)(job->pool ? job->pool->host_timeout_ms : POOL_HOST_TIMEOUT_MS) / 1000, "takeover",
                   voters && voters->n_voters > 1, "hosts", hosts, "program",
                   program ? report_text(program, strlen(program)) : json_string("tutti"));
+    if (slurm_job_id())
+        json_object_set_new(description, "batch_job", json_string(slurm_job_id()));
     char *text = report_format(description);
 
     wire_set(&job->description, text);

@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/options/help.h"
 #include "cli/run.h"
+#include "cli/watch_slurm.h"
 #include "client/diagnostics.h"
 #include "client/tool_port.h"
 #include "detach/agent.h"
@@ -25,6 +26,10 @@ static void open_standard_descriptors(void)
 
 static int run_verb(struct command *command)
 {
+    int status;
+
+    if (watch_slurm_job(command, &status))
+        return status;
     switch (command->verb) {
     case VERB_RUN:
         return verb_run(command);

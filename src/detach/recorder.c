@@ -21,6 +21,7 @@
 #include "lib/os/files.h"
 #include "lib/os/fork.h"
 #include "lib/os/loop.h"
+#include "lib/os/session.h"
 
 enum {
     MAX_EARLY_ERRORS = 64 << 10
@@ -411,7 +412,7 @@ pid_t recorder_fork(const struct recorder_config *config, int *fd)
         die_of_errno("start the recorder");
     if (pid > 0)
         return pid;
-    setsid();
+    session_leave();
     if (config->through_standbys && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent))
         _exit(STATUS_TUTTI);
     point_at_null(STDOUT_FILENO);

@@ -7,13 +7,14 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "head/slot_claims.h"
 #include "head/spawn_reader.h"
 #include "head/tree_io.h"
-#include "lib/control/claims.h"
 #include "lib/control/control_server.h"
 #include "lib/os/arena.h"
 #include "lib/os/fork.h"
 #include "lib/os/loop.h"
+#include "lib/os/session.h"
 #include "lib/os/tool_files.h"
 #include "node/main.h"
 #include "supervisor/main.h"
@@ -199,16 +200,6 @@ static bool listen_for_clients(struct head_process *process, struct error *err)
     return error_hint(err, "choose another name, or stop it: tutti pool stop %s", name);
 }
 
-static const Claims *lock_claims(void *claims)
-{
-    return claims_lock(claims);
-}
-
-static void unlock_claims(void *claims, const Claim *own)
-{
-    claims_unlock(claims, own);
-}
-
 static void serve(struct head_process *process)
 {
     static const struct head_tree_io_ops tree_io_ops = {step, debug_log, tell_owner};
@@ -224,9 +215,9 @@ static void serve(struct head_process *process)
             : NULL;
     struct error err = {0};
 
+    process->state_worker = worker_new(process->loop); /* its thread starts once the local node is forked */
     if (spec->in_allocation)
-        head.neighbours =
-            (struct neighbours_ops){lock_claims, unlock_claims, claims_new("slots", spec->allocation)};
+        head.neighbours = slot_claims_new(spec->allocation, process->state_worker, step, process);
     process->timer = timer_new(process->loop, on_timer, process);
     process->reaper = reaper_new(process->loop);
     process->tree_io =
@@ -239,7 +230,6 @@ static void serve(struct head_process *process)
         tell_owner(process, err.text);
     }
     /* Threads come only now that the local node is forked. */
-    process->state_worker = worker_new(process->loop);
     process->spawn_reader = spawn_reader_new(process->loop, step, process);
     control_server_use_worker(process->control_server, process->state_worker);
     timer_set(process->timer, service_deadline(process->service));
@@ -247,7 +237,7 @@ static void serve(struct head_process *process)
     spawn_reader_free(process->spawn_reader);
     worker_free(process->state_worker);
     service_free(process->service);
-    claims_free(head.neighbours.ctx);
+    slot_claims_free(head.neighbours);
     head_tree_io_free(process->tree_io);
     reaper_free(process->reaper);
     timer_free(process->timer);
@@ -298,7 +288,7 @@ pid_t head_fork(const struct head_process_config *config, int *fd)
         return pid;
     signals_block(outside_signals); /* as from pkill: they are for the client to pass on */
     if (config->detaches)
-        setsid();
+        session_leave();
     else if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != owner)
         _exit(STATUS_TUTTI);
     if (*config->spec->name)

@@ -12,6 +12,7 @@
 #include "lib/os/loop.h"
 #include "lib/os/oom.h"
 #include "lib/os/pipes.h"
+#include "lib/os/session.h"
 #include "lib/os/tool_files.h"
 #include "lib/placement/gpus.h"
 #include "lib/placement/names.h"
@@ -21,6 +22,7 @@
 #include "node/tree_io.h"
 #include "supervisor/core/lease.h"
 #include "tree/launch/bootstrap.h"
+#include "tree/launch/slurm.h"
 
 struct node {
     struct event_base *loop;
@@ -201,7 +203,7 @@ static void serve(struct node *node)
 
 static void become_daemon(const struct boot *boot)
 {
-    setsid(); /* it fails only where the agent has made this process a group's leader */
+    session_leave();
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -225,6 +227,7 @@ int node_main(struct boot *boot)
                                             .own = &own_env,
                                             .forked = boot->forked,
                                             .in_allocation = boot->pool->in_allocation};
+    slurm_step_changes(boot->link->orders, &node.facts.identity.of_step);
     node.facts.rank_file_limit = pipes_raise_limit();
     node.facts.topology = topology_load(&err);
     if (node.facts.topology) {
@@ -235,6 +238,7 @@ int node_main(struct boot *boot)
         boot_report_death(boot, err.text);
     }
     free(node.facts.topology_xml);
+    strv_clear(&node.facts.identity.of_step);
     strv_clear(&own_env);
     oom_free(node.facts.node_oom);
     boot_free(boot);

@@ -143,3 +143,27 @@ is_bound_to() { [[ $(cpus_of "$1") == "$2" ]]; }
     assert_status 0
     assert_says 'overlaps another on n1: .*GPUs'
 }
+
+@test "the head answers while the file of claims does not" {
+    need python3
+    allocate 1
+    # A lease on a file holds up whoever opens it.
+    background python3 -c 'import fcntl, os, signal, time
+signal.signal(signal.SIGIO, lambda *_: print("opened", flush=True))
+os.makedirs(f"/run/tmp/tutti-{os.getuid()}", 0o700, True)
+fcntl.fcntl(os.open(f"/run/tmp/tutti-{os.getuid()}/slots.claims", os.O_CREAT | os.O_RDWR), fcntl.F_SETLEASE, fcntl.F_WRLCK)
+print("leased", flush=True)
+time.sleep(60)'
+    await_output leased
+    local holder=$job launcher
+    start hostname
+    launcher=$job
+    select_job "$holder"
+    await_output opened
+    launch ps
+    assert_prints ': waiting, .* hostname$'
+    kill -- "-$holder"
+    select_job "$launcher"
+    finish
+    assert_lines n1 n2
+}

@@ -166,6 +166,8 @@ bool request_resolve(struct request *request, struct error *err)
         verb == VERB_POOL_START || (has_job(verb) && !command->pool_name && request->use != USE_LINE);
     bool changes = verb == VERB_POOL_ADD || verb == VERB_POOL_DRAIN;
 
+    if (starts && request_variable(request, "SLURM_JOB_ID"))
+        wire_set(&request->pool->batch_job, request_variable(request, "SLURM_JOB_ID"));
     if (has_job(verb) || starts) {
         if (!parameters_apply(request, err))
             return false;
@@ -174,6 +176,9 @@ bool request_resolve(struct request *request, struct error *err)
     if (((has_job(verb) || starts || changes) && !choose_hosts(request, err)) ||
         (starts && !choose_agent(request, err)) || (has_job(verb) && !resolve_job(request, err)))
         return false;
+    request->pool->outlives_hosts = verb == VERB_POOL_START || verb == VERB_BATCH ||
+                                    command->job->recoverable || command->job->restarts ||
+                                    command->job->spares;
     if (!has_job(verb)) {
         wire_free(command->job);
         command->job = NULL;

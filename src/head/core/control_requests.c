@@ -20,7 +20,8 @@ enum {
 
 static bool is_meant(const struct job *job, const char *name)
 {
-    return !*name || strcmp(job->label, name) == 0 || strcmp(job->spec->name, name) == 0;
+    return !*name || strcmp(job->label, name) == 0 || strcmp(job->spec->name, name) == 0 ||
+           strcmp(job->head->config.pool->batch_job, name) == 0;
 }
 
 static struct job *newest_meant(const struct head *head, const char *name)

@@ -13,6 +13,7 @@ enum head_event_kind {
     HEAD_CLIENT_MESSAGE,   /* `client`, `message` */
     HEAD_CLIENT_GONE,      /* `client` */
     HEAD_RECORDED,         /* the oldest unwritten record of `job` is written, or cannot be */
+    HEAD_CLAIMS_LOCKED,    /* `claims`: those of the allocation's other launches; see neighbours.h */
     HEAD_SPAWN_TRANSLATED, /* `job`, `spawn`; `spec`, or NULL with `detail` and `hint` */
 
     /* For the tree, so only service_step() takes these. */
@@ -32,6 +33,7 @@ struct head_event {
     uint64_t client; /* see head_client_at() */
     uint32_t node, job, spawn;
     const JobSpec *spec;
+    const Claims *claims;
     struct blob *message; /* packed; bytes that are no message are ignored */
     void *link;
     const struct frame *frame;

@@ -144,7 +144,8 @@ static void settle(struct head *head)
         advance_touched_jobs(head);
         if (head->reschedule) {
             head->reschedule = false;
-            scheduler_run(head);
+            if (head->queue.count == 0 || neighbours_may_place(head))
+                scheduler_run(head);
         }
         hosts_advance(head);
         neighbours_advance(head);
@@ -279,6 +280,9 @@ void head_step(struct head *head, const struct head_event *event, msec_t now)
         break;
     case HEAD_RECORDED:
         job_recorded(head, event->job);
+        break;
+    case HEAD_CLAIMS_LOCKED:
+        neighbours_count(head, event->claims);
         break;
     case HEAD_SPAWN_TRANSLATED:
         spawn_translated(head, event);

@@ -34,7 +34,7 @@ static uint32_t own_slots(const struct head *head, uint32_t node)
     return host->busy * place_granted_rank_slots(((const struct job *)head->jobs.first->value)->spec, &view);
 }
 
-static void unlock(struct head *head)
+static void release(struct head *head)
 {
     size_t count = head->neighbours.changed ? head->hosts.count : 0;
     bool starting = head->config.pool->one_job && head->last_world == 0;
@@ -49,7 +49,7 @@ static void unlock(struct head *head)
         if (starting || host->busy)
             claim.hosts[claim.n_hosts++] = &hosts[node];
     }
-    head->config.neighbours.unlock(head->config.neighbours.ctx, head->neighbours.changed ? &claim : NULL);
+    head->config.neighbours.release(head->config.neighbours.ctx, head->neighbours.changed ? &claim : NULL);
     head->neighbours.locked = head->neighbours.changed = false;
     free(claim.hosts);
     free(hosts);
@@ -58,17 +58,24 @@ static void unlock(struct head *head)
 void neighbours_begin(struct head *head)
 {
     mark_changed(head, head->now);
-    neighbours_settle(head);
 }
 
-void neighbours_count(struct head *head)
+bool neighbours_may_place(struct head *head)
 {
     if (!is_in_allocation(head) || head->neighbours.locked)
-        return;
-    const Claims *others = head->config.neighbours.lock(head->config.neighbours.ctx);
+        return true;
+    if (!head->neighbours.asked)
+        head->config.neighbours.lock(head->config.neighbours.ctx);
+    head->neighbours.asked = true;
+    return false;
+}
+
+void neighbours_count(struct head *head, const Claims *others)
+{
     struct map by_name = {0};
 
-    head->neighbours.locked = true;
+    head->neighbours.asked = false;
+    head->neighbours.locked = head->reschedule = true;
     VEC_EACH (host, &head->hosts) {
         host->others = (struct place_others){0};
         if (others->n_claims)
@@ -139,9 +146,9 @@ void neighbours_settle(struct head *head)
 {
     struct neighbours *neighbours = &head->neighbours;
 
-    if (is_in_allocation(head) && neighbours->changed &&
-        (head->now >= neighbours->publish_at || head_due(head, neighbours->publish_at)))
-        neighbours_count(head);
-    if (neighbours->locked)
-        unlock(head);
+    if (!is_in_allocation(head) || neighbours->asked) /* the step that brings the lock will publish */
+        return;
+    if (neighbours->locked || (neighbours->changed && (head->now >= neighbours->publish_at ||
+                                                       head_due(head, neighbours->publish_at))))
+        release(head);
 }

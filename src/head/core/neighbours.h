@@ -9,15 +9,17 @@ struct head;
 struct placed;
 struct world;
 
-/* As claims_lock() and claims_unlock(). A lock lasts for one step of the head at most. */
+/* Neither waits. Their work is done in the order of the calls. */
 struct neighbours_ops {
-    const Claims *(*lock)(void *ctx);
-    void (*unlock)(void *ctx, const Claim *own);
+    /* Answered by HEAD_CLAIMS_LOCKED. The lock lasts for that step of the head. */
+    void (*lock)(void *ctx);
+    /* Replaces this launch's claim, unless `own` is NULL, and gives up the lock if it is held. */
+    void (*release)(void *ctx, const Claim *own);
     void *ctx;
 };
 
 struct neighbours {
-    bool locked;
+    bool asked, locked;
     bool changed, told_batch;
     msec_t publish_at; /* if it has changed */
     msec_t retry_at;   /* for jobs that wait; 0: not needed */
@@ -25,8 +27,11 @@ struct neighbours {
 
 /* Announces that this launch is starting. */
 void neighbours_begin(struct head *head);
+/* Whether ranks may be placed in this step. If not, asks for the lock, and the step that brings it
+ * reschedules. */
+bool neighbours_may_place(struct head *head);
 /* Brings what each host knows of them up to date. They can take nothing more until neighbours_settle(). */
-void neighbours_count(struct head *head);
+void neighbours_count(struct head *head, const Claims *others);
 /* Call it once the world has its slots. Tells the user if it overlaps another launch. Returns whether another
  * runs, or may be about to, on one of its hosts. */
 bool neighbours_world_placed(const struct world *world, const struct placed *placed);

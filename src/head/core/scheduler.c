@@ -179,8 +179,6 @@ enum place_result scheduler_place(const struct job *job, const JobSpec *spec, bo
                                   struct placed *placed, struct error *err)
 {
     enum place_mode mode = job->takes_turns ? PLACE_SHARED : spawned ? PLACE_SPAWN : PLACE_ALONE;
-
-    neighbours_count(job->head);
     struct offer offer = offer_for(job);
 
     offer_gpus(&offer, job, false);

@@ -201,6 +201,8 @@ static bool try_spawn(struct job *job, struct spawn *spawn)
         refuse(job, spawn, OUTCOME__OUTCOME_CANNOT_START, &err);
         return true;
     }
+    if (!neighbours_may_place(head))
+        return false;
     enum place_result result = scheduler_place(job, spawn->spec, true, &placed, &err);
     if (result == PLACE_LATER && head->worlds.count > 1 && !head_due(head, spawn->deadline))
         return false;

@@ -82,7 +82,8 @@ const char *record_text(const json_t *record, const char *key)
 bool record_is_of(const json_t *record, const char *job)
 {
     return !job || strcmp(record_text(record, "job"), job) == 0 ||
-           strcmp(record_text(record, "name"), job) == 0;
+           strcmp(record_text(record, "name"), job) == 0 ||
+           strcmp(record_text(record, "batch_job"), job) == 0;
 }
 
 bool record_has_ended(const json_t *record)

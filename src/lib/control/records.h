@@ -14,7 +14,7 @@ void records_keep(const struct state_dir *dir, const JobStatus *status);
 
 /* An array of the records as reports, the oldest first; each job once, by its end if it has ended. */
 json_t *records_read(const struct state_dir *dir);
-/* Whether `record` is of the job with this id or name. NULL means any. */
+/* Whether `record` is of the job with this id or name, or in the Slurm job with this id. NULL means any. */
 bool record_is_of(const json_t *record, const char *job);
 bool record_has_ended(const json_t *record);
 /* A text field of a record, or "". */

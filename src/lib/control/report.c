@@ -172,6 +172,8 @@ json_t *report_of_job(const JobStatus *status)
         seconds(report_submitted_ms(status)), "started", seconds(status->started_ms), "ended",
         ended ? seconds(status->ended_ms) : json_null(), "waits_for", text_or_null(status->waits_for));
 
+    if (status->batch_job && *status->batch_job)
+        json_object_set_new(report, "batch_job", text_or_null(status->batch_job));
     add_lists(report, status);
     return report;
 }

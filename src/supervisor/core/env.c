@@ -100,10 +100,15 @@ static void put_torch(const struct env_host *host, const struct env_world *here,
 static void put_tasks_per_node(const World *world, const struct idset *nodes, struct strv *env)
 {
     uint32_t *node_of = layout_expand(world), *counts = xcalloc(idset_count(nodes) + 1, sizeof *counts);
+    uint32_t most = 0;
     struct buf list = {0};
 
     for (uint32_t rank = 0; rank < world->size; rank++)
-        counts[host_index(nodes, node_of[rank])]++;
+        if (++counts[host_index(nodes, node_of[rank])] > most)
+            most++;
+    /* PyTorch Lightning insists on it for more than one rank. It would only hinder a lone rank's srun. */
+    if (world->size > 1 || is_set(env, "SLURM_NTASKS_PER_NODE"))
+        env_putf(env, "SLURM_NTASKS_PER_NODE=%u", most);
     for (size_t i = 0, run; counts[i]; i += run) {
         for (run = 1; counts[i + run] == counts[i];)
             run++;
@@ -117,6 +122,24 @@ static void put_tasks_per_node(const World *world, const struct idset *nodes, st
     free(node_of);
 }
 
+/* PyTorch Lightning takes the first host of SLURM_NODELIST for rank 0's. tutti and srun read the allocation
+ * from SLURM_JOB_NODELIST. */
+static void put_node_list(const Start *start, struct strv *env)
+{
+    struct strv hosts = {0};
+    struct buf list = {0};
+
+    strv_split(&hosts, start->world->hosts, ",");
+    buf_puts(&list, start->master_host);
+    for (size_t i = 0; i < hosts.count; i++)
+        if (strcmp(hosts.items[i], start->master_host) != 0)
+            buf_printf(&list, ",%s", hosts.items[i]);
+    if (list.size < MAX_LIST && is_set(env, "SLURM_JOB_NODELIST"))
+        env_putf(env, "SLURM_NODELIST=%s", list.data);
+    buf_clear(&list);
+    strv_clear(&hosts);
+}
+
 /* The variables of the allocation stay, for a tutti or an srun that a rank starts. */
 static void put_slurm(const struct env_world *here, const struct idset *nodes, uint32_t index,
                       struct strv *env)
@@ -127,7 +150,9 @@ static void put_slurm(const struct env_world *here, const struct idset *nodes, u
     env_putf(env, "SLURM_NPROCS=%u", world->size);
     env_putf(env, "SLURM_STEP_NUM_TASKS=%u", world->size);
     env_putf(env, "SLURM_STEP_NUM_NODES=%zu", idset_count(nodes));
+    env_putf(env, "SLURM_NNODES=%zu", idset_count(nodes));
     env_putf(env, "SLURM_NODEID=%u", index);
+    put_node_list(here->start, env);
     put_list(env, "SLURM_STEP_NODELIST", world->hosts);
     put_numbers(env, "SLURM_GTIDS", here->ranks, here->count, ",");
     put_tasks_per_node(world, nodes, env);

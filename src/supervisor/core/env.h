@@ -11,6 +11,7 @@ struct env_host {
     const char *name;
     uint32_t node;
     const struct strv *own; /* the node's environment */
+    struct strv of_step;    /* what Slurm's step has added to that, or changed */
     bool forked;            /* from the launcher, so that nothing of the launcher's is out of place here */
     bool in_allocation;
     char *temp_dir; /* of an emulated host; else NULL */

@@ -15,6 +15,7 @@
 #include "lib/base/words.h"
 #include "lib/os/loop.h"
 #include "lib/os/procfs.h"
+#include "lib/os/session.h"
 
 enum {
     LONGEST_LINE = 4096,
@@ -145,7 +146,7 @@ static void leave_session(void)
 {
     sigset_t all;
 
-    setsid();
+    session_leave();
     sigfillset(&all);
     while (sigtimedwait(&all, NULL, &(struct timespec){0}) > 0)
         continue;
@@ -223,7 +224,7 @@ static void kill_if_below(void *ctx, const struct procfs_stat *stat)
 {
     struct child *child = ctx;
 
-    if (stat->parent == child->pid && stat->session == child->pid && stat->group == stat->pid &&
+    if (stat->parent == child->pid && stat->session == getsid(child->pid) && stat->group == stat->pid &&
         kill(stat->pid, SIGKILL) == 0)
         child->cleaning = true;
 }

@@ -17,9 +17,10 @@ cluster_up() {
 
 # slurm_up N: the same, with Slurm on it.
 slurm_up() {
-    need slurmctld slurmd munged
+    local other=${2-${TUTTI_TEST_SLURM-}}
+    need slurmctld slurmd munged ${other:+"$other"}
     cluster_up "$1"
-    cluster slurm
+    cluster slurm ${other:+"$(prefix "$other")"}
 }
 
 # on HOST COMMAND...

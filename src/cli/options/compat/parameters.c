@@ -98,7 +98,8 @@ static bool translate(struct request *request, const struct translation *transla
     const struct option *option = option_named(translation->option);
     bool truth = false;
 
-    if (!*value || !(option->uses & request->use))
+    /* Slurm gives each job --external-launcher in several variables, which must not hide the user's own. */
+    if (!*value || strcmp(value, "--external-launcher") == 0 || !(option->uses & request->use))
         return true;
     if (translation->condition != ALWAYS && !option_parse_truth(value, &truth, err))
         return false;
@@ -231,6 +232,13 @@ static bool consume_variables(struct request *request, struct error *err)
     return ok;
 }
 
+/* From 23.11 on Slurm sets this in every job, so it is nobody's choice. The allocation picks srun anyway. */
+static bool is_slurm_default(const struct request *request, const char *name, const char *value)
+{
+    return ends_with(name, "HYDRA_BOOTSTRAP") && strcmp(value, "slurm") == 0 &&
+           request_variable(request, "SLURM_JOB_ID");
+}
+
 static bool translate_variables(struct request *request, const struct translation *table, struct error *err)
 {
     bool ok = true;
@@ -242,7 +250,8 @@ static bool translate_variables(struct request *request, const struct translatio
         for (size_t i = 0; ok && i < names.count; i++) {
             const char *value = request_variable(request, names.items[i]);
 
-            ok = !value || translate(request, table, value, err) || error_prefix(err, "%s: ", names.items[i]);
+            ok = !value || is_slurm_default(request, names.items[i], value) ||
+                 translate(request, table, value, err) || error_prefix(err, "%s: ", names.items[i]);
         }
         strv_clear(&names);
     }
