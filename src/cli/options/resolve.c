@@ -173,6 +173,8 @@ bool request_resolve(struct request *request, struct error *err)
         verb == VERB_POOL_START || (has_job(verb) && !command->pool_name && request->use != USE_LINE);
     bool changes = verb == VERB_POOL_ADD || verb == VERB_POOL_DRAIN;
 
+    if (starts && request_variable(request, "SLURM_JOB_ID"))
+        wire_set(&request->pool->batch_job, request_variable(request, "SLURM_JOB_ID"));
     if (has_job(verb) || starts) {
         if (!srun_end_segment(request, err) || !parameters_apply(request, err))
             return false;
@@ -184,6 +186,9 @@ bool request_resolve(struct request *request, struct error *err)
         (starts && !arrange_hosts(request, err)) || (starts && !choose_agent(request, err)) ||
         (has_job(verb) && !resolve_job(request, err)))
         return false;
+    request->pool->outlives_hosts = verb == VERB_POOL_START || verb == VERB_BATCH ||
+                                    command->job->recoverable || command->job->restarts ||
+                                    command->job->spares;
     if (!has_job(verb)) {
         wire_free(command->job);
         command->job = NULL;

@@ -92,7 +92,13 @@ static void put_torch(const struct env_host *host, const struct env_world *here,
 static void put_tasks_per_node(const uint32_t *counts, struct strv *env)
 {
     struct buf list = {0};
+    uint32_t most = 0;
 
+    for (size_t i = 0; counts[i]; i++)
+        most = counts[i] > most ? counts[i] : most;
+    /* PyTorch Lightning insists on it for more than one rank. It would only hinder a lone rank's srun. */
+    if (most > 1 || counts[1] || is_set(env, "SLURM_NTASKS_PER_NODE"))
+        env_putf(env, "SLURM_NTASKS_PER_NODE=%u", most);
     for (size_t i = 0, run; counts[i]; i += run) {
         for (run = 1; counts[i + run] == counts[i];)
             run++;
@@ -113,8 +119,13 @@ static void put_slurm(const struct env_world *here, const struct host_order *hos
     env_putf(env, "SLURM_NPROCS=%u", world->size);
     env_putf(env, "SLURM_STEP_NUM_TASKS=%u", world->size);
     env_putf(env, "SLURM_STEP_NUM_NODES=%u", hosts->count);
+    env_putf(env, "SLURM_NNODES=%u", hosts->count);
     env_putf(env, "SLURM_NODEID=%u", hosts->own);
     put_list(env, "SLURM_STEP_NODELIST", hosts->names);
+    /* PyTorch Lightning takes the first host of this list for rank 0's. tutti and srun read the allocation
+     * from SLURM_JOB_NODELIST. */
+    if (strlen(hosts->names) < MAX_LIST && is_set(env, "SLURM_JOB_NODELIST"))
+        env_putf(env, "SLURM_NODELIST=%s", hosts->names);
     put_numbers(env, "SLURM_GTIDS", here->ranks, here->count, ",");
     put_tasks_per_node(hosts->ranks, env);
 }

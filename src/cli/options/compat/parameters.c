@@ -105,7 +105,8 @@ static bool translate(struct request *request, const struct translation *transla
     const struct option *option = option_named(translation->option);
     bool truth = false, is_switch = translation->condition == IF_TRUE || translation->condition == IF_FALSE;
 
-    if (!*value || !(option->uses & request->use))
+    /* Slurm gives each job --external-launcher in several variables, which must not hide the user's own. */
+    if (!*value || strcmp(value, "--external-launcher") == 0 || !(option->uses & request->use))
         return true;
     if (is_switch && !option_parse_truth(value, &truth, err))
         return false;
