@@ -43,7 +43,8 @@ static void only_tested_series_are_read(void **state)
     assert_true(versions_are_tested(V(4, 2, 2), V(4, 2, 9)));
     assert_true(versions_are_tested(V(4, 2, 2), V(5, 0, 8)));
     assert_true(versions_are_tested(V(6, 1, 0), V(6, 1, 3)));
-    assert_false(versions_are_tested(V(3, 2, 5), V(4, 2, 2)));
+    assert_true(versions_are_tested(V(3, 2, 5), V(4, 2, 2)));
+    assert_false(versions_are_tested(V(2, 0, 3), V(4, 2, 2)));
     assert_false(versions_are_tested(V(4, 2, 2), V(6, 1, 0)));
     assert_false(versions_are_tested(V(6, 2, 0), V(6, 1, 0)));
     assert_false(versions_are_tested(V(6, 1, 0), V(7, 0, 0)));
@@ -215,6 +216,37 @@ static void unknown_commands_and_impossible_counts_are_left_alone(void **state)
     }
 }
 
+/* As libpmix 3.2 packs it. */
+static void a_fence_of_full_width_is_read_and_written_back(void **state)
+{
+    static const char bytes[] = "\0\0\0\1\3"                              /* the command */
+                                "\0\0\0\1\0\17\0\0\0\0\0\0\0\1"           /* one member */
+                                "\0\0\0\1\0\0\0\2w\0\0\0\0\5"             /* rank 5 of w */
+                                "\0\0\0\1\0\17\0\0\0\0\0\0\0\1"           /* one directive */
+                                "\0\0\0\1\0\0\0\15pmix.timeout\0\0\0\0\0" /* its key and flags */
+                                "\0\6\0\11\0\0\0\3";                      /* the int 3 */
+    struct buf body = {0}, copy = {0};
+    struct client_request request;
+
+    for (size_t size = 0; size < sizeof bytes - 1; size++) {
+        bool parsed =
+            client_request_parse((struct proxy_frame){TAG_FIRST_REQUEST, bytes, size}, V(3, 2, 5), &request);
+
+        assert_int_equal(parsed, size >= 33); /* from the end of the members on */
+        client_request_clear(&request);
+    }
+    buf_add(&body, bytes, sizeof bytes - 1);
+    assert_true(parse(&body, V(3, 2, 5), &request));
+    assert_int_equal(request.procs.items[0]->rank, 5);
+    assert_int_equal(timeout_of(&request), 3000);
+    client_request_with_members(&request, &request.procs, &copy);
+    assert_int_equal(copy.size, body.size);
+    assert_memory_equal(copy.data, body.data, body.size);
+    client_request_clear(&request);
+    buf_clear(&body);
+    buf_clear(&copy);
+}
+
 static void a_replayed_event_differs_only_in_its_range(void **state)
 {
     struct server_event replay, fresh;
@@ -222,12 +254,12 @@ static void a_replayed_event_differs_only_in_its_range(void **state)
 
     PACK(&body, uint8_t, PMIX_COMMAND, 12);
     PACK(&body, pmix_status_t, PMIX_STATUS, -7);
-    assert_false(server_event_parse(frame_of(TAG_EVENT, &body), &replay));
+    assert_false(server_event_parse(frame_of(TAG_EVENT, &body), V(4, 2, 0), &replay));
     PACK(&body, pmix_proc_t, PMIX_PROC, "w", 2);
     pack_timeout(&body);
-    assert_true(server_event_parse(frame_of(TAG_EVENT, &body), &replay));
+    assert_true(server_event_parse(frame_of(TAG_EVENT, &body), V(4, 2, 0), &replay));
     PACK(&body, pmix_data_range_t, PMIX_DATA_RANGE, PMIX_RANGE_NAMESPACE);
-    assert_true(server_event_parse(frame_of(TAG_EVENT, &body), &fresh));
+    assert_true(server_event_parse(frame_of(TAG_EVENT, &body), V(4, 2, 0), &fresh));
     assert_true(replay.is_replay && !fresh.is_replay && replay.hash == fresh.hash);
     assert_int_equal(fresh.code, -7);
     assert_int_equal(fresh.range, PMIX_RANGE_NAMESPACE);
@@ -245,6 +277,7 @@ int main(void)
         cmocka_unit_test(a_destruct_of_version_4_gains_its_members),
         cmocka_unit_test(a_get_gains_a_qualifier_and_keeps_its_key),
         cmocka_unit_test(unknown_commands_and_impossible_counts_are_left_alone),
+        cmocka_unit_test(a_fence_of_full_width_is_read_and_written_back),
         cmocka_unit_test(a_replayed_event_differs_only_in_its_range),
     };
 

@@ -105,13 +105,14 @@ static pmix_status_t upcall_disconnect(const pmix_proc_t procs[], size_t count, 
  * mixed up between worlds as in a fence, so only the other part is kept. */
 static void add_without_values(struct infos *shared, const pmix_byte_object_t *whole)
 {
-    pmix_data_buffer_t reader = reader_of(whole->bytes, whole->size);
+    struct reader reader = reader_of(whole->bytes, whole->size);
     pmix_byte_object_t part = {0}, rest = *whole;
     uint32_t label;
 
     if (read_value(&reader, &label, PMIX_UINT32) && read_value(&reader, &part, PMIX_BYTE_OBJECT) &&
         !reader_at_end(&reader))
-        rest = (pmix_byte_object_t){reader.unpack_ptr, reader.pack_ptr - reader.unpack_ptr};
+        rest =
+            (pmix_byte_object_t){whole->bytes + reader_offset(&reader), whole->size - reader_offset(&reader)};
     infos_add(shared, PMIX_GROUP_ENDPT_DATA, &rest, PMIX_BYTE_OBJECT);
     free(part.bytes);
 }
@@ -139,7 +140,7 @@ static ProtobufCBinaryData pack_shared(const Arrive *arrive, const pmix_info_t *
 
 static void unpack_shared(ProtobufCBinaryData data, struct infos *results)
 {
-    pmix_data_buffer_t reader = reader_of(data.data, data.len);
+    struct reader reader = reader_of(data.data, data.len);
     struct infos shared = {0};
     struct buf endpoints = {0};
 

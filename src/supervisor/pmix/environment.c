@@ -14,11 +14,14 @@ static void add_pmix(const struct pmix_service *service, const struct served_wor
     static const char *const generations[] = {"41", "4", "3", "21", "2"};
     uint32_t built_for = LIBPMIX_VERSION(PMIX_VERSION_MAJOR, PMIX_VERSION_MINOR, PMIX_VERSION_RELEASE);
 
+    for (const char *const *setting = server_shared_settings; *setting; setting++)
+        env_put(env, *setting);
     env_put(env, "PMIX_GDS_MODULE=hash");
     if (service->server.shared_store) {
         pmix_proc_t proc = to_pmix_proc(world->spec->name, rank);
         struct strv made = server_fork_env(&proc);
 
+        env_put(env, "PMIX_MCA_gds=^none");
         for (size_t i = 0; i < made.count; i++)
             env_put(env, made.items[i]);
         strv_clear(&made);
@@ -28,7 +31,8 @@ static void add_pmix(const struct pmix_service *service, const struct served_wor
     for (size_t i = 0; i < COUNT_OF(generations); i++)
         env_putf(env, "PMIX_SERVER_URI%s=" SERVER_NAME ".%u;tcp4://127.0.0.1:%u", generations[i],
                  service->config.node, service->proxy.port);
-    env_put(env, "PMIX_SECURITY_MODE=native");
+    /* A rank's script may choose another kind yet. Any will do, since the proxy replaces the credential. */
+    env_put(env, "PMIX_SECURITY_MODE=native,munge,none");
     env_put(env, "PMIX_BFROP_BUFFER_TYPE=PMIX_BFROP_BUFFER_NON_DESC");
     env_putf(env, "PMIX_HOSTNAME=%s", service->config.host);
     env_putf(env, "PMIX_VERSION=%s",

@@ -110,7 +110,7 @@ void events_announce_psets(const World *world)
 
 static void deliver_event(const Event *event)
 {
-    pmix_data_buffer_t packed = reader_of(event->info.data, event->info.len);
+    struct reader packed = reader_of(event->info.data, event->info.len);
     pmix_proc_t source = to_pmix_proc(event->source->world, event->source->rank);
     struct infos info = {0};
 

@@ -74,7 +74,7 @@ static void looked_up(struct call *call, const Reply *reply)
     size_t count = 0;
 
     for (size_t i = 0; i < reply->n_names && i < reply->n_packed && i < reply->n_publishers; i++) {
-        pmix_data_buffer_t packed = reader_of(reply->packed[i].data, reply->packed[i].len);
+        struct reader packed = reader_of(reply->packed[i].data, reply->packed[i].len);
 
         if (reader_at_end(&packed))
             infos_add(&values, reply->names[i]->key, reply->names[i]->value, PMIX_STRING);

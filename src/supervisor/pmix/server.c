@@ -33,6 +33,12 @@ static bool is_setting(const char *entry)
            starts_with(entry, "PMIX_INSTALL_PREFIX=") || starts_with(entry, "PMIX_PREFIX=");
 }
 
+/* A variable beats the parameter files. To allow all components, it excludes one that is never needed.
+ * Clients drop PMIX_MCA_ptl from version 4 on, but still read the longer name. */
+const char *const server_shared_settings[] = {"PMIX_MCA_psec=native", "PMIX_MCA_gds=hash",
+                                              "PMIX_MCA_ptl=^usock",  "PMIX_MCA_pmix_ptl=^usock",
+                                              "PMIX_MCA_bfrops=^v12", NULL};
+
 void server_set_environment(void)
 {
     struct strv inherited = {0}; /* from a launcher that started this one */
@@ -44,8 +50,10 @@ void server_set_environment(void)
         unsetenv(inherited.items[i]);
     strv_clear(&inherited);
 
-    setenv("PMIX_MCA_gds", "hash", 1);
-    setenv("PMIX_MCA_psec", "native", 1);
+    for (const char *const *setting = server_shared_settings; *setting; setting++)
+        putenv((char *)*setting);
+    /* A site's files could give it a fixed port, or keep it off the loopback interface. */
+    setenv("PMIX_MCA_mca_base_param_files", "none", 1);
     setenv("PMIX_MCA_pmix_server_fence_localonly_opt", "0", 1);
     setenv("PMIX_BFROP_BUFFER_TYPE", "PMIX_BFROP_BUFFER_NON_DESC", 1);
 }

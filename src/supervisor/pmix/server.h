@@ -24,6 +24,10 @@ struct libpmix_server {
     bool shared_store;  /* in shared memory, and not a copy in each rank */
 };
 
+/* NAME=VALUE for each parameter on which server and ranks must agree, up to a NULL. What a site has set for
+ * these is meant for another launcher's server. */
+extern const char *const server_shared_settings[];
+
 /* Edits the PMIX_* variables that libpmix reads when it starts. server_prepare() does so too. */
 void server_set_environment(void);
 void server_prepare(struct pmix_service *service);

@@ -117,41 +117,49 @@ uint64_t info_timeout_ms(const pmix_info_t *info, size_t count)
     return seconds <= UINT32_MAX ? 1000 * seconds : 0;
 }
 
-pmix_data_buffer_t reader_of(const void *data, size_t size)
+struct reader reader_of(const void *data, size_t size)
 {
     char *start = size ? (char *)data : "";
 
-    return (pmix_data_buffer_t){.base_ptr = start,
-                                .pack_ptr = start + size,
-                                .unpack_ptr = start,
-                                .bytes_allocated = size,
-                                .bytes_used = size};
+    return (struct reader){.bytes = {.base_ptr = start,
+                                     .pack_ptr = start + size,
+                                     .unpack_ptr = start,
+                                     .bytes_allocated = size,
+                                     .bytes_used = size}};
 }
 
-bool reader_at_end(const pmix_data_buffer_t *reader)
+size_t reader_offset(const struct reader *reader)
 {
-    return reader->unpack_ptr >= reader->pack_ptr;
+    return reader->bytes.unpack_ptr - reader->bytes.base_ptr;
 }
 
-bool read_values(pmix_data_buffer_t *reader, void *values, size_t count, pmix_data_type_t type)
+bool reader_at_end(const struct reader *reader)
+{
+    return reader->bytes.unpack_ptr >= reader->bytes.pack_ptr;
+}
+
+bool read_values(struct reader *reader, void *values, size_t count, pmix_data_type_t type)
 {
     int32_t wanted = (int32_t)count;
 
+    if (count && reader->fixed_width)
+        return fixed_width_read(&reader->bytes, values, count, type);
     return count == 0 || (!reader_at_end(reader) &&
-                          libpmix.Data_unpack(NULL, reader, values, &wanted, type) == PMIX_SUCCESS);
+                          libpmix.Data_unpack(NULL, &reader->bytes, values, &wanted, type) == PMIX_SUCCESS);
 }
 
-bool read_value(pmix_data_buffer_t *reader, void *value, pmix_data_type_t type)
+bool read_value(struct reader *reader, void *value, pmix_data_type_t type)
 {
     return read_values(reader, value, 1, type);
 }
 
-bool read_count(pmix_data_buffer_t *reader, size_t *count)
+bool read_count(struct reader *reader, size_t *count)
 {
-    return read_value(reader, count, PMIX_SIZE) && *count <= (size_t)(reader->pack_ptr - reader->unpack_ptr);
+    return read_value(reader, count, PMIX_SIZE) &&
+           *count <= (size_t)(reader->bytes.pack_ptr - reader->bytes.unpack_ptr);
 }
 
-bool read_infos(pmix_data_buffer_t *reader, struct infos *list)
+bool read_infos(struct reader *reader, struct infos *list)
 {
     size_t count, first = list->count;
 
@@ -174,9 +182,19 @@ bool write_values(struct buf *out, const void *values, size_t count, pmix_data_t
     return packed;
 }
 
-void write_bytes(struct buf *out, const struct buf *bytes)
+void write_client_values(uint32_t version, struct buf *out, const void *values, size_t count,
+                         pmix_data_type_t type)
 {
-    write_values(out, &(pmix_byte_object_t){bytes->data, bytes->size}, 1, PMIX_BYTE_OBJECT);
+    if (count && packs_fixed_width(version))
+        fixed_width_write(out, values, count, type);
+    else
+        write_values(out, values, count, type);
+}
+
+void write_bytes(uint32_t client_version, struct buf *out, const struct buf *bytes)
+{
+    write_client_values(client_version, out, &(pmix_byte_object_t){bytes->data, bytes->size}, 1,
+                        PMIX_BYTE_OBJECT);
 }
 
 /* libpmix's type for a key with a value is private, so its packed form is built by hand: a count, the key,

@@ -3,6 +3,7 @@
 
 #include "lib/base/buf.h"
 #include "lib/wire/procs.h"
+#include "supervisor/pmix/fixed_width.h"
 #include "supervisor/pmix/library.h"
 
 /* A list of keys and values that owns them. A zeroed one is empty. */
@@ -31,19 +32,28 @@ uint64_t info_number(const pmix_info_t *info, uint64_t otherwise);
 /* PMIX_TIMEOUT, or 0. */
 uint64_t info_timeout_ms(const pmix_info_t *info, size_t count);
 
+struct reader {
+    pmix_data_buffer_t bytes;
+    bool fixed_width; /* and not packed as this process's libpmix does it */
+};
+
 /* Reads bytes that stay the caller's. */
-pmix_data_buffer_t reader_of(const void *data, size_t size);
-bool reader_at_end(const pmix_data_buffer_t *reader);
+struct reader reader_of(const void *data, size_t size);
+size_t reader_offset(const struct reader *reader);
+bool reader_at_end(const struct reader *reader);
 /* Reads one value. Whatever it points to is the caller's. */
-bool read_value(pmix_data_buffer_t *reader, void *value, pmix_data_type_t type);
-bool read_values(pmix_data_buffer_t *reader, void *values, size_t count, pmix_data_type_t type);
+bool read_value(struct reader *reader, void *value, pmix_data_type_t type);
+bool read_values(struct reader *reader, void *values, size_t count, pmix_data_type_t type);
 /* Refuses a count of more items than there are bytes left. */
-bool read_count(pmix_data_buffer_t *reader, size_t *count);
+bool read_count(struct reader *reader, size_t *count);
 /* A count and then as many infos, which it adds to `list`. */
-bool read_infos(pmix_data_buffer_t *reader, struct infos *list);
+bool read_infos(struct reader *reader, struct infos *list);
 bool write_values(struct buf *out, const void *values, size_t count, pmix_data_type_t type);
+/* The same, packed as a client with this version of libpmix does it. */
+void write_client_values(uint32_t version, struct buf *out, const void *values, size_t count,
+                         pmix_data_type_t type);
 /* As one byte object. */
-void write_bytes(struct buf *out, const struct buf *bytes);
+void write_bytes(uint32_t client_version, struct buf *out, const struct buf *bytes);
 /* Keys and values one by one, as a client stores them. */
 void write_pairs(struct buf *out, const struct infos *list);
 /* As read_infos() reads them. Returns bytes from malloc, or none if a value cannot travel. */

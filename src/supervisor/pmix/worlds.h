@@ -24,9 +24,10 @@ struct served_world {
     char *dir;              /* made when it is registered */
     pmix_ready_fn *ready;   /* until it has been called */
     void *ready_ctx;
-    struct buf handshake; /* of one of its ranks, for a stand-in to copy */
-    struct buf job_data;  /* as libpmix has packed it for one of them; empty with the shared store */
-    struct buf layout;    /* packed in its stead if no rank is here, once a rank connects to it */
+    struct buf handshake;    /* of one of its ranks, for a stand-in to copy */
+    struct buf job_data;     /* as libpmix has packed it for one of them; empty with the shared store */
+    struct buf layout;       /* packed in its stead if no rank is here, once a rank connects to it */
+    uint32_t client_version; /* of the libpmix of the first rank that has connected here; else 0 */
     bool examined, registered;
     bool skip_io_topology; /* as in struct elf_deps, for all its programs */
     bool pmix_only;        /* its programs all link libpmix, and no MPI */

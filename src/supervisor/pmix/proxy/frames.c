@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "supervisor/pmix/elf_deps.h"
 
@@ -78,7 +79,6 @@ enum handshake_state client_handshake_parse(const char *data, size_t size, struc
     cursor.at += credential_size < cursor.size ? credential_size : cursor.size;
     uint32_t kind = take_number(&cursor, 1);
     handshake->size = cursor.size;
-    handshake->proc_start = cursor.at;
     const char *world = take_text(&cursor);
     handshake->proc = (pmix_proc_t){.rank = take_number(&cursor, 4)};
     snprintf(handshake->proc.nspace, sizeof handshake->proc.nspace, "%s", world);
@@ -90,17 +90,23 @@ enum handshake_state client_handshake_parse(const char *data, size_t size, struc
 
 void client_handshake_write(struct buf *out, const struct buf *model, const pmix_proc_t *proc)
 {
-    size_t name_size = strlen(proc->nspace) + 1;
-    uint32_t rank = htonl(proc->rank);
+    uint32_t credential[] = {geteuid(), getegid()};
     struct client_handshake parts = {0};
     struct proxy_header header;
+    struct buf body = {0};
 
     client_handshake_parse(model->data, model->size, &parts);
+    buf_add(&body, "native", sizeof "native");
+    buf_add(&body, &(uint32_t){htonl(sizeof credential)}, sizeof(uint32_t));
+    buf_add(&body, credential, sizeof credential);
+    buf_add(&body, &(uint8_t){PLAIN_CLIENT}, 1);
+    buf_add(&body, proc->nspace, strlen(proc->nspace) + 1);
+    buf_add(&body, &(uint32_t){htonl(proc->rank)}, sizeof(uint32_t));
+    buf_add(&body, model->data + parts.proc_end, parts.size - parts.proc_end);
+
     memcpy(&header, model->data, sizeof header);
-    header.size += name_size + sizeof rank - (parts.proc_end - parts.proc_start);
+    header.size = body.size;
     buf_add(out, &header, sizeof header);
-    buf_add(out, model->data + sizeof header, parts.proc_start - sizeof header);
-    buf_add(out, proc->nspace, name_size);
-    buf_add(out, &rank, sizeof rank);
-    buf_add(out, model->data + parts.proc_end, parts.size - parts.proc_end);
+    buf_add(out, body.data, body.size);
+    buf_clear(&body);
 }

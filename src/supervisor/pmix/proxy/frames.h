@@ -37,7 +37,7 @@ static inline struct proxy_frame frame_of(uint32_t tag, const struct buf *body)
 struct client_handshake {
     size_t size;
     pmix_proc_t proc;
-    size_t proc_start, proc_end;
+    size_t proc_end;
     uint32_t version; /* of its libpmix, as LIBPMIX_VERSION() gives it; 0 if it names none */
 };
 
@@ -49,5 +49,6 @@ enum handshake_state {
 
 enum handshake_state client_handshake_parse(const char *data, size_t size,
                                             struct client_handshake *handshake);
-/* Adds the whole handshake `model`, as `proc` would have sent it. */
+/* Adds the whole handshake `model`, as `proc` would have sent it, with this process's user and group for a
+ * credential. The client's own proves nothing, and in a user namespace has other ids: see port.h. */
 void client_handshake_write(struct buf *out, const struct buf *model, const pmix_proc_t *proc);

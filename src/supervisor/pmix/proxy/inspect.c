@@ -2,7 +2,7 @@
 
 #include "supervisor/pmix/service_state.h"
 
-bool inspect_get(struct connection *conn, const struct client_request *get)
+static bool inspect_get(struct connection *conn, const struct client_request *get)
 {
     const struct served_world *world = map_get_name(&conn->service->named, get->name);
 
@@ -10,6 +10,15 @@ bool inspect_get(struct connection *conn, const struct client_request *get)
         return false;
     return get->rank == PMIX_RANK_UNDEF ? resolve_peers_answer(conn, get, world)
                                         : jobdata_leak_get(conn, get, world);
+}
+
+void inspect_get_again(struct connection *conn, struct proxy_frame frame)
+{
+    struct client_request get;
+
+    if (!client_request_parse(frame, conn->version, &get) || !inspect_get(conn, &get))
+        proxy_to_server(conn, frame);
+    client_request_clear(&get);
 }
 
 static bool take_request(struct connection *conn, struct client_request *request)
@@ -43,6 +52,7 @@ bool inspect_request(struct connection *conn, struct proxy_frame frame)
     struct client_request request;
     bool taken = client_request_parse(frame, conn->version, &request) && take_request(conn, &request);
 
+    late_reply_keep_get(conn, &request);
     client_request_clear(&request);
     return taken;
 }
@@ -58,6 +68,8 @@ bool inspect_reply(struct connection *conn, struct proxy_frame frame)
         world_rank(conn->world, conn->rank)->commits++;
         dmodex_review(conn->service);
     }
+    if (late_reply_ask_again(conn, frame))
+        return true;
     jobdata_leak_note_reply(conn, frame);
     return local_collectives_reply(conn, frame);
 }

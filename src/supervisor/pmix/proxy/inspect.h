@@ -7,5 +7,5 @@
 bool inspect_request(struct connection *conn, struct proxy_frame frame);
 /* Events too. */
 bool inspect_reply(struct connection *conn, struct proxy_frame frame);
-/* The part of inspect_request() for a get whose world need not be asked for. */
-bool inspect_get(struct connection *conn, const struct client_request *get);
+/* Answers or sends on a get that was taken earlier, and whose world need not be asked for. */
+void inspect_get_again(struct connection *conn, struct proxy_frame frame);

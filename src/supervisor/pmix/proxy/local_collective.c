@@ -352,7 +352,7 @@ static void take_reply(struct pmix_service *service, struct local_collective *ro
 {
     buf_add(&entry->reply, frame.body, frame.size);
     /* libpmix finishes a collective by itself if it takes it for local, and can be wrong about a group. */
-    if (round->state == ROUND_GIVEN && reply_status(frame) == PMIX_SUCCESS)
+    if (round->state == ROUND_GIVEN && reply_status(frame, entry->conn->version) == PMIX_SUCCESS)
         ask_head(service, round);
     else if (round->state != ROUND_WAITING)
         round->state = ROUND_DECIDED;

@@ -1,18 +1,21 @@
 #include "supervisor/pmix/proxy/messages.h"
 
-static size_t offset_of(const pmix_data_buffer_t *reader)
+static struct reader frame_reader(struct proxy_frame frame, uint32_t client_version)
 {
-    return reader->unpack_ptr - reader->base_ptr;
+    struct reader reader = reader_of(frame.body, frame.size);
+
+    reader.fixed_width = packs_fixed_width(client_version);
+    return reader;
 }
 
-static bool parse_name(pmix_data_buffer_t *reader, struct client_request *request)
+static bool parse_name(struct reader *reader, struct client_request *request)
 {
     return read_value(reader, &request->name, PMIX_STRING) && request->name;
 }
 
-static bool parse_procs(pmix_data_buffer_t *reader, struct client_request *request)
+static bool parse_procs(struct reader *reader, struct client_request *request)
 {
-    request->procs_start = offset_of(reader);
+    request->procs_start = reader_offset(reader);
     if (!read_count(reader, &request->listed))
         return false;
     pmix_proc_t *procs = xcalloc(request->listed, sizeof *procs);
@@ -24,17 +27,17 @@ static bool parse_procs(pmix_data_buffer_t *reader, struct client_request *reque
     return request->has_procs;
 }
 
-static bool parse_info(pmix_data_buffer_t *reader, struct client_request *request)
+static bool parse_info(struct reader *reader, struct client_request *request)
 {
-    request->info_start = offset_of(reader);
+    request->info_start = reader_offset(reader);
     bool whole = read_infos(reader, &request->info);
 
-    request->info_end = offset_of(reader);
+    request->info_end = reader_offset(reader);
     return whole;
 }
 
 /* A collective must be held even if a newer client has given it a directive that the server cannot unpack. */
-static bool parse_collective(pmix_data_buffer_t *reader, struct client_request *request)
+static bool parse_collective(struct reader *reader, struct client_request *request)
 {
     if (!parse_procs(reader, request))
         return false;
@@ -42,7 +45,7 @@ static bool parse_collective(pmix_data_buffer_t *reader, struct client_request *
     return true;
 }
 
-static bool parse_codes(pmix_data_buffer_t *reader, struct client_request *request)
+static bool parse_codes(struct reader *reader, struct client_request *request)
 {
     size_t count;
 
@@ -55,10 +58,10 @@ static bool parse_codes(pmix_data_buffer_t *reader, struct client_request *reque
 
 bool client_request_parse(struct proxy_frame frame, uint32_t client_version, struct client_request *request)
 {
-    pmix_data_buffer_t reader = reader_of(frame.body, frame.size);
+    struct reader reader = frame_reader(frame, client_version);
     uint8_t command;
 
-    *request = (struct client_request){.frame = frame};
+    *request = (struct client_request){.frame = frame, .version = client_version};
     if (frame.tag < TAG_FIRST_REQUEST || !read_value(&reader, &command, PMIX_COMMAND))
         return false;
     request->command = command;
@@ -80,7 +83,7 @@ bool client_request_parse(struct proxy_frame frame, uint32_t client_version, str
             return false;
         if (command == COMMAND_CONSTRUCT || client_version >= LIBPMIX_VERSION(5, 0, 0))
             return parse_collective(&reader, request);
-        request->procs_start = offset_of(&reader);
+        request->procs_start = reader_offset(&reader);
         return parse_info(&reader, request);
     case COMMAND_WATCH_EVENTS:
         return parse_codes(&reader, request);
@@ -99,12 +102,14 @@ void client_request_clear(struct client_request *request)
 }
 
 /* Adds the body with a counted list in place of the bytes from `start` to `end`. */
-static void splice_list(struct proxy_frame frame, size_t start, size_t end, const void *items, size_t count,
-                        pmix_data_type_t type, struct buf *body)
+static void splice_list(const struct client_request *request, size_t start, size_t end, const void *items,
+                        size_t count, pmix_data_type_t type, struct buf *body)
 {
+    struct proxy_frame frame = request->frame;
+
     buf_add(body, frame.body, start);
-    write_values(body, &count, 1, PMIX_SIZE);
-    write_values(body, items, count, type);
+    write_client_values(request->version, body, &count, 1, PMIX_SIZE);
+    write_client_values(request->version, body, items, count, type);
     buf_add(body, frame.body + end, frame.size - end);
 }
 
@@ -114,7 +119,7 @@ void client_request_with_members(const struct client_request *request, const str
     size_t count;
     pmix_proc_t *procs = to_pmix_procs(members->items, members->count, &count);
 
-    splice_list(request->frame, request->procs_start, request->info_start, procs, count, PMIX_PROC, body);
+    splice_list(request, request->procs_start, request->info_start, procs, count, PMIX_PROC, body);
     free(procs);
 }
 
@@ -126,8 +131,8 @@ void client_request_with_info(const struct client_request *request, const pmix_i
     VEC_EACH (info, &request->info)
         VEC_PUSH(&borrowed, *info);
     VEC_PUSH(&borrowed, *extra);
-    splice_list(request->frame, request->info_start, request->info_end, borrowed.items, borrowed.count,
-                PMIX_INFO, body);
+    splice_list(request, request->info_start, request->info_end, borrowed.items, borrowed.count, PMIX_INFO,
+                body);
     VEC_CLEAR(&borrowed);
 }
 
@@ -139,17 +144,17 @@ void client_request_hide_key(struct buf *body, const char *key)
         *found = '_';
 }
 
-pmix_status_t reply_status(struct proxy_frame frame)
+pmix_status_t reply_status(struct proxy_frame frame, uint32_t client_version)
 {
-    pmix_data_buffer_t reader = reader_of(frame.body, frame.size);
+    struct reader reader = frame_reader(frame, client_version);
     pmix_status_t status;
 
     return read_value(&reader, &status, PMIX_STATUS) ? status : PMIX_ERROR;
 }
 
-bool reply_has_job_data(struct proxy_frame frame)
+bool reply_has_job_data(struct proxy_frame frame, uint32_t client_version)
 {
-    pmix_data_buffer_t reader = reader_of(frame.body, frame.size);
+    struct reader reader = frame_reader(frame, client_version);
     pmix_byte_object_t first = {0};
     pmix_status_t status;
     bool has = read_value(&reader, &status, PMIX_STATUS) && status == PMIX_SUCCESS &&
@@ -159,9 +164,19 @@ bool reply_has_job_data(struct proxy_frame frame)
     return has;
 }
 
-bool server_event_parse(struct proxy_frame frame, struct server_event *event)
+bool reply_changes_packing(struct proxy_frame frame, uint32_t client_version)
 {
-    pmix_data_buffer_t reader = reader_of(frame.body, frame.size);
+    struct reader reader = frame_reader(frame, client_version);
+    pmix_status_t status;
+
+    /* A count of 1 follows, which begins with a zero byte only if it has its full width. */
+    return reader.fixed_width && read_value(&reader, &status, PMIX_STATUS) && !reader_at_end(&reader) &&
+           *reader.bytes.unpack_ptr != 0;
+}
+
+bool server_event_parse(struct proxy_frame frame, uint32_t client_version, struct server_event *event)
+{
+    struct reader reader = frame_reader(frame, client_version);
     struct infos info = {0};
     uint8_t command;
 
@@ -170,7 +185,7 @@ bool server_event_parse(struct proxy_frame frame, struct server_event *event)
                  read_value(&reader, &event->code, PMIX_STATUS) &&
                  read_value(&reader, &event->source, PMIX_PROC) && read_infos(&reader, &info);
     event->by_code_only = info_number(info_find(info.items, info.count, PMIX_EVENT_NON_DEFAULT), 0);
-    event->hash = hash_bytes(frame.body, offset_of(&reader));
+    event->hash = hash_bytes(frame.body, reader_offset(&reader));
     event->is_replay = whole && !read_value(&reader, &event->range, PMIX_DATA_RANGE);
     infos_clear(&info);
     return whole;

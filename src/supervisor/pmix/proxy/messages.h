@@ -1,5 +1,5 @@
 /* Reads the few kinds of frame that the proxy looks into, and writes changed copies. No I/O and no state;
- * single values are unpacked by libpmix. Only for the versions that versions.h allows. */
+ * single values are unpacked by values.h. Only for the versions that versions.h allows. */
 #pragma once
 
 #include "supervisor/pmix/proxy/frames.h"
@@ -22,6 +22,7 @@ enum command {
 
 struct client_request {
     struct proxy_frame frame;
+    uint32_t version; /* of the client's libpmix */
     enum command command;
     char *name;       /* a get's world, or a group; else NULL */
     pmix_rank_t rank; /* of a get */
@@ -47,9 +48,11 @@ void client_request_with_info(const struct client_request *request, const pmix_i
 void client_request_hide_key(struct buf *body, const char *key);
 
 /* PMIX_ERROR if it is malformed. */
-pmix_status_t reply_status(struct proxy_frame frame);
+pmix_status_t reply_status(struct proxy_frame frame, uint32_t client_version);
 /* Whether the reply to a get has job data before the values. */
-bool reply_has_job_data(struct proxy_frame frame);
+bool reply_has_job_data(struct proxy_frame frame, uint32_t client_version);
+/* Whether what follows the status in the reply to a get is packed in a way that the client cannot read. */
+bool reply_changes_packing(struct proxy_frame frame, uint32_t client_version);
 
 struct server_event {
     pmix_status_t code;
@@ -60,4 +63,4 @@ struct server_event {
     uint64_t hash; /* of all but the range */
 };
 
-bool server_event_parse(struct proxy_frame frame, struct server_event *event);
+bool server_event_parse(struct proxy_frame frame, uint32_t client_version, struct server_event *event);

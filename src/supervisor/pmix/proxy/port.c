@@ -78,7 +78,9 @@ static bool is_other_user(int fd)
                 recv(kernel, &message, sizeof message, MSG_DONTWAIT) == sizeof message &&
                 message.header.nlmsg_type == SOCK_DIAG_BY_FAMILY;
     close(kernel);
-    return told ? message.answer.idiag_uid != geteuid() : refuses_unknown_users;
+    /* A socket that has been closed has no inode, and is reported as root's. */
+    return told ? message.answer.idiag_uid != geteuid() || !message.answer.idiag_inode
+                : refuses_unknown_users;
 }
 
 static int accept_own(int listener, __SOCKADDR_ARG address, socklen_t *size, int flags)

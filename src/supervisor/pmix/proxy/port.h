@@ -1,4 +1,5 @@
-/* Loopback TCP, the only transport that libpmix has, closed to other users. */
+/* Loopback TCP, the only transport that libpmix has, closed to other users. The kernel says whose a
+ * connection is, so it does not matter which user a rank in a container takes itself for. */
 #pragma once
 
 #include <netinet/in.h>

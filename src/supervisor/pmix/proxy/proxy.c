@@ -67,6 +67,7 @@ static void connection_free(struct connection *conn)
     socket_close(conn->server);
     event_filter_clear(&conn->quirks.events);
     unknown_world_clear(conn);
+    late_reply_clear(conn);
     idset_clear(&conn->quirks.job_data.has);
     free(conn);
 }
@@ -97,7 +98,7 @@ void proxy_refuse(struct connection *conn, uint32_t tag, pmix_status_t status)
 {
     struct buf body = {0};
 
-    write_values(&body, &status, 1, PMIX_STATUS);
+    write_client_values(conn->version, &body, &status, 1, PMIX_STATUS);
     proxy_to_client(conn, frame_of(tag, &body));
     buf_clear(&body);
 }
@@ -182,9 +183,14 @@ static void fail_for_lack_of_files(struct pmix_service *service, const char *wha
     server_fail(service, &err);
 }
 
-static bool connect_server(struct connection *conn, struct served_world *world, struct served_rank *rank)
+/* Introduces the rank to libpmix with a handshake like `model`. */
+static bool connect_server(struct connection *conn, struct served_world *world, struct served_rank *rank,
+                           const struct buf *model)
 {
     int fd = port_connect(conn->service->server.port);
+    pmix_proc_t proc = to_pmix_proc(world->spec->name, rank->id);
+    struct client_handshake parts;
+    struct buf handshake = {0};
 
     if (fd < 0) {
         fail_for_lack_of_files(conn->service, "connect a rank to libpmix");
@@ -194,6 +200,12 @@ static bool connect_server(struct connection *conn, struct served_world *world, 
     conn->world = world;
     conn->rank = rank->id;
     rank->conn = conn;
+    client_handshake_parse(model->data, model->size, &parts);
+    conn->version = parts.version;
+    client_handshake_write(&handshake, model, &proc);
+    bufferevent_write(conn->server, handshake.data, handshake.size);
+    socket_flush(conn->server);
+    buf_clear(&handshake);
     return true;
 }
 
@@ -201,22 +213,16 @@ struct connection *proxy_stand_in(struct pmix_service *service, struct served_wo
 {
     const struct buf *model = world->handshake.size ? &world->handshake : &service->proxy.handshake;
     struct served_rank *rank = world_rank(world, rank_id);
-    pmix_proc_t proc = to_pmix_proc(world->spec->name, rank_id);
-    struct buf handshake = {0};
 
     if (rank->conn && !rank->conn->finalized)
         return rank->conn;
     if (!model->size || service->closing)
         return NULL;
     struct connection *conn = connection_new(service);
-    if (!connect_server(conn, world, rank)) {
+    if (!connect_server(conn, world, rank, model)) {
         connection_free(conn);
         return NULL;
     }
-    client_handshake_write(&handshake, model, &proc);
-    bufferevent_write(conn->server, handshake.data, handshake.size);
-    socket_flush(conn->server);
-    buf_clear(&handshake);
     return conn;
 }
 
@@ -241,6 +247,19 @@ static void keep_handshake(struct buf *kept, const char *data, size_t size)
     buf_add(kept, data, size);
 }
 
+/* Fails the job if libpmix cannot serve such a client in this world. */
+static bool admit_version(struct pmix_service *service, struct served_world *world, uint32_t version)
+{
+    struct error err = {0};
+
+    if (!world->client_version)
+        world->client_version = version;
+    if (versions_check(version, world->client_version, libpmix.version, &err))
+        return true;
+    server_fail(service, &err);
+    return false;
+}
+
 /* False refuses the client. */
 static bool read_handshake(struct connection *conn)
 {
@@ -254,17 +273,17 @@ static bool read_handshake(struct connection *conn)
         return state == HANDSHAKE_PARTIAL;
     struct served_world *world = map_get_name(&service->named, handshake.proc.nspace);
     struct served_rank *rank = world ? world_rank(world, handshake.proc.rank) : NULL;
-    if (!rank || rank->ended || !connect_server(conn, world, rank))
+    if (!rank || rank->ended || !admit_version(service, world, handshake.version) ||
+        !connect_server(conn, world, rank, &(struct buf){.data = (char *)data, .size = handshake.size}))
         return false;
 
-    conn->version = handshake.version;
     if (versions_are_tested(conn->version, libpmix.version)) {
         keep_handshake(&world->handshake, data, handshake.size);
         keep_handshake(&service->proxy.handshake, data, handshake.size);
     } else if (!world->passthrough) {
         start_passthrough(conn, world);
     }
-    move_bytes(input, handshake.size, conn->server);
+    evbuffer_drain(input, handshake.size);
     return true;
 }
 

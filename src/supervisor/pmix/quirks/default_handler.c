@@ -11,10 +11,10 @@ void default_handler_enlist(struct connection *conn, const struct client_request
 
     if (watch->codes.count || conn->quirks.events.watches_all || !conn->world->pmix_only)
         return;
-    write_values(&body, &(uint8_t){COMMAND_WATCH_EVENTS}, 1, PMIX_COMMAND);
-    write_values(&body, &(size_t){1}, 1, PMIX_SIZE);
-    write_values(&body, &(pmix_status_t){INT_MIN}, 1, PMIX_STATUS);
-    write_values(&body, &(size_t){0}, 1, PMIX_SIZE);
+    write_client_values(conn->version, &body, &(uint8_t){COMMAND_WATCH_EVENTS}, 1, PMIX_COMMAND);
+    write_client_values(conn->version, &body, &(size_t){1}, 1, PMIX_SIZE);
+    write_client_values(conn->version, &body, &(pmix_status_t){INT_MIN}, 1, PMIX_STATUS);
+    write_client_values(conn->version, &body, &(size_t){0}, 1, PMIX_SIZE);
     proxy_to_server(conn, frame_of(TAG_PROXY, &body));
     buf_clear(&body);
 }

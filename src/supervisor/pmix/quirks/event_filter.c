@@ -45,7 +45,7 @@ bool event_filter_admit(struct connection *conn, struct proxy_frame frame)
     struct event_filter *filter = &conn->quirks.events;
     struct server_event event;
 
-    if (!server_event_parse(frame, &event))
+    if (!server_event_parse(frame, conn->version, &event))
         return true;
     bool same_world = strcmp(event.source.nspace, conn->world->spec->name) == 0;
 

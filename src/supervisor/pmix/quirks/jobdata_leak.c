@@ -21,12 +21,13 @@ bool jobdata_leak_can_connect(const struct pmix_service *service, const Arrive *
 
 void jobdata_leak_connect_reply(struct connection *conn, const Arrive *arrive, struct buf *body)
 {
-    write_values(body, &(pmix_status_t){PMIX_SUCCESS}, 1, PMIX_STATUS);
+    write_client_values(conn->version, body, &(pmix_status_t){PMIX_SUCCESS}, 1, PMIX_STATUS);
     for (size_t i = 0; i < arrive->n_members; i++) {
         const struct served_world *world = collective_world_at(conn->service, arrive, i);
 
-        if (world && world != conn->world && world->job_data.size) {
-            write_bytes(body, &world->job_data);
+        if (world && world != conn->world && world->job_data.size &&
+            packs_fixed_width(world->client_version) == packs_fixed_width(conn->version)) {
+            write_bytes(conn->version, body, &world->job_data);
             idset_add(&conn->quirks.job_data.has, world->spec->id);
         }
     }
@@ -66,6 +67,6 @@ void jobdata_leak_note_reply(struct connection *conn, struct proxy_frame frame)
     if (frame.tag == conn->quirks.job_data.own_tag && !conn->world->job_data.size)
         buf_add(&conn->world->job_data, frame.body, frame.size);
     /* The reply to a get that had to wait comes without it. */
-    if (frame.tag == conn->quirks.job_data.next_tag && reply_has_job_data(frame))
+    if (frame.tag == conn->quirks.job_data.next_tag && reply_has_job_data(frame, conn->version))
         idset_add(&conn->quirks.job_data.has, conn->quirks.job_data.next_world);
 }

@@ -16,6 +16,7 @@ struct event_filter {
 struct connection_quirks {
     struct event_filter events;
     struct map held_gets; /* by the Request.id that asks for their world */
+    struct map open_gets; /* by tag: the body, as a struct buf, of each get that may have to be repeated */
     struct {
         uint32_t own_tag;              /* of the request for its own world's */
         struct idset has;              /* the other worlds whose job data the client has */
@@ -56,6 +57,12 @@ void jobdata_leak_connect_reply(struct connection *conn, const Arrive *arrive, s
 bool jobdata_leak_get(struct connection *conn, const struct client_request *get,
                       const struct served_world *world);
 void jobdata_leak_note_reply(struct connection *conn, struct proxy_frame frame);
+
+/* late_reply.c */
+void late_reply_keep_get(struct connection *conn, const struct client_request *request);
+/* True if it has taken the reply. */
+bool late_reply_ask_again(struct connection *conn, struct proxy_frame reply);
+void late_reply_clear(struct connection *conn);
 
 /* member_list.c: puts the members into their plain form, and adds the request that libpmix should get. */
 void member_list_normalize(const struct pmix_service *service, struct client_request *request,

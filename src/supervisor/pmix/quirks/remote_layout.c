@@ -18,6 +18,8 @@ static void pack_layout(const struct pmix_service *service, struct served_world 
 
 void remote_layout_add(struct connection *conn, const Arrive *arrive, struct buf *body)
 {
+    if (packs_fixed_width(conn->version)) /* it would not know what to do with a layout of today */
+        return;
     for (size_t i = 0; i < arrive->n_members; i++) {
         struct served_world *world = collective_world_at(conn->service, arrive, i);
 
@@ -25,7 +27,7 @@ void remote_layout_add(struct connection *conn, const Arrive *arrive, struct buf
             continue;
         if (!world->layout.size)
             pack_layout(conn->service, world);
-        write_bytes(body, &world->layout);
+        write_bytes(conn->version, body, &world->layout);
         if (!world_is_large(world))
             idset_add(&conn->quirks.job_data.has, world->spec->id);
     }

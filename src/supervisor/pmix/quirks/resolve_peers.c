@@ -13,7 +13,8 @@ bool resolve_peers_answer(struct connection *conn, const struct client_request *
     struct buf values = {0}, body = {0};
     struct infos data = {0};
 
-    if (!host || !info_find(get->info.items, get->info.count, PMIX_NODE_INFO))
+    if (!host || packs_fixed_width(conn->version) ||
+        !info_find(get->info.items, get->info.count, PMIX_NODE_INFO))
         return false;
     if (!jobdata_add_host(conn->service, world, host, &data)) {
         proxy_refuse(conn, get->frame.tag, PMIX_ERR_NOT_FOUND);
@@ -22,7 +23,7 @@ bool resolve_peers_answer(struct connection *conn, const struct client_request *
     write_values(&values, &all, 1, PMIX_PROC);
     write_pairs(&values, &data);
     write_values(&body, &(pmix_status_t){PMIX_SUCCESS}, 1, PMIX_STATUS);
-    write_bytes(&body, &values);
+    write_bytes(conn->version, &body, &values);
     proxy_to_client(conn, frame_of(get->frame.tag, &body));
     buf_clear(&body);
     buf_clear(&values);

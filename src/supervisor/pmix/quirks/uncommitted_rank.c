@@ -11,8 +11,9 @@ void uncommitted_rank_ended(struct pmix_service *service, struct served_world *w
     struct connection *conn = proxy_stand_in(service, world, rank->id);
     struct buf body = {0};
 
-    write_values(&body, &(uint8_t){COMMAND_COMMIT}, 1, PMIX_COMMAND);
-    if (conn)
-        proxy_to_server(conn, frame_of(TAG_FIRST_REQUEST, &body));
+    if (!conn)
+        return;
+    write_client_values(conn->version, &body, &(uint8_t){COMMAND_COMMIT}, 1, PMIX_COMMAND);
+    proxy_to_server(conn, frame_of(TAG_FIRST_REQUEST, &body));
     buf_clear(&body);
 }

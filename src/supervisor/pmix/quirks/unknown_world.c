@@ -20,16 +20,13 @@ static void described(struct call *call, const Reply *reply)
     const struct served_rank *rank = rank_find(server_service(), &call->caller);
     struct connection *conn = rank ? rank->conn : NULL;
     struct held_get *held = conn ? map_remove(&conn->quirks.held_gets, reply->id) : NULL;
-    struct client_request get;
 
     if (!held)
         return;
-    client_request_parse(frame_of(held->tag, &held->body), conn->version, &get);
     if (reply->outcome != OUTCOME__OUTCOME_OK)
         proxy_refuse(conn, held->tag, to_pmix_status(reply->outcome));
-    else if (!inspect_get(conn, &get))
-        proxy_to_server(conn, get.frame);
-    client_request_clear(&get);
+    else
+        inspect_get_again(conn, frame_of(held->tag, &held->body));
     held_get_free(held);
 }
 
