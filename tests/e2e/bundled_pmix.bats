@@ -52,7 +52,7 @@ spawns_and_fetches() {
     need pmix6
     local plugin
     plugin=$(prefix ompi41)/lib/pmix/mca_ptl_tcp.so
-    LC_ALL=C sed 's/3\.2\.5/3.1.5/g' "$plugin" >older.so # the version that its handshake names
+    LC_ALL=C sed 's/3\.2\./3.1./g' "$plugin" >older.so # the version that its handshake names
     # shellcheck disable=SC2016 # The rank's shell expands these.
     launch --libpmix "$(prefix pmix6)/lib/libpmix.so.2" -n 1 \
         unshare -m sh -c 'mount --bind older.so "$0" && exec "$1" 1 1' "$plugin" "$(program mpi_hello ompi41)"

@@ -59,10 +59,8 @@ SITE=(psec=munge gds=ds21 ptl=usock bfrops=v3 ptl_base_if_include=none0 ptl_base
 }
 
 @test "a site's PMIx parameter file does not break a job" {
-    mkdir .pmix
-    printf '%s\n' "${SITE[@]}" >.pmix/mca-params.conf
-    export TUTTI_TEST_CACHE=${TUTTI_TEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/tutti}
-    export HOME=$PWD
+    printf '%s\n' "${SITE[@]}" >site.conf
+    export PMIX_MCA_mca_base_param_files=$PWD/site.conf
     joins pmix4
     joins pmix6
     joins ompi41
