@@ -24,7 +24,7 @@ need() {
     local what why
     for what; do
         case $what in
-        ompi[45] | mpich[45] | pmix[456] | pmi2 | plain | torch)
+        ompi[45] | ompi41 | mpich[45] | pmix[456] | pmi2 | plain | torch)
             why=$("$ROOT/tests/libraries" check "$what" 2>&1) || skip "$why" ;;
         root) ((EUID == 0)) || skip "needs root" ;;
         *) PATH=$PATH:/usr/sbin:/sbin command -v "$what" >/dev/null || skip "$what is not installed" ;;

@@ -74,8 +74,10 @@ static pmix_status_t pack_nothing(const pmix_proc_t *peer, pmix_data_buffer_t *w
     return PMIX_SUCCESS;
 }
 
-static void destruct_nothing(pmix_value_t *value)
+static void destruct(pmix_value_t *value)
 {
+    if (value->type == PMIX_STRING || value->type == PMIX_PROC)
+        free(value->data.ptr);
 }
 
 static void try_handshake(const char *data, size_t size)
@@ -104,7 +106,7 @@ static void try_request(struct proxy_frame frame, uint32_t version)
             client_request_with_info(&request, &(pmix_info_t){.key = "extra"}, &body);
         else
             client_request_with_members(&request, &request.procs, &body);
-        assert(body.size <= frame.size);
+        assert(body.size <= frame.size || packs_fixed_width(version)); /* the stand-in packs nothing */
         client_request_hide_key(&body, PMIX_TIMEOUT);
     }
     client_request_clear(&request);
@@ -116,12 +118,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct proxy_frame frame = {TAG_FIRST_REQUEST, (const char *)data, size};
     struct server_event event;
 
-    libpmix = (struct libpmix){
-        .Data_unpack = unpack, .Data_pack = pack_nothing, .Value_destruct = destruct_nothing};
+    libpmix = (struct libpmix){.Data_unpack = unpack, .Data_pack = pack_nothing, .Value_destruct = destruct};
     try_handshake(frame.body, size);
-    try_request(frame, LIBPMIX_VERSION(4, 2, 0));
-    try_request(frame, LIBPMIX_VERSION(5, 0, 0));
-    server_event_parse(frame, &event);
-    reply_has_job_data(frame);
+    for (uint32_t major = 3; major <= 5; major++) {
+        uint32_t version = LIBPMIX_VERSION(major, 2, 0);
+
+        try_request(frame, version);
+        server_event_parse(frame, version, &event);
+        reply_has_job_data(frame, version);
+        reply_changes_packing(frame, version);
+    }
     return 0;
 }

@@ -1,5 +1,6 @@
 #include <stddef.h>
 
+#include "cli/options/compat/await_pool.h"
 #include "cli/options/compat/foreign_options.h"
 #include "cli/options/compat/labels.h"
 #include "cli/options/compat/parameters.h"
@@ -245,6 +246,10 @@ const struct option options[] = {
            "Use the pool that URI or file:FILE names (prun, pterm)"),
     OPTION("pid", "PID", RUN | STOP, MEANS("pool", "dvm-%"),
            "Use the pool that prte started as PID (prun, pterm)"),
+    OPTION("num-connect-retries", "N", LAUNCHES | STOP, NUMBER(REQUEST, pool_retries, 0, INT32_MAX),
+           "Look N more times for a pool that is not up yet (prun, pterm)"),
+    OPTION("wait-to-connect", "SECONDS", LAUNCHES | STOP, NUMBER(REQUEST, pool_retry_seconds, 0, INT32_MAX),
+           "Wait so long before each further look (default: 10 ms)"),
     OPTION("ompi-server|nameserver", "JOB", LAUNCHES, CALL(set_name_server),
            "Same as --connect-to; also pid:PID or file:FILE, for the job of that launcher"),
     OPTION("terminate", "", RUN, CALL(set_terminate), "Stop the pool (prun)"),
@@ -296,8 +301,8 @@ const struct option options[] = {
            "", LAUNCHES, NO_EFFECT, "These tune the launchers that tutti replaces"),
     OPTION("system-server|system-server-first|system-server-only", "", LAUNCHES | STOP, NO_EFFECT,
            "Pools are found by name"),
-    OPTION("demux|topolib|localhost|tmpdir|wait-to-connect|num-connect-retries|keepalive|personality",
-           "VALUE", LAUNCHES | STOP, NO_EFFECT, "These tune the launchers that tutti replaces"),
+    OPTION("demux|topolib|localhost|tmpdir|keepalive|personality", "VALUE", LAUNCHES | STOP, NO_EFFECT,
+           "These tune the launchers that tutti replaces"),
 
     {.help = "Options that are refused", .foreign = true},
     OPTION("debug|tv|debugger|gdb|stop-on-exec|stop-in-init|stop-in-app|output-proctable", "", LAUNCHES,

@@ -51,10 +51,10 @@ void request_clear(struct request *request)
 {
     struct strv *lists[] = {&request->warnings, &request->env_set, &request->kept, &request->parameters,
                             &request->tune_files};
-    char *texts[] = {request->app_file,      request->prefix,       request->default_hostfile,
-                     request->default_slots, request->rankmap,      request->extras.file,
-                     request->ssh_agent,     request->ssh_args,     request->slurm_args,
-                     request->launcher_exec, request->launcher_args};
+    char *texts[] = {request->pool_uri,         request->app_file,      request->prefix,
+                     request->default_hostfile, request->default_slots, request->rankmap,
+                     request->extras.file,      request->ssh_agent,     request->ssh_args,
+                     request->slurm_args,       request->launcher_exec, request->launcher_args};
 
     VEC_EACH (segment, &request->segments) {
         wire_free(segment->app);

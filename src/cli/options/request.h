@@ -48,6 +48,8 @@ struct request {
     struct strv parameters; /* the launcher's MCA parameters that were typed, as KEY=VALUE */
     struct strv tune_files;
     char *app_file, *prefix;
+    char *pool_uri;
+    uint32_t pool_retries, pool_retry_seconds;
 
     char *default_hostfile, *default_slots, *rankmap;
     struct map_extras extras;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "cli/options/choose_hosts.h"
+#include "cli/options/compat/await_pool.h"
 #include "cli/options/compat/foreign_options.h"
 #include "cli/options/compat/labels.h"
 #include "cli/options/compat/parameters.h"
@@ -162,6 +163,9 @@ bool request_resolve(struct request *request, struct error *err)
 {
     struct command *command = request->command;
     enum verb verb = command->verb;
+
+    if (!await_pool(request, err))
+        return false;
     bool starts =
         verb == VERB_POOL_START || (has_job(verb) && !command->pool_name && request->use != USE_LINE);
     bool changes = verb == VERB_POOL_ADD || verb == VERB_POOL_DRAIN;

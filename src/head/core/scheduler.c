@@ -8,6 +8,7 @@
 #include "head/core/world.h"
 #include "lib/base/buf.h"
 #include "lib/placement/gpus.h"
+#include "lib/placement/overfill.h"
 #include "lib/placement/policy.h"
 
 /* The hosts that a job may use, as placement sees them. */
@@ -140,6 +141,8 @@ static enum place_result place_on(const struct offer *offer, const JobSpec *spec
         return PLACE_NEVER;
     }
     enum place_result result = place_world(spec, offer->hosts.items, offer->hosts.count, mode, placed, err);
+    if (result == PLACE_NEVER && mode == PLACE_SHARED)
+        result = place_overfilling(spec, offer->hosts.items, offer->hosts.count, placed);
     for (uint32_t rank = 0; result == PLACE_DONE && rank < placed->size; rank++)
         placed->host_of[rank] = offer->nodes.items[placed->host_of[rank]];
     struct idset overlaps = {0};

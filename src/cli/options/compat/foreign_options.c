@@ -52,7 +52,7 @@ static bool read_uri_line(void *request, size_t number, char *line, struct error
     return !starts_with(line, URI_SCHEME) || set_pool(request, line + strlen(URI_SCHEME), err);
 }
 
-bool set_pool_uri(struct request *request, const char *value, struct error *err)
+bool read_pool_uri(struct request *request, const char *value, struct error *err)
 {
     char *copy = xstrdup(value), *uri = text_trim(copy);
     bool ok = true;
