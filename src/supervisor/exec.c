@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "lib/os/pipes.h"
+#include "supervisor/core/host_env.h"
 #include "supervisor/crashes.h"
 #include "supervisor/error_file.h"
 #include "supervisor/job_dirs.h"
@@ -43,11 +44,14 @@ static void build_env(const struct supervised_rank *rank, const App *app, struct
 
     strv_extend(env, world->env.items, world->env.count);
     env_putf(env, "PWD=%s", found->directory);
+    if (found->home)
+        env_putf(env, "HOME=%s", found->home);
     env_for_rank(&world->here, index, env);
     if (found->wants_ompi_env)
         env_for_open_mpi(&world->here, index, found->directory, env);
     for (size_t i = 0; i < app->n_env; i++)
         env_put(env, app->env[i]);
+    host_env_apply(&world->supervisor->identity, app->host_env, env);
     for (size_t i = 0; i < bound->count; i++)
         env_put(env, bound->items[i]);
     error_file_put_env(rank, env);
@@ -126,7 +130,9 @@ static void refuse(struct supervised_rank *rank, struct failure *failure)
 static void started(struct supervised_rank *rank, pid_t pid)
 {
     struct supervised_world *world = rank->world;
-    struct local_process process = {pid, NULL, {rank->streams[0].terminal, rank->streams[1].terminal}};
+    struct local_process process = {.pid = pid,
+                                    .terminal = {rank->streams[0].terminal, rank->streams[1].terminal},
+                                    .at_home = rank->app->at_home};
     char *cpus = NULL;
 
     if (world->start->spec->report_bindings)

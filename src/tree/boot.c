@@ -2,21 +2,23 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "lib/link/tls.h"
+#include "lib/os/fork.h"
 #include "lib/os/loop.h"
 #include "lib/placement/names.h"
 #include "tree/core/ops.h"
 #include "tree/launch/bootstrap.h"
 #include "tree/launch/slurm.h"
 #include "tree/net/dialer.h"
-#include <sys/random.h>
 
 enum {
-    DEATH_REPORT_TIMEOUT_MS = 1500
+    DEATH_REPORT_TIMEOUT_MS = 1500,
+    INPUT_PATIENCE_MS = 3000,
 };
 
 static int set_aside(int fd)
@@ -37,6 +39,7 @@ static struct boot *boot_new(Boot *orders, int in, int out)
                           .host = orders->host->name,
                           .head_host = orders->head_host,
                           .pool = orders->pool,
+                          .logged_in = !orders->here && !orders->dials,
                           .way = orders->here    ? "local"
                                  : orders->dials ? "TCP"
                                                  : "ssh only",
@@ -54,19 +57,36 @@ struct boot *boot_forked(Boot *orders, int fd)
     return boot;
 }
 
+static void tell_of_no_input(void)
+{
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        dprintf(fd, "\n" BOOTSTRAP_NO_INPUT " %d\n", fd);
+}
+
+static Boot *read_input(struct error *err)
+{
+    Boot *orders = NULL;
+
+    if (isatty(STDIN_FILENO)) { /* it would echo the key, and change the bytes of frames */
+        error_set(err, "the daemon was started on a terminal");
+        error_hint(err, "tutti starts its daemons itself");
+    } else {
+        dprintf(STDOUT_FILENO, "\n" BOOTSTRAP_GREETING "\n");
+        if (poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, INPUT_PATIENCE_MS) == 0)
+            tell_of_no_input(); /* only the starter knows whether it is just slow */
+        orders = bootstrap_read(STDIN_FILENO, err);
+    }
+    if (!orders)
+        tell_of_no_input();
+    return orders;
+}
+
 static Boot *read_orders(struct error *err)
 {
     const char *file = getenv(BOOTSTRAP_FILE);
 
-    if (!file && isatty(STDIN_FILENO)) {
-        error_set(err, "the daemon was started on a terminal");
-        error_hint(err, "tutti starts its daemons itself, and an --agent must not ask for a terminal (-t)");
-        return NULL;
-    }
-    if (!file) {
-        dprintf(STDOUT_FILENO, "\n" BOOTSTRAP_GREETING "\n");
-        return bootstrap_read(STDIN_FILENO, err);
-    }
+    if (!file)
+        return read_input(err);
     int fd = open(file, O_RDONLY | O_CLOEXEC);
     if (fd < 0) {
         error_set(err, "cannot read the daemon's orders in %s: %s", file, strerror(errno));
@@ -96,21 +116,32 @@ static bool check_orders(Boot *orders, struct error *err)
     return true;
 }
 
-struct boot *boot_receive(struct error *err)
+/* Takes the orders, which may be NULL. The link, unless the daemon dials, is on copies of `in` and `out`. */
+static struct boot *accept_orders(Boot *orders, int in, int out, struct error *err)
 {
-    signal(SIGPIPE, SIG_IGN);
-    Boot *orders = read_orders(err);
-
     if (!orders || !check_orders(orders, err)) {
         wire_free(orders);
         return NULL;
     }
-    struct boot *boot = orders->dials ? boot_new(orders, -1, -1)
-                                      : boot_new(orders, set_aside(STDIN_FILENO), set_aside(STDOUT_FILENO));
-    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-    dup2(null, STDIN_FILENO);
-    dup2(null, STDOUT_FILENO);
-    close(null);
+    struct boot *boot =
+        orders->dials ? boot_new(orders, -1, -1) : boot_new(orders, set_aside(in), set_aside(out));
+    point_at_null(STDIN_FILENO);
+    point_at_null(STDOUT_FILENO);
+    return boot;
+}
+
+struct boot *boot_receive(struct error *err)
+{
+    signal(SIGPIPE, SIG_IGN);
+    return accept_orders(read_orders(err), STDIN_FILENO, STDOUT_FILENO, err);
+}
+
+struct boot *boot_called(Boot *orders, int fd, struct error *err)
+{
+    error_set(err, "the daemon cannot read its orders");
+    struct boot *boot = accept_orders(orders, fd, fd, err);
+
+    close(fd);
     return boot;
 }
 
@@ -205,8 +236,7 @@ Boot *boot_describe_launch(const PoolSpec *pool, const char *id)
     char *program = realpath("/proc/self/exe", NULL);
     struct host_name host = this_host_name();
 
-    if (getrandom(key, sizeof key, 0) != sizeof key)
-        die_of_errno("make a key");
+    bootstrap_make_key(key);
     without_hosts.n_hosts = 0;
     Boot *launch = wire_copy(&(Boot){WIRE(boot), .version = TUTTI_VERSION, .node = NODE_HEAD,
                                      .id = (char *)id, .key = {sizeof key, key}, .head_host = host.text,

@@ -12,12 +12,15 @@ struct boot {
     char *head_host;
     PoolSpec *pool;  /* without its hosts */
     bool forked;     /* from the head, and so has the command's environment and standard input */
+    bool logged_in;  /* by ssh or the like, and so has the environment of a login on its host */
     const char *way; /* to its parent, as far as is known yet: "local", "ssh only" or "TCP" */
     struct boot_link *link;
 };
 
 /* For `tutti daemon`: reads what the parent sends on standard input. NULL on failure. */
 struct boot *boot_receive(struct error *err);
+/* The same for one that has fetched its orders, and has its link on `fd`. Takes both. */
+struct boot *boot_called(Boot *orders, int fd, struct error *err);
 void boot_free(struct boot *boot);
 /* In a node that cannot go on: tells the parent why, if it can. */
 void boot_report_death(struct boot *boot, const char *how);

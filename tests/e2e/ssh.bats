@@ -192,22 +192,25 @@ END
     assert_says "cannot run '.*missing': No such file"
 }
 
-@test "a failure is explained when an agent merges the streams, has no input or asks for a terminal" {
+@test "a failure is explained when an agent merges the streams, or the account is locked" {
     script agent <<<'"$CLUSTER_DIR/agent" "$@" 2>&1; exit 0'
     launch -H n1:1 --agent ./agent hostname
     assert_output n1
     launch -H n1 --agent ./agent --remote-tutti /missing true
     assert_says 'n1: tutti was not found at /missing'
-    script agent <<<'exec "$CLUSTER_DIR/agent" "$@" 2>&1 </dev/null'
-    launch -H n1 --agent ./agent true
-    assert_says 'n1: the daemon got no orders' 'must pass standard input on'
-    script agent <<<'exec ssh -tt "$@"'
-    launch -H n1 --agent ./agent true
-    assert_says 'n1: the daemon was started on a terminal'
     echo 'echo "This account is locked."; exit 1' >"$CLUSTER_DIR/home/.bashrc"
     launch -H n1 true
     assert_status 125
     assert_says 'n1: .*This account is locked'
+}
+
+@test "ssh forwards X11 only if it is asked to" {
+    script bin/ssh <<<'echo "$*" >arguments; exec /usr/bin/ssh "$@"'
+    launch -H n1:1 --agent bin/ssh --ssh-args '-iXkey' true
+    assert_matches "$(<arguments)" ' -x '
+    launch -H n1:1 --agent bin/ssh --ssh-args '-qY' true
+    assert_status 0
+    refute_matches "$(<arguments)" ' -x '
 }
 
 @test "ssh does not become the master of the user's other sessions" {

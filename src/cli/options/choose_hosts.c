@@ -2,6 +2,7 @@
 
 #include "cli/options/option.h"
 #include "lib/base/words.h"
+#include "lib/placement/aliases.h"
 #include "lib/placement/allocation.h"
 #include "lib/placement/hostfile.h"
 #include "lib/placement/limits.h"
@@ -58,6 +59,24 @@ static bool explain_outsider(const HostSpec *host, struct scope scope, struct er
     return false;
 }
 
+/* Before a host is refused as an outsider, it is worth asking the name server whether it is this one. */
+static const HostSpec *find_as_this_host(const struct hostlist *list, const char *name)
+{
+    const HostSpec *here = hostlist_find(list, this_host_name().text);
+    struct strv names = {0};
+
+    if (here)
+        return alias_look_up((char *[]){(char *)name}, 1) == 0 ? here : NULL;
+    if (!alias_leads_here(name))
+        return NULL;
+    VEC_EACH (host, &list->hosts)
+        strv_add(&names, (*host)->name);
+    size_t index = alias_look_up(names.items, names.count);
+
+    strv_clear(&names);
+    return index < list->hosts.count ? list->hosts.items[index] : NULL;
+}
+
 /* A list that only excludes hosts stands for the rest of the scope. */
 static bool narrow(struct hostlist *list, struct scope scope, struct error *err)
 {
@@ -69,6 +88,8 @@ static bool narrow(struct hostlist *list, struct scope scope, struct error *err)
     VEC_EACH (host, &list->hosts) {
         const HostSpec *outer = scope.list ? hostlist_find(scope.list, (*host)->name) : NULL;
 
+        if (!outer && scope.title)
+            outer = find_as_this_host(scope.list, (*host)->name);
         if (outer && !inherit_host(*host, outer, scope.title, err))
             return false;
         if (!outer && scope.title)
@@ -150,7 +171,7 @@ static size_t export_list(const struct chooser *chooser, const struct hostlist *
     size_t count = hostlist_export(list, each_entry, hosts);
 
     for (size_t i = 0; !chooser->starts_daemons && i < count; i++)
-        if (names_loopback((*hosts)[i]->name))
+        if (names_loopback((*hosts)[i]->name) || alias_is_second_name((*hosts)[i]->name))
             wire_set(&(*hosts)[i]->name, this_host_name().text);
     return count;
 }
@@ -329,7 +350,7 @@ static bool fill_pool(struct chooser *chooser, struct error *err)
     VEC_EACH (host, &chooser->pool.hosts) {
         if (!(*host)->slots)
             (*host)->slots = slots;
-        if (!request->extras.not_local || !names_this_host((*host)->name))
+        if (!request->extras.not_local || !alias_leads_here((*host)->name))
             WIRE_APPEND(request->pool, hosts, wire_copy(*host));
     }
     return request->pool->n_hosts > 0 || error_set(err, "no host is left once this one is left out");

@@ -8,7 +8,7 @@
 #include "cli/options/handlers.h"
 #include "lib/placement/gpus.h"
 
-/* What a login would give a rank that inherits nothing. */
+/* What a login would give a rank that inherits nothing. Unless they are listed, each host has its own. */
 #define LOGIN_VARIABLES "PATH,HOME,USER,LOGNAME,SHELL,TMPDIR"
 
 static bool check_entry(const char *entry, struct error *err)
@@ -19,18 +19,10 @@ static bool check_entry(const char *entry, struct error *err)
            error_set(err, "'%.*s' is not the name of a variable", (int)length, entry);
 }
 
-/* `pattern` is a name, or the beginning of names and '*'. */
-static bool matches(const char *entry, const char *pattern)
-{
-    size_t length = strcspn(pattern, "*");
-
-    return strncmp(entry, pattern, length) == 0 && (pattern[length] || entry[length] == '=');
-}
-
 static void find_entries(const struct strv *env, const char *pattern, struct strv *found)
 {
     for (size_t i = 0; i < env->count; i++)
-        if (matches(env->items[i], pattern) && strchr(env->items[i], '='))
+        if (env_matches(env->items[i], pattern) && strchr(env->items[i], '='))
             strv_add(found, env->items[i]);
 }
 
@@ -115,12 +107,24 @@ bool append_variable(struct request *request, const char *value, struct error *e
     return extend_variable(request, value, false, err);
 }
 
+static HostEnv *host_env_of(HostEnv **field)
+{
+    if (!*field)
+        *field = wire_new(&host_env__descriptor);
+    return *field;
+}
+
 bool unset_variable(struct request *request, const char *value, struct error *err)
 {
+    HostEnv *of_job = host_env_of(&request->command->job->host_env);
     struct strv found = {0};
 
     find_entries(&request->env, value, &found);
     find_entries(&request->env_set, value, &found);
+    if (found.count == 0 && !strchr(value, '*')) /* another host may set it */
+        strv_add(&found, value);
+    if (request->segments.count == 1)
+        WIRE_APPEND(of_job, unset, xstrdup(value));
     for (size_t i = 0; i < found.count; i++) {
         found.items[i][strcspn(found.items[i], "=")] = '\0';
         request_export(request, found.items[i]);
@@ -129,10 +133,27 @@ bool unset_variable(struct request *request, const char *value, struct error *er
     return check_entry(value, err);
 }
 
+bool leave_to_hosts(struct request *request, const char *value, struct error *err)
+{
+    HostEnv *choice = host_env_of(&request->command->job->host_env);
+    struct strv names = {0};
+    bool ok = true;
+
+    strv_split(&names, value, ",");
+    for (size_t i = 0; ok && i < names.count; i++) {
+        ok = check_entry(names.items[i], err) &&
+             (!strchr(names.items[i], '=') || error_set(err, "it takes names; -x gives a variable a value"));
+        WIRE_APPEND(choice, names, xstrdup(names.items[i]));
+        strv_add(&request->kept, names.items[i]); /* for this host */
+    }
+    ok = ok && (names.count > 0 || error_set(err, "no variable is named"));
+    strv_clear(&names);
+    return ok;
+}
+
 bool keep_for_job(struct request *request, const char *value, struct error *err)
 {
     request->bare_env = true;
-    strv_split(&request->kept, LOGIN_VARIABLES, ",");
     strv_split(&request->kept, value, ",");
     return true;
 }
@@ -144,7 +165,6 @@ bool keep_for_segment(struct request *request, const char *value, struct error *
     if (request->use == USE_OF(VERB_BATCH))
         return keep_for_job(request, value, err);
     segment->bare_env = true;
-    strv_split(&segment->kept, LOGIN_VARIABLES, ",");
     strv_split(&segment->kept, value, ",");
     return true;
 }
@@ -155,6 +175,7 @@ bool set_job_dir(struct request *request, const char *value, struct error *err)
     char *path = *value == '/' ? xstrdup(value) : xasprintf("%s/%s", job->cwd, value);
 
     wire_set(&job->cwd, path);
+    job->cwd_or_home = false;
     free(path);
     return true;
 }
@@ -169,6 +190,7 @@ bool environment_capture(JobSpec *job, struct error *err)
         return error_set(err, "cannot find the working directory: %s", strerror(errno));
     wire_set(&job->cwd, named);
     free(cwd);
+    job->uid = getuid();
     job->umask = umask(0);
     umask(job->umask);
     for (size_t i = 0; i < COUNT_OF(resources); i++) {
@@ -186,9 +208,31 @@ bool environment_capture(JobSpec *job, struct error *err)
 static bool is_kept(const char *entry, const struct strv *kept)
 {
     for (size_t i = 0; i < kept->count; i++)
-        if (matches(entry, kept->items[i]))
+        if (env_matches(entry, kept->items[i]))
             return true;
     return false;
+}
+
+/* For a list of what to pass on: other hosts keep all else as they have it. This one has no environment of
+ * its own, so the list gains the variables of a login. */
+static void leave_unlisted_to_hosts(const struct request *request, const App *app, struct strv *kept,
+                                    HostEnv *choice)
+{
+    struct strv login = {0};
+
+    choice->rest = true;
+    strv_split(&login, LOGIN_VARIABLES, ",");
+    for (size_t i = 0; i < login.count; i++) {
+        const char *name = login.items[i];
+        char *entry = xasprintf("%s=", name);
+
+        if (!is_kept(entry, kept) && !env_get(request->env_set.items, request->env_set.count, name) &&
+            !(app && env_get(app->env, app->n_env, name)))
+            WIRE_APPEND(choice, names, xstrdup(name));
+        strv_add(kept, name);
+        free(entry);
+    }
+    strv_clear(&login);
 }
 
 /* Hydra's -envlist: the program's environment first unsets each inherited variable that is not listed, unless
@@ -196,8 +240,16 @@ static bool is_kept(const char *entry, const struct strv *kept)
 static void apply_segment_list(const struct request *request, struct segment *segment)
 {
     App *app = segment->app;
+    const HostEnv *of_job = request->command->job->host_env;
+    HostEnv *choice = host_env_of(&app->host_env);
     struct strv env = {0};
 
+    for (size_t i = 0; of_job && i < of_job->n_names; i++)
+        WIRE_APPEND(choice, names, xstrdup(of_job->names[i]));
+    for (size_t i = 0; of_job && i < of_job->n_unset; i++)
+        WIRE_APPEND(choice, unset, xstrdup(of_job->unset[i]));
+    strv_extend(&segment->kept, choice->names, choice->n_names);
+    leave_unlisted_to_hosts(request, app, &segment->kept, choice);
     for (size_t i = 0; i < request->env.count; i++) {
         const char *entry = request->env.items[i];
         char *name = xstrndup(entry, strcspn(entry, "="));
@@ -251,6 +303,14 @@ bool environment_resolve(struct request *request, struct error *err)
     VEC_EACH (segment, &request->segments)
         if (segment->bare_env)
             apply_segment_list(request, segment);
+    if (request->bare_env)
+        leave_unlisted_to_hosts(request, NULL, &request->kept, host_env_of(&job->host_env));
+    /* Other launchers start ranks in the environment of their daemons. Open MPI's also fall back on the home
+     * directory, where Hydra fails. */
+    if (request->persona.dialect != DIALECT_TUTTI)
+        host_env_of(&job->host_env)->rest = true;
+    job->cwd_or_home =
+        request->persona.dialect == DIALECT_OPEN_MPI && !option_was_given(request, option_named("gwdir"));
     for (size_t i = request->env.count; request->bare_env && i--;)
         if (!is_kept(request->env.items[i], &request->kept))
             request_drop_env(request, i);

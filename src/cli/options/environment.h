@@ -4,7 +4,7 @@
 #include "cli/options/option.h"
 
 option_fn export_variable, export_variables, prepend_variable, append_variable, unset_variable, export_to_job,
-    export_to_segment, keep_for_job, keep_for_segment, set_job_dir;
+    export_to_segment, leave_to_hosts, keep_for_job, keep_for_segment, set_job_dir;
 
 /* Notes the launcher's directory, umask and soft limits. */
 bool environment_capture(JobSpec *job, struct error *err);

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 
+#include "lib/placement/aliases.h"
 #include "lib/placement/limits.h"
 #include "lib/placement/number.h"
 #include "lib/placement/ranges.h"
@@ -19,16 +20,30 @@ void hostlist_clear(struct hostlist *list)
     name_index_clear(&list->excluded);
 }
 
-static uint32_t find_index(const struct name_index *names, const char *name)
+static bool has_user(const HostSpec *host)
 {
-    uint32_t index = name_index_find(names, name);
+    return host->user && *host->user;
+}
 
-    return index == ID_NONE && names_loopback(name) ? name_index_find(names, this_host_name().text) : index;
+/* Under another user or port, one of this host's addresses may lead to a container or a virtual machine. */
+static bool is_alias(const HostSpec *host)
+{
+    return names_loopback(host->name) || (!has_user(host) && !host->port && alias_is_second_name(host->name));
+}
+
+/* This host is also found by its own name, whatever it was listed as. */
+static uint32_t find_index(const struct name_index *names, const HostSpec *host)
+{
+    uint32_t index = name_index_find(names, host->name);
+
+    return index == ID_NONE && names->whole.count && is_alias(host)
+               ? name_index_find(names, this_host_name().text)
+               : index;
 }
 
 HostSpec *hostlist_find(const struct hostlist *list, const char *name)
 {
-    uint32_t index = find_index(&list->names, name);
+    uint32_t index = find_index(&list->names, &(HostSpec){WIRE(host_spec), .name = (char *)name});
 
     return index < list->hosts.count ? list->hosts.items[index] : NULL;
 }
@@ -49,11 +64,6 @@ static bool is_ipv6_address(const char *name)
     return valid && (!name[length] || is_plain(name + length + 1, WORD_CHARACTERS));
 }
 
-static bool has_user(const HostSpec *host)
-{
-    return host->user && *host->user;
-}
-
 /* Names go to ssh and to shells, so they hold nothing that either would act on. */
 static bool check_host(const HostSpec *host, struct error *err)
 {
@@ -70,10 +80,10 @@ static bool check_host(const HostSpec *host, struct error *err)
     return true;
 }
 
-static void note_name(struct name_index *names, const char *name, uint32_t index)
+static void note_name(struct name_index *names, const HostSpec *host, uint32_t index)
 {
-    name_index_add(names, name, index);
-    if (names_loopback(name))
+    name_index_add(names, host->name, index);
+    if (is_alias(host))
         name_index_add(names, this_host_name().text, index);
 }
 
@@ -117,7 +127,7 @@ bool hostlist_add(struct hostlist *list, const HostSpec *host, struct error *err
 {
     if (!check_host(host, err))
         return false;
-    uint32_t index = find_index(&list->names, host->name);
+    uint32_t index = find_index(&list->names, host);
 
     if (index < list->hosts.count)
         return merge_host(list->hosts.items[index], host, err) && add_entry(list, index, host->slots, err);
@@ -125,7 +135,7 @@ bool hostlist_add(struct hostlist *list, const HostSpec *host, struct error *err
         return error_set(err, "the list is past the limit of %d hosts", MAX_HOSTS);
     index = list->hosts.count;
     VEC_PUSH(&list->hosts, wire_copy(host));
-    note_name(&list->names, host->name, index);
+    note_name(&list->names, host, index);
     return add_entry(list, index, host->slots, err);
 }
 
@@ -214,7 +224,7 @@ bool hostlist_add_item(struct hostlist *list, const char *item, const HostSpec *
         host.name = names.items[i];
         ok = exclude ? check_host(&host, err) : hostlist_add(list, &host, err);
         if (ok && exclude)
-            note_name(&list->excluded, host.name, 0);
+            note_name(&list->excluded, &host, 0);
         if (ok && exclude && ++list->exclusions > MAX_HOSTS)
             ok = error_set(err, "the list is past the limit of %d excluded hosts", MAX_HOSTS);
     }
@@ -247,12 +257,12 @@ void hostlist_drop_excluded(struct hostlist *list)
     for (size_t i = 0; i < list->hosts.count; i++) {
         HostSpec *host = list->hosts.items[i];
 
-        moved_to[i] = find_index(&list->excluded, host->name) == ID_NONE ? hosts : ID_NONE;
+        moved_to[i] = find_index(&list->excluded, host) == ID_NONE ? hosts : ID_NONE;
         if (moved_to[i] == ID_NONE) {
             wire_free(host);
             continue;
         }
-        note_name(&list->names, host->name, hosts);
+        note_name(&list->names, host, hosts);
         list->hosts.items[hosts++] = host;
     }
     VEC_EACH (entry, &list->entries)

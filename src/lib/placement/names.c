@@ -11,8 +11,7 @@ struct known {
     char name[];
 };
 
-/* The name in lower case, up to any of `stops`. */
-static struct host_name key_of(const char *name, const char *stops)
+struct host_name names_key(const char *name, const char *stops)
 {
     size_t length = strcspn(name, stops);
     struct host_name key = {0};
@@ -30,7 +29,7 @@ void name_index_clear(struct name_index *names)
 
 void name_index_add(struct name_index *names, const char *name, uint32_t host)
 {
-    struct host_name whole = key_of(name, ""), label = key_of(name, ".");
+    struct host_name whole = names_key(name, ""), label = names_key(name, ".");
     size_t size = strlen(name) + 1;
 
     if (map_get_name(&names->whole, whole.text))
@@ -46,7 +45,7 @@ void name_index_add(struct name_index *names, const char *name, uint32_t host)
 
 uint32_t name_index_find(const struct name_index *names, const char *name)
 {
-    struct host_name whole = key_of(name, ""), label = key_of(name, ".");
+    struct host_name whole = names_key(name, ""), label = names_key(name, ".");
     const struct known *known = map_get_name(&names->whole, whole.text);
 
     if (!known)
@@ -65,9 +64,4 @@ struct host_name this_host_name(void)
 bool names_loopback(const char *name)
 {
     return text_is_one_of(name, "localhost|localhost.localdomain|127.0.0.1|::1");
-}
-
-bool names_this_host(const char *name)
-{
-    return names_loopback(name) || same_host_name(name, this_host_name().text);
 }

@@ -21,7 +21,8 @@ struct host_name {
     char text[256];
 };
 
+/* The name in lower case, up to any of `stops`. */
+struct host_name names_key(const char *name, const char *stops);
 struct host_name this_host_name(void);
 /* Whether the name is "localhost" or its address. */
 bool names_loopback(const char *name);
-bool names_this_host(const char *name);

@@ -4,12 +4,15 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 #include "lib/base/strv.h"
 #include "lib/os/files.h"
+#include "lib/os/loop.h"
 
 #define DEATH "@tutti-died "
+#define SECRET "@tutti-secret "
 
 enum {
     MAX_BOOT_SIZE = 64 << 20,
@@ -52,10 +55,37 @@ Boot *bootstrap_read(int fd, struct error *err)
     }
     if (!boot) {
         error_set(err, "the daemon got no orders on its standard input");
-        error_hint(
-            err, "tutti starts its daemons itself, and an --agent must pass standard input on, as ssh does");
+        error_hint(err, "tutti starts its daemons itself, with a command that must pass standard input on");
     }
     return boot;
+}
+
+void bootstrap_make_key(uint8_t key[TLS_KEY_SIZE])
+{
+    if (getrandom(key, TLS_KEY_SIZE, 0) != TLS_KEY_SIZE)
+        die_of_errno("make a key");
+}
+
+void bootstrap_write_secret(int fd, const uint8_t secret[TLS_KEY_SIZE])
+{
+    char digits[2 * TLS_KEY_SIZE + 1];
+
+    for (size_t i = 0; i < TLS_KEY_SIZE; i++)
+        snprintf(digits + 2 * i, 3, "%02x", secret[i]);
+    dprintf(fd, "\n" SECRET "%s\n", digits);
+}
+
+bool bootstrap_read_secret(const char *line, uint8_t secret[TLS_KEY_SIZE])
+{
+    if (!starts_with(line, SECRET))
+        return false;
+    const char *digits = line + strlen(SECRET);
+
+    if (strspn(digits, "0123456789abcdef") != 2 * (size_t)TLS_KEY_SIZE)
+        return false;
+    for (size_t i = 0; i < TLS_KEY_SIZE; i++)
+        secret[i] = strtoul((char[]){digits[2 * i], digits[2 * i + 1], '\0'}, NULL, 16);
+    return true;
 }
 
 static void swap_all(char *text, char from, char to)

@@ -34,10 +34,11 @@ struct child {
     const struct child_ops *ops;
     void *ctx;
     pid_t pid; /* 0 once it is reaped */
+    int status;
     enum child_fate fate;
     struct line_reader errors, output;
     struct strv words;
-    bool calling, freed, cleaning;
+    bool calling, freed, cleaning, awaits_heirs;
 };
 
 static void finish_line(struct child *child, struct line_reader *source)
@@ -109,12 +110,28 @@ static void leave_callback(struct child *child)
         child_free(child);
 }
 
+static void tell_end(struct child *child)
+{
+    child->awaits_heirs = false;
+    read_last_lines(child, &child->output);
+    read_last_lines(child, &child->errors);
+    if (!child->freed)
+        child->ops->ended(child->ctx, child->status);
+}
+
+static bool has_open_errors(const struct child *child)
+{
+    return event_pending(child->errors.readable, EV_READ, NULL);
+}
+
 static void on_readable(evutil_socket_t fd, short what, void *arg)
 {
     struct child *child = arg;
 
     child->calling = true;
     read_lines(child, fd == event_get_fd(child->errors.readable) ? &child->errors : &child->output);
+    if (child->awaits_heirs && !has_open_errors(child))
+        tell_end(child);
     leave_callback(child);
 }
 
@@ -123,12 +140,16 @@ static void on_end(void *ctx, pid_t pid, int status, const struct rusage *usage)
     struct child *child = ctx;
 
     child->pid = 0;
+    child->status = status;
     child->calling = true;
-    read_last_lines(child, &child->output);
-    read_last_lines(child, &child->errors);
-    if (!child->freed)
-        child->ops->ended(child->ctx, status);
+    tell_end(child);
     leave_callback(child);
+}
+
+bool child_await_heirs(struct child *child)
+{
+    child->awaits_heirs = has_open_errors(child);
+    return child->awaits_heirs;
 }
 
 static void restore_signals(void)

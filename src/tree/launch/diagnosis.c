@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "lib/base/buf.h"
+#include "tree/launch/bootstrap.h"
 #include "tree/launch/child.h"
 #include "tree/launch/remote.h"
 
@@ -22,12 +23,13 @@ static const struct {
      "mend ~/.ssh/known_hosts"},
     {"Could not resolve", "check the name's spelling"},
     {"Connection refused", "check that sshd runs there, on that port"},
+    {"is not a TTY", "the agent has no terminal to pass on: leave out its -t"},
     {"cannot run '", "install it, or name another way to reach hosts with --agent"},
 };
 
 bool diagnose_is_harmless(const char *line)
 {
-    return starts_with(line, "Warning: Permanently added") ||
+    return starts_with(line, "Warning: Permanently added") || starts_with(line, BOOTSTRAP_NO_INPUT) ||
            strcmp(line, "srun: cluster configuration lacks support for cpu binding") == 0;
 }
 
@@ -104,6 +106,17 @@ struct error diagnose_agent(const Boot *boot, int status, const char *words)
     for (size_t i = 0; i < COUNT_OF(hints) && !boot->pool->through_standbys; i++)
         if (strstr(words, hints[i].words))
             error_hint(&err, "%s", hints[i].hint);
+    return err;
+}
+
+struct error diagnose_silence(const Boot *boot, const char *words)
+{
+    struct error err = tell_end(remote_agent_name(METHOD_SSH, boot->pool), 0, words, boot->host->name);
+
+    error_prefix(&err, "no daemon has reported since ");
+    error_hint(&err,
+               "an agent that returns at once needs a host that has tutti, shares the home or working "
+               "directory, and can connect back; otherwise have it stay, as 'docker exec' without -d does");
     return err;
 }
 

@@ -5,7 +5,7 @@
 #include "lib/base/error.h"
 #include "tree.pb-c.h"
 
-/* A line that ssh prints when all is well. */
+/* A line that tells the user nothing. */
 bool diagnose_is_harmless(const char *line);
 /* Whether sshd turned the connection away as one too many (MaxStartups). */
 bool diagnose_is_max_startups(const char *words);
@@ -15,4 +15,6 @@ bool diagnose_may_appear(const PoolSpec *pool, const char *words);
 /* A shell's $? as wait(2) would give it. */
 int diagnose_shell_status(int code);
 struct error diagnose_agent(const Boot *boot, int status, const char *words);
+/* For an agent that has returned as if all were well. */
+struct error diagnose_silence(const Boot *boot, const char *words);
 struct error diagnose_daemon(const Boot *boot, int status, bool booted, const char *words);

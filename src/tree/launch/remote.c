@@ -4,40 +4,36 @@
 #include <unistd.h>
 
 #include "lib/base/buf.h"
+#include "lib/os/program.h"
+#include "lib/placement/aliases.h"
 #include "lib/wire/msg.h"
 #include "tree/launch/bootstrap.h"
-#include "tree/net/address.h"
 
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.:%@+/=,"
+/* Those of ssh's options that take no value, and so may share a dash with -X or -Y. */
+#define SSH_FLAGS "46AaCfGgKkMNnqsTtVvxy"
 
 static const char *const commands[] = {
     [METHOD_SSH] = "ssh",     [METHOD_SLURM] = "srun",       [METHOD_PBS] = "pbs_tmrsh",
     [METHOD_LSF] = "blaunch", [METHOD_GRID_ENGINE] = "qrsh",
 };
 
-static bool is_on_path(const char *command)
+/* NULL if there is none. The caller frees it. */
+static char *find_on_path(const char *command)
 {
-    const char *path = getenv("PATH");
-    struct strv dirs = {0};
-    bool found = false;
+    struct failure ignored;
 
-    strv_split(&dirs, path ? path : "", ":");
-    for (size_t i = 0; i < dirs.count && !found; i++) {
-        char *file = xasprintf("%s/%s", dirs.items[i], command);
-
-        found = access(file, X_OK) == 0;
-        free(file);
-    }
-    strv_clear(&dirs);
-    return found;
+    return program_find(command, getenv("PATH") ? getenv("PATH") : "", "/", &ignored);
 }
 
 /* Adds the command, if there is one. A job's PATH need not hold those of its batch system. */
 static bool find_command(struct strv *argv, enum method method)
 {
     const char *tree = getenv("SGE_ROOT"), *arch = getenv("ARC"), *dir = getenv("LSF_BINDIR");
+    char *on_path = find_on_path(commands[method]);
 
-    if (is_on_path(commands[method])) {
+    if (on_path) {
+        free(on_path);
         strv_add(argv, commands[method]);
         return true;
     }
@@ -80,7 +76,7 @@ enum method remote_method(const PoolSpec *pool)
 
 bool remote_is_this_host(const HostSpec *host)
 {
-    return !host->user[0] && !host->port && address_means_this_host(host->name);
+    return !host->user[0] && !host->port && alias_leads_here(host->name);
 }
 
 static bool is_plain(const char *word)
@@ -136,9 +132,28 @@ static void add_script(struct strv *argv, const Boot *boot, const char *action)
     strv_add(argv, remote_program(boot));
 }
 
+/* A line for a shell that runs the words behind the launch agent, if there is one. The caller frees it. */
+static char *wrap(const PoolSpec *pool, const struct strv *words)
+{
+    char *quoted = remote_quote(words->items, words->count);
+    char *line = xasprintf("%s%s%s", pool->launch_agent, *pool->launch_agent ? " " : "", quoted);
+
+    free(quoted);
+    return line;
+}
+
 void remote_add_daemon(struct strv *argv, const Boot *boot)
 {
-    add_script(argv, boot, "exec \"$t\" daemon");
+    struct strv script = {0};
+
+    add_script(&script, boot, "exec \"$t\" daemon");
+    if (*boot->pool->launch_agent) {
+        strv_split(argv, "/bin/sh -c", " ");
+        strv_take(argv, wrap(boot->pool, &script));
+    } else {
+        strv_extend(argv, script.items, script.count);
+    }
+    strv_clear(&script);
 }
 
 void remote_anchor_agent(PoolSpec *pool)
@@ -166,12 +181,32 @@ void remote_add_agent(struct strv *argv, enum method method, const PoolSpec *poo
     strv_extend(argv, pool->agent_args, pool->n_agent_args);
 }
 
-void remote_add_login(struct strv *argv, const PoolSpec *pool, const HostSpec *host)
+static bool is_named_ssh(const PoolSpec *pool)
+{
+    return strcmp(remote_agent_name(METHOD_SSH, pool), "ssh") == 0;
+}
+
+static bool mentions_x11(const struct strv *argv)
+{
+    for (size_t i = 1; i < argv->count; i++) {
+        const char *word = argv->items[i];
+
+        if (strcasestr(word, "ForwardX11") ||
+            (*word == '-' && strcspn(word, "XY") <= 1 + strspn(word + 1, SSH_FLAGS) && strpbrk(word, "XY")))
+            return true;
+    }
+    return false;
+}
+
+void remote_add_login(struct strv *argv, const PoolSpec *pool, const HostSpec *host, enum remote_form form)
 {
     remote_add_agent(argv, METHOD_SSH, pool);
-    /* As a master, this ssh would take the user's other sessions along when it ends. */
-    if (strcmp(remote_agent_name(METHOD_SSH, pool), "ssh") == 0)
+    if (form == FORM_SSH && is_named_ssh(pool)) {
+        if (!mentions_x11(argv)) /* with ForwardX11 in the user's settings, all hosts would lock one file */
+            strv_add(argv, "-x");
+        /* As a master, this ssh would take the user's other sessions along when it ends. */
         strv_split(argv, "-T -o BatchMode=yes -o ControlMaster=no", " ");
+    }
     if (host->user[0]) {
         strv_add(argv, "-l");
         strv_add(argv, host->user);
@@ -181,15 +216,36 @@ void remote_add_login(struct strv *argv, const PoolSpec *pool, const HostSpec *h
         strv_addf(argv, "%u", host->port);
     }
     strv_add(argv, host->name);
+    /* This script has no blank for an unquoted $* to split at, and it joins what that has split of the line.
+     */
+    if (form == FORM_WORDS)
+        strv_split(argv, "/bin/sh -c eval${IFS}\"$@\" sh", " ");
 }
 
-void remote_ssh_command(struct strv *argv, const Boot *boot)
+enum remote_form remote_next_form(const PoolSpec *pool, enum remote_form form)
+{
+    if (pool->through_standbys || form >= FORM_WORDS)
+        return FORM_NONE;
+    if (form == FORM_LINE || !is_named_ssh(pool))
+        return FORM_WORDS;
+    /* A script by that name may stand in for ssh, to call kubectl or the like. */
+    char *file = find_on_path(pool->n_agent ? pool->agent[0] : "ssh");
+    bool script = file && program_is_text(file);
+
+    free(file);
+    return script ? FORM_LINE : FORM_NONE;
+}
+
+void remote_ssh_command(struct strv *argv, const Boot *boot, enum remote_form form,
+                        const struct strv *arguments)
 {
     struct strv script = {0};
 
-    remote_add_login(argv, boot->pool, boot->host);
+    remote_add_login(argv, boot->pool, boot->host, form);
     /* ssh gives 255 both for a broken connection and for a killed command; the shell tells them apart. */
-    add_script(&script, boot, "\"$t\" daemon; printf \"\\n" BOOTSTRAP_EXIT " $?\\n\" >&2");
-    strv_take(argv, remote_quote(script.items, script.count));
+    add_script(&script, boot, "\"$t\" daemon \"$@\"; printf \"\\n" BOOTSTRAP_EXIT " $?\\n\" >&2");
+    if (arguments)
+        strv_extend(&script, arguments->items, arguments->count);
+    strv_take(argv, wrap(boot->pool, &script));
     strv_clear(&script);
 }

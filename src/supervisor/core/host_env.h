@@ -1,0 +1,10 @@
+/* What ranks keep of their own host's environment, where hosts and logins differ. No I/O. */
+#pragma once
+
+#include "supervisor/core/env.h"
+
+/* Mends what ranks would inherit from the launcher: another login keeps the variables that describe it,
+ * search paths gain the host's own directories, and the job's choice is applied. */
+void host_env_for_job(const struct env_host *host, const JobSpec *spec, struct strv *env);
+/* Applies a choice, which may be NULL. */
+void host_env_apply(const struct env_host *host, const HostEnv *choice, struct strv *env);
