@@ -18,7 +18,7 @@
 
 enum {
     DEATH_REPORT_TIMEOUT_MS = 1500,
-    INPUT_PATIENCE_MS = 3000,
+    INPUT_PATIENCE_MS = 2000,
 };
 
 static int set_aside(int fd)
@@ -57,10 +57,10 @@ struct boot *boot_forked(Boot *orders, int fd)
     return boot;
 }
 
-static void tell_of_no_input(void)
+static void tell_both_streams(const char *mark)
 {
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
-        dprintf(fd, "\n" BOOTSTRAP_NO_INPUT " %d\n", fd);
+        dprintf(fd, "\n%s %d\n", mark, fd);
 }
 
 static Boot *read_input(struct error *err)
@@ -73,11 +73,11 @@ static Boot *read_input(struct error *err)
     } else {
         dprintf(STDOUT_FILENO, "\n" BOOTSTRAP_GREETING "\n");
         if (poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, INPUT_PATIENCE_MS) == 0)
-            tell_of_no_input(); /* only the starter knows whether it is just slow */
+            tell_both_streams(BOOTSTRAP_NO_INPUT_YET);
         orders = bootstrap_read(STDIN_FILENO, err);
     }
     if (!orders)
-        tell_of_no_input();
+        tell_both_streams(BOOTSTRAP_NO_INPUT);
     return orders;
 }
 

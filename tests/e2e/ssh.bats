@@ -207,10 +207,10 @@ END
 @test "ssh forwards X11 only if it is asked to" {
     script bin/ssh <<<'echo "$*" >arguments; exec /usr/bin/ssh "$@"'
     launch -H n1:1 --agent bin/ssh --ssh-args '-iXkey' true
-    assert_matches "$(<arguments)" ' -x '
+    assert_matches "$(<arguments)" ' -x -T '
     launch -H n1:1 --agent bin/ssh --ssh-args '-qY' true
     assert_status 0
-    refute_matches "$(<arguments)" ' -x '
+    refute_matches "$(<arguments)" ' -x -T '
 }
 
 @test "ssh does not become the master of the user's other sessions" {

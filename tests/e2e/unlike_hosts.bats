@@ -21,11 +21,11 @@ as() { capture "$FILE_SANDBOX/bin/$1" "${@:2}"; }
 @test "another login keeps its own HOME and USER, and the same one only a HOME that it needs" {
     local show=(--agent ./agent -H n1:1 sh -c 'echo $USER $HOME ${LOGNAME-none}')
     login USER=ada HOME=/run
-    capture env HOME=$PWD USER=bob LOGNAME=bob tutti "${show[@]}"
+    capture env HOME="$PWD" USER=bob LOGNAME=bob tutti "${show[@]}"
     assert_output 'ada /run none'
-    capture env HOME=$PWD USER=bob tutti -x HOME "${show[@]}"
+    capture env HOME="$PWD" USER=bob tutti -x HOME "${show[@]}"
     assert_output "ada $PWD none"
-    capture env HOME=$PWD USER=ada LOGNAME=ada tutti "${show[@]}"
+    capture env HOME="$PWD" USER=ada LOGNAME=ada tutti "${show[@]}"
     assert_output "ada $PWD ada"
     capture env HOME=/Users/ada USER=ada LOGNAME=ada tutti "${show[@]}"
     assert_output 'ada /run ada'

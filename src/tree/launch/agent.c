@@ -19,6 +19,7 @@ enum {
     MAX_STARTUPS_TRIES = 9,
     STATUS_NO_CONNECTION = 255, /* ssh's */
     PORT_RETRY_MS = 100,
+    LATE_INPUT_MS = 3000,
 };
 
 struct agent {
@@ -65,6 +66,7 @@ static bool on_binary(void *ctx)
     if (!agent->booted)
         return false;
     agent->linked = true;
+    timer_set(agent->timer, MSEC_NEVER);
     agent->context->ops->linked(agent->context->ctx, agent->socket);
     agent->socket = -1;
     return true;
@@ -121,6 +123,12 @@ static void on_call_ended(void *ctx, int status, const char *text)
         report_end(agent, false, (struct error){.text = "the connection to its daemon has closed"});
         return;
     }
+    if (status == 0 && !*text && agent->child && child_is_running(agent->child)) {
+        agent->exited_well = true; /* the agent is about to end by itself */
+        callback_free(agent->callback);
+        agent->callback = NULL;
+        return;
+    }
     strv_split(&lines, text, "\n");
     for (size_t i = 0; i < lines.count && !told; i++)
         told = take_death(agent, lines.items[i]);
@@ -138,23 +146,24 @@ static void try_again(struct agent *agent, msec_t at)
     timer_set(agent->timer, at);
 }
 
-/* A call needs a network that ssh can do without, and ssh's own input, if it is open, is only ever slow. */
-static void take_no_input(struct agent *agent, enum streams left)
+/* Input that has not come yet may only be late, as when this process was busy. With ssh itself it always is.
+ */
+static void take_no_input(struct agent *agent, const char *line)
 {
-    if (agent->linked || agent->callback || agent->boot->here || agent->boot->pool->through_standbys)
+    const PoolSpec *pool = agent->boot->pool;
+
+    if (agent->linked || agent->callback || agent->boot->here || pool->through_standbys)
         return;
     if (agent->way.streams == STREAMS_BOTH)
-        agent->way.streams = agent->heard ? STREAMS_OUTPUT : left;
-    if (remote_next_form(agent->boot->pool, FORM_SSH) != FORM_NONE)
+        agent->way.streams = agent->heard || ends_with(line, " 1") ? STREAMS_OUTPUT : STREAMS_NONE;
+    if (!starts_with(line, BOOTSTRAP_NO_INPUT_YET))
         try_again(agent, 0);
+    else if (remote_next_form(pool, FORM_SSH) != FORM_NONE)
+        timer_set(agent->timer, clock_now() + LATE_INPUT_MS);
 }
 
 static void take_exit(struct agent *agent, int code)
 {
-    if (agent->way.streams != STREAMS_BOTH && !agent->callback && !agent->linked) {
-        try_again(agent, 0);
-        return;
-    }
     agent->exited_well = code == 0 && agent->booted;
     if (!agent->exited_well) /* otherwise ssh is about to end by itself */
         report_daemon_end(agent, diagnose_shell_status(code));
@@ -177,7 +186,7 @@ static bool on_line(void *ctx, const char *line)
     else if (!agent->booted && strcmp(line, BOOTSTRAP_GREETING) == 0)
         send_boot(agent);
     else if (starts_with(line, BOOTSTRAP_NO_INPUT))
-        take_no_input(agent, ends_with(line, " 1") ? STREAMS_OUTPUT : STREAMS_NONE);
+        take_no_input(agent, line);
     else if (starts_with(line, BOOTSTRAP_EXIT " "))
         take_exit(agent, (int)strtol(line + strlen(BOOTSTRAP_EXIT), NULL, 10));
     else
@@ -320,6 +329,8 @@ static void on_timer(void *ctx)
     const PoolSpec *pool = agent->boot->pool;
     struct error err = {0};
 
+    if (agent->child) /* its input has not come after all */
+        try_again(agent, MSEC_NEVER);
     if (agent->way.streams != STREAMS_BOTH && !agent->callback && !open_callback(agent, &err)) {
         /* Other starts hold the range's ports, but each only until its call has come. */
         if (pool->first_port < pool->last_port && clock_now() + LONGEST_RETRY_MS < agent->give_up_at)

@@ -12,6 +12,8 @@
 #define BOOTSTRAP_EXIT "@tutti-exit"
 /* A line on both streams, with the stream's number after it, from a daemon that gets no input. */
 #define BOOTSTRAP_NO_INPUT "@tutti-no-input"
+/* The same from one that goes on waiting for it. */
+#define BOOTSTRAP_NO_INPUT_YET BOOTSTRAP_NO_INPUT "-yet"
 /* Names a file that holds the Boot, where standard input does not reach the daemon. */
 #define BOOTSTRAP_FILE "TUTTI_BOOT_FILE"
 

@@ -146,6 +146,11 @@ static void on_end(void *ctx, pid_t pid, int status, const struct rusage *usage)
     leave_callback(child);
 }
 
+bool child_is_running(const struct child *child)
+{
+    return child->pid || child->awaits_heirs;
+}
+
 bool child_await_heirs(struct child *child)
 {
     child->awaits_heirs = has_open_errors(child);

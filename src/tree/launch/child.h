@@ -43,6 +43,8 @@ struct child *child_new(struct event_base *loop, struct reaper *reaper, const st
 void child_free(struct child *child);
 /* Reads lines from a socket too, as from its standard error. The socket stays the caller's. */
 void child_listen(struct child *child, int fd);
+/* Whether `ended` is yet to be called. */
+bool child_is_running(const struct child *child);
 /* For `ended`: whether a process that the child has left still holds its standard error. If so, `ended` is
  * called again once none does. */
 bool child_await_heirs(struct child *child);
