@@ -16,3 +16,5 @@ int verb_batch(struct command *command);
 /* `args` are those after TOOL_SERVER_OPTION; see client/tool_port.h. */
 int verb_tool_server(char **args);
 int verb_daemon(struct command *command);
+/* The same where standard input does not reach it; see tree/launch/caller.h. */
+int verb_calling_daemon(char *const *arguments);

@@ -77,7 +77,7 @@ static DetachedJob *describe_job(const struct command *command, const char *logs
 
 /* Sets the text of the log's job.json. `voters` is NULL while they are not known, or if the recorder runs on
  * this host. */
-static void describe_log(DetachedJob *job, const StandbyMsg__Go *voters)
+static void describe_log(DetachedJob *job, const struct standby_launch *launch, const StandbyMsg__Go *voters)
 {
     json_t *hosts = json_array();
     char *program = job->pool && *job->pool->remote_program ? xstrdup(job->pool->remote_program)
@@ -85,7 +85,8 @@ static void describe_log(DetachedJob *job, const StandbyMsg__Go *voters)
     const char *name = job->spec->name, *run = job->spec->apps[0]->argv[0];
 
     for (size_t i = 0; voters && i < voters->n_voters; i++)
-        json_array_append_new(hosts, reach_describe(job->pool, job->pool->hosts[voters->voters[i]]));
+        json_array_append_new(hosts, reach_describe(job->pool, job->pool->hosts[voters->voters[i]],
+                                                    standby_launch_way(launch, voters->voters[i])));
     json_t *description =
         json_pack("{si ss so so sf ss so sf sb so so}", "format", JOB_LOG_FORMAT, "job", job->id, "name",
                   *name ? report_text(name, strlen(name)) : json_null(), "command",
@@ -139,7 +140,7 @@ static void detach_here(struct detaching *detaching)
 {
     int fd;
 
-    describe_log(detaching->job, NULL);
+    describe_log(detaching->job, NULL, NULL);
     recorder_fork(&(struct recorder_config){{detaching->connect_to, peer_relay_new, peer_relay_free},
                                             .job = detaching->job,
                                             .term = 1,
@@ -158,7 +159,7 @@ static void start_standbys(struct detaching *detaching, struct standby_launch *l
     const StandbyMsg__Go *voters = standby_launch_voters(launch, &lacking);
     struct error err = {0};
 
-    describe_log(job, voters);
+    describe_log(job, launch, voters);
     if (lacking)
         say("if %s is lost, so is the job: it takes %s for another host to take over its head",
             job->pool->hosts[voters->voters[0]]->name, lacking);
@@ -176,7 +177,7 @@ static void start_standbys(struct detaching *detaching, struct standby_launch *l
 /* False, with `why_not` set, if the head must stay here after all. */
 static bool detach_elsewhere(struct detaching *detaching, struct error *why_not)
 {
-    describe_log(detaching->job, NULL);
+    describe_log(detaching->job, NULL, NULL);
     struct standby_launch *launch = standby_launch_new(detaching->loop, detaching->job, &link_ops, detaching);
     enum standby_launch_result result = standby_launch_prepare(launch, why_not);
 

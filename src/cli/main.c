@@ -85,7 +85,7 @@ int main(int argc, char **argv)
 
     open_standard_descriptors();
     if (argc > 1 && strcmp(argv[1], "daemon") == 0)
-        return run_verb(&command);
+        return argc > 3 ? verb_calling_daemon(argv + 2) : run_verb(&command);
     if (argc > 3 && strcmp(argv[1], STANDBY_AGENT_OPTION) == 0)
         return standby_agent_main(argc, argv);
     if (argc == 3 && strcmp(argv[1], REACH_RELAY_OPTION) == 0)

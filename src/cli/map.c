@@ -6,6 +6,7 @@
 #include "cli/query_hosts.h"
 #include "client/diagnostics.h"
 #include "lib/base/words.h"
+#include "lib/placement/aliases.h"
 #include "lib/placement/bind.h"
 #include "lib/placement/names.h"
 
@@ -22,7 +23,7 @@ struct map_view {
 
 static bool topology_is_known(const struct command *command, const HostSpec *host)
 {
-    return topology_is_described() || names_this_host(host->name) ||
+    return topology_is_described() || alias_leads_here(host->name) ||
            (command->pool && command->pool->launcher == LAUNCHER__LAUNCHER_LOCAL);
 }
 

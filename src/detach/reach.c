@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "detach/reach_by_call.h"
 #include "lib/control/job_log.h"
 #include "lib/control/records.h"
 #include "lib/os/files.h"
@@ -27,16 +28,17 @@ enum {
     JOB_OVER_LIKE_SSH = 4,
 };
 
-json_t *reach_describe(const PoolSpec *pool, const HostSpec *host)
+json_t *reach_describe(const PoolSpec *pool, const HostSpec *host, struct agent_way way)
 {
     json_t *command = json_array();
     struct strv words = {0};
 
-    remote_add_login(&words, pool, host);
+    remote_add_login(&words, pool, host, way.form);
     for (size_t i = 0; i < words.count; i++)
         json_array_append_new(command, json_string_nocheck(words.items[i]));
     strv_clear(&words);
-    return json_pack("{ss so}", "host", host->name, "login", command);
+    return json_pack("{ss so so*}", "host", host->name, "login", command, "call",
+                     way.streams == STREAMS_BOTH ? NULL : reach_by_call_describe(pool, host, way));
 }
 
 bool reach_is_possible(const json_t *description)
@@ -51,6 +53,11 @@ static int run_on(const json_t *host, const char *remote_line, bool with_input)
     size_t i;
     int status;
 
+    if (json_integer_value(json_object_get(json_object_get(host, "call"), "streams")) == STREAMS_NONE) {
+        if (!with_input)
+            fputs("tutti: the job's agent passes no output on, so its log must be on this host\n", stderr);
+        return STATUS_TUTTI;
+    }
     json_array_foreach (json_object_get(host, "login"), i, word) {
         strv_add(&argv, json_is_string(word) ? json_string_value(word) : "");
         if (i == 0 && strcmp(basename(argv.items[0]), "ssh") == 0) /* the next host may be alive */
@@ -129,6 +136,12 @@ int reach_connect(const json_t *description)
     dup2(fd, STDIN_FILENO);
     dup2(fd, STDOUT_FILENO);
     const char *log = record_text(description, "log");
+    const json_t *host;
+    size_t i;
+
+    json_array_foreach (json_object_get(description, "hosts"), i, host)
+        if (json_object_get(host, "call") && reach_by_call(json_object_get(host, "call"), description, fd))
+            _exit(0);
     int status = reach_run(description, NULL);
     if ((status == JOB_OVER || status == JOB_OVER_LIKE_SSH) && !job_log_has(log, JOB_LOG_HEAD))
         job_log_put(log, JOB_LOG_OVER, "", 0);

@@ -284,6 +284,11 @@ const StandbyMsg__Go *standby_launch_voters(struct standby_launch *launch, const
     return go;
 }
 
+struct agent_way standby_launch_way(const struct standby_launch *launch, uint32_t index)
+{
+    return starter_way(launch->starter, index);
+}
+
 void standby_launch_go(struct standby_launch *launch, const char *description)
 {
     wire_set(&launch->go->description, description);

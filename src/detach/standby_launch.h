@@ -4,6 +4,7 @@
 #include "detach/standby_link.h"
 #include "lib/base/error.h"
 #include "lib/base/strv.h"
+#include "tree/launch/agent.h"
 
 struct standby_launch;
 
@@ -25,4 +26,5 @@ enum standby_launch_result standby_launch_prepare(struct standby_launch *launch,
 /* The hosts that may run the head, the first one first. If that is one although the job may restart,
  * `why_alone` says what is lacking. */
 const StandbyMsg__Go *standby_launch_voters(struct standby_launch *launch, const char **why_alone);
+struct agent_way standby_launch_way(const struct standby_launch *launch, uint32_t index);
 void standby_launch_go(struct standby_launch *launch, const char *description);

@@ -224,6 +224,8 @@ int node_main(struct boot *boot)
                                             .node = boot->node,
                                             .own = &own_env,
                                             .forked = boot->forked,
+                                            .logged_in = boot->logged_in,
+                                            .uid = getuid(),
                                             .in_allocation = boot->pool->in_allocation};
     node.facts.rank_file_limit = pipes_raise_limit();
     node.facts.topology = topology_load(&err);

@@ -67,7 +67,7 @@ static char *examine_apps(Examined *examined, const JobSpec *spec, const struct 
 
     if (spec->preload_binary || spec->n_preload_files)
         return NULL; /* the job brings what it needs */
-    if (!spec->n_apps && *spec->cwd && !program_check_directory(spec->cwd, &failure))
+    if (!spec->n_apps && *spec->cwd && !spec->cwd_or_home && !program_check_directory(spec->cwd, &failure))
         add_problem(examined, &failure.error);
     for (size_t i = 0; i < spec->n_apps; i++) {
         struct supervised_app app = {0};

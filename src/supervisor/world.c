@@ -9,6 +9,7 @@
 #include "lib/wire/layout.h"
 #include "supervisor/exec.h"
 #include "supervisor/hang_watch.h"
+#include "supervisor/home.h"
 #include "supervisor/job_dirs.h"
 #include "supervisor/mpi_families.h"
 #include "supervisor/pmi_sockets.h"
@@ -71,6 +72,7 @@ void supervisor_locate_app(const JobSpec *spec, const App *app, const struct str
     struct failure failure;
 
     found->directory = choose_directory(spec, app, preload);
+    home_stand_in(spec, app, env, found);
     if (program_check_directory(found->directory, &failure))
         found->program = find_program(spec, app, env, preload, found->directory, &failure);
     if (!found->program)

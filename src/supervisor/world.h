@@ -11,6 +11,8 @@
 struct supervised_app {
     char *directory, *program; /* the program is NULL if the app cannot run */
     struct failure *failure;
+    const char *home; /* this host's HOME, if it must stand in for the launcher's */
+    bool at_home;     /* `directory` stands in for the job's */
     bool wants_ompi_env, links_pmix, fits_crash_hook;
     struct buffering buffering;
 };

@@ -5,6 +5,7 @@
 #include "cli/options/compat/parameters.h"
 #include "cli/options/environment.h"
 #include "cli/options/handlers.h"
+#include "cli/options/launch_agent.h"
 #include "lib/placement/limits.h"
 
 #define RUN USE_OF(VERB_RUN)
@@ -89,6 +90,8 @@ const struct option options[] = {
     OPTION("launcher|bootstrap", "KIND", DAEMONS, CALL(set_launcher),
            "Start daemons with ssh, slurm, pbs, lsf or sge; local emulates hosts on this one"),
     OPTION("agent", "COMMAND", DAEMONS, CALL(set_agent), "Call COMMAND in place of ssh"),
+    OPTION("launch-agent", "COMMAND", DAEMONS, CALL(set_launch_agent),
+           "Start the daemon on other hosts behind COMMAND, which may end in orted"),
     OPTION("fanout", "N", DAEMONS, NUMBER(POOL, fanout, 0, MAX_HOSTS),
            "Let each host start up to N others (32); 0 starts all from here"),
     OPTION("start-timeout", "TIME", DAEMONS, SECONDS(POOL, start_timeout_ms, 1),
@@ -103,6 +106,8 @@ const struct option options[] = {
     {.help = "What ranks get"},
     OPTION("x", "NAME[=VALUE]", JOBS, CALL_EACH(export_variable),
            "Set a variable on every host, or pass on NAME or PREFIX* from here"),
+    OPTION("host-env", "NAME", JOBS, CALL_EACH(leave_to_hosts),
+           "Keep NAME or PREFIX* as each host's login sets it"),
     OPTION("unset-env", "NAME", JOBS, CALL_EACH(unset_variable),
            "Remove NAME or PREFIX* from the environment"),
     OPTION("wdir|wd", "DIR", JOBS, TEXT(APP, wdir), "Start the program in DIR"),
@@ -256,8 +261,8 @@ const struct option options[] = {
            "Set a variable for all programs; NAME=VALUE works too"),
     OPTION("env", "NAME VALUE", JOBS, CALL_EACH(export_to_segment), "Set a variable for this program"),
     OPTION("genvlist", "NAMES", JOBS, CALL_EACH(keep_for_job),
-           "Pass on only these variables, and those of a login"),
-    OPTION("genvnone", "", JOBS, CALL(keep_for_job), "Pass on only the variables of a login"),
+           "Pass on only these variables; each host keeps its own"),
+    OPTION("genvnone", "", JOBS, CALL(keep_for_job), "Pass on no variables; each host keeps its own"),
     OPTION("envlist", "NAMES", JOBS, CALL_EACH(keep_for_segment), "Same as --genvlist, for this program"),
     OPTION("envnone", "", JOBS, CALL(keep_for_segment), "Same as --genvnone, for this program"),
     OPTION("gwdir", "DIR", JOBS, CALL(set_job_dir), "Start all programs in DIR"),
@@ -308,7 +313,6 @@ const struct option options[] = {
            REFUSED, "--report FILE writes every rank's end as JSON"),
     OPTION("max-restarts", "N", LAUNCHES, REFUSED,
            "single ranks are not restarted; --restarts N restarts the whole job"),
-    OPTION("launch-agent", "COMMAND", LAUNCHES, REFUSED, "use --remote-tutti or --agent"),
     OPTION("add-host|add-hostfile", "VALUE", LAUNCHES, REFUSED, "use 'tutti pool add'"),
     OPTION("report-pid", "FILE", LAUNCHES, REFUSED, "use the shell's $!"),
     OPTION("max-vm-size|order-nodes|cartofile|cf", "VALUE", LAUNCHES, REFUSED,

@@ -75,6 +75,7 @@ struct job {
     struct idset signalled;       /* for Signalled */
     struct idset unfenced;        /* lost with its ranks, which may still be running */
     uint64_t checked_at_losses;   /* 1 + the head's losses when it was last found to fit the pool */
+    bool told_at_home;            /* that a host lacks its directory */
     bool fitted;                  /* it did once */
     bool wrote, hurried, flushed, paused, confirming, told_waiting, told_running, told_unfenced;
 

@@ -270,6 +270,12 @@ static void on_started(struct world *world, uint32_t node, const Started *starte
         head_to_client(world->job->head, world->job->client,
                        &(Notice){WIRE(notice), .job = world->job->id, .text = bindings.data}.base);
     buf_clear(&bindings);
+    if (started->at_home && !world->job->told_at_home && !world->job->submit->quiet)
+        timeline_say(world->job, "advice",
+                     "%s lacks the directory '%s', so ranks start in the home directory on such hosts\n"
+                     "name a directory that every host has with --wdir",
+                     hosts_name(world->job->head, node), world->spec->cwd);
+    world->job->told_at_home |= started->at_home;
     idset_remove(&world->unstarted, node);
 }
 

@@ -93,6 +93,13 @@ const char *env_get(char *const *env, size_t count, const char *name)
     return NULL;
 }
 
+bool env_matches(const char *entry, const char *pattern)
+{
+    size_t length = strcspn(pattern, "*");
+
+    return strncmp(entry, pattern, length) == 0 && (pattern[length] || entry[length] == '=');
+}
+
 void env_put(struct strv *env, const char *entry)
 {
     size_t length = strcspn(entry, "=");

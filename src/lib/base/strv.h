@@ -27,6 +27,8 @@ char *strv_join(char *const *items, size_t count, const char *separator);
 
 /* The value of the last NAME=VALUE entry for `name`, or NULL. */
 const char *env_get(char *const *env, size_t count, const char *name);
+/* Whether the entry's name is `pattern`, or begins with what stands before a '*' in it. */
+bool env_matches(const char *entry, const char *pattern);
 /* Adds the entry NAME=VALUE in place of any for that name. A bare NAME only removes. */
 void env_put(struct strv *env, const char *entry);
 void env_putf(struct strv *env, const char *format, ...) PRINTF_LIKE(2);

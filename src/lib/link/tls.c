@@ -111,6 +111,11 @@ struct tls_context *tls_context_new(const uint8_t key[TLS_KEY_SIZE])
     return context;
 }
 
+void tls_context_set_key(struct tls_context *context, const uint8_t key[TLS_KEY_SIZE])
+{
+    memcpy(context->key, key, TLS_KEY_SIZE);
+}
+
 void tls_context_free(struct tls_context *context)
 {
     if (context && context->ssl)

@@ -13,6 +13,8 @@ enum {
 struct tls_context;
 
 struct tls_context *tls_context_new(const uint8_t key[TLS_KEY_SIZE]);
+/* For the handshakes that are yet to come. */
+void tls_context_set_key(struct tls_context *context, const uint8_t key[TLS_KEY_SIZE]);
 /* After every connection that was made from it. */
 void tls_context_free(struct tls_context *context);
 

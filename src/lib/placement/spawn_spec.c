@@ -1,5 +1,6 @@
 #include "lib/placement/spawn_spec.h"
 
+#include "lib/placement/aliases.h"
 #include "lib/placement/hostfile.h"
 #include "lib/placement/limits.h"
 #include "lib/placement/number.h"
@@ -72,8 +73,8 @@ static bool apply_info(struct spawn_translation *child, const char *key, const c
         return number_parse(value, 1, MAX_RANKS_PER_HOST, &placement->per_host, err);
     if (text_is_one_of(key, "pernode"))
         placement->per_host = !text_is_one_of(value, "false|0");
-    else if (text_is_one_of(key, "wdir"))
-        wire_set(&child->app->wdir, value);
+    else if (text_is_one_of(key, "wdir")) /* Open MPI names the parent's directory unasked */
+        wire_set(&child->app->wdir, strcmp(value, child->spec->cwd) == 0 ? "" : value);
     else if (text_is_one_of(key, "path"))
         wire_set(&child->app->path, value);
     else if (text_is_one_of(key, "env|ompi_param"))
@@ -90,6 +91,9 @@ static bool export_hosts(struct spawn_translation *child, struct error *err)
 
     hostlist_drop_excluded(&child->hosts);
     app->n_hosts = hostlist_export(&child->hosts, false, &app->hosts);
+    for (size_t i = 0; i < app->n_hosts; i++)
+        if (alias_is_second_name(app->hosts[i]->name))
+            wire_set(&app->hosts[i]->name, this_host_name().text);
     return !named || app->n_hosts > 0 || error_set(err, "no host is left to spawn on");
 }
 
@@ -104,6 +108,7 @@ static App *inherit_app(const App *parent, const SpawnApp *asked)
     if (app->n_argv == 0)
         WIRE_APPEND(app, argv, xstrdup(asked->program));
     wire_set(&app->path, parent->path);
+    app->host_env = parent->host_env ? wire_copy(parent->host_env) : NULL;
     for (size_t i = 0; i < parent->n_env; i++)
         WIRE_APPEND(app, env, xstrdup(parent->env[i]));
     for (size_t i = 0; i < asked->n_env; i++)
@@ -146,6 +151,7 @@ static JobSpec *inherit_job(const JobSpec *parent, const App *parent_app)
         char *cwd = path_from(parent->cwd, parent_app->wdir);
 
         wire_set(&spec->cwd, cwd);
+        spec->cwd_or_home = false;
         free(cwd);
     }
     return spec;

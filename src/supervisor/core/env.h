@@ -12,6 +12,8 @@ struct env_host {
     uint32_t node;
     const struct strv *own; /* the node's environment */
     bool forked;            /* from the launcher, so that nothing of the launcher's is out of place here */
+    bool logged_in;         /* `own` is what a login on this host sets */
+    uint32_t uid;
     bool in_allocation;
     char *temp_dir; /* of an emulated host; else NULL */
 };

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "supervisor/core/env.h"
+#include "supervisor/core/host_env.h"
 
 /* Each list holds names, or with a final '*' their beginnings. A beginning must cover nothing that users set
  * for their programs: NVIDIA_* would take NVIDIA_TF32_OVERRIDE, which changes results, from remote ranks. */
@@ -153,6 +154,7 @@ void env_inherit(const struct env_host *host, const JobSpec *spec, struct strv *
     for (size_t i = 0; i < host->own->count; i++)
         if (is_host_specific(host, host->own->items[i]))
             strv_add(env, host->own->items[i]);
+    host_env_for_job(host, spec, env);
     if (host->temp_dir) {
         env_putf(env, "TMPDIR=%s", host->temp_dir);
         env_putf(env, "HOSTNAME=%s", host->name);

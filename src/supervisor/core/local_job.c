@@ -107,6 +107,7 @@ static void send_started(const struct local_world *world)
     Started started = {WIRE(started),  .world = world->id,     .n_ranks = world->count,
                        .ranks = ranks, .n_pids = world->count, .pids = ranks + world->count};
 
+    started.at_home = world->at_home;
     if (world->report_bindings) {
         started.n_cpus = world->count;
         started.cpus = xcalloc(world->count, sizeof(char *));
@@ -178,6 +179,7 @@ void local_job_rank_started(struct local_job *local, uint32_t world_id, uint32_t
     rank->state = LOCAL_RANK_RUNNING;
     rank->pid = process->pid;
     rank->cpus = process->cpus ? xstrdup(process->cpus) : NULL;
+    world->at_home |= process->at_home;
     world->starting--;
     local_job_open_streams(world, rank, process->terminal);
     local_job_catch_up(world, rank);

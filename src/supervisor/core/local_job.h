@@ -57,6 +57,7 @@ struct local_process {
     uint32_t pid;
     const char *cpus; /* for Started; may be NULL */
     bool terminal[2]; /* whether streams 1 and 2 are pseudo-terminals */
+    bool at_home;     /* for Started */
 };
 
 void local_job_rank_started(struct local_job *local, uint32_t world, uint32_t rank,

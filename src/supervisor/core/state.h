@@ -50,6 +50,7 @@ struct local_world {
     struct local_rank *ranks; /* ascending */
     bool announced;           /* Started is sent */
     bool report_bindings;
+    bool at_home;      /* for Started */
     bool leased;       /* its job can restart */
     int pause_signal;  /* for ranks that start while the others are paused */
     msec_t last_exit;  /* MSEC_NEVER until then */

@@ -189,6 +189,7 @@ static void rsh_command(struct strv *argv, const struct batch_launch *step)
     if (method == METHOD_GRID_ENGINE)
         strv_add(argv, "-inherit");
     strv_add(argv, step->boot->host->name);
+    strv_split(argv, step->boot->pool->launch_agent, " \t");
     if (method == METHOD_PBS) {
         strv_add(argv, "/usr/bin/env");
         strv_addf(argv, BOOTSTRAP_FILE "=%s", step->file);

@@ -110,6 +110,13 @@ bool starter_has_booted(const struct starter *starter, uint32_t node)
     return agent && agent_has_booted(agent);
 }
 
+struct agent_way starter_way(const struct starter *starter, uint32_t node)
+{
+    const struct agent *agent = map_get(&starter->agents, node);
+
+    return agent ? agent_way(agent) : (struct agent_way){0};
+}
+
 char *starter_last_words(const struct starter *starter, uint32_t node)
 {
     const struct agent *agent = map_get(&starter->agents, node);

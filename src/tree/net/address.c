@@ -4,11 +4,7 @@
 #include <fnmatch.h>
 #include <ifaddrs.h>
 #include <net/if.h>
-#include <netdb.h>
 #include <string.h>
-
-#include "lib/base/words.h"
-#include "lib/placement/names.h"
 
 /* NULL for what is neither IPv4 nor IPv6, and for a link-local address, whose scope means nothing elsewhere.
  */
@@ -72,36 +68,4 @@ bool address_is_among(const struct strv *addresses, const char *address)
         if (strcmp(addresses->items[i], address) == 0)
             return true;
     return false;
-}
-
-static bool resolves_here(const char *name, int flags)
-{
-    struct strv theirs = {0}, ours = {0};
-    struct addrinfo *found;
-    bool here = false;
-
-    if (getaddrinfo(name, NULL, &(struct addrinfo){.ai_flags = flags, .ai_socktype = SOCK_STREAM}, &found) !=
-        0)
-        return false;
-    for (const struct addrinfo *each = found; each; each = each->ai_next)
-        if (bytes_of(each->ai_addr))
-            add(&theirs, each->ai_addr);
-    freeaddrinfo(found);
-    address_list(&ours, NULL, 0);
-    for (size_t i = 0; i < theirs.count; i++)
-        here = here || address_is_among(&ours, theirs.items[i]) || starts_with(theirs.items[i], "127.") ||
-               strcmp(theirs.items[i], "::1") == 0;
-    strv_clear(&theirs);
-    strv_clear(&ours);
-    return here;
-}
-
-bool address_means_this_host(const char *name)
-{
-    struct host_name own = this_host_name();
-    bool alike = same_host_name(name, own.text);
-
-    if (names_loopback(name) || (alike && strlen(name) <= strlen(own.text)))
-        return true;
-    return resolves_here(name, alike ? 0 : AI_NUMERICHOST);
 }

@@ -1,4 +1,4 @@
-/* This machine's network addresses and names. */
+/* This machine's network addresses. */
 #pragma once
 
 #include "lib/base/strv.h"
@@ -7,5 +7,3 @@
  * Each of `filters`, if there are any, is an interface's name, a pattern of names, or a subnet. */
 void address_list(struct strv *addresses, char *const *filters, size_t count);
 bool address_is_among(const struct strv *addresses, const char *address);
-/* Asks the resolver only about a name that extends this host's own with a domain. */
-bool address_means_this_host(const char *name);

@@ -38,6 +38,7 @@ static const struct translation parameters[] = {
     {"odls_base_sigkill_timeout", "grace", "%", ALWAYS},
     {"plm", "launcher", "%", ALWAYS},
     {"plm_rsh_agent|orte_rsh_agent", "ssh-agent", "%", ALWAYS},
+    {"orte_launch_agent", "launch-agent", "%", ALWAYS},
     {"plm_rsh_args", "ssh-args", "%", ALWAYS},
     {"plm_slurm_args", "srun-args", "%", ALWAYS},
     {"plm_rsh_no_tree_spawn", "fanout", "0", IF_TRUE},
