@@ -172,6 +172,9 @@ holds, with a warning.
 *--agent* COMMAND
 	Call COMMAND in place of ssh.
 
+*--launch-agent* COMMAND
+	Start the daemon on other hosts behind COMMAND, which may end in orted.
+
 *--fanout* N
 	Let each host start up to N others (32); 0 starts all from here.
 
@@ -214,6 +217,9 @@ holds, with a warning.
 
 *-x* NAME[=VALUE]
 	Set a variable on every host, or pass on NAME or PREFIX\* from here.
+
+*--host-env* NAME
+	Keep NAME or PREFIX\* as each host's login sets it.
 
 *--unset-env* NAME
 	Remove NAME or PREFIX\* from the environment.
@@ -519,6 +525,12 @@ holds, with a warning.
 *--pid* PID
 	Use the pool that prte started as PID (prun, pterm).
 
+*--num-connect-retries* N
+	Look N more times for a pool that is not up yet (prun, pterm).
+
+*--wait-to-connect* SECONDS
+	Wait so long before each further look (default: 10 ms).
+
 *--ompi-server*, *--nameserver* JOB
 	Same as --connect-to; also pid:PID or file:FILE, for the job of that launcher.
 
@@ -537,10 +549,10 @@ holds, with a warning.
 	Set a variable for this program.
 
 *--genvlist* NAMES
-	Pass on only these variables, and those of a login.
+	Pass on only these variables; each host keeps its own.
 
 *--genvnone*
-	Pass on only the variables of a login.
+	Pass on no variables; each host keeps its own.
 
 *--envlist* NAMES
 	Same as --genvlist, for this program.
@@ -708,7 +720,7 @@ holds, with a warning.
 *--system-server*, *--system-server-first*, *--system-server-only*
 	Pools are found by name.
 
-*--demux*, *--topolib*, *--localhost*, *--wait-to-connect*, *--num-connect-retries*, *--personality* VALUE
+*--demux*, *--topolib*, *--localhost*, *--personality* VALUE
 	These tune the launchers that tutti replaces.
 
 ## Options that are refused

@@ -11,10 +11,10 @@
 #include "lib/os/fork.h"
 #include "lib/os/loop.h"
 #include "lib/os/reaper.h"
+#include "lib/placement/aliases.h"
 #include "lib/placement/names.h"
 #include "node/main.h"
 #include "supervisor/main.h"
-#include "tree/net/address.h"
 
 enum {
     GO_ON = -1, /* in place of an exit status: the host is to look for the head again */
@@ -182,7 +182,8 @@ static struct join_outcome ask_for_place(struct member *member, msec_t deadline)
 
 static bool is_head(const JoinSpec *spec)
 {
-    return spec->is_head || names_this_host(spec->host) || address_resolves_here(spec->host);
+    return spec->is_head || strcasecmp(spec->host, this_host_name().text) == 0 ||
+           alias_resolves_here(spec->host);
 }
 
 /* Looks for the head until the host has a part in the job, and plays that part. A name may resolve late, so

@@ -266,6 +266,8 @@ int node_main(struct boot *boot)
                                             .node = boot->node,
                                             .own = &own_env,
                                             .forked = boot->forked,
+                                            .logged_in = boot->logged_in,
+                                            .uid = getuid(),
                                             .in_allocation = boot->pool->in_allocation};
     slurm_step_changes(boot->link->orders, &node.facts.identity.of_step);
     node.facts.rank_file_limit = pipes_raise_limit();
