@@ -749,9 +749,6 @@ holds, with a warning.
 *--max-restarts* N
 	Instead: MPI cannot take back a restarted rank; --restarts N restarts the whole job.
 
-*--launch-agent* COMMAND
-	Instead: use --remote-tutti or --agent.
-
 *--add-host*, *--add-hostfile* VALUE
 	Instead: a job does not change a pool that others share; use 'tutti pool add'.
 

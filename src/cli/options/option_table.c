@@ -400,7 +400,8 @@ const struct option options[] = {
     OPTION("cartofile|cf", "FILE", LAUNCHES, NO_EFFECT, "Open MPI ignores it too"),
     OPTION("system-server|system-server-first|system-server-only", "", LAUNCHES | STOP, NO_EFFECT,
            "Pools are found by name"),
-    OPTION("demux|topolib|localhost|personality", "VALUE", LAUNCHES | STOP, NO_EFFECT, "These tune the launchers that tutti replaces"),
+    OPTION("demux|topolib|localhost|personality", "VALUE", LAUNCHES | STOP, NO_EFFECT,
+           "These tune the launchers that tutti replaces"),
 
     {.help = "Options that are refused", .foreign = true},
     OPTION("tv|debugger|gdb|gdb-args|stop-on-exec|stop-in-init|stop-in-app|output-proctable", "", LAUNCHES,
@@ -422,7 +423,6 @@ const struct option options[] = {
            "tutti drops no rank's output; -outfile-pattern out.%r sets each apart"),
     OPTION("max-restarts", "N", LAUNCHES, REFUSED,
            "MPI cannot take back a restarted rank; --restarts N restarts the whole job"),
-    OPTION("launch-agent", "COMMAND", LAUNCHES, REFUSED, "use --remote-tutti or --agent"),
     OPTION("add-host|add-hostfile", "VALUE", LAUNCHES, REFUSED,
            "a job does not change a pool that others share; use 'tutti pool add'"),
     OPTION("keepalive", "FD", LAUNCHES, REFUSED,
