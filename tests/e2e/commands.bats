@@ -39,6 +39,117 @@ setup() {
     refute_prints --bind-to
 }
 
+@test "the first help fits on a screen, and begins with examples" {
+    for words in --help -h help 'help help'; do
+        # shellcheck disable=SC2086
+        launch $words
+        assert_status 0
+        assert_equal "${lines[0]}" Examples:
+        (($(wc -l <<<"$output") < 24 && $(wc -L <<<"$output") <= 80))
+        assert_prints 'tutti help run' 'tutti help all' 'man tutti'
+    done
+    launch help all
+    assert_prints 'pool drain NAME' --mca --ntasks
+    launch help pool
+    assert_prints 'pool drain NAME'
+    refute_prints doctor
+    launch help status
+    assert_status 2
+    assert_says "'tutti help ps'"
+}
+
+@test "each command has its own help, with an example and its own options first" {
+    for command in run map doctor ps attach logs wait kill restart gdb batch 'pool '{start,stop,status,add,drain}; do
+        read -ra words <<<"$command"
+        launch help "${words[@]}"
+        assert_prints "^Usage: tutti $command " '^Example'
+        refute_prints 'Other commands'
+        assert_equal "$(tutti "${words[@]}" --help)" "$output"
+        assert_equal "$(tutti --help "${words[@]}")" "$output"
+    done
+    assert_matches "$(tutti batch --help | sed -n '/^Options:/,/^Where ranks run:/p')" --resume
+}
+
+# advises PATTERN ARGUMENT...
+advises() {
+    launch "${@:2}"
+    ((status != 0))
+    assert_says_once "$1"
+    refute_says preload
+}
+
+@test "a mistyped or guessed command gets the one that was meant" {
+    for pair in status:ps list:ps queue:ps docter:doctor stop:kill cancel:kill log:logs launch:run pol:pool \
+        version:--version hlep:help --ps:ps --status:ps; do
+        capture env PATH="$PWD" "$TUTTI" "${pair%:*}"
+        assert_says "did you mean 'tutti ${pair#*:}'"
+        refute_says preload
+    done
+    advises "'tutti pool start'" pool strat work
+    advises "'tutti pool status'" pool list
+    advises 'goes before its options: tutti doctor' -n 1 doctor
+    advises 'did you mean --signal 9' kill -9 job
+    advises 'did you mean --json' ps -j
+    launch run status
+    refute_says 'did you mean'
+}
+
+@test "a program runs, whatever command its name is near to" {
+    printf '#!/bin/sh\necho mine\n' >status
+    chmod +x status
+    launch status
+    assert_status 0
+    assert_prints mine
+}
+
+@test "slips of quoting, pasting and order are named" {
+    advises 'check the name' -n 1 nowhere
+    advises "leads to $PWD/nowhere" -n 1 ./nowhere
+    advises 'take away the quotes' -n 1 'echo hello'
+    advises 'take away the quotes' '-n 1' true
+    advises 'no-break space' $'-n\xc2\xa01' true
+    advises 'typographic dash' $'-\xe2\x80\x93np' 1 true
+    advises 'typographic dash' ps $'\xe2\x80\x94json'
+    advises 'carriage return' -n 1 $'true\r'
+    advises 'N seems to be left out' -n true
+    advises "-x takes 'true' as its value" -n 1 -x true
+    advises '-x A=1' -n 1 A=1 true
+    advises 'give -n 4' 4 true
+    advises 'did you mean -np 4' -np4 true
+    touch hello.c train.py
+    advises 'compile it' -n 1 hello.c
+    advises 'put python before it' -n 1 train.py
+    printf '#!/usr/bin/env bash\r\ntrue\r\n' >windows
+    chmod +x windows
+    advises dos2unix -n 1 ./windows
+    launch true -n 4
+    assert_status 0
+    assert_says_once 'options go before the program'
+    launch -n 1 true -n 4
+    assert_silent
+}
+
+@test "srun's other habits work, or are told where they belong" {
+    launch --mpi=pmix -u -J mine -D / --cpu-bind=cores -n1 pwd
+    assert_status 0
+    assert_prints '^/'
+    advises 'give it to sbatch or salloc' -p debug true
+    advises 'gpus-per-rank' --gres=gpu:1 true
+}
+
+@test "on other hosts, advice fits what this host has, and ssh's errors have real names" {
+    cluster_up 1
+    on head sh -c 'mkdir /run/own && cp /bin/true /run/own/here'
+    on n1 sh -c 'mkdir /run/own && cp /bin/hostname /run/own/status'
+    PATH=/run/own:$PATH launch -H n1:1 status
+    assert_output n1
+    launch -H n1:1 /run/own/here
+    assert_says_once preload-binary
+    advises 'check the path' -H n1:1 /run/own/nowhere
+    advises 'nowhere1: .*hostname nowhere1' -H nowhere1 true
+    advises 'nowhere1, nowhere2: .*hostname nowhere1.*likewise' -H nowhere1,nowhere2 true
+}
+
 @test "a mistyped option gets a suggestion and starts nothing" {
     launch --bindto core touch started
     assert_status 2
@@ -76,6 +187,7 @@ complete_in_bash() {
     source "$ROOT/completions/tutti.bash"
     assert_equal "$(complete_in_bash 'tutti p')" 'ps pool'
     assert_equal "$(complete_in_bash 'tutti pool st')" 'start stop status'
+    assert_equal "$(complete_in_bash 'tutti help d')" doctor
     assert_equal "$(complete_in_bash 'tutti -n 2 --with')" --with-ft
     assert_equal "$(complete_in_bash 'tutti map --bind-to n')" 'none numa'
     assert_equal "$(complete_in_bash 'tutti wait job --ne')" --next

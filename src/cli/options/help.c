@@ -4,11 +4,59 @@
 
 #include "cli/options/option.h"
 #include "lib/base/buf.h"
+#include "lib/base/words.h"
 #include "lib/placement/text.h"
 
 enum {
-    HELP_COLUMN = 30,
-    LINE_WIDTH = 100,
+    HELP_COLUMN = 26,
+    LINE_WIDTH = 80,
+};
+
+/* It must fit 24 lines of 80 columns, with the prompt. */
+static const char overview[] =
+    "Examples:\n"
+    "  tutti -n 4 ./solver in.dat               Run 4 ranks on this host\n"
+    "  tutti -n 64 -H n1,n2 ./solver            Run 64 on two hosts, over ssh\n"
+    "  tutti --detach --name night ./solver     Leave a job running, with a log\n"
+    "  tutti ps night                           See what its ranks are doing\n"
+    "\n"
+    "Usage: tutti [run] [OPTIONS] PROGRAM [ARGS]\n"
+    "  -n N, --ppn N          Ranks in all, or on each host; by default, all slots\n"
+    "  -H HOSTS, -f FILE      Hosts; in a Slurm job, all of its own by default\n"
+    "  -x NAME=VALUE          Set a variable       --wdir DIR      Start in DIR\n"
+    "  --bind-to PART         core, socket, none   --stdin RANKS   Who gets input\n"
+    "  --tag-output           Rank on each line    --report FILE   The end, as JSON\n"
+    "  --timeout TIME         Stop after TIME      --grace TIME    Time to clean up\n"
+    "\n"
+    "Other commands: tutti COMMAND ...\n"
+    "  ps, logs, attach, wait   Watch jobs\n"
+    "  kill, restart, gdb       Stop, restart or debug a job\n"
+    "  map, doctor              Show where ranks would go; check the hosts\n"
+    "  batch, pool start NAME   Run many jobs; keep hosts ready for them\n"
+    "\n"
+    "More: 'tutti help run' (all its options), 'tutti help COMMAND', 'man tutti',\n"
+    "'tutti help all' (with mpirun's, Hydra's and srun's), 'tutti --version'.\n";
+
+/* What follows "tutti", between '|'. */
+static const char *const examples[] = {
+    [VERB_RUN] =
+        "-n 4 ./solver in.dat|-H n1,n2 --ppn 8 -x OMP_NUM_THREADS=2 ./solver|-n 6 ./ocean : -n 2 ./ice",
+    [VERB_MAP] = "map -H n1,n2 --ppn 2 --cpus-per-rank 4",
+    [VERB_DOCTOR] = "doctor -H n1,n2 ./solver",
+    [VERB_PS] = "ps|ps --stacks night",
+    [VERB_ATTACH] = "--detach --name night ./solver|attach night",
+    [VERB_LOGS] = "logs night|logs --follow --rank 0 night",
+    [VERB_WAIT] = "wait --timeout 2h night",
+    [VERB_KILL] = "kill night|kill --signal USR1 night",
+    [VERB_RESTART] = "restart night",
+    [VERB_GDB] = "gdb night 3|gdb night 3 -batch -ex bt",
+    [VERB_POOL_START] = "pool start work -H n1,n2|--pool work -n 4 ./solver",
+    [VERB_POOL_STOP] = "pool stop work",
+    [VERB_POOL_STATUS] = "pool status work",
+    [VERB_POOL_ADD] = "pool add work n3,n4",
+    [VERB_POOL_DRAIN] = "pool drain work n1",
+    [VERB_BATCH] =
+        "batch --log sweep.log --resume jobs.txt|batch --array 1-100 --results out -- ./solver case{}.dat",
 };
 
 /* Prints `text` from `column` on, and goes on at `indent` when a line is full. */
@@ -42,9 +90,8 @@ static char *spell(const struct option *option, bool brief, const char *mark)
     return buf_take(&text);
 }
 
-static void print_option(const struct option *option, bool all)
+static void print_entry(const char *names, const char *text)
 {
-    char *names = spell(option, !all, "");
     int width = 2 + (int)strlen(names);
 
     printf("  ");
@@ -53,49 +100,102 @@ static void print_option(const struct option *option, bool all)
         printf("\n%*s", HELP_COLUMN, "");
     else
         printf("%*s", HELP_COLUMN - width, "");
-    print_wrapped(option->help, HELP_COLUMN, HELP_COLUMN);
+    print_wrapped(text, HELP_COLUMN, HELP_COLUMN);
     printf("\n");
-    free(names);
 }
 
-static void print_usage(const struct request *request)
+/* The table's text ends in the verbs that have the option, as in "(ps)", which their own help leaves out. */
+static void print_own_options(const struct request *request)
 {
-    bool native = strcmp(request->persona.name, "tutti") == 0;
+    const char *heading = "\nOptions:\n";
 
-    for (const struct verb_syntax *syntax = verb_syntaxes; syntax->words; syntax++) {
-        if (syntax->verb != request->command->verb)
+    for (const struct option *option = options; option->help && !option->foreign; option++) {
+        if (!option_is_in(option, request->persona.dialect) || !option_is_own(option, request->use))
             continue;
-        if (native)
-            printf("Usage: tutti %s %s\n%s.\n", syntax->words, syntax->operands, syntax->summary);
-        else
-            printf("Usage: %s %s\nThis is tutti, in another launcher's dialect.\n", request->persona.name,
-                   syntax->verb == VERB_RUN ? syntax->operands : "[OPTIONS]");
+        const char *verbs = ends_with(option->help, ")") ? strrchr(option->help, '(') : NULL;
+        char *names = spell(option, true, "");
+        char *text = xstrndup(option->help, verbs ? (size_t)(verbs - option->help) : strlen(option->help));
+
+        fputs(heading, stdout);
+        heading = "";
+        print_entry(names, text);
+        free(names);
+        free(text);
     }
-    if (!native || request->verb_named)
-        return;
-    printf("\nOther commands, each with its own --help:\n");
-    for (const struct verb_syntax *syntax = verb_syntaxes + 1; syntax->words; syntax++)
-        printf("  %s %-*s%s\n", syntax->words, HELP_COLUMN - 3 - (int)strlen(syntax->words), syntax->operands,
-               syntax->summary);
+}
+
+/* With `all`, every spelling too. */
+static void print_options(const struct request *request, bool all)
+{
+    const char *heading = NULL;
+    bool foreign = false;
+
+    print_own_options(request);
+    for (const struct option *option = options; option->help && (all || !option->foreign); option++) {
+        if (option->effect == EFFECT_HEADING) {
+            heading = option->help;
+            foreign = option->foreign;
+        }
+        if (!option_is_in(option, request->persona.dialect) || !(option->uses & request->use) ||
+            (!foreign && option_is_own(option, request->use)))
+            continue;
+        char *names = spell(option, !all, "");
+
+        if (heading)
+            printf("\n%s:\n", heading);
+        heading = NULL;
+        print_entry(names, option->help);
+        free(names);
+    }
+    printf("\nLong options take one dash or two, and '=' or a space. 'man tutti' has the rest.\n");
+}
+
+static void print_examples(enum verb verb)
+{
+    struct strv lines = {0};
+
+    strv_split(&lines, examples[verb], "|");
+    printf("\nExample%s:\n", plural(lines.count));
+    for (size_t i = 0; i < lines.count; i++)
+        printf("  tutti %s\n", lines.items[i]);
+    strv_clear(&lines);
+}
+
+static void print_verbs(const char *beginning)
+{
+    for (const struct verb_syntax *syntax = verb_syntaxes; syntax->words; syntax++) {
+        char *usage = xasprintf("%s %s", syntax->words, syntax->operands);
+
+        if (starts_with(usage, beginning))
+            print_entry(usage, syntax->summary);
+        free(usage);
+    }
 }
 
 void help_print(const struct request *request, bool all)
 {
-    const char *heading = NULL;
+    const struct verb_syntax *syntax = verb_syntax(request->command->verb);
 
-    all |= request->persona.dialect != DIALECT_TUTTI;
-    print_usage(request);
-    for (const struct option *option = options; option->help && (all || !option->foreign); option++) {
-        if (option->effect == EFFECT_HEADING)
-            heading = option->help;
-        if (!option_is_in(option, request->persona.dialect) || !(option->uses & request->use))
-            continue;
-        if (heading)
-            printf("\n%s:\n", heading);
-        heading = NULL;
-        print_option(option, all);
+    if (strcmp(request->persona.name, "tutti") != 0) {
+        printf("Usage: %s %s\nThis is tutti, in another launcher's dialect.\n", request->persona.name,
+               syntax->verb == VERB_RUN ? syntax->operands : "[OPTIONS]");
+        print_options(request, true);
+    } else if (request->verb_named) {
+        printf("Usage: tutti %s %s\n%s.\n", syntax->words, syntax->operands, syntax->summary);
+        print_examples(syntax->verb);
+        print_options(request, all);
+    } else if (syntax->verb == VERB_POOL_START) {
+        printf("Usage: tutti pool COMMAND ...\n");
+        print_examples(syntax->verb);
+        printf("\nCommands, each with its own --help:\n");
+        print_verbs("pool ");
+    } else if (all) {
+        printf("Commands, each with its own --help:\n");
+        print_verbs("");
+        print_options(request, true);
+    } else {
+        fputs(overview, stdout);
     }
-    printf("\nLong options take one dash or two, and '=' or a space. 'man tutti' has the rest.\n");
 }
 
 static void print_escaped(const char *text, const char *special)
@@ -140,12 +240,12 @@ static void offer(const char *prefix, const char *choices, const char *typed)
 static void complete_operand(const struct option *option, const char *typed)
 {
     static const struct {
-        const char *options, *choices;
+        const char *option, *choices;
     } values[] = {
-        {"map-by|mapby", "slot|node|socket|numa|l3cache|core|hwthread|ppr:|seq"},
-        {"rank-by|rankby", "slot|node|fill|span|socket|numa|core"},
-        {"bind-to|binding", "none|hwthread|core|l3cache|numa|socket"},
-        {"launcher|bootstrap", "ssh|slurm|pbs|lsf|sge|local"},
+        {"map-by", "slot|node|socket|numa|l3cache|core|hwthread|ppr:|seq"},
+        {"rank-by", "slot|node|fill|span|socket|numa|core"},
+        {"bind-to", "none|hwthread|core|l3cache|numa|socket"},
+        {"launcher", "ssh|slurm|pbs|lsf|sge|local"},
         {"membind", "firsttouch|bind|interleave"},
         {"with-ft", "ulfm|mpi"},
         {"signal", "TERM|INT|HUP|KILL|USR1|USR2|STOP|CONT"},
@@ -160,7 +260,7 @@ static void complete_operand(const struct option *option, const char *typed)
     if (text_is_one_of(option->operands, "COMMAND"))
         puts("<commands>");
     for (size_t i = 0; i < COUNT_OF(values); i++)
-        if (strcmp(values[i].options, option->names) == 0)
+        if (option == option_named(values[i].option))
             offer("", values[i].choices, typed);
 }
 
@@ -255,6 +355,8 @@ void help_complete(const struct invocation *invocation)
         complete_verb(NULL, argv[1]);
     else if (native && strcmp(argv[1], "pool") == 0 && !argv[3])
         complete_verb(argv[1], argv[2]);
+    else if (native && strcmp(argv[1], "help") == 0 && argv[2] && !argv[3])
+        complete_verb(NULL, argv[2]);
     else if (args && *args)
         complete_word(&request, args);
     request_clear(&request);

@@ -3,7 +3,8 @@
 
 #include "cli/options/parse.h"
 
-/* The options that the request's verb takes; with `all`, those of other launchers too. */
+/* The help of the verb that the request names, or else one screen about tutti. With `all`, and under another
+ * launcher's name, it lists every option. */
 void help_print(const struct request *request, bool all);
 /* The OPTIONS section of the manual page, for scdoc. */
 void help_print_manual(void);

@@ -1,13 +1,13 @@
 #include "cli/options/option.h"
 
+#include <ctype.h>
+
 #include "cli/options/duration.h"
+#include "cli/options/parse.h"
+#include "cli/options/spelling.h"
 #include "lib/base/buf.h"
 #include "lib/placement/number.h"
 #include "lib/placement/text.h"
-
-enum {
-    MAX_NAME = 64,
-};
 
 bool option_is_in(const struct option *option, enum dialect dialect)
 {
@@ -52,53 +52,67 @@ const struct option *option_named(const char *name)
     return option_find(name, DIALECT_TUTTI, USE_OF(VERB_RUN));
 }
 
-static size_t smaller(size_t a, size_t b)
+bool option_is_own(const struct option *option, unsigned use)
 {
-    return a < b ? a : b;
+    return option->uses & use && !(option->uses & (USE_OF(VERB_RUN) | USE_LINE));
 }
 
-/* The edits, swaps among them, that turn one name into the other. Both are shorter than MAX_NAME. */
-static size_t distance(const char *a, const char *b)
+/* A single letter is taken for the first of one of the verb's own options. */
+static void suggest_option(const struct request *request, const char *name, struct error *err)
 {
-    size_t cost[MAX_NAME][MAX_NAME] = {0}, rows = strlen(a), columns = strlen(b);
+    size_t least = SIZE_MAX;
 
-    for (size_t i = 0; i < MAX_NAME; i++)
-        cost[i][0] = cost[0][i] = i;
-    for (size_t i = 1; i <= rows; i++) {
-        for (size_t k = 1; k <= columns; k++) {
-            bool swapped = i > 1 && k > 1 && a[i - 1] == b[k - 2] && a[i - 2] == b[k - 1];
-            size_t changed = cost[i - 1][k - 1] + (strncasecmp(a + i - 1, b + k - 1, 1) != 0);
+    for (const struct option *option = options; option->help; option++) {
+        struct strv known = {0};
 
-            cost[i][k] = smaller(changed, smaller(cost[i - 1][k], cost[i][k - 1]) + 1);
-            if (swapped)
-                cost[i][k] = smaller(cost[i][k], cost[i - 2][k - 2] + 1);
+        if (option_is_in(option, request->persona.dialect) && option->uses & request->use)
+            strv_split(&known, option->names, "|");
+        for (size_t i = 0; i < known.count; i++) {
+            bool initial = *name == *known.items[i] && !name[1] && option_is_own(option, request->use);
+            size_t edits = initial ? 0 : spelling_distance(name, known.items[i]);
+
+            if (edits < least) {
+                least = edits;
+                error_hint(err, "did you mean %s%s?", option_dashes(strlen(known.items[i])), known.items[i]);
+            }
         }
+        strv_clear(&known);
     }
-    return cost[rows][columns];
+}
+
+/* Leaves the hint as it is if nothing is near. */
+static void suggest(const struct request *request, const char *name, struct error *err)
+{
+    const char *stray = spelling_stray_characters(name), *command = NULL;
+    bool numeric = isdigit((unsigned char)*name), shouted = isupper((unsigned char)*name) && name[1];
+
+    if (strcmp(request->persona.name, "tutti") == 0 && !request->verb_named && request->use != USE_LINE)
+        command = spelling_command("", name, 0);
+    if (stray)
+        error_hint(err, "%s", stray);
+    else if (starts_with(name, "np") && isdigit((unsigned char)name[2]))
+        error_hint(err, "did you mean -np %.20s?", name + 2);
+    else if (request->command->verb == VERB_KILL && (numeric || shouted))
+        error_hint(err, "did you mean --signal %.20s?", name);
+    else if (command)
+        error_hint(err, "did you mean 'tutti %s'?", command);
+    else
+        suggest_option(request, name, err);
 }
 
 bool option_unknown(const struct request *request, const char *typed, struct error *err)
 {
+    if (!spelling_check_dash(typed, err))
+        return false;
     const char *bare = typed + strspn(typed, "-");
-    size_t length = strcspn(bare, "=");
-    char *name = xstrndup(bare, length < MAX_NAME ? length : MAX_NAME - 1);
-    size_t best = length / 3 + 1 + (length == 2);
-    struct strv known = {0};
+    char *name = xstrndup(bare, strcspn(bare, "="));
 
     error_set(err, "unknown option '%.*s'", (int)strcspn(typed, "="), typed);
-    error_hint(err, "'%s --help' lists the options", request->persona.name);
-    for (const struct option *option = options; option->help; option++)
-        if (option_is_in(option, request->persona.dialect) && option->uses & request->use)
-            strv_split(&known, option->names, "|");
-    for (size_t i = 0; i < known.count; i++) {
-        size_t edits = length >= 3 && starts_with(known.items[i], name) ? 1 : distance(name, known.items[i]);
-
-        if (edits < best) {
-            best = edits;
-            error_hint(err, "did you mean %s%s?", option_dashes(strlen(known.items[i])), known.items[i]);
-        }
-    }
-    strv_clear(&known);
+    if (strcmp(request->persona.name, "tutti") == 0)
+        error_hint(err, "'tutti %s --help' lists the options", verb_syntax(request->command->verb)->words);
+    else
+        error_hint(err, "'%s --help' lists the options", request->persona.name);
+    suggest(request, name, err);
     free(name);
     return false;
 }

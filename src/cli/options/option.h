@@ -52,6 +52,8 @@ bool option_is_in(const struct option *option, enum dialect dialect);
 size_t option_operand_count(const struct option *option);
 /* `name` has no dashes. Of two with that name, the one that fits `use`. NULL if the dialect has none. */
 const struct option *option_find(const char *name, enum dialect dialect, unsigned use);
+/* Whether it belongs to the verb of `use`, and is not shared with run. */
+bool option_is_own(const struct option *option, unsigned use);
 /* One that is known to be in the table. */
 const struct option *option_named(const char *name);
 /* The error for an unknown option, with the nearest that may stand here. */

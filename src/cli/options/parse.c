@@ -6,8 +6,10 @@
 #include "cli/options/compat/srun.h"
 #include "cli/options/environment.h"
 #include "cli/options/handlers.h"
+#include "cli/options/mistakes.h"
 #include "cli/options/programs.h"
 #include "cli/options/resolve.h"
+#include "cli/options/spelling.h"
 #include "client/diagnostics.h"
 #include "lib/os/program.h"
 #include "lib/placement/limits.h"
@@ -35,13 +37,18 @@ const struct verb_syntax verb_syntaxes[] = {
     {0},
 };
 
-static const char *verb_words(enum verb verb)
+const struct verb_syntax *verb_syntax(enum verb verb)
 {
     const struct verb_syntax *syntax = verb_syntaxes;
 
     while (syntax[1].words && syntax->verb != verb)
         syntax++;
-    return syntax->words;
+    return syntax;
+}
+
+static const char *verb_words(enum verb verb)
+{
+    return verb_syntax(verb)->words;
 }
 
 static bool explain_misplaced(const struct request *request, const char *typed, struct error *err)
@@ -78,12 +85,27 @@ static char *take_operands(const struct option *option, const char *attached, ch
     return NULL;
 }
 
+/* For a value that was refused, and may not have been meant as one. */
+static void explain_value(const struct request *request, const struct option *option, const char *value,
+                          struct error *err)
+{
+    const char *stray = strchr(value, ' ') ? NULL : spelling_stray_characters(value);
+    bool next_option = *value == '-' && isalpha((unsigned char)value[strspn(value, "-")]);
+
+    if (stray)
+        error_hint(err, "%s", stray);
+    else if (*option->operands && (!*value || next_option || parse_is_program(request, value)))
+        error_hint(err, "its %s seems to be left out; is a variable empty?", option->operands);
+}
+
 static bool apply_typed(struct request *request, const struct option *option, const char *attached,
                         char *const **next, struct error *err)
 {
     char *value = take_operands(option, attached, next, err);
     bool ok = value && programs_apply_option(request, option, value, err);
 
+    if (!ok && value && !*err->hint)
+        explain_value(request, option, value, err);
     if (ok)
         srun_note_option(request, option, value);
     if (option->uses & USE_OF(VERB_POOL_START) && !(option->uses & USE_LINE) &&
@@ -141,12 +163,10 @@ static void add_singleton(struct request *request)
 
 static bool check_program(const char *word, struct error *err)
 {
-    if (starts_with(word, "\u2013") || starts_with(word, "\u2014") || starts_with(word, "\u2212"))
-        return error_set(err, "'%.80s' begins with a typographic dash: type an option with '-'", word);
-    return *word || error_set(err, "the program's name is empty");
+    return spelling_check_dash(word, err) && (*word || error_set(err, "the program's name is empty"));
 }
 
-static bool is_program(const struct request *request, const char *word)
+bool parse_is_program(const struct request *request, const char *word)
 {
     char *dirs = program_dirs("", request_variable(request, "PATH"));
     struct failure ignored;
@@ -167,7 +187,7 @@ static bool read_past_mistake(struct request *request, char *const *next)
     while (*next && strcmp(*next, "--") != 0) {
         if (is_option(*next))
             read_option(request, &next, &ignored);
-        else if (is_program(request, *next++))
+        else if (parse_is_program(request, *next++))
             break;
     }
     return false;
@@ -245,6 +265,8 @@ static bool add_operand(struct request *request, const char *word, struct error 
     struct command *command = request->command;
     bool about_pool = command->verb >= VERB_POOL_START && command->verb <= VERB_POOL_DRAIN;
 
+    if (!spelling_check_dash(word, err))
+        return false;
     if (about_pool && !command->pool_name)
         return set_pool(request, word, err);
     if (command->verb == VERB_POOL_ADD || command->verb == VERB_POOL_DRAIN)
@@ -300,9 +322,14 @@ static bool read_operands(struct request *request, char *const *next, struct err
             return false;
         }
     }
-    if (!request->action && missing_operand(request))
-        return error_set(err, "'tutti %s' needs %s", verb_words(request->command->verb),
-                         missing_operand(request));
+    if (!request->action && missing_operand(request)) {
+        const struct verb_syntax *syntax = verb_syntax(request->command->verb);
+
+        error_set(err, "'tutti %s' needs %s", syntax->words, missing_operand(request));
+        if (syntax->verb >= VERB_ATTACH && syntax->verb <= VERB_GDB)
+            return error_hint(err, "'tutti ps' lists your jobs");
+        return error_hint(err, "usage: tutti %s %s", syntax->words, syntax->operands);
+    }
     if (request->command->verb == VERB_POOL_STATUS && !request->command->pool_name)
         request->command->pool_name = xstrdup("");
     return true;
@@ -320,22 +347,71 @@ static size_t match_verb(const struct verb_syntax *syntax, char *const *args)
     return args[1] && strcmp(args[1], syntax->words + length + 1) == 0 ? 2 : 0;
 }
 
-static char *const *read_verb(struct request *request, char *const *args, struct error *err)
+static bool asks_for_help(const char *word)
+{
+    return word && (strcmp(word, "-h") == 0 || text_is_one_of(word, "help|-help|--help"));
+}
+
+/* Returns how many of `args` name a verb. */
+static size_t find_verb(struct request *request, char *const *args)
 {
     for (const struct verb_syntax *syntax = verb_syntaxes; syntax->words; syntax++) {
         if (match_verb(syntax, args)) {
             request->command->verb = syntax->verb;
             request->verb_named = true;
-            return args + match_verb(syntax, args);
+            return match_verb(syntax, args);
         }
     }
-    if (strcmp(args[0], "help") == 0 ||
-        (strcmp(args[0], "pool") == 0 && args[1] && text_is_one_of(args[1], "-h|--help"))) {
-        request->action = ACTION_HELP;
-    } else if (strcmp(args[0], "pool") == 0) {
-        error_set(err, "'tutti pool' needs one of start, stop, status, add and drain");
-        return NULL;
+    return 0;
+}
+
+/* What follows "help". The help of "pool" is that of its first verb, when that is not named. */
+static bool read_topic(struct request *request, char *const *topic, struct error *err)
+{
+    request->action = ACTION_HELP;
+    if (!*topic || asks_for_help(*topic) || find_verb(request, topic))
+        return true;
+    if (strcmp(*topic, "pool") == 0) {
+        request->command->verb = VERB_POOL_START;
+        return true;
     }
+    if (strcmp(*topic, "all") == 0) {
+        request->action = ACTION_HELP_ALL;
+        return true;
+    }
+    const char *command = spelling_command("", *topic, SPELLING_SLIP);
+
+    error_set(err, "there is no command '%.80s'", *topic);
+    if (command && *command != '-' && !asks_for_help(command))
+        return error_hint(err, "did you mean 'tutti help %s'?", command);
+    return error_hint(err, "'tutti help all' lists all commands and options, and 'man tutti' explains them");
+}
+
+static bool explain_pool_verb(const char *typed, struct error *err)
+{
+    const char *command = typed ? spelling_command("pool", typed, SPELLING_SLIP) : NULL;
+
+    error_set(err, "'tutti pool' needs one of start, stop, status, add and drain");
+    return command ? error_hint(err, "did you mean 'tutti %s'?", command)
+                   : error_hint(err, "'tutti help pool' shows how");
+}
+
+static char *const *read_verb(struct request *request, char *const *args, struct error *err)
+{
+    size_t count = find_verb(request, args);
+    struct error unknown;
+
+    if (count > 0)
+        return args + count;
+    if (strcmp(args[0], "help") == 0)
+        return read_topic(request, args + 1, err) ? args : NULL;
+    if (strcmp(args[0], "pool") == 0)
+        return (asks_for_help(args[1]) ? read_topic(request, args, err) : explain_pool_verb(args[1], err))
+                   ? args
+                   : NULL;
+    /* Open MPI's users name other topics after --help, and get all there is. */
+    if (is_option(args[0]) && asks_for_help(args[0]) && !read_topic(request, args + 1, &unknown))
+        request->action = ACTION_NONE;
     return args;
 }
 
@@ -362,6 +438,19 @@ char *const *parse_verb(struct request *request, const struct invocation *invoca
     return args;
 }
 
+/* In "tutti -x ./program", the option has taken the program. */
+static bool check_last_word(const struct request *request, char *const *args, struct error *err)
+{
+    if (request->command->verb != VERB_RUN || request_segment(request)->app->n_argv > 0 || !args[0] ||
+        !args[1])
+        return true;
+    while (args[2])
+        args++;
+    if (!is_option(args[0]) || request->in_app_file || !parse_is_program(request, args[1]))
+        return true;
+    return error_set(err, "no program is given: %.80s takes '%.200s' as its value", args[0], args[1]);
+}
+
 bool parse_command(struct request *request, const struct invocation *invocation, struct error *err)
 {
     char *const *args = parse_verb(request, invocation, err);
@@ -372,8 +461,15 @@ bool parse_command(struct request *request, const struct invocation *invocation,
         return false;
     if (!(takes_programs ? read_segments(request, args, err) : read_operands(request, args, err)))
         return false;
-    return request->action ||
-           ((!takes_programs || read_app_file(request, err)) && request_resolve(request, err));
+    if (request->action)
+        return true;
+    if ((takes_programs && !(read_app_file(request, err) && check_last_word(request, args, err))) ||
+        !request_resolve(request, err))
+        return false;
+    mistakes_prepare_advice(request, request->command);
+    if (*args && !is_option(*args))
+        mistakes_warn_of_late_count(request);
+    return true;
 }
 
 bool command_parse_batch_line(const struct command *batch, const char *line, struct command *out,
@@ -388,6 +484,8 @@ bool command_parse_batch_line(const struct command *batch, const char *line, str
 
         request_init(&request, out, batch);
         ok = read_segments(&request, words.items, err) && request_resolve(&request, err);
+        if (ok)
+            mistakes_prepare_advice(&request, batch);
         for (size_t i = 0; ok && !batch->quiet && i < request.warnings.count; i++)
             say("%s", request.warnings.items[i]);
         request_clear(&request);

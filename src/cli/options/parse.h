@@ -12,6 +12,8 @@ struct verb_syntax {
 /* Ends with an entry whose `words` is NULL. */
 extern const struct verb_syntax verb_syntaxes[];
 
+const struct verb_syntax *verb_syntax(enum verb verb);
+
 struct invocation {
     char *const *argv; /* ends with NULL */
     const char *path;  /* what was executed */
@@ -20,5 +22,7 @@ struct invocation {
 
 /* Reads the dialect and the verb into a new request. Returns the first argument after them, or NULL. */
 char *const *parse_verb(struct request *request, const struct invocation *invocation, struct error *err);
+/* Whether a rank on this host would find a program of that name. */
+bool parse_is_program(const struct request *request, const char *word);
 /* Fills the command of a new request, unless it finds an action. */
 bool parse_command(struct request *request, const struct invocation *invocation, struct error *err);
