@@ -1,11 +1,9 @@
 #include "tree/launch/diagnosis.h"
 
-#include <ctype.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
 
-#include "lib/base/buf.h"
 #include "tree/launch/bootstrap.h"
 #include "tree/launch/child.h"
 #include "tree/launch/remote.h"
@@ -23,6 +21,10 @@ static const struct {
      "mend ~/.ssh/known_hosts"},
     {"Could not resolve", "check the name's spelling"},
     {"Connection refused", "check that sshd runs there, on that port"},
+    {"No route to host", "check that the host is up, and that the name leads to the right address"},
+    {"Network is unreachable",
+     "check that the name leads to the right address, on a network that this host has"},
+    {"Connection timed out", "check that the host is up, and that no firewall blocks ssh"},
     {"is not a TTY", "the agent has no terminal to pass on: leave out its -t"},
     {"cannot run '", "install it, or name another way to reach hosts with --agent"},
 };
@@ -61,48 +63,22 @@ int diagnose_shell_status(int code)
                                                                : W_EXITCODE(code & 0xff, 0);
 }
 
-static bool is_in_name(char c)
+static struct error tell_end(const char *who, int status, const char *words)
 {
-    return isalnum((unsigned char)c) || c == '-' || c == '_';
-}
-
-static char *without_name(const char *words, const char *name)
-{
-    size_t length = strlen(name);
-    struct buf text = {0};
-
-    for (const char *at = words; *at;) {
-        bool found = length && strncasecmp(at, name, length) == 0 && !is_in_name(at[length]) &&
-                     (at == words || at[-1] == ' ' || at[-1] == '@' || at[-1] == '"');
-
-        buf_add(&text, found ? "HOST" : at, found ? strlen("HOST") : 1);
-        at += found ? length : 1;
-    }
-    return buf_take(&text);
-}
-
-static struct error tell_end(const char *who, int status, const char *words, const char *host)
-{
-    char *end = child_describe_end(status), *plain = without_name(words, host);
+    char *end = child_describe_end(status);
     struct error err;
 
-    error_set(&err, "%s %s%s%s", who, end, plain[0] ? ": " : "", plain);
+    error_set(&err, "%s %s%s%s", who, end, words[0] ? ": " : "", words);
     free(end);
-    free(plain);
     return err;
 }
 
 struct error diagnose_agent(const Boot *boot, int status, const char *words)
 {
-    struct error err = tell_end(remote_agent_name(METHOD_SSH, boot->pool), status, words, boot->host->name);
+    struct error err = tell_end(remote_agent_name(METHOD_SSH, boot->pool), status, words);
 
-    if (words[0] && WIFEXITED(status) &&
-        (WEXITSTATUS(status) == 255 || WEXITSTATUS(status) == STATUS_TUTTI)) {
-        char *plain = without_name(words, boot->host->name);
-
-        error_set(&err, "%s", plain);
-        free(plain);
-    }
+    if (words[0] && WIFEXITED(status) && (WEXITSTATUS(status) == 255 || WEXITSTATUS(status) == STATUS_TUTTI))
+        error_set(&err, "%s", words);
     for (size_t i = 0; i < COUNT_OF(hints) && !boot->pool->through_standbys; i++)
         if (strstr(words, hints[i].words))
             error_hint(&err, "%s", hints[i].hint);
@@ -111,7 +87,7 @@ struct error diagnose_agent(const Boot *boot, int status, const char *words)
 
 struct error diagnose_silence(const Boot *boot, const char *words)
 {
-    struct error err = tell_end(remote_agent_name(METHOD_SSH, boot->pool), 0, words, boot->host->name);
+    struct error err = tell_end(remote_agent_name(METHOD_SSH, boot->pool), 0, words);
 
     error_prefix(&err, "no daemon has reported since ");
     error_hint(&err,
@@ -139,8 +115,8 @@ struct error diagnose_daemon(const Boot *boot, int status, bool booted, const ch
     if (complaint && status == W_EXITCODE(STATUS_TUTTI, 0))
         return read_complaint(complaint + strlen(OWN_LINE));
     /* A shell's words about a signal add nothing. */
-    struct error err = tell_end(booted ? "its daemon" : "tutti there", status,
-                                WIFSIGNALED(status) ? "" : words, boot->host->name);
+    struct error err =
+        tell_end(booted ? "its daemon" : "tutti there", status, WIFSIGNALED(status) ? "" : words);
 
     if (!booted && WIFEXITED(status) && WEXITSTATUS(status) == STATUS_NOT_FOUND &&
         !strstr(words, "shared librar")) {

@@ -1,5 +1,5 @@
 /* What the last words and the status of an agent or a daemon mean, and what the user can do about them.
- * No text names the host, so that equal ones can be grouped. */
+ * Only the words that they quote name the host: see hosts_explain(), which groups equal ones. */
 #pragma once
 
 #include "lib/base/error.h"
