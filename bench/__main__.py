@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from . import growth, pools, speed, summary
+from . import growth, pools, speed, summary, torchrun
 from .chart import chart
 from .launchers import ENVIRONMENT, OMPI5, ROOT, has
 from .rows import Row, table
@@ -22,6 +22,7 @@ class Section:
     measure: Callable[[], Iterator[Row]]
     hosts: int | None = None  # how many test hosts it needs beside the head; None: it can do without a cluster
     charted: bool = False
+    needs: str = "plain"  # a library of tests/libraries
 
 
 SECTIONS = {
@@ -30,6 +31,7 @@ SECTIONS = {
     "crash": Section(speed.crash, charted=True),
     "output": Section(speed.output, charted=True),
     "summary": Section(summary.cost),
+    "torchrun": Section(torchrun.training, 0, needs="torch"),
     "remote": Section(speed.remote, 32, charted=True),
     "notice": Section(speed.notice, 8),
     "footprint": Section(growth.footprint, 4),
@@ -68,6 +70,8 @@ def report(names: list[str], chart_file: Path) -> int:
         print(f"\n### {name}\n", flush=True)
         if SECTIONS[name].hosts is not None and not in_cluster:
             print("Skipped: test hosts need root.")
+        elif not has(SECTIONS[name].needs):
+            print(f"Skipped: 'tests/libraries install' fetches {SECTIONS[name].needs}.")
         elif (rows := measure_apart(name, in_cluster)) is None:
             print("Failed.")
             status = 1

@@ -9,6 +9,7 @@
 #include "lib/os/procfs.h"
 #include "lib/os/segments.h"
 #include "supervisor/job_dirs.h"
+#include "supervisor/python_workers.h"
 #include "supervisor/state.h"
 
 /* What a filter gets between the end of its input and the signal that its writer got. */
@@ -165,10 +166,20 @@ static void put_off_filters(struct supervised_rank *rank, int signo)
         timer_set(rank->world->supervisor->outlived_timer, 0);
 }
 
+static void put_off_workers(struct supervised_rank *rank, struct idset *passed_over)
+{
+    python_workers_find(&rank->members, &rank->workers);
+    MAP_EACH (entry, &rank->workers)
+        idset_add(passed_over, entry->id);
+    if (rank->workers.count)
+        timer_set(rank->world->supervisor->outlived_timer, 0);
+}
+
 void supervisor_signal_rank(void *ctx, uint32_t world, uint32_t rank_id, int signo, bool stop)
 {
     struct supervised_rank *rank = supervisor_find_rank(ctx, world, rank_id);
     const struct idset nobody = {0};
+    struct idset passed_over = {0};
 
     if (!rank || !rank->pid || (rank->reaped && rank->state != RANK_OUTLIVED))
         return;
@@ -182,7 +193,12 @@ void supervisor_signal_rank(void *ctx, uint32_t world, uint32_t rank_id, int sig
         put_off_filters(rank, signo);
     else if (stop)
         filters_clear(&rank->filters);
-    signal_members(rank, signo, stop ? &rank->filters.readers : &nobody);
+    if (stop)
+        idset_add_all(&passed_over, &rank->filters.readers);
+    if (signo == SIGTERM && rank->world->start->spec->torch_env)
+        put_off_workers(rank, &passed_over);
+    signal_members(rank, signo, &passed_over);
+    idset_clear(&passed_over);
     if (signo == SIGKILL)
         gdb_sessions_rank_killed(rank);
     if (stop && signo != SIGKILL) /* a paused process would never act on it */
@@ -209,15 +225,35 @@ static bool serve_filters(struct supervised_rank *rank)
     return false;
 }
 
-bool supervisor_signal_filters(struct supervisor *supervisor)
+/* A worker that is a filter too gets its signal as one. */
+static bool serve_workers(struct supervised_rank *rank)
+{
+    if (rank->state >= RANK_DEAD)
+        return false;
+    MAP_EACH (entry, &rank->workers) {
+        const struct procfs_stat *program = entry->value;
+
+        if (has_live_process(IDSET_OF(program->pid)))
+            continue;
+        supervisor_scan_members(rank->world->supervisor);
+        if (idset_has(&rank->members, entry->id) && !idset_has(&rank->filters.readers, entry->id))
+            kill((pid_t)entry->id, SIGTERM);
+        free(map_remove(&rank->workers, entry->id));
+    }
+    return rank->workers.count;
+}
+
+bool supervisor_signal_owed(struct supervisor *supervisor)
 {
     bool waiting = false;
 
     MAP_EACH (entry, &supervisor->worlds) {
         struct supervised_world *world = entry->value;
 
-        for (size_t i = 0; i < world->count; i++)
+        for (size_t i = 0; i < world->count; i++) {
             waiting |= serve_filters(&world->ranks[i]);
+            waiting |= serve_workers(&world->ranks[i]);
+        }
     }
     return waiting;
 }

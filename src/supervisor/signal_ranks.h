@@ -10,5 +10,6 @@ void supervisor_signal_rank(void *ctx, uint32_t world, uint32_t rank_id, int sig
 /* Whether any process of the rank's groups is left. */
 bool supervisor_rank_has_members(struct supervised_rank *rank);
 /* A signal that is meant to end a rank reaches its filters (lib/os/filters.h) only if they outlast their
- * input. This sends it to those that have. Returns whether to call it again. */
-bool supervisor_signal_filters(struct supervisor *supervisor);
+ * input. In a PyTorch job, SIGTERM reaches workers (python_workers.h) only if they outlast their program.
+ * This sends it to those that have. Returns whether to call it again. */
+bool supervisor_signal_owed(struct supervisor *supervisor);

@@ -2,11 +2,13 @@
 #include "supervisor/core/env.h"
 
 #include "lib/base/buf.h"
+#include "lib/base/template.h"
 #include "lib/wire/layout.h"
 
 enum {
     /* A list that grows with the job is left out past this size. exec refuses a variable of 128 KB. */
-    MAX_LIST = 32768
+    MAX_LIST = 32768,
+    JAX_PORT_SHIFT = 12,
 };
 
 static bool is_set(const struct strv *env, const char *name)
@@ -38,7 +40,29 @@ static void put_numbers(struct strv *env, const char *name, const uint32_t *numb
     buf_clear(&list);
 }
 
-void env_for_open_mpi(const struct env_world *here, size_t index, const char *directory, struct strv *env)
+/* How the others reach rank 0. No name server knows an emulated host, nor many a container. */
+static const char *master_address(const struct env_host *host, const struct env_world *here)
+{
+    return host->temp_dir || here->count == here->start->world->size ? "localhost" : here->start->master_host;
+}
+
+/* Under Open MPI 4 this leads to mpirun. JAX takes the host for rank 0's, and
+ * makes a port of the bits of the job's number above the twelfth. */
+static void put_mpirun_uri(const struct env_host *host, const struct env_world *here, struct strv *env)
+{
+    const char *master = master_address(host, here);
+    uint32_t port = here->start->master_port;
+    bool ipv6 = strchr(master, ':');
+
+    env_putf(env, "OMPI_MCA_orte_hnp_uri=%u.0;%s%s%s:%u", port << JAX_PORT_SHIFT,
+             ipv6 ? "tcp6://[" : "tcp://", master, ipv6 ? "]" : "", port);
+    /* Open MPI 4 itself would refuse to spawn or connect if it saw that. It looks for this longer name first.
+     */
+    env_put(env, "OMPI_MCA_orte_orte_hnp_uri=");
+}
+
+void env_for_open_mpi(const struct env_host *host, const struct env_world *here, size_t index,
+                      const char *directory, struct strv *env)
 {
     const World *world = here->start->world;
     const App *app = here->start->spec->apps[layout_app_of(world, here->ranks[index])];
@@ -57,6 +81,7 @@ void env_for_open_mpi(const struct env_world *here, size_t index, const char *di
     env_putf(env, "OMPI_FILE_LOCATION=%s", here->dir);
     env_putf(env, "OMPI_MCA_orte_ess_num_procs=%u", world->size);
     env_putf(env, "OMPI_MCA_num_procs=%u", world->size);
+    put_mpirun_uri(host, here, env);
     put_numbers(env, "OMPI_APP_CTX_NUM_PROCS", world->app_sizes, world->n_app_sizes, " ");
     put_numbers(env, "OMPI_FIRST_RANKS", firsts, world->n_app_sizes, " ");
     env_putf(env, "OMPI_COMMAND=%s", basename(app->argv[0]));
@@ -90,8 +115,11 @@ static void put_torch(const struct env_host *host, const struct env_world *here,
     env_putf(env, "TORCHELASTIC_RUN_ID=%s", start->job_id);
     env_putf(env, "TORCHELASTIC_RESTART_COUNT=%u", start->restart_count);
     env_putf(env, "TORCHELASTIC_MAX_RESTARTS=%u", start->spec->restarts);
-    if (!is_set(env, "MASTER_ADDR")) /* no name server knows an emulated host, nor many a container */
-        env_putf(env, "MASTER_ADDR=%s", hosts == 1 || host->temp_dir ? "localhost" : start->master_host);
+    env_put(env, "TORCHELASTIC_USE_AGENT_STORE=False"); /* rank 0 serves the store */
+    if (!is_set(env, "TORCH_NCCL_ASYNC_ERROR_HANDLING"))
+        env_put(env, "TORCH_NCCL_ASYNC_ERROR_HANDLING=1");
+    if (!is_set(env, "MASTER_ADDR"))
+        env_putf(env, "MASTER_ADDR=%s", master_address(host, here));
     if (!is_set(env, "MASTER_PORT"))
         env_putf(env, "MASTER_PORT=%u", start->master_port);
 }
@@ -154,6 +182,31 @@ void env_for_world(const struct env_host *host, const struct env_world *world, s
     idset_clear(&nodes);
 }
 
+static void put_threads(const struct env_world *world, size_t index, struct strv *env)
+{
+    const Start *start = world->start;
+
+    if (is_set(env, "OMP_NUM_THREADS"))
+        return;
+    if (start->spec->as_torchrun && world->count > 1)
+        env_put(env, "OMP_NUM_THREADS=1");
+    else if (!start->spec->as_torchrun && start->allotment)
+        env_putf(env, "OMP_NUM_THREADS=%u", start->allotment->ranks[index]->cores);
+}
+
+void env_rank_arguments(const JobSpec *spec, const App *app, size_t index, struct strv *argv)
+{
+    if (!spec->as_torchrun) {
+        strv_extend(argv, app->argv, app->n_argv);
+        return;
+    }
+    char *number = xasprintf("%zu", index);
+
+    for (size_t i = 0; i < app->n_argv; i++)
+        strv_take(argv, template_fill(app->argv[i], "local_rank", number));
+    free(number);
+}
+
 void env_for_rank(const struct env_world *world, size_t index, struct strv *env)
 {
     const JobSpec *spec = world->start->spec;
@@ -165,6 +218,7 @@ void env_for_rank(const struct env_world *world, size_t index, struct strv *env)
         env_putf(env, "RANK=%u", rank);
         env_putf(env, "ROLE_RANK=%u", rank);
         env_putf(env, "LOCAL_RANK=%zu", index);
+        put_threads(world, index, env);
     }
     if (under_slurm(env)) {
         env_putf(env, "SLURM_PROCID=%u", rank);

@@ -27,6 +27,7 @@ static const struct {
                   {.name = "mpirun", .dialect = DIALECT_OPEN_MPI, .version = OPEN_MPI_LINE}},
     [HYDRA] = {"mpiexec.hydra|mpirun.mpich|mpiexec.mpich",
                {.name = "mpiexec", .dialect = DIALECT_HYDRA, .version = ", compatible with Hydra 4.0.2"}},
+    {"torchrun", {.name = "torchrun", .dialect = DIALECT_TORCHRUN, .version = ", compatible with torchrun"}},
     {"prterun", {.name = "prterun", .dialect = DIALECT_OPEN_MPI, .prrte = true, .version = OPEN_MPI_LINE}},
     {"prte",
      {.name = "prte",
@@ -100,7 +101,8 @@ bool persona_find(const char *argv0, const char *path, const struct strv *env, s
         !env_get(env->items, env->count, "PMIX_RANK"))
         index = persona_named("prterun"); /* OMPI_PRTERUN names tutti itself */
     *persona = personas[index].persona;
-    if (!chosen || !*chosen || persona->pooled || persona->only_version)
+    if (!chosen || !*chosen || persona->pooled || persona->only_version ||
+        persona->dialect == DIALECT_TORCHRUN)
         return true;
     if (text_is_one_of(chosen, "hydra"))
         *persona = personas[HYDRA].persona;

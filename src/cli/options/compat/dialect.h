@@ -7,6 +7,7 @@ enum dialect {
     DIALECT_TUTTI = 1,
     DIALECT_OPEN_MPI = 2,
     DIALECT_HYDRA = 4,
+    DIALECT_TORCHRUN = 8,
 };
 
 struct persona {

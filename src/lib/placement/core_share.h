@@ -1,0 +1,8 @@
+/* How many threads a rank can keep busy. */
+#pragma once
+
+#include "lib/placement/bind.h"
+
+/* The cores that the rank at `index` may use, divided among all that may use them too. At least 1. */
+uint32_t core_share(hwloc_topology_t topology, const struct bind_request *request,
+                    const struct binding *bindings, size_t index);
