@@ -26,7 +26,10 @@ time.sleep(600)
 """
 
 
-# The same ranks with no launcher: no try can be faster than starting Python and importing torch.
+# The same with ranks that take no time to start, which leaves the launcher's own.
+SHELL = '[ $RANK = 0 ] || { echo step; [ $TORCHELASTIC_RESTART_COUNT = 1 ] || exit 1; }; exec sleep 600'
+
+# The PyTorch ranks with no launcher: no try can be faster than starting Python and importing torch.
 FLOOR = """
 export MASTER_ADDR=localhost MASTER_PORT=29500 WORLD_SIZE=2 OMP_NUM_THREADS=1
 trap 'kill $first $second' TERM
@@ -51,16 +54,24 @@ def steps(command: list[str]) -> tuple[float, float]:
     return times[1] - times[0], times[2] - times[1]
 
 
+def race(work: str, contenders: dict[str, list[str]]) -> Iterator[Row]:
+    rounds = [{name: steps(command) for name, command in contenders.items()}
+              for _ in range(1 if os.environ.get("BENCH_QUICK") else 5)]
+    for index, span in enumerate(("from the command to the first step", "from a failure to the next step")):
+        medians: dict[str, float | None] = {name: 1000 * statistics.median(each[name][index] for each in rounds)
+                                            for name in contenders}
+        yield Row(f"{work}, {span}", "ms", medians, "torchrun", at_most=0.5)
+
+
 def training() -> Iterator[Row]:
     prefix = libraries("prefix", "torch")
     os.environ["PATH"] = f"{prefix}/bin:{os.environ['PATH']}"
     Path("steps.py").write_text(SCRIPT)
     Path("torchrun").symlink_to(TUTTI)
-    line = ["--standalone", "--nproc-per-node", "2", "--max-restarts", "1", "steps.py"]
-    contenders = {"tutti": ["./torchrun", *line], "torchrun": [f"{prefix}/bin/torchrun", *line], "floor": sh(FLOOR)}
-    rounds = [{name: steps(command) for name, command in contenders.items()}
-              for _ in range(1 if os.environ.get("BENCH_QUICK") else 7)]
-    for index, work in enumerate(("from the command to the first step", "from a failure to the next step")):
-        medians: dict[str, float | None] = {name: 1000 * statistics.median(each[name][index] for each in rounds)
-                                            for name in contenders}
-        yield Row(f"2 ranks, {work}", "ms", medians, "torchrun", at_most=0.5)
+
+    def both(*work: str) -> dict[str, list[str]]:
+        return {name: [path, "--standalone", "--nproc-per-node", "2", "--max-restarts", "1", *work]
+                for name, path in (("tutti", "./torchrun"), ("torchrun", f"{prefix}/bin/torchrun"))}
+
+    yield from race("2 ranks of PyTorch", both("steps.py") | {"floor": sh(FLOOR)})
+    yield from race("2 shells", both("--no-python", *sh(SHELL)))

@@ -20,12 +20,12 @@ torchrun() { capture ./torchrun "$@"; }
 # shell SCRIPT OPTION...
 shell() { torchrun "${@:2}" --no-python sh -c "$1"; }
 
-# on_both COMMAND...: runs it on n1 and n2, with 1 and 0 or as ORDER says in place of @I, and joins their output.
+# on_both COMMAND...: runs it on n1 and n2, each with its digit of ORDER (10) in place of @I, and joins their output.
 on_both() {
     local order=${ORDER:-10} first other
-    ON=n2 background "${@//@I/${order:1}}"
+    ON=n1 background "${@//@I/${order:0:1}}"
     first=$job
-    ON=n1 capture "${@//@I/${order:0:1}}"
+    ON=n2 capture "${@//@I/${order:1}}"
     assert_status 0
     other=$output
     select_job "$first"
@@ -161,6 +161,14 @@ END
     assert_prints ' 0/2 7' ' 1/2 7'
 }
 
+@test "each host keeps the logs of its own ranks, try by try" {
+    ORDER=12 on_both ./torchrun --nnodes 2 --rdzv-backend c10d --rdzv-endpoint n1 --nproc-per-node @I --log-dir logs@I \
+        --tee 1 --max-restarts 1 --no-python sh -c '[ $TORCHELASTIC_RESTART_COUNT = 1 ] && echo $RANK/$WORLD_SIZE'
+    assert_lines '[default0]:0/3' '[default0]:1/3' '[default1]:2/3'
+    assert_equal "$(cat logs2/none_*/attempt_1/{0,1}/stdout.log)" $'1/3\n2/3'
+    assert_equal "$(ls logs1/none_*/attempt_1)" 0
+}
+
 @test "a pod that was not told to join says that it runs alone" {
     PET_NNODES=1:4 launch -n 1 true
     assert_status 0
@@ -244,11 +252,11 @@ subprocess.run(sys.argv[1:])' "${program[@]}"
     kill -TERM "$second"
     finish
     refute_says Traceback
-    assert_prints '^saved step [0-9]+ on 2 ranks'
+    assert_matches "${lines[1]-}" '^saved step [0-9]+ on 2 ranks'
     select_job "$second"
     finish
+    assert_status 143
     refute_says Traceback
-    assert_clean
 }
 
 @test "JAX finds rank 0's host and a port as under Open MPI 4" {

@@ -114,7 +114,8 @@ static void put_torch(const struct env_host *host, const struct env_world *here,
     env_putf(env, "GROUP_WORLD_SIZE=%zu", hosts);
     env_putf(env, "TORCHELASTIC_RUN_ID=%s", start->job_id);
     env_putf(env, "TORCHELASTIC_RESTART_COUNT=%u", start->restart_count);
-    env_putf(env, "TORCHELASTIC_MAX_RESTARTS=%u", start->spec->restarts);
+    env_putf(env, "TORCHELASTIC_MAX_RESTARTS=%u",
+             start->spec->restarts_for_hosts_only ? 0 : start->spec->restarts);
     env_put(env, "TORCHELASTIC_USE_AGENT_STORE=False"); /* rank 0 serves the store */
     if (!is_set(env, "TORCH_NCCL_ASYNC_ERROR_HANDLING"))
         env_put(env, "TORCH_NCCL_ASYNC_ERROR_HANDLING=1");
