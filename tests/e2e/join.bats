@@ -226,6 +226,19 @@ sees() { select_job "${!1}" && await_output "$2"; }
     assert_clean
 }
 
+@test "a host that fails its health check leaves its place to another" {
+    line=(2 --ppn 1 --health-check '[ -z "$SICK" ] || { echo GPU is gone; false; }' --events events hostname)
+    member n1 "${line[@]}"
+    SICK=1 member n2 "${line[@]}"
+    ends n2 125
+    assert_says 'n2.*GPU is gone'
+    member n3 "${line[@]}"
+    ends n3 0
+    assert_output n3
+    ends n1 0
+    assert_equal "$(jq -r 'select(.kind == "host-joined").host' events | paste -s)" $'n1\tn2\tn3'
+}
+
 @test "options that cannot go with --join are refused" {
     while IFS='|' read -r words message; do
         # shellcheck disable=SC2086

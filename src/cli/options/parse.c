@@ -3,8 +3,10 @@
 #include <ctype.h>
 #include <unistd.h>
 
+#include "cli/options/compat/srun.h"
 #include "cli/options/environment.h"
 #include "cli/options/handlers.h"
+#include "cli/options/programs.h"
 #include "cli/options/resolve.h"
 #include "client/diagnostics.h"
 #include "lib/os/program.h"
@@ -80,8 +82,10 @@ static bool apply_typed(struct request *request, const struct option *option, co
                         char *const **next, struct error *err)
 {
     char *value = take_operands(option, attached, next, err);
-    bool ok = value && option_apply(request, option, value, err);
+    bool ok = value && programs_apply_option(request, option, value, err);
 
+    if (ok)
+        srun_note_option(request, option, value);
     if (option->uses & USE_OF(VERB_POOL_START) && !(option->uses & USE_LINE) &&
         !(option->uses & USE_OF(VERB_PS)))
         request->daemon_option = option->names;
@@ -93,7 +97,7 @@ static bool apply_typed(struct request *request, const struct option *option, co
 static bool read_option(struct request *request, char *const **next, struct error *err)
 {
     const char *word = *(*next)++, *equals = strchr(word, '=');
-    bool glued_count = word[1] == 'n' && isdigit((unsigned char)word[2]);
+    bool glued_count = strchr("nNct", word[1]) && isdigit((unsigned char)word[2]);
     const char *attached = glued_count ? word + 2 : equals ? equals + 1 : NULL;
     char *typed = xstrndup(word, glued_count ? 2 : strcspn(word, "="));
     const struct option *option =
@@ -119,6 +123,8 @@ static bool next_segment(struct request *request, struct error *err)
 {
     if (request->segments.count == MAX_SEGMENTS)
         return error_set(err, "the job is past the limit of %d programs", MAX_SEGMENTS);
+    if (!srun_end_segment(request, err))
+        return false;
     request_add_segment(request);
     return true;
 }
@@ -180,7 +186,8 @@ static bool read_segments(struct request *request, char *const *next, struct err
         }
         if (strcmp(*next, ":") == 0) {
             options_ended = false;
-            if (*++next && !next_segment(request, err))
+            if (*++next && (app->n_argv > 0 || app->count || !request->in_app_file) &&
+                !next_segment(request, err))
                 return false;
         } else if (app->n_argv > 0 || options_ended || !is_option(*next)) {
             if (app->n_argv == 0 && !check_program(*next, err))
@@ -196,16 +203,16 @@ static bool read_segments(struct request *request, char *const *next, struct err
     return true;
 }
 
-/* A line with options and no program holds them for the next line. */
+/* Options without a program, before a colon or on a line of their own, are held for the next program. */
 static bool read_app_line(void *ctx, size_t number, char *line, struct error *err)
 {
     struct request *request = ctx;
     struct strv words = {0};
     bool ok = text_split_words(line, &words, err);
 
-    if (ok && words.count > 0)
+    if (ok && words.count > 0 && (words.count > 1 || strcmp(words.items[0], ":") != 0))
         ok = (request_segment(request)->app->n_argv == 0 || next_segment(request, err)) &&
-             read_segments(request, words.items + (strcmp(words.items[0], ":") == 0), err);
+             read_segments(request, words.items, err);
     if (ok && (request->app_file || request->action))
         ok = error_set(err, "%s cannot stand in an app file",
                        request->action ? "--help or --version" : "--app");
@@ -224,7 +231,8 @@ static bool read_app_file(struct request *request, struct error *err)
     if (!path)
         return true;
     request->app_file = NULL;
-    bool ok = text_read_lines(path, "app file", read_app_line, request, err);
+    request->in_app_file = true;
+    bool ok = text_read_continued(path, "app file", read_app_line, request, err);
 
     if (ok && request->segments.items[0].app->n_argv == 0)
         ok = error_set(err, "the app file '%s' is empty: it names no program", path);

@@ -15,9 +15,9 @@ void detached_resume(struct job *job, const Resume *resume)
     job->submitted -= (msec_t)resume->elapsed_ms;
     if (job->deadline != MSEC_NEVER)
         job->deadline -= (msec_t)resume->elapsed_ms;
-    timeline_say(job, "host-lost", "lost the job's head on %s; %s takes over", resume->lost_head,
-                 job->head->config.host);
-    job_tell_restart(job, false);
+    timeline_add(job, &(struct timeline_event){"host-lost", .shown = true, .gone = resume->lost_head},
+                 "lost the job's head on %s; %s takes over", resume->lost_head, job->head->config.host);
+    job_tell_restart(job, false, "");
 }
 
 Resume detached_describe_try(const struct world *first)

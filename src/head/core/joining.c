@@ -4,6 +4,7 @@
 #include "head/core/exit_policy.h"
 #include "head/core/hosts.h"
 #include "head/core/job.h"
+#include "head/core/leaving.h"
 #include "head/core/timeline.h"
 #include "lib/base/strv.h"
 #include "lib/base/words.h"
@@ -227,10 +228,14 @@ static size_t review_places(struct joining *joining, struct job *job)
 
         if (hosts_is_present(head, *node) && !idset_has(&job->nodes, *node)) {
             idset_add(&job->nodes, *node);
-            timeline_note(job, "host-joined", "%s has joined", host->spec->name);
+            timeline_add(job, &(struct timeline_event){"host-joined", .nodes = IDSET_OF(*node)},
+                         "%s has joined", host->spec->name);
         }
+        if (job_hosts_shuns(job, *node) && !health_is_pending(job)) /* its place is for a healthy one */
+            leaving_now(head, *node, "it has failed the health check");
         if (host->state == HOST_STATUS__STATE__FAILED)
-            timeline_say(job, "host-failed", "cannot start on %s: %s", host->spec->name, host->detail);
+            timeline_say_of(job, IDSET_OF(*node), "host-failed", "cannot start on %s: %s", host->spec->name,
+                            host->detail);
         if (hosts_is_present(head, *node) || idset_has(&head->starting, *node)) {
             count++;
         } else {

@@ -42,8 +42,10 @@ static void tell_job(struct job *job, uint32_t node)
         return;
     }
     if (!job->interrupt && (runs || job->owns_hosts))
-        (idset_count(&head->leaving) <= MAX_NAMED ? timeline_say : timeline_note)(job, "host-lost", "%s",
-                                                                                  cause.detail);
+        timeline_add(job,
+                     &(struct timeline_event){"host-lost", .nodes = IDSET_OF(node),
+                                              .shown = idset_count(&head->leaving) <= MAX_NAMED},
+                     "%s", cause.detail);
     free(cause.detail);
     if (runs && !must_stop) {
         signal_host(job, node, SIGTERM);
@@ -63,6 +65,15 @@ void leaving_begin(struct head *head, uint32_t node, const char *why)
         tell_job(entry->value, node);
 }
 
+void leaving_now(struct head *head, uint32_t node, const char *why)
+{
+    if (!hosts_is_present(head, node))
+        return;
+    idset_add(&head->leaving, node);
+    hosts_host_event(head, node, HOST_LOST, why, "");
+    head->ops.dismiss(head->ctx, node);
+}
+
 void leaving_advance(struct head *head)
 {
     IDSET_EACH (node, &head->leaving) {
@@ -78,9 +89,7 @@ void leaving_advance(struct head *head)
         }
         if (overdue)
             host->leave_by = MSEC_NEVER;
-        if (!busy) {
-            hosts_host_event(head, node, HOST_LOST, host->leaves_for, "");
-            head->ops.dismiss(head->ctx, node);
-        }
+        if (!busy)
+            leaving_now(head, node, host->leaves_for);
     }
 }

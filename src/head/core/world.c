@@ -70,6 +70,16 @@ static void describe(struct world *world, const struct placed *placed)
     wire->aliases = exchange_aliases(job->head->exchange, wire);
 }
 
+static void occupy(struct world *world, struct rank *rank, uint32_t node, const Placement *placement)
+{
+    rank->node = node;
+    rank->slots = scheduler_rank_slots(world->job, placement, node);
+    for (uint32_t slot = 0; slot < rank->slots; slot++)
+        scheduler_take_slot(world->job, node);
+    rank->gpus = placement->gpus_per_rank;
+    world->job->head->hosts.items[node].busy_gpus += rank->gpus;
+}
+
 struct world *world_new(struct job *job, const struct placed *placed, struct spawn *spawn)
 {
     struct world *world = xmalloc(sizeof *world);
@@ -87,14 +97,9 @@ struct world *world_new(struct job *job, const struct placed *placed, struct spa
     world->program = xstrdup(basename(world->spec->apps[0]->argv[0]));
     describe(world, placed);
     world->ranks = xcalloc(placed->size, sizeof *world->ranks);
-    for (uint32_t rank = 0; rank < placed->size; rank++) {
-        world->ranks[rank].node = placed->host_of[rank];
-        world->ranks[rank].slots = scheduler_rank_slots(job, world->spec, placed->host_of[rank]);
-        for (uint32_t slot = 0; slot < world->ranks[rank].slots; slot++)
-            scheduler_take_slot(job, placed->host_of[rank]);
-        world->ranks[rank].gpus = policy_of(world->spec)->gpus_per_rank;
-        job->head->hosts.items[placed->host_of[rank]].busy_gpus += world->ranks[rank].gpus;
-    }
+    for (uint32_t app = 0, rank = 0; app < world->spec->n_apps; app++)
+        for (uint32_t end = rank + placed->app_sizes[app]; rank < end; rank++)
+            occupy(world, &world->ranks[rank], placed->host_of[rank], policy_of_app(world->spec, app));
     world->has_neighbours = neighbours_world_placed(world, placed);
     world->running = placed->size;
     job->attempt.running += placed->size;
@@ -118,6 +123,7 @@ void world_free(struct world *world)
         free(world->ranks[rank].last_errors.data);
     }
     map_clear(&world->stacks, free);
+    map_clear(&world->input.granted, free);
     drop_spec(world);
     spawn_free(world->spawn);
     idset_clear(&world->nodes);
@@ -188,6 +194,7 @@ void world_start(struct world *world)
                    .shared = job->takes_turns,
                    .has_neighbours = world->has_neighbours,
                    .master_host = (char *)master_host(world),
+                   .master_moved = world->ordinal == 1 && job_hosts_master_moved(job, world->ranks[0].node),
                    .master_port = master_port(world)};
 
     idset_add_all(&world->unstarted, &world->nodes);
@@ -200,14 +207,15 @@ void world_start(struct world *world)
     head_to_nodes(head, &world->nodes, &start.base);
     head_to_client(head, job->client,
                    &(Launched){WIRE(launched), .world = world->wire, .ordinal = world->ordinal,
-                               .resume = may_move ? &resume : NULL, .only_node = head->joining != NULL,
-                               .output_window = start.output_window,
+.resume = may_move ? &resume : NULL, .only_node = head->joining != NULL, .output_window = start.output_window, .try_number = timeline_try(job),
                                .host_timeout_ms = head->config.pool->host_timeout_ms}
                         .base);
 
     char *hosts = hosts_names(head, &world->nodes);
-    timeline_note(job, world->ordinal == 1 ? "start" : "spawn", "%s %u rank%s of %s on %s",
-                  world->ordinal == 1 ? "starting" : "spawning", size, plural(size), world->program, hosts);
+    timeline_add(job,
+                 &(struct timeline_event){world->ordinal == 1 ? "start" : "spawn", .nodes = &world->nodes},
+                 "%s %u rank%s of %s on %s", world->ordinal == 1 ? "starting" : "spawning", size,
+                 plural(size), world->program, hosts);
     free(hosts);
     job_touch(job);
 }
@@ -345,6 +353,8 @@ void world_receive(struct head *head, uint32_t node, const Msg *msg)
         on_started(world, node, msg->started);
     else if (msg->body_case == MSG__BODY_DRAINED)
         idset_remove(&world->undrained, node);
+    else if (rank && msg->body_case == MSG__BODY_PHASE && msg->phase->alone && *msg->phase->alone)
+        early_exit_alone(world, msg->phase->rank, msg->phase->alone);
     else if (rank && msg->body_case == MSG__BODY_PHASE)
         on_phase(world, rank, msg->phase);
     else if (rank && msg->body_case == MSG__BODY_ABORT)
