@@ -97,7 +97,7 @@ on_both() {
     TORCHELASTIC_LOG_LINE_PREFIX_TEMPLATE='%r ${role_name}/$rank:' shell \
         'echo try $TORCHELASTIC_RESTART_COUNT; [ $TORCHELASTIC_RESTART_COUNT = 1 ]' -t1 --log_dir logs --max-restarts 1
     assert_lines '%r default/0:try '{0,1}
-    assert_equal "$(tail -n 1 logs/*/attempt_1/0/stdout.log)" 'try 1'
+    assert_equal "$(cat logs/*/attempt_1/0/stdout.log)" 'try 1'
 
     mkdir temp
     capture env "TMPDIR=$PWD/temp" ./torchrun -r 3 --no-python echo kept

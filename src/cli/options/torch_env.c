@@ -2,20 +2,34 @@
 
 #include "cli/options/option.h"
 
+static void unbind_by_default(Placement *placement)
+{
+    if (!placement->bind && placement->map <= LEVEL__MACHINE && !placement->cpus_per_rank &&
+        !placement->gpus_per_rank && !placement->near_gpus)
+        placement->unbound = true;
+}
+
 void torch_env_resolve(struct request *request)
 {
     const JobSpec *job = request->command->job;
-    Placement *placement = job->placement;
 
     if (!job->torch_env)
         return;
-    if (placement->gpus_per_rank && option_was_given(request, option_named("gpus-per-rank")))
+    bool hides_gpus =
+        job->placement->gpus_per_rank && option_was_given(request, option_named("gpus-per-rank"));
+
+    VEC_EACH (segment, &request->segments) {
+        if (!segment->app->placement)
+            continue;
+        hides_gpus |= segment->app->placement->gpus_per_rank > 0;
+        unbind_by_default(segment->app->placement);
+    }
+    if (request->command->verb != VERB_BATCH) /* each of its lines may still ask */
+        unbind_by_default(job->placement);
+    if (hides_gpus)
         request_warn(request,
                      "--gpus-per-rank hides the other GPUs from each rank, so set_device(LOCAL_RANK) "
-                     "fails; --bind-to gpu keeps them visible");
-    if (request->command->verb != VERB_BATCH && !placement->bind && placement->map <= LEVEL__MACHINE &&
-        !placement->cpus_per_rank && !placement->gpus_per_rank && !placement->near_gpus)
-        placement->unbound = true;
+                     "may fail; --bind-to gpu keeps them visible");
 }
 
 /* The variable that tells of several pods, or NULL. */

@@ -9,7 +9,7 @@ uint32_t core_share(hwloc_topology_t topology, const struct bind_request *reques
     size_t users = 0;
 
     for (size_t i = 0; i < request->count; i++)
-        users += !cpus || !bindings[i].cpus || hwloc_bitmap_intersects(cpus, bindings[i].cpus);
+        users += !cpus || (bindings[i].cpus && hwloc_bitmap_intersects(cpus, bindings[i].cpus));
     if (!cpus && request->shared && request->host_slots > users)
         users = request->host_slots;
     return users && cores > users ? cores / users : 1;

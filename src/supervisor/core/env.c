@@ -2,7 +2,6 @@
 #include "supervisor/core/env.h"
 
 #include "lib/base/buf.h"
-#include "lib/base/template.h"
 #include "lib/wire/layout.h"
 #include "supervisor/core/host_order.h"
 
@@ -179,19 +178,6 @@ static void put_threads(const struct env_world *world, size_t index, struct strv
         env_put(env, "OMP_NUM_THREADS=1");
     else if (!start->spec->as_torchrun && start->allotment)
         env_putf(env, "OMP_NUM_THREADS=%u", start->allotment->ranks[index]->cores);
-}
-
-void env_rank_arguments(const JobSpec *spec, const App *app, size_t index, struct strv *argv)
-{
-    if (!spec->as_torchrun) {
-        strv_extend(argv, app->argv, app->n_argv);
-        return;
-    }
-    char *number = xasprintf("%zu", index);
-
-    for (size_t i = 0; i < app->n_argv; i++)
-        strv_take(argv, template_fill(app->argv[i], "local_rank", number));
-    free(number);
 }
 
 void env_for_rank(const struct env_world *world, size_t index, struct strv *env)

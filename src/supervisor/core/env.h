@@ -30,8 +30,6 @@ struct env_world {
 void env_for_world(const struct env_host *host, const struct env_world *world, struct strv *env);
 /* Adds those of the world's rank at `index`. */
 void env_for_rank(const struct env_world *world, size_t index, struct strv *env);
-/* Fills the empty `argv` for the rank at `index` on this host. */
-void env_rank_arguments(const JobSpec *spec, const App *app, size_t index, struct strv *argv);
 /* Adds those that Open MPI's launchers give that rank. */
 void env_for_open_mpi(const struct env_host *host, const struct env_world *here, size_t index,
                       const char *directory, struct strv *env);
