@@ -8,6 +8,7 @@
 #include "cli/launcher_process.h"
 #include "cli/options/help.h"
 #include "cli/run.h"
+#include "cli/watch_slurm.h"
 #include "client/diagnostics.h"
 #include "client/tool_port.h"
 #include "detach/agent.h"
@@ -26,6 +27,10 @@ static void open_standard_descriptors(void)
 
 static int run_verb(struct command *command)
 {
+    int status;
+
+    if (watch_slurm_job(command, &status))
+        return status;
     switch (command->verb) {
     case VERB_RUN:
         return verb_run(command);
@@ -87,7 +92,7 @@ int main(int argc, char **argv)
 
     open_standard_descriptors();
     if (argc > 1 && strcmp(argv[1], "daemon") == 0)
-        return run_verb(&command);
+        return argc > 3 ? verb_calling_daemon(argv + 2) : run_verb(&command);
     if (argc > 3 && strcmp(argv[1], STANDBY_AGENT_OPTION) == 0)
         return standby_agent_main(argc, argv);
     if (argc == 3 && strcmp(argv[1], REACH_RELAY_OPTION) == 0)

@@ -1,5 +1,6 @@
 #include <stddef.h>
 
+#include "cli/options/compat/await_pool.h"
 #include "cli/options/compat/foreign_options.h"
 #include "cli/options/compat/intel.h"
 #include "cli/options/compat/labels.h"
@@ -9,6 +10,7 @@
 #include "cli/options/environment.h"
 #include "cli/options/handlers.h"
 #include "cli/options/join.h"
+#include "cli/options/launch_agent.h"
 #include "lib/placement/limits.h"
 
 #define RUN USE_OF(VERB_RUN)
@@ -94,6 +96,8 @@ const struct option options[] = {
     OPTION("launcher|bootstrap", "KIND", DAEMONS, CALL(set_launcher),
            "Start daemons with ssh, slurm, pbs, lsf or sge; local emulates hosts on this one"),
     OPTION("agent", "COMMAND", DAEMONS, CALL(set_agent), "Call COMMAND in place of ssh"),
+    OPTION("launch-agent", "COMMAND", DAEMONS, CALL(set_launch_agent),
+           "Start the daemon on other hosts behind COMMAND, which may end in orted"),
     OPTION("fanout", "N", DAEMONS, NUMBER(POOL, fanout, 0, MAX_HOSTS),
            "Let each host start up to N others (32); 0 starts all from here"),
     OPTION(
@@ -122,6 +126,8 @@ const struct option options[] = {
     {.help = "What ranks get"},
     OPTION("x", "NAME[=VALUE]", JOBS, CALL_EACH(export_variable),
            "Set a variable on every host, or pass on NAME or PREFIX* from here"),
+    OPTION("host-env", "NAME", JOBS, CALL_EACH(leave_to_hosts),
+           "Keep NAME or PREFIX* as each host's login sets it"),
     OPTION("unset-env", "NAME", JOBS, CALL_EACH(unset_variable),
            "Remove NAME or PREFIX* from the environment"),
     OPTION("wdir|wd", "DIR", JOBS, TEXT(APP, wdir), "Start the program in DIR"),
@@ -291,6 +297,10 @@ const struct option options[] = {
            "Use the pool that URI or file:FILE names (prun, pterm)"),
     OPTION("pid", "PID", RUN | STOP, MEANS("pool", "dvm-%"),
            "Use the pool that prte started as PID (prun, pterm)"),
+    OPTION("num-connect-retries", "N", LAUNCHES | STOP, NUMBER(REQUEST, pool_retries, 0, INT32_MAX),
+           "Look N more times for a pool that is not up yet (prun, pterm)"),
+    OPTION("wait-to-connect", "SECONDS", LAUNCHES | STOP, NUMBER(REQUEST, pool_retry_seconds, 0, INT32_MAX),
+           "Wait so long before each further look (default: 10 ms)"),
     OPTION("ompi-server|nameserver", "JOB", LAUNCHES, CALL(set_name_server),
            "Same as --connect-to; also pid:PID or file:FILE, for the job of that launcher"),
     OPTION("terminate", "", RUN, CALL(set_terminate), "Stop the pool (prun)"),
@@ -302,8 +312,8 @@ const struct option options[] = {
            "Set a variable for all programs; NAME=VALUE works too"),
     OPTION("env", "NAME VALUE", JOBS, CALL_EACH(export_to_segment), "Set a variable for this program"),
     OPTION("genvlist", "NAMES", JOBS, CALL_EACH(keep_for_job),
-           "Pass on only these variables, and those of a login"),
-    OPTION("genvnone", "", JOBS, CALL(keep_for_job), "Pass on only the variables of a login"),
+           "Pass on only these variables; each host keeps its own"),
+    OPTION("genvnone", "", JOBS, CALL(keep_for_job), "Pass on no variables; each host keeps its own"),
     OPTION("envlist", "NAMES", JOBS, CALL_EACH(keep_for_segment), "Same as --genvlist, for this program"),
     OPTION("envnone", "", JOBS, CALL(keep_for_segment), "Same as --genvnone, for this program"),
     OPTION("gwdir", "DIR", JOBS, CALL(set_job_dir), "Start all programs in DIR"),
@@ -390,8 +400,7 @@ const struct option options[] = {
     OPTION("cartofile|cf", "FILE", LAUNCHES, NO_EFFECT, "Open MPI ignores it too"),
     OPTION("system-server|system-server-first|system-server-only", "", LAUNCHES | STOP, NO_EFFECT,
            "Pools are found by name"),
-    OPTION("demux|topolib|localhost|wait-to-connect|num-connect-retries|personality", "VALUE",
-           LAUNCHES | STOP, NO_EFFECT, "These tune the launchers that tutti replaces"),
+    OPTION("demux|topolib|localhost|personality", "VALUE", LAUNCHES | STOP, NO_EFFECT, "These tune the launchers that tutti replaces"),
 
     {.help = "Options that are refused", .foreign = true},
     OPTION("tv|debugger|gdb|gdb-args|stop-on-exec|stop-in-init|stop-in-app|output-proctable", "", LAUNCHES,

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "cli/options/choose_hosts.h"
+#include "cli/options/compat/await_pool.h"
 #include "cli/options/compat/foreign_options.h"
 #include "cli/options/compat/labels.h"
 #include "cli/options/compat/parameters.h"
@@ -169,10 +170,15 @@ bool request_resolve(struct request *request, struct error *err)
 {
     struct command *command = request->command;
     enum verb verb = command->verb;
+
+    if (!await_pool(request, err))
+        return false;
     bool starts =
         verb == VERB_POOL_START || (has_job(verb) && !command->pool_name && request->use != USE_LINE);
     bool changes = verb == VERB_POOL_ADD || verb == VERB_POOL_DRAIN;
 
+    if (starts && request_variable(request, "SLURM_JOB_ID"))
+        wire_set(&request->pool->batch_job, request_variable(request, "SLURM_JOB_ID"));
     if (has_job(verb) || starts) {
         if (!srun_end_segment(request, err) || !parameters_apply(request, err))
             return false;
@@ -184,6 +190,9 @@ bool request_resolve(struct request *request, struct error *err)
         (starts && !arrange_hosts(request, err)) || (starts && !choose_agent(request, err)) ||
         (has_job(verb) && !resolve_job(request, err)))
         return false;
+    request->pool->outlives_hosts = verb == VERB_POOL_START || verb == VERB_BATCH ||
+                                    command->job->recoverable || command->job->restarts ||
+                                    command->job->spares;
     if (!has_job(verb)) {
         wire_free(command->job);
         command->job = NULL;

@@ -43,6 +43,7 @@ static const struct translation parameters[] = {
     {"odls_base_sigkill_timeout", "grace", "%", ALWAYS},
     {"plm", "launcher", "%", ALWAYS},
     {"plm_rsh_agent|orte_rsh_agent", "ssh-agent", "%", ALWAYS},
+    {"orte_launch_agent", "launch-agent", "%", ALWAYS},
     {"plm_rsh_args", "ssh-args", "%", ALWAYS},
     {"plm_slurm_args", "srun-args", "%", ALWAYS},
     {"plm_rsh_no_tree_spawn", "fanout", "0", IF_TRUE},
@@ -105,7 +106,8 @@ static bool translate(struct request *request, const struct translation *transla
     const struct option *option = option_named(translation->option);
     bool truth = false, is_switch = translation->condition == IF_TRUE || translation->condition == IF_FALSE;
 
-    if (!*value || !(option->uses & request->use))
+    /* Slurm gives each job --external-launcher in several variables, which must not hide the user's own. */
+    if (!*value || strcmp(value, "--external-launcher") == 0 || !(option->uses & request->use))
         return true;
     if (is_switch && !option_parse_truth(value, &truth, err))
         return false;
