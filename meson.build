@@ -66,6 +66,7 @@ product = [executable('tutti', 'src/cli/main.c', dependencies: core, install: tr
 dialects = {
   'openmpi': {'direct': ['mpirun', 'mpiexec', 'orterun', 'prterun', 'prte', 'prun', 'pterm', 'prte_info'], 'via': []},
   'hydra': {'direct': ['mpiexec.hydra', 'mpirun.mpich', 'mpiexec.mpich'], 'via': ['mpirun', 'mpiexec']},
+  'torch': {'direct': ['torchrun'], 'via': []},
 }
 foreach dialect, names : dialects
   script = ['mkdir -p ' + dialect]

@@ -45,12 +45,9 @@ static char *absolute(const char *path, const char *cwd)
 /* A directory's name must not be taken for part of the pattern. */
 static char *absolute_pattern(const char *pattern, const char *cwd)
 {
-    struct buf escaped = {0};
+    char *escaped = style_escape(cwd), *path = absolute(pattern, escaped);
 
-    for (const char *at = cwd; *at; at++)
-        buf_printf(&escaped, *at == '%' ? "%%%c" : "%c", *at);
-    char *path = absolute(pattern, buf_text(&escaped));
-    buf_clear(&escaped);
+    free(escaped);
     return path;
 }
 

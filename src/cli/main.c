@@ -6,6 +6,7 @@
 
 #include "cli/commands.h"
 #include "cli/launcher_process.h"
+#include "cli/options/compat/torchrun_line.h"
 #include "cli/options/help.h"
 #include "cli/run.h"
 #include "cli/watch_slurm.h"
@@ -69,6 +70,8 @@ static int run_action(const struct request *request, char **argv)
         persona_print_version(&request->persona);
     else if (request->action == ACTION_MANUAL)
         help_print_manual();
+    else if (request->persona.dialect == DIALECT_TORCHRUN)
+        torchrun_print_help();
     else
         help_print(request, request->action == ACTION_HELP_ALL);
     return 0;

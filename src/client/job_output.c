@@ -34,10 +34,10 @@ struct event_file {
 };
 
 struct output_world {
-    uint32_t job, ordinal, size, window;
+    uint32_t job, ordinal, size, window, restarts;
     msec_t host_timeout;
-    uint32_t *owed;       /* two for each rank: bytes written but not yet credited */
-    uint32_t *host_index; /* these two only where output is labelled or goes to files */
+    uint32_t *owed;                    /* two for each rank: bytes written but not yet credited */
+    uint32_t *host_index, *local_rank; /* these three only where output is labelled or goes to files */
     struct strv hosts;
 };
 
@@ -172,6 +172,7 @@ static void world_free(void *value)
         return;
     strv_clear(&world->hosts);
     free(world->host_index);
+    free(world->local_rank);
     free(world->owed);
     free(world);
 }
@@ -246,6 +247,8 @@ static char *expand(const char *pattern, const struct output_world *world, const
                                                   .ordinal = world->ordinal,
                                                   .stream = output->stream,
                                                   .host_index = index,
+                                                  .local_rank = world->local_rank[output->rank],
+                                                  .restarts = world->restarts,
                                                   .host = world->hosts.items[index]});
 }
 
@@ -272,10 +275,12 @@ static void put_text(struct output_sink *sink, const char *text)
     output_sink_put(sink, xmemdup(&piece, sizeof piece));
 }
 
-/* The first try begins where the file does, so that of a job that never fails holds only what ranks wrote. */
+/* The first try begins where the file does, so that of a job that never fails holds only what ranks wrote.
+ * Routed output has files for each try. */
 static struct output_sink *mark_try(struct output_job *job, struct output_sink *file)
 {
-    if (job->try_number > 1 && !map_put_name(&job->marked, output_sink_name(file), file)) {
+    if (job->try_number > 1 && !job->style->routed &&
+        !map_put_name(&job->marked, output_sink_name(file), file)) {
         char *mark = xasprintf("tutti: try %u begins\n", job->try_number);
 
         put_text(file, mark);
@@ -294,17 +299,20 @@ static void on_output(struct job_output *out, const Output *output, struct blob 
     const struct output_style *style = job->style;
     size_t stream = style->merge_errors ? 0 : output->stream - 1;
     const char *tag = world->ordinal > 1 && style->spawned_tag ? style->spawned_tag : style->tag;
+    const struct output_routes *routes = style->routed ? &style->routes[stream] : NULL;
+    bool filed =
+        routes ? idset_has(&routes->to_file, world->local_rank[output->rank]) : !!style->files[stream];
+    bool shown = routes ? idset_has(&routes->to_stream, world->local_rank[output->rank])
+                        : !filed || !style->files_only;
     struct output_sink *sinks[] = {
-        style->files[stream]
-            ? mark_try(job, file_sink(out, style, expand(style->files[stream], world, output)))
-            : NULL,
-        style->files[stream] && style->files_only ? NULL : out->streams[stream]};
+        filed ? mark_try(job, file_sink(out, style, expand(style->files[stream], world, output))) : NULL,
+        shown ? out->streams[stream] : NULL};
     struct ticket *ticket = xmalloc(sizeof *ticket);
     struct blob *data = blob_part(owner, output->data.data, output->data.len);
 
-    *ticket =
-        (struct ticket){.credit = {WIRE(credit), .job = world->job, .world = output->world,
-                                   .rank = output->rank, .stream = output->stream, .bytes = data->size}};
+    *ticket = (struct ticket){.credit = {WIRE(credit), .job = world->job, .world = output->world,
+                                         .rank = output->rank, .stream = output->stream, .bytes = data->size},
+                              .pending = 1};
     job->unwritten++;
     for (size_t i = 0; i < COUNT_OF(sinks); i++) {
         if (!sinks[i])
@@ -314,13 +322,15 @@ static void on_output(struct job_output *out, const Output *output, struct blob 
                                      .stream = output->stream,
                                      .ending = output->ending,
                                      .data = blob_ref(data),
-                                     .tag = tag ? expand(tag, world, output) : NULL,
+                                     .tag = tag && (!routes || (filed && i > 0)) ? expand(tag, world, output)
+                                                                                 : NULL,
                                      .ticket = ticket,
                                      .host_timeout = world->host_timeout};
         ticket->pending++;
         output_sink_put(sinks[i], xmemdup(&piece, sizeof piece));
     }
     blob_unref(data);
+    on_done(out, NULL, ticket, 0); /* there may have been no sink */
 }
 
 static void locate_ranks(struct output_world *world, const World *wire)
@@ -334,8 +344,13 @@ static void locate_ranks(struct output_world *world, const World *wire)
         index_of[node] = count++;
     strv_split(&world->hosts, wire->hosts, ",");
     world->host_index = layout_expand(wire);
-    for (uint32_t rank = 0; rank < wire->size; rank++)
+    world->local_rank = xcalloc(wire->size, sizeof *world->local_rank);
+    uint32_t *on_host = xcalloc(count, sizeof *on_host);
+    for (uint32_t rank = 0; rank < wire->size; rank++) {
         world->host_index[rank] = index_of[world->host_index[rank]];
+        world->local_rank[rank] = on_host[world->host_index[rank]]++;
+    }
+    free(on_host);
     idset_clear(&nodes);
     free(index_of);
 }
@@ -352,6 +367,7 @@ static void on_launched(struct job_output *out, const Launched *launched)
     *world = (struct output_world){.job = wire->job,
                                    .ordinal = launched->ordinal,
                                    .size = wire->size,
+                                   .restarts = launched->try_number - 1,
                                    .window = launched->output_window,
                                    .host_timeout = (msec_t)launched->host_timeout_ms,
                                    .owed = xcalloc(wire->size, 2 * sizeof(uint32_t))};

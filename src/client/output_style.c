@@ -33,6 +33,12 @@ static void add_field(struct buf *text, char letter, const struct origin *origin
     case 'p':
         buf_printf(text, "%u", origin->host_index);
         break;
+    case 'l':
+        buf_printf(text, "%u", origin->local_rank);
+        break;
+    case 'a':
+        buf_printf(text, "%u", origin->restarts);
+        break;
     case 's':
         buf_puts(text, origin->stream == 1 ? "stdout" : "stderr");
         break;
@@ -55,4 +61,13 @@ char *style_expand(const char *pattern, const struct origin *origin)
             buf_add(&text, pattern, 1);
     }
     return buf_take(&text);
+}
+
+char *style_escape(const char *text)
+{
+    struct buf pattern = {0};
+
+    for (; *text; text++)
+        buf_printf(&pattern, "%s%c", *text == '%' ? "%" : "", *text);
+    return buf_take(&pattern);
 }

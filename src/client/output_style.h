@@ -4,9 +4,16 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "lib/base/idset.h"
+
+/* The local ranks whose standard output, or error, goes to each place. */
+struct output_routes {
+    struct idset to_file, to_stream;
+};
+
 /* Patterns are NULL where unused, and may hold %r rank, %g world (1, and from 2 on spawned ones), %G the same
  * from 0, %h host, %s "stdout" or "stderr", %t the time, %R rank padded with zeros to the width of the last,
- * %p host index, and %%. */
+ * %p host index, %l local rank, %a the number of earlier tries, and %%. */
 struct output_style {
     char *tag;         /* goes before each line */
     char *spawned_tag; /* the same for spawned worlds; NULL: as `tag` */
@@ -14,13 +21,17 @@ struct output_style {
     bool files_only;   /* what goes to a file does not also go to the launcher's stream */
     bool appends;      /* to files that exist, rather than replacing them */
     bool merge_errors; /* standard error goes where standard output goes */
+    bool routed;       /* `routes` decide, and only what is shown and also goes to a file has a tag */
+    struct output_routes routes[2];
 };
 
 /* Where a piece of output comes from. */
 struct origin {
-    uint32_t rank, size, ordinal, stream, host_index;
+    uint32_t rank, size, ordinal, stream, host_index, local_rank, restarts;
     const char *host;
 };
 
 /* The caller frees the result. */
 char *style_expand(const char *pattern, const struct origin *origin);
+/* The pattern that expands to `text`. The caller frees it. */
+char *style_escape(const char *text);

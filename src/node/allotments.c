@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "lib/placement/bind.h"
+#include "lib/placement/core_share.h"
 #include "lib/placement/policy.h"
 #include "lib/wire/layout.h"
 
@@ -142,6 +143,7 @@ Allotment *allotments_give(struct allotments *allotments, const struct host_fact
         Allotment__Rank *packed = wire_new(&allotment__rank__descriptor);
 
         packed->slot = slots[i];
+        packed->cores = start->spec->torch_env ? core_share(facts->topology, &request, bindings, i) : 0;
         binding_pack(&bindings[i], packed);
         WIRE_APPEND(allotment, ranks, packed);
         map_put(&allotments->ranks, key_of(start->world->id, ranks[i]), xmemdup(&allotted, sizeof allotted));

@@ -49,7 +49,7 @@ static void build_env(const struct supervised_rank *rank, const App *app, struct
         env_putf(env, "HOME=%s", found->home);
     env_for_rank(&world->here, index, env);
     if (found->wants_ompi_env)
-        env_for_open_mpi(&world->here, index, found->directory, env);
+        env_for_open_mpi(&world->supervisor->identity, &world->here, index, found->directory, env);
     for (size_t i = 0; i < app->n_env; i++)
         env_put(env, app->env[i]);
     host_env_apply(&world->supervisor->identity, app->host_env, env);

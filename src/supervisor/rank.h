@@ -44,6 +44,7 @@ struct supervised_rank {
     struct filters filters;       /* the members that are still owed `filter_signal` */
     int filter_signal;
     msec_t filters_due;
+    struct map workers;                      /* those that are owed a SIGTERM; see python_workers.h */
     uint64_t orphans_rss_kb, orphans_cpu_ms; /* of its processes that have outlived their parents */
     Exit exit;
 

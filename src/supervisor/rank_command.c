@@ -1,5 +1,6 @@
 #include "supervisor/rank_command.h"
 
+#include "lib/base/template.h"
 #include "lib/wire/rank_ranges.h"
 
 #define SHELL "/bin/sh"
@@ -8,6 +9,19 @@ static bool wraps(const Wrapper *wrapper, const struct supervised_rank *rank)
 {
     return !wrapper->n_ranks || (!rank->world->start->world->parent &&
                                  rank_ranges_have(wrapper->ranks, wrapper->n_ranks, rank->id));
+}
+
+static void add_arguments(const struct supervised_rank *rank, const App *app, struct strv *argv)
+{
+    if (!rank->world->start->spec->as_torchrun) {
+        strv_extend(argv, app->argv + 1, app->n_argv - 1);
+        return;
+    }
+    char *local_rank = xasprintf("%td", rank - rank->world->ranks);
+
+    for (size_t i = 1; i < app->n_argv; i++)
+        strv_take(argv, template_fill(app->argv[i], "local_rank", local_rank));
+    free(local_rank);
 }
 
 const char *rank_command(const struct supervised_rank *rank, const App *app, struct strv *argv)
@@ -29,6 +43,6 @@ const char *rank_command(const struct supervised_rank *rank, const App *app, str
         strv_addf(argv, "%s-%u", app->argv[0], rank->id);
     else
         strv_add(argv, wrapped ? rank->app->program : app->argv[0]);
-    strv_extend(argv, app->argv + 1, app->n_argv - 1);
+    add_arguments(rank, app, argv);
     return wrapped ? SHELL : rank->app->program;
 }

@@ -138,7 +138,7 @@ void supervisor_review_outlived(void *ctx)
                 supervisor_report_exit(rank);
         }
     }
-    if (supervisor_signal_filters(supervisor) || !LIST_EMPTY(&supervisor->outlived))
+    if (supervisor_signal_owed(supervisor) || !LIST_EMPTY(&supervisor->outlived))
         timer_set(supervisor->outlived_timer, clock_now() + REVIEW_INTERVAL_MS);
 }
 

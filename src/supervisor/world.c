@@ -280,6 +280,7 @@ void supervisor_release_world(void *ctx, uint32_t world_id)
         idset_clear(&world->ranks[i].members);
         idset_clear(&world->ranks[i].groups);
         filters_clear(&world->ranks[i].filters);
+        map_clear(&world->ranks[i].workers, free);
         binding_clear(&world->bindings[i]);
     }
     for (size_t i = 0; i < world->start->spec->n_apps; i++)

@@ -54,6 +54,8 @@ runs_jobs() {
         assert_prints 'tutti.*Open MPI|Open MPI.*tutti'
         as_user "$tree/lib/tutti/hydra" mpirun --version
         assert_prints tutti HYDRA
+        as_user "$tree/lib/tutti/torch" torchrun --version
+        assert_prints 'tutti.*torchrun'
     done
 }
 

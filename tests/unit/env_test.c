@@ -57,7 +57,7 @@ static void build(struct bench *bench, const char *launcher, const char *own, co
     env_for_world(&bench->host, &here, &bench->env);
     env_for_rank(&here, 1, &bench->env);
     if (!bench->spec.omit_ompi_env)
-        env_for_open_mpi(&here, 1, "/work", &bench->env);
+        env_for_open_mpi(&bench->host, &here, 1, "/work", &bench->env);
     free(world.layout);
 }
 

@@ -14,6 +14,10 @@ void command_clear(struct command *command)
     free(command->output.spawned_tag);
     free(command->output.files[0]);
     free(command->output.files[1]);
+    for (size_t i = 0; i < COUNT_OF(command->output.routes); i++) {
+        idset_clear(&command->output.routes[i].to_file);
+        idset_clear(&command->output.routes[i].to_stream);
+    }
     free(command->report);
     free(command->log);
     free(command->log_dir);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "cli/options/compat/srun.h"
+#include "cli/options/compat/torchrun.h"
 #include "cli/options/environment.h"
 #include "cli/options/handlers.h"
 #include "cli/options/programs.h"
@@ -93,8 +94,7 @@ static bool apply_typed(struct request *request, const struct option *option, co
     return ok;
 }
 
-/* Reads the option at `*next`, and moves past it and its operands. */
-static bool read_option(struct request *request, char *const **next, struct error *err)
+bool parse_option(struct request *request, char *const **next, struct error *err)
 {
     const char *word = *(*next)++, *equals = strchr(word, '=');
     bool glued_count = strchr("nNct", word[1]) && isdigit((unsigned char)word[2]);
@@ -146,7 +146,7 @@ static bool check_program(const char *word, struct error *err)
     return *word || error_set(err, "the program's name is empty");
 }
 
-static bool is_program(const struct request *request, const char *word)
+bool parse_is_program(const struct request *request, const char *word)
 {
     char *dirs = program_dirs("", request_variable(request, "PATH"));
     struct failure ignored;
@@ -166,8 +166,8 @@ static bool read_past_mistake(struct request *request, char *const *next)
 
     while (*next && strcmp(*next, "--") != 0) {
         if (is_option(*next))
-            read_option(request, &next, &ignored);
-        else if (is_program(request, *next++))
+            parse_option(request, &next, &ignored);
+        else if (parse_is_program(request, *next++))
             break;
     }
     return false;
@@ -196,7 +196,7 @@ static bool read_segments(struct request *request, char *const *next, struct err
         } else if (strcmp(*next, "--") == 0) {
             options_ended = true;
             next++;
-        } else if (!read_option(request, &next, err)) {
+        } else if (!parse_option(request, &next, err)) {
             return read_past_mistake(request, next);
         }
     }
@@ -296,7 +296,7 @@ static bool read_operands(struct request *request, char *const *next, struct err
             options_ended = true;
             next++;
         } else if (!(options_ended || !is_option(*next) ? add_operand(request, *next++, err)
-                                                        : read_option(request, &next, err))) {
+                                                        : parse_option(request, &next, err))) {
             return false;
         }
     }
@@ -370,6 +370,8 @@ bool parse_command(struct request *request, const struct invocation *invocation,
 
     if (!args || ((takes_programs || verb == VERB_BATCH) && !environment_capture(request->command->job, err)))
         return false;
+    if (request->persona.dialect == DIALECT_TORCHRUN)
+        return torchrun_parse(request, args, err);
     if (!(takes_programs ? read_segments(request, args, err) : read_operands(request, args, err)))
         return false;
     return request->action ||

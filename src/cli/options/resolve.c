@@ -11,6 +11,7 @@
 #include "cli/options/environment.h"
 #include "cli/options/join.h"
 #include "cli/options/programs.h"
+#include "cli/options/torch_env.h"
 #include "lib/base/words.h"
 #include "lib/placement/limits.h"
 #include "lib/placement/text.h"
@@ -162,8 +163,12 @@ static bool resolve_job(struct request *request, struct error *err)
     if (command->verb == VERB_BATCH || command->job->singleton_port)
         command->job->stdin_rank = -1;
     labels_resolve(request);
-    return programs_resolve(request, err) && srun_check_hosts(request, err) &&
-           environment_resolve(request, err) && collect_apps(request, err) && check_job(request, err);
+    warn_of_other_pods(request);
+    if (!programs_resolve(request, err))
+        return false;
+    torch_env_resolve(request);
+    return srun_check_hosts(request, err) && environment_resolve(request, err) &&
+           collect_apps(request, err) && check_job(request, err);
 }
 
 bool request_resolve(struct request *request, struct error *err)

@@ -159,8 +159,13 @@ static const char *master_host(const struct world *world)
 /* Differs between launches and between a pool's worlds, and lies below the ephemeral ports. */
 static uint32_t master_port(const struct world *world)
 {
-    return FIRST_MASTER_PORT +
-           (strtoul(world->job->head->config.id, NULL, 16) + world->wire->id) % MASTER_PORTS;
+    const struct head *head = world->job->head;
+    const JoinSpec *join = head->config.pool->join;
+    uint32_t index = (strtoul(head->config.id, NULL, 16) + world->wire->id) % MASTER_PORTS;
+
+    if (join && FIRST_MASTER_PORT + index == join->port) /* the head listens there */
+        index = (index + MASTER_PORTS / 2) % MASTER_PORTS;
+    return FIRST_MASTER_PORT + index;
 }
 
 /* The time-out has two parts, so that a head or a host that has just come back gets the second to catch up.
@@ -207,7 +212,8 @@ void world_start(struct world *world)
     head_to_nodes(head, &world->nodes, &start.base);
     head_to_client(head, job->client,
                    &(Launched){WIRE(launched), .world = world->wire, .ordinal = world->ordinal,
-.resume = may_move ? &resume : NULL, .only_node = head->joining != NULL, .output_window = start.output_window, .try_number = timeline_try(job),
+                               .resume = may_move ? &resume : NULL, .only_node = head->joining != NULL,
+                               .output_window = start.output_window, .try_number = timeline_try(job),
                                .host_timeout_ms = head->config.pool->host_timeout_ms}
                         .base);
 

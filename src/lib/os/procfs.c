@@ -33,6 +33,7 @@ enum {
 
 enum {
     PF_EXITING = 0x4,
+    PF_FORKNOEXEC = 0x40,
     PF_DUMPCORE = 0x200,
     PF_SIGNALED = 0x400,
 };
@@ -81,6 +82,7 @@ bool procfs_stat(pid_t pid, struct procfs_stat *stat)
         .ending = (field[FIELD_FLAGS] & (PF_DUMPCORE | PF_SIGNALED)) ||
                   ((field[FIELD_FLAGS] & PF_EXITING) && (state != 'Z' || field[FIELD_THREADS] <= 1)) ||
                   procfs_has_signal(field[FIELD_PENDING], SIGKILL),
+        .only_forked = field[FIELD_FLAGS] & PF_FORKNOEXEC,
         .ignored = field[FIELD_IGNORED],
         .caught = field[FIELD_CAUGHT],
         .rss_kb = field[FIELD_RSS] * (sysconf(_SC_PAGESIZE) / 1024),

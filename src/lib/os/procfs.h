@@ -18,6 +18,7 @@ struct procfs_stat {
     bool paused, uninterruptible, runnable;
     bool dead;                /* only its status is left, for its parent to take */
     bool ending;              /* it is exiting, dumping core, or has a fatal signal on its way */
+    bool only_forked;         /* it has executed no program of its own */
     uint32_t ignored, caught; /* a bit for each signal, from 1 up */
     uint64_t rss_kb;
     uint64_t cpu_ms; /* with that of the children it has waited for */

@@ -397,6 +397,8 @@ bool parameters_apply(struct request *request, struct error *err)
     for (size_t i = 0; i < request->parameters.count; i++)
         if (!consume(request, request->parameters.items[i], true, err))
             return false;
+    if (dialect == DIALECT_TORCHRUN) /* MPI launchers' variables and files are not meant for it */
+        return true;
     if (request->use == USE_LINE) /* the batch has taken in the environment and the default files */
         return intel_apply_variables(request, err) && read_tune_files(request, err);
     const char *inherited = request_variable(request, "HYDRA_ENV");
