@@ -270,7 +270,7 @@ void failure_messages_end(struct job *job)
 {
     const struct attempt *attempt = &job->attempt;
     bool of_a_rank = (attempt->cause.ordinal && attempt->cause.kind != CAUSE__KIND__STALL) ||
-                     attempt->cause.kind == CAUSE__KIND__HOST_LOST;
+                     (attempt->cause.kind == CAUSE__KIND__HOST_LOST && attempt->stopped < attempt->started);
     unsigned long long failed = attempt->failed, stopped = attempt->stopped;
     struct buf text = {0};
 

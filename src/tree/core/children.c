@@ -292,7 +292,8 @@ void children_start(struct children *children, const Boot *boot, Listener *const
         VEC_PUSH(&listeners, ancestors[i]);
     full.listeners = listeners.items;
     full.n_listeners = listeners.count;
-    map_put(&children->agents, boot->node, xmemdup(&boot->attempt, sizeof boot->attempt));
+    if (!boot->host->applicant) /* a host that joins starts its own node, so there is no agent to wait for */
+        map_put(&children->agents, boot->node, xmemdup(&boot->attempt, sizeof boot->attempt));
     children->config.ops->start(children->config.ctx, &full);
     VEC_CLEAR(&listeners);
 }
