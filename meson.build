@@ -1,14 +1,18 @@
-project('tutti', 'c', version: '0.2.0', license: 'BSD-3-Clause', meson_version: '>=1.0',
+project('tutti', 'c', version: '0.2.0', license: 'BSD-3-Clause', meson_version: '>=0.61',
   default_options: ['c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'])
 
 fs = import('fs')
+cc = meson.get_compiler('c')
 
 add_project_arguments('-D_GNU_SOURCE', '-DTUTTI_VERSION="@0@"'.format(meson.project_version()),
   '-Wno-unused-parameter', '-Wmissing-prototypes', '-Wformat=2', '-fstack-protector-strong', language: 'c')
 
+if cc.get_id() == 'gcc' and cc.version().version_compare('<11')
+  add_project_arguments('-Wno-missing-field-initializers', language: 'c') # given wrongly for designated initializers
+endif
 if get_option('b_sanitize') != 'none'
   add_project_arguments('-fno-sanitize-recover=all', language: 'c')
-  if meson.get_compiler('c').get_id() == 'gcc'
+  if cc.get_id() == 'gcc'
     # As a shared library beside AddressSanitizer's, UBSan's runtime ignores log_path.
     add_project_link_arguments('-static-libasan', '-static-libubsan', language: 'c')
   endif
@@ -17,17 +21,36 @@ if get_option('fuzzers')
   add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
 endif
 
-libraries = [
-  dependency('threads'),
-  dependency('libevent_core'),
-  dependency('hwloc', version: '>=2.0'),
-  dependency('libprotobuf-c'),
-  dependency('jansson'),
-]
+# Each library has the name of its file, by which the build remembers its folder.
+linked = {
+  'event_core': dependency('libevent_core', version: '>=2.1.8'),
+  'hwloc': dependency('hwloc', version: '>=2.0'),
+  'protobuf-c': dependency('libprotobuf-c', version: '>=1.3'),
+  'jansson': dependency('jansson', version: '>=2.10'),
+}
 # These are loaded when they are needed, so that a small job does not wait for them. Only their headers serve here.
-foreach name, version : {'pmix': '>=4.2', 'openssl': '>=3.0', 'libdw': '>=0.170'}
-  libraries += dependency(name, version: version, include_type: 'system').partial_dependency(compile_args: true, includes: true)
+loaded = {
+  'pmix': dependency('pmix', version: '>=4.2', required: get_option('pmix'), method: 'pkg-config'),
+  'ssl': dependency('openssl', version: '>=1.1.1', method: 'pkg-config'),
+  'dw': dependency('libdw', version: '>=0.170', required: get_option('libdw'), method: 'pkg-config'),
+}
+# Before glibc 2.34, these are apart from libc.
+libraries = [dependency('threads'), cc.find_library('dl'), cc.find_library('rt')]
+library_files = []
+foreach name, library : linked + loaded
+  if library.found()
+    libraries += name in linked ? library : library.as_system().partial_dependency(compile_args: true, includes: true)
+    library_files += library.get_variable(pkgconfig: 'libdir', default_value: '') / 'lib' + name + '.so'
+  endif
 endforeach
+# A daemon that ssh starts has no LD_LIBRARY_PATH. RPATH, unlike RUNPATH, also serves the libraries' libraries.
+library_path = run_command('scripts/library-path', meson.current_build_dir() / 'library-path', library_files,
+  check: true).stdout().strip()
+
+has_pmix = loaded['pmix'].found()
+has_libdw = loaded['dw'].found()
+configure_file(output: 'build_facts.h',
+  configuration: {'BUILT_FOR_LIBPMIX': '"@0@"'.format(has_pmix ? loaded['pmix'].version() : '4.2.0')})
 
 schemas = []
 outputs = []
@@ -35,31 +58,44 @@ foreach schema : ['client', 'debug', 'detach', 'exchange', 'input', 'job', 'msg'
   schemas += 'src/lib/wire' / schema + '.proto'
   outputs += [schema + '.pb-c.c', schema + '.pb-c.h']
 endforeach
+# protobuf-c 1.5 has only a plugin for protoc, and some distributions have only protoc-c.
+protoc = find_program('protoc-c', 'protoc')
 generated = custom_target('schema', input: schemas, output: outputs,
-  command: [find_program('protoc-c'), '--c_out=@OUTDIR@', '--proto_path=@CURRENT_SOURCE_DIR@/src/lib/wire', '@INPUT@'])
+  command: [protoc, '--c_out=@OUTDIR@', '--proto_path=@CURRENT_SOURCE_DIR@/src/lib/wire', '@INPUT@'])
 generated_headers = []
 foreach i : range(schemas.length())
   generated_headers += generated[2 * i + 1]
 endforeach
 
-# The library that ranks preload lies in tutti as an array. It gets none of tutti's flags, such as a sanitizer's.
-crash_hook = custom_target(input: 'src/hook/crash_hook.c', output: 'crash_hook.so', depend_files: 'src/hook/crash_hook.h',
-  command: [meson.get_compiler('c').cmd_array(), '-std=c11', '-D_GNU_SOURCE', '-O2', '-Wall', get_option('werror') ? '-Werror' : [],
+# The library that ranks preload gets none of tutti's flags, such as a sanitizer's. crash_hook.h explains the link.
+product = [custom_target(input: 'src/hook/crash_hook.c', output: 'crash-hook.so', depend_files: 'src/hook/crash_hook.h',
+  command: [cc.cmd_array(), '-std=c11', '-D_GNU_SOURCE', '-O2', '-Wall', get_option('werror') ? '-Werror' : [],
     '-fPIC', '-shared', '-nostdlib', '-fno-stack-protector', '-fasynchronous-unwind-tables', '-s',
-    '-Wl,-z,now,-z,noexecstack,-Bsymbolic', '-I@CURRENT_SOURCE_DIR@/src', '@INPUT@', '-o', '@OUTPUT@'])
-crash_hook_image = custom_target(input: crash_hook, output: 'crash_hook_image.c', capture: true,
-  command: [find_program('scripts/embed'), 'crash_hook', '@INPUT@'])
+    '-Wl,-z,now,-z,noexecstack,-Bsymbolic', '-I@CURRENT_SOURCE_DIR@/src', '@INPUT@', '-o', '@OUTPUT@'],
+  install: true, install_dir: 'lib/tutti')]
+product += custom_target(output: 'crash-hook-fits-libasan.so', depends: product, build_by_default: true,
+  command: ['ln', '-sf', 'crash-hook.so', '@OUTPUT@'])
+install_symlink('crash-hook-fits-libasan.so', install_dir: 'lib/tutti', pointing_to: 'crash-hook.so')
 
-# The Makefile configures again when a directory of sources has changed.
-sources = run_command('sh', '-c', 'find src -name "*.c" ! -path src/cli/main.c ! -path "src/hook/*" | sort', check: true).stdout().split()
+# The Makefile configures again when a directory of sources has changed. Where a library is lacking, one file stands in
+# for those that need it.
+left_out = ['cli/main.c', 'hook/.*']
+left_out += has_pmix ? 'supervisor/pmix/absent.c' : 'supervisor/pmix/.*'
+left_out += has_libdw ? 'supervisor/libdw_absent.c' : 'supervisor/(backtrace|libdw|symbols|unwinder).c'
+sources = run_command('sh', '-c', 'find src -name "*.c" | grep -vxE "src/($0)" | sort', '|'.join(left_out),
+  check: true).stdout().split()
+foreach name : has_pmix ? [] : ['absent', 'elf', 'elf_deps', 'proxy/port']
+  sources += 'src/supervisor/pmix' / name + '.c'
+endforeach
 include = include_directories('src', '.')
 core = declare_dependency(
-  link_with: static_library('tutti', sources, generated, crash_hook_image, include_directories: include, dependencies: libraries),
+  link_with: static_library('tutti', sources, generated, include_directories: include, dependencies: libraries),
   sources: generated_headers, dependencies: libraries, include_directories: include)
 
 exported = 'src/supervisor/pmix/exported.list'
-product = [executable('tutti', 'src/cli/main.c', dependencies: core, install: true, link_depends: exported,
-  link_args: '-Wl,-z,now,--dynamic-list=' + meson.current_source_dir() / exported)]
+product += executable('tutti', 'src/cli/main.c', dependencies: core, install: true, link_depends: exported,
+  build_rpath: library_path, install_rpath: library_path,
+  link_args: '-Wl,-z,now,--disable-new-dtags,--dynamic-list=' + meson.current_source_dir() / exported)
 
 # A folder of commands for each dialect, for users to put on PATH. tutti takes its dialect from the names in the chain
 # of links, so Hydra's mpirun and mpiexec lead through mpiexec.hydra.
@@ -78,8 +114,13 @@ foreach dialect, names : dialects
   product += custom_target(output: dialect, command: ['sh', '-c', ' && '.join(script)], build_by_default: true)
 endforeach
 
-product += custom_target(input: 'man/tutti.1.scd', output: 'tutti.1', command: find_program('scdoc'), feed: true,
-  capture: true, install: true, install_dir: get_option('mandir') / 'man1')
+scdoc = find_program('scdoc', required: get_option('man'))
+if scdoc.found()
+  product += custom_target(input: 'man/tutti.1.scd', output: 'tutti.1', command: scdoc, feed: true,
+    capture: true, install: true, install_dir: get_option('mandir') / 'man1')
+else
+  install_data('man/tutti.1.scd', install_dir: get_option('datadir') / 'doc/tutti/man')
+endif
 install_subdir('docs', install_dir: get_option('datadir') / 'doc/tutti')
 install_subdir('examples', install_dir: get_option('datadir') / 'doc/tutti')
 install_data('completions/tutti.bash', rename: 'tutti',
@@ -89,6 +130,18 @@ install_data('completions/_tutti',
 
 # Meson's "all" includes the tests.
 alias_target('product', product)
+
+summary({
+  'Open MPI and PMIx programs': has_pmix ? 'yes' : 'NO: they need libpmix 4.2 or newer, with its headers',
+  'Stacks and places of crashes': has_libdw ? 'yes' : 'NO: they need the headers of libdw (elfutils)',
+  'Manual page': scdoc.found() ? 'yes' : 'NO: it needs scdoc',
+  'Folders of libraries': library_path != '' ? library_path : 'those of the system',
+})
+
+# The tests need every library.
+if not has_pmix or not has_libdw
+  subdir_done()
+endif
 
 # Tests are found by their names, so that none can be forgotten; `make test` looks again each time.
 cmocka = dependency('cmocka', required: get_option('unit_tests'), disabler: true)

@@ -16,11 +16,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#define PRELOAD "LD_PRELOAD="
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 enum {
@@ -41,7 +41,7 @@ typedef void exit_fn(int status);
 extern sigaction_fn glibc_sigaction __asm__("__sigaction") __attribute__((weak));
 
 static const int crash_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP};
-static struct crash_hook_paths paths __attribute__((used)) = {.mark = CRASH_HOOK_MARK};
+static struct sockaddr_un supervisor = {.sun_family = AF_UNIX};
 static char handler_stack[HANDLER_STACK_SIZE];
 static sigaction_fn *next_sigaction;
 static signal_fn *next_signal;
@@ -88,11 +88,9 @@ static int real_sigaction(int signo, const struct sigaction *action, struct siga
 static void await_supervisor(int signo)
 {
     struct crash_notice notice = {(int32_t)syscall(SYS_gettid), signo};
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
-    memcpy(address.sun_path, paths.socket, sizeof paths.socket);
-    if (connect(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
+    if (*supervisor.sun_path && connect(fd, (struct sockaddr *)&supervisor, sizeof supervisor) == 0 &&
         send(fd, &notice, sizeof notice, MSG_NOSIGNAL) > 0)
         poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, SUPERVISOR_TIMEOUT_MS);
     close(fd);
@@ -196,15 +194,27 @@ static bool is_in_wrapper(void)
 static char *const *find_preload(char *const *env)
 {
     for (; env && *env; env++)
-        if (strncmp(*env, "LD_PRELOAD=", strlen("LD_PRELOAD=")) == 0 && strstr(*env, paths.library))
+        if (strncmp(*env, PRELOAD, strlen(PRELOAD)) == 0 && strstr(*env, CRASH_HOOK_NAME))
             return env;
     return NULL;
 }
 
+/* Where the library's path begins in such an entry. Sets its length. */
+static char *find_library(char *entry, size_t *length)
+{
+    char *at = strstr(entry, CRASH_HOOK_NAME), *end = at + strlen(CRASH_HOOK_NAME);
+
+    while (at > entry + strlen(PRELOAD) && at[-1] != ':' && at[-1] != ' ')
+        at--;
+    *length = end - at;
+    return at;
+}
+
 static void cut_library(char *entry)
 {
-    char *at = strstr(entry, paths.library);
-    const char *rest = at + strlen(paths.library);
+    size_t length;
+    char *at = find_library(entry, &length);
+    const char *rest = at + length;
 
     at -= at[-1] == ':';
     size_t kept = strlen(rest), dropped = rest - at;
@@ -220,23 +230,26 @@ static void leave_environment(void)
         cut_library(*entry);
 }
 
-/* Once the job is over, another user could put a file of their own at its path. */
-static bool is_library_ours(void)
+static bool is_library_in_reach(char *entry)
 {
-    struct stat about;
+    size_t length;
+    const char *at = find_library(entry, &length);
+    char path[length + 1];
 
-    return lstat(paths.library, &about) == 0 && about.st_uid == geteuid() && access(paths.library, R_OK) == 0;
+    memcpy(path, at, length);
+    path[length] = '\0';
+    return access(path, R_OK) == 0;
 }
 
-/* The loader would complain if the program were a 32-bit one, or if the library were out of its reach: the
- * job is over, or the wrapper has changed its user or its mounts. A shell's memory may be shared after
- * vfork(), so the library is cut from a copy, on the stack. */
+/* The loader would complain if the program were a 32-bit one, or if the library were out of its reach because
+ * the wrapper has changed its user or its mounts. A shell's memory may be shared after vfork(), so the
+ * library is cut from a copy, on the stack. */
 static int exec_with(exec_fn *exec, const char *program, char *const *argv, char *const *env)
 {
     char *const *entry = find_preload(env);
     size_t count = 0;
 
-    if (!entry || (is_library_ours() && crash_hook_fits(program)))
+    if (!entry || (is_library_in_reach(*entry) && crash_hook_fits(program)))
         return exec(program, argv, env);
     while (env[count++])
         continue;
@@ -282,8 +295,11 @@ void _exit(int status) // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-
 
 __attribute__((constructor)) static void start(void)
 {
+    const char *socket_path = getenv(CRASH_HOOK_SOCKET);
     struct sigaction action;
 
+    if (socket_path)
+        strncpy(supervisor.sun_path, socket_path, sizeof supervisor.sun_path - 1);
     if (!is_in_wrapper())
         leave_environment();
     for (size_t i = 0; i < COUNT_OF(crash_signals); i++)

@@ -8,14 +8,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#define CRASH_HOOK_MARK "tutti crash hook"
-
-/* Lies in the library, which the supervisor fills in as it writes the file. */
-struct crash_hook_paths {
-    char mark[sizeof CRASH_HOOK_MARK];
-    char library[256]; /* as LD_PRELOAD has it */
-    char socket[108];
-};
+/* AddressSanitizer aborts unless the first library has "libasan.so" in its name, lest that one hide its
+ * malloc(). Ours hides nothing of the kind, so it is loaded through a link of such a name. The file itself
+ * must not have one: a static AddressSanitizer would take it for a second runtime. */
+#define CRASH_HOOK_NAME "crash-hook-fits-libasan.so"
+/* The variable with the path of the supervisor's socket. */
+#define CRASH_HOOK_SOCKET "TUTTI_CRASH_SOCKET"
 
 /* A process that is about to die connects, sends this, and waits until the supervisor hangs up. */
 struct crash_notice {
@@ -55,7 +53,3 @@ static inline bool crash_hook_fits(const char *path)
     close(fd);
     return !is_elf || start[EI_CLASS] == (sizeof(void *) == 8 ? ELFCLASS64 : ELFCLASS32);
 }
-
-/* The library's file, which the build puts into tutti. */
-extern const unsigned char crash_hook_image[];
-extern const unsigned long crash_hook_size;

@@ -1,56 +1,50 @@
 #include "supervisor/crash_library.h"
 
-#include <assert.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <sys/mman.h>
+#include <limits.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "hook/crash_hook.h"
-#include "lib/os/files.h"
 
-#define FILE_NAME "tutti-crash-hook.so"
-/* AddressSanitizer aborts unless the first library has "libasan.so" in its name, lest that one hide its
- * malloc(). Ours hides nothing of the kind, so it is loaded through a link of such a name. The file itself
- * must not have one: a static AddressSanitizer would take it for a second runtime. */
-#define LINK_NAME "tutti-crash-hook-fits-libasan.so"
-
-/* Not so on a file system that is mounted noexec. */
-static bool can_map_code(const char *path)
+/* A lone copy of tutti may lie in /tmp or just below it, where anyone could put a library in its way. */
+static bool is_as_trusted_as_tutti(const char *dir)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    void *code = mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
+    struct stat self, about;
 
-    if (fd >= 0)
-        close(fd);
-    return code != MAP_FAILED && munmap(code, 1) == 0;
+    return stat("/proc/self/exe", &self) == 0 && stat(dir, &about) == 0 && about.st_uid == self.st_uid &&
+           !(about.st_mode & S_IWOTH);
 }
 
-char *crash_library_write(const char *dir, const char *socket)
+static char *find_in(const char *bin, const char *place)
 {
-    struct crash_hook_paths paths = {.mark = CRASH_HOOK_MARK};
+    char *path = xasprintf("%s/%s", bin, place), dir[PATH_MAX];
+    bool usable = realpath(path, dir) && is_as_trusted_as_tutti(dir) &&
+                  !strpbrk(dir, ": $"); /* LD_PRELOAD cannot express these */
 
-    if (strpbrk(dir, ": $") || /* LD_PRELOAD cannot express these */
-        (size_t)snprintf(paths.library, sizeof paths.library, "%s/" LINK_NAME, dir) >= sizeof paths.library ||
-        (size_t)snprintf(paths.socket, sizeof paths.socket, "%s", socket) >= sizeof paths.socket)
+    free(path);
+    path = usable ? xasprintf("%s/" CRASH_HOOK_NAME, dir) : NULL;
+    if (path && access(path, R_OK) == 0)
+        return path;
+    free(path);
+    return NULL;
+}
+
+char *crash_library_find(void)
+{
+    char bin[PATH_MAX] = "";
+
+    if (readlink("/proc/self/exe", bin, sizeof bin - 1) <= 0)
         return NULL;
-    char *image = xmemdup(crash_hook_image, crash_hook_size), *file = xasprintf("%s/" FILE_NAME, dir);
-    void *blank = memmem(image, crash_hook_size, paths.mark, sizeof paths.mark);
-
-    assert(blank);
-    memcpy(blank, &paths, sizeof paths);
-    unlink(paths.library);
-    bool written = file_replace(AT_FDCWD, file, image, crash_hook_size) && can_map_code(file) &&
-                   symlink(FILE_NAME, paths.library) == 0;
-    free(image);
-    free(file);
-    return written ? xstrdup(paths.library) : NULL;
+    *strrchr(bin, '/') = '\0';
+    char *built = find_in(bin, ".");
+    return built ? built : find_in(bin, "../lib/tutti");
 }
 
 /* It goes last, since the user's libraries may insist on being first. */
-void crash_library_put_env(const char *library, struct strv *env)
+void crash_library_put_env(const char *library, const char *socket, struct strv *env)
 {
     const char *others = env_get(env->items, env->count, "LD_PRELOAD");
 
     env_putf(env, "LD_PRELOAD=%s%s%s", others ? others : "", others && *others ? ":" : "", library);
+    env_putf(env, CRASH_HOOK_SOCKET "=%s", socket);
 }

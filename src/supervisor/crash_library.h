@@ -1,9 +1,9 @@
-/* Puts the library of hook/crash_hook.c where ranks can load it. */
+/* Has ranks load the library of hook/crash_hook.c, which is installed with tutti. */
 #pragma once
 
 #include "lib/base/strv.h"
 
-/* Writes into `dir` a library that will connect to `socket`. Returns its name for LD_PRELOAD, which the
- * caller frees, or NULL if it could not be loaded from there. */
-char *crash_library_write(const char *dir, const char *socket);
-void crash_library_put_env(const char *library, struct strv *env);
+/* Its name for LD_PRELOAD, which the caller frees. NULL if it is absent, or could not be loaded safely. */
+char *crash_library_find(void);
+/* The library will connect to `socket`. */
+void crash_library_put_env(const char *library, const char *socket, struct strv *env);

@@ -35,7 +35,8 @@ struct crashed_process {
  * to die. If thousands crash at once, the job is being stopped before the turn of most has come. */
 struct crashes {
     struct supervisor *supervisor;
-    char *library;          /* NULL if there is no place for it */
+    char *library; /* NULL if it is not installed */
+    struct sockaddr_un address;
     struct event *listener; /* owns its descriptor */
     struct worker *worker;
     int connection;
@@ -179,42 +180,34 @@ static bool listen_at(struct crashes *crashes, const struct sockaddr_un *address
     return true;
 }
 
-static const char *make_root(struct private_dir *dir)
-{
-    struct error ignored;
-
-    return private_dir_make(dir, dir->path, &ignored) ? dir->path : NULL;
-}
-
 static void set_up(struct crashes *crashes)
 {
-    struct supervisor_config *config = crashes->supervisor->config;
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    size_t length = snprintf(address.sun_path, sizeof address.sun_path, "%s/crashes", config->shm.path);
+    struct private_dir *shm = &crashes->supervisor->config->shm;
+    struct sockaddr_un *address = &crashes->address;
+    size_t length = snprintf(address->sun_path, sizeof address->sun_path, "%s/crashes", shm->path);
+    struct error ignored;
 
     supervisor_close_event(&crashes->listener);
-    free(crashes->library);
-    crashes->library = NULL;
-    if (length >= sizeof address.sun_path || !make_root(&config->shm) || !listen_at(crashes, &address))
-        return;
-    crashes->library = crash_library_write(config->shm.path, address.sun_path);
-    if (!crashes->library && make_root(&config->temp))
-        crashes->library = crash_library_write(config->temp.path, address.sun_path);
+    if (length >= sizeof address->sun_path || !private_dir_make(shm, shm->path, &ignored) ||
+        !listen_at(crashes, address))
+        *address->sun_path = '\0';
 }
 
-/* It is written once for all jobs, and again if a cleaner has removed it. NULL if it cannot be. */
-static const char *library_of(struct supervisor *supervisor)
+/* The socket is made once for all jobs, and again if a cleaner has removed it. NULL if crashes cannot be
+ * placed. */
+static const struct crashes *crashes_of(struct supervisor *supervisor)
 {
     struct crashes *crashes = supervisor->crashes;
 
     if (!crashes) {
-        crashes = supervisor->crashes = xcalloc(1, sizeof *crashes);
-        crashes->supervisor = supervisor;
+        crashes = supervisor->crashes = xmalloc(sizeof *crashes);
+        *crashes = (struct crashes){
+            .supervisor = supervisor, .library = crash_library_find(), .address.sun_family = AF_UNIX};
     }
-    if (!crashes->in_use && (!crashes->library || access(crashes->library, R_OK) != 0))
+    if (crashes->library && !crashes->in_use && access(crashes->address.sun_path, F_OK) != 0)
         set_up(crashes);
     crashes->in_use = true;
-    return crashes->library;
+    return *crashes->address.sun_path ? crashes : NULL;
 }
 
 void crashes_reset(struct crashes *crashes)
@@ -252,9 +245,9 @@ void crashes_put_env(const struct supervised_rank *rank, const App *app, struct 
     if (!rank->app->fits_crash_hook ||
         (wanted ? strcmp(wanted, "0") == 0 : !may_run_users_code(rank->app, app)))
         return;
-    const char *library = library_of(rank->world->supervisor);
-    if (library)
-        crash_library_put_env(library, env);
+    const struct crashes *crashes = crashes_of(rank->world->supervisor);
+    if (crashes)
+        crash_library_put_env(crashes->library, crashes->address.sun_path, env);
 }
 
 /* A process that has not loaded the library can still have left a core. */

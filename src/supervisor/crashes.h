@@ -5,7 +5,7 @@
 #include "lib/base/strv.h"
 #include "supervisor/rank.h"
 
-/* A supervisor's, made on demand. Its files go with the supervisor's directories. */
+/* A supervisor's, made on demand. Its socket goes with the supervisor's directories. */
 struct crashes;
 
 void crashes_free(struct crashes *crashes);

@@ -78,3 +78,27 @@ runs_jobs() {
         assert_matches "$(dpkg-deb --field "$DEB" Depends)" "(^| )($owner)( |,|\$)"
     done <libraries
 }
+
+# The machine's own packages stay as they are: dpkg works on an overlay of the root, which goes with its namespace.
+@test "dpkg installs the package, which then runs a job, and removes it without a trace" {
+    need root mpich4
+    mkdir layers root
+    unshare -m sh -c 'mount -t tmpfs none layers && mkdir layers/upper layers/work &&
+        mount -t overlay none -o lowerdir=/,upperdir=layers/upper,workdir=layers/work root' || skip "no overlay can be mounted"
+    cat >inside <<'END'
+dpkg --install /tutti.deb >/dev/null
+dpkg --verify tutti
+/usr/lib/tutti/hydra/mpiexec -n 2 /mpi_hello.mpich4 2 1
+/usr/bin/tutti -n 1 sh -c 'echo "$LD_PRELOAD"'
+dpkg --purge tutti >/dev/null
+test ! -e /usr/bin/tutti -a ! -e /usr/lib/tutti -a ! -e /usr/share/doc/tutti
+END
+    # shellcheck disable=SC2016 # That shell expands it.
+    capture env -u TMPDIR -u TUTTI_STATE_DIR unshare -m sh -ec 'mount -t tmpfs none layers; mkdir layers/upper layers/work
+        mount -t overlay none -o lowerdir=/,upperdir=layers/upper,workdir=layers/work root
+        for dir in dev proc sys; do mount --rbind /$dir root/$dir; done
+        cp inside "$@" root
+        exec chroot root sh -e /inside' - "$DEB" "$(program mpi_hello mpich4)"
+    assert_passes
+    assert_prints '^/usr/lib/tutti/.*libasan.so$'
+}

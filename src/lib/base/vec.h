@@ -38,5 +38,5 @@
 
 /* `item` points to each element in turn. The array must not change meanwhile. */
 #define VEC_EACH(item, vec)                                                                              \
-    for (__typeof__(&*(vec)->items) item = (vec)->items; (item) && (item) < (vec)->items + (vec)->count; \
+    for (__typeof__(*(vec)->items) *item = (vec)->items; (item) && (item) < (vec)->items + (vec)->count; \
          (item)++)

@@ -1,6 +1,7 @@
 #include "lib/base/words.h"
 
 #include <ctype.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -8,12 +9,26 @@
 
 #define DIGITS "0123456789"
 
+const char *signal_name(int signo)
+{
+#define NAMED(name) [SIG##name] = #name
+    static const char *const names[NSIG] = {
+        NAMED(HUP),  NAMED(INT),    NAMED(QUIT), NAMED(ILL),  NAMED(TRAP),   NAMED(ABRT), NAMED(BUS),
+        NAMED(FPE),  NAMED(KILL),   NAMED(USR1), NAMED(SEGV), NAMED(USR2),   NAMED(PIPE), NAMED(ALRM),
+        NAMED(TERM), NAMED(STKFLT), NAMED(CHLD), NAMED(CONT), NAMED(STOP),   NAMED(TSTP), NAMED(TTIN),
+        NAMED(TTOU), NAMED(URG),    NAMED(XCPU), NAMED(XFSZ), NAMED(VTALRM), NAMED(PROF), NAMED(WINCH),
+        NAMED(POLL), NAMED(PWR),    NAMED(SYS),
+    };
+
+    return signo > 0 && signo < NSIG ? names[signo] : NULL;
+}
+
 struct words words_signal(int signo)
 {
-    const char *name = sigabbrev_np(signo), *meaning = sigdescr_np(signo);
+    const char *name = signal_name(signo), *meaning = name ? strsignal(signo) : NULL;
     struct words words;
 
-    if (name && meaning)
+    if (meaning)
         snprintf(words.text, sizeof words.text, "SIG%s (%c%s)", name,
                  isupper(meaning[1]) ? meaning[0] : tolower(meaning[0]), meaning + 1);
     else

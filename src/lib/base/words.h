@@ -13,6 +13,7 @@ struct words {
     char text[64];
 };
 
+const char *signal_name(int signo);      /* "SEGV"; NULL if it has only a number */
 struct words words_signal(int signo);    /* "SIGSEGV (segmentation fault)" */
 struct words words_size(uint64_t bytes); /* "8.0 GiB" */
 struct words words_time(msec_t time);    /* "250 ms", "1.5 s", "60 s", "2 h 5 min" */

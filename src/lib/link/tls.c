@@ -7,6 +7,13 @@
 #include <stdio.h>
 #include <string.h>
 
+#if OPENSSL_VERSION_NUMBER >= 0x30000000
+#define LIBSSL "libssl.so." OPENSSL_MSTR(OPENSSL_SHLIB_VERSION)
+#else
+#define LIBSSL "libssl.so." SHLIB_VERSION_NUMBER
+#define SSL_OP_IGNORE_UNEXPECTED_EOF 0 /* it shows as a failed system call without an errno */
+#endif
+
 enum {
     BUFFER_SIZE = 128 << 10 /* eight records to a system call */
 };
@@ -49,7 +56,7 @@ static bool load_openssl(struct error *err)
 #undef NAME
     };
     void *functions[COUNT_OF(names)];
-    void *library = dlopen("libssl.so." OPENSSL_MSTR(OPENSSL_SHLIB_VERSION), RTLD_LAZY | RTLD_LOCAL);
+    void *library = dlopen(LIBSSL, RTLD_LAZY | RTLD_LOCAL);
 
     _Static_assert(sizeof functions == sizeof openssl, "the table is an array of pointers");
     for (size_t i = 0; i < COUNT_OF(names); i++)
@@ -180,7 +187,7 @@ static ssize_t as_system_call(const struct tls *tls, int result)
     }
     openssl.ERR_clear_error();
     errno = kind == SSL_ERROR_SYSCALL && errnum && errnum != EAGAIN ? errnum : EPROTO;
-    return kind == SSL_ERROR_ZERO_RETURN ? 0 : -1;
+    return kind == SSL_ERROR_ZERO_RETURN || (kind == SSL_ERROR_SYSCALL && !errnum) ? 0 : -1;
 }
 
 static int clamp(size_t size)

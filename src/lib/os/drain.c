@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "lib/base/mem.h"
+#include "lib/os/descriptors.h"
 
 static void keep_only(const struct idset *fds, int gate)
 {
@@ -19,7 +20,7 @@ static void keep_only(const struct idset *fds, int gate)
     for (int fd = 0; fd < highest; fd++)
         if (fd != gate && !idset_has(fds, fd))
             close(fd);
-    closefrom(highest + 1);
+    close_from(highest + 1);
 }
 
 /* The parent has threads, so only system calls are safe here. */

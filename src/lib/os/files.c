@@ -12,6 +12,7 @@
 
 #include "lib/base/map.h"
 #include "lib/base/mem.h"
+#include "lib/os/random.h"
 
 #define ACL "system.posix_acl_access"
 
@@ -76,7 +77,7 @@ static int create_like(int dir, const char *draft, const char *model)
 
 bool file_replace(int dir, const char *path, const void *data, size_t size)
 {
-    char *draft = xasprintf("%s.%08x.tmp", path, arc4random());
+    char *draft = xasprintf("%s.%08x.tmp", path, random_u32());
     bool done =
         write_and_close(create_like(dir, draft, path), data, size) && renameat(dir, draft, dir, path) == 0;
     int errnum = errno;

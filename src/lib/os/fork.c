@@ -8,6 +8,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "lib/os/descriptors.h"
+
 enum {
     CHILD_FD = STDERR_FILENO + 1
 };
@@ -25,7 +27,7 @@ pid_t fork_with_socket(int errors, int *fd)
     if (pid == 0) {
         dup2(errors, STDERR_FILENO);
         dup3(ends[1], CHILD_FD, O_CLOEXEC); /* ends[1] is the higher of two new numbers, so not this one */
-        closefrom(CHILD_FD + 1);
+        close_from(CHILD_FD + 1);
         *fd = CHILD_FD;
         return 0;
     }

@@ -9,7 +9,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,6 +16,7 @@
 #include "lib/os/copies.h"
 #include "lib/os/dir_watch.h"
 #include "lib/os/files.h"
+#include "lib/os/random.h"
 
 /* Holds the paths that go with a directory, each ended by a NUL: after 'f' (a file), 'r' (recursive), 'n' (a
  * directory with notes of its own), or 'p' (preloaded copies) and their manifest. */
@@ -46,12 +46,11 @@ static bool is_writable(const char *parent)
 void private_dir_init(struct private_dir *dir, const char *parent)
 {
     char *prefix = name_prefix();
-    uint64_t unique = getpid();
+    uint64_t unique;
 
     if (!is_writable(parent))
         parent = is_writable("/tmp") || !is_writable("/dev/shm") ? "/tmp" : "/dev/shm";
-    if (getrandom(&unique, sizeof unique, 0) < 0)
-        abort();
+    random_fill(&unique, sizeof unique);
     *dir = (struct private_dir){xasprintf("%s/%s%012" PRIx64, parent, prefix, unique >> 16), .lock = -1};
     free(prefix);
 }
@@ -242,6 +241,19 @@ static void follow_saved_notes(int directory)
     fclose(notes);
 }
 
+/* Gives the owner all rights to a directory, and follows no link. fchmodat() can do so from glibc 2.32 on. */
+static void open_up(int parent, const char *name)
+{
+    int fd = openat(parent, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    char path[32];
+
+    if (fd < 0)
+        return;
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    chmod(path, S_IRWXU);
+    close(fd);
+}
+
 /* Follows no link, and stays on `device` unless that is 0. */
 static void remove_tree(int parent, const char *name, dev_t device, int note_levels)
 {
@@ -252,7 +264,7 @@ static void remove_tree(int parent, const char *name, dev_t device, int note_lev
     if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) != 0 || (device && status.st_dev != device))
         return;
     if (S_ISDIR(status.st_mode) && (status.st_mode & S_IRWXU) != S_IRWXU)
-        fchmodat(parent, name, S_IRWXU, AT_SYMLINK_NOFOLLOW);
+        open_up(parent, name);
     int fd = open_own(parent, name, &status);
     DIR *directory = fd >= 0 ? fdopendir(fd) : NULL;
     if (!directory)

@@ -41,5 +41,5 @@ struct libpmix {
 /* A process can hold only one libpmix. */
 extern struct libpmix libpmix;
 
-/* `path` is "" for the default. It may block. */
-bool libpmix_open(const char *path, struct error *err);
+/* `path` is "" for the default. `library_path` is the job's LD_LIBRARY_PATH, or NULL. It may block. */
+bool libpmix_open(const char *path, const char *library_path, struct error *err);
