@@ -20,6 +20,7 @@
 #include "lib/control/report.h"
 #include "lib/os/files.h"
 #include "lib/os/loop.h"
+#include "lib/os/random.h"
 #include "tree/launch/remote.h"
 
 enum {
@@ -63,7 +64,7 @@ static DetachedJob *describe_job(const struct command *command, const char *logs
                        .files_only = style->files_only, .merge_errors = style->merge_errors});
     char *cwd = get_current_dir_name(), *dir = absolute(logs, cwd ? cwd : "");
 
-    job->id = xasprintf("%08x", arc4random());
+    job->id = xasprintf("%08x", random_u32());
     job->log_dir = job_log_file(dir, job->id);
     job->report = absolute(command->report, cwd ? cwd : "");
     for (size_t i = 0; i < COUNT_OF(style->files); i++)

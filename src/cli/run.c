@@ -12,6 +12,7 @@
 #include "client/diagnostics.h"
 #include "lib/control/records.h"
 #include "lib/os/loop.h"
+#include "lib/os/random.h"
 
 static void on_finished(void *ctx, const JobStatus *status)
 {
@@ -63,7 +64,7 @@ int run_refuse(const struct command *command, const struct error *err)
         return STATUS_USAGE;
     struct error ignored = {0};
     struct state_dir *dir = *command->job->name ? state_dir_open(&ignored) : NULL;
-    char *id = xasprintf("%08x", arc4random());
+    char *id = xasprintf("%08x", random_u32());
     msec_t now = clock_wall();
     Cause cause = {WIRE(cause), .kind = CAUSE__KIND__NOT_STARTED, .detail = (char *)err->text};
     JobStatus status = {WIRE(job_status),           .id = id,

@@ -1,10 +1,10 @@
 #include "client/tool_port.h"
 
 #include <fcntl.h>
-#include <pmix_version.h>
 #include <spawn.h>
 #include <unistd.h>
 
+#include "build_facts.h"
 #include "lib/base/strv.h"
 #include "lib/os/tool_files.h"
 #include "supervisor/pmix/proxy/port.h"
@@ -64,8 +64,7 @@ struct tool_port *tool_port_open(struct event_base *loop, const char *label, uin
     strv_addf(&port->server_argv, "%u", job);
     strv_add(&port->server_argv, libpmix);
     event_add(port->listener, NULL);
-    char *text = xasprintf(TOOL_SERVER_NAME ".0;tcp4://127.0.0.1:%u\n%ld.%ld.%ld\n", label, number,
-                           PMIX_VERSION_MAJOR, PMIX_VERSION_MINOR, PMIX_VERSION_RELEASE);
+    char *text = xasprintf(TOOL_SERVER_NAME ".0;tcp4://127.0.0.1:%u\n" BUILT_FOR_LIBPMIX "\n", label, number);
     tool_files_write(text);
     free(text);
     return port;

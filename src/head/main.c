@@ -14,6 +14,7 @@
 #include "lib/os/arena.h"
 #include "lib/os/fork.h"
 #include "lib/os/loop.h"
+#include "lib/os/random.h"
 #include "lib/os/tool_files.h"
 #include "node/main.h"
 #include "supervisor/main.h"
@@ -270,8 +271,8 @@ static void head_main(const struct head_process_config *config, int owner)
     if (config->id)
         snprintf(process.id, sizeof process.id, "%s", config->id);
     else
-        snprintf(process.id, sizeof process.id, "%08x", arc4random());
-    snprintf(process.secret, sizeof process.secret, "%08x%08x%08x", arc4random(), arc4random(), arc4random());
+        snprintf(process.id, sizeof process.id, "%08x", random_u32());
+    snprintf(process.secret, sizeof process.secret, "%08x%08x%08x", random_u32(), random_u32(), random_u32());
     gethostname(process.host, sizeof process.host);
     process.control_server = control_server_new(
         process.loop, &(struct control_server_ops){on_client_message, on_client_gone}, &process);

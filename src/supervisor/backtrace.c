@@ -8,6 +8,7 @@
 
 #include "lib/base/strv.h"
 #include "lib/os/loop.h"
+#include "supervisor/libdw.h"
 #include "supervisor/symbols.h"
 #include "supervisor/thread_stop.h"
 #include "supervisor/unwinder.h"
@@ -38,26 +39,6 @@ struct tracing {
     struct backtrace *traces;
     struct error err;
 };
-
-void backtrace_add(struct backtrace *trace, const struct frame_info *frame)
-{
-    struct frame_info copy = *frame;
-
-    copy.function = frame->function ? xstrdup(frame->function) : NULL;
-    copy.file = xstrdup(frame->file);
-    copy.line = frame->line ? xstrdup(frame->line) : NULL;
-    VEC_PUSH(&trace->frames, copy);
-}
-
-void backtrace_clear(struct backtrace *trace)
-{
-    VEC_EACH (frame, &trace->frames) {
-        free(frame->function);
-        free(frame->file);
-        free(frame->line);
-    }
-    VEC_CLEAR(&trace->frames);
-}
 
 static void let_go(struct tracing *tracing)
 {

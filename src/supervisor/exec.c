@@ -1,6 +1,7 @@
 #include "supervisor/exec.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <unistd.h>
 
 #include "lib/os/pipes.h"
@@ -26,11 +27,12 @@ struct supervised_spawn {
 
 static struct spawn_mask mask_of(hwloc_const_bitmap_t set)
 {
-    int count = hwloc_bitmap_nr_ulongs(set);
-    struct spawn_mask mask = {.count = count > 0 ? count : 1};
+    int last = hwloc_bitmap_last(set);
+    struct spawn_mask mask = {.count = (last > 0 ? last : 0) / (CHAR_BIT * sizeof *mask.words) + 1};
 
     mask.words = xcalloc(mask.count, sizeof *mask.words);
-    hwloc_bitmap_to_ulongs(set, mask.count, mask.words);
+    for (size_t i = 0; i < mask.count; i++)
+        mask.words[i] = hwloc_bitmap_to_ith_ulong(set, i);
     return mask;
 }
 

@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "lib/os/descriptors.h"
 #include "lib/os/pipes.h"
 #include "lib/os/program.h"
 #include "lib/os/worker.h"
@@ -182,7 +183,7 @@ static _Noreturn void become_gdb(const struct gdb_session *session, const int *f
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     for (int fd = 0; fd < 3; fd++)
         dup2(fds[fd], fd);
-    closefrom(3);
+    close_from(3);
     if (session->start->gdb_start->terminal)
         ioctl(STDIN_FILENO, TIOCSCTTY, 0);
     for (int signo = 1; signo < NSIG; signo++)

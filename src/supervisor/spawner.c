@@ -11,6 +11,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "lib/os/descriptors.h"
+
 enum {
     CHILD_STACK = 32 << 10
 };
@@ -43,7 +45,7 @@ static bool set_descriptors(const struct vfork_child *child)
 
     for (int i = 0; i < 4; i++)
         highest = fds[i] > highest ? fds[i] : highest;
-    if (child->shares_files && close_range(highest + 1, ~0U, CLOSE_RANGE_UNSHARE) != 0)
+    if (child->shares_files && !unshare_descriptors_below(highest + 1))
         return false;
     for (int i = 0; i < 4; i++) {
         int target = i <= STDERR_FILENO ? i : SPAWN_EXTRA_FD;
@@ -51,8 +53,8 @@ static bool set_descriptors(const struct vfork_child *child)
         if ((fds[i] == target ? fcntl(target, F_SETFD, 0) : dup2(fds[i], target)) < 0)
             return false;
     }
-    close_range(STDERR_FILENO + 1, SPAWN_EXTRA_FD - 1, 0);
-    close_range(SPAWN_EXTRA_FD + 1, ~0U, 0);
+    close_between(STDERR_FILENO + 1, SPAWN_EXTRA_FD - 1);
+    close_from(SPAWN_EXTRA_FD + 1);
     return true;
 }
 
@@ -174,7 +176,7 @@ static void vfork_child(struct vfork_child *child)
 {
     _Alignas(16) char stack[CHILD_STACK];
 
-    child->shares_files = close_range(~0U, ~0U, 0) == 0;
+    child->shares_files = can_unshare_descriptors();
     int flags = CLONE_VM | CLONE_VFORK | SIGCHLD | (child->shares_files ? CLONE_FILES : 0);
     if (clone(run_child, stack + sizeof stack, flags, child) < 0) {
         child->spawn->step = STEP_FORK;

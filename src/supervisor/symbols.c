@@ -6,6 +6,7 @@
 
 #include "lib/base/map.h"
 #include "lib/base/strv.h"
+#include "supervisor/libdw.h"
 #include "supervisor/symbol_names.h"
 
 enum {

@@ -2,13 +2,17 @@
  * run the same files and mostly stand in the same places. Several threads may share one. */
 #pragma once
 
+#include <stdint.h>
+
 #include "supervisor/backtrace.h"
-#include "supervisor/libdw.h"
+
+struct Dwfl;
+struct libdw;
 
 struct symbols *symbols_new(bool with_lines);
 /* Each symbols_new() and symbols_hold() needs a symbols_release(). */
 struct symbols *symbols_hold(struct symbols *symbols);
 void symbols_release(struct symbols *symbols);
 /* Adds the frame at `address`, after one for each call that was inlined there. */
-void symbols_describe(struct symbols *symbols, const struct libdw *dw, Dwfl *dwfl, Dwarf_Addr address,
+void symbols_describe(struct symbols *symbols, const struct libdw *dw, struct Dwfl *dwfl, uint64_t address,
                       struct backtrace *trace);

@@ -8,12 +8,12 @@
 
 #include "lib/link/tls.h"
 #include "lib/os/loop.h"
+#include "lib/os/random.h"
 #include "lib/placement/names.h"
 #include "tree/core/ops.h"
 #include "tree/launch/bootstrap.h"
 #include "tree/launch/slurm.h"
 #include "tree/net/dialer.h"
-#include <sys/random.h>
 
 enum {
     DEATH_REPORT_TIMEOUT_MS = 1500
@@ -205,8 +205,7 @@ Boot *boot_describe_launch(const PoolSpec *pool, const char *id)
     char *program = realpath("/proc/self/exe", NULL);
     struct host_name host = this_host_name();
 
-    if (getrandom(key, sizeof key, 0) != sizeof key)
-        die_of_errno("make a key");
+    random_fill(key, sizeof key);
     without_hosts.n_hosts = 0;
     Boot *launch = wire_copy(&(Boot){WIRE(boot), .version = TUTTI_VERSION, .node = NODE_HEAD,
                                      .id = (char *)id, .key = {sizeof key, key}, .head_host = host.text,

@@ -102,9 +102,13 @@ END
     assert_status 7
 }
 
+# copy_tutti FOLDER: with the hook, for a test that harms it.
+copy_tutti() { mkdir -p "$1" && cp -P "$TUTTI" "${TUTTI%/*}"/crash-hook* "$1"; }
+
 @test "a program that could not load the hook starts without a complaint" {
+    copy_tutti copy
     # shellcheck disable=SC2016 # The rank's shell expands it.
-    launch -n 1 bash -c 'rm "$LD_PRELOAD"; /bin/true; exec env /bin/true'
+    capture copy/tutti -n 1 bash -c '[[ $LD_PRELOAD == */copy/* ]] && rm "$LD_PRELOAD" && /bin/true && exec env /bin/true'
     assert_status 0
     assert_silent
     [[ -e /lib32/libc.so.6 ]] || skip "there is no 32-bit program"
@@ -116,16 +120,32 @@ END
     done
 }
 
-@test "a wrapper does not pass on a library that another user has put in the hook's place" {
-    need root
+@test "the hook outlasts the job, so that nobody can put another in its place" {
     # shellcheck disable=SC2016 # The rank's shell expands it.
-    launch -n 1 bash -c 'chown -h nobody "$LD_PRELOAD"; exec sh -c "echo [\$LD_PRELOAD]"'
-    assert_output '[]'
+    launch -n 1 sh -c 'echo "$LD_PRELOAD"'
+    assert_clean
+    assert_equal "${output%/*}" "${TUTTI%/*}"
+    [[ -s $output ]]
 }
 
-@test "tasks in a row share one hook, which is written again if a cleaner has taken it" {
+@test "a hook that is absent, or that others could have put there, is not used" {
+    need root
+    local spoil
+    for spoil in 'rm copy/crash-hook*' 'chmod 1777 copy' 'chown nobody copy' \
+        'mkdir -p lib/tutti && mv copy/crash-hook* lib/tutti && chown nobody lib/tutti'; do
+        rm -rf copy && copy_tutti copy && eval "$spoil"
+        # shellcheck disable=SC2016 # The rank's shell expands it.
+        capture copy/tutti -n 1 sh -c 'echo "[$LD_PRELOAD]"'
+        assert_output '[]'
+        assert_silent
+    done
+    capture copy/tutti -n 1 "$(program faults)" store
+    assert_status 139
+}
+
+@test "tasks in a row share one socket, which is made again if a cleaner has taken it" {
     # shellcheck disable=SC2016 # The tasks' shells expand these.
-    printf "sh -c '%s'\n" 'echo $LD_PRELOAD >>names; rm -r ${LD_PRELOAD%/*}/*'{,,,,,} "$(program faults) store" >tasks
+    printf "sh -c '%s'\n" 'echo $TUTTI_CRASH_SOCKET >>names; rm $TUTTI_CRASH_SOCKET'{,,,,,} "$(program faults) store" >tasks
     launch batch -H localhost:1 tasks
     (($(sort -u names | wc -l) < 6))
     assert_says "SIGSEGV in main $(at faults.c STORE)"
@@ -219,7 +239,8 @@ END
 @test "a container that cannot see the hook's file starts without a complaint" {
     need root
     unshare -m true || skip "no mount namespace can be made"
-    launch -n 1 env unshare -m sh -c "mount -t tmpfs none /dev/shm && $(program faults)"
+    copy_tutti copy
+    capture copy/tutti -n 1 env unshare -m sh -c "mount -t tmpfs none copy && $(program faults)"
     assert_output 'default []'
     assert_silent
 }

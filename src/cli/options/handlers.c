@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "lib/base/words.h"
 #include "lib/placement/limits.h"
 #include "lib/placement/number.h"
 #include "lib/placement/text.h"
@@ -160,7 +161,7 @@ bool set_signal(struct request *request, const char *value, struct error *err)
     uint32_t number = 0;
 
     for (int signo = 1; signo < NSIG; signo++)
-        if (sigabbrev_np(signo) && strcasecmp(name, sigabbrev_np(signo)) == 0)
+        if (signal_name(signo) && strcasecmp(name, signal_name(signo)) == 0)
             number = signo;
     if (!number && !number_parse(value, 1, NSIG - 1, &number, err))
         return error_set(err, "'%.80s' is not a signal such as TERM, SIGUSR1 or 9", value);

@@ -11,6 +11,7 @@
 #include "lib/base/mem.h"
 #include "lib/control/state_dir.h"
 #include "lib/os/loop.h"
+#include "lib/os/random.h"
 
 enum {
     LOCK_TIMEOUT_MS = 2000, /* in case its holder has been stopped */
@@ -34,7 +35,7 @@ struct claims *claims_new(const char *name, const char *allocation)
     *claims = (struct claims){.file = xasprintf("%s.claims", name),
                               .allocation = xstrdup(allocation),
                               .fd = -1,
-                              .ticket = ((uint64_t)arc4random() << 24 ^ arc4random()) + 1};
+                              .ticket = ((uint64_t)random_u32() << 24 ^ random_u32()) + 1};
     return claims;
 }
 

@@ -14,6 +14,7 @@
 #include "lib/base/vec.h"
 #include "lib/control/records.h"
 #include "lib/os/files.h"
+#include "lib/os/random.h"
 
 /* In host time-outs: how long the head's file may stay untouched. A take-over needs about two.
  */
@@ -48,7 +49,7 @@ bool job_log_has(const char *path, const char *name)
 
 bool job_log_put(const char *path, const char *name, const void *data, size_t size)
 {
-    char *file = job_log_file(path, name), *draft = xasprintf("%s.%08x.tmp", file, arc4random());
+    char *file = job_log_file(path, name), *draft = xasprintf("%s.%08x.tmp", file, random_u32());
     int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     bool done = fd >= 0 && write_all(fd, data, size) && fsync(fd) == 0 && rename(draft, file) == 0;
     int errnum = errno;

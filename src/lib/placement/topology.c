@@ -27,8 +27,10 @@ static bool choose_source(hwloc_topology_t topology, struct error *err)
     if (file)
         return hwloc_topology_set_xml(topology, file) == 0 ||
                error_set(err, "cannot read the topology in HWLOC_XMLFILE, '%s'", file);
+#if HWLOC_API_VERSION >= 0x20100
     /* It moves the process to each processor in turn, to learn what Linux has told already. */
     hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+#endif
     return true;
 }
 

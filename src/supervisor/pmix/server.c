@@ -8,7 +8,7 @@ static struct pmix_service *the_service;
 
 struct loading {
     struct pmix_service *service;
-    char *name;
+    char *name, *library_path;
     struct error err;
     bool serving;
 };
@@ -123,7 +123,7 @@ static void load(void *arg)
 {
     struct loading *loading = arg;
 
-    if (!libpmix_open(loading->name, &loading->err))
+    if (!libpmix_open(loading->name, loading->library_path, &loading->err))
         return;
     pmix_status_t status = initialize(loading);
     if (status != PMIX_SUCCESS) {
@@ -157,6 +157,7 @@ static void loaded(void *arg)
         service_on_serving(service);
     }
     free(loading->name);
+    free(loading->library_path);
     free(loading);
 }
 
@@ -178,12 +179,26 @@ void server_load(struct pmix_service *service)
     select_library_decide(service);
 }
 
+/* The LD_LIBRARY_PATH of the ranks here, or NULL. The caller frees it. */
+static char *library_path_of_ranks(const struct pmix_service *service)
+{
+    MAP_EACH (entry, &service->worlds) {
+        const struct bind_request *ranks = ((const struct served_world *)entry->value)->here.ranks;
+        const char *path = ranks ? env_get(ranks->env->items, ranks->env->count, "LD_LIBRARY_PATH") : NULL;
+
+        if (path)
+            return xstrdup(path);
+    }
+    return NULL;
+}
+
 void server_start(struct pmix_service *service)
 {
     struct loading *loading = xcalloc(1, sizeof *loading);
 
     loading->service = service;
     loading->name = xstrdup(service->library.path);
+    loading->library_path = library_path_of_ranks(service);
     worker_run(service->worker, load, loaded, loading);
 }
 

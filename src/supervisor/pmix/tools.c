@@ -165,7 +165,7 @@ static bool start_libpmix(struct pmix_tools *tools, struct error *err)
 {
     struct private_dir dir;
 
-    if (!libpmix_open(tools->config.libpmix, err))
+    if (!libpmix_open(tools->config.libpmix, NULL, err))
         return false;
     private_dir_init(&dir, getenv("TMPDIR"));
     bool made = private_dir_make(&dir, dir.path, err);

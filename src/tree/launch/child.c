@@ -13,6 +13,7 @@
 #include "lib/base/buf.h"
 #include "lib/base/strv.h"
 #include "lib/base/words.h"
+#include "lib/os/descriptors.h"
 #include "lib/os/loop.h"
 #include "lib/os/procfs.h"
 
@@ -162,15 +163,15 @@ static _Noreturn void become(const struct child_spec *spec, int errors, pid_t pa
     leave_session();
     if (spec->run) {
         dup2(out, 3);
-        closefrom(4);
+        close_from(4);
         exit(spec->run(ctx));
     }
-    closefrom(3);
+    close_from(3);
     if (spec->fate == CHILD_BOUND && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent))
         _exit(STATUS_TUTTI);
     restore_signals();
     execvpe(spec->argv[0], spec->argv, spec->env ? spec->env : environ);
-    dprintf(STDERR_FILENO, "cannot run '%s': %s\n", spec->argv[0], strerrordesc_np(errno));
+    dprintf(STDERR_FILENO, "cannot run '%s': %s\n", spec->argv[0], strerror(errno));
     _exit(STATUS_TUTTI);
 }
 
