@@ -12,6 +12,7 @@
 #include "lib/base/strv.h"
 #include "lib/os/fork.h"
 #include "lib/os/loop.h"
+#include "lib/os/random.h"
 #include "lib/wire/msg.h"
 #include "tree/launch/bootstrap.h"
 #include "tree/net/dialer.h"
@@ -61,7 +62,7 @@ static void find_secret(char *const *files, uint8_t secret[TLS_KEY_SIZE])
         if (found)
             return;
     }
-    bootstrap_make_key(secret);
+    random_fill(secret, TLS_KEY_SIZE);
     bootstrap_write_secret(STDOUT_FILENO, secret);
 }
 
