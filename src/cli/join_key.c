@@ -4,12 +4,12 @@
 #include <fcntl.h>
 #include <pwd.h>
 #include <stdio.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 #include "client/diagnostics.h"
 #include "lib/base/buf.h"
 #include "lib/os/files.h"
+#include "lib/os/random.h"
 #include "lib/placement/text.h"
 
 #define HOW_TO_MAKE_ONE "make one with: openssl rand -hex 32"
@@ -76,10 +76,10 @@ static bool make_key_file(const char *path)
     char *draft = xasprintf("%s.XXXXXX", path);
     uint8_t random[NEW_KEY_BYTES];
     struct buf text = {0};
-    int fd =
-        getrandom(random, sizeof random, 0) == sizeof random && file_make_parents(path) ? mkstemp(draft) : -1;
+    int fd = file_make_parents(path) ? mkstemp(draft) : -1;
 
-    for (size_t i = 0; fd >= 0 && i < sizeof random; i++)
+    random_fill(random, sizeof random);
+    for (size_t i = 0; i < sizeof random; i++)
         buf_printf(&text, "%02x%s", random[i], i + 1 == sizeof random ? "\n" : "");
     bool ok = fd >= 0 && write_all(fd, text.data, text.size) && fsync(fd) == 0 &&
               (link(draft, path) == 0 || errno == EEXIST);

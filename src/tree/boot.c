@@ -10,6 +10,7 @@
 #include "lib/link/tls.h"
 #include "lib/os/fork.h"
 #include "lib/os/loop.h"
+#include "lib/os/random.h"
 #include "lib/placement/names.h"
 #include "tree/core/ops.h"
 #include "tree/launch/bootstrap.h"
@@ -246,7 +247,7 @@ Boot *boot_describe_launch(const PoolSpec *pool, const char *id)
     char *program = realpath("/proc/self/exe", NULL);
     struct host_name host = this_host_name();
 
-    bootstrap_make_key(key);
+    random_fill(key, sizeof key);
     without_hosts.n_hosts = 0;
     Boot *launch = wire_copy(&(Boot){WIRE(boot), .version = TUTTI_VERSION, .node = NODE_HEAD,
                                      .id = (char *)id, .key = {sizeof key, key}, .head_host = host.text,

@@ -4,7 +4,6 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 #include "lib/base/strv.h"
@@ -58,12 +57,6 @@ Boot *bootstrap_read(int fd, struct error *err)
         error_hint(err, "tutti starts its daemons itself, with a command that must pass standard input on");
     }
     return boot;
-}
-
-void bootstrap_make_key(uint8_t key[TLS_KEY_SIZE])
-{
-    if (getrandom(key, TLS_KEY_SIZE, 0) != TLS_KEY_SIZE)
-        die_of_errno("make a key");
 }
 
 void bootstrap_write_secret(int fd, const uint8_t secret[TLS_KEY_SIZE])

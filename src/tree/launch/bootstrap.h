@@ -22,7 +22,6 @@ bool bootstrap_write(int fd, const Boot *boot);
 /* NULL on failure. Reads nothing past the Boot. */
 Boot *bootstrap_read(int fd, struct error *err);
 
-void bootstrap_make_key(uint8_t key[TLS_KEY_SIZE]);
 /* The line with which a daemon that connects back tells how it will prove itself. */
 void bootstrap_write_secret(int fd, const uint8_t secret[TLS_KEY_SIZE]);
 /* False if it is no such line. */

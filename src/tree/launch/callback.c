@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "lib/os/files.h"
+#include "lib/os/random.h"
 #include "lib/wire/msg.h"
 #include "tree/launch/bootstrap.h"
 #include "tree/net/listener.h"
@@ -85,7 +86,7 @@ struct callback *callback_new(struct event_base *loop, const Boot *boot, const s
     struct callback *callback = xmalloc(sizeof *callback);
 
     *callback = (struct callback){.loop = loop, .boot = boot, .ops = ops, .ctx = ctx};
-    bootstrap_make_key(callback->secret);
+    random_fill(callback->secret, sizeof callback->secret);
     callback->tls = tls_context_new(callback->secret);
     callback->listener = listener_new(loop, callback->tls, NODE_HEAD, boot->pool, on_call, callback, err);
     const Listener *place = listener_description(callback->listener);
