@@ -335,7 +335,7 @@ holds, with a warning.
 *--rank* R
 	Print only what rank R has written (logs).
 
-*--follow*
+*-f*, *--follow*
 	Go on until the job has ended (logs).
 
 *--next*
@@ -670,16 +670,40 @@ holds, with a warning.
 *--time*, *-t* TIME
 	Same as --timeout, but a bare number is minutes.
 
-*--job-name* NAME
+*--job-name*, *-J* NAME
 	Same as --name.
 
-*--chdir* DIR
+*--chdir*, *-D* DIR
 	Same as --wdir.
+
+*--unbuffered*, *-u*
+	Same as --line-buffer.
+
+*--mpi* KIND
+	Ranks are served PMIx, PMI-2 and PMI-1 anyway.
+
+*--partition*, *-p*, *--account*, *-A*, *--qos*, *--reservation*, *--constraint*, *--exclusive*, *--exclude*, *--mem*, *--mem-per-cpu* VALUE
+	Instead: give it to sbatch or salloc, and run tutti inside that allocation.
+
+*--gres*, *--gpus*, *--gpus-per-node* VALUE
+	Instead: ask sbatch or salloc for GPUs, and hand them to ranks with --gpus-per-rank.
+
+*--export* LIST
+	Instead: ranks get the whole environment, and -x NAME=VALUE adds to it.
+
+*-o*, *-e*, *--error* FILE
+	Instead: redirect with > and 2>, or give --output-filename DIR.
+
+*--kill-on-bad-exit*, *-K*, *--overlap*, *--exact*
+	Instead: leave it out: a rank that fails stops the job, and launches share an allocation by its free slots.
+
+*--pty*
+	Instead: use srun for a shell, or 'tutti gdb JOB RANK' for a debugger.
 
 *--nodes* N
 	Instead: give -n and --ppn, or name the hosts with -H.
 
-*--cpu-bind*, *--distribution* VALUE
+*--distribution* VALUE
 	Instead: use --bind-to and --map-by.
 
 ## Options that are accepted and change nothing

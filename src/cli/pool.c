@@ -119,6 +119,8 @@ int verb_pool(struct command *command)
     }
     struct event_base *loop = loop_new();
     struct head_link *head_link = head_link_join_pool(loop, command->pool_name, &err);
+    if (command->verb == VERB_POOL_STOP && starts_with(err.hint, "start one"))
+        *err.hint = '\0';
     int status = head_link ? ask_pool(loop, head_link, command) : say_error(&err, STATUS_USAGE);
     head_link_free(head_link);
     event_base_free(loop);

@@ -22,7 +22,7 @@ int query_hosts_status(struct job_client *client, const Answer *answer)
     if (!answer && job_client_interrupt(client))
         return STATUS_SIGNAL + job_client_interrupt(client);
     if (!answer || answer->status)
-        job_client_say(client, "%s", answer ? answer->error : "lost the pool");
+        job_client_say(client, "%s", answer ? answer->error : "lost touch with the hosts");
     return answer ? (int)answer->status : STATUS_TUTTI;
 }
 

@@ -58,7 +58,7 @@ static void on_closed(void *ctx)
     if (head_link->head && waitpid(head_link->head, &status, 0) > 0 && status && !head_link->farewell) {
         char *how = child_describe_end(status);
 
-        head_link->farewell = xasprintf("its head %s", how);
+        head_link->farewell = xasprintf("the tutti process at its head %s", how);
         free(how);
     }
     head_link->head = 0;

@@ -411,8 +411,8 @@ void job_client_wait(struct job_client *client)
                      STATUS_SIGNAL + client->interrupt);
     } else if (client->submitted.count) {
         const char *detail = head_link_ended(client->head_link);
-        char *why =
-            xasprintf("lost the %s%s%s", client->has_joined ? "job" : "pool", *detail ? ": " : "", detail);
+        char *why = xasprintf("lost the %s%s%s", client->has_joined || client->owns_head ? "job" : "pool",
+                              *detail ? ": " : "", detail);
 
         abandon_jobs(client, why, STATUS_TUTTI);
         free(why);

@@ -231,7 +231,7 @@ static void serve(struct head_process *process)
         process->tree_io, (struct service_config){.head = head, .ops = &service_ops, .ctx = process});
     /* A pool without a name can do without its socket, and opens it while the nodes start. */
     if (!*spec->name && !listen_for_clients(process, &err)) {
-        error_prefix(&err, "tutti ps, wait and kill will not find this launch: ");
+        error_prefix(&err, "'tutti ps', 'wait' and 'kill' will not find this job: ");
         tell_owner(process, err.text);
     }
     /* Threads come only now that the local node is forked. */

@@ -65,7 +65,13 @@ static char *find_program(const JobSpec *spec, const App *app, const struct strv
     }
     char *dirs = program_dirs(app->path, path ? path : env_get(env->items, env->count, "PATH"));
     char *file = program_find(name, dirs, directory, failure);
+    if (!file && failure->missing && *app->if_missing)
+        error_hint(&failure->error, "%s", app->if_missing);
     free(dirs);
+    if (file && !program_check_script(name, file, failure)) {
+        free(file);
+        return NULL;
+    }
     return file;
 }
 

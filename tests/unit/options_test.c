@@ -66,7 +66,7 @@ static void mistakes_are_explained(void **state)
                            {"tutti --bindto core x", "!did you mean --bind-to?"},
                            {"tutti --hostfiel h x", "!--hostfile?"},
                            {"tutti --tag x", "!--tag-output?"},
-                           {"tutti --qqqqqq x", "!'tutti --help'"},
+                           {"tutti --qqqqqq x", "!'tutti run --help'"},
                            {"tutti -n", "!-n: it needs N"},
                            {"tutti -mca btl", "!needs KEY VALUE"},
                            {"tutti -n two x", "!'two' is not a whole number"},

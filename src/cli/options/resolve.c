@@ -85,7 +85,7 @@ static bool explain_no_program(const struct request *request, struct error *err)
 
     error_set(err, "no program is given%s", request->segments.count > 1 ? " beside one of the colons" : "");
     if (request->use != USE_LINE)
-        error_hint(err, "usage: %s [OPTIONS] PROGRAM [ARGS]; '%s --help' lists the options", name, name);
+        error_hint(err, "name one, as in '%s -n 4 ./program'; '%s --help' has more", name, name);
     return false;
 }
 

@@ -1,5 +1,7 @@
 #include "head/core/hosts.h"
 
+#include <ctype.h>
+
 #include "head/core/control_requests.h"
 #include "head/core/debuggers.h"
 #include "head/core/job.h"
@@ -78,22 +80,54 @@ uint32_t hosts_find(const struct head *head, const char *name)
     return found;
 }
 
+/* The detail without the host's own name, which ssh's errors have in them. */
+static char *common_part(const struct pool_host *host)
+{
+    const char *name = host->spec->name;
+    size_t length = strlen(name);
+    struct buf text = {0};
+
+    for (const char *at = host->detail; *at;) {
+        bool found = length && strncasecmp(at, name, length) == 0 && !isalnum((unsigned char)at[length]) &&
+                     at[length] != '-' && at[length] != '_' && (at == host->detail || strchr(" @\"", at[-1]));
+
+        buf_add(&text, found ? "*" : at, 1);
+        at += found ? length : 1;
+    }
+    return buf_take(&text);
+}
+
+/* In the words of the first of the hosts. */
+static void explain_group(const struct head *head, const struct idset *nodes, struct buf *text)
+{
+    const char *first = NULL;
+    bool equal = true;
+    char *names = hosts_names(head, nodes);
+
+    IDSET_EACH (node, nodes) {
+        first = first ? first : host_at(head, node)->detail;
+        equal &= strcmp(first, host_at(head, node)->detail) == 0;
+    }
+    buf_printf(text, "%s: %s%s", names, first, equal ? "" : " (and likewise for the rest)");
+    free(names);
+}
+
 void hosts_explain(const struct head *head, const struct idset *nodes, const char *lead, struct buf *text)
 {
     struct map reasons = {0}, hints = {0};
 
     IDSET_EACH (node, nodes) {
         struct pool_host *host = host_at(head, node);
+        char *reason = common_part(host);
 
-        idset_add(idset_in_map(&reasons, host->detail), node);
+        idset_add(idset_in_map(&reasons, reason), node);
+        free(reason);
         if (*host->hint)
             map_put_name(&hints, host->hint, host);
     }
     MAP_EACH (reason, &reasons) {
-        char *names = hosts_names(head, reason->value);
-
-        buf_printf(text, "%s%s %s: %s", text->size ? "\n" : "", lead, names, reason->name);
-        free(names);
+        buf_printf(text, "%s%s ", text->size ? "\n" : "", lead);
+        explain_group(head, reason->value, text);
     }
     MAP_EACH (hint, &hints)
         buf_printf(text, "\n%s", hint->name);

@@ -51,7 +51,8 @@ struct state_dir *state_dir_make(struct error *err)
     if (dir.fd >= 0)
         return xmemdup(&dir, sizeof dir);
     error_hint(err, "%s, or set TUTTI_STATE_DIR to another directory",
-               access(dir.path, F_OK) == 0 ? "remove it" : "make the directory above it writable");
+               access(dir.path, F_OK) == 0 ? "remove it"
+                                           : "see that the directory above it exists and is writable");
     free(dir.path);
     return NULL;
 }

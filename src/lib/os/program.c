@@ -52,7 +52,7 @@ bool program_check_directory(const char *directory, struct failure *failure)
         return true;
     failure->status = STATUS_TUTTI;
     error_set(&failure->error, "cannot enter the directory '%s': %s", directory, strerror(errnum));
-    return error_hint(&failure->error, "start from a directory that every host has, or name one with --wdir");
+    return error_hint(&failure->error, "every host needs it: check the path, or choose another with --wdir");
 }
 
 static char *path_from(const char *directory, const char *name)
@@ -101,8 +101,9 @@ char *program_find(const char *name, const char *dirs, const char *directory, st
         program_explain(name, refused, EACCES, failure);
     } else if (!file) {
         failure->status = STATUS_NOT_FOUND;
+        failure->missing = true;
         error_set(&failure->error, "cannot run '%s': not found in PATH or in the working directory", name);
-        error_hint(&failure->error, "check the name, give its full path, or copy it with --preload-binary");
+        error_hint(&failure->error, "check the name, load its module, or give its full path");
     }
     free(refused);
     return file;
@@ -128,6 +129,25 @@ bool program_is_text(const char *file)
     return (line == size || text[line] == '\n') && !starts_with(text, "\177ELF");
 }
 
+static bool explain_carriage_return(const char *name, struct error *err)
+{
+    error_set(err, "cannot run '%s': its first line ends in a carriage return", name);
+    return error_hint(err, "convert its Windows line ends, for example with dos2unix");
+}
+
+bool program_check_script(const char *name, const char *file, struct failure *failure)
+{
+    char text[FIRST_BYTES];
+
+    read_beginning(file, text);
+    text[strcspn(text, "\n")] = '\0';
+    /* With -S, env takes a carriage return for a blank. */
+    if (!starts_with(text, "#!") || !ends_with(text, "\r") || !strstr(text, "/env ") || strstr(text, " -"))
+        return true;
+    *failure = (struct failure){.status = STATUS_NOT_FOUND};
+    return explain_carriage_return(name, &failure->error);
+}
+
 /* exec says "no such file" of a file that exists. */
 static void explain_interpreter(const char *name, const char *file, struct error *err)
 {
@@ -142,12 +162,23 @@ static void explain_interpreter(const char *name, const char *file, struct error
     const char *interpreter = text + 2 + strspn(text + 2, " \t");
     int length = (int)strcspn(interpreter, " \t\r\n");
     if (interpreter[length] == '\r') {
-        error_set(err, "cannot run '%s': its first line ends in a carriage return", name);
-        error_hint(err, "convert its Windows line ends, for example with dos2unix");
+        explain_carriage_return(name, err);
     } else {
         error_set(err, "cannot run '%s': its interpreter '%.*s' is missing", name, length, interpreter);
         error_hint(err, "install that, or correct the script's first line");
     }
+}
+
+/* For a file without the right to execute it. */
+static const char *advise_on_plain_file(const char *name)
+{
+    static const char *const sources[] = {".c", ".cc", ".cpp", ".cxx", ".cu", ".f", ".F", ".f90", ".F90"};
+
+    for (size_t i = 0; i < COUNT_OF(sources); i++)
+        if (ends_with(name, sources[i]))
+            return "compile it first, as with mpicc, and run the result";
+    return ends_with(name, ".py") ? "put python before it; or give it a #! line, and chmod +x"
+                                  : "make it so with chmod +x";
 }
 
 void program_explain(const char *name, const char *file, int errnum, struct failure *failure)
@@ -157,16 +188,18 @@ void program_explain(const char *name, const char *file, int errnum, struct fail
     bool exists = access(file, F_OK) == 0;
 
     failure->status = errnum == ENOENT || errnum == ENOTDIR ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;
+    failure->missing = failure->status == STATUS_NOT_FOUND && !exists;
     error_set(err, "cannot run '%s': %s", name, strerror(errnum));
     if (errnum == ENOENT && exists) {
         explain_interpreter(name, file, err);
     } else if (failure->status == STATUS_NOT_FOUND) {
-        error_hint(err, "check the path; on a host that does not share it, use --preload-binary");
+        error_hint(err, "check the path%s%.400s", *name == '/' ? "" : ", which leads to ",
+                   *name == '/' ? "" : file);
     } else if (errnum == EACCES && statvfs(file, &system) == 0 && (system.f_flag & ST_NOEXEC)) {
         error_hint(err, "its file system is mounted noexec; move it, or for a preloaded one change TMPDIR");
     } else if (errnum == EACCES && exists && access(file, X_OK) != 0) {
         error_set(err, "cannot run '%s': it is not executable (permission denied)", name);
-        error_hint(err, "make it so with chmod +x");
+        error_hint(err, "%s", advise_on_plain_file(name));
     } else if (errnum == ENOEXEC) {
         error_hint(err, "it is not a program for this kind of machine");
     } else if (errnum == E2BIG) {

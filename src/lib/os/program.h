@@ -6,7 +6,8 @@
 
 /* Why a process did not start. */
 struct failure {
-    int status; /* the exit status that this gives the job; 0: none */
+    int status;   /* the exit status that this gives the job; 0: none */
+    bool missing; /* there is no such program */
     struct error error;
 };
 
@@ -18,6 +19,8 @@ bool program_check_directory(const char *directory, struct failure *failure);
 /* Looks for `name` in `dirs` (a list like PATH) and then in `directory`, from which relative names
  * start. The caller frees the result. NULL on failure. */
 char *program_find(const char *name, const char *dirs, const char *directory, struct failure *failure);
+/* Refuses a script that exec would take, but whose Windows line ends make "#!/usr/bin/env" fail. */
+bool program_check_script(const char *name, const char *file, struct failure *failure);
 /* Whether the kernel's refusal of the file means that it is a script without "#!". Safe after vfork. */
 bool program_is_text(const char *file);
 /* Words the error with which exec has refused the file. */

@@ -84,10 +84,11 @@ static bool pin_order(struct request *request, const char *value, struct error *
 static bool pin_domain(struct request *request, const char *value, struct error *err)
 {
     static const char *const parts[][2] = {
-        {"core", "core"},
-        {"socket|sock", "socket"},
+        {"core|cores", "core"}, /* the plurals and "none" are srun's */
+        {"threads", "hwthread"},
+        {"socket|sock|sockets", "socket"},
         {"numa", "numa"},
-        {"node", "none"},
+        {"node|none", "none"},
         {"cache1", "l1cache"},
         {"cache2", "l2cache"},
         {"cache3|cache", "l3cache"},
