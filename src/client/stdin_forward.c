@@ -36,6 +36,7 @@ struct stdin_forward {
 
     off_t start;     /* in a file that may be read again; else -1 */
     struct buf held; /* what has been seen, but for the first `dropped` bytes */
+    bool replays;    /* a restart must get all of it again */
     bool keeps;      /* all of it stays held, for a restart */
     /* Counted from the input's start: */
     uint64_t dropped;
@@ -220,7 +221,7 @@ struct stdin_forward *stdin_forward_new(struct event_base *loop, struct sink hea
     forward->peek = peek_new(STDIN_FILENO);
     forward->is_terminal = isatty(STDIN_FILENO);
     forward->start = S_ISREG(mode) || S_ISBLK(mode) || spec->restarts ? spec->stdin_start : -1;
-    forward->keeps = must_keep(spec);
+    forward->keeps = forward->replays = must_keep(spec);
     forward->worker = worker_new(loop);
     forward->readable = event_new(loop, waits ? STDIN_FILENO : -1, waits ? EV_READ : 0, on_readable, forward);
     forward->retry = timer_new(loop, advance, forward);
@@ -262,7 +263,7 @@ static void begin(struct stdin_forward *forward, uint32_t world)
         buf_clear(&forward->held);
         forward->dropped = 0;
         forward->at_end = false;
-    } else if (!forward->keeps) { /* after tutti restart: the new ranks get what is still to be read */
+    } else if (!forward->replays) { /* after tutti restart: the new ranks get what is still to be read */
         buf_clear(&forward->held);
         forward->dropped = forward->read = forward->taken = 0;
         forward->at_end = false;
