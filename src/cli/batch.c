@@ -1,50 +1,59 @@
-/* tutti batch: one job for each line of a file, as many at once as the slots allow. */
+/* tutti batch: one job for each task, as many at once as the slots allow. */
 #include <signal.h>
 
+#include "cli/batch_job.h"
 #include "cli/batch_log.h"
 #include "cli/commands.h"
+#include "cli/detach.h"
 #include "cli/query_hosts.h"
 #include "client/diagnostics.h"
-#include "lib/base/idset.h"
 #include "lib/base/words.h"
 #include "lib/os/loop.h"
 
 enum {
     LOOKAHEAD = 16, /* jobs in the pool beyond one for each slot, so that none idles and gaps are filled */
     REDRAW_INTERVAL_MS = 200,
-    BAR_WIDTH = 24,
+    BAR_WIDTH = 16,
+    MAX_NAMED_RANGES = 50, /* of failed tasks */
+    MAX_TITLE = 200,
+    RECORD_TIMEOUT_MS = 10000,
 };
 
 struct batch {
     const struct command *command;
+    const char *noun; /* what messages call a task */
     struct job_client *client;
-    struct batch_file file;
+    struct batch_tasks tasks;
     struct batch_log *log;
+    JobStatus *status; /* of the whole */
     struct timer *redraw;
     msec_t began;
-    size_t next, open; /* the next line, and how many are in the pool */
-    size_t slots;      /* of the pool; 0 once it can run no more jobs */
-    size_t total, done, skipped;
-    struct idset failed; /* line numbers */
+    size_t open;         /* how many tasks are in the pool */
+    size_t slots;        /* of the pool; 0 once it can run no more jobs */
+    struct idset failed; /* the numbers of the first that have */
     int fatal_status;    /* the status, if the batch as a whole cannot go on */
+    Cause *fatal_cause;
 };
 
-struct batch_job {
+struct running_task {
     struct batch *batch;
-    const struct batch_line *line;
+    struct batch_task task;
     struct command command;
     char *prefix;
 };
 
 static void submit_more(struct batch *batch);
 
-static void stop_batch(struct batch *batch, int status)
+static void stop_batch(struct batch *batch, int status, Cause__Kind kind, const char *why)
 {
-    batch->fatal_status = batch->fatal_status ? batch->fatal_status : status;
+    if (batch->fatal_status)
+        return;
+    batch->fatal_status = status;
+    batch->fatal_cause = wire_copy(&(Cause){WIRE(cause), .kind = kind, .detail = (char *)why});
     job_client_stop(batch->client, SIGTERM);
 }
 
-static void count_result(struct batch *batch, const struct batch_line *line, const JobStatus *status)
+static void count_result(struct batch *batch, const struct batch_task *task, const JobStatus *status)
 {
     Cause__Kind kind = status->cause->kind;
     int interrupt = job_client_interrupt(batch->client);
@@ -56,183 +65,313 @@ static void count_result(struct batch *batch, const struct batch_line *line, con
     /* It has saved its state at most, so a resumed batch runs it again. */
     if (kind == CAUSE__KIND__INTERRUPTED && logged.status == 0)
         logged.status = STATUS_SIGNAL + (interrupt ? interrupt : SIGTERM);
-    batch->done += !cut_short;
-    if (!cut_short && logged.status)
-        idset_add(&batch->failed, line->number);
-    if (batch->log && !batch->fatal_status && !batch_log_add(batch->log, line, &logged, &err)) {
+    batch->status->tasks->done += !cut_short;
+    batch->status->tasks->failed += !cut_short && logged.status;
+    if (!cut_short && logged.status && batch->failed.ranges.count < MAX_NAMED_RANGES)
+        idset_add(&batch->failed, task->number);
+    if (batch->log && !batch->fatal_status && !batch_log_add(batch->log, task, &logged, &err)) {
         job_client_say(batch->client, "%s", err.text);
-        stop_batch(batch, STATUS_TUTTI);
+        stop_batch(batch, STATUS_TUTTI, CAUSE__KIND__OUTPUT, err.text);
     }
     if (kind == CAUSE__KIND__OUTPUT)
-        stop_batch(batch, (int)status->status);
+        stop_batch(batch, (int)status->status, kind, status->cause->detail);
 }
 
-static void batch_job_free(struct batch_job *job)
+static void running_task_free(struct running_task *running)
 {
-    command_clear(&job->command);
-    free(job->prefix);
-    free(job);
+    command_clear(&running->command);
+    free(running->task.text);
+    free(running->prefix);
+    free(running);
 }
 
 static void on_finished(void *ctx, const JobStatus *status)
 {
-    struct batch_job *job = ctx;
-    struct batch *batch = job->batch;
+    struct running_task *running = ctx;
+    struct batch *batch = running->batch;
 
     batch->slots = status->pool_slots;
-    count_result(batch, job->line, status);
-    batch_job_free(job);
+    count_result(batch, &running->task, status);
+    running_task_free(running);
     batch->open--;
     submit_more(batch);
 }
 
-static void submit(struct batch *batch, const struct batch_line *line)
+/* After an edit, the files under a task's number may hold the results of a line that is now skipped. */
+static char *file_label(const struct batch *batch, const struct batch_task *task)
 {
-    struct batch_job *job = xmalloc(sizeof *job);
-    struct command defaults = *batch->command;
+    bool taken = batch->log && !task->array && batch_log_has_success(batch->log, task->number);
+
+    return taken ? xasprintf("%s-%s", task->label, batch->status->id) : xstrdup(task->label);
+}
+
+/* Takes the task's text. */
+static void submit(struct batch *batch, const struct batch_task *task)
+{
+    struct running_task *running = xmalloc(sizeof *running);
+    char *label = file_label(batch, task);
     struct error err = {0};
 
-    defaults.quiet = true; /* the line's warnings were given when it was checked */
-    *job = (struct batch_job){.batch = batch, .line = line, .prefix = xasprintf("line %zu: ", line->number)};
-    if (!command_parse_batch_line(&defaults, line->text, &job->command, &err)) {
+    *running = (struct running_task){batch, *task, .prefix = xasprintf("%s %s: ", batch->noun, task->label)};
+    if (batch_job_describe(batch->command, task, label, &running->command, &err)) {
+        batch->open++;
+        job_client_submit(batch->client, &(struct client_job){.spec = running->command.job,
+                                                              .style = &running->command.output,
+                                                              .prefix = running->prefix,
+                                                              .finished = on_finished,
+                                                              .ctx = running});
+    } else { /* a file that it names has changed since the check */
         msec_t now = clock_wall();
 
-        job_client_say(batch->client, "%s%s", job->prefix, err.text); /* a file that it names has changed */
-        count_result(batch, line,
+        job_client_say(batch->client, "%s%s", running->prefix, err.text);
+        count_result(batch, task,
                      &(JobStatus){WIRE(job_status), .state = JOB_STATUS__STATE__ENDED, .status = STATUS_USAGE,
                                   .started_ms = now, .ended_ms = now,
                                   .cause = &(Cause){WIRE(cause), .kind = CAUSE__KIND__NOT_STARTED,
                                                     .detail = err.text}});
-        batch_job_free(job);
-        return;
+        running_task_free(running);
     }
-    job->command.job->stdin_rank = -1;
-    job->command.output.appends = batch->command->resume; /* they hold the output of the skipped lines */
-    batch->open++;
-    job_client_submit(batch->client, &(struct client_job){.spec = job->command.job,
-                                                          .style = &job->command.output,
-                                                          .prefix = job->prefix,
-                                                          .finished = on_finished,
-                                                          .ctx = job});
+    free(label);
+}
+
+static bool has_room(const struct batch *batch)
+{
+    uint32_t limit = batch->tasks.array.limit;
+
+    return batch->slots && batch->open < batch->slots + LOOKAHEAD && (!limit || batch->open < limit) &&
+           !job_client_interrupt(batch->client) && !head_link_ended(job_client_head_link(batch->client));
 }
 
 static void submit_more(struct batch *batch)
 {
-    while (batch->next < batch->file.lines.count && batch->slots && batch->open < batch->slots + LOOKAHEAD &&
-           !job_client_interrupt(batch->client) && !head_link_ended(job_client_head_link(batch->client))) {
-        const struct batch_line *line = &batch->file.lines.items[batch->next++];
-
-        if (!line->skipped)
-            submit(batch, line);
-    }
+    for (struct batch_task task; has_room(batch) && batch_tasks_next(&batch->tasks, &task);)
+        submit(batch, &task);
 }
 
 static void draw_progress(void *ctx)
 {
     struct batch *batch = ctx;
-    size_t filled = BAR_WIDTH * batch->done / batch->total, failed = idset_count(&batch->failed);
+    const TaskCounts *counts = batch->status->tasks;
+    size_t done = counts->done, total = counts->total;
     msec_t spent = clock_now() - batch->began;
     struct buf bar = {0};
 
     buf_puts(&bar, "[");
     for (size_t i = 0; i < BAR_WIDTH; i++)
-        buf_puts(&bar, i < filled ? "#" : ".");
-    buf_printf(&bar, "] %zu of %zu", batch->done, batch->total);
-    if (failed)
-        buf_printf(&bar, ", %zu failed", failed);
-    if (batch->done)
+        buf_puts(&bar, i < BAR_WIDTH * done / total ? "#" : ".");
+    buf_printf(&bar, "] %zu of %zu done, %zu running, %zu failed", done, total,
+               job_client_running(batch->client), (size_t)counts->failed);
+    if (done)
         buf_printf(
-            &bar, ", about %s left",
-            words_time((spent * (msec_t)(batch->total - batch->done) / (msec_t)batch->done / 1000 + 1) * 1000)
+            &bar, ", %s left",
+            words_time(((msec_t)((double)spent * (double)(total - done) / (double)done) / 1000 + 1) * 1000)
                 .text);
-    job_client_status(batch->client, bar.data);
+    /* The numbers matter more than the bar, on a terminal of 80 columns. */
+    job_client_status(batch->client,
+                      bar.size + strlen("tutti: ") < 80 ? bar.data : strchr(bar.data, ' ') + 1);
     buf_clear(&bar);
     timer_set(batch->redraw, clock_now() + REDRAW_INTERVAL_MS);
 }
 
-static int print_summary(struct batch *batch)
+static char *describe_failures(const struct batch *batch)
 {
-    size_t failed = idset_count(&batch->failed), undone = batch->total - batch->done;
-    int interrupt = job_client_interrupt(batch->client);
-    char *lines = idset_format(&batch->failed);
+    size_t failed = batch->status->tasks->failed, total = batch->status->tasks->total;
+    size_t unnamed = failed - idset_count(&batch->failed);
+    char *numbers = idset_format(&batch->failed);
+    struct buf text = {0};
 
-    job_client_status(batch->client, "");
-    if (failed && batch->fatal_status != STATUS_SIGNAL + SIGPIPE)
-        job_client_say(batch->client, "%zu of %zu job%s failed: line%s %s", failed, batch->total,
-                       plural(batch->total), plural(failed), lines);
-    if (undone && !batch->fatal_status && interrupt)
-        job_client_say(batch->client, "interrupted by %s", words_signal(interrupt).text);
-    else if (undone && !batch->fatal_status && !head_link_ended(job_client_head_link(batch->client)))
-        job_client_say(batch->client, "the pool is stopping, or has no host left");
-    if (undone && batch->fatal_status != STATUS_SIGNAL + SIGPIPE)
-        job_client_say(batch->client, "%zu job%s did not run to the end%s", undone, plural(undone),
-                       batch->log ? "; --resume takes up the rest" : "");
-    free(lines);
-    if (batch->fatal_status)
-        return batch->fatal_status;
-    if (undone)
-        return interrupt ? STATUS_SIGNAL + interrupt : STATUS_TUTTI;
-    return failed > 0;
+    buf_printf(&text, "%zu of %zu job%s failed: %s%s %s", failed, total, plural(total), batch->noun,
+               plural(failed), numbers);
+    if (unnamed)
+        buf_printf(&text, " and %zu more", unnamed);
+    free(numbers);
+    return buf_take(&text);
 }
 
-static int run_lines(struct batch *batch)
+static char *describe_early_end(const struct batch *batch)
 {
-    struct head_link *head_link = job_client_head_link(batch->client);
-    Answer *answer = batch->command->pool
-                         ? query_hosts_ask(batch->client, NULL)
-                         : head_link_ask(head_link, &(Ask){WIRE(ask), .what = ASK__WHAT__STATUS}, MSEC_NEVER);
-    int status = query_hosts_status(batch->client, answer);
+    int interrupt = job_client_interrupt(batch->client);
 
+    if (interrupt)
+        return xasprintf("interrupted by %s", words_signal(interrupt).text);
+    if (batch->tasks.errnum)
+        return xasprintf("cannot read the copy of the lines: %s", strerror(batch->tasks.errnum));
+    return xstrdup("the pool is stopping, or has no host left");
+}
+
+/* Says what has gone wrong, and sets the status and the cause of the whole. */
+static void summarize(struct batch *batch)
+{
+    JobStatus *status = batch->status;
+    size_t undone = status->tasks->total - status->tasks->done;
+    int interrupt = job_client_interrupt(batch->client);
+    bool silent = batch->fatal_status == STATUS_SIGNAL + SIGPIPE || !batch->began;
+    bool lost = !interrupt && head_link_ended(job_client_head_link(batch->client));
+    char *failures = describe_failures(batch),
+         *early_end = lost ? xstrdup("lost the pool") : describe_early_end(batch);
+    Cause cause = {WIRE(cause)};
+
+    if (status->tasks->failed && !silent)
+        job_client_say(batch->client, "%s", failures);
+    if (undone && !batch->fatal_status && !lost)
+        job_client_say(batch->client, "%s", early_end);
+    if (undone && !silent)
+        job_client_say(batch->client, "%zu job%s did not run to the end%s", undone, plural(undone),
+                       batch->log ? "; --resume takes up the rest" : "");
+    if (batch->fatal_status) {
+        status->status = batch->fatal_status;
+        cause = *batch->fatal_cause;
+    } else if (undone) {
+        status->status = interrupt ? STATUS_SIGNAL + interrupt : STATUS_TUTTI;
+        cause.kind = interrupt ? CAUSE__KIND__INTERRUPTED : CAUSE__KIND__HOST_LOST;
+        cause.detail = early_end;
+    } else if (status->tasks->failed) {
+        status->status = 1;
+        cause.kind = CAUSE__KIND__EXIT;
+        cause.detail = failures;
+    }
+    status->state = JOB_STATUS__STATE__ENDED;
+    status->ended_ms = clock_wall();
+    status->cause = wire_copy(&cause);
+    free(early_end);
+    free(failures);
+}
+
+/* By this the head answers for the batch to ps, wait and kill, and keeps its record. The batch can do
+ * without. */
+static void tell_head(struct batch *batch)
+{
+    Ask ask = {WIRE(ask), .what = ASK__WHAT__BATCH, .batch = batch->status};
+    Answer *answer =
+        head_link_ask(job_client_head_link(batch->client), &ask, clock_now() + RECORD_TIMEOUT_MS);
+
+    if (answer && answer->n_jobs && answer->jobs[0]->tasks &&
+        answer->jobs[0]->state == batch->status->state) {
+        wire_free(batch->status);
+        batch->status = wire_copy(answer->jobs[0]);
+    }
+    wire_free(answer);
+}
+
+/* Waits for the hosts of a pool of the batch's own. */
+static const char *begin(void *ctx, struct job_client *client)
+{
+    struct batch *batch = ctx;
+    Answer *answer = NULL;
+
+    batch->client = client;
+    tell_head(batch);
+    if (!job_client_interrupt(client))
+        answer = batch->command->pool
+                     ? query_hosts_ask(client, NULL)
+                     : head_link_ask(job_client_head_link(client),
+                                     &(Ask){WIRE(ask), .what = ASK__WHAT__STATUS}, MSEC_NEVER);
+    int status = query_hosts_status(client, answer);
     for (size_t i = 0; answer && i < answer->n_hosts; i++)
         batch->slots += answer->hosts[i]->slots ? answer->hosts[i]->slots : 1;
-    wire_free(answer);
     if (status)
-        return status;
-    batch->began = clock_now();
-    batch->redraw = timer_new(job_client_loop(batch->client), draw_progress, batch);
-    timer_set(batch->redraw, batch->began + REDRAW_INTERVAL_MS);
-    submit_more(batch);
-    job_client_wait(batch->client);
-    timer_free(batch->redraw);
-    return print_summary(batch);
+        stop_batch(batch, status, CAUSE__KIND__NOT_STARTED,
+                   answer ? answer->error : "it ended before its hosts were up");
+    wire_free(answer);
+    return status ? NULL : batch->status->id;
+}
+
+static const JobStatus *run_tasks(void *ctx)
+{
+    struct batch *batch = ctx;
+
+    if (!batch->fatal_status) {
+        batch->began = clock_now();
+        batch->redraw = timer_new(job_client_loop(batch->client), draw_progress, batch);
+        timer_set(batch->redraw, batch->began + REDRAW_INTERVAL_MS);
+        submit_more(batch);
+        job_client_wait(batch->client);
+        timer_free(batch->redraw);
+        job_client_status(batch->client, "");
+    }
+    summarize(batch);
+    tell_head(batch);
+    return batch->status;
+}
+
+static bool adopt(void *ctx, struct error *err)
+{
+    struct batch *batch = ctx;
+
+    batch_tasks_adopt(&batch->tasks);
+    return !batch->log || batch_log_reopen(batch->log, err);
+}
+
+static int run_in_recorder(struct batch *batch)
+{
+    struct error err = {0};
+
+    if (batch->log && !batch_log_release(batch->log, &err))
+        return say_error(&err, STATUS_USAGE);
+    batch_tasks_hand_over(&batch->tasks);
+    return run_detached_batch(
+        batch->command, &(struct recorder_batch){batch->status->command, adopt, begin, run_tasks, batch});
+}
+
+static int run_here(struct batch *batch)
+{
+    struct error err = {0};
+    struct job_client *client = query_hosts_begin(batch->command, &err);
+
+    if (!client)
+        return say_error(&err, STATUS_USAGE);
+    begin(batch, client);
+    int status = (int)run_tasks(batch)->status;
+    job_client_free(client, status);
+    return status;
+}
+
+static JobStatus *describe_batch(const struct command *command, const struct batch_tasks *tasks, size_t total)
+{
+    char *title = command->array ? xasprintf("batch --array %.*s %.*s", MAX_TITLE, command->array, MAX_TITLE,
+                                             tasks->array_command)
+                                 : xasprintf("batch %s", command->target);
+    JobStatus *status = wire_copy(&(JobStatus){
+        WIRE(job_status), .name = command->job->name, .command = title, .state = JOB_STATUS__STATE__RUNNING,
+        .started_ms = clock_wall(), .tasks = &(TaskCounts){WIRE(task_counts), .total = total}});
+
+    free(title);
+    return status;
 }
 
 static int run(struct batch *batch, struct command *command)
 {
     struct error err = {0};
 
-    if (command->log && !(batch->log = batch_log_open(command->log, command->resume, &err)))
+    if (!detach_check(command, &err) ||
+        (command->log && !(batch->log = batch_log_open(command->log, command->resume, &err))))
         return say_error(&err, STATUS_USAGE);
-    if (!batch_file_read(&batch->file, command, &err)) {
+    if (!batch_job_prepare(command, &err) || !batch_tasks_read(&batch->tasks, command, &err)) {
         say_error(&err, STATUS_USAGE);
-        if (batch->file.advice)
-            say("%s", batch->file.advice);
+        if (batch->tasks.advice)
+            say("%s", batch->tasks.advice);
         return STATUS_USAGE;
     }
     if (batch->log)
-        batch_log_skip_succeeded(batch->log, &batch->file);
-    VEC_EACH (line, &batch->file.lines)
-        batch->skipped += line->skipped;
-    batch->total = batch->file.lines.count - batch->skipped;
-    if (batch->skipped && !command->quiet)
-        say("skipping %zu line%s that succeeded before", batch->skipped, plural(batch->skipped));
-    if (batch->total == 0)
+        batch_log_skip_succeeded(batch->log, &batch->tasks);
+    size_t skipped = idset_count(&batch->tasks.skipped);
+    if (skipped && !command->quiet)
+        say("skipping %zu %s%s that succeeded before", skipped, batch->noun, plural(skipped));
+    if (skipped == batch->tasks.count)
         return 0;
-    batch->client = query_hosts_begin(command, &err);
-    if (!batch->client)
-        return say_error(&err, STATUS_USAGE);
-    int status = run_lines(batch);
-    job_client_free(batch->client, status);
-    return status;
+    batch->status = describe_batch(command, &batch->tasks, batch->tasks.count - skipped);
+    return command->detach ? run_in_recorder(batch) : run_here(batch);
 }
 
 int verb_batch(struct command *command)
 {
-    struct batch batch = {.command = command};
+    struct batch batch = {.command = command, .noun = command->array ? "task" : "line", .tasks.fd = -1};
     int status = run(&batch, command);
 
     batch_log_close(batch.log);
-    batch_file_clear(&batch.file);
+    batch_tasks_clear(&batch.tasks);
     idset_clear(&batch.failed);
+    wire_free(batch.fatal_cause);
+    wire_free(batch.status);
     return status;
 }

@@ -21,8 +21,11 @@ struct batch_log {
     char *path;
     char *marker; /* its path; NULL if the log is not a file of its own */
     FILE *file;
-    bool begins;          /* the next entry is the first of a run that starts over */
+    bool begins; /* the next entry is the first of a run that starts over */
+    bool has_success;
+    /* These two stay empty unless the run resumes. */
     struct map succeeded; /* command_key() -> struct successes */
+    struct idset numbers; /* of all successes */
 };
 
 /* The successes of one command. A file may have the same command on several lines, and may be edited. */
@@ -51,21 +54,35 @@ static char *command_key(const char *text)
     return buf_take(&key);
 }
 
-static void take_entry(struct map *succeeded, const json_t *entry)
+static void forget_successes(struct batch_log *log)
 {
-    const char *key = record_text(entry, json_object_get(entry, "bytes") ? "bytes" : "command");
+    log->has_success = false;
+    map_clear(&log->succeeded, successes_free);
+    idset_clear(&log->numbers);
+}
+
+static void take_entry(struct batch_log *log, const json_t *entry)
+{
+    const char *key = record_text(entry, json_object_get(entry, "array")   ? "array"
+                                         : json_object_get(entry, "bytes") ? "bytes"
+                                                                           : "command");
     json_int_t number = json_integer_value(json_object_get(entry, "line"));
 
     if (json_is_true(json_object_get(entry, "first")))
-        map_clear(succeeded, successes_free);
+        forget_successes(log);
     if (json_integer_value(json_object_get(entry, "status")) != 0)
         return;
-    struct successes *successes = map_get_name(succeeded, key);
+    log->has_success = true;
+    if (log->begins)
+        return;
+    struct successes *successes = map_get_name(&log->succeeded, key);
     if (!successes)
-        map_put_name(succeeded, key, successes = xcalloc(1, sizeof *successes));
+        map_put_name(&log->succeeded, key, successes = xcalloc(1, sizeof *successes));
     successes->count++;
-    if (number > 0 && number < ID_NONE)
+    if (number >= 0 && number < ID_NONE) {
         idset_add(&successes->numbers, number);
+        idset_add(&log->numbers, number);
+    }
 }
 
 static bool is_entry(const json_t *entry)
@@ -101,7 +118,7 @@ static bool read_entries(struct batch_log *log, struct error *err)
         number++;
         if (is_entry(entry)) {
             entries++;
-            take_entry(&log->succeeded, entry);
+            take_entry(log, entry);
             ok = whole || write_all(fileno(log->file), "\n", 1) || error_set(err, "%s", strerror(errno));
             fseeko(log->file, 0, whole ? SEEK_CUR : SEEK_END);
         } else if (!whole && is_cut_entry(line, size, entries > 0)) {
@@ -115,21 +132,37 @@ static bool read_entries(struct batch_log *log, struct error *err)
     return ok;
 }
 
-/* Lines that are where they were come first; a success whose line has moved then goes to an equal line. */
-void batch_log_skip_succeeded(struct batch_log *log, struct batch_file *file)
+static void skip_matches(struct batch_log *log, struct batch_tasks *tasks, bool may_have_moved)
 {
-    for (int pass = 0; pass < 2; pass++) {
-        VEC_EACH (line, &file->lines) {
-            char *key = command_key(line->text);
-            struct successes *successes = line->skipped ? NULL : map_get_name(&log->succeeded, key);
+    for (struct batch_task task; batch_tasks_next(tasks, &task); free(task.text)) {
+        char *key = command_key(task.array ? task.array : task.text);
+        struct successes *successes = map_get_name(&log->succeeded, key);
 
-            if (successes && successes->count && (pass || idset_has(&successes->numbers, line->number))) {
-                successes->count--;
-                line->skipped = true;
-            }
-            free(key);
+        if (successes && successes->count &&
+            (may_have_moved || idset_has(&successes->numbers, task.number))) {
+            successes->count--;
+            idset_add(&tasks->skipped, task.number);
         }
+        free(key);
     }
+    batch_tasks_rewind(tasks);
+}
+
+/* Lines that are where they were come first; a success whose line has moved then goes to an equal line. The
+ * tasks of an array differ by their numbers alone. */
+void batch_log_skip_succeeded(struct batch_log *log, struct batch_tasks *tasks)
+{
+    if (!log->succeeded.count)
+        return;
+    skip_matches(log, tasks, false);
+    if (!tasks->array_command)
+        skip_matches(log, tasks, true);
+    map_clear(&log->succeeded, successes_free);
+}
+
+bool batch_log_has_success(const struct batch_log *log, uint32_t number)
+{
+    return idset_has(&log->numbers, number);
 }
 
 /* A run starts over if it does not resume, or resumes one that started over and has left no entry. */
@@ -140,11 +173,17 @@ static bool void_earlier_runs(struct batch_log *log, struct error *err)
     log->marker = xasprintf("%s" MARKER_SUFFIX, real ? real : log->path);
     free(real);
     log->begins |= access(log->marker, F_OK) == 0;
-    if (!log->begins || log->succeeded.count == 0)
+    if (!log->begins || !log->has_success)
         return true;
-    map_clear(&log->succeeded, successes_free);
+    forget_successes(log);
     return file_write(AT_FDCWD, log->marker, O_CREAT, "", 0) ||
            error_set(err, "cannot create %s: %s", log->marker, strerror(errno));
+}
+
+static bool lock(struct batch_log *log, struct error *err)
+{
+    return flock(fileno(log->file), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK ||
+           error_set(err, "another batch is writing to it");
 }
 
 static bool open_file(struct batch_log *log, struct error *err)
@@ -159,9 +198,7 @@ static bool open_file(struct batch_log *log, struct error *err)
         return error_set(err, "it is a disk");
     if (stream >= 0 || !S_ISREG(about.st_mode))
         return log->begins || error_set(err, "--resume needs a log that is a file of its own");
-    if (flock(fileno(log->file), LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
-        return error_set(err, "another batch is writing to it");
-    return read_entries(log, err) && void_earlier_runs(log, err);
+    return lock(log, err) && read_entries(log, err) && void_earlier_runs(log, err);
 }
 
 struct batch_log *batch_log_open(const char *path, bool resume, struct error *err)
@@ -176,34 +213,62 @@ struct batch_log *batch_log_open(const char *path, bool resume, struct error *er
     return NULL;
 }
 
+bool batch_log_release(struct batch_log *log, struct error *err)
+{
+    fclose(log->file);
+    log->file = NULL;
+    return log->marker || error_set(err, "--detach needs a log that is a file of its own, not %s", log->path);
+}
+
+bool batch_log_reopen(struct batch_log *log, struct error *err)
+{
+    log->file = fopen(log->path, "ae");
+    return (log->file ? lock(log, err) : error_set(err, "%s", strerror(errno))) ||
+           error_prefix(err, "cannot use the log %s: ", log->path);
+}
+
 void batch_log_close(struct batch_log *log)
 {
     if (!log)
         return;
     if (log->file)
         fclose(log->file);
-    map_clear(&log->succeeded, successes_free);
+    forget_successes(log);
     free(log->marker);
     free(log->path);
     free(log);
 }
 
-bool batch_log_add(struct batch_log *log, const struct batch_line *line, const JobStatus *status,
+/* The peak is that of the largest rank, and the time that of all ranks together. */
+static void add_usage(json_t *entry, const JobStatus *status)
+{
+    uint64_t max_rss_kb = 0, cpu_ms = 0;
+
+    for (size_t i = 0; i < status->n_ranks; i++) {
+        max_rss_kb = status->ranks[i]->max_rss_kb > max_rss_kb ? status->ranks[i]->max_rss_kb : max_rss_kb;
+        cpu_ms += status->ranks[i]->cpu_ms;
+    }
+    json_object_set_new(entry, "max_rss_kb", json_integer((json_int_t)max_rss_kb));
+    json_object_set_new(entry, "cpu_seconds", json_real((double)cpu_ms / 1000));
+}
+
+bool batch_log_add(struct batch_log *log, const struct batch_task *task, const JobStatus *status,
                    struct error *err)
 {
     json_t *report = report_of_job(status), *hosts = json_array();
-    char *key = command_key(line->text);
+    char *key = command_key(task->array ? task->array : task->text);
 
     for (size_t i = 0; i < status->n_hosts; i++)
         json_array_append_new(hosts, json_string(status->hosts[i]->name));
     json_t *entry = json_pack(
-        "{si sI so sO sO sO sO sO sO so}", "format", REPORT_FORMAT, "line", (json_int_t)line->number,
-        "command", report_text(line->text, strlen(line->text)), "status", json_object_get(report, "status"),
+        "{si sI so sO sO sO sO sO sO so}", "format", REPORT_FORMAT, "line", (json_int_t)task->number,
+        "command", report_text(task->text, strlen(task->text)), "status", json_object_get(report, "status"),
         "cause", json_object_get(report, "cause"), "job", json_object_get(report, "job"), "submitted",
         json_object_get(report, "submitted"), "started", json_object_get(report, "started"), "ended",
         json_object_get(report, "ended"), "hosts", hosts);
-    if (strcmp(key, line->text) != 0)
-        json_object_set_new(entry, "bytes", json_string(key));
+    add_usage(entry, status);
+    if (task->array || strcmp(key, task->text) != 0)
+        json_object_set_new(entry, task->array ? "array" : "bytes", json_string(key));
     if (log->begins)
         json_object_set_new(entry, "first", json_true());
     char *json = json_dumps(entry, JSON_COMPACT | JSON_REAL_PRECISION(15)), *text = xasprintf("%s\n", json);

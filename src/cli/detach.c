@@ -30,6 +30,7 @@ enum {
 struct detaching {
     struct event_base *loop;
     DetachedJob *job;
+    const struct recorder_batch *batch;
     const char *connect_to;
     char *started; /* the job's id, once its ranks have started */
     int status;    /* -1 until it has failed to */
@@ -45,12 +46,9 @@ static char *absolute(const char *path, const char *cwd)
 /* A directory's name must not be taken for part of the pattern. */
 static char *absolute_pattern(const char *pattern, const char *cwd)
 {
-    struct buf escaped = {0};
+    char *escaped = style_escape(cwd), *path = absolute(pattern, escaped);
 
-    for (const char *at = cwd; *at; at++)
-        buf_printf(&escaped, *at == '%' ? "%%%c" : "%c", *at);
-    char *path = absolute(pattern, buf_text(&escaped));
-    buf_clear(&escaped);
+    free(escaped);
     return path;
 }
 
@@ -76,34 +74,43 @@ static DetachedJob *describe_job(const struct command *command, const char *logs
     return job;
 }
 
-/* Sets the text of the log's job.json. `voters` is NULL while they are not known, or if the recorder runs on
- * this host. */
-static void describe_log(DetachedJob *job, const StandbyMsg__Go *voters)
+/* Takes `description`, and makes it the text of the log's job.json. */
+static void set_description(DetachedJob *job, json_t *description)
 {
-    json_t *hosts = json_array();
-    char *program = job->pool && *job->pool->remote_program ? xstrdup(job->pool->remote_program)
-                                                            : realpath("/proc/self/exe", NULL);
-    const char *name = job->spec->name, *run = job->spec->apps[0]->argv[0];
-
-    for (size_t i = 0; voters && i < voters->n_voters; i++)
-        json_array_append_new(hosts, reach_describe(job->pool, job->pool->hosts[voters->voters[i]]));
-    json_t *description =
-        json_pack("{si ss so so sf ss so sf sb so so}", "format", JOB_LOG_FORMAT, "job", job->id, "name",
-                  *name ? report_text(name, strlen(name)) : json_null(), "command",
-                  report_text(run, strlen(run)), "submitted", (double)job->submitted_ms / 1000, "launcher",
-                  voters ? job->pool->hosts[voters->voters[0]]->name : "", "directory",
-                  report_text(job->log_dir, strlen(job->log_dir)), "host_timeout",
-                  (double)(job->pool ? job->pool->host_timeout_ms : POOL_HOST_TIMEOUT_MS) / 1000, "takeover",
-                  voters && voters->n_voters > 1, "hosts", hosts, "program",
-                  program ? report_text(program, strlen(program)) : json_string("tutti"));
-    if (slurm_job_id())
-        json_object_set_new(description, "batch_job", json_string(slurm_job_id()));
     char *text = report_format(description);
 
     wire_set(&job->description, text);
     free(text);
-    free(program);
     json_decref(description);
+}
+
+static void describe_log(DetachedJob *job, const char *command)
+{
+    char *program = job->pool && *job->pool->remote_program ? xstrdup(job->pool->remote_program)
+                                                            : realpath("/proc/self/exe", NULL);
+    json_t *description = json_pack(
+        "{si ss so so sf ss so sf sb s[] so}", "format", JOB_LOG_FORMAT, "job", job->id, "name",
+        text_or_null(job->spec->name), "command", text_or_null(command), "submitted",
+        (double)job->submitted_ms / 1000, "launcher", "", "directory", text_or_null(job->log_dir),
+        "host_timeout", (double)(job->pool ? job->pool->host_timeout_ms : POOL_HOST_TIMEOUT_MS) / 1000,
+        "takeover", false, "hosts", "program", text_or_null(program ? program : "tutti"));
+
+    if (slurm_job_id())
+        json_object_set_new(description, "batch_job", json_string(slurm_job_id()));
+    set_description(job, description);
+    free(program);
+}
+
+static void describe_voters(DetachedJob *job, const StandbyMsg__Go *voters)
+{
+    json_t *description = json_loads(job->description, 0, NULL);
+
+    for (size_t i = 0; i < voters->n_voters; i++)
+        json_array_append_new(json_object_get(description, "hosts"),
+                              reach_describe(job->pool, job->pool->hosts[voters->voters[i]]));
+    json_object_set_new(description, "launcher", text_or_null(job->pool->hosts[voters->voters[0]]->name));
+    json_object_set_new(description, "takeover", json_boolean(voters->n_voters > 1));
+    set_description(job, description);
 }
 
 static void on_message(void *ctx, const StandbyMsg *msg)
@@ -142,8 +149,8 @@ static void detach_here(struct detaching *detaching)
 {
     int fd;
 
-    describe_log(detaching->job, NULL);
     recorder_fork(&(struct recorder_config){{detaching->connect_to, peer_relay_new, peer_relay_free},
+                                            .batch = detaching->batch,
                                             .job = detaching->job,
                                             .term = 1,
                                             .lease = MSEC_NEVER},
@@ -161,7 +168,7 @@ static void start_standbys(struct detaching *detaching, struct standby_launch *l
     const StandbyMsg__Go *voters = standby_launch_voters(launch, &lacking);
     struct error err = {0};
 
-    describe_log(job, voters);
+    describe_voters(job, voters);
     if (lacking)
         say("if %s is lost, so is the job: it takes %s for another host to take over its head",
             job->pool->hosts[voters->voters[0]]->name, lacking);
@@ -179,7 +186,6 @@ static void start_standbys(struct detaching *detaching, struct standby_launch *l
 /* False, with `why_not` set, if the head must stay here after all. */
 static bool detach_elsewhere(struct detaching *detaching, struct error *why_not)
 {
-    describe_log(detaching->job, NULL);
     struct standby_launch *launch = standby_launch_new(detaching->loop, detaching->job, &link_ops, detaching);
     enum standby_launch_result result = standby_launch_prepare(launch, why_not);
 
@@ -225,7 +231,9 @@ static void detach(struct detaching *detaching)
     struct error why_not = {0};
 
     if (has_other_ssh_host(job->pool)) {
-        if (job->spec->preload_binary || job->spec->n_preload_files)
+        if (detaching->batch)
+            error_set(&why_not, "its tasks are handed out from here");
+        else if (job->spec->preload_binary || job->spec->n_preload_files)
             error_set(&why_not, "its files are preloaded from here");
         else if (detaching->connect_to)
             error_set(&why_not, "it is connected to %s from here", detaching->connect_to);
@@ -271,7 +279,7 @@ bool detach_check(const struct command *command, struct error *err)
     return true;
 }
 
-int run_detached(const struct command *command)
+int run_detached_batch(const struct command *command, const struct recorder_batch *batch)
 {
     char *logs = command->log_dir ? xstrdup(command->log_dir) : job_logs_dir();
 
@@ -281,8 +289,10 @@ int run_detached(const struct command *command)
     }
     struct detaching detaching = {.loop = loop_new(),
                                   .job = describe_job(command, logs),
+                                  .batch = batch,
                                   .connect_to = command->connect_to,
                                   .status = -1};
+    describe_log(detaching.job, batch ? batch->title : command->job->apps[0]->argv[0]);
     signal(SIGPIPE, SIG_IGN);
     detach(&detaching);
     int status = detaching.started ? announce(command, &detaching) : detaching.status;
@@ -291,4 +301,9 @@ int run_detached(const struct command *command)
     free(detaching.started);
     free(logs);
     return status;
+}
+
+int run_detached(const struct command *command)
+{
+    return run_detached_batch(command, NULL);
 }

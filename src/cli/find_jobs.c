@@ -30,11 +30,11 @@ void job_finder_end(struct job_finder *finder)
 struct head_link *job_finder_launch(const struct job_finder *finder, const char *id)
 {
     int fd = state_dir_connect_launch(finder->dir, id);
-    json_t *logs = fd < 0 ? job_logs_find(id) : NULL, *description = json_array_get(logs, 0);
+    json_t *description = fd < 0 ? job_log_of_launch(id) : NULL;
 
     if (description && log_may_run(description) && reach_is_possible(description))
         fd = reach_connect(description);
-    json_decref(logs);
+    json_decref(description);
     return fd < 0 ? NULL : head_link_join(finder->loop, fd);
 }
 

@@ -69,18 +69,7 @@ static void merge_one(json_t *records, json_t *record)
     json_array_insert_new(records, at, record);
 }
 
-static bool has_end_of(const json_t *records, const char *id)
-{
-    const json_t *record;
-    size_t i;
-
-    json_array_foreach (records, i, record)
-        if (strcmp(record_text(record, "job"), id) == 0 && record_has_ended(record))
-            return true;
-    return false;
-}
-
-void log_merge_records(json_t *records, const char *job)
+static void merge_logs(json_t *records, const char *job, bool past)
 {
     json_t *found = job_logs_find(job), *description;
     size_t i;
@@ -88,14 +77,24 @@ void log_merge_records(json_t *records, const char *job)
     json_array_foreach (found, i, description) {
         enum job_log_state state = job_log_state(description);
 
-        if (state == JOB_LOG_ELSEWHERE && has_end_of(records, record_text(description, "job")))
+        if (state == JOB_LOG_ELSEWHERE && records_end_of(records, record_text(description, "job")))
             continue;
         if (state == JOB_LOG_RUNNING || state == JOB_LOG_FULL || state == JOB_LOG_ELSEWHERE)
             merge_one(records, json_incref(description));
-        else if (job) /* a user may have thousands */
+        else if (past)
             merge_one(records, job_log_report(description));
     }
     json_decref(found);
+}
+
+void log_merge_records(json_t *records, const char *job)
+{
+    merge_logs(records, job, job != NULL); /* a user may have thousands */
+}
+
+void log_merge_all_records(json_t *records, const char *job)
+{
+    merge_logs(records, job, true);
 }
 
 bool log_mention_full_disk(const json_t *description)

@@ -13,6 +13,8 @@ bool log_may_run(const json_t *description);
  * those say of them: a host that has lost the head cannot know that another has taken over. One that may be
  * running is there as its description, which has "log". */
 void log_merge_records(json_t *records, const char *job);
+/* The same, with the jobs that are over even if `job` is NULL. */
+void log_merge_all_records(json_t *records, const char *job);
 /* Waits until the job has ended or is lost, and calls `look`, unless it is NULL, now and again. False if that
  * returns false or the deadline passes first. */
 bool log_await_end(const json_t *description, msec_t deadline, bool (*look)(void *ctx), void *ctx);

@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/find_jobs.h"
 #include "cli/find_log.h"
+#include "cli/job_list.h"
 #include "cli/table.h"
 #include "client/diagnostics.h"
 #include "lib/base/map.h"
@@ -23,13 +24,19 @@ static void print_heading(const JobStatus *job)
 {
     bool queued = job->state == JOB_STATUS__STATE__WAITING && !job->restarts;
     struct table table = {0};
+    struct buf tasks = {0};
 
+    if (job->tasks)
+        buf_printf(&tasks, ", %zu of %zu done, %zu running, %zu failed", (size_t)job->tasks->done,
+                   (size_t)job->tasks->total, (size_t)job->tasks->running, (size_t)job->tasks->failed);
     table_row(&table);
-    table_cell(&table, "job %s%s%s%s: %s, %s since its %s, from %s: %s", job->id, *job->name ? " (" : "",
+    table_cell(&table, "job %s%s%s%s: %s%s, %s since its %s, from %s: %s", job->id, *job->name ? " (" : "",
                job->name, *job->name ? ")" : "", report_word(&job_status__state__descriptor, job->state).text,
+               buf_text(&tasks),
                words_time(clock_wall() > job->started_ms ? clock_wall() - job->started_ms : 0).text,
                queued ? "submission" : "start", job->launcher, job->command);
     table_print(&table, "");
+    buf_clear(&tasks);
     if (job->restarts)
         printf("  restarted %u time%s\n", job->restarts, plural(job->restarts));
     if (job->cause && *job->cause->detail)
@@ -165,12 +172,18 @@ int verb_ps(struct command *command)
     struct job_finder finder;
     struct error err = {0};
 
+    if (command->all && command->stacks) {
+        say("--all lists one job on a line, and shows no stacks");
+        return STATUS_USAGE;
+    }
     if (!job_finder_begin(&finder, &err))
         return say_error(&err, STATUS_TUTTI);
-    struct found_jobs found = find_jobs(
-        &finder, &(Ask){WIRE(ask), .job = command->target, .samples = true, .stacks = command->stacks});
+    struct found_jobs found = find_jobs(&finder, &(Ask){WIRE(ask), .job = command->target,
+                                                        .samples = !command->all, .stacks = command->stacks});
     int status = command->target && found.jobs.count == 0 && found.unanswered ? STATUS_TUTTI : 0;
-    if (command->target && found.jobs.count == 0 && !found.unanswered) {
+    if (command->all) {
+        job_list_print(&finder, &found, command);
+    } else if (command->target && found.jobs.count == 0 && !found.unanswered) {
         status = show_record(&finder, command);
     } else if (command->json) {
         json_t *jobs = json_array();

@@ -136,13 +136,8 @@ static json_t *await_record(struct waiter *waiter)
 
 static json_t *final_record(const struct waiter *waiter, const char *id)
 {
-    json_t *records = records_read(waiter->finder.dir), *record, *found = NULL;
-    size_t i;
+    json_t *records = records_read(waiter->finder.dir), *found = json_incref(records_end_of(records, id));
 
-    json_array_foreach (records, i, record)
-        if (strcmp(record_text(record, "job"), id) == 0 && record_has_ended(record))
-            found = record;
-    json_incref(found);
     json_decref(records);
     return found;
 }

@@ -56,3 +56,12 @@ char *style_expand(const char *pattern, const struct origin *origin)
     }
     return buf_take(&text);
 }
+
+char *style_escape(const char *text)
+{
+    struct buf pattern = {0};
+
+    for (; *text; text++)
+        buf_printf(&pattern, *text == '%' ? "%%%c" : "%c", *text);
+    return buf_take(&pattern);
+}

@@ -13,6 +13,7 @@ struct output_style {
     char *files[2];    /* for standard output and error; missing directories are made */
     bool files_only;   /* what goes to a file does not also go to the launcher's stream */
     bool appends;      /* to files that exist, rather than replacing them */
+    bool unshared;     /* no other job of this command writes to the files */
     bool merge_errors; /* standard error goes where standard output goes */
 };
 
@@ -24,3 +25,5 @@ struct origin {
 
 /* The caller frees the result. */
 char *style_expand(const char *pattern, const struct origin *origin);
+/* The pattern that expands to `text`. The caller frees it. */
+char *style_escape(const char *text);

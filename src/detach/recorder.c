@@ -36,6 +36,7 @@ struct recorder {
     timer_t fence;               /* kills this process when its lease runs out */
     json_t *description;
     struct log_writer *writer;
+    struct output_log log;
     struct job_client *client;
     uint32_t restarts;
     bool started, wrote;
@@ -238,11 +239,48 @@ static void await_end(struct recorder *recorder)
     job_client_wait(recorder->client);
 }
 
+static bool open_client(struct recorder *recorder, struct error *err)
+{
+    const DetachedJob *job = recorder->job;
+
+    recorder->log = (struct output_log){append, tell_command, recorder};
+    recorder->client =
+        job_client_new(&(struct job_client_config){{job->pool, job->id, .verbose = job->verbose},
+                                                   job->pool_name,
+                                                   .quiet = job->quiet,
+                                                   .observe = recorder->config.batch ? NULL : observe,
+                                                   .observer = recorder,
+                                                   .loop = recorder->loop,
+                                                   .log = &recorder->log},
+                       err);
+    return recorder->client != NULL;
+}
+
+/* False if it has no pool. */
+static bool run_batch(struct recorder *recorder, struct error *err)
+{
+    const struct recorder_batch *batch = recorder->config.batch;
+
+    if (!batch->adopt(batch->ctx, err) || !open_client(recorder, err))
+        return false;
+    const char *id = batch->begin(batch->ctx, recorder->client);
+    if (id) {
+        describe_head(recorder, id);
+        log_writer_then(recorder->writer, tell_started, recorder);
+        while (!recorder->started) /* or else the first tasks' messages would go to the command */
+            event_base_loop(recorder->loop, EVLOOP_ONCE);
+    }
+    recorder->report = report_of_job(batch->run(batch->ctx));
+    json_object_set(recorder->report, "job", json_object_get(recorder->description, "job"));
+    job_client_free(recorder->client, 0);
+    recorder->client = NULL;
+    return true;
+}
+
 /* False if the job could not be submitted. */
 static bool run_job(struct recorder *recorder, Resume *resume, struct error *err)
 {
     DetachedJob *job = recorder->job;
-    const struct output_log log = {append, tell_command, recorder};
     const struct output_style style = {unless_empty(job->tag),
                                        unless_empty(job->spawned_tag),
                                        {unless_empty(job->files[0]), unless_empty(job->files[1])},
@@ -264,16 +302,7 @@ static bool run_job(struct recorder *recorder, Resume *resume, struct error *err
     }
     if (!open_input(recorder, err) || !job_client_check(&submission, err))
         return false;
-    recorder->client =
-        job_client_new(&(struct job_client_config){{job->pool, job->id, .verbose = job->verbose},
-                                                   job->pool_name,
-                                                   .quiet = job->quiet,
-                                                   .observe = observe,
-                                                   .observer = recorder,
-                                                   .loop = recorder->loop,
-                                                   .log = &log},
-                       err);
-    if (!recorder->client)
+    if (!open_client(recorder, err))
         return false;
     const struct recorder_connection *connection = &recorder->config.connection;
     struct peer_relay *relay =
@@ -370,7 +399,7 @@ static int record(struct recorder *recorder)
     }
     if (recorder->config.term > 1)
         take_over(recorder);
-    else if (!run_job(recorder, NULL, &err))
+    else if (!(recorder->config.batch ? run_batch(recorder, &err) : run_job(recorder, NULL, &err)))
         give_up(recorder, &err, STATUS_USAGE);
     log_writer_put(recorder->writer, JOB_LOG_REPORT, recorder->report);
     log_writer_then(recorder->writer, end_loop, recorder->loop);

@@ -8,6 +8,7 @@
 #include "detach.pb-c.h"
 #include "lib/base/error.h"
 #include "lib/base/msec.h"
+#include "lib/wire/msg.h"
 
 struct job_client;
 struct peer_relay;
@@ -19,8 +20,21 @@ struct recorder_connection {
     void (*end)(struct peer_relay *relay);
 };
 
+/* A batch, which the recorder runs in place of the job. */
+struct recorder_batch {
+    const char *title; /* stands for the job's command */
+    /* Called first, while standard input is still the command's. */
+    bool (*adopt)(void *ctx, struct error *err);
+    /* Returns the id of the batch, or NULL if it cannot run. */
+    const char *(*begin)(void *ctx, struct job_client *client);
+    /* Runs what can run, and returns the end of the batch. */
+    const JobStatus *(*run)(void *ctx);
+    void *ctx;
+};
+
 struct recorder_config {
     struct recorder_connection connection;
+    const struct recorder_batch *batch; /* or NULL */
     const DetachedJob *job;
     uint32_t voter; /* its host's place among the voters */
     uint32_t term;  /* above 1, it takes the job over from a head that is lost */

@@ -141,9 +141,10 @@ END
     launch batch --log log --output-filename out tasks
     assert_status 1
     touch fixed
+    sed -i '1i echo new' tasks
     launch batch --log log --resume --output-filename out tasks
     assert_status 0
-    assert_equal "$(<out/1/rank.0/stdout)" $'one\ntwo'
+    assert_equal "$(cat out/{1,1-*,3}/1/rank.0/stdout)" $'one\nnew\ntwo'
 }
 
 @test "--resume works after a crash that has cut the log's last entry" {
@@ -222,8 +223,122 @@ END
     printf '%s\n' true 'sh -c "until test -e finish; do sleep 0.05; done"' >tasks
     terminal_open
     enter 'tutti batch tasks'
-    await_output '\[#+\.+\] 1 of 2'
+    await_output '\[#+\.+\] 1 of 2 done, 1 running, 0 failed, .* left'
     touch finish
     await_prompt
     assert_status 0
+}
+
+@test "an array takes lists, steps and padding, and puts each number into words as text" {
+    launch batch --array 08-12:2,3,10 -x 'A=a{}' printf '%s|%s\n' 'in{}.{}' "it's \$HOME; *"
+    assert_status 0
+    assert_lines {in08.08,in10.10,in12.12,in03.03}"|it's \$HOME; *"
+    launch batch --array 0,09 -x 'A=a{}' -- sh -c 'echo $TUTTI_TASK $A'
+    assert_lines '0 a00' '9 a09'
+    for wrong in '' 5-1 1-5:0 1,,2 1-5%0 a 1-3x -1 99999999999; do
+        launch batch --array="$wrong" touch ran
+        assert_status 2
+        assert_says 'array'
+    done
+    [[ ! -e ran ]]
+}
+
+@test "an array's limit holds, and its tasks may have several ranks" {
+    cluster_up 0
+    launch batch -H localhost:4 --array 1-4%1 sh -c 'mkdir busy && sleep 0.05 && rmdir busy'
+    assert_status 0
+    launch batch -H localhost:4 --array 1-2 -n 2 --tag-output printenv TUTTI_SIZE
+    assert_lines '['{1,2}:{0,1}'] 2'
+}
+
+@test "every option for output files keeps the tasks apart" {
+    printf '%s\n' '# heading' 'printenv TUTTI_TASK' 'sh -c "echo three >&2"' >tasks
+    launch batch --results 100%r tasks
+    assert_equal "$(grep -r '' 100%r | sort)" $'100%r/2/stdout:2\n100%r/3/stderr:three'
+    mkdir all
+    for option in --output-filename=all/dir --output=file=all/file --outfile-pattern=all/out '--errfile-pattern=all/{}.err'; do
+        launch batch "$option" tasks
+        assert_status 0
+    done
+    assert_equal "$(grep -rl '' all | LC_ALL=C sort | xargs)" \
+        'all/3.err all/dir/2/1/rank.0/stdout all/dir/3/1/rank.0/stderr all/file.2.1.0.out all/file.3.1.0.err all/out.2'
+}
+
+@test "an array resumes by number, and its log has memory and CPU time" {
+    launch batch --log log --results out --array 1-3 sh -c 'echo try; test $TUTTI_TASK != 2 -o -e fixed'
+    assert_status 1
+    assert_says '1 of 3 jobs failed: task 2'
+    touch fixed
+    launch batch --log log --resume --results out --array 2-4 sh -c 'echo try; test $TUTTI_TASK != 2 -o -e fixed'
+    assert_status 0
+    assert_equal "$(jq -sc '.[3:] | map(.line) | sort' log)" '[2,4]'
+    assert_equal "$(jq -s 'all(.max_rss_kb > 0 and .cpu_seconds >= 0)' log)" true
+    assert_equal "$(<out/2/stdout)" try
+}
+
+@test "a batch is one job for ps, wait and kill" {
+    cluster_up 0
+    start batch -H localhost:2 --name sweep --array 1-30 sh -c 'test {} = 1 || { echo ready $$; exec sleep 60; }'
+    await_ready 2
+    batch=$job
+    launch ps
+    assert_prints '^job .* \(sweep\): running, 1 of 30 done, 2 running, 0 failed'
+    assert_equal "${#lines[@]}" 1
+    launch kill sweep
+    assert_status 0
+    launch wait sweep
+    assert_status 143
+    select_job "$batch"
+    finish
+    assert_status 143
+    assert_equal "${#lines[@]}" 2
+    assert_clean
+}
+
+@test "a detached batch takes a long file from a pipe, and is followed by name" {
+    export TUTTI_LOG_DIR=$PWD/logs
+    padding=$(printf 'x%.0s' {1..100000})
+    printf "sh -c 'until test -e go; do sleep 0.05; done; echo \$TUTTI_TASK; exit %s' $padding\n" 0 0 0 3 >tasks
+    capture sh -c 'cat tasks | tutti batch --detach --name sweep --log log -'
+    assert_status 0
+    launch batch --log log --resume tasks
+    assert_says 'another batch'
+    touch go
+    launch attach sweep
+    assert_status 1
+    assert_lines 1 2 3 4
+    assert_says 'failed: line 4'
+    assert_equal "$(jq -s length log)" 4
+}
+
+@test "ps --all lists past jobs, detached ones and batches" {
+    export TUTTI_LOG_DIR=$PWD/logs
+    launch -n 1 --name plain sh -c 'exit 4'
+    launch -n 1 --detach --name $'caf\xe9' --log-dir $'dir\xe9' true
+    launch attach $'caf\xe9'
+    assert_status 0
+    launch batch --name sweep --array 1-3 test {} != 2
+    launch ps --all --json
+    assert_json "$out" '.jobs | map([.status, .cause.kind, .tasks.failed])' '[[4,"exit",null],[0,"none",null],[1,"exit",1]]'
+    launch ps --all
+    assert_prints 'plain .* m?s +4 .*rank 0' 'sweep .* 1 +batch --array 1-3 .*failed: task 2'
+}
+
+@test "the number of tasks costs no memory" {
+    without_sanitizers
+    peak() {
+        start batch "$@"
+        await_ready 1
+        peak=$(awk '/VmHWM/ { print $2 }' "/proc/$job/status")
+        kill "$job"
+        finish
+    }
+    task='echo ready $$; exec sleep 60'
+    peak --array 1-1000 sh -c "$task"
+    few=$peak
+    peak --array 1-100000000 sh -c "$task"
+    ((peak < few + 2000))
+    yes "sh -c '$task' $(printf 'x%.0s' {1..2000})" | head -5000 >tasks
+    peak tasks
+    ((peak < few + 2000))
 }

@@ -115,6 +115,25 @@ static int by_submission(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+static json_t *load_description(const char *dir, const char *name)
+{
+    char *log = job_log_file(dir, name);
+    json_t *description = name[0] == '.' ? NULL : job_log_load(log, JOB_LOG_DESCRIPTION);
+
+    json_object_set_new(description, "log", json_string_nocheck(log));
+    free(log);
+    return description;
+}
+
+json_t *job_log_of_launch(const char *id)
+{
+    char *dir = job_logs_dir();
+    json_t *description = dir ? load_description(dir, id) : NULL;
+
+    free(dir);
+    return description;
+}
+
 json_t *job_logs_find(const char *job)
 {
     char *path = job_logs_dir();
@@ -123,14 +142,11 @@ json_t *job_logs_find(const char *job)
     json_t *sorted = json_array();
 
     for (const struct dirent *entry; dir && (entry = readdir(dir));) {
-        char *log = job_log_file(path, entry->d_name);
-        json_t *description = entry->d_name[0] == '.' ? NULL : job_log_load(log, JOB_LOG_DESCRIPTION);
+        json_t *description = load_description(path, entry->d_name);
 
-        if (description && record_is_of(description, job) &&
-            json_object_set_new(description, "log", json_string_nocheck(log)) == 0)
+        if (json_is_object(description) && record_is_of(description, job))
             VEC_PUSH(&found, json_incref(description));
         json_decref(description);
-        free(log);
     }
     if (found.count)
         qsort(found.items, found.count, sizeof(json_t *), by_submission);

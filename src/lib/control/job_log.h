@@ -49,6 +49,8 @@ json_t *job_log_load(const char *path, const char *name);
 /* The descriptions of the detached jobs with this id or name, or of all for NULL, the oldest first. Each has
  * "log" added, its directory. */
 json_t *job_logs_find(const char *job);
+/* The same for the one job that is a launch of its own with this id, without reading the others; or NULL. */
+json_t *job_log_of_launch(const char *id);
 
 enum job_log_state {
     JOB_LOG_RUNNING,

@@ -79,16 +79,36 @@ const char *record_text(const json_t *record, const char *key)
     return text ? text : "";
 }
 
+/* A record has lost the bytes of a name that are not UTF-8. */
+static bool has_name(const json_t *record, const char *name)
+{
+    json_t *recorded = report_text(name, strlen(name));
+    bool has = strcmp(record_text(record, "name"), json_string_value(recorded)) == 0;
+
+    json_decref(recorded);
+    return has;
+}
+
 bool record_is_of(const json_t *record, const char *job)
 {
-    return !job || strcmp(record_text(record, "job"), job) == 0 ||
-           strcmp(record_text(record, "name"), job) == 0 ||
+    return !job || strcmp(record_text(record, "job"), job) == 0 || has_name(record, job) ||
            strcmp(record_text(record, "batch_job"), job) == 0;
 }
 
 bool record_has_ended(const json_t *record)
 {
     return json_is_integer(json_object_get(record, "status"));
+}
+
+json_t *records_end_of(const json_t *records, const char *id)
+{
+    json_t *record;
+    size_t i;
+
+    json_array_foreach (records, i, record)
+        if (strcmp(record_text(record, "job"), id) == 0 && record_has_ended(record))
+            return record;
+    return NULL;
 }
 
 int64_t record_time_ms(const json_t *record, const char *key)

@@ -17,6 +17,8 @@ json_t *records_read(const struct state_dir *dir);
 /* Whether `record` is of the job with this id or name, or in the Slurm job with this id. NULL means any. */
 bool record_is_of(const json_t *record, const char *job);
 bool record_has_ended(const json_t *record);
+/* The record of that job's end, which is borrowed from `records`; or NULL. */
+json_t *records_end_of(const json_t *records, const char *id);
 /* A text field of a record, or "". */
 const char *record_text(const json_t *record, const char *key);
 /* "submitted", "started" or "ended", in milliseconds since 1970; 0 where it is null. */
