@@ -93,8 +93,9 @@ static void on_finished(void *ctx, const JobStatus *status)
     batch->slots = status->pool_slots;
     count_result(batch, &running->task, status);
     running_task_free(running);
-    batch->open--;
-    submit_more(batch);
+    /* Submitting several at once wakes the head less often. */
+    if (--batch->open <= batch->slots + LOOKAHEAD / 2)
+        submit_more(batch);
 }
 
 /* After an edit, the files under a task's number may hold the results of a line that is now skipped. */
@@ -253,19 +254,28 @@ static void tell_head(struct batch *batch)
     wire_free(answer);
 }
 
-/* Waits for the hosts of a pool of the batch's own. */
-static const char *begin(void *ctx, struct job_client *client)
+/* Waits for the hosts, if the pool is the batch's own. */
+static Answer *ask_for_hosts(struct batch *batch)
+{
+    Ask ask = {WIRE(ask), .what = ASK__WHAT__STATUS};
+    Answer *answer = NULL;
+
+    do { /* the answer to tell_head() may come late */
+        wire_free(answer);
+        answer = batch->command->pool ? query_hosts_ask(batch->client, NULL)
+                                      : head_link_ask(job_client_head_link(batch->client), &ask, MSEC_NEVER);
+    } while (answer && answer->n_jobs && answer->jobs[0]->tasks);
+    return answer;
+}
+
+static bool begin(void *ctx, struct job_client *client, const char **id)
 {
     struct batch *batch = ctx;
-    Answer *answer = NULL;
 
     batch->client = client;
     tell_head(batch);
-    if (!job_client_interrupt(client))
-        answer = batch->command->pool
-                     ? query_hosts_ask(client, NULL)
-                     : head_link_ask(job_client_head_link(client),
-                                     &(Ask){WIRE(ask), .what = ASK__WHAT__STATUS}, MSEC_NEVER);
+    *id = batch->status->id;
+    Answer *answer = job_client_interrupt(client) ? NULL : ask_for_hosts(batch);
     int status = query_hosts_status(client, answer);
     for (size_t i = 0; answer && i < answer->n_hosts; i++)
         batch->slots += answer->hosts[i]->slots ? answer->hosts[i]->slots : 1;
@@ -273,7 +283,7 @@ static const char *begin(void *ctx, struct job_client *client)
         stop_batch(batch, status, CAUSE__KIND__NOT_STARTED,
                    answer ? answer->error : "it ended before its hosts were up");
     wire_free(answer);
-    return status ? NULL : batch->status->id;
+    return status == 0;
 }
 
 static const JobStatus *run_tasks(void *ctx)
@@ -320,7 +330,7 @@ static int run_here(struct batch *batch)
 
     if (!client)
         return say_error(&err, STATUS_USAGE);
-    begin(batch, client);
+    begin(batch, client, &(const char *){NULL});
     int status = (int)run_tasks(batch)->status;
     job_client_free(client, status);
     return status;

@@ -43,30 +43,17 @@ static char *absolute(const char *path, const char *cwd)
     return !path || !*path ? xstrdup("") : *path == '/' ? xstrdup(path) : xasprintf("%s/%s", cwd, path);
 }
 
-/* A directory's name must not be taken for part of the pattern. */
-static char *absolute_pattern(const char *pattern, const char *cwd)
-{
-    char *escaped = style_escape(cwd), *path = absolute(pattern, escaped);
-
-    free(escaped);
-    return path;
-}
-
 static DetachedJob *describe_job(const struct command *command, const char *logs)
 {
-    const struct output_style *style = &command->output;
-    DetachedJob *job = wire_copy(
-        &(DetachedJob){WIRE(detached_job), .spec = command->job, .pool = command->pool,
-                       .pool_name = command->pool_name, .verbose = command->verbose, .quiet = command->quiet,
-                       .submitted_ms = clock_wall(), .tag = style->tag, .spawned_tag = style->spawned_tag,
-                       .files_only = style->files_only, .merge_errors = style->merge_errors});
+    DetachedJob *job = wire_copy(&(DetachedJob){
+        WIRE(detached_job), .spec = command->job, .pool = command->pool, .pool_name = command->pool_name,
+        .verbose = command->verbose, .quiet = command->quiet, .submitted_ms = clock_wall()});
     char *cwd = get_current_dir_name(), *dir = absolute(logs, cwd ? cwd : "");
 
     job->id = xasprintf("%08x", arc4random());
     job->log_dir = job_log_file(dir, job->id);
     job->report = absolute(command->report, cwd ? cwd : "");
-    for (size_t i = 0; i < COUNT_OF(style->files); i++)
-        WIRE_APPEND(job, files, absolute_pattern(style->files[i], cwd ? cwd : ""));
+    job->style = style_to_wire(&command->output, cwd ? cwd : "");
     if (job->pool)
         remote_anchor_agent(job->pool);
     free(dir);
@@ -88,13 +75,14 @@ static void describe_log(DetachedJob *job, const char *command)
 {
     char *program = job->pool && *job->pool->remote_program ? xstrdup(job->pool->remote_program)
                                                             : realpath("/proc/self/exe", NULL);
-    json_t *description = json_pack(
-        "{si ss so so sf ss so sf sb s[] so}", "format", JOB_LOG_FORMAT, "job", job->id, "name",
-        text_or_null(job->spec->name), "command", text_or_null(command), "submitted",
-        (double)job->submitted_ms / 1000, "launcher", "", "directory", text_or_null(job->log_dir),
-        "host_timeout", (double)(job->pool ? job->pool->host_timeout_ms : POOL_HOST_TIMEOUT_MS) / 1000,
-        "takeover", false, "hosts", "program", text_or_null(program ? program : "tutti"));
+    json_t *description =
+        json_pack("{si ss so so sf ss sf sb s[] so}", "format", JOB_LOG_FORMAT, "job", job->id, "name",
+                  text_or_null(job->spec->name), "command", text_or_null(command), "submitted",
+                  (double)job->submitted_ms / 1000, "launcher", "", "host_timeout",
+                  (double)(job->pool ? job->pool->host_timeout_ms : POOL_HOST_TIMEOUT_MS) / 1000, "takeover",
+                  false, "hosts", "program", text_or_null(program ? program : "tutti"));
 
+    job_log_set_directory(description, job->log_dir);
     if (slurm_job_id())
         json_object_set_new(description, "batch_job", json_string(slurm_job_id()));
     set_description(job, description);
@@ -174,9 +162,11 @@ static void start_standbys(struct detaching *detaching, struct standby_launch *l
             job->pool->hosts[voters->voters[0]]->name, lacking);
     standby_launch_go(launch, job->description);
     await_start(detaching);
-    if (job_log_has(job->log_dir, JOB_LOG_HEAD))
+    if (job_log_has(job->log_dir, JOB_LOG_HEAD)) {
+        job_log_link(job->log_dir); /* the host that made it may look for logs in another place */
         return;
-    if (*job->report || *job->files[0] || *job->files[1])
+    }
+    if (*job->report || *job->style->output_file || *job->style->error_file)
         say("the job's report and output files are written on %s, which may not share them with this host",
             job->pool->hosts[voters->voters[0]]->name);
     if (!job_log_create(job->log_dir, job->description, true, &err))

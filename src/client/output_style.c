@@ -3,7 +3,9 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "detach.pb-c.h"
 #include "lib/base/buf.h"
+#include "lib/wire/msg.h"
 
 static void add_time(struct buf *text)
 {
@@ -64,4 +66,39 @@ char *style_escape(const char *text)
     for (; *text; text++)
         buf_printf(&pattern, *text == '%' ? "%%%c" : "%c", *text);
     return buf_take(&pattern);
+}
+
+static char *absolute_pattern(const char *pattern, const char *cwd)
+{
+    if (!pattern || *pattern == '/')
+        return xstrdup(pattern ? pattern : "");
+    char *dir = style_escape(cwd), *path = xasprintf("%s/%s", dir, pattern);
+
+    free(dir);
+    return path;
+}
+
+OutputStyle *style_to_wire(const struct output_style *style, const char *cwd)
+{
+    OutputStyle *wire =
+        wire_copy(&(OutputStyle){WIRE(output_style), .tag = style->tag, .spawned_tag = style->spawned_tag,
+                                 .files_only = style->files_only, .merge_errors = style->merge_errors});
+
+    wire->output_file = absolute_pattern(style->files[0], cwd);
+    wire->error_file = absolute_pattern(style->files[1], cwd);
+    return wire;
+}
+
+static char *unless_empty(char *text)
+{
+    return *text ? text : NULL;
+}
+
+struct output_style style_from_wire(const OutputStyle *wire)
+{
+    return (struct output_style){unless_empty(wire->tag),
+                                 unless_empty(wire->spawned_tag),
+                                 {unless_empty(wire->output_file), unless_empty(wire->error_file)},
+                                 .files_only = wire->files_only,
+                                 .merge_errors = wire->merge_errors};
 }

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+struct OutputStyle;
+
 /* Patterns are NULL where unused, and may hold %r rank, %g world (1, and from 2 on spawned ones), %G the same
  * from 0, %h host, %s "stdout" or "stderr", %t the time, %R rank padded with zeros to the width of the last,
  * %p host index, and %%. */
@@ -27,3 +29,8 @@ struct origin {
 char *style_expand(const char *pattern, const struct origin *origin);
 /* The pattern that expands to `text`. The caller frees it. */
 char *style_escape(const char *text);
+
+/* For a process in another directory than `cwd`. The caller frees it with wire_free(). */
+struct OutputStyle *style_to_wire(const struct output_style *style, const char *cwd);
+/* The result borrows the patterns. */
+struct output_style style_from_wire(const struct OutputStyle *wire);

@@ -192,11 +192,6 @@ static bool open_input(const struct recorder *recorder, struct error *err)
     return error_hint(err, "put it on a file system that the hosts share, or pipe it in");
 }
 
-static char *unless_empty(char *text)
-{
-    return *text ? text : NULL;
-}
-
 static void raise_flag(void *flag)
 {
     *(bool *)flag = true;
@@ -263,9 +258,12 @@ static bool run_batch(struct recorder *recorder, struct error *err)
 
     if (!batch->adopt(batch->ctx, err) || !open_client(recorder, err))
         return false;
-    const char *id = batch->begin(batch->ctx, recorder->client);
-    if (id) {
+    const char *id;
+    bool can_run = batch->begin(batch->ctx, recorder->client, &id);
+
+    if (*id)
         describe_head(recorder, id);
+    if (can_run) {
         log_writer_then(recorder->writer, tell_started, recorder);
         while (!recorder->started) /* or else the first tasks' messages would go to the command */
             event_base_loop(recorder->loop, EVLOOP_ONCE);
@@ -281,20 +279,16 @@ static bool run_batch(struct recorder *recorder, struct error *err)
 static bool run_job(struct recorder *recorder, Resume *resume, struct error *err)
 {
     DetachedJob *job = recorder->job;
-    const struct output_style style = {unless_empty(job->tag),
-                                       unless_empty(job->spawned_tag),
-                                       {unless_empty(job->files[0]), unless_empty(job->files[1])},
-                                       .files_only = job->files_only,
-                                       .appends = resume != NULL,
-                                       .merge_errors = job->merge_errors};
+    struct output_style style = style_from_wire(job->style);
     const struct client_job submission = {job->spec,
                                           &style,
-                                          unless_empty(job->report),
+                                          *job->report ? job->report : NULL,
                                           .verbose = job->verbose,
                                           .resume = resume,
                                           .finished = on_finished,
                                           .ctx = recorder};
 
+    style.appends = resume != NULL;
     if (recorder->config.through_standbys) {
         standby_agent_choose(job->pool);
         standby_agent_set_term(recorder->config.term);

@@ -25,8 +25,8 @@ struct recorder_batch {
     const char *title; /* stands for the job's command */
     /* Called first, while standard input is still the command's. */
     bool (*adopt)(void *ctx, struct error *err);
-    /* Returns the id of the batch, or NULL if it cannot run. */
-    const char *(*begin)(void *ctx, struct job_client *client);
+    /* False if it cannot run. `*id` is empty if the head has given it none. */
+    bool (*begin)(void *ctx, struct job_client *client, const char **id);
     /* Runs what can run, and returns the end of the batch. */
     const JobStatus *(*run)(void *ctx);
     void *ctx;

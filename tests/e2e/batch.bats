@@ -324,6 +324,16 @@ END
     assert_prints 'plain .* m?s +4 .*rank 0' 'sweep .* 1 +batch --array 1-3 .*failed: task 2'
 }
 
+@test "a name and a log directory that are not UTF-8 find a job whose head is on another host" {
+    cluster_up 2
+    export TUTTI_LOG_DIR=$PWD/logs
+    launch -H n1,n2 --detach --name $'caf\xe9' --log-dir $'dir\xe9' sleep 60
+    launch kill $'caf\xe9'
+    assert_status 0
+    launch wait $'caf\xe9'
+    assert_status 143
+}
+
 @test "the number of tasks costs no memory" {
     without_sanitizers
     peak() {

@@ -172,11 +172,9 @@ bool batches_has(const struct job *job)
 
 bool batches_lists(const struct job *job, const Ask *ask)
 {
-    bool details = ask->stacks || (ask->samples && *ask->job);
-
     if (*ask->job && (strcmp(job->label, ask->job) == 0 || strcmp(job->spec->name, ask->job) == 0))
         return true;
-    return details && job->phase != PHASE_WAITING &&
+    return ask->stacks && job->phase != PHASE_WAITING &&
            is_meant(map_get(&job->head->batches, job->client), ask->job);
 }
 

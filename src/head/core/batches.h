@@ -13,7 +13,7 @@ bool batches_ask(struct head *head, uint64_t client, const Ask *ask);
 void batches_list(const struct head *head, const char *name, Answer *answer);
 /* Whether the job is a task of a batch. */
 bool batches_has(const struct job *job);
-/* Whether a LIST shows such a task: if it names the task, or asks for details of the batch. */
+/* Whether a LIST shows such a task: if it names the task, or asks for the stacks of the batch. */
 bool batches_lists(const struct job *job, const Ask *ask);
 
 void batches_task_ended(const struct job *job, const JobStatus *status);

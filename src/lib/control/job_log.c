@@ -72,8 +72,7 @@ json_t *job_log_load(const char *path, const char *name)
     return json;
 }
 
-/* If this fails, the job is found only where TUTTI_LOG_DIR leads to it. */
-static void link_into_default(const char *path)
+void job_log_link(const char *path)
 {
     char *dir = job_logs_dir(), *link = dir ? job_log_file(dir, basename(path)) : NULL;
 
@@ -93,7 +92,7 @@ bool job_log_create(const char *path, const char *description, bool pointer, str
         error_set(err, "cannot make the log %s: %s", path, strerror(errno));
         return error_hint(err, "choose another directory with --log-dir");
     }
-    link_into_default(path);
+    job_log_link(path);
     return true;
 }
 
@@ -105,6 +104,31 @@ void job_log_remove(const char *path)
     unlinkat(dir, JOB_LOG_HEAD, 0);
     close(dir);
     rmdir(path);
+}
+
+void job_log_set_directory(json_t *description, const char *path)
+{
+    struct buf hex = {0};
+
+    json_object_set_new(description, "directory", text_or_null(path));
+    if (strcmp(record_text(description, "directory"), path) == 0)
+        return;
+    for (; *path; path++)
+        buf_printf(&hex, "%02x", (unsigned char)*path);
+    json_object_set_new(description, "directory_bytes", json_string(hex.data));
+    buf_clear(&hex);
+}
+
+char *job_log_directory(const json_t *description)
+{
+    const char *hex = record_text(description, "directory_bytes");
+    struct buf path = {0};
+
+    if (!*hex)
+        return xstrdup(record_text(description, "directory"));
+    for (; hex[0] && hex[1]; hex += 2)
+        buf_add(&path, &(char){(char)strtol((char[]){hex[0], hex[1], 0}, NULL, 16)}, 1);
+    return buf_take(&path);
 }
 
 static int by_submission(const void *left, const void *right)

@@ -36,6 +36,8 @@ char *job_logs_dir(void);
 /* Makes the log's directory with its description. One that lies elsewhere is linked into job_logs_dir(). With
  * `pointer` the log itself is on other hosts. */
 bool job_log_create(const char *path, const char *description, bool pointer, struct error *err);
+/* Only the link. If this fails, the job is found only where TUTTI_LOG_DIR leads to it. */
+void job_log_link(const char *path);
 /* For a log whose job never came to be. */
 void job_log_remove(const char *path);
 /* The path of a file in the log. The caller frees it. */
@@ -45,6 +47,11 @@ bool job_log_has(const char *path, const char *name);
 bool job_log_put(const char *path, const char *name, const void *data, size_t size);
 /* A JSON file of the log, or NULL. */
 json_t *job_log_load(const char *path, const char *name);
+
+/* Keeps the log's path in a description: as text, and if that loses bytes which are not UTF-8, in hex too. */
+void job_log_set_directory(json_t *description, const char *path);
+/* That path. The caller frees it. */
+char *job_log_directory(const json_t *description);
 
 /* The descriptions of the detached jobs with this id or name, or of all for NULL, the oldest first. Each has
  * "log" added, its directory. */
