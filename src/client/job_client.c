@@ -108,6 +108,23 @@ void job_client_stop(struct job_client *client, int signo)
         on_stop(client, signo, false);
 }
 
+/* The head is ending the jobs that it has. Those that are on their way there end when they are accepted. */
+static void on_batch_killed(struct job_client *client, int signo)
+{
+    client->interrupt = client->interrupt ? client->interrupt : signo;
+    if (client->head_link && client->submitted.count == 0)
+        head_link_interrupt(client->head_link);
+}
+
+size_t job_client_running(const struct job_client *client)
+{
+    size_t count = 0;
+
+    MAP_EACH (entry, &client->accepted)
+        count += ((struct submitted_job *)entry->value)->started != 0;
+    return count;
+}
+
 static void on_give_up(void *ctx)
 {
     ((struct job_client *)ctx)->gave_up = true;
@@ -252,6 +269,9 @@ static void on_message(void *ctx, const Msg *msg, struct blob *packed)
         if (client->peer.send)
             sink_send(client->peer, &msg->peer->base);
         break;
+    case MSG__BODY_STOP:
+        on_batch_killed(client, (int)msg->stop->signal);
+        break;
     case MSG__BODY_HURRY:
         to_head(client, &msg->hurry->base);
         if (client->interrupt || client->submitted.count == 1)
@@ -373,13 +393,13 @@ void job_client_submit(struct job_client *client, const struct client_job *confi
         job->debug_access = debug_access_new(client->loop, head_of(client), config->spec, client->libpmix);
     describe_terminal(client, config->spec, config->style);
     config->spec->stdin_start = reads_input ? lseek(STDIN_FILENO, 0, SEEK_CUR) : -1;
-    to_head(
-        client,
-        &(Submit){WIRE(submit), .tag = job->tag, .spec = config->spec,
-                  .offers_stdin = client->owns_head && reads_input && !stdin_forward_is_needed(config->spec),
-                  .minor = config->prefix && !*config->spec->name, .verbose = config->verbose,
-                  .quiet = client->quiet, .detached = client->log != NULL, .resume = config->resume}
-             .base);
+    to_head(client, &(Submit){WIRE(submit), .tag = job->tag, .spec = config->spec,
+                              .offers_stdin =
+                                  client->owns_head && reads_input && !stdin_forward_is_needed(config->spec),
+                              .minor = config->prefix && !*config->spec->name, .verbose = config->verbose,
+                              .quiet = client->quiet, .detached = client->log && !config->prefix,
+                              .resume = config->resume}
+                         .base);
 }
 
 /* The pool cannot tell how its jobs end any more. It kills those of a client that has gone. */

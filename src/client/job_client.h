@@ -53,6 +53,8 @@ void job_client_submit(struct job_client *client, const struct client_job *confi
 void job_client_wait(struct job_client *client);
 /* Ends every job, now and to come, as that signal to the launcher would. */
 void job_client_stop(struct job_client *client, int signo);
+/* How many jobs have started and not finished. */
+size_t job_client_running(const struct job_client *client);
 /* The signal that has told the jobs to end, or 0. */
 int job_client_interrupt(const struct job_client *client);
 

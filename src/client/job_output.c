@@ -22,7 +22,8 @@ struct output_job {
     size_t unwritten; /* Outputs that a sink still holds */
     bool flushing, failed;
     uint32_t try_number;
-    struct map marked; /* by path: the files that show where this try begins */
+    struct map unshared; /* by path: the files that end with it */
+    struct map marked;   /* by path: the files that show where this try begins */
 };
 
 struct event_file {
@@ -180,8 +181,10 @@ static void job_free(void *value)
 {
     struct output_job *job = value;
 
-    if (job)
-        map_clear(&job->marked, NULL);
+    if (!job)
+        return;
+    map_clear(&job->unshared, NULL);
+    map_clear(&job->marked, NULL);
     free(job);
 }
 
@@ -232,9 +235,27 @@ void job_output_add_job(struct job_output *out, uint32_t job, const struct outpu
         map_put(&out->jobs, job, xmemdup(&(struct output_job){.style = style}, sizeof(struct output_job))));
 }
 
-void job_output_remove_job(struct job_output *out, uint32_t job)
+/* A batch may write millions of files. */
+static void forget_files(struct job_output *out, const struct map *files)
 {
-    job_free(map_remove(&out->jobs, job));
+    for (size_t i = files->count && !out->abandoned ? out->sinks.count : 0; i--;) {
+        struct output_sink *sink = out->sinks.items[i];
+
+        if (map_get_name(files, output_sink_name(sink)) == sink && output_sink_is_idle(sink)) {
+            map_remove_name(&out->files, output_sink_name(sink));
+            VEC_REMOVE(&out->sinks, i);
+            output_sink_free(sink);
+        }
+    }
+}
+
+void job_output_remove_job(struct job_output *out, uint32_t id)
+{
+    struct output_job *job = map_remove(&out->jobs, id);
+
+    if (job)
+        forget_files(out, &job->unshared);
+    job_free(job);
 }
 
 static char *expand(const char *pattern, const struct output_world *world, const Output *output)
@@ -249,12 +270,14 @@ static char *expand(const char *pattern, const struct output_world *world, const
                                                   .host = world->hosts.items[index]});
 }
 
-static struct output_sink *file_sink(struct job_output *out, const struct output_style *style, char *path)
+static struct output_sink *file_sink(struct job_output *out, struct output_job *job, char *path)
 {
     struct output_sink *sink = map_get_name(&out->files, path);
 
     if (!sink)
-        map_put_name(&out->files, path, sink = add_sink(out, 0, path, style->appends));
+        map_put_name(&out->files, path, sink = add_sink(out, 0, path, job->style->appends));
+    if (job->style->unshared)
+        map_put_name(&job->unshared, path, sink);
     free(path);
     return sink;
 }
@@ -295,9 +318,8 @@ static void on_output(struct job_output *out, const Output *output, struct blob 
     size_t stream = style->merge_errors ? 0 : output->stream - 1;
     const char *tag = world->ordinal > 1 && style->spawned_tag ? style->spawned_tag : style->tag;
     struct output_sink *sinks[] = {
-        style->files[stream]
-            ? mark_try(job, file_sink(out, style, expand(style->files[stream], world, output)))
-            : NULL,
+        style->files[stream] ? mark_try(job, file_sink(out, job, expand(style->files[stream], world, output)))
+                             : NULL,
         style->files[stream] && style->files_only ? NULL : out->streams[stream]};
     struct ticket *ticket = xmalloc(sizeof *ticket);
     struct blob *data = blob_part(owner, output->data.data, output->data.len);

@@ -17,7 +17,7 @@ void job_output_free(struct job_output *out);
 
 /* Borrows `style` until the job is removed. */
 void job_output_add_job(struct job_output *out, uint32_t job, const struct output_style *style);
-void job_output_remove_job(struct job_output *out, uint32_t job);
+void job_output_remove_job(struct job_output *out, uint32_t id);
 /* Takes Launched, Output, Drained and Flush. `owner` is for blob_part(). */
 void job_output_receive(struct job_output *out, const Msg *msg, struct blob *owner);
 

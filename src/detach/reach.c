@@ -79,7 +79,7 @@ static int run_on(const json_t *host, const char *remote_line, bool with_input)
 /* The caller frees it. */
 static char *remote_line_for(const json_t *description, const char *const *words)
 {
-    char *dir = xstrdup(record_text(description, "directory"));
+    char *dir = job_log_directory(description);
     struct strv line = {0};
 
     *strrchr(dir, '/') = '\0';

@@ -262,7 +262,7 @@ is_watching() { find "/proc/$1/fd" -lname '*inotify*' | grep -q .; }
     launch pool start p --default-slots 120
     seq -f '--name job%g --timeout 60 sleep 60' 110 >lines
     start batch --pool p lines
-    all_recorded() { (($(find "$TUTTI_STATE_DIR" -name '*.running' | wc -l) == 110)); }
+    all_recorded() { (($(find "$TUTTI_STATE_DIR" -name '*.running' | wc -l) == 111)); } # and the batch
     eventually all_recorded
     launch --pool p -n 1 true
     launch wait early --timeout 1

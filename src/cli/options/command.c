@@ -10,6 +10,9 @@ void command_clear(struct command *command)
     free(command->connect_to);
     free(command->target);
     strv_clear(&command->gdb_words);
+    free(command->array);
+    free(command->results);
+    strv_clear(&command->array_words);
     free(command->output.tag);
     free(command->output.spawned_tag);
     free(command->output.files[0]);

@@ -38,6 +38,9 @@ struct command {
     char *connect_to;      /* a job's id or name */
     char *target;          /* the operand JOB; FILE of batch */
     struct strv gdb_words; /* of gdb: RANK, and the arguments for gdb itself */
+    char *array, *results;
+    struct strv array_words; /* what each task of the array runs */
+    uint32_t task_ranks;     /* the batch's -n; 0: not given */
     struct output_style output;
     char *report, *log;
     char *log_dir; /* of a detached job; NULL: the usual one */
@@ -48,7 +51,7 @@ struct command {
     bool own_session, print_exit_codes;
     msec_t timeout; /* of wait; 0: none */
     int signal;     /* of kill; 0: stop the job */
-    bool verbose, quiet, json, stacks, next, resume, show_map;
+    bool verbose, quiet, all, json, stacks, next, resume, show_map;
     bool foreground; /* prte: the pool stays in the foreground, and prints "DVM ready" */
 };
 

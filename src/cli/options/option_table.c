@@ -52,7 +52,8 @@
 
 const struct option options[] = {
     {.help = "Where ranks run"},
-    OPTION("n|np", "N", PROGRAMS, CALL_EACH(set_count), "Run N ranks; by default, one for each slot"),
+    OPTION("n|np", "N", JOBS, CALL_EACH(set_count),
+           "Run N ranks; by default, one for each slot, or 1 in a batch"),
     OPTION("H|host|hosts|hostlist|hosts-group", "HOSTS", HOSTS, LIST(SEGMENT, host_lists),
            "Use these hosts, as in a,b:4,n[01-64]:8"),
     OPTION("hostfile|f|machinefile|machine|machines|machinelist", "FILE", HOSTS, LIST(SEGMENT, host_files),
@@ -154,9 +155,9 @@ const struct option options[] = {
     OPTION("report", "FILE", ONE_JOB, TEXT(COMMAND, report), "Write how the job ended to FILE, as JSON"),
     OPTION("events", "FILE", JOBS, CALL(set_events),
            "Append a line of JSON to FILE for each event as it happens"),
-    OPTION("detach", "", RUN, FLAG(COMMAND, detach),
+    OPTION("detach", "", RUN | BATCH, FLAG(COMMAND, detach),
            "Print the job's id once it has started, and leave it running, with a log"),
-    OPTION("log-dir", "DIR", RUN, TEXT(COMMAND, log_dir),
+    OPTION("log-dir", "DIR", RUN | BATCH, TEXT(COMMAND, log_dir),
            "Keep a detached job's log in DIR, not in ~/.local/state/tutti"),
 
     {.help = "When things fail"},
@@ -186,6 +187,7 @@ const struct option options[] = {
 
     {.help = "Other commands"},
     OPTION("json", "", WITH_JSON, FLAG(COMMAND, json), "Print JSON (map, ps, wait, pool status)"),
+    OPTION("all", "", USE_OF(VERB_PS), FLAG(COMMAND, all), "List past jobs too, one on a line (ps)"),
     OPTION("stacks", "", USE_OF(VERB_PS), FLAG(COMMAND, stacks),
            "Take every rank's stack, and merge equal ones (ps)"),
     OPTION("rank", "R", USE_OF(VERB_LOGS), NUMBER(COMMAND, rank, 0, INT32_MAX),
@@ -197,6 +199,10 @@ const struct option options[] = {
            "Give up after TIME, with status 124 (wait)"),
     OPTION("signal", "SIGNAL", USE_OF(VERB_KILL), CALL(set_signal),
            "Send SIGNAL to the ranks instead of stopping the job (kill)"),
+    OPTION("array", "LIST", BATCH, TEXT(COMMAND, array),
+           "Run COMMAND for each number of 1-100 or 1,5-95:10%4, put in for {} (batch)"),
+    OPTION("results", "DIR", BATCH, TEXT(COMMAND, results),
+           "Keep each task's output in DIR/TASK/stdout and stderr (batch)"),
     OPTION("log", "FILE", BATCH, TEXT(COMMAND, log),
            "Record each line's result in FILE, as JSON Lines (batch)"),
     OPTION("resume", "", BATCH, FLAG(COMMAND, resume),

@@ -31,7 +31,7 @@ const struct verb_syntax verb_syntaxes[] = {
     {"pool status", VERB_POOL_STATUS, "[NAME]", "Show a pool's hosts and jobs"},
     {"pool add", VERB_POOL_ADD, "NAME HOSTS", "Add hosts to a pool"},
     {"pool drain", VERB_POOL_DRAIN, "NAME HOSTS", "Let hosts finish their jobs and leave a pool"},
-    {"batch", VERB_BATCH, "[OPTIONS] FILE", "Run one job for each line of FILE"},
+    {"batch", VERB_BATCH, "[OPTIONS] FILE | --array LIST COMMAND", "Run a job for each line or number"},
     {0},
 };
 
@@ -270,7 +270,10 @@ static const char *missing_operand(const struct request *request)
     case VERB_GDB:
         return command->gdb_words.count ? NULL : "a job's id or name, and a rank";
     case VERB_BATCH:
-        return command->target ? NULL : "a file of jobs, or - for standard input";
+        if (command->array)
+            return command->array_words.count && !command->target ? NULL
+                                                                  : "a command after --array, and no file";
+        return command->target ? NULL : "a file of jobs, - for standard input, or --array and a command";
     case VERB_POOL_ADD:
     case VERB_POOL_DRAIN:
         return segment->host_lists.count + segment->host_files.count > 0 && command->pool_name
@@ -295,6 +298,9 @@ static bool read_operands(struct request *request, char *const *next, struct err
         } else if (!options_ended && strcmp(*next, "--") == 0) {
             options_ended = true;
             next++;
+        } else if (request->command->array && (options_ended || !is_option(*next))) {
+            options_ended = true;
+            strv_add(&request->command->array_words, *next++);
         } else if (!(options_ended || !is_option(*next) ? add_operand(request, *next++, err)
                                                         : read_option(request, &next, err))) {
             return false;

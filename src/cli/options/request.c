@@ -20,8 +20,10 @@ static void inherit_batch(struct request *request, const struct command *batch)
     request_inherit_env(request, bare.env, bare.n_env);
     strv_extend(&request->env_set, bare.env_set, bare.n_env_set);
     bare.n_env = bare.n_env_set = 0;
+    bare.name = ""; /* that is the name of the whole batch */
     request->command->job = wire_copy(&bare);
     request->command->quiet = batch->quiet;
+    request->command->task_ranks = batch->task_ranks;
     *output = batch->output;
     output->tag = copy_or_null(output->tag);
     output->spawned_tag = copy_or_null(output->spawned_tag);

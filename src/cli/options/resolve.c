@@ -101,15 +101,17 @@ static bool collect_apps(struct request *request, struct error *err)
     struct command *command = request->command;
     const char *wdir = request_segment(request)->app->wdir;
 
-    if (command->verb == VERB_BATCH)
+    if (command->verb == VERB_BATCH) {
+        command->task_ranks = request_segment(request)->app->count;
         return !*wdir || set_job_dir(request, wdir, err);
+    }
     VEC_EACH (segment, &request->segments) {
         if (segment->app->n_argv == 0 && command->verb == VERB_DOCTOR)
             continue;
         if (segment->app->n_argv == 0 && command->verb == VERB_RUN)
             return explain_no_program(request, err);
         if (request->use == USE_LINE && !segment->app->count && !line_counts_ranks(request, segment->app))
-            segment->app->count = 1;
+            segment->app->count = command->task_ranks ? command->task_ranks : 1;
         WIRE_APPEND(command->job, apps, segment->app);
         segment->app = NULL;
     }

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "head/core/batches.h"
 #include "head/core/detached.h"
 #include "head/core/failure_messages.h"
 #include "head/core/hosts.h"
@@ -22,6 +23,11 @@ static bool is_meant(const struct job *job, const char *name)
 {
     return !*name || strcmp(job->label, name) == 0 || strcmp(job->spec->name, name) == 0 ||
            strcmp(job->head->config.pool->batch_job, name) == 0;
+}
+
+static bool is_listed(const struct job *job, const Ask *ask)
+{
+    return batches_has(job) ? batches_lists(job, ask) : is_meant(job, ask->job);
 }
 
 static struct job *newest_meant(const struct head *head, const char *name)
@@ -100,7 +106,7 @@ static void ask_list(struct head *head, uint64_t client, const Ask *ask)
 
     question->deadline = head->now + (ask->stacks ? STACKS_TIMEOUT_MS : SAMPLE_TIMEOUT_MS);
     MAP_EACH (entry, &head->jobs)
-        if ((ask->samples || ask->stacks) && is_meant(entry->value, ask->job))
+        if ((ask->samples || ask->stacks) && is_listed(entry->value, ask))
             inspect(entry->value, question);
 }
 
@@ -222,6 +228,8 @@ void control_requests_ask(struct head *head, uint64_t client, const Ask *ask)
     bool manages =
         ask->what == ASK__WHAT__ADD || ask->what == ASK__WHAT__DRAIN || ask->what == ASK__WHAT__STOP;
 
+    if (batches_ask(head, client, ask))
+        return;
     if (manages && head->config.pool->one_job)
         refuse(head, client, STATUS_USAGE, xasprintf("%s is a job, not a pool", head->config.id));
     else if (ask->what == ASK__WHAT__LIST)
@@ -279,10 +287,11 @@ static void answer_list(struct head *head, const struct question *question)
 {
     Answer *answer = answer_new(head);
 
+    batches_list(head, question->ask->job, answer);
     MAP_EACH (entry, &head->jobs) {
         struct job *job = entry->value;
 
-        if (is_meant(job, question->ask->job) && question->client)
+        if (is_listed(job, question->ask) && question->client)
             WIRE_APPEND(answer, jobs,
                         status_of_job(job, question->ask->stacks ? STATUS_STACKS : STATUS_FULL));
         else if (is_meant(job, question->ask->job) && job->attempt.stop == STOP_DUE)
@@ -354,6 +363,7 @@ static bool can_answer(struct head *head, struct question *question)
 
 void control_requests_advance(struct head *head)
 {
+    batches_advance(head);
     MAP_EACH (entry, &head->questions) {
         struct question *question = entry->value;
 
@@ -369,6 +379,7 @@ void control_requests_advance(struct head *head)
 
 void control_requests_client_gone(struct head *head, uint64_t client)
 {
+    batches_client_gone(head, client);
     MAP_EACH (entry, &head->questions)
         if (((struct question *)entry->value)->client == client)
             question_free(map_remove(&head->questions, entry->id));
@@ -376,5 +387,6 @@ void control_requests_client_gone(struct head *head, uint64_t client)
 
 void control_requests_clear(struct head *head)
 {
+    batches_clear(head);
     map_clear(&head->questions, question_free);
 }

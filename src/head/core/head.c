@@ -1,4 +1,5 @@
 /* Takes each event to the part of the head that it concerns, and then lets the consequences run. */
+#include "head/core/batches.h"
 #include "head/core/control_requests.h"
 #include "head/core/debuggers.h"
 #include "head/core/early_exit.h"
@@ -302,6 +303,7 @@ void head_step(struct head *head, const struct head_event *event, msec_t now)
         break;
     case HEAD_RECORDED:
         job_recorded(head, event->job);
+        batches_recorded(head, event->job);
         break;
     case HEAD_CLAIMS_LOCKED:
         neighbours_count(head, event->claims);

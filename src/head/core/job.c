@@ -1,4 +1,5 @@
 #include "head/core/job.h"
+#include "head/core/batches.h"
 
 #include <signal.h>
 
@@ -475,6 +476,7 @@ static void report_end(struct job *job)
         head_to_client(
             head, *waiter,
             &(Answer){WIRE(answer), .id = (char *)head->config.id, .n_jobs = 1, .jobs = &status}.base);
+    batches_task_ended(job, status);
     head->jobs_ended++;
     head->jobs_failed += status->status != 0;
     map_remove(&head->jobs, job->id);

@@ -43,6 +43,7 @@ struct head {
     uint64_t jobs_ended, jobs_failed;
 
     struct map table_requests, gdb_sessions; /* by client */
+    struct map batches;                      /* by client */
     struct map questions;
     uint64_t last_question;
 };

@@ -173,6 +173,12 @@ json_t *report_of_job(const JobStatus *status)
 
     if (status->batch_job && *status->batch_job)
         json_object_set_new(report, "batch_job", text_or_null(status->batch_job));
+    if (status->tasks)
+        json_object_set_new(report, "tasks",
+                            json_pack("{sI sI sI sI}", "total", (json_int_t)status->tasks->total, "done",
+                                      (json_int_t)status->tasks->done, "failed",
+                                      (json_int_t)status->tasks->failed, "running",
+                                      (json_int_t)status->tasks->running));
     add_lists(report, status);
     return report;
 }

@@ -7,6 +7,12 @@
 #include "lib/base/buf.h"
 #include "lib/placement/limits.h"
 
+static bool explain_not_text(const char *path, const char *kind, struct error *err)
+{
+    error_set(err, "the %s '%s' is not plain text", kind, path);
+    return error_hint(err, "if it is in UTF-16, save it as UTF-8");
+}
+
 static bool read_file(const char *path, const char *kind, struct buf *text, struct error *err)
 {
     FILE *file = fopen(path, "re");
@@ -22,11 +28,7 @@ static bool read_file(const char *path, const char *kind, struct buf *text, stru
         return error_set(err, "cannot read the %s '%s': %s", kind, path, strerror(problem));
     if (text->size > MAX_FILE_BYTES)
         return error_set(err, "the %s '%s' is past the limit of %d MiB", kind, path, MAX_FILE_BYTES >> 20);
-    if (strlen(buf_text(text)) < text->size) {
-        error_set(err, "the %s '%s' is not plain text", kind, path);
-        return error_hint(err, "if it is in UTF-16, save it as UTF-8");
-    }
-    return true;
+    return strlen(buf_text(text)) == text->size || explain_not_text(path, kind, err);
 }
 
 /* Returns the line at `*next`, without its ending, and moves past it. The caller frees it. */
@@ -104,6 +106,46 @@ static bool read_lines(const char *path, const char *kind, bool continued, text_
 bool text_read_lines(const char *path, const char *kind, text_line_fn *read, void *ctx, struct error *err)
 {
     return read_lines(path, kind, false, read, ctx, err);
+}
+
+/* Reads a line without its ending, and stops early at a NUL or past the limit. Returns what it stopped at. */
+static int stream_line(FILE *file, struct buf *line)
+{
+    int byte, next;
+
+    line->size = 0;
+    while ((byte = getc_unlocked(file)) > 0 && byte != '\n' && byte != '\r' && line->size <= MAX_FILE_BYTES)
+        buf_add(line, &(char){(char)byte}, 1);
+    buf_add(line, "", 1);
+    if (byte == '\r' && (next = getc_unlocked(file)) != '\n')
+        ungetc(next, file);
+    return byte;
+}
+
+bool text_stream_lines(const char *path, const char *kind, text_line_fn *read, void *ctx, struct error *err)
+{
+    FILE *file = fopen(path, "re");
+    struct buf text = {0};
+    bool ok = true;
+
+    for (size_t number = 1; ok && (!file || !feof(file)); number++) {
+        int ending = file ? stream_line(file, &text) : EOF;
+        char *line = file ? text_trim((char *)text_skip_bom(text.data)) : NULL;
+
+        if (!file || ferror(file))
+            ok = error_set(err, "cannot read the %s '%s': %s", kind, path, strerror(errno));
+        else if (ending == 0)
+            ok = explain_not_text(path, kind, err);
+        else if (text.size > MAX_FILE_BYTES)
+            ok = error_set(err, "%s:%zu: the line is past the limit of %d MiB", path, number,
+                           MAX_FILE_BYTES >> 20);
+        else if (*line && !read(ctx, number, line, err))
+            ok = error_prefix(err, "%s:%zu: ", path, number);
+    }
+    if (file)
+        fclose(file);
+    buf_clear(&text);
+    return ok;
 }
 
 bool text_read_continued(const char *path, const char *kind, text_line_fn *read, void *ctx, struct error *err)

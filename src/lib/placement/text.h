@@ -12,6 +12,8 @@ typedef bool text_line_fn(void *ctx, size_t number, char *line, struct error *er
 /* Calls `read` for each line of a file, and puts the file and line before its error. `kind`, such as
  * "host file", is for messages. */
 bool text_read_lines(const char *path, const char *kind, text_line_fn *read, void *ctx, struct error *err);
+/* The same for a file of any length, of which it holds one line at a time. */
+bool text_stream_lines(const char *path, const char *kind, text_line_fn *read, void *ctx, struct error *err);
 /* The same, without the comments of Open MPI's host and rank files: from # or // on, and C's blocks. */
 bool text_read_commented(const char *path, const char *kind, text_line_fn *read, void *ctx,
                          struct error *err);
