@@ -6,6 +6,8 @@
 
 #include "lib/base/idset.h"
 
+struct OutputStyle;
+
 /* The local ranks whose standard output, or error, goes to each place. */
 struct output_routes {
     struct idset to_file, to_stream;
@@ -20,6 +22,7 @@ struct output_style {
     char *files[2];    /* for standard output and error; missing directories are made */
     bool files_only;   /* what goes to a file does not also go to the launcher's stream */
     bool appends;      /* to files that exist, rather than replacing them */
+    bool unshared;     /* no other job of this command writes to the files */
     bool merge_errors; /* standard error goes where standard output goes */
     bool routed;       /* `routes` decide, and only what is shown and also goes to a file has a tag */
     struct output_routes routes[2];
@@ -35,3 +38,8 @@ struct origin {
 char *style_expand(const char *pattern, const struct origin *origin);
 /* The pattern that expands to `text`. The caller frees it. */
 char *style_escape(const char *text);
+
+/* For a process in another directory than `cwd`. The caller frees it with wire_free(). */
+struct OutputStyle *style_to_wire(const struct output_style *style, const char *cwd);
+/* The result borrows the patterns. */
+struct output_style style_from_wire(const struct OutputStyle *wire);

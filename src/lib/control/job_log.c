@@ -73,8 +73,7 @@ json_t *job_log_load(const char *path, const char *name)
     return json;
 }
 
-/* If this fails, the job is found only where TUTTI_LOG_DIR leads to it. */
-static void link_into_default(const char *path)
+void job_log_link(const char *path)
 {
     char *dir = job_logs_dir(), *link = dir ? job_log_file(dir, basename(path)) : NULL;
 
@@ -94,7 +93,7 @@ bool job_log_create(const char *path, const char *description, bool pointer, str
         error_set(err, "cannot make the log %s: %s", path, strerror(errno));
         return error_hint(err, "choose another directory with --log-dir");
     }
-    link_into_default(path);
+    job_log_link(path);
     return true;
 }
 
@@ -108,12 +107,56 @@ void job_log_remove(const char *path)
     rmdir(path);
 }
 
+void job_log_set_directory(json_t *description, const char *path)
+{
+    struct buf hex = {0};
+
+    json_object_set_new(description, "directory", text_or_null(path));
+    if (strcmp(record_text(description, "directory"), path) == 0)
+        return;
+    for (; *path; path++)
+        buf_printf(&hex, "%02x", (unsigned char)*path);
+    json_object_set_new(description, "directory_bytes", json_string(hex.data));
+    buf_clear(&hex);
+}
+
+char *job_log_directory(const json_t *description)
+{
+    const char *hex = record_text(description, "directory_bytes");
+    struct buf path = {0};
+
+    if (!*hex)
+        return xstrdup(record_text(description, "directory"));
+    for (; hex[0] && hex[1]; hex += 2)
+        buf_add(&path, &(char){(char)strtol((char[]){hex[0], hex[1], 0}, NULL, 16)}, 1);
+    return buf_take(&path);
+}
+
 static int by_submission(const void *left, const void *right)
 {
     int64_t a = record_time_ms(*(json_t *const *)left, "submitted"),
             b = record_time_ms(*(json_t *const *)right, "submitted");
 
     return (a > b) - (a < b);
+}
+
+static json_t *load_description(const char *dir, const char *name)
+{
+    char *log = job_log_file(dir, name);
+    json_t *description = name[0] == '.' ? NULL : job_log_load(log, JOB_LOG_DESCRIPTION);
+
+    json_object_set_new(description, "log", json_string_nocheck(log));
+    free(log);
+    return description;
+}
+
+json_t *job_log_of_launch(const char *id)
+{
+    char *dir = job_logs_dir();
+    json_t *description = dir ? load_description(dir, id) : NULL;
+
+    free(dir);
+    return description;
 }
 
 json_t *job_logs_find(const char *job)
@@ -124,14 +167,11 @@ json_t *job_logs_find(const char *job)
     json_t *sorted = json_array();
 
     for (const struct dirent *entry; dir && (entry = readdir(dir));) {
-        char *log = job_log_file(path, entry->d_name);
-        json_t *description = entry->d_name[0] == '.' ? NULL : job_log_load(log, JOB_LOG_DESCRIPTION);
+        json_t *description = load_description(path, entry->d_name);
 
-        if (description && record_is_of(description, job) &&
-            json_object_set_new(description, "log", json_string_nocheck(log)) == 0)
+        if (json_is_object(description) && record_is_of(description, job))
             VEC_PUSH(&found, json_incref(description));
         json_decref(description);
-        free(log);
     }
     if (found.count)
         qsort(found.items, found.count, sizeof(json_t *), by_submission);
