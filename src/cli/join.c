@@ -1,5 +1,7 @@
 #include "cli/join.h"
 
+#include <limits.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -13,6 +15,7 @@
 #include "lib/os/reaper.h"
 #include "lib/placement/aliases.h"
 #include "lib/placement/names.h"
+#include "lib/wire/grace.h"
 #include "node/main.h"
 #include "supervisor/main.h"
 
@@ -20,6 +23,7 @@ enum {
     GO_ON = -1, /* in place of an exit status: the host is to look for the head again */
     FIRST_PAUSE_MS = 10,
     LONGEST_PAUSE_MS = 500,
+    LOSS_LAG_MS = 1000, /* how much later the head may give up on a host than the host on the head */
     NOTICE_AFTER_MS = 2000,
     NOTICE_EVERY_MS = 3000,
 };
@@ -144,6 +148,19 @@ static bool has_restart_left(const struct member *member)
     return (resume ? resume->restarts - resume->free_restarts : 0) < member->command->job->restarts;
 }
 
+/* A head that is only cut off has lost this host at about the same time, and now gives its own ranks their
+ * grace. The next try must not run beside them. */
+static void await_old_ranks(struct member *member)
+{
+    int64_t grace = member->command->job->grace_ms;
+    msec_t wait = (grace >= 0 ? grace : FAILURE_GRACE_MS) + LOSS_LAG_MS;
+
+    if (!member->command->quiet)
+        say("waiting %s, since ranks may still run on %s", words_time(wait).text, member->spec->host);
+    wait_interruptibly(true);
+    poll(NULL, 0, (int)msec_min(wait, INT_MAX));
+}
+
 /* Takes `boot`. GO_ON if the host has lost the job, and the job can restart. */
 static int be_member(struct member *member, Boot *boot)
 {
@@ -161,8 +178,11 @@ static int be_member(struct member *member, Boot *boot)
     /* The node hangs up when it has cleaned up, and the nodes below it have found another parent. */
     while (!head_link_ended(job_client_head_link(client)) && member->finished)
         event_base_loop(job_client_loop(client), EVLOOP_ONCE);
+    bool vanished = !member->finished && head_link_head_vanished(job_client_head_link(client));
     job_client_free(client, status);
     waitpid(node, NULL, 0);
+    if (status == GO_ON && vanished)
+        await_old_ranks(member);
     member->command->output.appends = true;
     return status;
 }
@@ -192,11 +212,12 @@ static int take_part(struct member *member)
 {
     const JoinSpec *spec = member->spec;
     msec_t limit = (msec_t)member->command->pool->start_timeout_ms, deadline = clock_now() + limit;
+    bool unanswered = false;
 
     member->next_notice = clock_now() + NOTICE_AFTER_MS;
     for (msec_t pause = FIRST_PAUSE_MS;; pause = msec_min(pause + pause / 4, LONGEST_PAUSE_MS)) {
         wait_interruptibly(true);
-        if (is_head(spec)) {
+        if ((unanswered && spec->is_head_if_unanswered && !member->resume) || is_head(spec)) {
             wait_interruptibly(false);
             int status = be_head(member);
             if (status != GO_ON)
@@ -220,6 +241,7 @@ static int take_part(struct member *member)
         }
         error_prefix(&outcome.why, "waiting for the head at %s:%u: ", spec->host, spec->port);
         tell_of_wait(member, outcome.why.text);
+        unanswered = true;
         usleep(pause * 1000);
     }
 }

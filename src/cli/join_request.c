@@ -132,15 +132,18 @@ static void on_handshake(void *ctx, struct handshake *handshake, const struct ch
 {
     struct attempt *attempt = ctx;
     struct join_outcome *outcome = &attempt->outcome;
+    bool refused = !channel && handshake_was_refused(handshake);
 
+    handshake_free(handshake);
+    attempt->handshake = NULL;
     if (channel) {
         attempt->link =
             msg_link_over(attempt->loop, *channel, &(struct msg_link_ops){on_message, on_closed}, attempt);
         send_join(attempt);
         return;
     }
-    outcome->is_final = handshake_was_refused(handshake);
-    if (outcome->is_final) {
+    outcome->is_final = refused;
+    if (refused) {
         error_set(&outcome->why, "the key in %s is not that of the job there", attempt->request->key->source);
         error_hint(&outcome->why, "hosts that share no home directory need the same TUTTI_KEY or --key-file");
     } else {

@@ -18,6 +18,7 @@ struct head_link {
     void *ctx;
     Answer *answer;
     char *farewell;
+    bool head_vanished;
     bool ended, interrupted;
 };
 
@@ -28,6 +29,7 @@ static void take(struct head_link *head_link, const Msg *msg, struct blob *packe
         head_link->answer = wire_copy(msg->answer);
     } else if (msg->body_case == MSG__BODY_FAREWELL && !head_link->farewell) {
         head_link->farewell = xstrdup(msg->farewell->why);
+        head_link->head_vanished = msg->farewell->head_vanished;
     } else if (head_link->receive) {
         head_link->receive(head_link->ctx, msg, packed);
     }
@@ -183,6 +185,11 @@ const char *head_link_ended(const struct head_link *head_link)
     if (!head_link->ended)
         return NULL;
     return head_link->farewell ? head_link->farewell : "";
+}
+
+bool head_link_head_vanished(const struct head_link *head_link)
+{
+    return head_link->head_vanished;
 }
 
 void head_link_interrupt(struct head_link *head_link)

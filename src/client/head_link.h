@@ -31,6 +31,8 @@ void head_link_watch(struct head_link *head_link, void (*ended)(void *ctx));
 void head_link_send(struct head_link *head_link, const ProtobufCMessage *body);
 /* NULL while the head can be reached; afterwards what is known of why not, which may be nothing. */
 const char *head_link_ended(const struct head_link *head_link);
+/* Whether it has ended because the head fell silent, which may then only be cut off. */
+bool head_link_head_vanished(const struct head_link *head_link);
 
 /* Runs the loop until the Answer comes. NULL if the link ends, `deadline` passes or head_link_interrupt()
  * is called first. The caller frees it with wire_free(). */

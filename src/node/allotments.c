@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "lib/os/cpu_quota.h"
 #include "lib/placement/bind.h"
 #include "lib/placement/core_share.h"
 #include "lib/placement/policy.h"
@@ -122,6 +123,9 @@ Allotment *allotments_give(struct allotments *allotments, const struct host_fact
     size_t count = idset_count(&here), i = 0;
     uint32_t *ranks = xcalloc(3 * count, sizeof *ranks), *apps = ranks + count, *slots = apps + count;
     struct binding *bindings = xcalloc(count, sizeof *bindings);
+    uint32_t quota = start->spec->torch_env && hwloc_topology_is_thissystem(facts->topology)
+                         ? cpu_quota_find()
+                         : UINT32_MAX;
     struct bind_request request = {.spec = start->spec,
                                    .count = count,
                                    .ranks = ranks,
@@ -143,7 +147,8 @@ Allotment *allotments_give(struct allotments *allotments, const struct host_fact
         Allotment__Rank *packed = wire_new(&allotment__rank__descriptor);
 
         packed->slot = slots[i];
-        packed->cores = start->spec->torch_env ? core_share(facts->topology, &request, bindings, i) : 0;
+        packed->cores =
+            start->spec->torch_env ? core_share(facts->topology, &request, bindings, i, quota) : 0;
         binding_pack(&bindings[i], packed);
         WIRE_APPEND(allotment, ranks, packed);
         map_put(&allotments->ranks, key_of(start->world->id, ranks[i]), xmemdup(&allotted, sizeof allotted));

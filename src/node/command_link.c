@@ -91,12 +91,13 @@ static void tell_of_dismissal(struct command_link *link)
     to_command(link, &(Finished){WIRE(finished), .job = ONLY_JOB, .status = &status}.base);
 }
 
-void command_link_free(struct command_link *link, const char *why)
+void command_link_free(struct command_link *link, const char *why, bool head_vanished)
 {
     if (!link)
         return;
     if (why)
-        to_command(link, &(Farewell){WIRE(farewell), .why = (char *)why}.base);
+        to_command(link,
+                   &(Farewell){WIRE(farewell), .why = (char *)why, .head_vanished = head_vanished}.base);
     else if (link->own && !link->finished)
         tell_of_dismissal(link);
     msg_link_free(link->link);

@@ -22,7 +22,7 @@ struct command_link_ops {
 struct command_link *command_link_new(struct event_base *loop, struct boot *boot,
                                       const struct command_link_ops *ops, void *ctx);
 /* `why` tells the command why the node has lost the head or cannot go on; NULL if it was told to end. */
-void command_link_free(struct command_link *link, const char *why);
+void command_link_free(struct command_link *link, const char *why, bool head_vanished);
 /* Each returns whether it has dealt with the message, which then goes no further. */
 bool command_link_from_head(struct command_link *link, const Msg *msg);
 bool command_link_from_supervisor(struct command_link *link, struct blob *message);

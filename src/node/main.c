@@ -13,6 +13,7 @@
 #include "lib/os/oom.h"
 #include "lib/os/pipes.h"
 #include "lib/os/session.h"
+#include "lib/os/taken_ports.h"
 #include "lib/os/tool_files.h"
 #include "lib/placement/gpus.h"
 #include "lib/placement/names.h"
@@ -33,6 +34,7 @@ struct node {
     struct node_control *control;
     struct command_link *command; /* NULL unless this host has joined */
     bool ended;                   /* by the head, or by its loss */
+    bool head_vanished;
     bool tree_closed, supervisors_closed;
     char *failure;   /* why it cannot go on */
     char *lost_head; /* why */
@@ -106,7 +108,10 @@ static void on_ended(void *ctx, const char *why, bool head_vanished)
     node->ended = true;
     node->lost_head = why ? xstrdup(why) : NULL;
     node->gave_up = why ? xasprintf("its daemon gave up%s: %s", head_vanished ? " waiting" : "", why) : NULL;
-    supervisors_close(node->supervisors, head_vanished);
+    node->head_vanished = head_vanished;
+    /* To a host that has joined, a head that was killed is a lost host like any other: ranks get their grace.
+     */
+    supervisors_close(node->supervisors, head_vanished || (why && node->command));
     node_control_free(node->control, why);
     node->control = NULL;
     node_tree_io_close(node->tree_io);
@@ -161,6 +166,7 @@ static void say_hello(void *ctx)
     struct node *node = ctx;
     const struct boot *boot = node->facts.boot;
     struct host_name own = this_host_name();
+    struct idset ports = {0};
     char *names[] = {boot->host, own.text};
     bool one_name = boot->pool->launcher == LAUNCHER__LAUNCHER_LOCAL || boot->pool->join ||
                     strcmp(boot->host, own.text) == 0;
@@ -171,7 +177,13 @@ static void say_hello(void *ctx)
     hello.gpus = boot->pool->one_job && !boot->pool->counts_gpus ? 0 : count_gpus(&node->facts);
     hello.max_jobs = boot->pool->one_job ? 0 : supervisors_capacity();
     hello.keeps_gpus = boot->pool->in_allocation && !boot->forked;
+    if (!boot->pool->one_job || boot->pool->needs_port)
+        taken_ports_find(&ports);
+    IDSET_EACH (port, &ports)
+        WIRE_APPEND(&hello, taken_ports, port);
     to_head(node, &hello.base);
+    idset_clear(&ports);
+    free(hello.taken_ports);
     wire_free(hello.shape);
 }
 
@@ -229,7 +241,7 @@ static void serve(struct node *node)
         boot_report_death(boot, node->failure);
     else if (node->gave_up) /* not sooner, since a head that reads this counts the ranks as dead */
         bootstrap_write_death(boot->link->notes, boot->node, node->gave_up);
-    command_link_free(node->command, node->failure ? node->failure : node->lost_head);
+    command_link_free(node->command, node->failure ? node->failure : node->lost_head, node->head_vanished);
     supervisors_free(node->supervisors);
     node_tree_io_free(node->tree_io);
     timer_free(first_sweep);

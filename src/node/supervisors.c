@@ -156,7 +156,7 @@ static void on_message(void *ctx, struct blob *message, uint8_t flags)
     if (msg)
         allotments_rank_ended(&all->allotments, msg->exit->world, msg->exit->rank);
     wire_free(msg);
-    if (!all->closing)
+    if (!all->closing || msg_type(message) == MSG__BODY_OUTPUT) /* a joined host prints it without a head */
         all->ops.to_head(all->ctx, message, flags & FRAME_BULK);
 }
 
@@ -483,7 +483,7 @@ static void pass_on(struct supervisors *all, const Msg *msg, struct blob *packed
 
 void supervisors_receive(struct supervisors *all, const Msg *msg, const uint8_t *packed, size_t size)
 {
-    if (all->closing)
+    if (all->closing && msg->body_case != MSG__BODY_CREDIT)
         return;
     if (msg->body_case == MSG__BODY_WELCOME) {
         all->allotments.host_slots = msg->welcome->slots;

@@ -304,7 +304,8 @@ void supervisor_lose_head(struct supervisor *supervisor, bool vanished)
 {
     supervisor->wind_down.head_gone_at = clock_now();
     supervisor->wind_down.head_vanished = vanished;
-    local_job_discard_output(supervisor->local, clock_now());
+    if (!vanished || !supervisor->config->facts->boot->pool->join)
+        local_job_discard_output(supervisor->local, clock_now());
     supervisor_rearm(supervisor);
 }
 

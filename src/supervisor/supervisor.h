@@ -34,7 +34,8 @@ void supervisor_set_lease(struct supervisor *supervisor, msec_t until);
 void supervisor_signalled(struct supervisor *supervisor, int signo, bool at_node);
 /* Removes the job's files, and makes ready for another. */
 void supervisor_forget_job(struct supervisor *supervisor);
-/* The head is gone, so output is dropped from now on. `vanished` is as in core/wind_down.h. */
+/* The head is gone, so output is dropped from now on, unless this host's own command prints it. `vanished` is
+ * as in core/wind_down.h. */
 void supervisor_lose_head(struct supervisor *supervisor, bool vanished);
 /* Call it often after that, until it says that the ranks' time is over. */
 bool supervisor_winds_down(struct supervisor *supervisor);

@@ -205,6 +205,40 @@ sees() { select_job "${!1}" && await_output "$2"; }
     kill -KILL "$job"
     ends n2 125
     assert_says 'lost the job'
+    assert_equal "$(grep -c saved "$out")" 2
+}
+
+@test "what ranks write in their grace is printed although the head is gone" {
+    line=(2 --ppn 1 sh -c 'trap "seq 500000; printf end; exit" TERM; echo ready; sleep 60 & wait')
+    member n1 "${line[@]}"
+    member n2 "${line[@]}"
+    sees n2 ready
+    select_job "$n1"
+    kill -KILL "$job"
+    ends n2 125
+    assert_equal "$(tail -n 2 "$out")" $'500000\nend'
+    assert_equal "$(grep -c . "$out")" 500002
+}
+
+@test "no try starts beside the ranks of a head that is cut off" {
+    line=(--join service --nnodes 2 --ppn 1 --restarts 1 --host-timeout 2 --grace 2 sh -c '
+        trap "" TERM; [ $TUTTI_RANK = 1 ] || { exec 9>lock; flock -n 9 || echo overlap; }
+        echo "ready $TUTTI_RESTART_COUNT"; [ $TUTTI_RESTART_COUNT = 1 ] || exec sleep 60')
+    name() { on "$1" sh -c 'echo "$(getent hosts "$0" | grep -oE "^[^ ]+") service"' "$1" >>"$CLUSTER_DIR/etc/hosts"; }
+    cp "$CLUSTER_DIR/etc/hosts" hosts
+    name n1
+    for host in n1 n2; do
+        ON=$host start "${line[@]}"
+        printf -v $host %s "$job"
+    done
+    sees n1 ready
+    sees n2 ready
+    cluster cut n1
+    cat hosts >"$CLUSTER_DIR/etc/hosts"
+    name n3
+    ON=n3 launch "${line[@]}"
+    assert_output 'ready 1'
+    ends n2 0
 }
 
 @test "an elastic job grows and shrinks without --restarts, and a rank's failure still ends it" {
@@ -237,6 +271,45 @@ sees() { select_job "${!1}" && await_output "$2"; }
     assert_output n3
     ends n1 0
     assert_equal "$(jq -r 'select(.kind == "host-joined").host' events | paste -s)" $'n1\tn2\tn3'
+}
+
+@test "an elastic job goes on without ranks on a head's host that fails its health check" {
+    line=(1:2 --ppn 1 --health-check '[ -z "$SICK" ]' sh -c "$SAVES")
+    member n2 "${line[@]}"
+    SICK=1 member n1 "${line[@]}"
+    sees n2 'of 1 try 0'
+    kill -TERM "$n1"
+    ends n1 143
+    assert_output ''
+    assert_says 'no rank runs on n1' 'stopped 1 rank'
+    sees n2 saved
+}
+
+@test "a host that fails first twice gives its place to one that waits, as does the head's" {
+    for bad in n2 n1; do
+        rm -f go
+        line=(2 --ppn 1 --restarts 2 sh -c "echo ready; until [ -e go ]; do sleep 0.05; done
+            [ \$(hostname) != $bad ] && echo \$TUTTI_SIZE \$TUTTI_RESTART_COUNT")
+        member n1 "${line[@]}"
+        member n2 "${line[@]}"
+        sees n2 ready
+        member n3 "${line[@]}"
+        await_says 'waiting in case'
+        touch go
+        ends n3 0
+        assert_output $'ready\n2 2'
+        ends n1 0
+        assert_says_once "spare host n3 takes the place of $bad"
+        ends n2 "$([[ $bad == n2 ]] && echo 125 || echo 0)"
+    done
+}
+
+@test "a head that is told to go while it waits says so" {
+    member n1 2 true
+    await_says '1 of 2'
+    kill -TERM "$job"
+    ends n1 143
+    assert_says 'lost n1: its command has got SIGTERM'
 }
 
 @test "options that cannot go with --join are refused" {

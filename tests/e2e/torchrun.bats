@@ -161,6 +161,32 @@ END
     assert_prints ' 0/2 7' ' 1/2 7'
 }
 
+@test "under static, node 0 is the head although --master-addr is none of its own" {
+    need ip
+    on n1 ip route add local 198.18.200.1 dev lo # as with NAT, no interface has it
+    on n2 ip route add 198.18.200.1 via "$(on n1 getent hosts n1 | cut -d ' ' -f 1)"
+    ORDER=01 on_both ./torchrun --nnodes 2 --node-rank @I --master-addr 198.18.200.1 --start-timeout 20 --no-python \
+        sh -c 'echo $RANK/$WORLD_SIZE $MASTER_ADDR'
+    assert_lines {0,1}'/2 198.18.200.1'
+}
+
+@test "the --local-addr of rank 0's host is the MASTER_ADDR" {
+    on_both ./torchrun --nnodes 2 --rdzv-backend c10d --rdzv-endpoint n1 --node-rank @I --local-addr fast@I --no-python \
+        sh -c 'echo $RANK/$WORLD_SIZE $MASTER_ADDR'
+    assert_lines {0,1}'/2 fast0'
+}
+
+@test "MASTER_PORT is free on rank 0's host" {
+    need python3
+    ON=n2 background prlimit --nofile=12000 python3 -c 'import socket, time
+held = [socket.create_server(("", port)) for port in range(20000, 30000) if port != 24321]
+print("ready", flush=True)
+time.sleep(60)'
+    await_output ready
+    launch -H n2:1,n1:1 --agent "$CLUSTER_DIR/agent" --torch-env printenv MASTER_PORT
+    assert_lines 24321 24321
+}
+
 @test "each host keeps the logs of its own ranks, try by try" {
     ORDER=12 on_both ./torchrun --nnodes 2 --rdzv-backend c10d --rdzv-endpoint n1 --nproc-per-node @I --log-dir logs@I \
         --tee 1 --max-restarts 1 --no-python sh -c '[ $TORCHELASTIC_RESTART_COUNT = 1 ] && echo $RANK/$WORLD_SIZE'
@@ -196,6 +222,13 @@ END
     echo 'printenv OMP_NUM_THREADS' >tasks
     launch batch -H localhost:4 --torch-env tasks
     assert_output 2
+}
+
+@test "the share of threads heeds a container's CPU quota" {
+    capture unshare --mount sh -c 'mount -t tmpfs none /sys/fs/cgroup && cd /sys/fs/cgroup && mkdir cpu &&
+        echo 50000 100000 >cpu.max && echo 50000 >cpu/cpu.cfs_quota_us && echo 100000 >cpu/cpu.cfs_period_us &&
+        exec tutti -n 1 --torch-env printenv OMP_NUM_THREADS'
+    assert_output 1
 }
 
 @test "--torch-env says that --gpus-per-rank hides GPUs" {

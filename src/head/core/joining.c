@@ -1,42 +1,18 @@
 #include "head/core/joining.h"
 
+#include "head/core/applicants.h"
 #include "head/core/detached.h"
 #include "head/core/exit_policy.h"
 #include "head/core/hosts.h"
 #include "head/core/job.h"
 #include "head/core/leaving.h"
 #include "head/core/timeline.h"
-#include "lib/base/strv.h"
 #include "lib/base/words.h"
 
 enum {
-    OWN_NODE = 0,
-    ROUND_MS = 1000,              /* between two words to each applicant */
-    APPLICANT_TIMEOUT_MS = 10000, /* one that is silent for so long no longer counts */
-    SETTLE_MS = 3000,             /* how long the last host to come is taken to be followed by more */
+    ROUND_MS = 1000,  /* between two words to each applicant */
+    SETTLE_MS = 3000, /* how long the last host to come is taken to be followed by more */
     NOTICE_EVERY_MS = 3000,
-};
-
-struct applicant {
-    Join *join;
-    msec_t heard;
-    bool rival_asked; /* whoever has its --node-rank has been asked for a sign of life */
-};
-
-struct joining {
-    struct head *head;
-    const JoinSpec *spec;
-    struct map applicants; /* by client, in order of arrival */
-    struct map admitted;   /* the Join of each node but the head's own */
-    uint32_t *places;      /* the node in each, or ID_NONE */
-    char *own_address;
-    Resume *resume; /* the latest that any applicant has brought */
-    msec_t began, last_arrival, next_round, next_notice;
-    size_t told_count;
-    bool changed, has_run;
-    bool ready;      /* the job has its hosts, as long as the next two hold */
-    uint32_t try;    /* the job's restarts */
-    uint64_t losses; /* the head's */
 };
 
 struct joining *joining_new(struct head *head)
@@ -59,20 +35,11 @@ struct joining *joining_new(struct head *head)
     return joining;
 }
 
-static void applicant_free(void *value)
-{
-    struct applicant *applicant = value;
-
-    if (applicant)
-        wire_free(applicant->join);
-    free(applicant);
-}
-
 void joining_free(struct joining *joining)
 {
     if (!joining)
         return;
-    map_clear(&joining->applicants, applicant_free);
+    applicants_clear(joining);
     map_clear(&joining->admitted, wire_free);
     wire_free(joining->resume);
     free(joining->own_address);
@@ -80,139 +47,19 @@ void joining_free(struct joining *joining)
     free(joining);
 }
 
-static struct job *job_of(const struct joining *joining)
-{
-    return joining->head->jobs.first ? joining->head->jobs.first->value : NULL;
-}
-
 static bool is_elastic(const struct joining *joining)
 {
     return joining->spec->min_hosts < joining->spec->max_hosts;
 }
 
-static bool is_loopback(const char *address)
+/* An elastic job that has enough other hosts keeps a head whose host is unfit for ranks. */
+static bool can_spare_own_host(const struct joining *joining, const struct job *job)
 {
-    return starts_with(address, "127.") || strcmp(address, "::1") == 0;
-}
+    size_t fit = 0;
 
-const char *joining_address(const struct joining *joining, uint32_t node)
-{
-    const Join *join = map_get(&joining->admitted, node);
-
-    return join && !is_loopback(join->address) ? join->address : joining->own_address;
-}
-
-/* 1 + the --node-rank that the node's command has given, or 0. */
-static uint32_t place_asked_by(const struct joining *joining, uint32_t node)
-{
-    const Join *join = map_get(&joining->admitted, node);
-
-    return node == ID_NONE ? 0 : join ? join->spec->place : joining->spec->place;
-}
-
-void joining_client_gone(struct joining *joining, uint64_t client)
-{
-    if (!joining)
-        return;
-    applicant_free(map_remove(&joining->applicants, client));
-    joining->changed = true;
-}
-
-/* Takes `why`. */
-static void send_away(struct joining *joining, uint64_t client, uint32_t status, char *why)
-{
-    head_to_client(joining->head, client, &(Answer){WIRE(answer), .status = status, .error = why}.base);
-    joining_client_gone(joining, client);
-    free(why);
-}
-
-/* Takes `why`. */
-static void refuse(struct joining *joining, uint64_t client, const Join *join, char *why)
-{
-    if (job_of(joining))
-        timeline_say(job_of(joining), "host-refused", "refused %s: %.*s",
-                     join->host ? join->host->name : "a host", (int)strcspn(why, "\n"), why);
-    send_away(joining, client, STATUS_TUTTI, why);
-}
-
-/* Why the host cannot be one of this job's, or NULL. The caller frees it. */
-static char *find_mismatch(const struct joining *joining, const Join *join)
-{
-    const JoinSpec *own = joining->spec, *other = join->spec;
-
-    if (strcmp(join->version, TUTTI_VERSION) != 0)
-        return xasprintf("it has tutti version %.40s, but the head has version " TUTTI_VERSION,
-                         join->version);
-    if (!other || !join->host || other->place > other->max_hosts)
-        return xstrdup("its request is incomplete");
-    if (strcmp(other->id, own->id) != 0)
-        return xasprintf("it belongs to another job: it has '%.200s', but the head has '%.200s'\n"
-                         "give each job a port of its own; if the commands are meant to differ, give all the "
-                         "same --join-id",
-                         other->id, own->id);
-    if (other->min_hosts != own->min_hosts || other->max_hosts != own->max_hosts)
-        return xasprintf("it belongs to another job: it has --nnodes %u:%u, but the head has %u:%u",
-                         other->min_hosts, other->max_hosts, own->min_hosts, own->max_hosts);
-    return NULL;
-}
-
-/* A host that repeats a --node-rank may be the replacement of one whose loss is not known yet. So it is
- * refused only when the `holder` of that place has answered since. */
-static void refuse_rivals(struct joining *joining, uint32_t place, const char *holder, struct map_entry *from)
-{
-    for (struct map_entry *entry = from, *next; place && entry; entry = next) {
-        const struct applicant *rival = entry->value;
-
-        next = entry->next;
-        if (rival->rival_asked && rival->join->spec->place == place)
-            refuse(joining, entry->id, rival->join,
-                   xasprintf("it has --node-rank %u, which %s has taken", place - 1, holder));
-    }
-}
-
-void joining_node_answered(struct joining *joining, uint32_t node)
-{
-    if (joining && idset_has(&joining->head->usable, node))
-        refuse_rivals(joining, place_asked_by(joining, node), hosts_name(joining->head, node),
-                      joining->applicants.first);
-}
-
-static void take_newcomer(struct joining *joining, uint64_t client, const Join *join)
-{
-    struct applicant newcomer = {.join = wire_copy(join), .heard = joining->head->now};
-
-    map_put(&joining->applicants, client, xmemdup(&newcomer, sizeof newcomer));
-    joining->last_arrival = joining->head->now;
-    joining->changed = true;
-    if (is_loopback(joining->own_address) && *join->head_address) {
-        free(joining->own_address);
-        joining->own_address = xstrdup(join->head_address);
-    }
-    if (join->resume && (!joining->resume || join->resume->restarts > joining->resume->restarts)) {
-        wire_free(joining->resume);
-        joining->resume = wire_copy(join->resume);
-    }
-}
-
-void joining_from_client(struct joining *joining, uint64_t client, const Join *join)
-{
-    if (!joining)
-        return;
-    struct applicant *known = map_get(&joining->applicants, client);
-    char *mismatch = known ? NULL : find_mismatch(joining, join);
-
-    if (mismatch) {
-        refuse(joining, client, join, mismatch);
-    } else if (known) {
-        struct map_entry *entry = joining->applicants.first;
-
-        known->heard = joining->head->now;
-        while (known->join->spec->place && entry->value != known)
-            entry = entry->next;
-        refuse_rivals(joining, known->join->spec->place, known->join->host->name, entry->next);
-    } else if (!join->again) {
-        take_newcomer(joining, client, join);
-    }
+    IDSET_EACH (node, &joining->head->usable)
+        fit += !job_hosts_shuns(job, node);
+    return fit >= joining->spec->min_hosts;
 }
 
 /* Frees the places of hosts that have gone, gives the job those that are up, and counts the rest. */
@@ -231,7 +78,9 @@ static size_t review_places(struct joining *joining, struct job *job)
             timeline_add(job, &(struct timeline_event){"host-joined", .nodes = IDSET_OF(*node)},
                          "%s has joined", host->spec->name);
         }
-        if (job_hosts_shuns(job, *node) && !health_is_pending(job)) /* its place is for a healthy one */
+        /* Its place is for a healthy one. */
+        if (job_hosts_shuns(job, *node) && !health_is_pending(job) &&
+            !(*node == OWN_NODE && can_spare_own_host(joining, job)))
             leaving_now(head, *node, "it has failed the health check");
         if (host->state == HOST_STATUS__STATE__FAILED)
             timeline_say_of(job, IDSET_OF(*node), "host-failed", "cannot start on %s: %s", host->spec->name,
@@ -246,114 +95,6 @@ static size_t review_places(struct joining *joining, struct job *job)
     return count;
 }
 
-/* The applicants that could be given a place now. */
-struct choice {
-    VEC(struct map_entry *) entries;
-};
-
-static void ask_holder(struct joining *joining, struct applicant *rival, uint32_t node, uint64_t client)
-{
-    if (rival->rival_asked || idset_has(&joining->head->starting, node))
-        return;
-    rival->rival_asked = true;
-    head_to_client(joining->head, client, &(Progress){WIRE(progress)}.base);
-    head_to_node(joining->head, node, &(Join){WIRE(join)}.base);
-}
-
-static struct choice choose(struct joining *joining, size_t room)
-{
-    struct choice choice = {0};
-    struct map claimed = {0}; /* entries, by place */
-
-    MAP_EACH (entry, &joining->applicants) {
-        struct applicant *applicant = entry->value;
-        uint32_t place = applicant->join->spec->place;
-        const struct map_entry *earlier = map_get(&claimed, place);
-
-        if (place && place_asked_by(joining, joining->places[place - 1]) == place) {
-            ask_holder(joining, applicant, joining->places[place - 1], 0);
-        } else if (earlier) {
-            ask_holder(joining, applicant, ID_NONE, earlier->id);
-        } else {
-            if (place)
-                map_put(&claimed, place, entry);
-            if (choice.entries.count < room)
-                VEC_PUSH(&choice.entries, entry);
-        }
-    }
-    map_clear(&claimed, NULL);
-    return choice;
-}
-
-/* Those with a --node-rank first, in its order; the others by name, with numbers in their natural order. */
-static int compare_applicants(const void *a, const void *b)
-{
-    const Join *first = ((const struct applicant *)(*(struct map_entry *const *)a)->value)->join;
-    const Join *second = ((const struct applicant *)(*(struct map_entry *const *)b)->value)->join;
-    uint32_t x = first->spec->place - 1, y = second->spec->place - 1;
-
-    return x != y ? (x > y) - (x < y) : strverscmp(first->host->name, second->host->name);
-}
-
-/* A host that has asked for a place gets it, and one that had it without asking moves. */
-static void give_place(struct joining *joining, uint32_t node, uint32_t asked)
-{
-    uint32_t *place = joining->places;
-
-    if (asked) {
-        uint32_t moved = place[asked - 1];
-
-        place[asked - 1] = node;
-        node = moved;
-    }
-    while (node != ID_NONE && *place != ID_NONE)
-        place++;
-    if (node != ID_NONE)
-        *place = node;
-}
-
-/* Several commands may run on one machine, or in containers of one name. To MPI, equal names are one host. */
-static void make_name_unique(HostSpec *host, struct map *taken)
-{
-    char *name = xstrdup(host->name);
-
-    for (unsigned copy = 2; map_get_name(taken, name); copy++) {
-        free(name);
-        name = xasprintf("%s-%u", host->name, copy);
-    }
-    wire_set(&host->name, name);
-    map_put_name(taken, name, host);
-    free(name);
-}
-
-static void admit(struct joining *joining, struct choice *choice)
-{
-    struct head *head = joining->head;
-    VEC(HostSpec *) hosts = {0};
-    struct map names = {0};
-
-    for (uint32_t place = 0; place < joining->spec->max_hosts; place++)
-        if (joining->places[place] != ID_NONE)
-            map_put_name(&names, hosts_name(head, joining->places[place]), joining);
-    qsort(choice->entries.items, choice->entries.count, sizeof(struct map_entry *), compare_applicants);
-    VEC_EACH (entry, &choice->entries) {
-        uint64_t client = (*entry)->id;
-        uint32_t node = head->hosts.count + hosts.count;
-        struct applicant *applicant = map_remove(&joining->applicants, client);
-        Join *join = applicant->join;
-
-        join->host->applicant = (uint32_t)client;
-        make_name_unique(join->host, &names);
-        map_put(&joining->admitted, node, join);
-        give_place(joining, node, join->spec->place);
-        VEC_PUSH(&hosts, join->host);
-        free(applicant);
-    }
-    hosts_add(head, hosts.items, hosts.count);
-    map_clear(&names, NULL);
-    VEC_CLEAR(&hosts);
-}
-
 /* The caller frees it. */
 static char *word_count(const struct joining *joining, size_t count)
 {
@@ -361,24 +102,20 @@ static char *word_count(const struct joining *joining, size_t count)
 
     if (!is_elastic(joining))
         return xasprintf("%zu of %u hosts", count, spec->max_hosts);
+    if (count >= spec->min_hosts)
+        return xasprintf("%zu of at most %u hosts", count, spec->max_hosts);
     return xasprintf("%zu of %u hosts (at most %u)", count, spec->min_hosts, spec->max_hosts);
 }
 
-/* Tells each applicant why it waits, and forgets those that have stopped answering. */
 static void go_round(struct joining *joining, const struct job *job, size_t count)
 {
     struct head *head = joining->head;
     char *hosts = word_count(joining, count);
-    char *text = job->phase != PHASE_WAITING && count >= joining->spec->max_hosts
+    char *text = joining->has_run && count >= joining->spec->max_hosts
                      ? xstrdup("the job has all its hosts; waiting in case it loses one")
                      : xasprintf("waiting: %s have come", hosts);
 
-    MAP_EACH (entry, &joining->applicants) {
-        if (head->now > ((struct applicant *)entry->value)->heard + APPLICANT_TIMEOUT_MS)
-            joining_client_gone(joining, entry->id);
-        else
-            head_to_client(head, entry->id, &(Progress){WIRE(progress), .text = text}.base);
-    }
+    applicants_tell(joining, text);
     joining->next_round = head->now + ROUND_MS;
     free(text);
     free(hosts);
@@ -439,16 +176,56 @@ static void begin_try(struct joining *joining, struct job *job)
     joining->told_count = 0;
 }
 
+/* The place that the node holds, or NULL. */
+static uint32_t *place_of(const struct joining *joining, uint32_t node)
+{
+    for (uint32_t place = 0; place < joining->spec->max_hosts; place++)
+        if (joining->places[place] == node)
+            return &joining->places[place];
+    return NULL;
+}
+
+/* An applicant for which there is no room is a spare. The head's host stays in the job, without a place. */
+static void replace_suspect(struct joining *joining, struct job *job)
+{
+    struct head *head = joining->head;
+    uint32_t suspect = retry_suspect(job), *place = suspect == ID_NONE ? NULL : place_of(joining, suspect);
+    struct choice spare = place ? applicants_choose(joining, 1) : (struct choice){0};
+
+    if (spare.entries.count) {
+        const char *old = hosts_name(head, suspect);
+        uint32_t node = head->hosts.count;
+
+        *place = ID_NONE;
+        wire_free(map_remove(&joining->admitted, suspect));
+        job->retry.blames = 0;
+        applicants_admit(joining, &spare);
+        timeline_add(
+            job, &(struct timeline_event){"spare", .shown = true, .nodes = IDSET_OF(node), .replaces = old},
+            "the spare host %s takes the place of %s, where the last two tries failed first",
+            hosts_name(head, node), old);
+        if (suspect != OWN_NODE)
+            leaving_now(head, suspect, "a spare has taken its place");
+    }
+    VEC_CLEAR(&spare.entries);
+}
+
 static void gather(struct joining *joining, struct job *job, size_t members, struct choice *choice)
 {
     size_t count = members + choice->entries.count;
 
+    if (count < joining->spec->min_hosts && !place_of(joining, OWN_NODE)) { /* better than no host */
+        *place_of(joining, ID_NONE) = OWN_NODE;
+        count++;
+    }
+    if (members == joining->spec->max_hosts)
+        replace_suspect(joining, job);
     if (count < joining->spec->min_hosts)
         wait_for_more(joining, job, count);
     else if (!joining->has_run && !is_settled(joining, count))
         return;
     else if (choice->entries.count)
-        admit(joining, choice);
+        applicants_admit(joining, choice);
     else if (idset_is_empty(&joining->head->starting))
         begin_try(joining, job);
 }
@@ -458,11 +235,12 @@ static void grow(struct joining *joining, struct job *job, size_t members, struc
 {
     if (choice->entries.count) {
         if (is_settled(joining, members + choice->entries.count))
-            admit(joining, choice);
+            applicants_admit(joining, choice);
         return;
     }
     struct idset newcomers = {0};
     idset_add_all(&newcomers, &joining->head->usable);
+    idset_remove(&newcomers, OWN_NODE);
     VEC_EACH (node, &job->hosts)
         idset_remove(&newcomers, *node);
     if (!idset_is_empty(&newcomers) && idset_is_empty(&joining->head->starting)) {
@@ -474,18 +252,6 @@ static void grow(struct joining *joining, struct job *job, size_t members, struc
         free(names);
     }
     idset_clear(&newcomers);
-}
-
-static void refuse_surplus(struct joining *joining)
-{
-    MAP_EACH (entry, &joining->applicants) {
-        const struct applicant *applicant = entry->value;
-
-        if (!applicant->rival_asked)
-            refuse(joining, entry->id, applicant->join,
-                   xasprintf("the job has all its %u host%s, and without --restarts it replaces none",
-                             joining->spec->max_hosts, plural(joining->spec->max_hosts)));
-    }
 }
 
 bool joining_head_leaves(const struct joining *joining)
@@ -501,7 +267,8 @@ static void give_way(struct joining *joining, struct job *job)
 
     job->attempt.restart_asked = true;
     cause_fail(job, cause_plain(job, CAUSE__KIND__HOST_LOST, STATUS_TUTTI,
-                                xasprintf("lost %s: %s", own->spec->name, own->detail)));
+                                xasprintf("lost %s: %s", own->spec->name,
+                                          own->detail ? own->detail : own->leaves_for)));
 }
 
 void joining_tick(struct joining *joining)
@@ -513,13 +280,13 @@ void joining_tick(struct joining *joining)
 void joining_advance(struct joining *joining)
 {
     struct head *head = joining->head;
-    struct job *job = job_of(joining);
+    struct job *job = joining_job(joining);
     bool round = job && head_due(head, joining->next_round);
 
     if (!job || !job->accepted || !(round || joining->changed || head->reschedule))
         return;
     size_t members = review_places(joining, job);
-    struct choice choice = choose(joining, joining->spec->max_hosts - members);
+    struct choice choice = applicants_choose(joining, joining->spec->max_hosts - members);
     size_t count = members + choice.entries.count;
     bool goes_on = job->attempt.stop == STOP_NONE;
 
@@ -531,7 +298,7 @@ void joining_advance(struct joining *joining)
     else if (goes_on && job->phase == PHASE_RUNNING && job->attempt.running && is_elastic(joining))
         grow(joining, job, members, &choice);
     else if (joining->has_run && !job->spec->restarts)
-        refuse_surplus(joining);
+        applicants_refuse_surplus(joining);
     VEC_CLEAR(&choice.entries);
     if (round)
         go_round(joining, job, count);
@@ -540,16 +307,6 @@ void joining_advance(struct joining *joining)
 
 bool joining_is_ready(const struct joining *joining)
 {
-    return joining->ready && joining->try == job_of(joining)->restarts &&
+    return joining->ready && joining->try == joining_job(joining)->restarts &&
            joining->losses == joining->head->losses;
-}
-
-void joining_job_ended(struct joining *joining, const Finished *finished)
-{
-    const JobStatus *status = finished->status;
-
-    while (joining && !finished->goes_on && joining->applicants.first)
-        send_away(joining, joining->applicants.first->id, status->status,
-                  xasprintf("the job has ended without this host%s%s", status->status ? ": " : "",
-                            status->status && status->cause ? status->cause->detail : ""));
 }

@@ -29,8 +29,9 @@ static void tell_job(struct job *job, uint32_t node)
 {
     struct head *head = job->head;
     struct pool_host *host = &head->hosts.items[node];
-    bool runs = runs_on(job, node) && job->attempt.running && !job->interrupt;
-    bool must_stop = runs && (!job->spec->recoverable || (head->joining && node == 0));
+    bool takes_head = head->joining && node == 0;
+    bool runs = (takes_head || runs_on(job, node)) && job->attempt.running && !job->interrupt;
+    bool must_stop = runs && (takes_head || !job->spec->recoverable);
     struct cause cause = cause_plain(job, CAUSE__KIND__HOST_LOST, STATUS_TUTTI,
                                      xasprintf("%s is leaving: %s", host->spec->name, host->leaves_for));
 

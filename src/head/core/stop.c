@@ -10,10 +10,9 @@
 #include "head/core/timeline.h"
 #include "head/core/world.h"
 #include "lib/base/words.h"
+#include "lib/wire/grace.h"
 
 enum {
-    FAILURE_GRACE_MS = 10000,
-    INTERRUPT_GRACE_MS = 60000,
     KILL_TIMEOUT_MS = 30000, /* SIGKILL waits for a rank that is stuck in the kernel, or dumps core */
     IMPATIENT_TIMEOUT_MS = 2000,
     ECHO_WINDOW_MS = 5000, /* a batch system signals the launcher and every node at about the same time */

@@ -1,16 +1,19 @@
 #include "lib/placement/core_share.h"
 
 uint32_t core_share(hwloc_topology_t topology, const struct bind_request *request,
-                    const struct binding *bindings, size_t index)
+                    const struct binding *bindings, size_t index, uint32_t quota)
 {
     hwloc_const_bitmap_t cpus = bindings[index].cpus;
     size_t cores =
         topology_count(topology, LEVEL__CORE, cpus ? cpus : hwloc_topology_get_topology_cpuset(topology));
+    size_t ranks =
+        request->shared && request->host_slots > request->count ? request->host_slots : request->count;
     size_t users = 0;
 
     for (size_t i = 0; i < request->count; i++)
-        users += !cpus || (bindings[i].cpus && hwloc_bitmap_intersects(cpus, bindings[i].cpus));
-    if (!cpus && request->shared && request->host_slots > users)
-        users = request->host_slots;
-    return users && cores > users ? cores / users : 1;
+        users += cpus && bindings[i].cpus && hwloc_bitmap_intersects(cpus, bindings[i].cpus);
+    size_t share = cores / (users ? users : ranks);
+    if (share > quota / ranks)
+        share = quota / ranks;
+    return share ? share : 1;
 }

@@ -2,11 +2,11 @@
 
 #include <signal.h>
 
+#include "lib/wire/grace.h"
 #include "supervisor/core/state.h"
 
 enum {
-    DEFAULT_GRACE_MS = 10000, /* what the head gives the other hosts if it is this one that is lost */
-    SIGTERM_LAG_MS = 1000,    /* between a batch system's hosts */
+    SIGTERM_LAG_MS = 1000,               /* between a batch system's hosts */
     LONGEST_BATCH_GRACE_MS = 10 * 60000, /* in case its SIGKILL does not follow */
 };
 
@@ -14,7 +14,7 @@ void wind_down_note(struct wind_down *wind_down, const Msg *msg, msec_t now)
 {
     if (msg->body_case == MSG__BODY_START) {
         wind_down->job = msg->start->world->job;
-        wind_down->grace = msg->start->spec->grace_ms >= 0 ? msg->start->spec->grace_ms : DEFAULT_GRACE_MS;
+        wind_down->grace = msg->start->spec->grace_ms >= 0 ? msg->start->spec->grace_ms : FAILURE_GRACE_MS;
         wind_down->stopped_at = 0;
     }
     if (msg->body_case == MSG__BODY_SIGNAL && msg->signal->stop && !msg->signal->world &&

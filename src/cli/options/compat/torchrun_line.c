@@ -27,7 +27,7 @@ static const struct syntax {
     [TORCHRUN_MASTER_ADDR] = {"master-addr", "HOST", "127.0.0.1", .help = "With static, the host of rank 0"},
     [TORCHRUN_MASTER_PORT] = {"master-port", "PORT", NULL,
                               .help = "With static, where the hosts meet (29500)"},
-    [TORCHRUN_LOCAL_ADDR] = {"local-addr", "HOST", NULL, .help = "With one host, the MASTER_ADDR"},
+    [TORCHRUN_LOCAL_ADDR] = {"local-addr", "HOST", NULL, .help = "The MASTER_ADDR, if rank 0 runs here"},
     [TORCHRUN_MAX_RESTARTS] = {"max-restarts", "N", "0", .help = "Start a failed job again, up to N times"},
     [TORCHRUN_SHUTDOWN_TIMEOUT] = {"shutdown-timeout", "SECONDS", NULL,
                                    .help = "From SIGTERM to SIGKILL (30)"},

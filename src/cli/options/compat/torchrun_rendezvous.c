@@ -71,8 +71,9 @@ static bool join_hosts(const struct torchrun_line *line, struct request *request
     if (!for_each_item(request, line->values[TORCHRUN_RDZV_CONF], ",", apply_setting, err))
         return torchrun_line_blame(line, TORCHRUN_RDZV_CONF, err);
     if (line->values[TORCHRUN_LOCAL_ADDR])
-        request_warn(request, "--local-addr has no effect under tutti: a host is known by the address from "
-                              "which it reaches the endpoint");
+        wire_set(&join->address, line->values[TORCHRUN_LOCAL_ADDR]);
+    /* PyTorch's node 0 serves the store whatever --master-addr is, as it must behind NAT. */
+    join->is_head_if_unanswered = is_static(line) && join->place == 1;
     return read_endpoint(line, request, err) &&
            torchrun_imply(request, "join-id", line->values[TORCHRUN_RDZV_ID], err);
 }
