@@ -271,5 +271,6 @@ void health_checks_free(struct health_checks *checks)
             kill(checker->pid, SIGKILL); /* it is stuck on a file system; its child dies with it */
         checker_free(checker);
     }
+    map_clear(&checks->checkers, NULL);
     free(checks);
 }
