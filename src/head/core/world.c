@@ -26,6 +26,8 @@ enum {
     MAX_LAST_ERRORS = 64, /* failed ranks of a job whose last words are kept, and as many stopped ones */
     FIRST_MASTER_PORT = 20000,
     MASTER_PORTS = 10000,
+    MASTER_PORT_STEP =
+        3181, /* from a taken port: far from those of the next worlds, and in the end to each */
 };
 
 static void describe_apps(World *wire, const JobSpec *spec, const struct placed *placed)
@@ -156,15 +158,20 @@ static const char *master_host(const struct world *world)
     return names_loopback(name) ? head->config.host : name;
 }
 
-/* Differs between launches and between a pool's worlds, and lies below the ephemeral ports. */
+/* Differs between launches and between a pool's worlds, lies below the ephemeral ports, and was free when
+ * rank 0's node started. */
 static uint32_t master_port(const struct world *world)
 {
     const struct head *head = world->job->head;
-    const JoinSpec *join = head->config.pool->join;
+    const Hello *hello = head->hosts.items[world->ranks[0].node].hello;
     uint32_t index = (strtoul(head->config.id, NULL, 16) + world->wire->id) % MASTER_PORTS;
+    struct idset taken = {0};
 
-    if (join && FIRST_MASTER_PORT + index == join->port) /* the head listens there */
-        index = (index + MASTER_PORTS / 2) % MASTER_PORTS;
+    for (size_t i = 0; hello && i < hello->n_taken_ports; i++)
+        idset_add(&taken, hello->taken_ports[i]);
+    for (int tries = 0; tries < MASTER_PORTS && idset_has(&taken, FIRST_MASTER_PORT + index); tries++)
+        index = (index + MASTER_PORT_STEP) % MASTER_PORTS;
+    idset_clear(&taken);
     return FIRST_MASTER_PORT + index;
 }
 
