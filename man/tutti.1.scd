@@ -105,7 +105,7 @@ holds, with a warning.
 ## Where ranks run
 
 *-n*, *--np* N
-	Run N ranks; by default, one for each slot.
+	Run N ranks; by default, one for each slot, or 1 in a batch.
 
 *-H*, *--host*, *--hosts*, *--hostlist*, *--hosts-group* HOSTS
 	Use these hosts, as in a,b:4,n[01-64]:8.
@@ -329,6 +329,9 @@ holds, with a warning.
 *--json*
 	Print JSON (map, ps, wait, pool status).
 
+*--all*
+	List past jobs too, one on a line (ps).
+
 *--stacks*
 	Take every rank's stack, and merge equal ones (ps).
 
@@ -346,6 +349,12 @@ holds, with a warning.
 
 *--signal* SIGNAL
 	Send SIGNAL to the ranks instead of stopping the job (kill).
+
+*--array* LIST
+	Run COMMAND for each number of 1-100 or 1,5-95:10%4, put in for {} (batch).
+
+*--results* DIR
+	Keep each task's output in DIR/TASK/stdout and stderr (batch).
 
 *--log* FILE
 	Record each line's result in FILE, as JSON Lines (batch).
