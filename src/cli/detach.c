@@ -267,9 +267,6 @@ bool detach_check(const struct command *command, struct error *err)
         return error_set(err, "--log-dir needs --detach");
     if (command->detach && mpir_is_debugged())
         return error_set(err, "a debugger cannot launch a detached job; tutti gdb opens one on a rank");
-    if (command->detach && command->output.routed)
-        return error_set(err, "a detached job keeps all output in its log, so it takes no --tee, --redirects "
-                              "or --local-ranks-filter");
     if (command->detach && command->show_map)
         return error_set(err, "a detached job shows no map; tutti map does");
     return true;
