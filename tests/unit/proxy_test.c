@@ -24,7 +24,7 @@ static int set_up(void **state)
     } padded;
     struct error err;
 
-    if (!mkdtemp(dir) || !libpmix_open("", &err))
+    if (!mkdtemp(dir) || !libpmix_open("", NULL, &err))
         return -1;
     setenv("PMIX_SERVER_TMPDIR", dir, 1);
     setenv("PMIX_MCA_gds", "hash", 1);
