@@ -12,6 +12,7 @@
 #include "lib/placement/text.h"
 
 #define DIGITS "0123456789"
+#define NO_TASK "4294967294" /* stands for the tasks of an array that were cancelled before they started */
 #define END_STATES "COMPLETED|FAILED|CANCELLED|TIMEOUT|DEADLINE|OUT_OF_MEMORY|NODE_FAIL|BOOT_FAIL|PREEMPTED"
 
 /* Closes `fd`. */
@@ -40,7 +41,8 @@ static int capture(char *const *argv, char *texts[2])
     for (char **entry = environ; *entry; entry++)
         if (starts_with(*entry, "SLURM_CONF") || starts_with(*entry, "SLURM_CLUSTERS=") ||
             starts_with(*entry, "SLURM_JWT=") ||
-            !(starts_with(*entry, "SLURM") || starts_with(*entry, "SRUN_")))
+            !(starts_with(*entry, "SLURM") || starts_with(*entry, "SRUN_") ||
+              starts_with(*entry, "SCANCEL_")))
             strv_add(&env, *entry);
     strv_add(&env, "SLURM_TIME_FORMAT=%s");
     posix_spawn_file_actions_init(&actions);
@@ -99,6 +101,9 @@ static int64_t time_of(const char *record, const char *key)
 static char *label_of(const char *record, const char *id)
 {
     char *array = value_of(record, " ArrayJobId=", " \n"), *tasks = value_of(record, " ArrayTaskId=", " \n");
+
+    if (strcmp(tasks, NO_TASK) == 0)
+        memcpy(tasks, "*", sizeof "*");
     bool one = !tasks[strspn(tasks, DIGITS)];
     char *label = *array ? xasprintf(one ? "%s_%s" : "%s_[%s]", array, tasks) : xstrdup(id);
 
@@ -175,7 +180,11 @@ static int by_label(const void *left, const void *right)
 
 enum slurm_answer slurm_query(const char *id, struct slurm_jobs *jobs, struct error *err)
 {
+    const char *settings = getenv("SLURM_CONF");
     char *texts[2];
+
+    if (settings && access(settings, F_OK) != 0) /* scontrol would wait a minute for the file */
+        return SLURM_ABSENT;
     int status = capture((char *[]){"scontrol", "show", "job", (char *)id, NULL}, texts);
     enum slurm_answer answer = SLURM_UNKNOWN_JOB;
 
@@ -198,6 +207,18 @@ enum slurm_answer slurm_query(const char *id, struct slurm_jobs *jobs, struct er
         return answer;
     qsort(jobs->list.items, jobs->list.count, sizeof(struct slurm_job), by_label);
     return SLURM_FOUND;
+}
+
+bool slurm_cancel_pending(const char *id, struct error *err)
+{
+    /* With the filter, Slurm 22.05 takes one task's id for all of its array's pending tasks. */
+    char *filter = strchr(id, '_') ? NULL : "--state=PENDING", *texts[2];
+    bool ok = capture((char *[]){"scancel", (char *)id, filter, NULL}, texts) == 0 ||
+              error_set(err, "cannot cancel Slurm job %s: %s", id, text_trim(texts[1]));
+
+    free(texts[0]);
+    free(texts[1]);
+    return ok;
 }
 
 void slurm_jobs_clear(struct slurm_jobs *jobs)

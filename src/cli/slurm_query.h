@@ -32,6 +32,8 @@ enum slurm_answer {
 bool slurm_is_job_id(const char *text);
 /* Fills a zeroed list with the job, or with the tasks of the array, that has this id. */
 enum slurm_answer slurm_query(const char *id, struct slurm_jobs *jobs, struct error *err);
+/* Cancels a pending job or task, or those tasks of an array that are pending. */
+bool slurm_cancel_pending(const char *id, struct error *err);
 void slurm_jobs_clear(struct slurm_jobs *jobs);
 /* Runs `words` on the host of a running job, in a step that takes nothing from its others. Returns the exit
  * status, and in `texts` the standard output and error, which the caller frees. */

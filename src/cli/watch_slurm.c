@@ -237,11 +237,11 @@ static int act_on_job(struct command *command, const struct slurm_job *job, json
     return 0;
 }
 
-/* That some of an array's tasks have ended already is no failure of kill. */
-static int act_on_jobs(struct command *command, const struct slurm_jobs *jobs)
+/* That some of an array's tasks have ended already is no failure of kill. `worst` is the status so
+ * far, or NO_TUTTI_JOB. */
+static int act_on_jobs(struct command *command, const struct slurm_jobs *jobs, int worst)
 {
     json_t *reports = command->json ? json_array() : NULL;
-    int worst = NO_TUTTI_JOB;
 
     VEC_EACH (job, &jobs->list) {
         if (command->verb == VERB_PS && !reports && jobs->list.count > 1 && is_in_state(job, "RUNNING"))
@@ -408,10 +408,34 @@ static int show_output(struct command *command, struct slurm_jobs *jobs)
     return command->verb == VERB_ATTACH ? tell_end(command, jobs) : 0;
 }
 
+static bool has_pending(const struct slurm_jobs *jobs)
+{
+    VEC_EACH (job, &jobs->list)
+        if (is_in_state(job, "PENDING"))
+            return true;
+    return false;
+}
+
+/* What is pending goes first, or it would start in the place of an array's tasks that are stopped. Slurm is
+ * then asked again, since a job may have started meanwhile. */
+static int cancel_and_kill(struct command *command, struct slurm_jobs *jobs)
+{
+    struct error err = {0};
+
+    if (!slurm_cancel_pending(command->target, &err))
+        return say_error(&err, STATUS_TUTTI);
+    if (refresh(command->target, jobs))
+        return act_on_jobs(command, jobs, 0);
+    say("Slurm job %s is cancelled", command->target); /* Slurm keeps no record of such a task */
+    return 0;
+}
+
 static int run_for_jobs(struct command *command, struct slurm_jobs *jobs)
 {
+    if (command->verb == VERB_KILL && !command->signal && has_pending(jobs))
+        return cancel_and_kill(command, jobs);
     if (command->verb == VERB_PS || command->verb == VERB_KILL)
-        return act_on_jobs(command, jobs);
+        return act_on_jobs(command, jobs, NO_TUTTI_JOB);
     if (command->verb != VERB_WAIT)
         return show_output(command, jobs);
     int status = await_end(command, jobs, NULL);

@@ -116,11 +116,11 @@ END
 @test "Slurm: accounting tells of a job that the controller has forgotten, and a silent controller is named" {
     script bin/scontrol <<<'echo "slurm_load_jobs error: Invalid job id specified" >&2; exit 1'
     script bin/sacct <<<'printf "%s\n" "7_0|8|0:0|COMPLETED" "7_1|7|0:0|CANCELLED by 1000"'
-    PATH=$PWD/bin:$PATH launch wait 7
+    PATH=$PWD/bin:$PATH capture env -u SLURM_CONF tutti wait 7
     assert_status 143
     assert_says_once 'Slurm job 7_1 ended with status 143 \(CANCELLED\)'
     script bin/scontrol <<<'echo "slurm_load_jobs error: Unable to contact slurm controller" >&2; exit 1'
-    PATH=$PWD/bin:$PATH launch ps 7
+    PATH=$PWD/bin:$PATH capture env -u SLURM_CONF tutti ps 7
     assert_status 125
     assert_says 'cannot ask Slurm about job 7: .*Unable to contact'
 }

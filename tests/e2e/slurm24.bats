@@ -83,7 +83,7 @@ teardown() {
         'echo "ready $SLURM_ARRAY_TASK_ID"; until [ -e stop ]; do sleep 0.05; done; exit $SLURM_ARRAY_TASK_ID'
     launch ps "$id"
     assert_output "Slurm job ${id}_[1-2%1] is pending (JobHeldUser)"
-    launch kill "${id}_2"
+    launch kill --signal USR1 "${id}_2"
     assert_status 2
     assert_says 'is pending.*scancel'
     on head scontrol release "$id"
@@ -98,6 +98,27 @@ teardown() {
     touch stop
     launch wait "$id"
     assert_status 2
+}
+
+@test "kill cancels what is pending, which would otherwise start in the place of what it stops" {
+    : >task.1
+    submit --array=1-3%1 -o 'task.%a' -- tutti "${IDLE[@]}"
+    eventually has_lines task.1 ready 1
+    launch kill "${id}_3"
+    assert_status 0
+    assert_says_once "${id}_3 is cancelled"
+    launch ps "${id}_2"
+    assert_prints 'is pending'
+    launch kill "$id"
+    assert_status 0
+    eventually queue_is_empty
+    [[ ! -e task.2 ]]
+}
+
+@test "an id is not taken to a Slurm whose settings are missing" {
+    capture env SLURM_CONF=/none timeout 30 tutti ps 123
+    assert_status 2
+    refute_says Slurm
 }
 
 @test "an id that is a job's name is no Slurm job's, and one that nobody knows is an error" {
