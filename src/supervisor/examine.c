@@ -60,7 +60,8 @@ static void examine_dir(Examined *examined, const char *title, struct private_di
 }
 
 /* Returns the first app's program, or NULL. The caller frees it. */
-static char *examine_apps(Examined *examined, const JobSpec *spec, const struct strv *env)
+static char *examine_apps(Examined *examined, const struct env_host *host, const JobSpec *spec,
+                          const struct strv *env)
 {
     struct failure failure;
     char *first = NULL;
@@ -74,14 +75,14 @@ static char *examine_apps(Examined *examined, const JobSpec *spec, const struct 
 
         if (!spec->apps[i]->n_argv)
             continue;
-        supervisor_locate_app(spec, spec->apps[i], env, NULL, &app);
+        supervisor_locate_app(host, spec, spec->apps[i], env, NULL, &app);
         if (app.failure)
             add_problem(examined, &app.failure->error);
         else if (!first)
             first = xstrdup(app.program);
         supervisor_app_clear(&app);
     }
-    if (!mpi_families_check(spec, env, NULL, &failure.error))
+    if (!mpi_families_check(host, spec, env, NULL, &failure.error))
         add_problem(examined, &failure.error);
     return first;
 }
@@ -99,7 +100,7 @@ void supervisor_examine(struct supervisor *supervisor, const Examine *examine)
     examine_dir(examined, "free tmp", &supervisor->config->temp);
     examine_dir(examined, "free shm", &supervisor->config->shm);
     env_inherit(&supervisor->identity, examine->spec, &env);
-    char *program = examine_apps(examined, examine->spec, &env);
+    char *program = examine_apps(examined, &supervisor->identity, examine->spec, &env);
     pmix_service_examine(supervisor->pmix, program, &env, examined);
     supervisor_send(supervisor, &examined->base);
     free(program);

@@ -52,9 +52,7 @@ static void build_env(const struct supervised_rank *rank, const App *app, struct
     env_for_rank(&world->here, index, env);
     if (found->wants_ompi_env)
         env_for_open_mpi(&world->supervisor->identity, &world->here, index, found->directory, env);
-    for (size_t i = 0; i < app->n_env; i++)
-        env_put(env, app->env[i]);
-    host_env_apply(&world->supervisor->identity, app->host_env, env);
+    host_env_for_app(&world->supervisor->identity, world->start->spec, app, env);
     for (size_t i = 0; i < bound->count; i++)
         env_put(env, bound->items[i]);
     error_file_put_env(rank, env);

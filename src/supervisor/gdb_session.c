@@ -231,7 +231,8 @@ static void look_up(void *arg)
 
     if (access(command.cwd, X_OK) != 0)
         command.cwd = session->rank_directory;
-    supervisor_locate_app(&command, command.apps[0], &session->env, NULL, &session->gdb);
+    supervisor_locate_app(&session->supervisor->identity, &command, command.apps[0], &session->env, NULL,
+                          &session->gdb);
     real_processes_find(&session->target, 1);
 }
 

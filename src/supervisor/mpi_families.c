@@ -10,29 +10,27 @@ static bool is_mpich(const char *library)
            strstr(library, "/libmpich.so");
 }
 
-static struct elf_deps libraries_of(const JobSpec *spec, const App *app, const struct strv *env,
-                                    const struct supervised_preload *preload)
+static struct elf_deps libraries_of(const struct env_host *host, const JobSpec *spec, const App *app,
+                                    const struct strv *env, const struct supervised_preload *preload)
 {
-    bool own_path = env_get(app->env, app->n_env, "LD_LIBRARY_PATH");
     struct supervised_app found = {0};
     struct elf_deps libraries = {0};
 
     if (app->n_argv)
-        supervisor_locate_app(spec, app, env, preload, &found);
+        supervisor_locate_app(host, spec, app, env, preload, &found);
     if (found.program)
-        libraries = own_path ? elf_deps_find(found.program, app->env, app->n_env)
-                             : elf_deps_find(found.program, env->items, env->count);
+        libraries = elf_deps_find(found.program, found.env.items, found.env.count);
     supervisor_app_clear(&found);
     return libraries;
 }
 
-bool mpi_families_check(const JobSpec *spec, const struct strv *env, const struct supervised_preload *preload,
-                        struct error *err)
+bool mpi_families_check(const struct env_host *host, const JobSpec *spec, const struct strv *env,
+                        const struct supervised_preload *preload, struct error *err)
 {
     const char *open_mpi = NULL, *mpich = NULL;
 
     for (size_t i = 0; spec->n_apps > 1 && i < spec->n_apps; i++) {
-        struct elf_deps libraries = libraries_of(spec, spec->apps[i], env, preload);
+        struct elf_deps libraries = libraries_of(host, spec, spec->apps[i], env, preload);
 
         if (libraries.open_mpi)
             open_mpi = spec->apps[i]->argv[0];

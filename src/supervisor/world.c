@@ -9,6 +9,7 @@
 #include "lib/wire/layout.h"
 #include "supervisor/cleared_env.h"
 #include "supervisor/clearing_wrappers.h"
+#include "supervisor/core/host_env.h"
 #include "supervisor/exec.h"
 #include "supervisor/hang_watch.h"
 #include "supervisor/home.h"
@@ -54,7 +55,6 @@ static char *find_program(const JobSpec *spec, const App *app, const struct strv
                           struct failure *failure)
 {
     const char *name = *app->program ? app->program : app->argv[0];
-    const char *path = env_get(app->env, app->n_env, "PATH");
 
     if (preload && spec->preload_binary) {
         char *copy = xasprintf("%s/%s", preload->dir, basename(name));
@@ -63,27 +63,31 @@ static char *find_program(const JobSpec *spec, const App *app, const struct strv
             return copy;
         free(copy); /* a spawned program need not be among those that were sent */
     }
-    char *dirs = program_dirs(app->path, path ? path : env_get(env->items, env->count, "PATH"));
+    char *dirs = program_dirs(app->path, env_get(env->items, env->count, "PATH"));
     char *file = program_find(name, dirs, directory, failure);
     free(dirs);
     return file;
 }
 
-void supervisor_locate_app(const JobSpec *spec, const App *app, const struct strv *env,
-                           const struct supervised_preload *preload, struct supervised_app *found)
+void supervisor_locate_app(const struct env_host *host, const JobSpec *spec, const App *app,
+                           const struct strv *env, const struct supervised_preload *preload,
+                           struct supervised_app *found)
 {
     struct failure failure;
 
+    strv_extend(&found->env, env->items, env->count);
+    host_env_for_app(host, spec, app, &found->env);
     found->directory = choose_directory(spec, app, preload);
     home_stand_in(spec, app, env, found);
     if (program_check_directory(found->directory, &failure))
-        found->program = find_program(spec, app, env, preload, found->directory, &failure);
+        found->program = find_program(spec, app, &found->env, preload, found->directory, &failure);
     if (!found->program)
         found->failure = xmemdup(&failure, sizeof failure);
 }
 
 void supervisor_app_clear(struct supervised_app *app)
 {
+    strv_clear(&app->env);
     free(app->directory);
     free(app->program);
     free(app->failure);
@@ -101,13 +105,7 @@ static void examine_program(const struct supervised_world *world, const App *app
                             struct supervised_app *found)
 {
     const JobSpec *spec = world->start->spec;
-    struct strv own_env = {0};
-    const struct strv *env = app->n_env ? &own_env : &world->env;
-
-    if (app->n_env)
-        strv_extend(&own_env, world->env.items, world->env.count);
-    for (size_t i = 0; i < app->n_env; i++)
-        env_put(&own_env, app->env[i]);
+    const struct strv *env = &found->env;
     struct elf_deps elf_deps = elf_deps_find(found->program, env->items, env->count);
     struct script_command command = {found->program, app->argv, app->n_argv, found->directory, env};
 
@@ -119,7 +117,6 @@ static void examine_program(const struct supervised_world *world, const App *app
     if (!found->links_mpi && world->start->world->size > 1)
         found->cleared = clearing_wrappers_find(&command);
     elf_deps_clear(&elf_deps);
-    strv_clear(&own_env);
 }
 
 /* On the spawner's thread. */
@@ -127,9 +124,10 @@ static void locate_apps(void *arg)
 {
     struct supervised_world *world = arg;
     const JobSpec *spec = world->start->spec;
+    const struct env_host *host = &world->supervisor->identity;
     struct error err = {0};
 
-    if (!mpi_families_check(spec, &world->env, world->job->preload, &err))
+    if (!mpi_families_check(host, spec, &world->env, world->job->preload, &err))
         refuse_world(world, STATUS_USAGE, &err);
     for (size_t i = 0; i < world->count && !world->singleton; i++) {
         uint32_t app = world->request.apps[i];
@@ -137,7 +135,7 @@ static void locate_apps(void *arg)
 
         if (found->directory)
             continue;
-        supervisor_locate_app(spec, spec->apps[app], &world->env, world->job->preload, found);
+        supervisor_locate_app(host, spec, spec->apps[app], &world->env, world->job->preload, found);
         if (found->program)
             examine_program(world, spec->apps[app], found);
     }

@@ -9,9 +9,10 @@
 #include "supervisor/rank.h"
 
 struct supervised_app {
+    struct strv env;           /* without the variables of a single rank */
     char *directory, *program; /* the program is NULL if the app cannot run */
     struct failure *failure;
-    char *cleared; /* the MPI program that its command starts with a cleared environment, or NULL */
+    char *cleared;    /* the MPI program that its command starts with a cleared environment, or NULL */
     const char *home; /* this host's HOME, if it must stand in for the launcher's */
     bool at_home;     /* `directory` stands in for the job's */
     bool links_mpi, wants_ompi_env, links_pmix, fits_crash_hook;
@@ -51,7 +52,9 @@ struct supervised_rank *supervisor_find_rank(const struct supervisor *supervisor
 /* For `struct local_job_ops`. */
 void supervisor_launch_world(void *ctx, const struct local_launch *launch);
 void supervisor_release_world(void *ctx, uint32_t world_id);
-/* Finds the directory and the program. It may block. `preload` may be NULL. */
-void supervisor_locate_app(const JobSpec *spec, const App *app, const struct strv *env,
-                           const struct supervised_preload *preload, struct supervised_app *found);
+/* Finds the environment, the directory and the program. `env` is the job's. It may block. `preload` may be
+ * NULL. */
+void supervisor_locate_app(const struct env_host *host, const JobSpec *spec, const App *app,
+                           const struct strv *env, const struct supervised_preload *preload,
+                           struct supervised_app *found);
 void supervisor_app_clear(struct supervised_app *app);

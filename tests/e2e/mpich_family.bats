@@ -49,6 +49,8 @@ runs_on_two_hosts() {
         capture "$mpiexec" -n 2 -genvall -silent-abort -binding 'pin=1;domain=auto' "$(program mpi_hello intel)" 2 1
     assert_passes
     refute_says '^tutti:'
+    launch -n 2 env I_MPI_PMI_LIBRARY=/opt/slurm/lib/libpmi.so "$(program mpi_hello intel)" 2 1 # as by a script
+    assert_output 'PASS mpi_hello'
     capture "$mpiexec" --agent "$CLUSTER_DIR/agent" -hosts-group 'n[1-2]' -perhost 2 -n 4 -print-all-exitcodes \
         -gtool 'env CODE=3:1-2' sh -c 'exit ${CODE-0}'
     assert_status 3
@@ -74,4 +76,24 @@ runs_on_two_hosts() {
     assert_matches "$(<pid)" '^[0-9]+$'
     launch -n 2 --index-argv-by-rank sh -c 'echo $0'
     assert_lines sh-0 sh-1
+}
+
+@test "options that stand for variables and wrappers reach the ranks" {
+    printf '#!/bin/sh\nTOOL=aps exec "$@"\n' >aps
+    chmod +x aps
+    echo 'env TOOL=file:1' >tools
+    export A=1 B=2 PATH=$PATH:$PWD
+    capture "$mpiexec" -prot -tune best -aps -gtoolfile tools -genvexcl A -n 1 -envexcl B \
+        sh -c 'echo $TOOL $A $B $I_MPI_PRINT_PROT $I_MPI_TUNING_BIN' : -n 1 sh -c 'echo $TOOL $A $B'
+    assert_lines 'aps 1 best' 'file 2'
+    capture "$mpiexec" -ilp64 -trace -check_mpi -n 1 printenv LD_PRELOAD
+    assert_prints '^libVTmc.so:libVT.so:libmpi_ilp64.so'
+    launch --pmix-prefix /none -n 1 true
+    assert_says_once '/none/lib/libpmix.so.2: no such file'
+    launch --app-pmix-prefix /own -n 1 sh -c 'echo $PMIX_PREFIX $LD_LIBRARY_PATH'
+    assert_prints '^/own /own/lib'
+    launch --recoverable --disable-recovery -n 1 sh -c 'kill -9 $$' : -n 1 sleep 60
+    assert_status 137
+    capture sh -c 'tutti --set-sid --report-pid pid -n 1 sh -c "ps -o sid= \$(cat pid) | xargs"; true'
+    assert_output "$(<pid)"
 }

@@ -56,6 +56,9 @@ setup() {
     capture ./prun --map-by "ppr:$count:node" echo hello
     assert_status 0
     assert_equal "${#lines[@]}" "$count"
+    launch --pool p -n 1 true : -N "$count" echo hello
+    assert_status 0
+    assert_equal "${#lines[@]}" "$count"
     launch pool start q --launcher local -H a:1
     launch --pool q --map-by ppr:2:node true
     assert_says_once 'slots'

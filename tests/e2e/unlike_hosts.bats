@@ -43,6 +43,14 @@ as() { capture "$FILE_SANDBOX/bin/$1" "${@:2}"; }
     assert_output given
     PATH=$PATH:$PWD/given launch --agent ./agent -H n1:1 --host-env PATH solver
     assert_output own
+    launch --agent ./agent -H n1:1 --prefix /opt solver
+    assert_output own
+    launch --agent ./agent -H n1:2 -n 1 true : -n 1 --prepend-env 'PATH[:]' /opt solver
+    assert_output own
+    PATH=$PATH:$PWD/given as mpiexec.hydra -launcher-exec ./agent -hosts n1 -envnone solver
+    assert_output own
+    launch --agent ./agent -H n1:1 -x PATH=/bin --prefix /opt printenv PATH
+    assert_output /opt/bin:/bin
 }
 
 @test "--host-env and the options that pass on less leave a host its own variables" {
@@ -64,7 +72,7 @@ as() { capture "$FILE_SANDBOX/bin/$1" "${@:2}"; }
     assert_says 'it takes names'
 }
 
-@test "where the directory is missing, Open MPI's dialect starts at home and says so once" {
+@test "where the directory is missing, Open MPI's and Intel's dialects start at home and say so once" {
     local from=(capture sh -c 'mkdir -p /run/here && cd /run/here && exec "$@"' sh)
     "${from[@]}" "$FILE_SANDBOX/bin/orterun" -H head:1,n1:2 -n 3 pwd
     assert_lines /run/here "$CLUSTER_DIR/home" "$CLUSTER_DIR/home"
@@ -74,6 +82,9 @@ as() { capture "$FILE_SANDBOX/bin/$1" "${@:2}"; }
     "${from[@]}" "$FILE_SANDBOX/bin/mpiexec.hydra" -hosts n1 pwd
     assert_status 125
     assert_says "cannot enter the directory '/run/here'"
+    I_MPI_ROOT=/intel "${from[@]}" "$FILE_SANDBOX/bin/mpiexec.hydra" -hosts n1 -n 1 pwd
+    assert_output "$CLUSTER_DIR/home"
+    assert_says_once "n1 lacks the directory '/run/here'"
 }
 
 @test "the launching host is one host under its address and a second name" {

@@ -71,6 +71,43 @@ static void each_program_has_its_own_cores(void **state)
         });
 }
 
+static void intels_variables_may_be_a_programs_own(void **state)
+{
+    CHECK(check_cpus,
+          {
+              {"mpiexec.hydra -n 1 -env I_MPI_PIN_PROCESSOR_LIST 5 x", "5"},
+              {"I_MPI_PIN_DOMAIN=omp mpiexec.hydra -n 2 -env OMP_NUM_THREADS 4 x", "0-3 4-7"},
+              {"I_MPI_PIN_DOMAIN=omp OMP_NUM_THREADS=2 mpiexec.hydra -n 1 x : -n 2 -env OMP_NUM_THREADS 4 y",
+               "0-1 2-5 6-9"},
+              {"mpiexec.hydra -n 1 -env I_MPI_PIN_DOMAIN core x : -n 1 y", "0-1 -"},
+              {"I_MPI_PIN_DOMAIN=core mpiexec.hydra -n 1 x : -n 1 -env I_MPI_PIN off y", "0-1 -"},
+              {"mpiexec.hydra -bind-to core -n 1 -env I_MPI_PIN_DOMAIN socket x", "0-1"},
+              {"mpiexec.hydra -n 1 x : -n 1 -bind-to core -env I_MPI_PIN_DOMAIN socket y", "- 0-1"},
+              {"I_MPI_PIN_DOMAIN=core mpiexec.hydra -n 1 x : -n 1 -bind-to none y", "0-1 -"},
+              {"I_MPI_PIN_DOMAIN=2 mpiexec.hydra -n 1 x : -n 1 --cpus-per-rank 2 y", "0-1 2-5"},
+              {"I_MPI_PIN_PROCESSOR_LIST=0 mpiexec.hydra -n 1 x : -n 1 --cpus-per-rank 2 y", "0 2-5"},
+              {"mpiexec.hydra -n 1 -binding domain=core x : -n 1 -binding domain=4 y", "0-1 2-5"},
+              {"mpiexec.hydra -n 1 x : -n 1 -binding core y", "- 0-1"},
+              {"mpiexec.hydra -n 1 -bind-to none x : -n 1 -binding domain=core y", "- 0-1"},
+              {"mpiexec.hydra -n 1 -cpu-bind 2 x : -n 1 -cpu-bind 4 y", "0-1 2-5"},
+          });
+}
+
+/* Each answer is what Intel MPI 2021.17 does, on hosts of 16 cores. */
+static void to_intel_a_host_without_a_count_takes_a_rank_for_each_core(void **state)
+{
+    write_text("bare", "a\nb\n");
+    CHECK(check_hosts,
+          {
+              {"I_MPI_ROOT=/i mpiexec.hydra -hosts a,b -n 17 x", "a a a a a a a a a a a a a a a a b"},
+              {"I_MPI_ROOT=/i mpiexec.hydra -hosts a x", "a a a a a a a a a a a a a a a a"},
+              {"I_MPI_ROOT=/i mpiexec.hydra -f bare -n 1 x : -n 2 y", "a a a"},
+              {"I_MPI_ROOT=/i mpiexec.hydra -machinefile bare -n 3 x", "a b a"},
+              {"I_MPI_ROOT=/i mpiexec.hydra -f bare -ppn 1 -n 3 x", "a b a"},
+              {"I_MPI_ROOT=/i mpiexec.hydra -f bare -rr -n 3 x", "a b a"},
+          });
+}
+
 static void what_holds_for_the_job_cannot_have_two_values(void **state)
 {
     CHECK(check_hosts,
@@ -242,8 +279,9 @@ struct program {
 /* Programs that fit on the hosts however their ranks are spread. Returns how many. */
 static size_t draw_programs(unsigned seed, struct program *programs, struct buf *line)
 {
-    static const char *const counts[] = {"-N %u", "--ppn %u", "--map-by ppr:%u:node"};
-    static const char *const widths[] = {"--cpus-per-rank %u", "--bind-to core:%u"};
+    static const char *const counts[][2] = {
+        {"-N ", ""}, {"--ppn ", ""}, {"--map-by ppr:", ":node"}, {"-n ", ""}};
+    static const char *const widths[] = {"--cpus-per-rank ", "--bind-to core:"};
     size_t count = 1;
     uint32_t left = CORES - 1;
 
@@ -258,11 +296,11 @@ static size_t draw_programs(unsigned seed, struct program *programs, struct buf 
             continue;
         left -= need;
         programs[count++] = (struct program){per_host ? ranks : 0, per_host ? ranks * HOSTS : ranks, width};
-        buf_puts(line, " : ");
-        buf_printf(line, per_host ? counts[rand_r(&seed) % COUNT_OF(counts)] : "-n %u", ranks);
-        buf_puts(line, " ");
+        size_t last = COUNT_OF(counts) - 1, form = per_host ? rand_r(&seed) % last : last;
+
+        buf_printf(line, " : %s%u%s ", counts[form][0], ranks, counts[form][1]);
         if (width)
-            buf_printf(line, widths[rand_r(&seed) % COUNT_OF(widths)], width);
+            buf_printf(line, "%s%u", widths[rand_r(&seed) % COUNT_OF(widths)], width);
         buf_puts(line, " x");
     }
     return count;
@@ -343,6 +381,8 @@ int main(void)
         cmocka_unit_test(each_program_has_its_own_count_per_host),
         cmocka_unit_test(a_count_before_the_first_program_is_shared_while_it_suffices),
         cmocka_unit_test(each_program_has_its_own_cores),
+        cmocka_unit_test(intels_variables_may_be_a_programs_own),
+        cmocka_unit_test(to_intel_a_host_without_a_count_takes_a_rank_for_each_core),
         cmocka_unit_test(what_holds_for_the_job_cannot_have_two_values),
         cmocka_unit_test(variables_after_a_colon_stay_with_their_program),
         cmocka_unit_test(threads_are_compared_with_each_programs_cores),

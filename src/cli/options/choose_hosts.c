@@ -193,6 +193,8 @@ static bool differs_from_pool(const struct chooser *chooser, const struct hostli
         return true;
     if (list->entries.count > list->hosts.count)
         return chooser->placement->deal == PLACEMENT__DEAL__LIST;
+    if (chooser->placement->counts_cores)
+        return false;
     for (size_t i = 0;
          list->base && chooser->request->segments.items[0].app->count && i < list->entries.count; i++)
         if (list->entries.items[i].slots == 0 && list->hosts.items[i]->slots)
@@ -222,6 +224,7 @@ static bool use_rank_order(struct chooser *chooser, struct scope scope, struct e
 
     chooser->placement->deal = PLACEMENT__DEAL__LIST;
     chooser->placement->fixed_hosts = true;
+    chooser->placement->counts_cores = false;
     if (request->extras.by_rank_file && !request->extras.file)
         return error_set(err, "--map-by rankfile needs :file=PATH");
     if (request->extras.by_rank_file)

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/options/compat/intel.h"
 #include "cli/options/handlers.h"
 #include "cli/options/programs.h"
 #include "lib/placement/gpus.h"
@@ -77,6 +78,22 @@ bool export_to_segment(struct request *request, const char *value, struct error 
     return check_entry(value, err);
 }
 
+static HostEnv *host_env_of(HostEnv **field)
+{
+    if (!*field)
+        *field = wire_new(&host_env__descriptor);
+    return *field;
+}
+
+/* Comes before an option adds to the variable. What the launcher has only inherited is no complete list. */
+static void note_extended(struct request *request, const char *name)
+{
+    HostEnv *choice = host_env_of(&request->command->job->host_env);
+
+    if (!env_get(request->env_set.items, request->env_set.count, name))
+        WIRE_APPEND(choice, extended, xstrdup(name));
+}
+
 /* `value` is NAME[SEPARATOR]=MORE. */
 static bool extend_variable(struct request *request, const char *value, bool in_front, struct error *err)
 {
@@ -91,6 +108,9 @@ static bool extend_variable(struct request *request, const char *value, bool in_
     char *entry = old ? xasprintf("%s=%s%c%s", name, in_front ? more : old, *mark == '[' ? mark[1] : ':',
                                   in_front ? old : more)
                       : xasprintf("%s=%s", name, more);
+
+    if (!own)
+        note_extended(request, name);
     bool ok = export_variable(request, entry, err);
 
     free(entry);
@@ -106,13 +126,6 @@ bool prepend_variable(struct request *request, const char *value, struct error *
 bool append_variable(struct request *request, const char *value, struct error *err)
 {
     return extend_variable(request, value, false, err);
-}
-
-static HostEnv *host_env_of(HostEnv **field)
-{
-    if (!*field)
-        *field = wire_new(&host_env__descriptor);
-    return *field;
 }
 
 bool unset_variable(struct request *request, const char *value, struct error *err)
@@ -268,6 +281,7 @@ static void put_first(struct request *request, const char *name, const char *dir
 {
     const char *rest = request_rank_variable(request, name);
 
+    note_extended(request, name);
     env_putf(&request->env_set, "%s=%s/%s%s%s", name, request->prefix, dir, rest ? ":" : "",
              rest ? rest : "");
 }
@@ -306,12 +320,12 @@ bool environment_resolve(struct request *request, struct error *err)
             apply_segment_list(request, segment);
     if (request->bare_env)
         leave_unlisted_to_hosts(request, NULL, &request->kept, host_env_of(&job->host_env));
-    /* Other launchers start ranks in the environment of their daemons. Open MPI's also fall back on the home
-     * directory, where Hydra fails. */
+    /* Other launchers start ranks in the environment of their daemons. Open MPI's and Intel's also fall back
+     * on the home directory, where MPICH's fails. */
     if (request->persona.dialect != DIALECT_TUTTI)
         host_env_of(&job->host_env)->rest = true;
-    job->cwd_or_home =
-        request->persona.dialect == DIALECT_OPEN_MPI && !option_was_given(request, option_named("gwdir"));
+    job->cwd_or_home = (request->persona.dialect == DIALECT_OPEN_MPI || intel_is_replaced(request)) &&
+                       !option_was_given(request, option_named("gwdir"));
     for (size_t i = request->env.count; request->bare_env && i--;)
         if (!is_kept(request->env.items[i], &request->kept))
             request_drop_env(request, i);

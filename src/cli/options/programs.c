@@ -1,6 +1,7 @@
 #include "cli/options/programs.h"
 
 #include "cli/options/compat/foreign_options.h"
+#include "cli/options/compat/intel.h"
 #include "cli/options/environment.h"
 #include "cli/options/handlers.h"
 
@@ -15,8 +16,8 @@ static const struct option *meaning_of(const struct option *option)
 /* Oversubscription is left out: it is about the hosts, which the programs share. */
 static bool places_ranks(const struct option *option)
 {
-    static option_fn *const calls[] = {set_map_by,   set_rank_by, set_bind_to,
-                                       set_cpu_list, set_membind, set_gpus};
+    static option_fn *const calls[] = {set_map_by,  set_rank_by, set_bind_to, set_cpu_list,
+                                       set_membind, set_gpus,    set_cpu_bind};
 
     for (size_t i = 0; i < COUNT_OF(calls); i++)
         if (option->call == calls[i])

@@ -3,10 +3,13 @@
 #include "lib/placement/limits.h"
 #include "lib/placement/policy.h"
 
-static bool may_overfill(const Placement *placement, const HostSpec *host)
+static bool may_overfill(const JobSpec *spec, const HostSpec *host)
 {
-    bool per_host = placement->per_host || placement->per_part;
+    const Placement *placement = policy_of(spec);
+    bool per_host = false;
 
+    for (size_t i = 0; i < spec->n_apps; i++)
+        per_host |= policy_of_app(spec, i)->per_host || policy_of_app(spec, i)->per_part;
     return placement->oversubscribe || (per_host && !placement->no_oversubscribe && !host->slots);
 }
 
@@ -18,7 +21,7 @@ static enum place_result place_with(const JobSpec *spec, const struct place_host
     HostSpec *specs = xcalloc(host_count, sizeof *specs);
 
     for (size_t i = 0; i < host_count; i++) {
-        if (!may_overfill(policy_of(spec), hosts[i].spec))
+        if (!may_overfill(spec, hosts[i].spec))
             continue;
         specs[i] = *hosts[i].spec;
         specs[i].slots = place_slots(&hosts[i]) + extra;

@@ -99,8 +99,10 @@ static bool needs_shape(const Placement *placement, bool counted, const HostSpec
     if (placement->map > LEVEL__MACHINE && (placement->per_part || placement->deal == PLACEMENT__DEAL__SPAN ||
                                             placement->order == PLACEMENT__ORDER__BY_PART))
         return true;
-    if (host->slots || placement->per_host || placement->per_part || placement->deal == PLACEMENT__DEAL__LIST)
+    if (host->slots || placement->per_host || placement->per_part)
         return false;
+    if (placement->deal == PLACEMENT__DEAL__LIST)
+        return placement->counts_cores;
     return !counted || placement->no_oversubscribe || placement->cpus_per_rank > 1;
 }
 
@@ -254,7 +256,7 @@ static struct map_target target_on(struct placing *attempt, uint32_t index, cons
         target.slots = capacity_of(placement, host, listed->slots);
         return target;
     }
-    target.counted = !listed && (host->spec->slots || !first_world);
+    target.counted = host->spec->slots ? !listed : placement->counts_cores || (!listed && !first_world);
     target.slots = capacity_of(placement, host, host->spec->slots);
     if (attempt->mapping.mode == PLACE_SPAWN && listed)
         return target;

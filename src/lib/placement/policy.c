@@ -88,6 +88,10 @@ Placement *policy_inherit(const Placement *job, const Placement *own)
         kept.per_host = kept.per_part = kept.per_host_is_limit = 0;
     if (own->bind_width)
         kept.cpus_per_rank = 0;
+    if (own->cpus_per_rank && (kept.bind_width || kept.n_os_cpus)) {
+        kept.n_os_cpus = kept.bind_width = 0;
+        kept.bind = LEVEL__UNSET;
+    }
     return wire_copy(&kept);
 }
 

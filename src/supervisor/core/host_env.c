@@ -72,18 +72,8 @@ static void extend_search_path(const struct env_host *host, const HostEnv *choic
     strv_clear(&directories);
 }
 
-void host_env_for_job(const struct env_host *host, const JobSpec *spec, struct strv *env)
-{
-    if (host->logged_in) {
-        for (size_t i = 0; is_another_login(host, spec) && i < COUNT_OF(of_a_login); i++)
-            keep_own(host, of_a_login[i], env);
-        for (size_t i = 0; i < COUNT_OF(search_paths); i++)
-            extend_search_path(host, spec->host_env, search_paths[i], env);
-    }
-    host_env_apply(host, spec->host_env, env);
-}
-
-void host_env_apply(const struct env_host *host, const HostEnv *choice, struct strv *env)
+/* `choice` may be NULL. */
+static void apply_choice(const struct env_host *host, const HostEnv *choice, struct strv *env)
 {
     if (!choice || host->forked)
         return;
@@ -98,4 +88,31 @@ void host_env_apply(const struct env_host *host, const HostEnv *choice, struct s
             strv_add(env, entry);
         free(name);
     }
+}
+
+void host_env_for_job(const struct env_host *host, const JobSpec *spec, struct strv *env)
+{
+    if (host->logged_in) {
+        for (size_t i = 0; is_another_login(host, spec) && i < COUNT_OF(of_a_login); i++)
+            keep_own(host, of_a_login[i], env);
+        for (size_t i = 0; i < COUNT_OF(search_paths); i++)
+            extend_search_path(host, spec->host_env, search_paths[i], env);
+    }
+    apply_choice(host, spec->host_env, env);
+}
+
+void host_env_extend(const struct env_host *host, const HostEnv *choice, struct strv *env)
+{
+    for (size_t i = 0; choice && host->logged_in && i < choice->n_extended; i++)
+        for (size_t k = 0; k < COUNT_OF(search_paths); k++)
+            if (strcmp(choice->extended[i], search_paths[k]) == 0)
+                extend_search_path(host, choice, search_paths[k], env);
+}
+
+void host_env_for_app(const struct env_host *host, const JobSpec *spec, const App *app, struct strv *env)
+{
+    for (size_t i = 0; i < app->n_env; i++)
+        env_put(env, app->env[i]);
+    apply_choice(host, app->host_env, env);
+    host_env_extend(host, spec->host_env, env);
 }

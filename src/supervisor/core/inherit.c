@@ -168,5 +168,6 @@ void env_inherit(const struct env_host *host, const JobSpec *spec, struct strv *
     }
     for (size_t i = 0; i < spec->n_env_set; i++)
         env_put(env, spec->env_set[i]);
+    host_env_extend(host, spec->host_env, env);
     drop_outer_python_dir(env);
 }

@@ -120,6 +120,9 @@ void pmi_server_rank_env(const struct pmi_server *server, uint32_t world, uint32
     env_putf(env, "MPI_LOCALNRANKS=%zu", client->world->clients.count);
     env_putf(env, "MPI_LOCALRANKID=%u", client->local_rank);
     put_default(env, "MPIR_CVAR_PMI_VERSION", "1"); /* or MPICH 5 aborts on seeing PMIx's variables */
+    /* By this one Intel MPI knows its own launcher, and then ignores those two if a rank's script sets them.
+     */
+    put_default(env, "I_MPI_INFO_VEND", "0");
     put_default(env, "GFORTRAN_UNBUFFERED_PRECONNECTED", "y");
 }
 

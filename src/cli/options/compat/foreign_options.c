@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <signal.h>
 
+#include "cli/options/compat/intel.h"
 #include "cli/options/handlers.h"
 #include "lib/placement/number.h"
 #include "lib/placement/text.h"
@@ -241,7 +242,7 @@ void apply_dialect_defaults(struct request *request)
         placement->deal = PLACEMENT__DEAL__LIST;
     /* Intel's mpiexec gives ranks an even share of the cores, as tutti does by default. MPICH's binds none.
      */
-    if (!placement->cpus_per_rank && !placement->near_gpus && !request_variable(request, "I_MPI_ROOT") &&
+    if (!placement->cpus_per_rank && !placement->near_gpus && !intel_is_replaced(request) &&
         !option_was_given(request, option_named("bind-to")))
         placement->unbound = true;
 }

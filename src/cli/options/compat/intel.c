@@ -5,6 +5,8 @@
 
 #include "cli/options/environment.h"
 #include "cli/options/handlers.h"
+#include "cli/options/programs.h"
+#include "lib/base/buf.h"
 #include "lib/placement/limits.h"
 #include "lib/placement/number.h"
 #include "lib/placement/text.h"
@@ -172,7 +174,10 @@ static bool set_binding_item(struct request *request, const char *item, struct e
         size_t length = strlen(settings[i].key);
 
         if (strncmp(item, settings[i].key, length) == 0 && item[length] == '=') {
-            env_putf(&request->env_set, "%s%s", settings[i].variable, item + length);
+            char *entry = xasprintf("%s%s", settings[i].variable, item + length);
+
+            request_export(request, entry);
+            free(entry);
             return true;
         }
     }
@@ -182,7 +187,7 @@ static bool set_binding_item(struct request *request, const char *item, struct e
 bool set_binding(struct request *request, const char *value, struct error *err)
 {
     return strchr(value, '=') ? for_each_item(request, value, "; ", set_binding_item, err)
-                              : bind_to(request, "%", value, err);
+                              : programs_apply_option(request, option_named("bind-to"), value, err);
 }
 
 bool set_cpu_bind(struct request *request, const char *value, struct error *err)
@@ -224,15 +229,29 @@ static bool reads_variables(const struct request *request)
     return request->persona.dialect != DIALECT_OPEN_MPI && request->use != USE_LINE;
 }
 
-/* A site's setting that tutti cannot follow gets a warning, and one that was typed with -binding an error. */
-static bool apply_pinning(struct request *request, struct error *err)
-{
-    static const char *const stronger[] = {"bind-to",  "map-by",   "cpus-per-rank",
-                                           "cpu-list", "rankfile", "gpus-per-rank"};
-    bool undecided = reads_variables(request);
+/* Options that place ranks go before the variables. */
+static const char *const stronger[] = {"bind-to",  "map-by",   "cpus-per-rank",
+                                       "cpu-list", "rankfile", "gpus-per-rank"};
 
+static bool was_overruled(const struct request *request)
+{
     for (size_t i = 0; i < COUNT_OF(stronger); i++)
-        undecided &= !was_given(request, stronger[i]);
+        if (was_given(request, stronger[i]))
+            return true;
+    return false;
+}
+
+static void warn_of(struct request *request, const char *name, const char *reason)
+{
+    for (size_t i = 0; i < request->warnings.count; i++)
+        if (starts_with(request->warnings.items[i], name))
+            return;
+    request_warn(request, "%s has no effect: %s", name, reason);
+}
+
+/* A site's setting that tutti cannot follow gets a warning, and one that was typed with -binding an error. */
+static bool apply_pinning(struct request *request, bool undecided, struct error *err)
+{
     for (size_t i = 0; i < COUNT_OF(settings); i++) {
         const char *name = settings[i].variable, *value = request_rank_variable(request, name);
         bool typed = value && was_given(request, "binding") &&
@@ -243,20 +262,74 @@ static bool apply_pinning(struct request *request, struct error *err)
             continue;
         if (typed)
             return error_prefix(err, "-binding: %s: ", settings[i].key);
-        request_warn(request, "%s has no effect: %s", name, problem.text);
+        warn_of(request, name, problem.text);
     }
     if (undecided && request_rank_variable(request, "I_MPI_PIN_PROCESSOR_EXCLUDE_LIST"))
-        request_warn(request, "I_MPI_PIN_PROCESSOR_EXCLUDE_LIST has no effect: use --cpu-list");
+        warn_of(request, "I_MPI_PIN_PROCESSOR_EXCLUDE_LIST", "use --cpu-list");
     return true;
+}
+
+/* `entries` has a line for each variable that the program sets for itself. */
+static bool pin_program(struct request *request, const char *entries, struct error *err)
+{
+    struct strv of_job = request->env_set;
+
+    request->env_set = (struct strv){0};
+    strv_extend(&request->env_set, of_job.items, of_job.count);
+    strv_split(&request->env_set, entries, "\n");
+    bool ok = apply_pinning(request, true, err);
+
+    strv_clear(&request->env_set);
+    request->env_set = of_job;
+    return ok;
+}
+
+/* A program gets a binding of its own if -env changes what the variables say. */
+static bool pin_by_own_variables(struct request *request, struct segment *segment, struct error *err)
+{
+    static const struct option pinning = {.names = "env", .effect = EFFECT_CALL, .call = pin_program};
+    const char *domain = request_rank_variable(request, "I_MPI_PIN_DOMAIN");
+    const App *app = segment->app;
+    struct buf entries = {0};
+    bool differs = false;
+
+    for (size_t i = 0; i < app->n_env; i++) {
+        bool pins = starts_with(app->env[i], "I_MPI_PIN"),
+             threads = env_matches(app->env[i], "OMP_NUM_THREADS");
+
+        if (pins || threads)
+            buf_printf(&entries, "%s%s\n", app->env[i], strchr(app->env[i], '=') ? "" : "=");
+        differs |= pins || (threads && domain && starts_with(domain, "omp"));
+    }
+    VEC_EACH (own, &segment->own)
+        for (size_t i = 0; i < COUNT_OF(stronger); i++)
+            differs &= own->option != option_named(stronger[i]);
+    bool ok = !differs || programs_add_own_option(request, segment, &pinning, buf_text(&entries), err);
+
+    buf_clear(&entries);
+    return ok;
+}
+
+bool intel_is_replaced(const struct request *request)
+{
+    return request->persona.dialect == DIALECT_HYDRA && request_variable(request, "I_MPI_ROOT");
 }
 
 bool intel_apply_variables(struct request *request, struct error *err)
 {
     const char *group = request_variable(request, "I_MPI_HYDRA_HOSTS_GROUP");
     bool starts_daemons = request->command->verb == VERB_POOL_START || !request->command->pool_name;
+    bool undecided = reads_variables(request) && !was_overruled(request);
 
     if (group && reads_variables(request) && starts_daemons && !was_given(request, "host") &&
         !was_given(request, "hostfile"))
         strv_add(&request->segments.items[0].host_lists, group);
-    return !(option_named("bind-to")->uses & request->use) || apply_pinning(request, err);
+    if (!(option_named("bind-to")->uses & request->use))
+        return true;
+    request->command->job->placement->counts_cores =
+        intel_is_replaced(request) && !was_given(request, "machinefile");
+    VEC_EACH (segment, &request->segments)
+        if ((undecided || was_given(request, "binding")) && !pin_by_own_variables(request, segment, err))
+            return false;
+    return apply_pinning(request, undecided, err);
 }
