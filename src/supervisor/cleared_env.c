@@ -1,9 +1,9 @@
 #include "supervisor/cleared_env.h"
 
-#include <glob.h>
 #include <stdio.h>
 
 #include "lib/os/boot_clock.h"
+#include "lib/os/descendants.h"
 #include "lib/os/procfs.h"
 #include "lib/os/worker.h"
 #include "supervisor/state.h"
@@ -70,7 +70,7 @@ static bool uses_mpi(pid_t pid)
 
 /* A process shows no environment during its exec and after its exit, so both are checked twice. One that
  * waits in the kernel may hold the lock that these files need. */
-static bool is_alone(pid_t pid)
+static bool is_alone(pid_t pid, const void *unused)
 {
     struct procfs_stat stat;
     bool alone = procfs_stat(pid, &stat) && !stat.uninterruptible;
@@ -80,39 +80,18 @@ static bool is_alone(pid_t pid)
     return alone;
 }
 
-/* Far cheaper than a table of the host's processes. Returns the new count. */
-static size_t add_children(pid_t parent, pid_t pids[MAX_PROCESSES], size_t count)
-{
-    char *pattern = xasprintf("/proc/%d/task/*/children", parent), text[512];
-    glob_t files = {0};
-
-    glob(pattern, GLOB_NOSORT, NULL, &files);
-    for (size_t i = 0; i < files.gl_pathc; i++) {
-        char *at = procfs_read(text, sizeof text, "%s", files.gl_pathv[i]) ? text : "";
-
-        while (count < MAX_PROCESSES && (pids[count] = (pid_t)strtol(at, &at, 10)) > 0)
-            count++;
-    }
-    globfree(&files);
-    free(pattern);
-    return count;
-}
-
 /* On the worker. */
 static void look_at_rank(void *arg)
 {
     struct env_look *look = arg;
-    pid_t pids[MAX_PROCESSES] = {look->pid};
+    pid_t alone = descendants_find(look->pid, MAX_PROCESSES, is_alone, NULL);
     struct procfs_stat stat;
     char name[32];
 
     if (procfs_stat(look->pid, &stat))
         look->age = boot_clock_now() - stat.started;
-    for (size_t i = 0, count = 1; i < count && !look->program; i++) {
-        if (is_alone(pids[i]) && procfs_read(name, sizeof name, "/proc/%d/comm", pids[i]))
-            look->program = xstrndup(name, strcspn(name, "\n"));
-        count = add_children(pids[i], pids, count);
-    }
+    if (alone && procfs_read(name, sizeof name, "/proc/%d/comm", alone))
+        look->program = xstrndup(name, strcspn(name, "\n"));
 }
 
 static void on_looked(void *arg)
@@ -132,7 +111,9 @@ static void on_looked(void *arg)
 
 static bool is_suspect(const struct supervised_rank *rank)
 {
-    return !rank->app->links_mpi && !rank->initialized && rank->state <= RANK_RUNNING;
+    bool may_be_wrapped = !rank->app->links_mpi || rank->world->start->spec->n_wrappers;
+
+    return may_be_wrapped && !rank->initialized && rank->state <= RANK_RUNNING;
 }
 
 /* The ranks that have not initialized take turns, so that a look costs the same in a job of any size. */

@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "lib/os/descendants.h"
 #include "lib/os/files.h"
 #include "lib/os/pipes.h"
 #include "lib/os/procfs.h"
@@ -239,9 +240,10 @@ static void signal_rank(void *ctx, uint32_t world, uint32_t id, int signo)
     }
 }
 
-static const char *topology_file(void *ctx)
+static const char *topology_file(void *ctx, uint32_t world, uint32_t rank)
 {
     struct supervisor *supervisor = ctx;
+    const struct supervised_rank *asker = supervisor_find_rank(supervisor, world, rank);
     struct private_dir *temp = &supervisor->config->temp;
     const char *xml = supervisor_topology_xml(supervisor);
     struct error ignored = {0};
@@ -252,7 +254,9 @@ static const char *topology_file(void *ctx)
         supervisor->topology_file = xasprintf("%s/topology.xml", temp->path);
     bool exists = access(supervisor->topology_file, F_OK) == 0 || /* a cleaner may have taken it */
                   file_replace(AT_FDCWD, supervisor->topology_file, xml, strlen(xml));
-    return exists ? supervisor->topology_file : NULL;
+    bool hidden = asker && asker->pid && descendants_lack(asker->pid, supervisor->topology_file);
+
+    return exists && !hidden ? supervisor->topology_file : NULL;
 }
 
 struct pmi_server *supervisor_pmi_new(struct supervisor *supervisor)

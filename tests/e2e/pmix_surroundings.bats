@@ -48,6 +48,14 @@ joins() {
     assert_clean
 }
 
+@test "ranks that share neither are told why Open MPI may hang, and what helps" {
+    local apart=(unshare -m sh -c 'mount -t tmpfs none "$TMPDIR" && mount -t tmpfs none /dev/shm && exec "$0" "$@"')
+    joins pmix4 "${apart[@]}"
+    assert_says_once 'neither .*TMPDIR nor .*/dev/shm.*hang'
+    joins ompi41 --mca btl self,tcp "${apart[@]}"
+    assert_silent
+}
+
 SITE=(psec=munge gds=ds21 ptl=usock bfrops=v3 ptl_base_if_include=none0 ptl_base_disable_ipv4_family=1)
 
 @test "a site's PMIx variables do not break a job" {

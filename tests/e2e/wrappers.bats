@@ -17,6 +17,15 @@ closing=(python3 -c 'import subprocess, sys; sys.exit(subprocess.call(sys.argv[1
     assert_clean
 }
 
+@test "MPICH joins from a container with its own /tmp, and is not sent to a file that it cannot see" {
+    need python3
+    unshare -Urm true || skip "needs user namespaces"
+    launch -n 2 -pmi-port unshare -Urm sh -c 'mount -t tmpfs none "$TMPDIR" && exec "$@"' sh "${closing[@]}" \
+        env UCX_TLS=self,tcp "$(program mpi_hello mpich5)" 2 1
+    assert_passes
+    assert_silent
+}
+
 @test "the PMI port serves the job's user, in a user namespace too, and no other" {
     need root setpriv
     unshare -U true || skip "needs user namespaces"
@@ -48,6 +57,8 @@ closing=(python3 -c 'import subprocess, sys; sys.exit(subprocess.call(sys.argv[1
         kill "$job"
         finish
     done
+    start -n 2 --exec-agent 'env -i' "$(program mpi_endings mpich3)" never
+    await_says 'cleared the environment of .*mpi_endings'
 }
 
 @test "what is no MPI program, or joins, may run in a cleared environment" {

@@ -31,6 +31,12 @@ load ../e2e/harness
     done
 }
 
+@test "a large world needs no libpmix until a rank calls" {
+    gcc -shared -fPIC -xc - -o libpmix.so.2 <<<'const char *PMIx_Get_version(void) { return "3.2.3"; }'
+    LD_LIBRARY_PATH=$PWD launch -n 4097 --bind-to none true
+    assert_status 0
+}
+
 # Makes pmix/libpmix.so.2, which needs a library in deps/ that only LD_LIBRARY_PATH leads to.
 make_module() {
     need pmix4

@@ -201,12 +201,13 @@ static void list_lost(const struct pmi_world *world, struct buf *text)
 }
 
 /* Adds nothing for other keys, or if there is no value: clients abort on an empty one. */
-static void add_job_attribute(struct pmi_world *world, const char *key, struct buf *text)
+static void add_job_attribute(const struct pmi_client *client, struct pmi_world *world, const char *key,
+                              struct buf *text)
 {
     const struct pmi_server *server = world->server;
 
     if (strcmp(key, "PMI_hwloc_xmlfile") == 0 && server->ops.topology_file) {
-        const char *path = server->ops.topology_file(server->ctx);
+        const char *path = server->ops.topology_file(server->ctx, client->world->world->id, client->rank);
 
         if (path && strlen(path) <= PMI_MAX_ATTRIBUTE && !strpbrk(path, " \\\n"))
             buf_puts(text, path);
@@ -237,7 +238,7 @@ static bool run_get(struct pmi_call *call)
         send_phase(client);
     }
     if (world) {
-        add_job_attribute(world, call->key, &attribute);
+        add_job_attribute(client, world, call->key, &attribute);
         value = attribute.size ? attribute.data : pmi_space_get(&world->space, call->key);
     }
     pmi_client_give(client, &call->envelope, value);

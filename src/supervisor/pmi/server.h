@@ -16,7 +16,7 @@ struct pmi_ops {
      * have a handler for it: it would kill the others. */
     void (*signal)(void *ctx, uint32_t world, uint32_t rank, int signo);
     /* The path of this host's topology in hwloc's XML, or NULL. The function may be NULL too. */
-    const char *(*topology_file)(void *ctx);
+    const char *(*topology_file)(void *ctx, uint32_t world, uint32_t rank);
 };
 
 struct pmi_server *pmi_server_new(uint32_t node, const struct pmi_ops *ops, void *ctx);

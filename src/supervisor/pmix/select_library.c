@@ -10,6 +10,7 @@ struct library_scan {
     char *newest, *newest_user;
     uint32_t newest_version;
     size_t skip_io_topology, pmix_only; /* programs */
+    bool is_large, lacks_library;
 };
 
 static void scan_run(void *arg)
@@ -31,6 +32,12 @@ static void scan_run(void *arg)
         scan->skip_io_topology += elf_deps.skip_io_topology;
         scan->pmix_only += elf_deps.libpmix && !elf_deps.mpi && !elf_deps.open_mpi;
         elf_deps_clear(&elf_deps);
+    }
+    if (scan->is_large && !*scan->library && scan->newest_version < LIBPMIX_OLDEST) {
+        char *usual = libpmix_default();
+
+        scan->lacks_library = !usual || libpmix_version(usual) < LIBPMIX_OLDEST;
+        free(usual);
     }
 }
 
@@ -143,6 +150,7 @@ static void scan_done(void *arg)
     if (world && choose(service, scan, &err)) {
         report_scan(service, world, scan);
         world->examined = true;
+        world->wants_store = scan->is_large && !scan->lacks_library;
         world->skip_io_topology = scan->skip_io_topology && scan->skip_io_topology == scan->programs.count;
         world->pmix_only = scan->pmix_only && scan->pmix_only == scan->programs.count;
         service_check_ready(service, world);
@@ -166,7 +174,8 @@ void select_library_scan(struct pmix_service *service, struct served_world *worl
     *scan = (struct library_scan){.service = service,
                                   .world = world->spec->id,
                                   .library = xstrdup(service->library.path),
-                                  .version = service->library.version};
+                                  .version = service->library.version,
+                                  .is_large = world_is_large(world)};
     for (size_t i = 0; i < spec->n_apps; i++) {
         const char *path = env_get(spec->apps[i]->env, spec->apps[i]->n_env, "LD_LIBRARY_PATH");
 
@@ -177,7 +186,7 @@ void select_library_scan(struct pmix_service *service, struct served_world *worl
         strv_add(&scan->programs, world->here.programs[i]);
         strv_addf(&scan->library_paths, "LD_LIBRARY_PATH=%s", path ? path : "");
     }
-    if (scan->programs.count || (*scan->library && !scan->version))
+    if (scan->programs.count || scan->is_large || (*scan->library && !scan->version))
         worker_run(service->worker, scan_run, scan_done, scan);
     else /* there is no file to read, so no thread is needed */
         scan_done(scan);

@@ -1,47 +1,36 @@
 #include "supervisor/pmix/session_dir.h"
 
-#include <errno.h>
-#include <glob.h>
 #include <unistd.h>
 
-#include "lib/os/procfs.h"
+#include "lib/os/descendants.h"
+#include "supervisor/pmix/service_state.h"
 
-static bool is_hidden_from(pid_t pid, const char *dir)
+/* Open MPI does without shared memory if it is given a list of other transports. */
+static bool needs_shared_files(const struct bind_request *ranks)
 {
-    char *root = xasprintf("/proc/%d/root", pid), *path = xasprintf("%s%s", root, dir);
-    /* A process that has ended has no root either. */
-    bool hidden = access(path, F_OK) < 0 && errno == ENOENT && access(root, F_OK) == 0;
+    const char *btl = env_get(ranks->env->items, ranks->env->count, "OMPI_MCA_btl");
 
-    free(root);
-    free(path);
-    return hidden;
+    return ranks->count > 1 && (!btl || *btl == '^' || strstr(btl, "sm") || strstr(btl, "vader"));
 }
 
-/* Follows the kernel's lists of children, since reading all of /proc would slow every job's start. */
-static bool is_hidden_below(pid_t parent, const char *dir)
+static void warn_of_isolation(struct pmix_service *service, const struct pmix_world *here)
 {
-    char *pattern = xasprintf("/proc/%d/task/*/children", parent), children[4096];
-    glob_t lists = {0};
-    bool hidden = false;
+    Request request = {WIRE(request), .world = here->start->world->id, .what_case = REQUEST__WHAT_WARNING};
 
-    glob(pattern, GLOB_NOSORT, NULL, &lists);
-    for (size_t i = 0; !hidden && i < lists.gl_pathc; i++) {
-        char *next = children;
-
-        if (!procfs_read(children, sizeof children, "%s", lists.gl_pathv[i]))
-            continue;
-        /* A blank follows each number that has not been cut short. */
-        for (pid_t pid; !hidden && (pid = (pid_t)strtol(next, &next, 10)) > 0 && *next == ' ';)
-            hidden = is_hidden_from(pid, dir) || is_hidden_below(pid, dir);
-    }
-    globfree(&lists);
-    free(pattern);
-    return hidden;
+    request.warning =
+        "ranks see neither their host's TMPDIR nor its /dev/shm, so Open MPI cannot share memory "
+        "between containers, and version 4 may hang in MPI_Init\n"
+        "give the containers the host's /dev/shm, or run with --mca btl self,tcp";
+    service_send(service, &request.base);
 }
 
-const char *session_dir_base(const struct pmix_world *here)
+const char *session_dir_base(struct pmix_service *service, const struct pmix_world *here)
 {
-    bool only_shm = is_hidden_below(getpid(), here->dir) && !is_hidden_below(getpid(), here->shm_dir);
-
-    return only_shm ? here->shm_dir : here->dir;
+    if (!descendants_lack(getpid(), here->dir))
+        return here->dir;
+    if (!descendants_lack(getpid(), here->shm_dir))
+        return here->shm_dir;
+    if (needs_shared_files(here->ranks))
+        warn_of_isolation(service, here);
+    return here->dir;
 }

@@ -5,5 +5,5 @@
 #include "supervisor/pmix/service.h"
 
 /* The job's temporary directory or, if its processes can all see only that, the one in /dev/shm. Both must
- * exist. */
-const char *session_dir_base(const struct pmix_world *here);
+ * exist. Warns the user if they see neither. */
+const char *session_dir_base(struct pmix_service *service, const struct pmix_world *here);
