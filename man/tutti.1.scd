@@ -110,8 +110,11 @@ holds, with a warning.
 *-H*, *--host*, *--hosts*, *--hostlist*, *--hosts-group* HOSTS
 	Use these hosts, as in a,b:4,n[01-64]:8.
 
-*--hostfile*, *-f*, *--machinefile*, *--machine*, *--machines*, *--machinelist* FILE
+*--hostfile*, *-f* FILE
 	Use the hosts in FILE.
+
+*--machinefile*, *--machine*, *--machines*, *--machinelist* FILE
+	The same; with Intel MPI, a name there is one rank, not one for each core.
 
 *--ppn*, *--perhost*, *--grr* N
 	Run N ranks on each host.

@@ -98,7 +98,7 @@ static void make_dirs(struct pmix_service *service, struct served_world *world)
         server_fail(service, &err);
         return;
     }
-    world->dir = xasprintf("%s/pmix.%u", session_dir_base(&world->here), world->spec->id);
+    world->dir = xasprintf("%s/pmix.%u", session_dir_base(service, &world->here), world->spec->id);
     mkdir(world->dir, 0700);
     for (size_t i = 0; i < world->rank_count; i++) {
         char *dir = rank_dir(world, world->ranks[i].id);

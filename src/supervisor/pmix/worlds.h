@@ -29,6 +29,7 @@ struct served_world {
     struct buf layout;       /* packed in its stead if no rank is here, once a rank connects to it */
     uint32_t client_version; /* of the libpmix of the first rank that has connected here; else 0 */
     bool examined, registered;
+    bool wants_store;      /* it is large, and the host has a libpmix: an MPICH job needs none */
     bool skip_io_topology; /* as in struct elf_deps, for all its programs */
     bool pmix_only;        /* its programs all link libpmix, and no MPI */
     bool passthrough; /* its libpmix is not tested with this server, so the proxy reads none of its frames */
