@@ -1,5 +1,6 @@
 """Races from start to exit."""
 
+import os
 import statistics
 from collections.abc import Iterator
 
@@ -14,12 +15,42 @@ def start() -> Iterator[Row]:
 
 
 def mpi() -> Iterator[Row]:
-    mpich = "mpich5" if has("mpich5") else "mpich4"
-    for title, library, rival, goal in (("Open MPI 4", "ompi4", "ORTE", 0.85), ("Open MPI 5", "ompi5", "PRRTE", None),
-                                        (f"MPICH {mpich[-1]}", mpich, "Hydra", 1.05)):
+    for title, library, rival, goal in (("Open MPI 4", "ompi4", "ORTE", 0.35), ("Open MPI 5", "ompi5", "PRRTE", 0.2),
+                                        ("MPICH 4", "mpich4", "Hydra", 1.0), ("MPICH 5", "mpich5", "Hydra", 0.33)):
         if has(library):
             hello = [program("mpi_hello", library), "4", "1"]
             yield Row(f"{title} hello, 4 ranks", "ms", race(lines(4, hello, only=(rival,)), 7), rival, goal)
+    if has("mpich5"):
+        ranks = 3 * len(os.sched_getaffinity(0))
+        work = [program("mpi_message_time", "mpich5"), "allreduce", "8", "10"]
+        yield Row("MPICH 5 MPI_Allreduce, 3 ranks a processor", "us",
+                  message_times(lines(ranks, work, only=("Hydra",)), 1), "Hydra", 0.01)
+
+
+def message_times(contenders: dict[str, list[str]], rounds: int) -> dict[str, float | None]:
+    """The least that mpi_message_time prints, taking turns."""
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(1 if os.environ.get("BENCH_QUICK") else rounds):
+        for name, argv in contenders.items():
+            with started(argv) as job:
+                printed = job.communicate()[0].split()
+            if job.returncode:
+                raise Failed(f"{' '.join(argv)}: status {job.returncode}")
+            times[name].append(float(printed[-1]))
+    return {name: min(column) for name, column in times.items()}
+
+
+def messages() -> Iterator[Row]:
+    """Tuning must not slow a message."""
+    for title, library in (("Open MPI 4", "ompi4"), ("Open MPI 5", "ompi5"), ("MPICH 5", "mpich5")):
+        if not has(library):
+            continue
+        for where, on in (("one host", None), ("two hosts", hosts(2))):
+            for size, count in ((8, 2000), (1 << 20, 20)):
+                work = [program("mpi_message_time", library), "pingpong", str(size), str(count)]
+                both = {"tutti": OURS.argv(2, work, on, ssh=False),
+                        "untuned": OURS.argv(2, ["--no-tuning", *work], on, ssh=False)}
+                yield Row(f"{title}, {size} bytes there and back, {where}", "us", message_times(both, 3), "untuned", 1.2)
 
 
 def crash() -> Iterator[Row]:

@@ -6,6 +6,7 @@
 #include "cli/table.h"
 #include "client/diagnostics.h"
 #include "lib/base/idset.h"
+#include "lib/base/tuning.h"
 #include "lib/base/words.h"
 
 static bool is_up(const HostStatus *host)
@@ -24,6 +25,7 @@ static void print_table(const Answer *answer)
     table_titles(&table, "HOST STATE");
     for (size_t i = 0; i < fullest->n_facts; i++)
         table_cell(&table, "%s", fullest->facts[i]->key);
+    table_cell(&table, "fast hardware");
     for (size_t i = 0; i < answer->n_hosts; i++) {
         const HostStatus *host = answer->hosts[i];
 
@@ -32,9 +34,31 @@ static void print_table(const Answer *answer)
         table_cell(&table, "%s", !is_up(host) ? "FAILED" : host->n_problems ? "PROBLEM" : "ok");
         for (size_t fact = 0; fact < host->n_facts; fact++)
             table_cell(&table, "%s", *host->facts[fact]->value ? host->facts[fact]->value : "-");
+        if (host->n_facts)
+            table_cell(&table, "%s", tuning_hardware_words(host->hardware).text);
     }
     table_print(&table, "");
-    fflush(stdout);
+}
+
+/* What is really set depends on what a rank loads and on its files; -v shows that. */
+static void print_tuning(const Answer *answer, const JobSpec *spec)
+{
+    unsigned hardware = 0;
+
+    for (size_t i = 0; i < answer->n_hosts; i++)
+        hardware |= is_up(answer->hosts[i]) ? answer->hosts[i]->hardware : 0;
+    if (spec->no_tuning) {
+        puts("\nTuning is off.");
+        return;
+    }
+    puts("\nTuning, where neither you nor your site has set otherwise:");
+    TUNING_RULES_EACH (rule)
+        if (rule->concerns & hardware)
+            printf("  %s is left alone, for this hardware: %s\n", rule->variable,
+                   tuning_hardware_words(rule->concerns & hardware).text);
+        else
+            printf("  %s=%s%s: %s\n", rule->variable, rule->value,
+                   rule->kind == TUNING_CROWDED ? ", with more ranks than processors" : "", rule->reason);
 }
 
 /* Says each problem once, with the hosts that have it. Returns whether there is any. */
@@ -72,6 +96,8 @@ int verb_doctor(struct command *command)
     job_client_free(client, status);
     if (answer) {
         print_table(answer);
+        print_tuning(answer, command->job);
+        fflush(stdout);
         say("%s", answer->error);
         status = say_problems(answer) ? STATUS_TUTTI : status;
     }

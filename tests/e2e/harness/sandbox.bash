@@ -10,7 +10,6 @@ sandbox_setup_file() {
     export LSAN_OPTIONS=suppressions=$FILE_SANDBOX/leaks.supp:print_suppressions=0
     cp "$ROOT/tests/leaks.supp" "$FILE_SANDBOX"
     export PATH=${TUTTI%/*}:$PATH LC_ALL=C.UTF-8
-    export OMPI_MCA_btl=^ofi # Open MPI 5 otherwise spends a second closing libfabric.
     unset "${!SLURM_@}" "${!PBS_@}" "${!LSB_@}" "${!PMI@}" PE_HOSTFILE TUTTI_DIALECT CLUSTER_DIR
 }
 
