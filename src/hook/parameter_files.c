@@ -9,11 +9,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* Before glibc 2.34, only programs that link libdl have these. */
-#pragma weak dladdr
+/* Before glibc 2.34, only programs that link libdl have these. Open MPI does. */
 #pragma weak dlclose
 #pragma weak dlopen
 #pragma weak dlsym
+
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
 enum {
     MAX_NAME = 256
@@ -33,11 +34,9 @@ static struct {
     bool fixed;
 } parsing;
 
-/* False for any other library, even one that links it. */
-static bool find_open_mpi(const void *code, struct open_mpi *library)
+static bool find_open_mpi(const char *path, struct open_mpi *library)
 {
-    Dl_info caller, owner;
-    void *handle = dladdr && dladdr(code, &caller) ? dlopen(caller.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    void *handle = dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
 
     if (!handle)
         return false;
@@ -45,8 +44,7 @@ static bool find_open_mpi(const void *code, struct open_mpi *library)
     library->get_value = dlsym(handle, "mca_base_var_get_value");
     library->parse = dlsym(handle, "opal_util_keyval_parse");
     dlclose(handle);
-    return library->find && library->get_value && library->parse && dladdr(library->find, &owner) &&
-           owner.dli_fbase == caller.dli_fbase;
+    return library->find && library->get_value && library->parse;
 }
 
 static const char *text_parameter(const struct open_mpi *library, const char *name)
@@ -95,11 +93,11 @@ static bool has_colon_in_path(const char *files)
     return false;
 }
 
-bool parameter_files_of_open_mpi(const void *code, setting_fn *take, void *ctx)
+bool parameter_files_of_open_mpi(const char *path, setting_fn *take, void *ctx)
 {
     struct open_mpi library;
 
-    if (!find_open_mpi(code, &library))
+    if (!find_open_mpi(path, &library))
         return false;
     const char *files = text_parameter(&library, "mca_base_param_files");
     const char *override = text_parameter(&library, "mca_base_override_param_file");
@@ -120,29 +118,29 @@ bool parameter_files_of_open_mpi(const void *code, setting_fn *take, void *ctx)
     return true;
 }
 
-static void read_ucx_file(const char *dir, int dir_length, const char *name, setting_fn *take, void *ctx)
+/* Lines of NAME=VALUE, in the file whose path is `length` bytes of `start` and then `rest`. */
+static void read_names(const char *start, size_t length, const char *rest, setting_fn *take, void *ctx)
 {
     char path[PATH_MAX], line[MAX_NAME];
 
-    snprintf(path, sizeof path, "%.*s/%s", dir_length, dir, name);
+    snprintf(path, sizeof path, "%.*s%s", (int)length, start, rest);
     FILE *file = fopen(path, "re");
     if (!file)
         return;
     while (fgets(line, sizeof line, file)) {
-        char *variable =
-            line + strspn(line, " \t\xEF\xBB\xBF"); /* the file may begin with a byte order mark */
+        char *variable = line + strspn(line, " \t" BYTE_ORDER_MARK);
 
         variable[strcspn(variable, "=: \t\r\n")] = '\0';
-        take(ctx, variable, "", false);
+        take(ctx, variable, "", true);
     }
     fclose(file);
 }
 
-/* The site's directory, SYSCONFDIR/ucx, is compiled in, and no function gives it away. So this tries every
- * text in the library that ends like that. */
-static bool read_ucx_site_file(const char *library, setting_fn *take, void *ctx)
+/* The path of the site's file is compiled in, and no function gives it away. So this tries each text in the
+ * library that has that path's `ending`, with `rest` after it. */
+static bool read_site_file(const char *library, const char *ending, const char *rest, setting_fn *take,
+                           void *ctx)
 {
-    static const char ending[] = "/ucx";
     int fd = open(library, O_RDONLY | O_CLOEXEC);
 
     if (fd < 0)
@@ -152,30 +150,30 @@ static bool read_ucx_site_file(const char *library, setting_fn *take, void *ctx)
     close(fd);
     if (image == MAP_FAILED)
         return false;
-    for (char *at = image; (at = memmem(at, image + size - at, ending, sizeof ending)); at++) {
-        const char *dir = at;
+    for (char *at = image; (at = memmem(at, image + size - at, ending, strlen(ending) + 1)); at++) {
+        const char *text = at;
 
-        while (dir > image && dir[-1])
-            dir--;
-        read_ucx_file(dir, (int)strlen(dir), "ucx.conf", take, ctx);
+        while (text > image && text[-1])
+            text--;
+        read_names(text, strlen(text), rest, take, ctx);
     }
     munmap(image, size);
     return true;
 }
 
+bool parameter_files_of_libfabric(const char *library, setting_fn *take, void *ctx)
+{
+    return read_site_file(library, "libfabric.conf", "", take, ctx);
+}
+
 /* As ucs_config_parse_config_files() finds them. */
-bool parameter_files_of_ucx(const void *code, setting_fn *take, void *ctx)
+bool parameter_files_of_ucx(const char *library, setting_fn *take, void *ctx)
 {
     const char *dirs[] = {getenv("HOME"), getenv("UCX_CONFIG_DIR"), "."};
-    Dl_info library;
-    const char *name = dladdr && dladdr(code, &library) ? strrchr(library.dli_fname, '/') : NULL;
 
-    if (!name || strncmp(name, "/libucs", strlen("/libucs")) != 0 ||
-        !read_ucx_site_file(library.dli_fname, take, ctx))
-        return false;
-    read_ucx_file(library.dli_fname, (int)(name - library.dli_fname), "../etc/ucx/ucx.conf", take, ctx);
+    read_names(library, basename(library) - library, "../etc/ucx/ucx.conf", take, ctx);
     for (size_t i = 0; i < sizeof dirs / sizeof *dirs; i++)
         if (dirs[i])
-            read_ucx_file(dirs[i], (int)strlen(dirs[i]), "ucx.conf", take, ctx);
-    return true;
+            read_names(dirs[i], strlen(dirs[i]), "/ucx.conf", take, ctx);
+    return read_site_file(library, "/ucx", "/ucx.conf", take, ctx);
 }

@@ -6,6 +6,7 @@
  * which files it has read. Scripts, child processes and nested launchers find the environment as the user
  * made it. */
 #include <dirent.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -21,6 +22,9 @@
 /* What UCX 1.16 to 1.20 wait, whatever the other threads do. A thread that sleeps may wake. */
 #define UCX_GRACE_FOR_SLEEPERS "5ms"
 
+/* Before glibc 2.34, only programs that link libdl have it. */
+#pragma weak dladdr
+
 enum {
     MAX_TEXT = 256
 };
@@ -30,6 +34,16 @@ struct decision {
     char value[MAX_TEXT];   /* what is set so far */
     char refusal[MAX_TEXT]; /* why the rule is left out, or "" */
     bool is_set;
+};
+
+/* The libraries that have parameter files, by the kind of rule. */
+static const struct reader {
+    const char *file; /* how its name begins */
+    bool (*read)(const char *library, setting_fn *take, void *ctx);
+} readers[] = {
+    [TUNING_OPEN_MPI] = {"libopen-pal", parameter_files_of_open_mpi},
+    [TUNING_LIBFABRIC] = {"libfabric", parameter_files_of_libfabric},
+    [TUNING_UCX] = {"libucs", parameter_files_of_ucx},
 };
 
 /* Null until the loader has relocated this library. Another's IFUNC resolver may call getenv() before that.
@@ -155,23 +169,29 @@ static void allow_for_threads(struct decision *decision)
         refuse(decision, "another thread", "may be running");
 }
 
-static void decide(struct decision *decision, const void *caller)
+/* False if the rule is not meant for the code at `caller`. */
+static bool decide(struct decision *decision, const void *caller)
 {
     const struct tuning_rule *rule = decision->rule;
-    bool excludes = rule->kind == TUNING_MCA_EXCLUSION, is_ucx = rule->kind == TUNING_UCX_GRACE;
+    const struct reader *reader = &readers[rule->kind];
+    Dl_info library;
 
-    if ((excludes && !parameter_files_of_open_mpi(caller, take_setting, decision)) ||
-        (is_ucx && !parameter_files_of_ucx(caller, take_setting, decision)))
-        refuse(decision, "tutti", "cannot tell what the parameter files say");
+    if (reader->file) {
+        if (!dladdr || !dladdr(caller, &library) || !after_prefix(basename(library.dli_fname), reader->file))
+            return false;
+        if (!reader->read(library.dli_fname, take_setting, decision))
+            refuse(decision, "tutti", "cannot tell what the parameter files say");
+    }
     take_environment(decision);
     if (!decision->is_set)
         snprintf(decision->value, sizeof decision->value, "%s", rule->value);
-    else if (excludes && decision->value[0] == '^')
+    else if (rule->value[0] == '^' && decision->value[0] == '^')
         add_exclusions(decision, rule->value);
     else
         refuse(decision, rule->variable, "is set");
-    if (is_ucx)
+    if (rule->kind == TUNING_UCX)
         allow_for_threads(decision);
+    return true;
 }
 
 /* Only the rank knows the outcome, so the first one says it. */
@@ -196,11 +216,13 @@ static char *apply(const struct tuning_rule *rule, const void *caller)
     static char values[COUNT_OF(tuning_rules)][MAX_TEXT];
     struct decision decision = {.rule = rule};
     int saved_errno = errno;
+    bool is_meant = decide(&decision, caller);
 
-    decide(&decision, caller);
-    tell(&decision);
+    if (is_meant)
+        tell(&decision);
     errno = saved_errno;
-    return *decision.refusal ? NULL : memcpy(values[rule - tuning_rules], decision.value, MAX_TEXT);
+    return !is_meant || *decision.refusal ? NULL
+                                          : memcpy(values[rule - tuning_rules], decision.value, MAX_TEXT);
 }
 
 char *getenv(const char *name)

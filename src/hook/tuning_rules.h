@@ -27,11 +27,13 @@ enum hardware {
     ANY_HARDWARE = ANY_FABRIC | ANY_GPU | HARDWARE_XPMEM | HARDWARE_KNEM,
 };
 
+/* Whose question a rule answers, and so which parameter files count. */
 enum tuning_kind {
-    TUNING_PLAIN,         /* the library reads no file */
-    TUNING_CROWDED,       /* the same, on a host with more ranks than processors */
-    TUNING_MCA_EXCLUSION, /* components of Open MPI, which join any others that are excluded */
-    TUNING_UCX_GRACE,     /* the value depends on the process's threads */
+    TUNING_PLAIN,     /* anyone's, for a library that reads no file */
+    TUNING_CROWDED,   /* the same, but only on a host with more ranks than processors */
+    TUNING_OPEN_MPI,  /* the value is components to exclude, which join any that are excluded already */
+    TUNING_LIBFABRIC, /* the same, of providers */
+    TUNING_UCX,       /* the value is a wait, which is longer if the process has other threads */
 };
 
 struct tuning_rule {
@@ -40,54 +42,35 @@ struct tuning_rule {
     unsigned concerns; /* it is left out if any host has one of these */
     const char *variable, *value;
     const char *reason;
-    /* Patterns of the settings by which a user or site shows a will of their own, so that it is left out. */
+    /* Patterns of other settings by which a user or a site has taken the matter in hand, and keeps it out. */
     const char *yields_to[4];
 };
 
+// clang-format off
 static const struct tuning_rule tuning_rules[] = {
-    {"psm",
-     TUNING_MCA_EXCLUSION,
-     ANY_FABRIC,
-     "OMPI_MCA_mtl",
-     "^psm,psm2",
+    {"psm", TUNING_OPEN_MPI, ANY_FABRIC, "OMPI_MCA_mtl", "^psm,psm2",
      "the PSM libraries take 0.2 s to load, and no host has their fabric",
      {"PSM_*", "PSM2_*", "OMPI_MCA_mtl_psm*"}},
-    {"ofi",
-     TUNING_MCA_EXCLUSION,
-     ANY_FABRIC,
-     "OMPI_MCA_btl",
-     "^ofi",
+    {"ofi", TUNING_OPEN_MPI, ANY_FABRIC, "OMPI_MCA_btl", "^ofi",
      "Open MPI sleeps for 1 s when libfabric finds no fabric, and no host has one",
-     {"FI_*", "PSM3_*", "OMPI_MCA_*_ofi_*", "OMPI_MCA_osc_rdma_btls"}},
-    {"ucx",
-     TUNING_UCX_GRACE,
-     ANY_HARDWARE,
-     "UCX_MEM_BISTRO_GRACE_DURATION",
-     "0",
+     {"PSM3_*", "OMPI_MCA_btl_ofi_*", "OMPI_MCA_*_ofi_provider_*", "OMPI_MCA_osc_rdma_btls"}},
+    {"verbs", TUNING_LIBFABRIC, ANY_FABRIC, "FI_PROVIDER", "^verbs",
+     "libfabric reads all of /proc/kallsyms for the sake of RDMA devices, and no host has one",
+     {"FI_VERBS_*", "FI_PROVIDER_PATH", "I_MPI_*"}},
+    {"ucx", TUNING_UCX, ANY_HARDWARE, "UCX_MEM_BISTRO_GRACE_DURATION", "0",
      "UCX waits 0.4 s for other threads to leave the calls that it patches, and none is running",
      {"UCX_MEM_*"}},
-    {"hwloc",
-     TUNING_PLAIN,
-     ANY_GPU,
-     "HWLOC_PLUGINS_BLACKLIST",
-     "hwloc_gl,hwloc_opencl",
+    {"hwloc", TUNING_PLAIN, ANY_GPU, "HWLOC_PLUGINS_BLACKLIST", "hwloc_gl,hwloc_opencl",
      "hwloc loads X11 and OpenCL to look for GPUs, and no host has one",
      {"HWLOC_COMPONENTS", "HWLOC_PLUGINS_*"}},
-    {"yield",
-     TUNING_CROWDED,
-     0,
-     "MPIR_CVAR_CH4_PROGRESS_THROTTLE",
-     "1",
+    {"yield", TUNING_CROWDED, 0, "MPIR_CVAR_CH4_PROGRESS_THROTTLE", "1",
      "a waiting MPICH rank would keep the processor that another needs",
      {"*_CH4_PROGRESS_THROTTLE*"}},
-    {"polls",
-     TUNING_CROWDED,
-     0,
-     "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT",
-     "1",
+    {"polls", TUNING_CROWDED, 0, "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT", "1",
      "MPICH would poll 4096 times before it gives way",
      {"*_CH4_PROGRESS_THROTTLE*"}},
 };
+// clang-format on
 
 #define TUNING_RULES_EACH(rule)                         \
     for (const struct tuning_rule *rule = tuning_rules; \

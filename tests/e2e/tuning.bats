@@ -29,10 +29,8 @@ END
 
 # Prints what a rank's Open MPI takes for its BTLs. The arguments stand before the program.
 btls() {
-    launch -n 1 "${own_files[@]}" "$@" "$(prefix ompi5)/bin/ompi_info" --parsable --level 9 --param btl base
-    assert_status 0 >&2
-    assert_silent >&2
-    sed -n 's/^mca:btl:base:param:btl:value://p' <<<"$output"
+    launch -n 1 "${own_files[@]}" "$@" "$(program mpi_parameter ompi5)" btl
+    echo "$output$stderr"
 }
 
 ucx_grace() {
@@ -72,12 +70,12 @@ rules() {
     assert_equal "$(btls OMPI_MCA_btl=^ofi,tcp)" '^ofi,tcp'
     assert_equal "$(btls OMPI_MCA_btl=self,ofi)" self,ofi
     assert_equal "$(btls OMPI_MCA_btl=)" ''
-    assert_equal "$(btls FI_PROVIDER=tcp)" '^usnic'
+    assert_equal "$(btls OMPI_MCA_opal_common_ofi_provider_include=tcp)" '^usnic'
     echo '--mca btl self,tcp' >other.conf
     assert_equal "$(btls "OMPI_MCA_mca_base_param_files=$PWD/other.conf")" self,tcp
     assert_equal "$(btls "OMPI_MCA_mca_base_envar_file_prefix=$PWD/other.conf")" self,tcp
-    printf 'opal_btl = self' >home/.openmpi/mca-params.conf
-    assert_equal "$(btls)" self
+    printf 'opal_btl = self' >other.conf
+    assert_equal "$(btls "OMPI_MCA_mca_base_param_files=$PWD/other.conf")" self
     echo 'btl_ofi_mode = 1' >home/.openmpi/mca-params.conf
     assert_equal "$(btls)" '^uct'
     rm home/.openmpi/mca-params.conf
@@ -110,6 +108,24 @@ END
     launch -v "${hosts[@]}" n1,n2 -n 1 "$hello" 2 2 : -n 1 env -u LD_PRELOAD "$hello" 2 2
     assert_passes
     assert_says 'tuning: OMPI_MCA_mtl=.*psm2'
+}
+
+@test "libfabric leaves out verbs, unless its provider is chosen in a variable or in its own file" {
+    need ompi5 python3 perl
+    lib=$(prefix ompi5)/lib
+    library=$lib/libfabric.so.1
+    providers() {
+        launch -n 1 env FI_LOG_LEVEL=info "$@" python3 -c "from ctypes import *
+CDLL('$library').fi_getparams(byref(c_void_p()), byref(c_int()))"
+        sed -n 's/.*read string var provider=//p' <<<"$stderr" | sort -u
+    }
+    assert_equal "$(providers)" ^verbs
+    assert_equal "$(providers FI_PROVIDER=^shm)" ^shm,verbs
+    assert_equal "$(providers FI_PROVIDER=tcp)" tcp
+    # A copy of the library stands for one that was built with another SYSCONFDIR.
+    perl -0777 -pe 's{[^\0]*/libfabric\.conf\0}{pack "a" . length $&, "site/libfabric.conf"}e' "$library" >libfabric.so.1
+    echo FI_PROVIDER=udp >site/libfabric.conf
+    assert_equal "$(library=$PWD/libfabric.so.1 providers "LD_LIBRARY_PATH=$lib")" udp
 }
 
 @test "UCX does not wait for threads that there are not, unless a variable or any of its files has a say" {
@@ -161,7 +177,7 @@ os._exit(0)"
 }
 
 @test "each kind of hardware keeps out the rules that concern it, and a host that cannot tell keeps out all" {
-    assert_equal "$(rules)" psm,ofi,ucx,hwloc
+    assert_equal "$(rules)" psm,ofi,verbs,ucx,hwloc
     while read -r sign wanted; do
         cp -r head described
         mkdir -p "described/$sign"
@@ -172,12 +188,12 @@ sys/class/infiniband/efa_0 hwloc
 dev/infiniband/uverbs0 hwloc
 dev/hfi1_0 hwloc
 dev/cxi0 hwloc
-dev/nvidiactl psm,ofi
-proc/driver/nvidia psm,ofi
-dev/kfd psm,ofi
-dev/dri/renderD128 psm,ofi
-dev/xpmem psm,ofi,hwloc
-dev/knem psm,ofi,hwloc
+dev/nvidiactl psm,ofi,verbs
+proc/driver/nvidia psm,ofi,verbs
+dev/kfd psm,ofi,verbs
+dev/dri/renderD128 psm,ofi,verbs
+dev/xpmem psm,ofi,verbs,hwloc
+dev/knem psm,ofi,verbs,hwloc
 END
     assert_equal "$(HWLOC_SYNTHETIC='core:2 pu:1' rules)" none
     rm -r head/sys/class/*
@@ -187,14 +203,14 @@ END
 @test "one host's hardware counts for the whole job: as a spare, in a pool, and for spawned ranks" {
     need ompi4
     touch n3/dev/knem
-    assert_equal "$(rules "${hosts[@]}" n1,n2)" psm,ofi,ucx,hwloc
-    assert_equal "$(rules "${hosts[@]}" n1,n3 --spares 1 --restarts 1)" psm,ofi,hwloc
+    assert_equal "$(rules "${hosts[@]}" n1,n2)" psm,ofi,verbs,ucx,hwloc
+    assert_equal "$(rules "${hosts[@]}" n1,n3 --spares 1 --restarts 1)" psm,ofi,verbs,hwloc
     launch pool start p "${hosts[@]}" n1,n3
-    assert_equal "$(rules --pool p)" psm,ofi,hwloc
+    assert_equal "$(rules --pool p)" psm,ofi,verbs,hwloc
     assert_equal "$(rules --pool p --no-tuning)" none
     launch pool stop p
     launch -n 1 "${hosts[@]}" n1:2,n3:1 "$(program mpi_spawn_script ompi4)" 1 'echo "child $TUTTI_TUNING_RULES"'
-    assert_prints '^child psm,ofi,hwloc' '^spawned 1'
+    assert_prints '^child psm,ofi,verbs,hwloc' '^spawned 1'
 }
 
 @test "a tutti in a rank decides for itself, and scripts see none of the libraries' variables" {

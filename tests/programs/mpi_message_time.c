@@ -1,5 +1,6 @@
-/* Prints the world's size and the microseconds that one operation takes, in the best of several rounds: a message
- * from rank 0 to rank 1 and back, or an MPI_Allreduce. Usage: mpi_message_time pingpong|allreduce BYTES COUNT */
+/* Prints the world's size and the microseconds that one operation takes, in the best of several rounds: a
+ * message from rank 0 to rank 1 and back, or an MPI_Allreduce. Usage: mpi_message_time pingpong|allreduce
+ * BYTES COUNT */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
