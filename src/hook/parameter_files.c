@@ -71,17 +71,30 @@ static void take_parameter(const char *key, const char *value)
     }
 }
 
+/* Not so a pipe, which has given its text to the library. */
+static bool can_read_again(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+    if (fd < 0)
+        return true;
+    bool seeks = lseek(fd, 0, SEEK_CUR) >= 0;
+    close(fd);
+    return seeks;
+}
+
 /* The first file wins. Open MPI puts a colon after those that it adds itself, as for ULFM. */
-static void parse_last_to_first(const struct open_mpi *library, const char *files)
+static bool parse_last_to_first(const struct open_mpi *library, const char *files)
 {
     size_t length = strcspn(files, ",:");
     char path[length + 1];
 
-    if (files[length])
-        parse_last_to_first(library, files + length + 1);
     memcpy(path, files, length);
     path[length] = '\0';
+    if (!can_read_again(path) || (files[length] && !parse_last_to_first(library, files + length + 1)))
+        return false;
     library->parse(path, take_parameter);
+    return true;
 }
 
 /* A colon may also be part of a path, and then the list cannot be taken apart. */
@@ -112,7 +125,8 @@ bool parameter_files_of_open_mpi(const char *path, setting_fn *take, void *ctx)
     parsing.take = take;
     parsing.ctx = ctx;
     parsing.fixed = false;
-    parse_last_to_first(&library, files);
+    if (!parse_last_to_first(&library, files))
+        return false;
     parsing.fixed = true;
     library.parse(override, take_parameter);
     return true;

@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,7 +27,9 @@
 #pragma weak dladdr
 
 enum {
-    MAX_TEXT = 256
+    MAX_TEXT = 256,
+    NAP_MS = 5,
+    THREADS_SETTLE_MS = 150, /* OpenBLAS's spin for about 0.1 s after NumPy is imported */
 };
 
 struct decision {
@@ -148,25 +151,41 @@ static bool is_asleep(int threads, const char *thread)
     return name_end && after_prefix(name_end, ") S");
 }
 
-/* UCX patches libc as it is loaded, right after it has read the variable. A thread in one of those calls is
- * running, or in an uninterruptible sleep. */
-static void allow_for_threads(struct decision *decision)
+/* Whether the caller's is the only thread that is awake. Sets whether any sleeps. */
+static bool runs_alone(bool *has_sleepers)
 {
     DIR *threads = opendir("/proc/self/task");
     unsigned awake = 0;
 
-    for (const struct dirent *entry; threads && (entry = readdir(threads));) {
+    if (!threads)
+        return false;
+    for (const struct dirent *entry; (entry = readdir(threads));) {
         if (entry->d_name[0] == '.')
             continue;
         if (is_asleep(dirfd(threads), entry->d_name))
-            snprintf(decision->value, sizeof decision->value, UCX_GRACE_FOR_SLEEPERS);
+            *has_sleepers = true;
         else
             awake++;
     }
-    if (threads)
-        closedir(threads);
-    if (awake != 1)
-        refuse(decision, "another thread", "may be running");
+    closedir(threads);
+    return awake == 1;
+}
+
+/* UCX patches libc as it is loaded, right after it has read the variable. A thread in one of those calls is
+ * running, or in an uninterruptible sleep. */
+static void allow_for_threads(struct decision *decision)
+{
+    bool has_sleepers = false;
+
+    for (int waited = 0; !runs_alone(&has_sleepers); waited += NAP_MS) {
+        if (waited >= THREADS_SETTLE_MS) {
+            refuse(decision, "another thread", "may be running");
+            return;
+        }
+        poll(NULL, 0, NAP_MS);
+    }
+    if (has_sleepers)
+        snprintf(decision->value, sizeof decision->value, UCX_GRACE_FOR_SLEEPERS);
 }
 
 /* False if the rule is not meant for the code at `caller`. */
@@ -189,7 +208,7 @@ static bool decide(struct decision *decision, const void *caller)
         add_exclusions(decision, rule->value);
     else
         refuse(decision, rule->variable, "is set");
-    if (rule->kind == TUNING_UCX)
+    if (rule->kind == TUNING_UCX && !*decision->refusal)
         allow_for_threads(decision);
     return true;
 }

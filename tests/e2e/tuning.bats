@@ -74,6 +74,7 @@ rules() {
     echo '--mca btl self,tcp' >other.conf
     assert_equal "$(btls "OMPI_MCA_mca_base_param_files=$PWD/other.conf")" self,tcp
     assert_equal "$(btls "OMPI_MCA_mca_base_envar_file_prefix=$PWD/other.conf")" self,tcp
+    assert_equal "$(btls bash -c 'OMPI_MCA_mca_base_param_files=/dev/stdin "$@" < <(cat other.conf)' -)" self,tcp
     printf 'opal_btl = self' >other.conf
     assert_equal "$(btls "OMPI_MCA_mca_base_param_files=$PWD/other.conf")" self
     echo 'btl_ofi_mode = 1' >home/.openmpi/mca-params.conf

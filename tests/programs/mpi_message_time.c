@@ -31,7 +31,7 @@ int main(int argc, char **argv)
     if (argc != 4)
         return 2;
     void (*operation)(char *, int, int) = strcmp(argv[1], "pingpong") == 0 ? ping_pong : reduce;
-    int bytes = atoi(argv[2]), count = atoi(argv[3]), rank, size;
+    int bytes = (int)strtol(argv[2], NULL, 10), count = (int)strtol(argv[3], NULL, 10), rank, size;
     char *data = memset(malloc(2 * (size_t)bytes), 1, 2 * (size_t)bytes);
     double best = 0;
 
