@@ -43,9 +43,10 @@ foreach i : range(schemas.length())
 endforeach
 
 # The library that ranks preload lies in tutti as an array. It gets none of tutti's flags, such as a sanitizer's.
-crash_hook = custom_target(input: 'src/hook/crash_hook.c', output: 'crash_hook.so', depend_files: 'src/hook/crash_hook.h',
+crash_hook = custom_target(input: ['src/hook/crash_hook.c', 'src/hook/parameter_files.c', 'src/hook/tuning_hook.c'],
+  output: 'crash_hook.so', depend_files: ['src/hook/crash_hook.h', 'src/hook/parameter_files.h', 'src/hook/tuning_rules.h'],
   command: [meson.get_compiler('c').cmd_array(), '-std=c11', '-D_GNU_SOURCE', '-O2', '-Wall', get_option('werror') ? '-Werror' : [],
-    '-fPIC', '-shared', '-nostdlib', '-fno-stack-protector', '-fasynchronous-unwind-tables', '-s',
+    '-fPIC', '-shared', '-nostdlib', '-fno-stack-protector', '-U_FORTIFY_SOURCE', '-fasynchronous-unwind-tables', '-s',
     '-Wl,-z,now,-z,noexecstack,-Bsymbolic', '-I@CURRENT_SOURCE_DIR@/src', '@INPUT@', '-o', '@OUTPUT@'])
 crash_hook_image = custom_target(input: crash_hook, output: 'crash_hook_image.c', capture: true,
   command: [find_program('scripts/embed'), 'crash_hook', '@INPUT@'])

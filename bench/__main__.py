@@ -27,6 +27,7 @@ class Section:
 SECTIONS = {
     "start": Section(speed.start, charted=True),
     "mpi": Section(speed.mpi, charted=True),
+    "messages": Section(speed.messages, 2),
     "crash": Section(speed.crash, charted=True),
     "output": Section(speed.output, charted=True),
     "summary": Section(summary.cost),

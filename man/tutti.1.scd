@@ -242,6 +242,9 @@ holds, with a warning.
 *--torch-env*
 	Add torchrun's variables, for torch.distributed.
 
+*--no-tuning*
+	Let MPI libraries look for hardware that no host has.
+
 *--preload-binary*
 	Copy the program to every host first.
 

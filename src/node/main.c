@@ -9,6 +9,7 @@
 
 #include "lib/os/arena.h"
 #include "lib/os/fork.h"
+#include "lib/os/hardware.h"
 #include "lib/os/loop.h"
 #include "lib/os/oom.h"
 #include "lib/os/pipes.h"
@@ -167,6 +168,7 @@ static void say_hello(void *ctx)
                    .pid = getpid(), .shares_stdin = boot->forked};
 
     hello.gpus = boot->pool->one_job && !boot->pool->counts_gpus ? 0 : count_gpus(&node->facts);
+    hello.hardware = hwloc_topology_is_thissystem(node->facts.topology) ? hardware_find() : HARDWARE_UNKNOWN;
     hello.max_jobs = boot->pool->one_job ? 0 : supervisors_capacity();
     hello.keeps_gpus = boot->pool->in_allocation && !boot->forked;
     to_head(node, &hello.base);

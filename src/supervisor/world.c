@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "hook/crash_hook.h"
+#include "lib/base/tuning.h"
 #include "lib/os/pipes.h"
 #include "lib/os/program.h"
 #include "lib/os/worker.h"
@@ -189,6 +190,21 @@ static void take_allotment(struct supervised_world *world)
         world->refusal = wire_copy(allotment->refusal);
 }
 
+/* Ranks that share a core but have a hardware thread each do not stand in each other's way. */
+static void choose_tuning(struct supervised_world *world)
+{
+    const Tuning *tuning = world->start->tuning;
+    hwloc_topology_t topology = world->supervisor->topology;
+    uint32_t processors = hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_PU),
+             cores = hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_CORE);
+    bool crowded = world->start->allotment->oversubscribed && processors == cores;
+
+    for (size_t i = 0; i < world->count; i++)
+        crowded |= world->here.slots[i] >= processors;
+    if (tuning && tuning->on)
+        tuning_put_env(tuning->hardware, crowded, tuning->verbose, &world->env);
+}
+
 static void check_descriptors(struct supervised_world *world)
 {
     size_t needed = world->supervisor->rank_count * FILES_PER_RANK + SPARE_FILES, limit = pipes_limit();
@@ -241,6 +257,7 @@ void supervisor_launch_world(void *ctx, const struct local_launch *launch)
     struct env_host identity = supervisor->identity;
     identity.temp_dir = *start->allotment->temp_dir ? start->allotment->temp_dir : NULL;
     env_for_world(&identity, &world->here, &world->env);
+    choose_tuning(world);
     check_descriptors(world);
     struct error err;
     if (!hang_watch_add_world(supervisor->hang_watch, world, &err))

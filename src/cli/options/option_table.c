@@ -130,6 +130,8 @@ const struct option options[] = {
            "Set MPI_UNIVERSE_SIZE; by default, the number of slots"),
     OPTION("pset", "NAME", PROGRAMS, CALL_EACH(set_psets), "Put the program's ranks in a process set"),
     OPTION("torch-env", "", JOBS, FLAG(JOB, torch_env), "Add torchrun's variables, for torch.distributed"),
+    OPTION("no-tuning", "", JOBS, FLAG(JOB, no_tuning),
+           "Let MPI libraries look for hardware that no host has"),
     OPTION("preload-binary", "", JOBS, FLAG(JOB, preload_binary), "Copy the program to every host first"),
     OPTION("preload-files", "FILES", JOBS, CALL_EACH(set_preload_files),
            "Copy these files, between commas, to every host first"),

@@ -163,6 +163,7 @@ void hosts_hello(struct head *head, uint32_t node, const Hello *hello)
         return;
     struct pool_host *host = host_at(head, node);
     host->hello = wire_copy(hello);
+    head->hardware |= hello->hardware;
     host->state = HOST_STATUS__STATE__UP;
     host->slots = scheduler_slots(host);
     idset_add(&head->usable, node);

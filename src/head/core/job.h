@@ -26,6 +26,7 @@ struct attempt {
     VEC(struct refused) refused;
     VEC(uint32_t) held; /* the node of each slot that is kept for a replacement */
     uint32_t ordinals, running;
+    uint32_t hardware;                                                    /* kept by tuning.c */
     uint64_t started, stopped, lost, failed, last_errors, stopped_errors; /* ranks */
     struct blame blame;
     struct map crashes; /* kept by crash_report.c */

@@ -30,6 +30,7 @@ struct head {
     struct idset starting, draining;
     struct idset leaving;                /* of those that drain, the ones that have been told to go */
     struct map machines;                 /* under Slurm: the name that hosts call themselves -> those nodes */
+    uint32_t hardware;                   /* as in Hello, of all hosts that have ever been up */
     uint64_t losses;                     /* of usable hosts, ever */
     struct idset fell_silent, came_back; /* not told yet */
     msec_t first_failure, silence_notice_deadline, progress_deadline;

@@ -23,7 +23,8 @@ HostStatus *status_of_host(const struct head *head, uint32_t node)
                                    .state = silent ? HOST_STATUS__STATE__SILENT : pool_host->state,
                                    .detail = well ? NULL : pool_host->detail,
                                    .hint = well ? NULL : pool_host->hint, .slots = pool_host->slots,
-                                   .busy = pool_host->busy});
+                                   .busy = pool_host->busy,
+                                   .hardware = pool_host->hello ? pool_host->hello->hardware : 0});
 }
 
 static bool has_failed(const struct world *world, uint32_t number)

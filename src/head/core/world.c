@@ -11,6 +11,7 @@
 #include "head/core/scheduler.h"
 #include "head/core/spawn.h"
 #include "head/core/timeline.h"
+#include "head/core/tuning.h"
 #include "head/exchange/exchange.h"
 #include "lib/base/words.h"
 #include "lib/placement/names.h"
@@ -179,6 +180,7 @@ void world_start(struct world *world)
     uint32_t size = world->wire->size, share = OUTPUT_BUDGET / size;
     bool may_move = (job->submit->detached || head->joining) && world->ordinal == 1;
     Resume resume = may_move ? detached_describe_try(world) : (Resume){0};
+    Tuning tuning = tuning_decide(world);
     Start start = {WIRE(start),
                    .ordinal = world->ordinal,
                    .resume = may_move && head->joining ? &resume : NULL,
@@ -191,6 +193,7 @@ void world_start(struct world *world)
                                                          : share,
                    .inherit_stdin = inherits_stdin(world),
                    .shared = job->takes_turns,
+                   .tuning = &tuning,
                    .has_neighbours = world->has_neighbours,
                    .master_host = (char *)master_host(world),
                    .master_port = master_port(world)};

@@ -61,6 +61,7 @@ static const char *const of_any_outer_job[] = {
     "SLURM_PMIX*",
     "SLURM_TASK_PID",
     "TUTTI_PRELOAD_DIR",
+    "TUTTI_TUNING_RULES",
     "TUTTI_HEARTBEAT", /* a file on one host */
     NULL,
 };
