@@ -68,9 +68,10 @@ foreach i : range(schemas.length())
 endforeach
 
 # The library that ranks preload gets none of tutti's flags, such as a sanitizer's. crash_hook.h explains the link.
-product = [custom_target(input: 'src/hook/crash_hook.c', output: 'crash-hook.so', depend_files: 'src/hook/crash_hook.h',
+product = [custom_target(input: ['src/hook/crash_hook.c', 'src/hook/parameter_files.c', 'src/hook/tuning_hook.c'],
+  output: 'crash-hook.so', depend_files: ['src/hook/crash_hook.h', 'src/hook/parameter_files.h', 'src/hook/tuning_rules.h'],
   command: [cc.cmd_array(), '-std=c11', '-D_GNU_SOURCE', '-O2', '-Wall', get_option('werror') ? '-Werror' : [],
-    '-fPIC', '-shared', '-nostdlib', '-fno-stack-protector', '-fasynchronous-unwind-tables', '-s',
+    '-fPIC', '-shared', '-nostdlib', '-fno-stack-protector', '-U_FORTIFY_SOURCE', '-fasynchronous-unwind-tables', '-s',
     '-Wl,-z,now,-z,noexecstack,-Bsymbolic', '-I@CURRENT_SOURCE_DIR@/src', '@INPUT@', '-o', '@OUTPUT@'],
   install: true, install_dir: 'lib/tutti')]
 product += custom_target(output: 'crash-hook-fits-libasan.so', depends: product, build_by_default: true,
