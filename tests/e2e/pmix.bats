@@ -175,3 +175,38 @@ END
     assert_equal "$(grep -c 'type="PU"' "$out")" "$(nproc)"
     [[ -z $(ls /sys/bus/pci/devices) ]] || assert_prints 'type="PCIDev"'
 }
+
+# Every world is lean, as by default only one of more than 65,536 ranks is.
+launch_lean() {
+    TUTTI_PMIX_FULL_RANKS=0 launch --launcher local --timeout 50 "$@"
+    assert_passes
+}
+
+finds_places() {
+    need "$1"
+    launch_lean -H a:2,b:2,c:2,d:2 "${@:2}" sh -c 'echo "$LD_PRELOAD" | grep -q pmix-hook && exec "$@"' sh \
+        "$(program pmix_places "$1")" 8 2
+    assert_silent
+    assert_clean
+}
+@test "libpmix 4: a lean world answers about other ranks and hosts" { finds_places pmix4; }
+@test "libpmix 5: a lean world answers about other ranks and hosts" { finds_places pmix5; }
+@test "libpmix 6: a lean world answers about other ranks and hosts" { finds_places pmix6; }
+
+@test "libpmix 4: a lean world has its job data" { TUTTI_PMIX_FULL_RANKS=0 serves_job_data pmix4; }
+@test "libpmix 6: a lean world has its job data" { TUTTI_PMIX_FULL_RANKS=0 serves_job_data pmix6; }
+
+runs_lean() {
+    need "$1"
+    launch_lean -H a:2,b:1,c:1 "$(program mpi_hello "$1")" 4 3
+    launch_lean -H a:1,b:1,c:1 -n 2 "$(program mpi_spawn_merge "$1")" 2
+}
+@test "Open MPI 4 splits by host and spawns in lean worlds" { runs_lean ompi4; }
+@test "Open MPI 4.1 with its own libpmix splits by host and spawns in lean worlds" { runs_lean ompi41; }
+@test "Open MPI 5 splits by host and spawns in lean worlds" { runs_lean ompi5; }
+
+@test "a limit for lean worlds that is no number is refused" {
+    TUTTI_PMIX_FULL_RANKS=many launch -n 1 true
+    assert_says "TUTTI_PMIX_FULL_RANKS must be a number of ranks, not 'many'"
+    refute_matches "$status" '^0$'
+}

@@ -1,45 +1,31 @@
 #include "supervisor/core/host_order.h"
 
 #include "lib/base/buf.h"
-#include "lib/base/strv.h"
-#include "lib/wire/layout.h"
+#include "lib/wire/world_hosts.h"
 
-struct ordered_host {
-    const char *name;
-    uint32_t place; /* from 1; 0: none of its ranks has been seen yet */
-};
+static int compare_leaders(const void *left, const void *right)
+{
+    uint32_t one = ((const struct world_host *)left)->leader,
+             other = ((const struct world_host *)right)->leader;
+
+    return (one > other) - (one < other);
+}
 
 struct host_order host_order_of(const World *world, uint32_t own_node)
 {
-    struct idset nodes = {0};
-    struct strv names = {0};
+    struct world_hosts hosts = world_hosts_of(world);
+    struct host_order order = {.ranks = xcalloc(hosts.count + 1, sizeof *order.ranks)};
     struct buf list = {0};
-    size_t named = 0;
 
-    layout_nodes(world, &nodes);
-    strv_split(&names, world->hosts, ",");
-    struct ordered_host *hosts = xcalloc(nodes.ranges.items[nodes.ranges.count - 1].last + 1, sizeof *hosts);
-    IDSET_EACH (node, &nodes)
-        hosts[node].name = named < names.count ? names.items[named++] : "";
-
-    struct host_order order = {.ranks = xcalloc(idset_count(&nodes) + 1, sizeof *order.ranks)};
-    uint32_t *node_of = layout_expand(world);
-    for (uint32_t rank = 0; rank < world->size; rank++) {
-        struct ordered_host *host = &hosts[node_of[rank]];
-
-        if (!host->place) {
-            buf_printf(&list, "%s%s", order.count ? "," : "", host->name);
-            host->place = ++order.count;
-        }
-        order.ranks[host->place - 1]++;
-        if (node_of[rank] == own_node)
-            order.own = host->place - 1;
+    qsort(hosts.items, hosts.count, sizeof *hosts.items, compare_leaders);
+    VEC_EACH (host, &hosts) {
+        buf_printf(&list, "%s%s", order.count ? "," : "", host->name);
+        if (host->node == own_node)
+            order.own = order.count;
+        order.ranks[order.count++] = host->size;
     }
     order.names = buf_take(&list);
-    free(node_of);
-    free(hosts);
-    strv_clear(&names);
-    idset_clear(&nodes);
+    world_hosts_clear(&hosts);
     return order;
 }
 

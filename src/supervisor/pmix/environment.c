@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <pmix_version.h>
 
+#include "lib/os/preload_file.h"
 #include "supervisor/pmix/service_state.h"
 
 /* Names the parameters that tutti has set and the user has not, so that a job which a rank starts or spawns
@@ -23,9 +24,12 @@ static void add_pmix(const struct pmix_service *service, const struct served_wor
 
         env_put(env, "PMIX_MCA_gds=^none");
         for (size_t i = 0; i < made.count; i++)
-            env_put(env, made.items[i]);
+            if (!starts_with(made.items[i], "PMIX_SERVER_URI")) /* it would lead past the proxy */
+                env_put(env, made.items[i]);
         strv_clear(&made);
     }
+    if (service->lean.hook)
+        preload_file_put_env(service->lean.hook, env);
     env_putf(env, "PMIX_NAMESPACE=%s", world->spec->name);
     env_putf(env, "PMIX_RANK=%u", rank);
     for (size_t i = 0; i < COUNT_OF(generations); i++)

@@ -1,71 +1,16 @@
 #include "supervisor/pmix/jobdata.h"
-#include "lib/placement/names.h"
 #include "lib/wire/layout.h"
 #include "supervisor/pmix/service_state.h"
 
-struct host_layout {
-    uint32_t node, size, leader;
-    const char *name, *aliases;
-    struct buf peers;
-};
-
-/* The world's hosts, in ascending order of node. */
-struct world_layout {
-    struct host_layout *items;
-    size_t count;
-    struct map by_node;
-    char *names, *aliases;
-    uint32_t *node_of;
-    uint32_t *local_rank;
-};
-
-static const char *next_field(char **rest, const char *separator)
+/* Between commas. */
+static void add_peers(struct buf *list, const World *spec, const struct world_host *host)
 {
-    const char *field = strsep(rest, separator);
+    struct idset ranks = {0};
 
-    return field ? field : "";
-}
-
-static struct world_layout world_layout_of(const World *spec)
-{
-    struct world_layout hosts = {.names = xstrdup(spec->hosts), .aliases = xstrdup(spec->aliases)};
-    char *names = hosts.names, *aliases = hosts.aliases;
-    struct idset nodes = {0};
-
-    layout_nodes(spec, &nodes);
-    hosts.items = xcalloc(idset_count(&nodes), sizeof *hosts.items);
-    IDSET_EACH (node, &nodes) {
-        struct host_layout *host = &hosts.items[hosts.count++];
-
-        *host = (struct host_layout){
-            .node = node, .name = next_field(&names, ","), .aliases = next_field(&aliases, ";")};
-        map_put(&hosts.by_node, node, host);
-    }
-    idset_clear(&nodes);
-
-    hosts.node_of = layout_expand(spec);
-    hosts.local_rank = xcalloc(spec->size, sizeof *hosts.local_rank);
-    for (uint32_t rank = 0; rank < spec->size; rank++) {
-        struct host_layout *host = map_get(&hosts.by_node, hosts.node_of[rank]);
-
-        if (host->size == 0)
-            host->leader = rank;
-        buf_printf(&host->peers, "%s%u", host->size ? "," : "", rank);
-        hosts.local_rank[rank] = host->size++;
-    }
-    return hosts;
-}
-
-static void world_layout_clear(struct world_layout *hosts)
-{
-    VEC_EACH (host, hosts)
-        buf_clear(&host->peers);
-    map_clear(&hosts->by_node, NULL);
-    free(hosts->items);
-    free(hosts->names);
-    free(hosts->aliases);
-    free(hosts->node_of);
-    free(hosts->local_rank);
+    layout_ranks_on(spec, host->node, &ranks);
+    IDSET_EACH (rank, &ranks)
+        buf_printf(list, "%s%u", rank == host->leader ? "" : ",", rank);
+    idset_clear(&ranks);
 }
 
 /* Takes `text`, which may be NULL. */
@@ -76,13 +21,15 @@ static void add_taken(struct infos *data, const char *key, char *text, pmix_data
     free(text);
 }
 
-static void add_maps(struct infos *data, const World *spec, const struct world_layout *hosts)
+static void add_maps(struct infos *data, const World *spec, const struct world_hosts *hosts)
 {
     struct buf peers = {0};
     char *nodes = NULL, *procs = NULL;
 
-    VEC_EACH (host, hosts)
-        buf_printf(&peers, "%s%s", peers.size ? ";" : "", buf_text(&host->peers));
+    VEC_EACH (host, hosts) {
+        buf_puts(&peers, peers.size ? ";" : "");
+        add_peers(&peers, spec, host);
+    }
     libpmix.generate_regex(spec->hosts, &nodes);
     libpmix.generate_ppn(buf_text(&peers), &procs);
     add_taken(data, PMIX_NODE_MAP, nodes, PMIX_REGEX);
@@ -123,7 +70,7 @@ static void add_sizes(struct infos *data, const World *spec)
 }
 
 static void add_job(struct infos *data, const struct pmix_service *service, const struct served_world *world,
-                    const struct world_layout *hosts)
+                    const struct world_hosts *hosts)
 {
     const World *spec = world->spec;
 
@@ -138,7 +85,10 @@ static void add_job(struct infos *data, const struct pmix_service *service, cons
     infos_add_u32(data, PMIX_JOB_NUM_APPS, spec->n_app_sizes);
     infos_add_u32(data, PMIX_NUM_NODES, hosts->count);
     infos_add_rank(data, PMIX_NPROC_OFFSET, 0);
-    add_maps(data, spec, hosts);
+    if (world_is_lean(service, world)) /* libpmix would make a record for each rank of the maps */
+        infos_add(data, PMIX_NODE_LIST, spec->hosts, PMIX_STRING);
+    else
+        add_maps(data, spec, hosts);
     add_parent(data, spec);
     if (world->running)
         add_topology(data, service, world);
@@ -147,32 +97,6 @@ static void add_job(struct infos *data, const struct pmix_service *service, cons
         infos_add(data, PMIX_NSDIR, world->dir, PMIX_STRING);
         infos_add(data, PMIX_TDIR_RMCLEAN, &(bool){true}, PMIX_BOOL);
     }
-}
-
-/* The caller clears the list. */
-static struct strv names_of(const struct host_layout *host)
-{
-    struct strv names = {0};
-
-    strv_add(&names, host->name);
-    strv_split(&names, host->aliases, ",");
-    return names;
-}
-
-/* An exact match counts before one of a short name with a full one. */
-static const struct host_layout *find_host(const struct world_layout *hosts, const char *name)
-{
-    const struct host_layout *found = NULL;
-
-    VEC_EACH (host, hosts) {
-        struct strv names = names_of(host);
-
-        for (size_t i = 0; i < names.count; i++)
-            if (found ? strcmp(names.items[i], name) == 0 : same_host_name(names.items[i], name))
-                found = host;
-        strv_clear(&names);
-    }
-    return found;
 }
 
 /* This node's ranks that run, of all worlds. Returns how many. */
@@ -191,21 +115,22 @@ static uint32_t add_local_procs(struct infos *node, const struct pmix_service *s
     return procs.count;
 }
 
-/* `spelling` is one more name for it, or NULL. */
-static void add_host(struct infos *data, const struct pmix_service *service, const struct served_world *world,
-                     const struct host_layout *host, const char *spelling)
+void jobdata_add_host(const struct pmix_service *service, const struct served_world *world,
+                      const struct world_host *host, const char *spelling, struct infos *data)
 {
     bool is_here = host->node == service->config.node && world->running;
-    struct strv names = names_of(host);
+    struct strv names = world_host_names(host);
     struct infos node = {0};
+    struct buf peers = {0};
 
     if (spelling)
         strv_add(&names, spelling);
+    add_peers(&peers, world->spec, host);
     infos_add(&node, PMIX_HOSTNAME, host->name, PMIX_STRING);
     infos_add_u32(&node, PMIX_NODEID, host->node);
     add_taken(&node, PMIX_HOSTNAME_ALIASES, strv_join(names.items, names.count, ","), PMIX_STRING);
     strv_clear(&names);
-    infos_add(&node, PMIX_LOCAL_PEERS, buf_text(&host->peers), PMIX_STRING);
+    add_taken(&node, PMIX_LOCAL_PEERS, buf_take(&peers), PMIX_STRING);
     infos_add_u32(&node, PMIX_LOCAL_SIZE, host->size);
     infos_add_u32(&node, PMIX_NODE_SIZE, is_here ? add_local_procs(&node, service) : host->size);
     infos_add_rank(&node, PMIX_LOCALLDR, host->leader);
@@ -215,19 +140,6 @@ static void add_host(struct infos *data, const struct pmix_service *service, con
     if (is_here && world->here.oversubscribed) /* Open MPI 5 takes the key's presence for its truth */
         infos_add(&node, PMIX_NODE_OVERSUBSCRIBED, &(bool){true}, PMIX_BOOL);
     infos_nest(data, PMIX_NODE_INFO_ARRAY, &node);
-}
-
-bool jobdata_add_host(const struct pmix_service *service, const struct served_world *world, const char *name,
-                      struct infos *data)
-{
-    struct world_layout hosts = world_layout_of(world->spec);
-    const struct host_layout *host =
-        names_loopback(name) ? map_get(&hosts.by_node, service->config.node) : find_host(&hosts, name);
-
-    if (host)
-        add_host(data, service, world, host, name);
-    world_layout_clear(&hosts);
-    return data->count > 0;
 }
 
 static void add_program(struct infos *app, const JobSpec *spec, size_t index)
@@ -317,63 +229,92 @@ static void add_own(struct infos *proc, const struct served_world *world, size_t
         add_binding(proc, world->here.bindings[index].cpus);
 }
 
-/* The caller clears the list. */
-static struct infos describe_rank(const struct served_world *world, const struct world_layout *hosts,
-                                  uint32_t rank)
+/* A rank and its place. */
+struct placed_rank {
+    uint32_t id, local_rank;
+    const struct world_host *host;
+};
+
+/* Without `in_full`, a rank of another host gets only what libpmix cannot do without. */
+static void describe_rank(struct infos *proc, const struct served_world *world, struct placed_rank rank,
+                          bool in_full)
 {
-    uint32_t app = layout_app_of(world->spec, rank), app_rank = rank, local_rank = hosts->local_rank[rank];
-    bool is_here = world->running && world_rank(world, rank);
-    struct infos proc = {0};
+    uint32_t app = layout_app_of(world->spec, rank.id), app_rank = rank.id;
+    bool is_here = world->running && world_rank(world, rank.id);
 
     for (uint32_t before = 0; before < app; before++)
         app_rank -= world->spec->app_sizes[before];
-    infos_add_rank(&proc, PMIX_RANK, rank);
-    infos_add_u32(&proc, PMIX_NODEID, hosts->node_of[rank]);
-    infos_add_u32(&proc, PMIX_APPNUM, app);
-    if (is_here || !world_is_large(world)) {
-        uint16_t node_rank = is_here ? world->here.ranks->slots[local_rank] : local_rank;
+    infos_add_rank(proc, PMIX_RANK, rank.id);
+    infos_add_u32(proc, PMIX_NODEID, rank.host->node);
+    infos_add_u32(proc, PMIX_APPNUM, app);
+    if (is_here || in_full) {
+        uint16_t node_rank = is_here ? world->here.ranks->slots[rank.local_rank] : rank.local_rank;
 
-        infos_add_rank(&proc, PMIX_GLOBAL_RANK, rank);
-        infos_add_rank(&proc, PMIX_APP_RANK, app_rank);
-        infos_add(&proc, PMIX_LOCAL_RANK, &(uint16_t){local_rank}, PMIX_UINT16);
-        infos_add(&proc, PMIX_NODE_RANK, &node_rank, PMIX_UINT16);
+        infos_add(proc, PMIX_HOSTNAME, rank.host->name, PMIX_STRING);
+        infos_add_rank(proc, PMIX_GLOBAL_RANK, rank.id);
+        infos_add_rank(proc, PMIX_APP_RANK, app_rank);
+        infos_add(proc, PMIX_LOCAL_RANK, &(uint16_t){rank.local_rank}, PMIX_UINT16);
+        infos_add(proc, PMIX_NODE_RANK, &node_rank, PMIX_UINT16);
     }
     if (is_here)
-        add_own(&proc, world, local_rank, app);
-    return proc;
+        add_own(proc, world, rank.local_rank, app);
 }
 
-void jobdata_build(const struct pmix_service *service, const struct served_world *world, struct infos *data)
+static void add_ranks_on(struct infos *data, const struct served_world *world, const struct world_host *host,
+                         bool in_full)
 {
-    struct world_layout hosts = world_layout_of(world->spec);
+    struct idset ranks = {0};
+    uint32_t local_rank = 0;
 
-    add_job(data, service, world, &hosts);
-    VEC_EACH (host, &hosts)
-        add_host(data, service, world, host, NULL);
-    add_apps(data, world);
-    for (uint32_t rank = 0; rank < world->spec->size; rank++) {
-        struct infos proc = describe_rank(world, &hosts, rank);
+    layout_ranks_on(world->spec, host->node, &ranks);
+    IDSET_EACH (rank, &ranks) {
+        struct infos proc = {0};
 
+        describe_rank(&proc, world, (struct placed_rank){rank, local_rank++, host}, in_full);
         infos_nest(data, PMIX_PROC_DATA, &proc);
     }
-    world_layout_clear(&hosts);
+    idset_clear(&ranks);
 }
 
-void jobdata_build_layout(const struct pmix_service *service, const struct served_world *world,
-                          struct infos *data)
+void jobdata_add_place(const struct pmix_service *service, struct served_world *world, uint32_t rank,
+                       struct infos *data)
 {
-    struct world_layout hosts = world_layout_of(world->spec);
+    struct placed_rank placed = {rank, 0, world_host_of_rank(served_hosts(world), rank)};
+    struct idset peers = {0};
 
+    layout_ranks_on(world->spec, placed.host->node, &peers);
+    IDSET_EACH (peer, &peers)
+        placed.local_rank += peer < rank;
+    idset_clear(&peers);
+    describe_rank(data, world, placed, true);
+    jobdata_add_host(service, world, placed.host, NULL, data);
+}
+
+/* A lean world has only this host and that of its last rank: libpmix gives a client no job data at all if it
+ * finds none for that rank. */
+static void add_layout(struct infos *data, const struct pmix_service *service, struct served_world *world)
+{
+    const struct world_hosts *hosts = served_hosts(world);
+    const struct world_host *last = world_host_of_rank(hosts, world->spec->size - 1);
+    bool is_lean = world_is_lean(service, world);
+
+    add_apps(data, world);
+    VEC_EACH (host, hosts) {
+        if (is_lean && host->node != service->config.node && host != last)
+            continue;
+        jobdata_add_host(service, world, host, NULL, data);
+        add_ranks_on(data, world, host, is_lean || !world_is_large(world));
+    }
+}
+
+void jobdata_build(const struct pmix_service *service, struct served_world *world, struct infos *data)
+{
+    add_job(data, service, world, served_hosts(world));
+    add_layout(data, service, world);
+}
+
+void jobdata_build_layout(const struct pmix_service *service, struct served_world *world, struct infos *data)
+{
     add_sizes(data, world->spec);
-    VEC_EACH (host, &hosts)
-        add_host(data, service, world, host, NULL);
-    add_apps(data, world);
-    for (uint32_t rank = 0; rank < world->spec->size; rank++) {
-        const struct host_layout *host = map_get(&hosts.by_node, hosts.node_of[rank]);
-        struct infos proc = describe_rank(world, &hosts, rank);
-
-        infos_add(&proc, PMIX_HOSTNAME, host->name, PMIX_STRING);
-        infos_nest(data, PMIX_PROC_DATA, &proc);
-    }
-    world_layout_clear(&hosts);
+    add_layout(data, service, world);
 }

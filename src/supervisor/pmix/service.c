@@ -11,6 +11,7 @@ struct pmix_service *pmix_service_new(struct event_base *loop, const struct pmix
     service->loop = loop;
     service->inbox = inbox_new(loop);
     service->worker = worker_new(loop);
+    service->lean.max_full = LEAN_DEFAULT_MAX_FULL;
     local_collectives_init(service);
     service->dmodex.timer = timer_new(loop, dmodex_review, service);
     service->library.path = xstrdup(config->pool->libpmix);
@@ -44,6 +45,7 @@ void pmix_service_free(struct pmix_service *service)
     map_clear(&service->worlds, NULL);
     map_clear(&service->named, NULL);
     timer_free(service->dmodex.timer);
+    free(service->lean.hook);
     free(service->library.path);
     free(service);
 }
@@ -51,7 +53,8 @@ void pmix_service_free(struct pmix_service *service)
 bool pmix_service_is_unused(const struct pmix_service *service)
 {
     return service->server.state == SERVER_ABSENT && service->worlds.count == 0 &&
-           service->early_events.count == 0 &&
+           service->early_events.count == 0 && !service->lean.hook &&
+           service->lean.max_full == LEAN_DEFAULT_MAX_FULL &&
            strcmp(service->library.path, service->config.pool->libpmix) == 0;
 }
 
@@ -67,7 +70,8 @@ void service_check_ready(struct pmix_service *service, struct served_world *worl
         return;
     /* Ranks must be told where the shared store is, and worlds that meet must use the same one. They are also
      * told the server's version, which for a spawned program may be older than its own. */
-    bool needs_store = world_is_large(world) || service->server.shared_store;
+    bool needs_store =
+        (world_is_large(world) && !world_is_lean(service, world)) || service->server.shared_store;
     if (needs_store || (world->spec->parent && service->library.version && !service->library.fixed)) {
         service->server.shared_store |= needs_store && service->server.state == SERVER_ABSENT;
         server_load(service);
@@ -102,6 +106,7 @@ void pmix_service_add_world(struct pmix_service *service, const struct pmix_worl
     service->job = world->spec->job;
     world->ready = ready;
     world->ready_ctx = ctx;
+    lean_prepare(service, world);
     world_register(service, world);
     events_deliver_early(service);
     select_library_scan(service, world);

@@ -10,6 +10,7 @@
 #include "supervisor/pmix/calls.h"
 #include "supervisor/pmix/collectives.h"
 #include "supervisor/pmix/dmodex.h"
+#include "supervisor/pmix/lean.h"
 #include "supervisor/pmix/proxy/local_collective.h"
 #include "supervisor/pmix/select_library.h"
 #include "supervisor/pmix/server.h"
@@ -25,6 +26,7 @@ struct pmix_service {
     struct map worlds, named; /* by id, by name */
     struct selected_library library;
     struct libpmix_server server;
+    struct lean lean;
     struct proxy proxy;
     struct local_collectives collectives;
     struct calls calls;

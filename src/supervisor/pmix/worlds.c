@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "lib/os/private_dir.h"
+#include "lib/placement/names.h"
 #include "supervisor/pmix/events.h"
 #include "supervisor/pmix/jobdata.h"
 #include "supervisor/pmix/service_state.h"
@@ -51,6 +52,47 @@ struct served_rank *rank_find(const struct pmix_service *service, const pmix_pro
 char *rank_dir(const struct served_world *world, uint32_t rank)
 {
     return xasprintf("%s/%u", world->dir, rank);
+}
+
+const struct world_hosts *served_hosts(struct served_world *world)
+{
+    if (!world->hosts.count)
+        world->hosts = world_hosts_of(world->spec);
+    return &world->hosts;
+}
+
+struct strv world_host_names(const struct world_host *host)
+{
+    struct strv names = {0};
+
+    strv_add(&names, host->name);
+    strv_split(&names, host->aliases, ",");
+    return names;
+}
+
+static void index_names(struct served_world *world)
+{
+    VEC_EACH (host, served_hosts(world)) {
+        struct strv names = world_host_names(host);
+
+        for (size_t i = 0; i < names.count; i++)
+            map_put_name(&world->hosts_by_name, names.items[i], host);
+        strv_clear(&names);
+    }
+}
+
+const struct world_host *world_find_host(struct served_world *world, const char *name)
+{
+    if (!world->hosts_by_name.count)
+        index_names(world);
+    const struct world_host *exact = map_get_name(&world->hosts_by_name, name);
+
+    if (exact)
+        return exact;
+    MAP_EACH (entry, &world->hosts_by_name)
+        if (same_host_name(entry->name, name))
+            return entry->value;
+    return NULL;
 }
 
 bool world_is_large(const struct served_world *world)
@@ -158,6 +200,8 @@ void world_remove(struct pmix_service *service, struct served_world *world)
     if (world->dir)
         private_dir_remove(world->dir);
     wire_free(world->spec);
+    map_clear(&world->hosts_by_name, NULL);
+    world_hosts_clear(&world->hosts);
     buf_clear(&world->handshake);
     buf_clear(&world->job_data);
     buf_clear(&world->layout);

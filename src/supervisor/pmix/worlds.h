@@ -3,6 +3,7 @@
 
 #include "lib/base/buf.h"
 #include "lib/base/map.h"
+#include "lib/wire/world_hosts.h"
 #include "supervisor/pmix/library.h"
 #include "supervisor/pmix/service.h"
 
@@ -18,6 +19,8 @@ struct served_rank {
 
 struct served_world {
     World *spec;
+    struct world_hosts hosts;  /* see served_hosts() */
+    struct map hosts_by_name;  /* see world_find_host() */
     struct served_rank *ranks; /* ascending */
     size_t rank_count, running;
     struct pmix_world here; /* zeroed unless some are running */
@@ -43,7 +46,13 @@ struct served_rank *world_rank(const struct served_world *world, uint32_t rank);
 struct served_rank *rank_find(const struct pmix_service *service, const pmix_proc_t *proc);
 /* The caller frees it. */
 char *rank_dir(const struct served_world *world, uint32_t rank);
-/* Whether its job data is too much for every rank to hold a copy. */
+/* Made on first use. */
+const struct world_hosts *served_hosts(struct served_world *world);
+/* Its name and its aliases. The caller clears the list. */
+struct strv world_host_names(const struct world_host *host);
+/* NULL if it has no rank there. An exact match counts before one of a short name with a full one. */
+const struct world_host *world_find_host(struct served_world *world, const char *name);
+/* Whether all of its job data is too much for every rank to hold a copy. */
 bool world_is_large(const struct served_world *world);
 /* Tells libpmix of it, if libpmix serves. */
 void world_register(struct pmix_service *service, struct served_world *world);

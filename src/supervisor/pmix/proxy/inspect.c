@@ -4,12 +4,13 @@
 
 static bool inspect_get(struct connection *conn, const struct client_request *get)
 {
-    const struct served_world *world = map_get_name(&conn->service->named, get->name);
+    struct served_world *world = map_get_name(&conn->service->named, get->name);
 
     if (!world)
         return false;
-    return get->rank == PMIX_RANK_UNDEF ? resolve_peers_answer(conn, get, world)
-                                        : jobdata_leak_get(conn, get, world);
+    if (get->rank == PMIX_RANK_UNDEF || get->rank == PMIX_RANK_WILDCARD)
+        return resolve_peers_answer(conn, get, world);
+    return lean_answer_get(conn, get, world) || jobdata_leak_get(conn, get, world);
 }
 
 void inspect_get_again(struct connection *conn, struct proxy_frame frame)
@@ -42,6 +43,9 @@ static bool take_request(struct connection *conn, struct client_request *request
         return false;
     case COMMAND_GET:
         return unknown_world_hold(conn, request) || inspect_get(conn, request);
+    case COMMAND_RESOLVE_PEERS:
+    case COMMAND_RESOLVE_NODES:
+        return lean_answer_resolve(conn, request);
     default:
         return local_collectives_request(conn, request);
     }

@@ -36,6 +36,18 @@ static bool parse_info(struct reader *reader, struct client_request *request)
     return whole;
 }
 
+static bool parse_get(struct reader *reader, struct client_request *request)
+{
+    if (!parse_name(reader, request) || !read_value(reader, &request->rank, PMIX_PROC_RANK) ||
+        !parse_info(reader, request))
+        return false;
+    if (!reader_at_end(reader) && !read_value(reader, &request->key, PMIX_STRING)) {
+        free(request->key);
+        request->key = NULL;
+    }
+    return true;
+}
+
 /* A collective must be held even if a newer client has given it a directive that the server cannot unpack. */
 static bool parse_collective(struct reader *reader, struct client_request *request)
 {
@@ -71,8 +83,12 @@ bool client_request_parse(struct proxy_frame frame, uint32_t client_version, str
     case COMMAND_FINALIZE:
         return true;
     case COMMAND_GET:
-        return parse_name(&reader, request) && read_value(&reader, &request->rank, PMIX_PROC_RANK) &&
-               parse_info(&reader, request);
+        return parse_get(&reader, request);
+    case COMMAND_RESOLVE_PEERS:
+        return read_value(&reader, &request->host, PMIX_STRING) && request->host &&
+               parse_name(&reader, request);
+    case COMMAND_RESOLVE_NODES:
+        return parse_name(&reader, request);
     case COMMAND_FENCE:
     case COMMAND_CONNECT:
     case COMMAND_DISCONNECT:
@@ -96,6 +112,8 @@ bool client_request_parse(struct proxy_frame frame, uint32_t client_version, str
 void client_request_clear(struct client_request *request)
 {
     free(request->name);
+    free(request->key);
+    free(request->host);
     procs_clear(&request->procs);
     infos_clear(&request->info);
     VEC_CLEAR(&request->codes);

@@ -18,14 +18,18 @@ enum command {
     COMMAND_JOB_CONTROL = 18,
     COMMAND_CONSTRUCT = 24,
     COMMAND_DESTRUCT = 28,
+    COMMAND_RESOLVE_PEERS = 37,
+    COMMAND_RESOLVE_NODES = 38,
 };
 
 struct client_request {
     struct proxy_frame frame;
     uint32_t version; /* of the client's libpmix */
     enum command command;
-    char *name;       /* a get's world, or a group; else NULL */
+    char *name;       /* a world that is asked about, or a group; else NULL */
     pmix_rank_t rank; /* of a get */
+    char *key;        /* of a get; may be NULL */
+    char *host;       /* whose peers are to be resolved */
     bool has_procs;
     struct procs procs; /* a collective's members, or a job control's targets */
     size_t listed;      /* how many it names, with repeats */

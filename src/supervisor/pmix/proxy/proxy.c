@@ -94,6 +94,19 @@ void proxy_to_client(struct connection *conn, struct proxy_frame frame)
     send_frame(conn->client, frame);
 }
 
+void proxy_give_values(struct connection *conn, uint32_t tag, pmix_proc_t proc, const struct infos *values)
+{
+    struct buf packed = {0}, body = {0};
+
+    write_values(&packed, &proc, 1, PMIX_PROC);
+    write_pairs(&packed, values);
+    write_values(&body, &(pmix_status_t){PMIX_SUCCESS}, 1, PMIX_STATUS);
+    write_bytes(conn->version, &body, &packed);
+    proxy_to_client(conn, frame_of(tag, &body));
+    buf_clear(&body);
+    buf_clear(&packed);
+}
+
 void proxy_refuse(struct connection *conn, uint32_t tag, pmix_status_t status)
 {
     struct buf body = {0};

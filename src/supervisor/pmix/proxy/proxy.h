@@ -37,5 +37,8 @@ void proxy_rank_ended(struct served_rank *rank);
 struct connection *proxy_stand_in(struct pmix_service *service, struct served_world *world, uint32_t rank);
 void proxy_to_server(struct connection *conn, struct proxy_frame frame);
 void proxy_to_client(struct connection *conn, struct proxy_frame frame);
+/* Answers a get in libpmix's stead, with values that the client stores for `proc`. Not for a client that
+ * packs with fixed width. */
+void proxy_give_values(struct connection *conn, uint32_t tag, pmix_proc_t proc, const struct infos *values);
 /* Answers a request in libpmix's stead, with only a status. */
 void proxy_refuse(struct connection *conn, uint32_t tag, pmix_status_t status);

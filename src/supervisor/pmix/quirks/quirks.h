@@ -73,7 +73,7 @@ void remote_layout_add(struct connection *conn, const Arrive *arrive, struct buf
 
 /* resolve_peers.c */
 bool resolve_peers_answer(struct connection *conn, const struct client_request *get,
-                          const struct served_world *world);
+                          struct served_world *world);
 
 /* stale_socket.c */
 bool stale_socket_forbids_deregistering(void);

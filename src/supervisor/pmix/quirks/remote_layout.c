@@ -4,12 +4,13 @@
 #include "supervisor/pmix/jobdata.h"
 #include "supervisor/pmix/service_state.h"
 
-/* Of a large world the client gets only the name, so that resolving all worlds covers it. */
+/* Of a world that is served on demand the client gets only the name, so that resolving all worlds covers it.
+ */
 static void pack_layout(const struct pmix_service *service, struct served_world *world)
 {
     struct infos data = {0};
 
-    if (!world_is_large(world))
+    if (!world_is_on_demand(service, world))
         jobdata_build_layout(service, world, &data);
     write_values(&world->layout, &world->spec->name, 1, PMIX_STRING);
     write_pairs(&world->layout, &data);
@@ -28,7 +29,7 @@ void remote_layout_add(struct connection *conn, const Arrive *arrive, struct buf
         if (!world->layout.size)
             pack_layout(conn->service, world);
         write_bytes(conn->version, body, &world->layout);
-        if (!world_is_large(world))
+        if (!world_is_on_demand(conn->service, world))
             idset_add(&conn->quirks.job_data.has, world->spec->id);
     }
 }
