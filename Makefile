@@ -36,7 +36,7 @@ lint: all
 
 bench: all
 	@scripts/packages mpi test
-	@ninja -C build sim
+	@ninja -C build sim inflated
 	@python3 -m bench $(SECTIONS)
 
 soak: all

@@ -42,24 +42,31 @@ foreach i : range(schemas.length())
   generated_headers += generated[2 * i + 1]
 endforeach
 
-# The library that ranks preload lies in tutti as an array. It gets none of tutti's flags, such as a sanitizer's.
-crash_hook = custom_target(input: 'src/hook/crash_hook.c', output: 'crash_hook.so', depend_files: 'src/hook/crash_hook.h',
-  command: [meson.get_compiler('c').cmd_array(), '-std=c11', '-D_GNU_SOURCE', '-O2', '-Wall', get_option('werror') ? '-Werror' : [],
-    '-fPIC', '-shared', '-nostdlib', '-fno-stack-protector', '-fasynchronous-unwind-tables', '-s',
-    '-Wl,-z,now,-z,noexecstack,-Bsymbolic', '-I@CURRENT_SOURCE_DIR@/src', '@INPUT@', '-o', '@OUTPUT@'])
-crash_hook_image = custom_target(input: crash_hook, output: 'crash_hook_image.c', capture: true,
-  command: [find_program('scripts/embed'), 'crash_hook', '@INPUT@'])
+# The libraries that ranks preload lie in tutti as arrays. They get none of tutti's flags, such as a sanitizer's.
+hook_images = []
+foreach name : ['crash_hook', 'pmix_hook']
+  hook = custom_target(input: 'src/hook' / name + '.c', output: name + '.so', depend_files: 'src/hook' / name + '.h',
+    command: [meson.get_compiler('c').cmd_array(), '-std=c11', '-D_GNU_SOURCE', '-O2', '-Wall', get_option('werror') ? '-Werror' : [],
+      '-fPIC', '-shared', '-nostdlib', '-fno-stack-protector', '-fasynchronous-unwind-tables', '-s',
+      '-Wl,-z,now,-z,noexecstack,-Bsymbolic', '-I@CURRENT_SOURCE_DIR@/src',
+      '-isystem', dependency('pmix').get_variable('includedir'), '@INPUT@', '-o', '@OUTPUT@'])
+  hook_images += custom_target(input: hook, output: name + '_image.c', capture: true,
+    command: [find_program('scripts/embed'), name, '@INPUT@'])
+endforeach
 
 # The Makefile configures again when a directory of sources has changed.
 sources = run_command('sh', '-c', 'find src -name "*.c" ! -path src/cli/main.c ! -path "src/hook/*" | sort', check: true).stdout().split()
 include = include_directories('src', '.')
 core = declare_dependency(
-  link_with: static_library('tutti', sources, generated, crash_hook_image, include_directories: include, dependencies: libraries),
+  link_with: static_library('tutti', sources, generated, hook_images, include_directories: include, dependencies: libraries),
   sources: generated_headers, dependencies: libraries, include_directories: include)
 
 exported = 'src/supervisor/pmix/exported.list'
 product = [executable('tutti', 'src/cli/main.c', dependencies: core, install: true, link_depends: exported,
   link_args: '-Wl,-z,now,--dynamic-list=' + meson.current_source_dir() / exported)]
+
+executable('inflated', 'src/cli/main.c', 'bench/inflate.c', dependencies: core, build_by_default: false,
+  link_args: '-Wl,--wrap=supervisor_receive,--dynamic-list=' + meson.current_source_dir() / exported)
 
 # A folder of commands for each dialect, for users to put on PATH. tutti takes its dialect from the names in the chain
 # of links, so Hydra's mpirun and mpiexec lead through mpiexec.hydra.

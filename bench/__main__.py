@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from . import growth, pools, speed, summary
+from . import growth, pools, registration, speed, summary
 from .chart import chart
 from .launchers import ENVIRONMENT, OMPI5, ROOT, has
 from .rows import Row, table
@@ -36,6 +36,7 @@ SECTIONS = {
     "ranks": Section(growth.ranks, 0),
     "hosts": Section(growth.many_hosts, 128),
     "simulator": Section(growth.simulator),
+    "registration": Section(registration.cost),
     "pool": Section(pools.rates),
     "jobs": Section(pools.many_jobs, 0),
     "spawns": Section(pools.many_spawns, 0),

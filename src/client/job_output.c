@@ -11,6 +11,7 @@
 #include "lib/os/files.h"
 #include "lib/os/loop.h"
 #include "lib/wire/layout.h"
+#include "lib/wire/world_hosts.h"
 
 enum {
     READER_TIMEOUT_MS = 3000,
@@ -36,9 +37,8 @@ struct event_file {
 struct output_world {
     uint32_t job, ordinal, size, window;
     msec_t host_timeout;
-    uint32_t *owed;       /* two for each rank: bytes written but not yet credited */
-    uint32_t *host_index; /* these two only where output is labelled or goes to files */
-    struct strv hosts;
+    uint32_t *owed;           /* two for each rank: bytes written but not yet credited */
+    struct world_hosts hosts; /* only where output is labelled or goes to files */
 };
 
 /* One Output, on its way to one or two sinks. Its credit is returned when none is `pending`. */
@@ -170,8 +170,7 @@ static void world_free(void *value)
 
     if (!world)
         return;
-    strv_clear(&world->hosts);
-    free(world->host_index);
+    world_hosts_clear(&world->hosts);
     free(world->owed);
     free(world);
 }
@@ -239,14 +238,14 @@ void job_output_remove_job(struct job_output *out, uint32_t job)
 
 static char *expand(const char *pattern, const struct output_world *world, const Output *output)
 {
-    uint32_t index = world->host_index[output->rank];
+    const struct world_host *host = world_host_of_rank(&world->hosts, output->rank);
 
     return style_expand(pattern, &(struct origin){.rank = output->rank,
                                                   .size = world->size,
                                                   .ordinal = world->ordinal,
                                                   .stream = output->stream,
-                                                  .host_index = index,
-                                                  .host = world->hosts.items[index]});
+                                                  .host_index = host - world->hosts.items,
+                                                  .host = host->name});
 }
 
 static struct output_sink *file_sink(struct job_output *out, const struct output_style *style, char *path)
@@ -323,23 +322,6 @@ static void on_output(struct job_output *out, const Output *output, struct blob 
     blob_unref(data);
 }
 
-static void locate_ranks(struct output_world *world, const World *wire)
-{
-    struct idset nodes = {0};
-    uint32_t *index_of = NULL, count = 0;
-
-    layout_nodes(wire, &nodes);
-    index_of = xcalloc(nodes.ranges.items[nodes.ranges.count - 1].last + 1, sizeof *index_of);
-    IDSET_EACH (node, &nodes)
-        index_of[node] = count++;
-    strv_split(&world->hosts, wire->hosts, ",");
-    world->host_index = layout_expand(wire);
-    for (uint32_t rank = 0; rank < wire->size; rank++)
-        world->host_index[rank] = index_of[world->host_index[rank]];
-    idset_clear(&nodes);
-    free(index_of);
-}
-
 static void on_launched(struct job_output *out, const Launched *launched)
 {
     const World *wire = launched->world;
@@ -360,7 +342,7 @@ static void on_launched(struct job_output *out, const Launched *launched)
         map_clear(&job->marked, NULL);
     job->try_number = launched->try_number;
     if (style->tag || style->spawned_tag || style->files[0] || style->files[1])
-        locate_ranks(world, wire);
+        world->hosts = world_hosts_of(wire);
     struct idset ranks = {0};
     if (launched->only_node)
         layout_ranks_on(wire, launched->only_node - 1, &ranks);

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "hook/crash_hook.h"
+#include "lib/os/preload_file.h"
 #include "lib/os/procfs.h"
 #include "lib/os/worker.h"
 #include "supervisor/core_file.h"
@@ -254,7 +255,7 @@ void crashes_put_env(const struct supervised_rank *rank, const App *app, struct 
         return;
     const char *library = library_of(rank->world->supervisor);
     if (library)
-        crash_library_put_env(library, env);
+        preload_file_put_env(library, env);
 }
 
 /* A process that has not loaded the library can still have left a core. */

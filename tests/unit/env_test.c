@@ -39,8 +39,8 @@ static int teardown(void **state)
 
 static void build(struct bench *bench, const char *launcher, const char *own, const char *asked)
 {
-    World world = {WIRE(world), .size = 5, .n_app_sizes = 1, .app_sizes = (uint32_t[]){5},
-                   .hosts = "n1,n4,n5"};
+    World world = {WIRE(world),         .size = 5,    .n_app_sizes = 1, .app_sizes = (uint32_t[]){5},
+                   .hosts = "n1,n4,n5", .aliases = ""};
     Start start = {WIRE(start),    .world = &world,     .spec = &bench->spec,
                    .job_id = "j7", .master_host = "n1", .master_port = 29500};
     struct env_world here = {&start, 2, (uint32_t[]){2, 3}, (uint32_t[]){0, 6}, "/tmp/job", NULL};

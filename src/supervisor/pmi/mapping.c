@@ -2,6 +2,7 @@
 
 #include "lib/base/buf.h"
 #include "lib/wire/layout.h"
+#include "supervisor/core/host_order.h"
 
 static uint32_t *number_by_first_use(const World *world)
 {
@@ -89,11 +90,9 @@ static void add_names(uint32_t hash, uint32_t number, struct strv *names)
 
 void pmi_mapping_shm_names(const World *world, uint32_t node, unsigned inits, struct strv *names)
 {
-    struct idset ranks = {0};
-    uint32_t *number_of = number_by_first_use(world);
+    struct host_order order = host_order_of(world, node);
+    uint32_t number = order.own;
 
-    layout_ranks_on(world, node, &ranks);
-    uint32_t number = idset_is_empty(&ranks) ? 0 : number_of[idset_next(&ranks, 0)];
     add_names(fnv1a(world->name), number, names);
     for (unsigned init = 1; init <= inits; init++) { /* after 5.0, MPICH hashes the count too */
         char *counted = xasprintf("%s-%u", world->name, init);
@@ -101,8 +100,7 @@ void pmi_mapping_shm_names(const World *world, uint32_t node, unsigned inits, st
         add_names(fnv1a(counted), number, names);
         free(counted);
     }
-    idset_clear(&ranks);
-    free(number_of);
+    host_order_clear(&order);
 }
 
 void pmi_singleton_shm_names(uint32_t pid, struct strv *names)
