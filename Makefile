@@ -34,7 +34,7 @@ lint: packages-build+mpi+test+lint all
 	@scripts/lint
 
 bench: packages-build+mpi+test all
-	@ninja -C build sim
+	@ninja -C build sim inflated
 	@python3 -m bench $(SECTIONS)
 
 soak: packages-build+mpi+test all

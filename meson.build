@@ -67,16 +67,26 @@ foreach i : range(schemas.length())
   generated_headers += generated[2 * i + 1]
 endforeach
 
-# The library that ranks preload gets none of tutti's flags, such as a sanitizer's. crash_hook.h explains the link.
-product = [custom_target(input: ['src/hook/crash_hook.c', 'src/hook/parameter_files.c', 'src/hook/tuning_hook.c'],
-  output: 'crash-hook.so', depend_files: ['src/hook/crash_hook.h', 'src/hook/parameter_files.h', 'src/hook/tuning_rules.h'],
-  command: [cc.cmd_array(), '-std=c11', '-D_GNU_SOURCE', '-O2', '-Wall', get_option('werror') ? '-Werror' : [],
-    '-fPIC', '-shared', '-nostdlib', '-fno-stack-protector', '-U_FORTIFY_SOURCE', '-fasynchronous-unwind-tables', '-s',
-    '-Wl,-z,now,-z,noexecstack,-Bsymbolic', '-I@CURRENT_SOURCE_DIR@/src', '@INPUT@', '-o', '@OUTPUT@'],
-  install: true, install_dir: 'lib/tutti')]
-product += custom_target(output: 'crash-hook-fits-libasan.so', depends: product, build_by_default: true,
-  command: ['ln', '-sf', 'crash-hook.so', '@OUTPUT@'])
-install_symlink('crash-hook-fits-libasan.so', install_dir: 'lib/tutti', pointing_to: 'crash-hook.so')
+# The libraries that ranks preload get none of tutti's flags, such as a sanitizer's. crash_hook.h explains the links.
+hooks = {'crash': ['crash_hook', 'parameter_files', 'tuning_hook']} + (has_pmix ? {'pmix': ['pmix_hook']} : {})
+hook_headers = run_command('sh', '-c', 'ls src/hook/*.h', check: true).stdout().split()
+product = []
+foreach name, stems : hooks
+  inputs = []
+  foreach stem : stems
+    inputs += 'src/hook' / stem + '.c'
+  endforeach
+  file = name + '-hook.so'
+  link = name + '-hook-fits-libasan.so'
+  hook = custom_target(input: inputs, output: file, depend_files: hook_headers,
+    command: [cc.cmd_array(), '-std=c11', '-D_GNU_SOURCE', '-O2', '-Wall', get_option('werror') ? '-Werror' : [],
+      '-fPIC', '-shared', '-nostdlib', '-fno-stack-protector', '-U_FORTIFY_SOURCE', '-fasynchronous-unwind-tables', '-s',
+      '-Wl,-z,now,-z,noexecstack,-Bsymbolic', '-I@CURRENT_SOURCE_DIR@/src',
+      name == 'pmix' ? ['-idirafter', loaded['pmix'].get_variable(pkgconfig: 'includedir')] : [], '@INPUT@', '-o', '@OUTPUT@'],
+    install: true, install_dir: 'lib/tutti')
+  product += [hook, custom_target(output: link, depends: hook, build_by_default: true, command: ['ln', '-sf', file, '@OUTPUT@'])]
+  install_symlink(link, install_dir: 'lib/tutti', pointing_to: file)
+endforeach
 
 # The Makefile configures again when a directory of sources has changed. Where a library is lacking, one file stands in
 # for those that need it.
@@ -97,6 +107,9 @@ exported = 'src/supervisor/pmix/exported.list'
 product += executable('tutti', 'src/cli/main.c', dependencies: core, install: true, link_depends: exported,
   build_rpath: library_path, install_rpath: library_path,
   link_args: '-Wl,-z,now,--disable-new-dtags,--dynamic-list=' + meson.current_source_dir() / exported)
+
+executable('inflated', 'src/cli/main.c', 'bench/inflate.c', dependencies: core, build_by_default: false, build_rpath: library_path,
+  link_args: '-Wl,--wrap=supervisor_receive,--dynamic-list=' + meson.current_source_dir() / exported)
 
 # A folder of commands for each dialect, for users to put on PATH. tutti takes its dialect from the names in the chain
 # of links, so Hydra's mpirun and mpiexec lead through mpiexec.hydra.

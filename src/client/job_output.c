@@ -11,6 +11,7 @@
 #include "lib/os/files.h"
 #include "lib/os/loop.h"
 #include "lib/wire/layout.h"
+#include "lib/wire/world_hosts.h"
 
 enum {
     READER_TIMEOUT_MS = 3000,
@@ -37,9 +38,8 @@ struct event_file {
 struct output_world {
     uint32_t job, ordinal, size, window, restarts;
     msec_t host_timeout;
-    uint32_t *owed;                    /* two for each rank: bytes written but not yet credited */
-    uint32_t *host_index, *local_rank; /* these three only where output is labelled or goes to files */
-    struct strv hosts;
+    uint32_t *owed;           /* two for each rank: bytes written but not yet credited */
+    struct world_hosts hosts; /* only where output is labelled or goes to files */
 };
 
 /* One Output, on its way to one or two sinks. Its credit is returned when none is `pending`. */
@@ -171,9 +171,7 @@ static void world_free(void *value)
 
     if (!world)
         return;
-    strv_clear(&world->hosts);
-    free(world->host_index);
-    free(world->local_rank);
+    world_hosts_clear(&world->hosts);
     free(world->owed);
     free(world);
 }
@@ -261,16 +259,18 @@ void job_output_remove_job(struct job_output *out, uint32_t id)
 
 static char *expand(const char *pattern, const struct output_world *world, const Output *output)
 {
-    uint32_t index = world->host_index[output->rank];
+    const struct world_host *host = world_host_of_rank(&world->hosts, output->rank);
 
-    return style_expand(pattern, &(struct origin){.rank = output->rank,
-                                                  .size = world->size,
-                                                  .ordinal = world->ordinal,
-                                                  .stream = output->stream,
-                                                  .host_index = index,
-                                                  .local_rank = world->local_rank[output->rank],
-                                                  .restarts = world->restarts,
-                                                  .host = world->hosts.items[index]});
+    return style_expand(
+        pattern, &(struct origin){
+                     .rank = output->rank,
+                     .size = world->size,
+                     .ordinal = world->ordinal,
+                     .stream = output->stream,
+                     .host_index = host - world->hosts.items,
+                     .local_rank = strstr(pattern, "%l") ? world_local_rank(&world->hosts, output->rank) : 0,
+                     .restarts = world->restarts,
+                     .host = host->name});
 }
 
 static struct output_sink *file_sink(struct job_output *out, struct output_job *job, char *path)
@@ -323,10 +323,9 @@ static void on_output(struct job_output *out, const Output *output, struct blob 
     size_t stream = style->merge_errors ? 0 : output->stream - 1;
     const char *tag = world->ordinal > 1 && style->spawned_tag ? style->spawned_tag : style->tag;
     const struct output_routes *routes = style->routed ? &style->routes[stream] : NULL;
-    bool filed =
-        routes ? idset_has(&routes->to_file, world->local_rank[output->rank]) : !!style->files[stream];
-    bool shown = routes ? idset_has(&routes->to_stream, world->local_rank[output->rank])
-                        : !filed || !style->files_only;
+    uint32_t local_rank = routes ? world_local_rank(&world->hosts, output->rank) : 0;
+    bool filed = routes ? idset_has(&routes->to_file, local_rank) : !!style->files[stream];
+    bool shown = routes ? idset_has(&routes->to_stream, local_rank) : !filed || !style->files_only;
     struct output_sink *sinks[] = {
         filed ? mark_try(job, file_sink(out, job, expand(style->files[stream], world, output))) : NULL,
         shown ? out->streams[stream] : NULL};
@@ -356,28 +355,6 @@ static void on_output(struct job_output *out, const Output *output, struct blob 
     on_done(out, NULL, ticket, 0); /* there may have been no sink */
 }
 
-static void locate_ranks(struct output_world *world, const World *wire)
-{
-    struct idset nodes = {0};
-    uint32_t *index_of = NULL, count = 0;
-
-    layout_nodes(wire, &nodes);
-    index_of = xcalloc(nodes.ranges.items[nodes.ranges.count - 1].last + 1, sizeof *index_of);
-    IDSET_EACH (node, &nodes)
-        index_of[node] = count++;
-    strv_split(&world->hosts, wire->hosts, ",");
-    world->host_index = layout_expand(wire);
-    world->local_rank = xcalloc(wire->size, sizeof *world->local_rank);
-    uint32_t *on_host = xcalloc(count, sizeof *on_host);
-    for (uint32_t rank = 0; rank < wire->size; rank++) {
-        world->host_index[rank] = index_of[world->host_index[rank]];
-        world->local_rank[rank] = on_host[world->host_index[rank]]++;
-    }
-    free(on_host);
-    idset_clear(&nodes);
-    free(index_of);
-}
-
 static void on_launched(struct job_output *out, const Launched *launched)
 {
     const World *wire = launched->world;
@@ -399,7 +376,7 @@ static void on_launched(struct job_output *out, const Launched *launched)
         map_clear(&job->marked, NULL);
     job->try_number = launched->try_number;
     if (style->tag || style->spawned_tag || style->files[0] || style->files[1])
-        locate_ranks(world, wire);
+        world->hosts = world_hosts_of(wire);
     struct idset ranks = {0};
     if (launched->only_node)
         layout_ranks_on(wire, launched->only_node - 1, &ranks);

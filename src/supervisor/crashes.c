@@ -10,10 +10,10 @@
 #include <unistd.h>
 
 #include "hook/crash_hook.h"
+#include "lib/os/hook_library.h"
 #include "lib/os/procfs.h"
 #include "lib/os/worker.h"
 #include "supervisor/core_file.h"
-#include "supervisor/crash_library.h"
 #include "supervisor/crash_place.h"
 #include "supervisor/state.h"
 
@@ -201,8 +201,9 @@ static const struct crashes *crashes_of(struct supervisor *supervisor)
 
     if (!crashes) {
         crashes = supervisor->crashes = xmalloc(sizeof *crashes);
-        *crashes = (struct crashes){
-            .supervisor = supervisor, .library = crash_library_find(), .address.sun_family = AF_UNIX};
+        *crashes = (struct crashes){.supervisor = supervisor,
+                                    .library = hook_library_find(CRASH_HOOK_NAME),
+                                    .address.sun_family = AF_UNIX};
     }
     if (crashes->library && !crashes->in_use && access(crashes->address.sun_path, F_OK) != 0)
         set_up(crashes);
@@ -246,8 +247,10 @@ void crashes_put_env(const struct supervised_rank *rank, const App *app, struct 
         (wanted ? strcmp(wanted, "0") == 0 : !may_run_users_code(rank->app, app)))
         return;
     const struct crashes *crashes = crashes_of(rank->world->supervisor);
-    if (crashes)
-        crash_library_put_env(crashes->library, crashes->address.sun_path, env);
+    if (!crashes)
+        return;
+    hook_library_preload(crashes->library, env);
+    env_putf(env, CRASH_HOOK_SOCKET "=%s", crashes->address.sun_path);
 }
 
 /* A process that has not loaded the library can still have left a core. */

@@ -1,10 +1,8 @@
-#include "supervisor/crash_library.h"
+#include "lib/os/hook_library.h"
 
 #include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#include "hook/crash_hook.h"
 
 /* A lone copy of tutti may lie in /tmp or just below it, where anyone could put a library in its way. */
 static bool is_as_trusted_as_tutti(const char *dir)
@@ -15,36 +13,35 @@ static bool is_as_trusted_as_tutti(const char *dir)
            !(about.st_mode & S_IWOTH);
 }
 
-static char *find_in(const char *bin, const char *place)
+static char *find_in(const char *bin, const char *place, const char *name)
 {
     char *path = xasprintf("%s/%s", bin, place), dir[PATH_MAX];
     bool usable = realpath(path, dir) && is_as_trusted_as_tutti(dir) &&
                   !strpbrk(dir, ": $"); /* LD_PRELOAD cannot express these */
 
     free(path);
-    path = usable ? xasprintf("%s/" CRASH_HOOK_NAME, dir) : NULL;
+    path = usable ? xasprintf("%s/%s", dir, name) : NULL;
     if (path && access(path, R_OK) == 0)
         return path;
     free(path);
     return NULL;
 }
 
-char *crash_library_find(void)
+char *hook_library_find(const char *name)
 {
     char bin[PATH_MAX] = "";
 
     if (readlink("/proc/self/exe", bin, sizeof bin - 1) <= 0)
         return NULL;
     *strrchr(bin, '/') = '\0';
-    char *built = find_in(bin, ".");
-    return built ? built : find_in(bin, "../lib/tutti");
+    char *built = find_in(bin, ".", name);
+    return built ? built : find_in(bin, "../lib/tutti", name);
 }
 
 /* It goes last, since the user's libraries may insist on being first. */
-void crash_library_put_env(const char *library, const char *socket, struct strv *env)
+void hook_library_preload(const char *library, struct strv *env)
 {
     const char *others = env_get(env->items, env->count, "LD_PRELOAD");
 
     env_putf(env, "LD_PRELOAD=%s%s%s", others ? others : "", others && *others ? ":" : "", library);
-    env_putf(env, CRASH_HOOK_SOCKET "=%s", socket);
 }
