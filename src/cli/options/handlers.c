@@ -3,8 +3,8 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "lib/os/program.h"
 #include "lib/base/words.h"
+#include "lib/os/program.h"
 #include "lib/placement/limits.h"
 #include "lib/placement/number.h"
 #include "lib/placement/text.h"

@@ -70,7 +70,7 @@ void service_check_ready(struct pmix_service *service, struct served_world *worl
         return;
     /* Ranks must be told where the shared store is, and worlds that meet must use the same one. They are also
      * told the server's version, which for a spawned program may be older than its own. */
-bool needs_store = (world->wants_store && !world_is_lean(service, world)) || service->server.shared_store;
+    bool needs_store = (world->wants_store && !world_is_lean(service, world)) || service->server.shared_store;
     if (needs_store || (world->spec->parent && service->library.version && !service->library.fixed)) {
         service->server.shared_store |= needs_store && service->server.state == SERVER_ABSENT;
         server_load(service);
