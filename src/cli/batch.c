@@ -114,7 +114,7 @@ static void submit(struct batch *batch, const struct batch_task *task)
     struct error err = {0};
 
     *running = (struct running_task){batch, *task, .prefix = xasprintf("%s %s: ", batch->noun, task->label)};
-    if (batch_job_describe(batch->command, task, label, &running->command, &err)) {
+    if (batch_job_describe(batch->command, &batch->tasks, task, label, &running->command, &err)) {
         batch->open++;
         job_client_submit(batch->client, &(struct client_job){.spec = running->command.job,
                                                               .style = &running->command.output,

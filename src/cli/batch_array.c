@@ -104,13 +104,22 @@ bool batch_array_next(const struct batch_array *array, struct array_position *po
     return false;
 }
 
+/* Only numbers between the lowest and the highest of the earlier ranges can be repeats. */
 size_t batch_array_count(const struct batch_array *array)
 {
-    struct array_position position = {.range = 1};
-    size_t count = range_size(&array->ranges.items[0]);
+    uint64_t lowest = UINT32_MAX, highest = 0;
+    size_t count = 0;
 
-    for (uint32_t number; batch_array_next(array, &position, &number);)
-        count++;
+    VEC_EACH (range, &array->ranges) {
+        uint64_t steps = lowest > range->first ? (lowest - range->first) / range->step : 0;
+
+        count += range_size(range);
+        for (uint64_t at = range->first + steps * range->step; at <= highest && at <= range->last;
+             at += range->step)
+            count -= stands_before(array, range, (uint32_t)at);
+        lowest = range->first < lowest ? range->first : lowest;
+        highest = range->last > highest ? range->last : highest;
+    }
     return count;
 }
 

@@ -70,8 +70,8 @@ static bool is_stream(const char *path)
            (stat(path, &about) == 0 && (S_ISCHR(about.st_mode) || S_ISFIFO(about.st_mode)));
 }
 
-/* The task goes before the part of the name that tutti has chosen, or else at its end. */
-static void mark_file(char **file, const char *label)
+/* Puts the task before the part of the name that tutti has chosen. False if the user has chosen all of it. */
+static bool mark_ending(char **file, const char *label)
 {
     static const char *const endings[] = {"/%g/rank.%R/%s", "/rank.%R/%s", ".%g.%R.out", ".%g.%R.err"};
 
@@ -79,27 +79,39 @@ static void mark_file(char **file, const char *label)
         if (ends_with(*file, endings[i])) {
             replace(file, xasprintf("%.*s%c%s%s", (int)(strlen(*file) - strlen(endings[i])), *file,
                                     *endings[i], label, endings[i]));
-            return;
+            return true;
         }
     }
-    replace(file, xasprintf("%s.%s", *file, label));
+    return false;
 }
 
-/* Files that a line names itself are what the user has asked for, and lines may share them. */
-static void separate_files(const struct command *batch, struct output_style *style, const char *label)
+/* False if the name stays as it is. Tasks share a file only if their own options spell out its name. */
+static bool mark_file(const struct command *batch, const struct batch_tasks *tasks, char **file,
+                      const char *label)
+{
+    if (fill(file, label))
+        return true;
+    if (!batch_tasks_inherits(batch, *file))
+        return batch_tasks_share(tasks, *file) && mark_ending(file, label);
+    if (is_stream(*file))
+        return false;
+    if (!mark_ending(file, label))
+        replace(file, xasprintf("%s.%s", *file, label));
+    return true;
+}
+
+static void separate_files(const struct command *batch, const struct batch_tasks *tasks,
+                           struct output_style *style, const char *label)
 {
     style->unshared = true;
     for (size_t i = 0; i < COUNT_OF(style->files); i++) {
         char **file = &style->files[i];
 
-        if (!*file || fill(file, label))
+        if (!*file || mark_file(batch, tasks, file, label))
             continue;
-        if (batch->output.files[i] && strcmp(*file, batch->output.files[i]) == 0 && !is_stream(*file))
-            mark_file(file, label);
-        else
-            style->unshared = false;
+        style->unshared &= !batch_tasks_inherits(batch, *file) && !batch_tasks_share(tasks, *file);
+        style->appends = batch->resume; /* it may hold the output of a line that has succeeded */
     }
-    style->appends = batch->resume && !style->unshared; /* they hold the output of the skipped lines */
 }
 
 /* The options that stand before an array's command may have {} too. */
@@ -111,13 +123,11 @@ static void fill_options(JobSpec *spec, const char *label)
         fill(&spec->cwd, label);
 }
 
-bool batch_job_describe(const struct command *batch, const struct batch_task *task, const char *file_label,
-                        struct command *job, struct error *err)
+bool batch_job_describe(const struct command *batch, const struct batch_tasks *tasks,
+                        const struct batch_task *task, const char *file_label, struct command *job,
+                        struct error *err)
 {
-    struct command defaults = *batch;
-
-    defaults.quiet = true; /* the line's warnings were given when it was checked */
-    if (!command_parse_batch_line(&defaults, task->text, job, err))
+    if (!command_parse_batch_line(batch, task->text, job, err))
         return false;
     if (task->array)
         fill_options(job->job, task->label);
@@ -125,6 +135,6 @@ bool batch_job_describe(const struct command *batch, const struct batch_task *ta
     WIRE_APPEND(job->job, env_set, xasprintf("TUTTI_TASK=%u", task->number));
     mark_tag(&job->output.tag, task->label);
     mark_tag(&job->output.spawned_tag, task->label);
-    separate_files(batch, &job->output, file_label);
+    separate_files(batch, tasks, &job->output, file_label);
     return true;
 }

@@ -26,6 +26,7 @@ struct stored_line {
 struct reader {
     struct batch_tasks *tasks;
     const struct command *batch;
+    VEC(uint64_t) named; /* the hash of each name of an output file that a task has given itself */
 };
 
 static bool store_rest(struct batch_tasks *tasks, struct error *err)
@@ -61,8 +62,48 @@ static bool store_line(struct batch_tasks *tasks, size_t number, const char *tex
     return tasks->rest.size < KEPT_IN_MEMORY || store_rest(tasks, err);
 }
 
-static bool check_files(const struct command *task, struct error *err)
+static uint64_t hash_of(const char *file)
 {
+    return hash_bytes(file, strlen(file));
+}
+
+static int by_hash(const void *left, const void *right)
+{
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+
+    return a < b ? -1 : a > b;
+}
+
+static void find_shared_files(struct reader *reader)
+{
+    if (reader->named.count)
+        qsort(reader->named.items, reader->named.count, sizeof(uint64_t), by_hash);
+    for (size_t i = 1; i < reader->named.count; i++)
+        if (reader->named.items[i] == reader->named.items[i - 1])
+            map_put(&reader->tasks->shared_files, reader->named.items[i], reader->tasks);
+}
+
+bool batch_tasks_share(const struct batch_tasks *tasks, const char *file)
+{
+    return map_get(&tasks->shared_files, hash_of(file)) != NULL;
+}
+
+bool batch_tasks_inherits(const struct command *batch, const char *file)
+{
+    for (size_t i = 0; i < COUNT_OF(batch->output.files); i++)
+        if (batch->output.files[i] && strcmp(file, batch->output.files[i]) == 0)
+            return true;
+    return false;
+}
+
+static bool check_files(struct reader *reader, const struct command *task, struct error *err)
+{
+    char *const *files = task->output.files;
+
+    for (size_t i = 0; i < COUNT_OF(task->output.files); i++)
+        if (files[i] && !batch_tasks_inherits(reader->batch, files[i]) &&
+            !(i && files[0] && strcmp(files[0], files[i]) == 0))
+            VEC_PUSH(&reader->named, hash_of(files[i]));
     return output_files_check(&task->output, err) && events_can_append(task->job->events, err);
 }
 
@@ -70,11 +111,11 @@ static bool take_line(void *ctx, size_t number, char *text, struct error *err)
 {
     struct reader *reader = ctx;
     struct command line = {0};
-    bool ok = command_parse_batch_line(reader->batch, text, &line, err);
+    bool ok = command_check_batch_line(reader->batch, text, &line, err);
 
     if (ok && line.job)
-        ok = shell_syntax_check(text, line.job, &reader->tasks->advice, err) && check_files(&line, err) &&
-             store_line(reader->tasks, number, text, err);
+        ok = shell_syntax_check(text, line.job, &reader->tasks->advice, err) &&
+             check_files(reader, &line, err) && store_line(reader->tasks, number, text, err);
     command_clear(&line);
     return ok;
 }
@@ -95,34 +136,48 @@ static char *join_words(const struct strv *words)
     return buf_take(&line);
 }
 
-/* Its tasks differ only in digits, so the first stands for all. */
-static bool read_array(struct batch_tasks *tasks, const struct command *batch, struct error *err)
+static bool check_array_task(struct reader *reader, bool first, struct error *err)
 {
-    struct batch_task task = {0};
-    struct command first = {0};
+    struct command defaults = *reader->batch, line;
+    struct batch_task task;
 
-    if (!batch_array_parse(&tasks->array, batch->array, err))
+    if (!batch_tasks_next(reader->tasks, &task))
+        return true;
+    defaults.quiet |= !first;
+    bool ok = command_check_batch_line(&defaults, task.text, &line, err) && check_files(reader, &line, err);
+    command_clear(&line);
+    free(task.text);
+    return ok;
+}
+
+/* Its tasks differ only in digits, so the first two stand for all. */
+static bool read_array(struct reader *reader, struct error *err)
+{
+    struct batch_tasks *tasks = reader->tasks;
+
+    if (!batch_array_parse(&tasks->array, reader->batch->array, err))
         return false;
     char *mark = xasprintf("{%.*d}", tasks->array.width, 0);
     tasks->count = batch_array_count(&tasks->array);
-    tasks->array_command = join_words(&batch->array_words);
+    tasks->array_command = join_words(&reader->batch->array_words);
     tasks->array_key = batch_array_fill(tasks->array_command, mark);
-    bool ok = batch_tasks_next(tasks, &task) && command_parse_batch_line(batch, task.text, &first, err) &&
-              check_files(&first, err);
+    bool ok = check_array_task(reader, true, err) && check_array_task(reader, false, err);
     batch_tasks_rewind(tasks);
-    command_clear(&first);
-    free(task.text);
     free(mark);
     return ok;
 }
 
 bool batch_tasks_read(struct batch_tasks *tasks, const struct command *batch, struct error *err)
 {
+    struct reader reader = {.tasks = tasks, .batch = batch};
+
     *tasks = (struct batch_tasks){.fd = -1};
-    if (batch->array)
-        return read_array(tasks, batch, err);
-    return text_stream_lines(strcmp(batch->target, "-") == 0 ? "/dev/stdin" : batch->target, "batch file",
-                             take_line, &(struct reader){tasks, batch}, err);
+    bool ok = batch->array ? read_array(&reader, err)
+                           : text_stream_lines(strcmp(batch->target, "-") == 0 ? "/dev/stdin" : batch->target,
+                                               "batch file", take_line, &reader, err);
+    find_shared_files(&reader);
+    VEC_CLEAR(&reader.named);
+    return ok;
 }
 
 void batch_tasks_clear(struct batch_tasks *tasks)
@@ -130,6 +185,7 @@ void batch_tasks_clear(struct batch_tasks *tasks)
     if (tasks->fd >= 0)
         close(tasks->fd);
     idset_clear(&tasks->skipped);
+    map_clear(&tasks->shared_files, NULL);
     batch_array_clear(&tasks->array);
     buf_clear(&tasks->rest);
     free(tasks->array_command);

@@ -16,7 +16,8 @@ struct batch_task {
 
 struct batch_tasks {
     size_t count;
-    struct idset skipped; /* the numbers that batch_tasks_next() passes over */
+    struct idset skipped;    /* the numbers that batch_tasks_next() passes over */
+    struct map shared_files; /* by hash: the output files that several tasks name themselves */
     char *advice; /* after a failure: what to write instead, which may be longer than a hint; or NULL */
 
     struct batch_array array;
@@ -36,6 +37,10 @@ void batch_tasks_clear(struct batch_tasks *tasks);
 /* False after the last, or with `errnum` set. The caller frees the task's text. */
 bool batch_tasks_next(struct batch_tasks *tasks, struct batch_task *task);
 void batch_tasks_rewind(struct batch_tasks *tasks);
+/* Whether a task has this name of an output file from the batch's options, rather than from its own. */
+bool batch_tasks_inherits(const struct command *batch, const char *file);
+/* Whether several tasks give it themselves. */
+bool batch_tasks_share(const struct batch_tasks *tasks, const char *file);
 /* For a fork that keeps only the standard descriptors: the first goes before it, and the second after. */
 void batch_tasks_hand_over(const struct batch_tasks *tasks);
 void batch_tasks_adopt(struct batch_tasks *tasks);

@@ -264,6 +264,44 @@ END
         'all/3.err all/dir/2/1/rank.0/stdout all/dir/3/1/rank.0/stderr all/file.2.1.0.out all/file.3.1.0.err all/out.2'
 }
 
+@test "lines that name one directory are kept apart, and share only a file that they spell out" {
+    printf '%s\n' '--output-filename both echo '{a,b} '--output-filename own echo c' '--outfile-pattern one echo '{d,e} >tasks
+    launch batch tasks
+    assert_status 0
+    assert_equal "$(grep -r '' both own one | LC_ALL=C sort | xargs)" \
+        'both/1/1/rank.0/stdout:a both/2/1/rank.0/stdout:b one:d one:e own/1/rank.0/stdout:c'
+    launch batch --array 1-3 -- --output-filename array echo {}
+    assert_equal "$(cat array/{1,2,3}/1/rank.0/stdout | xargs)" '1 2 3'
+}
+
+@test "an array's number can be the number of ranks" {
+    cluster_up 0
+    launch batch -H localhost:3 --array 1,3 -n {} --tag-output printenv TUTTI_SIZE
+    assert_lines '[1:0] 1' '[3:'{0,1,2}'] 3'
+    launch batch -n {} --array 1,3 true
+    assert_status 2
+    assert_says '--array comes before'
+    launch batch --array 1,3 -n {}x true
+    assert_status 2
+    assert_says "'1x' is not a whole number"
+}
+
+@test "a huge array starts at once, and counts each number once" {
+    start batch --array 9,1-4000000000,4-30:13,3999999999-4000000002%1 sh -c 'echo ready $$; exec sleep 60'
+    await_ready 1
+    kill "$job"
+    finish
+    assert_says '4000000002 jobs did not run'
+}
+
+@test "habits from GNU parallel get a hint" {
+    launch batch echo {} ::: 1 2
+    assert_says '--array 1-100 COMMAND'
+    launch batch -j 4 tasks
+    assert_status 2
+    assert_says 'four at a time'
+}
+
 @test "an array resumes by number, and its log has memory and CPU time" {
     launch batch --log log --results out --array 1-3 sh -c 'echo try; test $TUTTI_TASK != 2 -o -e fixed'
     assert_status 1
@@ -284,6 +322,8 @@ END
     launch ps
     assert_prints '^job .* \(sweep\): running, 1 of 30 done, 2 running, 0 failed'
     assert_equal "${#lines[@]}" 1
+    launch gdb sweep 0
+    assert_says 'is a batch'
     launch kill sweep
     assert_status 0
     launch wait sweep

@@ -59,4 +59,7 @@ struct command {
  * failure; true with `out->job` NULL for a blank line or a comment. */
 bool command_parse_batch_line(const struct command *batch, const char *line, struct command *out,
                               struct error *err);
+/* The same before any line runs: prints its warnings, and prepares no advice for a failed start. */
+bool command_check_batch_line(const struct command *batch, const char *line, struct command *out,
+                              struct error *err);
 void command_clear(struct command *command);

@@ -325,7 +325,7 @@ bool environment_resolve(struct request *request, struct error *err)
     if (request->persona.dialect != DIALECT_TUTTI)
         host_env_of(&job->host_env)->rest = true;
     job->cwd_or_home = (request->persona.dialect == DIALECT_OPEN_MPI || intel_is_replaced(request)) &&
-                       !option_was_given(request, option_named("gwdir"));
+                       !option_was_given(request, "gwdir");
     for (size_t i = request->env.count; request->bare_env && i--;)
         if (!is_kept(request->env.items[i], &request->kept))
             request_drop_env(request, i);

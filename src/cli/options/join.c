@@ -112,7 +112,7 @@ bool join_resolve(struct request *request, struct error *err)
     request->pool->launcher = LAUNCHER__LAUNCHER_SSH;
     free(request->default_hostfile);
     request->default_hostfile = NULL;
-    if (!option_was_given(request, option_named("start-timeout")))
+    if (!option_was_given(request, "start-timeout"))
         request->pool->start_timeout_ms = START_TIMEOUT_MS;
     for (size_t i = request->env.count; i--;)
         if (env_get(&request->env.items[i], 1, "TUTTI_KEY"))

@@ -26,10 +26,12 @@ static bool may_use_other_hosts(const struct command *launch)
 /* For the first program, where a command of tutti could have stood. */
 static char *advise_command(const struct request *request, const App *app)
 {
+    if (request->verb_named || request->use == USE_LINE || request->in_app_file ||
+        strcmp(request->persona.name, "tutti") != 0)
+        return NULL;
     const char *name = app->argv[0], *command = spelling_command("", name, SPELLING_SLIP);
 
-    if (!command || request->verb_named || request->use == USE_LINE || request->in_app_file ||
-        strcmp(request->persona.name, "tutti") != 0)
+    if (!command)
         return NULL;
     if (strcmp(command, name) == 0)
         return xasprintf("a command goes before its options: tutti %s [OPTIONS] ...", command);

@@ -213,14 +213,18 @@ const char *option_value(const struct request *request, const struct option *opt
     return map_get(&request->given, (uintptr_t)option);
 }
 
-bool option_was_given(const struct request *request, const struct option *option)
+/* Each line of a batch asks this many times, so the table is searched only for a name that has occurred. */
+bool option_was_given(const struct request *request, const char *name)
 {
-    return option_value(request, option) != NULL;
+    MAP_EACH (entry, &request->given)
+        if (has_name((const struct option *)(uintptr_t)entry->id, name))
+            return option_value(request, option_named(name)) != NULL;
+    return false;
 }
 
 bool option_claim(struct request *request, const struct option *option)
 {
-    if (option_was_given(request, option))
+    if (option_value(request, option))
         return false;
     map_put(&request->given, (uintptr_t)option, xstrdup(""));
     return true;

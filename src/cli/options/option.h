@@ -67,7 +67,7 @@ bool option_apply_as(struct request *request, const char *name, const char *patt
                      struct error *err);
 /* The value that it was last given, or NULL. */
 const char *option_value(const struct request *request, const struct option *option);
-bool option_was_given(const struct request *request, const struct option *option);
+bool option_was_given(const struct request *request, const char *name);
 /* Notes that an option has been decided. False if it had been before. */
 bool option_claim(struct request *request, const struct option *option);
 /* The error for something that holds for the whole job, and that two programs give different values. */

@@ -447,6 +447,8 @@ const struct option options[] = {
            "MPI cannot take back a restarted rank; --restarts N restarts the whole job"),
     OPTION("add-host|add-hostfile", "VALUE", LAUNCHES, REFUSED,
            "a job does not change a pool that others share; use 'tutti pool add'"),
+    OPTION("j|jobs", "N", BATCH, REFUSED,
+           "tasks fill all slots; to run four at a time, give -H localhost:4, or --array 1-100%4"),
     OPTION("keepalive", "FD", LAUNCHES, REFUSED,
            "it is for the prte that an Open MPI singleton starts, with --singleton"),
     OPTION("set-cwd-to-session-dir", "", LAUNCHES, REFUSED,

@@ -99,12 +99,32 @@ static void explain_value(const struct request *request, const struct option *op
         error_hint(err, "its %s seems to be left out; is a variable empty?", option->operands);
 }
 
+/* In "-n {}", the value is a number only once the task is known, so the option becomes part of its line. */
+static bool leave_to_task(struct request *request, const struct option *option, const char *value,
+                          struct error *err)
+{
+    struct command *command = request->command;
+
+    if (request->use != USE_OF(VERB_BATCH) || !(option->uses & USE_LINE) || !strstr(value, "{}"))
+        return false;
+    if (!command->array)
+        return error_hint(err, "{} stands for a number here only if --array comes before this option");
+    strv_take(&command->array_words,
+              xasprintf("--%.*s=%s", (int)strcspn(option->names, "|"), option->names, value));
+    *err = (struct error){0};
+    return true;
+}
+
 static bool apply_typed(struct request *request, const struct option *option, const char *attached,
                         char *const **next, struct error *err)
 {
     char *value = take_operands(option, attached, next, err);
     bool ok = value && programs_apply_option(request, option, value, err);
 
+    if (!ok && value && leave_to_task(request, option, value, err)) {
+        free(value);
+        return true;
+    }
     if (!ok && value && !*err->hint)
         explain_value(request, option, value, err);
     if (ok)
@@ -260,6 +280,15 @@ static bool read_app_file(struct request *request, struct error *err)
     return ok;
 }
 
+static bool explain_extra_operand(const struct command *command, const char *word, struct error *err)
+{
+    error_set(err, "'%.200s' is one argument too many", word);
+    if (command->verb == VERB_BATCH)
+        error_hint(err,
+                   "give one file of commands, or a command after its numbers: --array 1-100 COMMAND {}");
+    return false;
+}
+
 static bool add_operand(struct request *request, const char *word, struct error *err)
 {
     struct command *command = request->command;
@@ -274,7 +303,7 @@ static bool add_operand(struct request *request, const char *word, struct error 
     else if (!about_pool && !command->target)
         command->target = xstrdup(word);
     else
-        return error_set(err, "'%.200s' is one argument too many", word);
+        return explain_extra_operand(command, word, err);
     return true;
 }
 
@@ -480,8 +509,8 @@ bool parse_command(struct request *request, const struct invocation *invocation,
     return true;
 }
 
-bool command_parse_batch_line(const struct command *batch, const char *line, struct command *out,
-                              struct error *err)
+static bool read_batch_line(const struct command *batch, const char *line, bool runs, struct command *out,
+                            struct error *err)
 {
     struct strv words = {0};
     bool ok = text_split_words(text_skip_bom(line), &words, err);
@@ -492,9 +521,9 @@ bool command_parse_batch_line(const struct command *batch, const char *line, str
 
         request_init(&request, out, batch);
         ok = read_segments(&request, words.items, err) && request_resolve(&request, err);
-        if (ok)
+        if (ok && runs)
             mistakes_prepare_advice(&request, batch);
-        for (size_t i = 0; ok && !batch->quiet && i < request.warnings.count; i++)
+        for (size_t i = 0; ok && !runs && !batch->quiet && i < request.warnings.count; i++)
             say("%s", request.warnings.items[i]);
         request_clear(&request);
     }
@@ -502,4 +531,16 @@ bool command_parse_batch_line(const struct command *batch, const char *line, str
         command_clear(out);
     strv_clear(&words);
     return ok;
+}
+
+bool command_check_batch_line(const struct command *batch, const char *line, struct command *out,
+                              struct error *err)
+{
+    return read_batch_line(batch, line, false, out, err);
+}
+
+bool command_parse_batch_line(const struct command *batch, const char *line, struct command *out,
+                              struct error *err)
+{
+    return read_batch_line(batch, line, true, out, err);
 }

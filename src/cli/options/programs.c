@@ -150,8 +150,7 @@ bool programs_apply_option(struct request *request, const struct option *option,
     bool later = request->segments.count > 1, agreed = !(job->oversubscribe && job->no_oversubscribe);
     /* The first line of an app file cannot take back what the lines and options before it gave all programs.
      */
-    bool own =
-        places_ranks(meaning) && (later || (request->in_app_file && option_was_given(request, meaning)));
+    bool own = places_ranks(meaning) && (later || (request->in_app_file && option_value(request, meaning)));
 
     if (!own && !later)
         return option_apply(request, option, value, err);
@@ -170,7 +169,7 @@ static void forget_replaced(const struct request *request, const Placement *own,
 
     if (placement->rank_by == LEVEL__THREAD && !placement->order)
         placement->rank_by = LEVEL__UNSET;
-    if (request->persona.dialect == DIALECT_HYDRA && !option_was_given(request, option_named("bind-to")))
+    if (request->persona.dialect == DIALECT_HYDRA && !option_was_given(request, "bind-to"))
         placement->unbound = false;
     if (map_by && strcasestr(map_by, "pe="))
         placement->cpus_per_rank = 0;
@@ -186,7 +185,7 @@ static bool resolve_program(struct request *request, struct segment *segment, st
 {
     Placement *own = segment->app->placement;
     Placement *placement = segment->app->placement = policy_inherit(request->command->job->placement, own);
-    bool bound = option_was_given(request, option_named("bind-to")), ok = true;
+    bool bound = option_was_given(request, "bind-to"), ok = true;
 
     forget_replaced(request, own, placement);
     wire_free(own);

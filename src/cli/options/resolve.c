@@ -94,8 +94,7 @@ static bool line_counts_ranks(const struct request *request, const App *app)
     const Placement *placement = request->command->job->placement;
 
     return placement->n_rank_cpus || (app->placement && app->placement->own_count) ||
-           option_was_given(request, option_named("ppn")) ||
-           (placement->per_part && option_was_given(request, option_named("map-by")));
+           option_was_given(request, "ppn") || (placement->per_part && option_was_given(request, "map-by"));
 }
 
 static bool collect_apps(struct request *request, struct error *err)

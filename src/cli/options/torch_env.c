@@ -16,8 +16,7 @@ void torch_env_resolve(struct request *request)
     if (!job->torch_env)
         return;
     request->pool->needs_port = true;
-    bool hides_gpus =
-        job->placement->gpus_per_rank && option_was_given(request, option_named("gpus-per-rank"));
+    bool hides_gpus = job->placement->gpus_per_rank && option_was_given(request, "gpus-per-rank");
 
     VEC_EACH (segment, &request->segments) {
         if (!segment->app->placement)

@@ -123,6 +123,11 @@ static struct batch *find(const struct head *head, const char *id)
     return NULL;
 }
 
+bool batches_has_id(const struct head *head, const char *id)
+{
+    return find(head, id) != NULL;
+}
+
 bool batches_ask(struct head *head, uint64_t client, const Ask *ask)
 {
     struct batch *batch = find(head, ask->job);

@@ -11,6 +11,7 @@ struct job;
 bool batches_ask(struct head *head, uint64_t client, const Ask *ask);
 /* Adds the batches that have this id or name, or all if it is empty. */
 void batches_list(const struct head *head, const char *name, Answer *answer);
+bool batches_has_id(const struct head *head, const char *id);
 /* Whether the job is a task of a batch. */
 bool batches_has(const struct job *job);
 /* Whether a LIST shows such a task: if it names the task, or asks for the stacks of the batch. */

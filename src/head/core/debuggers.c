@@ -1,4 +1,5 @@
 #include "head/core/debuggers.h"
+#include "head/core/batches.h"
 
 #include "head/core/hosts.h"
 #include "head/core/job.h"
@@ -168,7 +169,11 @@ static char *find_obstacle(const struct world *world, const GdbStart *start)
 static void start_session(struct head *head, uint64_t client, GdbStart start)
 {
     const struct world *world = find_world(head, &start);
-    char *obstacle = find_obstacle(world, &start);
+    char *obstacle =
+        batches_has_id(head, start.job)
+            ? xasprintf("job %s is a batch; give the id of a task, which 'tutti ps --stacks %s' shows",
+                        start.job, start.job)
+            : find_obstacle(world, &start);
 
     if (obstacle) {
         end_session(head, client, STATUS_USAGE, obstacle);

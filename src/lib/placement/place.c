@@ -403,7 +403,8 @@ static bool explain_shortage(const struct placing *attempt, uint32_t wanted, uin
                           "a rank takes the slots of all its %u processors, unless you give --oversubscribe",
                           policy_width(placement));
     if (attempt->mapping.mode == PLACE_SHARED)
-        return error_hint(err, "ask for fewer ranks, or add hosts with 'tutti pool add'");
+        return error_hint(err,
+                          "ask for fewer ranks, or give more hosts; a pool takes them by 'tutti pool add'");
     if (placement->no_oversubscribe)
         return error_hint(err, "ask for fewer ranks, or allow oversubscription");
     return error_hint(err,

@@ -224,10 +224,10 @@ void apply_dialect_defaults(struct request *request)
     JobSpec *job = request->command->job;
     Placement *placement = job->placement;
 
-    if (option_was_given(request, option_named("gwdir")))
+    if (option_was_given(request, "gwdir"))
         job->login_directory = false;
     VEC_EACH (segment, &request->segments)
-        segment->app->index_argv = option_was_given(request, option_named("index-argv-by-rank"));
+        segment->app->index_argv = option_was_given(request, "index-argv-by-rank");
     if (request->persona.dialect == DIALECT_OPEN_MPI) {
         wire_set(&request->pool->daemon_name, "orted"); /* SageMaker's workers watch for it */
         job->stdout_terminal = true;
@@ -243,6 +243,6 @@ void apply_dialect_defaults(struct request *request)
     /* Intel's mpiexec gives ranks an even share of the cores, as tutti does by default. MPICH's binds none.
      */
     if (!placement->cpus_per_rank && !placement->near_gpus && !intel_is_replaced(request) &&
-        !option_was_given(request, option_named("bind-to")))
+        !option_was_given(request, "bind-to"))
         placement->unbound = true;
 }

@@ -219,11 +219,6 @@ bool exclude_for_segment(struct request *request, const char *value, struct erro
     return for_each_item(request, value, ",", export_to_segment, err);
 }
 
-static bool was_given(const struct request *request, const char *name)
-{
-    return option_was_given(request, option_named(name));
-}
-
 /* A batch has taken in the environment for its lines. */
 static bool reads_variables(const struct request *request)
 {
@@ -237,7 +232,7 @@ static const char *const stronger[] = {"bind-to",  "map-by",   "cpus-per-rank",
 static bool was_overruled(const struct request *request)
 {
     for (size_t i = 0; i < COUNT_OF(stronger); i++)
-        if (was_given(request, stronger[i]))
+        if (option_was_given(request, stronger[i]))
             return true;
     return false;
 }
@@ -255,7 +250,7 @@ static bool apply_pinning(struct request *request, bool undecided, struct error 
 {
     for (size_t i = 0; i < COUNT_OF(settings); i++) {
         const char *name = settings[i].variable, *value = request_rank_variable(request, name);
-        bool typed = value && was_given(request, "binding") &&
+        bool typed = value && option_was_given(request, "binding") &&
                      env_get(request->env_set.items, request->env_set.count, name);
         struct error problem = {0};
 
@@ -322,15 +317,16 @@ bool intel_apply_variables(struct request *request, struct error *err)
     bool starts_daemons = request->command->verb == VERB_POOL_START || !request->command->pool_name;
     bool undecided = reads_variables(request) && !was_overruled(request);
 
-    if (group && reads_variables(request) && starts_daemons && !was_given(request, "host") &&
-        !was_given(request, "hostfile"))
+    if (group && reads_variables(request) && starts_daemons && !option_was_given(request, "host") &&
+        !option_was_given(request, "hostfile"))
         strv_add(&request->segments.items[0].host_lists, group);
     if (!(option_named("bind-to")->uses & request->use))
         return true;
     request->command->job->placement->counts_cores =
-        intel_is_replaced(request) && !was_given(request, "machinefile");
+        intel_is_replaced(request) && !option_was_given(request, "machinefile");
     VEC_EACH (segment, &request->segments)
-        if ((undecided || was_given(request, "binding")) && !pin_by_own_variables(request, segment, err))
+        if ((undecided || option_was_given(request, "binding")) &&
+            !pin_by_own_variables(request, segment, err))
             return false;
     return apply_pinning(request, undecided, err);
 }
