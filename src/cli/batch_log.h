@@ -1,5 +1,5 @@
 /* The log of a batch: a line of JSON for each result, from which a later run can resume.
- * docs/pools.md has the format. */
+ * docs/reports.md has the format. */
 #pragma once
 
 #include "cli/batch_tasks.h"

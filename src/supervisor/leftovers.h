@@ -1,5 +1,5 @@
 /* Leftovers are the processes that a job's ranks have left running. Once the job's last rank has ended, on
- * any host, they get time to finish, then SIGTERM, then SIGKILL. docs/ranks.md has the rules. */
+ * any host, they get time to finish, then SIGTERM, then SIGKILL. docs/internals/rules.md has the rules. */
 #pragma once
 
 #include "lib/base/idset.h"

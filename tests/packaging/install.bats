@@ -65,7 +65,7 @@ runs_jobs() {
 
 @test "the manual and the completions are installed" {
     [[ -s $PREFIX/share/man/man1/tutti.1 && -s $UNPACKED/usr/share/man/man1/tutti.1.gz ]]
-    [[ -s $PREFIX/share/doc/tutti/docs/recovery.md && -x $UNPACKED/usr/share/doc/tutti/examples/checkpoint.sh ]]
+    [[ -s $PREFIX/share/doc/tutti/docs/guide.md && -x $UNPACKED/usr/share/doc/tutti/examples/checkpoint.sh ]]
     [[ -s $PREFIX/share/bash-completion/completions/tutti && -s $UNPACKED/usr/share/bash-completion/completions/tutti ]]
     [[ -s $PREFIX/share/zsh/site-functions/_tutti && -s $UNPACKED/usr/share/zsh/vendor-completions/_tutti ]]
 }

@@ -1,4 +1,4 @@
-/* The log of a detached job: a private directory on disk, which outlives the job. docs/detached.md has its
+/* The log of a detached job: a private directory on disk, which outlives the job. docs/reports.md has its
  * format.
  *
  *     job.json      what the job is, and how to reach the hosts that have its log

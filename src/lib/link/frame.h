@@ -17,7 +17,7 @@ enum {
 /* The head, where a node's number is expected. */
 #define NODE_HEAD ID_NONE
 
-/* docs/protocol.md gives each one's fields. */
+/* docs/internals/protocol.md gives each one's fields. */
 enum frame_type {
     FRAME_BEAT = 1,
     FRAME_UP,

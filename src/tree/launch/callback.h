@@ -1,5 +1,5 @@
 /* Takes the call of a daemon whose agent passes no standard input. The call (see caller.h) then stands in for
- * the agent's streams. docs/protocol.md tells why nobody else can make it. */
+ * the agent's streams. docs/internals/protocol.md tells why nobody else can make it. */
 #pragma once
 
 #include <event2/event.h>

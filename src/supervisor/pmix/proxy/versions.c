@@ -8,7 +8,7 @@
 #define FIXED_WIDTH_SERIES SERIES(2, 1), SERIES(2, 2), SERIES(3, 0), SERIES(3, 1), SERIES(3, 2)
 
 /* Each entry stands for a release series: 5.0 is every 5.0.x. Add one only when tests/e2e/pmix.bats and
- * dynamic.bats pass with it, or for one before 4 bundled_pmix.bats, and list it in docs/mpi-libraries.md. */
+ * dynamic.bats pass with it, or for one before 4 bundled_pmix.bats, and list it in docs/internals/pmix.md. */
 static const struct {
     uint32_t server, clients[8];
 } tested[] = {
