@@ -153,7 +153,8 @@ static void renew_input(struct link *link, size_t start, size_t capacity)
 {
     struct blob *old = link->input;
 
-    link->input = blob_new(capacity);
+    /* A large frame is mostly output, which from the arena reaches the client without another copy. */
+    link->input = capacity > READ_SIZE ? arena_blob_new(capacity) : blob_new(capacity);
     if (old)
         memcpy(link->input->data, old->data + start, link->held);
     blob_unref(old);
@@ -202,7 +203,8 @@ static bool deliver(struct link *link)
             return false;
     }
     link->held -= used;
-    if (link->input->references > 1)
+    /* Frames in the arena may have been lent to another process, which is no reference of this one's. */
+    if (link->input->references > 1 || (used && link->input->holders))
         renew_input(link, used, next_capacity(link));
     else if (used)
         memmove(link->input->data, link->input->data + used, link->held);
