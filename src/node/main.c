@@ -20,6 +20,7 @@
 #include "node/command_link.h"
 #include "node/control.h"
 #include "node/supervisors.h"
+#include "node/topology_cache.h"
 #include "node/tree_io.h"
 #include "supervisor/core/lease.h"
 #include "tree/launch/bootstrap.h"
@@ -271,7 +272,7 @@ int node_main(struct boot *boot)
                                             .in_allocation = boot->pool->in_allocation};
     slurm_step_changes(boot->link->orders, &node.facts.identity.of_step);
     node.facts.rank_file_limit = pipes_raise_limit();
-    node.facts.topology = topology_load(&err);
+    node.facts.topology = topology_cache_load(&err);
     if (node.facts.topology) {
         private_dir_init(&node.facts.emulated_temp, getenv("TMPDIR"));
         serve(&node);

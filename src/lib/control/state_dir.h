@@ -6,6 +6,7 @@
  *     TIME-JOB.running   a job that had not ended when last heard of
  *     TIME-JOB.json      a job that has ended
  *     NAME.claims        what launches have taken of an allocation (claims.h)
+ *     .topology          this host's processors, for the next launch (node/topology_cache.h)
  *     .lock              locked while a pool takes its name
  */
 #pragma once

@@ -34,8 +34,9 @@ static bool choose_source(hwloc_topology_t topology, struct error *err)
     return true;
 }
 
+/* `xml` may be NULL. */
 static hwloc_topology_t discover(enum hwloc_type_filter_e pci, enum hwloc_type_filter_e other_io,
-                                 struct error *err)
+                                 unsigned long flags, const char *xml, struct error *err)
 {
     hwloc_topology_t topology;
 
@@ -45,7 +46,9 @@ static hwloc_topology_t discover(enum hwloc_type_filter_e pci, enum hwloc_type_f
     }
     hwloc_topology_set_io_types_filter(topology, other_io);
     hwloc_topology_set_type_filter(topology, HWLOC_OBJ_PCI_DEVICE, pci);
-    if (choose_source(topology, err)) {
+    hwloc_topology_set_flags(topology, flags);
+    if (xml ? hwloc_topology_set_xmlbuffer(topology, xml, (int)strlen(xml) + 1) == 0
+            : choose_source(topology, err)) {
         if (hwloc_topology_load(topology) == 0)
             return topology;
         error_set(err, "cannot load the topology%s: %s",
@@ -55,35 +58,51 @@ static hwloc_topology_t discover(enum hwloc_type_filter_e pci, enum hwloc_type_f
     return NULL;
 }
 
-static void cut_to_inherited_mask(hwloc_topology_t topology)
+/* hwloc opens its plugins when a process makes its first topology, and they triple the time. */
+static hwloc_topology_t discover_processors(unsigned long flags, const char *xml, struct error *err)
 {
+    bool ours = !getenv(PLUGINS_VARIABLE);
+
+    if (ours)
+        setenv(PLUGINS_VARIABLE, "/dev/null", 1);
+    hwloc_topology_t topology =
+        discover(HWLOC_TYPE_FILTER_KEEP_NONE, HWLOC_TYPE_FILTER_KEEP_NONE, flags, xml, err);
+
+    if (ours)
+        unsetenv(PLUGINS_VARIABLE);
+    return topology;
+}
+
+/* Returns `topology`, which may be NULL. */
+static hwloc_topology_t cut_to_inherited_mask(hwloc_topology_t topology)
+{
+    if (!topology || !hwloc_topology_is_thissystem(topology))
+        return topology;
     hwloc_bitmap_t mask = hwloc_bitmap_alloc();
 
     if (hwloc_get_cpubind(topology, mask, HWLOC_CPUBIND_THREAD) == 0 &&
         !hwloc_bitmap_isincluded(hwloc_topology_get_topology_cpuset(topology), mask))
         hwloc_topology_restrict(topology, mask, 0);
     hwloc_bitmap_free(mask);
+    return topology;
 }
 
-/* hwloc opens its plugins when a process makes its first topology, and they triple the time. */
 hwloc_topology_t topology_load(struct error *err)
 {
-    bool ours = !getenv(PLUGINS_VARIABLE);
+    return cut_to_inherited_mask(discover_processors(0, NULL, err));
+}
 
-    if (ours)
-        setenv(PLUGINS_VARIABLE, "/dev/null", 1);
-    hwloc_topology_t topology = discover(HWLOC_TYPE_FILTER_KEEP_NONE, HWLOC_TYPE_FILTER_KEEP_NONE, err);
+hwloc_topology_t topology_load_exported(const char *xml)
+{
+    unsigned long flags =
+        HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM | HWLOC_TOPOLOGY_FLAG_THISSYSTEM_ALLOWED_RESOURCES;
 
-    if (ours)
-        unsetenv(PLUGINS_VARIABLE);
-    if (topology && hwloc_topology_is_thissystem(topology))
-        cut_to_inherited_mask(topology);
-    return topology;
+    return cut_to_inherited_mask(discover_processors(flags, xml, &(struct error){0}));
 }
 
 hwloc_topology_t topology_load_devices(struct error *err)
 {
-    return discover(HWLOC_TYPE_FILTER_KEEP_ALL, HWLOC_TYPE_FILTER_KEEP_NONE, err);
+    return discover(HWLOC_TYPE_FILTER_KEEP_ALL, HWLOC_TYPE_FILTER_KEEP_NONE, 0, NULL, err);
 }
 
 char *topology_export(hwloc_topology_t topology)
@@ -98,15 +117,26 @@ char *topology_export(hwloc_topology_t topology)
     return copy;
 }
 
+/* Takes `topology`, which may be NULL. */
+static char *export_and_destroy(hwloc_topology_t topology)
+{
+    char *xml = topology ? topology_export(topology) : NULL;
+
+    if (topology)
+        hwloc_topology_destroy(topology);
+    return xml;
+}
+
 char *topology_export_whole(void)
 {
-    struct error ignored = {0};
-    hwloc_topology_t whole = discover(HWLOC_TYPE_FILTER_KEEP_ALL, HWLOC_TYPE_FILTER_KEEP_ALL, &ignored);
-    char *xml = whole ? topology_export(whole) : NULL;
+    return export_and_destroy(
+        discover(HWLOC_TYPE_FILTER_KEEP_ALL, HWLOC_TYPE_FILTER_KEEP_ALL, 0, NULL, &(struct error){0}));
+}
 
-    if (whole)
-        hwloc_topology_destroy(whole);
-    return xml;
+char *topology_export_processors(void)
+{
+    return export_and_destroy(
+        discover_processors(HWLOC_TOPOLOGY_FLAG_WHOLE_SYSTEM, NULL, &(struct error){0}));
 }
 
 static hwloc_obj_type_t type_of(hwloc_topology_t topology, Level level)

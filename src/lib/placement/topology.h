@@ -10,6 +10,11 @@
 /* This host's topology within the inherited mask and cgroup, or the one that hwloc's variables describe.
  * It has no devices. Call it before the process has threads. NULL on failure. */
 hwloc_topology_t topology_load(struct error *err);
+/* This host's processors and memory as hwloc's XML, those outside the cgroup included. NULL on failure. Call
+ * it before the process has threads. The caller frees it. */
+char *topology_export_processors(void);
+/* As topology_load(), but from that XML, which is faster. */
+hwloc_topology_t topology_load_exported(const char *xml);
 /* The same host, whole and with its PCI devices, while a topology from topology_load() lives. */
 hwloc_topology_t topology_load_devices(struct error *err);
 /* As hwloc's XML; NULL on failure. The caller frees it. */
