@@ -73,6 +73,12 @@ static void to_supervisors(void *ctx, const ProtobufCMessage *body)
     blob_unref(packed);
 }
 
+static bool ends_only_job(const struct node *node, const Msg *msg)
+{
+    return node->facts.boot->pool->one_job && msg->body_case == MSG__BODY_RECORD && msg->record->status &&
+           msg->record->status->state == JOB_STATUS__STATE__ENDED;
+}
+
 static void on_message(void *ctx, const uint8_t *data, size_t size)
 {
     struct node *node = ctx;
@@ -80,6 +86,8 @@ static void on_message(void *ctx, const uint8_t *data, size_t size)
 
     if (msg && pause_needs_lease(msg))
         node_tree_io_want_lease(node->tree_io);
+    if (msg && ends_only_job(node, msg)) /* the supervisor can exit while the head writes the record */
+        supervisors_close(node->supervisors, false);
     if (msg && (msg->body_case == MSG__BODY_RELAY || msg->body_case == MSG__BODY_RECORD))
         node_control_receive(node->control, msg);
     else if (msg && msg->body_case == MSG__BODY_JOIN)
