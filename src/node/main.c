@@ -22,6 +22,7 @@
 #include "node/command_link.h"
 #include "node/control.h"
 #include "node/supervisors.h"
+#include "node/topology_cache.h"
 #include "node/tree_io.h"
 #include "supervisor/core/lease.h"
 #include "tree/launch/bootstrap.h"
@@ -75,6 +76,12 @@ static void to_supervisors(void *ctx, const ProtobufCMessage *body)
     blob_unref(packed);
 }
 
+static bool ends_only_job(const struct node *node, const Msg *msg)
+{
+    return node->facts.boot->pool->one_job && msg->body_case == MSG__BODY_RECORD && msg->record->status &&
+           msg->record->status->state == JOB_STATUS__STATE__ENDED;
+}
+
 static void on_message(void *ctx, const uint8_t *data, size_t size)
 {
     struct node *node = ctx;
@@ -82,6 +89,8 @@ static void on_message(void *ctx, const uint8_t *data, size_t size)
 
     if (msg && pause_needs_lease(msg))
         node_tree_io_want_lease(node->tree_io);
+    if (msg && ends_only_job(node, msg)) /* the supervisor can exit while the head writes the record */
+        supervisors_close(node->supervisors, false);
     if (msg && (msg->body_case == MSG__BODY_RELAY || msg->body_case == MSG__BODY_RECORD))
         node_control_receive(node->control, msg);
     else if (msg && msg->body_case == MSG__BODY_JOIN)
@@ -285,7 +294,7 @@ int node_main(struct boot *boot)
                                             .in_allocation = boot->pool->in_allocation};
     slurm_step_changes(boot->link->orders, &node.facts.identity.of_step);
     node.facts.rank_file_limit = pipes_raise_limit();
-    node.facts.topology = topology_load(&err);
+    node.facts.topology = topology_cache_load(&err);
     if (node.facts.topology) {
         private_dir_init(&node.facts.emulated_temp, getenv("TMPDIR"));
         serve(&node);
