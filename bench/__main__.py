@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from . import growth, pools, speed, summary, torchrun
+from . import growth, pools, speed, summary, torchrun, waits
 from .chart import chart
 from .launchers import ENVIRONMENT, OMPI5, ROOT, has
 from .rows import Row, table
@@ -34,6 +34,7 @@ SECTIONS = {
     "torchrun": Section(torchrun.training, 0, needs="torch"),
     "remote": Section(speed.remote, 32, charted=True),
     "notice": Section(speed.notice, 8),
+    "waits": Section(waits.commands, 32),
     "footprint": Section(growth.footprint, 4),
     "ranks": Section(growth.ranks, 0),
     "hosts": Section(growth.many_hosts, 128),

@@ -76,8 +76,11 @@ static void ask_launch(const struct job_finder *finder, const char *id, const As
         say("the launcher of %s does not answer: it is stopped, or its host is cut off", id);
         found->unanswered++;
     }
+    if (answer && answer->n_jobs && !found->link)
+        found->link = head_link;
+    else
+        head_link_free(head_link);
     wire_free(answer);
-    head_link_free(head_link);
 }
 
 /* Detached jobs that have no socket here. */
@@ -125,6 +128,8 @@ void found_jobs_clear(struct found_jobs *found)
     VEC_EACH (job, &found->jobs)
         wire_free(*job);
     VEC_CLEAR(&found->jobs);
+    head_link_free(found->link);
+    found->link = NULL;
 }
 
 static void say_ambiguous(const struct found_jobs *found, const char *name)
@@ -133,11 +138,12 @@ static void say_ambiguous(const struct found_jobs *found, const char *name)
 
     VEC_EACH (job, &found->jobs)
         buf_printf(&ids, " %s", (*job)->id);
-    say("%zu jobs are named %s; give one's id:%s", found->jobs.count, name, ids.data);
+    say("%zu jobs are named %s; give one's id:%s", found->jobs.count, name, buf_text(&ids));
     buf_clear(&ids);
 }
 
-char *find_running_job(const struct job_finder *finder, const char *name, int *status)
+char *find_running_job(const struct job_finder *finder, const char *name, struct head_link **link,
+                       int *status)
 {
     struct found_jobs found = find_jobs(finder, &(Ask){WIRE(ask), .job = (char *)name});
     char *id = found.jobs.count == 1 ? xstrdup(found.jobs.items[0]->id) : NULL;
@@ -147,6 +153,10 @@ char *find_running_job(const struct job_finder *finder, const char *name, int *s
         say_ambiguous(&found, name);
     else if (!id && !found.unanswered)
         say("no job %s of yours is running on this host; tutti ps lists those that are", name);
+    if (id) {
+        *link = found.link;
+        found.link = NULL;
+    }
     found_jobs_clear(&found);
     return id;
 }

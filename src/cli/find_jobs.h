@@ -25,16 +25,18 @@ struct head_link *job_finder_launch(const struct job_finder *finder, const char 
 msec_t job_finder_deadline(const struct job_finder *finder, const char *id, const Ask *ask);
 
 struct found_jobs {
-    VEC(JobStatus *) jobs; /* the oldest first */
-    size_t unanswered;     /* launches; each has been named on standard error */
+    VEC(JobStatus *) jobs;  /* the oldest first */
+    size_t unanswered;      /* launches; each has been named on standard error */
+    struct head_link *link; /* to the launch of one of the jobs; it may have cost a login */
 };
 
 /* Asks every launch for its jobs, with a LIST. */
 struct found_jobs find_jobs(const struct job_finder *finder, const Ask *ask);
 void found_jobs_clear(struct found_jobs *found);
 /* The id of the one job that has this id or name, for the caller to free. Otherwise it says why there is
- * none, and `status` is the command's. */
-char *find_running_job(const struct job_finder *finder, const char *name, int *status);
+ * none, and `status` is the command's. With an id comes a `link` to its launch, for the caller to free. */
+char *find_running_job(const struct job_finder *finder, const char *name, struct head_link **link,
+                       int *status);
 
 /* Takes `json`, and prints it. */
 void print_json_report(json_t *json);

@@ -1,12 +1,13 @@
 #include "cli/find_log.h"
 
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "client/diagnostics.h"
 #include "detach/reach.h"
 #include "lib/control/records.h"
+#include "lib/os/dir_watch.h"
 #include "lib/os/loop.h"
 
 enum {
@@ -56,34 +57,44 @@ static int64_t last_time(const json_t *record)
     return record_time_ms(record, record_has_ended(record) ? "ended" : "submitted");
 }
 
-/* Takes `record`. */
-static void merge_one(json_t *records, json_t *record)
+/* Takes `record`, and puts it in place of `old`, which may be NULL. */
+static void merge_one(json_t *records, const json_t *old, json_t *record)
 {
     size_t at = 0;
 
-    for (size_t i = json_array_size(records); i--;)
-        if (strcmp(record_text(json_array_get(records, i), "job"), record_text(record, "job")) == 0)
+    for (size_t i = json_array_size(records); old && i--;)
+        if (json_array_get(records, i) == old)
             json_array_remove(records, i);
-    while (at < json_array_size(records) && last_time(json_array_get(records, at)) <= last_time(record))
-        at++;
+    for (size_t end = json_array_size(records); at < end;) {
+        size_t middle = (at + end) / 2;
+
+        if (last_time(json_array_get(records, middle)) <= last_time(record))
+            at = middle + 1;
+        else
+            end = middle;
+    }
     json_array_insert_new(records, at, record);
 }
 
 static void merge_logs(json_t *records, const char *job, bool past)
 {
-    json_t *found = job_logs_find(job), *description;
+    json_t *found = job_logs_find(job), *by_id = json_object(), *record, *description;
     size_t i;
 
+    json_array_foreach (records, i, record)
+        json_object_set(by_id, record_text(record, "job"), record);
     json_array_foreach (found, i, description) {
         enum job_log_state state = job_log_state(description);
+        const json_t *old = json_object_get(by_id, record_text(description, "job"));
 
-        if (state == JOB_LOG_ELSEWHERE && records_end_of(records, record_text(description, "job")))
+        if (state == JOB_LOG_ELSEWHERE && record_has_ended(old))
             continue;
         if (state == JOB_LOG_RUNNING || state == JOB_LOG_FULL || state == JOB_LOG_ELSEWHERE)
-            merge_one(records, json_incref(description));
+            merge_one(records, old, json_incref(description));
         else if (past)
-            merge_one(records, job_log_report(description));
+            merge_one(records, old, job_log_report(description));
     }
+    json_decref(by_id);
     json_decref(found);
 }
 
@@ -133,18 +144,20 @@ bool log_mention_out_of_reach(const json_t *description)
 bool log_await_end(const json_t *description, msec_t deadline, bool (*look)(void *ctx), void *ctx)
 {
     msec_t interval = FIRST_INTERVAL_MS;
+    int additions = dir_additions_open(record_text(description, "log")); /* the report is one */
     bool told_full = false;
+    enum job_log_state state;
 
-    for (enum job_log_state state;
-         (state = job_log_state(description)) == JOB_LOG_RUNNING || state == JOB_LOG_FULL;) {
+    while ((state = job_log_state(description)) == JOB_LOG_RUNNING || state == JOB_LOG_FULL) {
         if ((look && !look(ctx)) || clock_now() >= deadline)
-            return false;
+            break;
         told_full = state == JOB_LOG_FULL && (told_full || log_mention_full_disk(description));
-        poll(NULL, 0, (int)msec_min(interval, msec_max(deadline - clock_now(), 0)));
+        dir_additions_await(msec_min(interval, msec_max(deadline - clock_now(), 0)));
         interval =
             msec_min(interval + interval / 8, look ? LONGEST_INTERVAL_MS : LONGEST_UNWATCHED_INTERVAL_MS);
     }
-    return true;
+    close(additions);
+    return state != JOB_LOG_RUNNING && state != JOB_LOG_FULL;
 }
 
 int log_forward(const json_t *description, const char *const *words)

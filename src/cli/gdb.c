@@ -159,9 +159,9 @@ static int run_session(struct event_base *loop, struct head_link *head_link, Gdb
     return client.status < 0 ? STATUS_TUTTI : client.status;
 }
 
-static int debug_job(const struct job_finder *finder, GdbStart start, const struct strv *words)
+static int debug_job(const struct job_finder *finder, struct head_link *head_link, GdbStart start,
+                     const struct strv *words)
 {
-    struct head_link *head_link = job_finder_launch(finder, start.job);
     char *cwd = get_current_dir_name();
     struct strv argv = {0};
 
@@ -172,10 +172,7 @@ static int debug_job(const struct job_finder *finder, GdbStart start, const stru
     while (environ[command.n_env])
         command.n_env++;
     start.command = &command;
-    int status = head_link ? run_session(finder->loop, head_link, start) : STATUS_TUTTI;
-    if (!head_link)
-        say("the launcher of job %s does not answer", start.job);
-    head_link_free(head_link);
+    int status = run_session(finder->loop, head_link, start);
     strv_clear(&argv);
     free(cwd);
     return status;
@@ -198,6 +195,7 @@ int verb_gdb(struct command *command)
 {
     GdbStart start = GDB_START__INIT;
     struct job_finder finder;
+    struct head_link *head_link = NULL;
     struct error err = {0};
     int status;
 
@@ -208,9 +206,10 @@ int verb_gdb(struct command *command)
     }
     if (!job_finder_begin(&finder, &err))
         return say_error(&err, STATUS_TUTTI);
-    start.job = find_running_job(&finder, command->target, &status);
+    start.job = find_running_job(&finder, command->target, &head_link, &status);
     if (start.job)
-        status = debug_job(&finder, start, &command->gdb_words);
+        status = debug_job(&finder, head_link, start, &command->gdb_words);
+    head_link_free(head_link);
     free(start.job);
     job_finder_end(&finder);
     return status;

@@ -3,12 +3,12 @@
 #include "cli/find_jobs.h"
 #include "client/diagnostics.h"
 
-static int ask_head(const struct job_finder *finder, char *id, const struct command *command)
+static int ask_head(const struct job_finder *finder, struct head_link *head_link, char *id,
+                    const struct command *command)
 {
-    struct head_link *head_link = job_finder_launch(finder, id);
     Ask ask = {WIRE(ask), .what = command->verb == VERB_RESTART ? ASK__WHAT__RESTART : ASK__WHAT__KILL,
                .job = id, .signal = command->signal};
-    Answer *answer = head_link ? head_link_ask(head_link, &ask, job_finder_deadline(finder, id, &ask)) : NULL;
+    Answer *answer = head_link_ask(head_link, &ask, job_finder_deadline(finder, id, &ask));
     int status = answer ? (int)answer->status : STATUS_TUTTI;
 
     if (!answer)
@@ -16,7 +16,6 @@ static int ask_head(const struct job_finder *finder, char *id, const struct comm
     else if (status)
         say("%s", answer->error);
     wire_free(answer);
-    head_link_free(head_link);
     return status;
 }
 
@@ -28,9 +27,11 @@ int verb_kill(struct command *command)
     if (!job_finder_begin(&finder, &err))
         return say_error(&err, STATUS_TUTTI);
     int status;
-    char *id = find_running_job(&finder, command->target, &status);
+    struct head_link *head_link = NULL;
+    char *id = find_running_job(&finder, command->target, &head_link, &status);
     if (id)
-        status = ask_head(&finder, id, command);
+        status = ask_head(&finder, head_link, id, command);
+    head_link_free(head_link);
     free(id);
     job_finder_end(&finder);
     return status;

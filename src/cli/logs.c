@@ -31,7 +31,7 @@ struct viewer {
     struct buf pending;
     int pending_fd;
     struct output_position pending_end, shown;
-    bool mid_line;
+    bool on_terminal, mid_line;
     struct error err;
 };
 
@@ -79,12 +79,10 @@ static void save_shown(const struct viewer *viewer)
         errno = 0; /* the next attach shows some output again */
 }
 
-static bool flush(struct viewer *viewer)
+static bool write_out(struct viewer *viewer, const char *data, size_t size)
 {
-    for (size_t done = 0; done < viewer->pending.size;) {
-        ssize_t written =
-            interrupt ? -1
-                      : write(viewer->pending_fd, viewer->pending.data + done, viewer->pending.size - done);
+    for (size_t done = 0; done < size;) {
+        ssize_t written = interrupt ? -1 : write(viewer->pending_fd, data + done, size - done);
 
         if (written >= 0)
             done += written;
@@ -96,6 +94,14 @@ static bool flush(struct viewer *viewer)
             return error_set(&viewer->err, "cannot write to standard %s: %s",
                              viewer->pending_fd == STDOUT_FILENO ? "output" : "error", strerror(errno));
     }
+    return true;
+}
+
+/* Writes what has been gathered, and then the bytes of a record that is too large to be worth copying. */
+static bool flush(struct viewer *viewer, const char *large, size_t size)
+{
+    if (!write_out(viewer, viewer->pending.data, viewer->pending.size) || !write_out(viewer, large, size))
+        return false;
     buf_drop(&viewer->pending, viewer->pending.size);
     viewer->shown = viewer->pending_end;
     if (viewer->shown_file >= 0)
@@ -122,17 +128,20 @@ static bool show_new(struct viewer *viewer)
         if (!is_wanted(viewer, record) || !record.size)
             continue;
         if (viewer->pending.size && (fd != viewer->pending_fd || viewer->pending.size >= WRITE_SIZE) &&
-            !flush(viewer))
+            !flush(viewer, NULL, 0))
             return false;
         if (record.stream == OUTPUT_LOG_MESSAGE && viewer->mid_line)
             buf_puts(&viewer->pending, "\n");
-        if (fd == STDERR_FILENO || isatty(STDOUT_FILENO))
+        if (fd == STDERR_FILENO || viewer->on_terminal)
             viewer->mid_line = data[record.size - 1] != '\n';
-        buf_add(&viewer->pending, data, record.size);
         viewer->pending_fd = fd;
         viewer->pending_end = viewer->reader.position;
+        if (record.size < WRITE_SIZE / 2)
+            buf_add(&viewer->pending, data, record.size);
+        else if (!flush(viewer, data, record.size))
+            return false;
     }
-    return (!viewer->pending.size || flush(viewer)) && !interrupt && !*viewer->err.text;
+    return (!viewer->pending.size || flush(viewer, NULL, 0)) && !interrupt && !*viewer->err.text;
 }
 
 /* An ssh that has forwarded this command may have gone, and no write would tell for as long as the job is
@@ -203,7 +212,7 @@ static bool has_rank(const json_t *description, uint32_t rank)
 static int view_here(const struct command *command, const json_t *description)
 {
     struct viewer viewer = {command, description, .reader.log = record_text(description, "log"),
-                            .shown_file = -1};
+                            .shown_file = -1, .on_terminal = isatty(STDOUT_FILENO)};
 
     if (!has_rank(description, command->rank))
         return STATUS_USAGE;

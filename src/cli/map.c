@@ -15,6 +15,7 @@ struct map_view {
     hwloc_topology_t topology;
     const struct place_host *hosts;
     size_t host_count;
+    bool *known; /* for each host, whether it has `topology` */
     struct placed placed;
     uint32_t *by_host;        /* the ranks, host by host */
     uint32_t *first;          /* for each host and one more, where its ranks begin in `by_host` */
@@ -68,7 +69,7 @@ static bool bind_hosts(struct map_view *view, struct error *err)
                                        .apps = apps + first,
                                        .env = &env};
 
-        if (request.count > 0 && topology_is_known(view->command, view->hosts[host].spec))
+        if (request.count > 0 && view->known[host])
             ok = bind_ranks(view->topology, &request, view->bindings + first, &oversubscribed, err) ||
                  error_prefix(err, "on %s: ", view->hosts[host].spec->name);
     }
@@ -93,7 +94,7 @@ static void print_json(const struct map_view *view, FILE *to)
         uint32_t host = view->placed.host_of[rank];
         const HostSpec *spec = view->hosts[host].spec;
         const struct binding *binding = &view->bindings[next[host]++];
-        char *cpus = topology_is_known(view->command, spec) ? cpus_of(view, binding) : NULL;
+        char *cpus = view->known[host] ? cpus_of(view, binding) : NULL;
         json_t *row = json_pack("{s:i, s:s?, s:s?, s:o, s:s*}", "rank", (int)rank, "host", spec->name, "cpus",
                                 cpus, "bound", cpus ? json_boolean(binding->cpus) : json_null(), "gpus",
                                 binding->env.count ? strchr(binding->env.items[0], '=') + 1 : NULL);
@@ -145,7 +146,7 @@ static void print_text(const struct map_view *view, FILE *to)
         if (place->spec->slots || place->shape)
             fprintf(to, " (%u slot%s)", place_slots(place), plural(place_slots(place)));
         fputs("\n", to);
-        if (topology_is_known(view->command, place->spec))
+        if (view->known[host])
             print_drawn_ranks(view, first, end, to);
         free(list);
         idset_clear(&ranks);
@@ -158,14 +159,19 @@ static bool print_view(struct map_view *view, FILE *to, struct error *err)
         PLACE_DONE)
         return false;
     sort_by_host(view);
+    view->known = xcalloc(view->host_count, sizeof *view->known);
+    for (size_t host = 0; host < view->host_count; host++)
+        view->known[host] = topology_is_known(view->command, view->hosts[host].spec);
     bool ok = bind_hosts(view, err);
 
     if (ok && view->command->json)
         print_json(view, to);
     else if (ok)
         print_text(view, to);
-    for (uint32_t i = 0; i < view->placed.size; i++)
-        binding_clear(&view->bindings[i]);
+    for (size_t host = 0; host < view->host_count; host++) /* the others' pages stay untouched */
+        for (uint32_t i = view->first[host]; view->known[host] && i < view->first[host + 1]; i++)
+            binding_clear(&view->bindings[i]);
+    free(view->known);
     free(view->bindings);
     free(view->by_host);
     free(view->first);

@@ -1,9 +1,7 @@
 /* tutti wait: blocks until a job has ended, and exits with its status.
  *
  * The records tell which job is meant, since they need no answer from a launcher that may be stopped. */
-#include <poll.h>
 #include <signal.h>
-#include <sys/inotify.h>
 #include <unistd.h>
 
 #include "cli/commands.h"
@@ -11,6 +9,7 @@
 #include "cli/find_log.h"
 #include "client/diagnostics.h"
 #include "lib/control/records.h"
+#include "lib/os/dir_watch.h"
 #include "lib/os/loop.h"
 
 enum {
@@ -111,11 +110,9 @@ static void say_which_run(const json_t *record)
 /* The record of the job that is meant, or NULL when the time is up. */
 static json_t *await_record(struct waiter *waiter)
 {
-    struct pollfd changes = {.fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC), .events = POLLIN};
+    int additions = dir_additions_open(waiter->finder.dir->path);
     msec_t mention = waiter->quiet ? MSEC_NEVER : clock_now() + MENTION_AFTER_MS;
-    char events[4096];
 
-    inotify_add_watch(changes.fd, waiter->finder.dir->path, IN_MOVED_TO);
     json_t *record = choose(waiter, true);
     msec_t deadline = msec_min(waiter->deadline, waiter->last ? clock_now() + NEW_JOB_GRACE_MS : MSEC_NEVER);
     for (msec_t now = clock_now(); !record && now < deadline; now = clock_now()) {
@@ -123,12 +120,10 @@ static json_t *await_record(struct waiter *waiter)
             say_awaited(waiter);
             mention = MSEC_NEVER;
         }
-        poll(&changes, 1, (int)msec_min(msec_min(deadline, mention) - now, POLL_INTERVAL_MS));
-        while (read(changes.fd, events, sizeof events) > 0)
-            continue;
+        dir_additions_await(msec_min(msec_min(deadline, mention) - now, POLL_INTERVAL_MS));
         record = choose(waiter, false);
     }
-    close(changes.fd);
+    close(additions);
     if (!record && waiter->last && !waiter->quiet)
         say_which_run(waiter->last);
     return record ? record : json_incref(waiter->last);

@@ -212,7 +212,7 @@ static void send_file_piece(struct job_client *client, struct submitted_job *job
     if (!job->preload)
         job->preload = preload_new(job->config.spec, &err);
     if (job->preload)
-        preload_send_piece(job->preload, head_of(client), job->id);
+        preload_send_pieces(job->preload, head_of(client), job->id);
     else
         to_head(client,
                 &(Stop){WIRE(stop), .job = job->id, .why = STOP__WHY__BAD_FILE, .text = err.text}.base);

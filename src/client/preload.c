@@ -12,8 +12,12 @@
 #include "lib/os/files.h"
 #include "lib/os/program.h"
 
+/* A run of pieces costs one round trip, however many files it has. Its pieces are small, so that reading,
+ * sending and writing overlap, and so that malloc reuses their memory. */
 enum {
-    PIECE_SIZE = 2 << 20
+    PIECE_SIZE = 256 << 10,
+    RUN_SIZE = 2 << 20,
+    RUN_PIECES = 256,
 };
 
 struct preload_source {
@@ -158,6 +162,7 @@ void preload_free(struct preload *preload)
 
 static bool read_piece(const struct preload_source *source, FilePiece *piece)
 {
+    piece->data.len = piece->mode = piece->stamp = 0;
     if (S_ISDIR(source->about.st_mode))
         return true;
     int fd = open(source->path, O_RDONLY | O_CLOEXEC);
@@ -171,23 +176,38 @@ static bool read_piece(const struct preload_source *source, FilePiece *piece)
     return size >= 0;
 }
 
-void preload_send_piece(struct preload *preload, struct sink head, uint32_t job)
+static void send_failure(const struct preload_source *source, struct sink head, uint32_t job)
 {
-    struct map_entry *file = preload->next;
-    const struct preload_source *source = file ? file->value : NULL;
-    FilePiece piece = {WIRE(file_piece), .job = job, .name = file ? file->name : NULL,
-                       .offset = preload->offset, .data.data = xmalloc(PIECE_SIZE)};
+    char *text = xasprintf("cannot preload %s: %s", source->path, strerror(errno));
 
-    if (!source || read_piece(source, &piece)) {
-        sink_send(head, &piece.base);
-    } else {
-        char *text = xasprintf("cannot preload %s: %s", source->path, strerror(errno));
+    sink_send(head, &(Stop){WIRE(stop), .job = job, .why = STOP__WHY__BAD_FILE, .text = text}.base);
+    free(text);
+}
 
-        sink_send(head, &(Stop){WIRE(stop), .job = job, .why = STOP__WHY__BAD_FILE, .text = text}.base);
-        free(text);
+void preload_send_pieces(struct preload *preload, struct sink head, uint32_t job)
+{
+    if (!preload->next) {
+        sink_send(head, &(FilePiece){WIRE(file_piece), .job = job}.base);
+        preload->next = preload->sources.first;
+        return;
     }
-    preload->offset = piece.data.len == PIECE_SIZE ? preload->offset + PIECE_SIZE : 0;
-    if (preload->offset == 0)
-        preload->next = file ? file->next : preload->sources.first;
+    FilePiece piece = {WIRE(file_piece), .job = job, .data.data = xmalloc(PIECE_SIZE), .more = true};
+
+    for (size_t count = 1, size = 0; piece.more; count++) {
+        const struct preload_source *source = preload->next->value;
+
+        piece.name = preload->next->name;
+        piece.offset = preload->offset;
+        if (!read_piece(source, &piece)) {
+            send_failure(source, head, job);
+            break;
+        }
+        size += piece.data.len;
+        preload->offset = piece.data.len == PIECE_SIZE ? preload->offset + PIECE_SIZE : 0;
+        if (preload->offset == 0)
+            preload->next = preload->next->next;
+        piece.more = preload->next && size < RUN_SIZE && count < RUN_PIECES;
+        sink_send(head, &piece.base);
+    }
     free(piece.data.data);
 }

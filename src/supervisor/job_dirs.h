@@ -13,6 +13,7 @@ struct supervised_job {
     char *temp, *shm;                   /* its directories, made on demand */
     char *python_dir;                   /* NULL until it is made */
     struct supervised_preload *preload; /* NULL if it has none */
+    struct error preload_error;         /* in the run of pieces that is arriving */
     bool has_dirs;
 };
 

@@ -77,10 +77,15 @@ static bool store(struct supervised_job *job, const FilePiece *piece, struct err
 
 void supervisor_store(struct supervisor *supervisor, const FilePiece *piece)
 {
-    struct error err = {0};
+    struct supervised_job *job = supervisor_job_get(supervisor, piece->job);
+    struct error *err = &job->preload_error;
 
-    store(supervisor_job_get(supervisor, piece->job), piece, &err);
-    supervisor_send(supervisor, &(Stored){WIRE(stored), .job = piece->job, .problem = err.text}.base);
+    if (!*err->text)
+        store(job, piece, err);
+    if (piece->more)
+        return;
+    supervisor_send(supervisor, &(Stored){WIRE(stored), .job = piece->job, .problem = err->text}.base);
+    *err = (struct error){0};
 }
 
 void supervisor_preload_free(struct supervised_preload *preload)

@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 #include <dirent.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 #include "lib/base/buf.h"
@@ -16,6 +18,7 @@
 
 enum {
     MAX_GENERATIONS = 16,
+    MORE_THREADS = 3, /* that take stacks beside the caller */
     SECOND_LOOK_US = 50000,
     MAX_LINES = 40,       /* of a rank's first thread */
     MAX_OTHER_LINES = 12, /* of each other thread, and of each child */
@@ -25,10 +28,18 @@ enum {
     DETAIL_TIMEOUT_MS = 9000,
 };
 
+struct rank_stack {
+    pid_t pid;
+    struct process_family family;
+    char *text;
+};
+
 /* What is taken of all the ranks of this host at one time. */
 struct pass {
     struct symbols *symbols;
     msec_t detail_deadline;
+    VEC(struct rank_stack) ranks;
+    atomic_size_t next; /* the first of them that no thread has begun */
 };
 
 /* The threads of one process, of which the first comes first. */
@@ -216,22 +227,58 @@ static char *stack_of(const struct pass *pass, const struct process_family *fami
     return buf_take(&text);
 }
 
+static bool take_next(struct pass *pass)
+{
+    size_t index = atomic_fetch_add(&pass->next, 1);
+
+    if (index >= pass->ranks.count)
+        return false;
+    struct rank_stack *rank = &pass->ranks.items[index];
+    rank->text = stack_of(pass, &rank->family, rank->pid);
+    return true;
+}
+
+static void *take_rest(void *pass)
+{
+    while (take_next(pass))
+        continue;
+    return NULL;
+}
+
+/* Much of a stack's time is waiting, for the rank to stop or for py-spy, so several are taken at once. The
+ * first is taken alone, so that the symbols which the ranks share are read only once. */
+static void take_all(struct pass *pass)
+{
+    pthread_t threads[MORE_THREADS];
+    size_t count = 0;
+
+    take_next(pass);
+    while (count < MORE_THREADS && pass->next + 1 < pass->ranks.count &&
+           pthread_create(&threads[count], NULL, take_rest, pass) == 0)
+        count++;
+    take_rest(pass);
+    while (count--)
+        pthread_join(threads[count], NULL);
+}
+
 void stacks_take(const struct map *ranks, void (*found)(void *value, char *stack))
 {
-    struct pass pass = {symbols_new(true), clock_now() + DETAIL_TIMEOUT_MS};
+    struct pass pass = {.symbols = symbols_new(true), .detail_deadline = clock_now() + DETAIL_TIMEOUT_MS};
     struct map families = {0};
 
     MAP_EACH (rank, ranks)
-        map_put(&families, rank->id, xcalloc(1, sizeof(struct process_family)));
+        VEC_PUSH(&pass.ranks, (struct rank_stack){.pid = (pid_t)rank->id});
+    VEC_EACH (rank, &pass.ranks)
+        map_put(&families, rank->pid, &rank->family);
     procfs_each_below(&families, process_family_add);
     if (any_in_kernel(&families))
         usleep(SECOND_LOOK_US);
-    MAP_EACH (rank, ranks) {
-        struct process_family *family = map_get(&families, rank->id);
-
-        found(rank->value, stack_of(&pass, family, (pid_t)rank->id));
-        VEC_CLEAR(&family->members);
+    take_all(&pass);
+    VEC_EACH (rank, &pass.ranks) {
+        found(map_get(ranks, rank->pid), rank->text);
+        VEC_CLEAR(&rank->family.members);
     }
-    map_clear(&families, free);
+    VEC_CLEAR(&pass.ranks);
+    map_clear(&families, NULL);
     symbols_release(pass.symbols);
 }

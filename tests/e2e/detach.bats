@@ -196,3 +196,16 @@ UNTIL_GO='until [ -e go ]; do sleep 0.05; done'
     assert_says "must 'tutti wait [0-9a-f]+'"
     assert_clean
 }
+
+@test "a job that has just ended is found by its id without a pause or a search" {
+    need strace
+    without_sanitizers
+    launch run --detach -n 1 true
+    local other=$output
+    launch run --detach -n 1 true
+    local id=$output
+    eventually eval '[[ ! $(find "$TUTTI_STATE_DIR" -type s) ]]'
+    capture strace -e trace=%file,nanosleep,clock_nanosleep tutti wait "$id"
+    assert_status 0
+    refute_says "nanosleep|$other/job.json"
+}

@@ -217,3 +217,15 @@ assert_tries_apart() { (($(sort -n beats | tail -n 1) < $(sort -n second | head 
     assert_output $'255\nunread'
     assert_clean
 }
+
+@test "kill logs in once to reach a head on another host" {
+    printf '#!/bin/sh\necho >>"%s"\nexec ssh "$@"\n' "$PWD/logins" >counting
+    chmod +x counting
+    detach --agent "$PWD/counting" -n 2 -H n1,n2 sleep 60
+    : >logins
+    launch kill "$id"
+    assert_status 0
+    assert_equal "$(wc -l <logins)" 1
+    launch wait "$id"
+    assert_status 143
+}

@@ -84,3 +84,21 @@ use_tmpfs() {
     refute_says 'is kept on'
     assert_clean
 }
+
+@test "many files, and files that end at or beside the end of a piece or a run, arrive whole" {
+    mkdir -p tree/empty
+    for name in {1..600}; do echo "$name" >"tree/$name"; done
+    for size in 0 262143 262144 262145 2097152 5000000; do head -c "$size" /dev/urandom >"tree/size$size"; done
+    launch -n 1 --preload-files tree sh -c 'diff -r "$0/tree" "$TUTTI_PRELOAD_DIR/tree"' "$PWD"
+    assert_status 0
+    assert_clean
+}
+
+@test "a file that cannot be stored fails the job, though those after it can" {
+    echo 1 >small
+    head -c 1100K /dev/zero >large
+    capture bash -c 'ulimit -f 1024; exec tutti -n 1 --preload-files large,small true'
+    assert_status 125
+    assert_says_once "cannot preload 'large'"
+    assert_clean
+}

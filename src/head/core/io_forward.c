@@ -107,8 +107,10 @@ static void on_piece(struct job *job, const FilePiece *piece)
         job_staged(job);
         return;
     }
-    idset_add_all(&job->awaited, &job->staging);
     head_to_nodes(job->head, &job->staging, &piece->base);
+    if (piece->more)
+        return;
+    idset_add_all(&job->awaited, &job->staging);
     io_forward_piece_stored(job);
 }
 

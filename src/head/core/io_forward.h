@@ -1,7 +1,7 @@
 /* What only passes through the head, between a job's client and its nodes: streams, signals and files.
  *
- * Files are preloaded one piece at a time. The client sends a FilePiece for each Stored that it gets, and
- * one without a name when it has no more. */
+ * Files are preloaded in pieces. The client sends a run of them for each Stored that it gets, and one without
+ * a name when it has no more. */
 #pragma once
 
 #include "head/core/state.h"

@@ -313,7 +313,8 @@ void control_server_close(struct control_server *server)
     if (server->link_name && has_link(server))
         unlinkat(server->dir->fd, server->link_name, 0);
     if (server->listener) {
-        unlinkat(server->dir->fd, server->socket_name, 0);
+        if (unlinkat(server->dir->fd, server->socket_name, 0) == 0)
+            state_dir_settle(server->dir);
         evconnlistener_free(server->listener);
     }
     timer_free(server->retry);

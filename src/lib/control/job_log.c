@@ -159,7 +159,7 @@ json_t *job_log_of_launch(const char *id)
     return description;
 }
 
-json_t *job_logs_find(const char *job)
+static json_t *search_all(const char *job)
 {
     char *path = job_logs_dir();
     DIR *dir = path ? opendir(path) : NULL;
@@ -182,6 +182,17 @@ json_t *job_logs_find(const char *job)
         closedir(dir);
     free(path);
     return sorted;
+}
+
+/* A user may have thousands of logs, on a slow file system. An id leads straight to its own. */
+json_t *job_logs_find(const char *job)
+{
+    json_t *description = job ? job_log_of_launch(job) : NULL;
+
+    if (json_is_object(description) && strcmp(record_text(description, "job"), job) == 0)
+        return json_pack("[o]", description);
+    json_decref(description);
+    return search_all(job);
 }
 
 /* By the file system's clock, which need not agree with this host's. */

@@ -80,6 +80,13 @@ struct state_dir *state_dir_open(struct error *err)
     return dir;
 }
 
+void state_dir_settle(const struct state_dir *dir)
+{
+    msec_t then = clock_wall() - RESTORE_TIMEOUT_MS;
+
+    futimens(dir->fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, {then / 1000, then % 1000 * 1000000}});
+}
+
 bool state_dir_restore(const struct state_dir *dir)
 {
     struct stat held, named;

@@ -30,6 +30,8 @@ struct state_dir *state_dir_make(struct error *err);
 /* The same for commands that look for launches. If it has no socket and has just changed, a cleaner may have
  * been at work, so this waits a moment for the launches to put their sockets back. */
 struct state_dir *state_dir_open(struct error *err);
+/* For a launch that has removed its own socket: spares the next state_dir_open() that wait. */
+void state_dir_settle(const struct state_dir *dir);
 /* If a cleaner has removed the directory, makes it again under the same descriptor. False if that fails. */
 bool state_dir_restore(const struct state_dir *dir);
 void state_dir_free(struct state_dir *dir);

@@ -3,6 +3,7 @@
 #include "lib/os/dir_watch.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -11,7 +12,8 @@
 #include "lib/os/loop.h"
 
 enum {
-    RETRY_MS = 1000
+    RETRY_MS = 1000,
+    ADDITION_SIGNAL = SIGURG, /* which does no harm by default */
 };
 
 struct dir_watch {
@@ -68,13 +70,18 @@ void dir_watch_free(struct dir_watch *watch)
     free(watch);
 }
 
-void dir_watch_add(struct dir_watch *watch, int directory)
+static bool ask_for_signal(int directory, int events, int signo)
 {
     /* Threads that were started earlier do not block the signal. */
     struct f_owner_ex this_thread = {F_OWNER_TID, (pid_t)syscall(SYS_gettid)};
 
-    if (fcntl(directory, F_SETOWN_EX, &this_thread) == 0 && fcntl(directory, F_SETSIG, watch->signo) == 0 &&
-        fcntl(directory, F_NOTIFY, DN_DELETE | DN_MULTISHOT) == 0)
+    return fcntl(directory, F_SETOWN_EX, &this_thread) == 0 && fcntl(directory, F_SETSIG, signo) == 0 &&
+           fcntl(directory, F_NOTIFY, events | DN_MULTISHOT) == 0;
+}
+
+void dir_watch_add(struct dir_watch *watch, int directory)
+{
+    if (ask_for_signal(directory, DN_DELETE, watch->signo))
         return;
     watch->polls = true;
     dir_watch_retry(watch);
@@ -83,4 +90,30 @@ void dir_watch_add(struct dir_watch *watch, int directory)
 void dir_watch_retry(struct dir_watch *watch)
 {
     call_within(watch, RETRY_MS);
+}
+
+static sigset_t addition_signals(void)
+{
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, ADDITION_SIGNAL);
+    return signals;
+}
+
+int dir_additions_open(const char *path)
+{
+    int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    sigset_t signals = addition_signals();
+
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    ask_for_signal(directory, DN_CREATE, ADDITION_SIGNAL);
+    return directory;
+}
+
+void dir_additions_await(msec_t timeout)
+{
+    sigset_t signals = addition_signals();
+
+    sigtimedwait(&signals, NULL, &(struct timespec){timeout / 1000, timeout % 1000 * 1000000});
 }
