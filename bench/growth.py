@@ -16,7 +16,8 @@ SIMULATED = {
     "head_bytes": ("bytes at the head", "bytes"),
     "head_cpu_ms": ("the head's CPU time", "ms"),
     "depth": ("depth of the tree", "links"),
-    "modelled_ms": ("modelled time", "ms"),
+    "modelled_ms": ("modelled start", "ms"),
+    "modelled_end_ms": ("modelled end", "ms"),
 }
 
 
@@ -88,7 +89,7 @@ def many_hosts() -> Iterator[Row]:
 
 def simulator() -> Iterator[Row]:
     runs = {}
-    for count in (1000, 3000, 10000):
+    for count in (1000, 10000, 100000):
         printed = subprocess.check_output([ROOT / "build/sim", "scale", str(count)], text=True)
         runs[f"{count:,} hosts"] = dict(word.split("=") for word in printed.split() if "=" in word)
     for key, (title, unit) in SIMULATED.items():

@@ -1,19 +1,28 @@
 #include "agenda.h"
 
 #include <stdio.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
-    MAX_EVENTS_AT_ONCE = 5000000
+    MAX_EVENTS_AT_ONCE = 20000000
 };
 
 struct event {
-    msec_t time, due; /* `time` is later if the actor was paused */
-    uint64_t number;
     struct actor *actor;
     event_fn *run; /* NULL for the timer */
     void *arg;
+};
+
+/* The events of one millisecond, in order. Millions of them would make the heap slow. */
+struct instant {
+    VEC(struct event) events;
+};
+
+/* In the heap: an event whose actor was paused or busy when it was due. Without an actor, an instant. */
+struct entry {
+    msec_t time, due;
+    uint64_t number;
+    struct event event;
 };
 
 struct keepsake {
@@ -27,34 +36,41 @@ void *agenda_keep(struct agenda *agenda, void *thing, void (*release)(void *thin
     return thing;
 }
 
+static void instant_free(void *instant)
+{
+    VEC_CLEAR(&((struct instant *)instant)->events);
+    free(instant);
+}
+
 void agenda_clear(struct agenda *agenda)
 {
     for (size_t i = agenda->kept.count; i--;)
         agenda->kept.items[i].release(agenda->kept.items[i].thing);
     VEC_CLEAR(&agenda->kept);
     VEC_CLEAR(&agenda->heap);
+    map_clear(&agenda->instants, instant_free);
 }
 
-static bool precedes(const struct event *a, const struct event *b)
+static bool precedes(const struct entry *a, const struct entry *b)
 {
     if (a->time != b->time)
         return a->time < b->time;
     return a->due != b->due ? a->due < b->due : a->number < b->number;
 }
 
-static void push(struct agenda *agenda, struct event event)
+static void push(struct agenda *agenda, struct entry entry)
 {
     size_t at = agenda->heap.count;
 
-    VEC_PUSH(&agenda->heap, event);
-    for (; at && precedes(&event, &agenda->heap.items[(at - 1) / 2]); at = (at - 1) / 2)
+    VEC_PUSH(&agenda->heap, entry);
+    for (; at && precedes(&entry, &agenda->heap.items[(at - 1) / 2]); at = (at - 1) / 2)
         agenda->heap.items[at] = agenda->heap.items[(at - 1) / 2];
-    agenda->heap.items[at] = event;
+    agenda->heap.items[at] = entry;
 }
 
-static struct event pop(struct agenda *agenda)
+static struct entry pop(struct agenda *agenda)
 {
-    struct event *heap = agenda->heap.items, first = heap[0], last = heap[--agenda->heap.count];
+    struct entry *heap = agenda->heap.items, first = heap[0], last = heap[--agenda->heap.count];
     size_t at = 0;
 
     for (size_t child; (child = 2 * at + 1) < agenda->heap.count; at = child) {
@@ -76,8 +92,25 @@ void after(struct actor *actor, msec_t delay, event_fn *run, void *arg)
 {
     struct agenda *agenda = actor->agenda;
     msec_t due = agenda->now + (delay > 0 ? delay : 0);
+    struct instant *instant = map_get(&agenda->instants, due);
 
-    push(agenda, (struct event){due, due, agenda->scheduled++, actor, run, arg});
+    if (!instant) {
+        map_put(&agenda->instants, due, instant = xcalloc(1, sizeof *instant));
+        push(agenda, (struct entry){.time = due, .due = due});
+    }
+    VEC_PUSH(&instant->events, (struct event){actor, run, arg});
+}
+
+int64_t actor_time_ns(const struct actor *actor)
+{
+    int64_t now = actor->agenda->now * NS_PER_MS;
+
+    return actor->busy_until_ns > now ? actor->busy_until_ns : now;
+}
+
+void actor_work(struct actor *actor, int64_t ns)
+{
+    actor->busy_until_ns = actor_time_ns(actor) + ns;
 }
 
 void actor_rearm(struct actor *actor)
@@ -92,49 +125,53 @@ void actor_rearm(struct actor *actor)
     }
 }
 
-static uint64_t cpu_time(const struct actor *actor)
+/* Runs the event, or puts it off. False if it comes after `limit`. */
+static bool happen(struct agenda *agenda, struct entry entry, msec_t limit)
 {
-    struct timespec time = {0};
+    struct actor *actor = entry.event.actor;
 
-    if (actor->cpu_ns)
-        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return time.tv_sec * 1000000000ULL + time.tv_nsec;
-}
-
-static void happen(const struct event *event)
-{
-    struct actor *actor = event->actor;
-    uint64_t start = cpu_time(actor);
-
-    if (event->run) {
-        event->run(event->arg);
-    } else if (event->due == actor->timer) {
+    if (actor->dead)
+        return true;
+    if (entry.time > limit)
+        return false;
+    agenda->now = entry.time;
+    entry.time = msec_max(actor->paused_until, actor->busy_until_ns / NS_PER_MS);
+    if (entry.time > agenda->now) {
+        push(agenda, entry);
+        return true;
+    }
+    if (entry.event.run) {
+        entry.event.run(entry.event.arg);
+    } else if (entry.due == actor->timer) {
         actor->timer = MSEC_NEVER;
         actor->tick(actor);
     }
     actor_rearm(actor);
-    if (actor->cpu_ns)
-        *actor->cpu_ns += cpu_time(actor) - start;
+    return true;
+}
+
+static bool run_instant(struct agenda *agenda, msec_t time, msec_t limit)
+{
+    struct instant *instant = map_get(&agenda->instants, time);
+
+    for (size_t i = 0; i < instant->events.count; i++) {
+        struct event event = instant->events.items[i];
+
+        EXPECT(event.actor, i < MAX_EVENTS_AT_ONCE, "it spins: its deadline never moves on");
+        if (!happen(agenda, (struct entry){time, time, agenda->scheduled++, event}, limit))
+            return false;
+    }
+    instant_free(map_remove(&agenda->instants, time));
+    return true;
 }
 
 bool agenda_run(struct agenda *agenda, msec_t limit)
 {
-    for (size_t at_once = 0; agenda->heap.count;) {
-        struct event event = pop(agenda);
+    while (agenda->heap.count) {
+        struct entry entry = pop(agenda);
 
-        if (event.actor->dead)
-            continue;
-        if (event.time > limit)
+        if (!(entry.event.actor ? happen(agenda, entry, limit) : run_instant(agenda, entry.time, limit)))
             return false;
-        at_once = event.time == agenda->now ? at_once + 1 : 0;
-        EXPECT(event.actor, at_once < MAX_EVENTS_AT_ONCE, "it spins: its deadline never moves on");
-        agenda->now = event.time;
-        if (event.actor->paused_until > agenda->now) {
-            event.time = event.actor->paused_until;
-            push(agenda, event);
-        } else {
-            happen(&event);
-        }
     }
     return true;
 }

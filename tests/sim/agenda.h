@@ -3,8 +3,13 @@
 
 #include <stdbool.h>
 
+#include "lib/base/map.h"
 #include "lib/base/msec.h"
 #include "lib/base/vec.h"
+
+enum {
+    NS_PER_MS = 1000000
+};
 
 typedef void event_fn(void *arg);
 
@@ -12,7 +17,8 @@ struct agenda {
     msec_t now;
     uint64_t random, scheduled;
     bool tracing;
-    VEC(struct event) heap;
+    VEC(struct entry) heap;
+    struct map instants; /* by time: the events that are due then */
     VEC(struct keepsake) kept;
 };
 
@@ -26,7 +32,7 @@ struct actor {
     msec_t (*deadline)(void *self);
     event_fn *tick;
     msec_t timer;
-    uint64_t *cpu_ns; /* where its real processor time is added up, or NULL */
+    int64_t busy_until_ns; /* its events wait for its processor */
 };
 
 /* Releases what was kept, the last first. */
@@ -39,6 +45,10 @@ void *agenda_keep(struct agenda *agenda, void *thing, void (*release)(void *thin
 struct actor actor_new(struct agenda *agenda, const char *name);
 /* Events with equal delays keep their order. A paused actor's wait, and a dead one's never happen. */
 void after(struct actor *actor, msec_t delay, event_fn *run, void *arg);
+/* Keeps its processor busy for so much longer. */
+void actor_work(struct actor *actor, int64_t ns);
+/* The present, or the end of the work that it has in hand. */
+int64_t actor_time_ns(const struct actor *actor);
 /* Reads the deadline anew, after a call from outside the actor's own events. */
 void actor_rearm(struct actor *actor);
 

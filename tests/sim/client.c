@@ -54,10 +54,8 @@ static void take_output(struct job *job, const Output *output)
            "a line is torn");
     pipe->received += size;
     job->reading_until = job->sim->agenda.now + time_to_read(job) + (msec_t)(size / job->bytes_per_ms);
-    while (pipe->credits.count && pipe->credits.items[0].time <= job->sim->agenda.now) {
-        pipe->credited = pipe->credits.items[0].position;
-        VEC_REMOVE(&pipe->credits, 0);
-    }
+    for (; pipe->credits && pipe->credits->time <= job->sim->agenda.now; pipe->credits = pipe->credits->next)
+        pipe->credited = pipe->credits->position;
     EXPECT(actor_of(job), pipe->read - pipe->credited <= world->window + line_limit,
            "more of rank %u's output is in memory than its window allows", output->rank);
     if (pipe->received - pipe->promised < world->window / 2)
@@ -67,7 +65,11 @@ static void take_output(struct job *job, const Output *output)
                       .stream = output->stream, .bytes = pipe->received - pipe->promised}
                  .base);
     pipe->promised = pipe->received;
-    VEC_PUSH(&pipe->credits, (struct credit){job->reading_until, pipe->promised});
+
+    struct credit credit = {NULL, job->reading_until, pipe->promised}, **last = &pipe->credits;
+    while (*last)
+        last = &(*last)->next;
+    *last = agenda_keep(&job->sim->agenda, xmemdup(&credit, sizeof credit), free);
 }
 
 static void send_input(struct job *job, uint32_t world, size_t credit)

@@ -4,6 +4,7 @@
 #include "faults.h"
 #include "ompi.h"
 #include "process.h"
+#include "scale.h"
 #include "supervisor.h"
 
 enum {
@@ -15,7 +16,7 @@ static uint64_t request_key(uint64_t id, Protocol protocol)
     return 2 * id + protocol;
 }
 
-void daemon_send(void *ctx, const ProtobufCMessage *body)
+static void send_up(void *ctx, const ProtobufCMessage *body)
 {
     struct daemon *daemon = ctx;
     Msg msg = msg_wrap(body);
@@ -30,8 +31,17 @@ void daemon_send(void *ctx, const ProtobufCMessage *body)
     ledger_sent(msg_is_bulk(body) ? &daemon->bulk : &daemon->up, message);
     tree_node_send(daemon->tree, message, msg_is_bulk(body));
     blob_unref(message);
-    if (msg.body_case == MSG__BODY_EXIT)
-        pmi_server_rank_ended(daemon->pmi, msg.exit->world, msg.exit->rank);
+}
+
+void daemon_send(void *ctx, const ProtobufCMessage *body)
+{
+    struct daemon *daemon = ctx;
+
+    if (!daemon->serving || daemon->wind_down.head_vanished)
+        return;
+    rank_batcher_send(&daemon->batcher, body, daemon_now(daemon));
+    if (body->descriptor == &exit__descriptor)
+        pmi_server_rank_ended(daemon->pmi, ((const Exit *)body)->world, ((const Exit *)body)->rank);
 }
 
 static void keep_books(struct daemon *daemon, const Msg *msg)
@@ -59,7 +69,10 @@ static void serve(void *ctx, const Msg *msg)
     switch (msg->body_case) {
     case MSG__BODY_START:
         msg->start->output_window = ((struct world *)map_get(&sim->worlds, msg->start->world->id))->window;
-        pmi_server_add_world(daemon->pmi, msg->start);
+        msg->start->batch_ms = sim->batch_ms ? sim->batch_ms : msg->start->batch_ms;
+        rank_batcher_add_world(&daemon->batcher, msg->start);
+        if (!sim->scale) /* whose ranks have no use for it */
+            pmi_server_add_world(daemon->pmi, msg->start);
         break;
     case MSG__BODY_CLEAN:
         daemon_send(daemon, &(Cleaned){WIRE(cleaned), .job = msg->clean->job}.base);
@@ -91,6 +104,8 @@ static void on_message(void *ctx, uint32_t from, const uint8_t *data, size_t siz
         return;
     }
     keep_books(daemon, msg);
+    if (daemon->station.sim->scale)
+        scale_take_time(daemon, msg);
     if (pause_needs_lease(msg))
         tree_node_want_lease(daemon->tree);
     pause_receive(&daemon->pause, msg, daemon_now(daemon));
@@ -226,6 +241,7 @@ static msec_t deadline(void *self)
     const struct daemon *daemon = self;
     msec_t for_ranks = msec_min(local_job_deadline(daemon->node), pause_deadline(&daemon->pause));
 
+    for_ranks = msec_min(for_ranks, rank_batcher_deadline(&daemon->batcher));
     return msec_min(tree_node_deadline(daemon->tree), daemon->serving ? for_ranks : MSEC_NEVER);
 }
 
@@ -239,6 +255,8 @@ static void tick(void *self)
         tree_node_tick(daemon->tree, daemon_now(daemon));
     if (daemon->serving)
         local_job_tick(daemon->node, daemon_now(daemon));
+    if (rank_batcher_deadline(&daemon->batcher) <= daemon_now(daemon))
+        rank_batcher_flush(&daemon->batcher);
 }
 
 static void daemon_free(void *arg)
@@ -246,6 +264,7 @@ static void daemon_free(void *arg)
     struct daemon *daemon = arg;
 
     tree_node_free(daemon->tree);
+    rank_batcher_clear(&daemon->batcher);
     pause_clear(&daemon->pause);
     local_job_free(daemon->node);
     pmi_server_free(daemon->pmi);
@@ -267,6 +286,7 @@ void daemon_replace_supervisor(struct daemon *daemon)
     pmi_server_free(daemon->pmi);
     daemon->node = daemon->pause.local = local_job_new(node, false, &process_node_ops, daemon);
     daemon->pmi = pmi_server_new(node, &process_pmi_ops, daemon);
+    rank_batcher_clear(&daemon->batcher);
     VEC_CLEAR(&daemon->meetings);
     daemon->arrivals = 0;
 }
@@ -274,10 +294,10 @@ void daemon_replace_supervisor(struct daemon *daemon)
 static void say_hello(struct daemon *daemon)
 {
     HostShape shape = {WIRE(host_shape), .cpus = 4, .cores = 4};
+    char *names[] = {daemon->host->spec->name, xasprintf("%s.cluster.example", daemon->host->spec->name)};
 
-    daemon_send(
-        daemon,
-        &(Hello){WIRE(hello), .n_names = 1, .names = &daemon->host->spec->name, .shape = &shape}.base);
+    daemon_send(daemon, &(Hello){WIRE(hello), .n_names = 2, .names = names, .shape = &shape}.base);
+    free(names[1]);
 }
 
 void daemon_start(struct agent *agent)
@@ -297,6 +317,7 @@ void daemon_start(struct agent *agent)
         .agent = agent,
         .node = local_job_new(boot->node, false, &process_node_ops, daemon),
         .pmi = pmi_server_new(boot->node, &process_pmi_ops, daemon),
+        .batcher.sink = {send_up, daemon},
         .serving = true,
         .has_lost_link = boot->dials,
     };

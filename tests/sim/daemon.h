@@ -4,6 +4,7 @@
 
 #include "agent.h"
 #include "lib/base/idset.h"
+#include "lib/wire/rank_batch.h"
 #include "supervisor/core/lease.h"
 #include "supervisor/core/wind_down.h"
 #include "supervisor/pmi/server.h"
@@ -15,6 +16,7 @@ struct daemon {
     struct agent *agent;
     struct tree_node *tree;
     struct local_job *node;
+    struct rank_batcher batcher;
     struct pause pause;
     struct wind_down wind_down;
     msec_t lease; /* the tree's last word on it */
@@ -27,11 +29,13 @@ struct daemon {
     struct ledger up, bulk;
     VEC(struct rank *) ranks;
     VEC(struct meeting *) meetings; /* PMIx collectives that are not released yet */
+    bool has_values;                /* one has brought some */
     uint32_t leftovers_of;          /* the job whose ranks have left processes running, or 0 */
     bool lingers;                   /* those are about to end */
     uint32_t lost_job;              /* whose supervisor has died here, until it is cleaned up; or 0 */
 
     struct map requests; /* that await a Reply, by id and protocol */
+    uint32_t last_request;
     size_t arrivals;     /* that await a Release */
     struct idset worlds; /* that await a Forget */
 };

@@ -49,7 +49,7 @@ static bool is_loss(const struct rank *rank)
 
 static void check_success(const struct job *job, const JobStatus *status)
 {
-    bool anyone_done = false;
+    bool anyone_done = job->sim->scale && !status->n_ranks; /* a huge job reports only failed ranks */
 
     for (size_t i = 0; i < status->n_ranks; i++) {
         const RankStatus *row = status->ranks[i];

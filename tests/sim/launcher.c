@@ -5,6 +5,7 @@
 #include "faults.h"
 #include "lib/placement/spawn_spec.h"
 #include "oracle.h"
+#include "scale.h"
 #include "scenario.h"
 
 enum {
@@ -39,7 +40,9 @@ static void call_free(void *arg)
 
 static void step(struct launcher *launcher, struct head_event event)
 {
+    scale_time_head(launcher, true);
     service_step(launcher->service, &event, now_at(launcher));
+    scale_time_head(launcher, false);
 }
 
 static void wind_up_if_done(struct launcher *launcher);
@@ -152,6 +155,7 @@ static void on_sent(void *ctx, const struct idset *nodes, struct blob *message)
 {
     struct launcher *launcher = ctx;
     struct sim *sim = launcher->station.sim;
+    bool was_timed = scale_time_head(launcher, false);
     Msg *msg = msg_unpack(message->data, message->size);
 
     if (sim->agenda.tracing) {
@@ -166,11 +170,13 @@ static void on_sent(void *ctx, const struct idset *nodes, struct blob *message)
     launcher->messages++;
     cues_notice(sim, msg->body_case, sim->hosts.items[idset_next(nodes, 0)]);
     wire_free(msg);
+    scale_time_head(launcher, was_timed);
 }
 
 static void to_client(void *ctx, uint32_t client, struct blob *message)
 {
     struct launcher *launcher = ctx;
+    bool was_timed = scale_time_head(launcher, false);
     Msg *msg = msg_unpack(message->data, message->size);
 
     if (client < FIRST_ASKER)
@@ -178,6 +184,7 @@ static void to_client(void *ctx, uint32_t client, struct blob *message)
     else if (msg->body_case == MSG__BODY_ANSWER)
         EXPECT(&launcher->station.actor, idset_remove(&launcher->asking, client), "an Ask is answered twice");
     wire_free(msg);
+    scale_time_head(launcher, was_timed);
 }
 
 static void locate_hosts(void *ctx, HostSpec *const *hosts, size_t count, bool *here)
@@ -235,6 +242,7 @@ static void on_received(void *ctx, uint32_t node, struct blob *message)
 {
     struct launcher *launcher = ctx;
     struct sim *sim = launcher->station.sim;
+    bool was_timed = scale_time_head(launcher, false);
     struct host *host = sim->hosts.items[node];
     bool bulk = ledger_expects(&host->daemon->bulk, message->data, message->size);
     Msg *msg = ledger_arrived(bulk ? &host->daemon->bulk : &host->daemon->up, &launcher->station.actor,
@@ -246,6 +254,7 @@ static void on_received(void *ctx, uint32_t node, struct blob *message)
     launcher->messages++;
     cues_notice(sim, msg->body_case, host);
     wire_free(msg);
+    scale_time_head(launcher, was_timed);
 }
 
 static char *on_host_event(void *ctx, uint32_t node, enum host_event host_event, const char *detail)
@@ -350,6 +359,7 @@ void launcher_start(struct sim *sim)
     launcher->station.actor.deadline = deadline;
     launcher->station.actor.tick = tick;
     station_join(&launcher->station, NODE_HEAD);
+    scale_time_head(launcher, true);
     launcher->service = service_new(&(struct service_config){.head = head,
                                                              .starts = sim->starts,
                                                              .links = &links,
@@ -358,5 +368,6 @@ void launcher_start(struct sim *sim)
                                                              .observer = &observer,
                                                              .ctx = launcher},
                                     sim->agenda.now);
+    scale_time_head(launcher, false);
     actor_rearm(&launcher->station.actor);
 }

@@ -8,8 +8,7 @@ struct launcher {
     struct station station;
     struct service *service;
     bool closing;
-    uint64_t messages; /* that the head has sent to nodes and received from them; a multicast is one */
-    uint64_t cpu_ns;
+    uint64_t messages;   /* that the head has sent to nodes and received from them; a multicast is one */
     struct idset asking; /* clients that await an Answer */
     uint64_t last_client;
     msec_t writing_until;    /* records are written one after another */

@@ -4,10 +4,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent.h"
-#include "daemon.h"
-#include "launcher.h"
+#include "lib/placement/limits.h"
 #include "oracle.h"
+#include "scale.h"
 #include "scenario.h"
 
 enum {
@@ -59,35 +58,13 @@ static int run_seeds(const char *self, uint64_t first, uint64_t count)
     return failures > 0;
 }
 
-static unsigned tree_depth(const struct sim *sim)
-{
-    unsigned deepest = 0;
-
-    VEC_EACH (host, &sim->hosts) {
-        unsigned depth = 1;
-
-        for (const struct agent *agent = (*host)->daemon->agent; agent->starter->listener.node != NODE_HEAD;
-             depth++)
-            agent = ((const struct daemon *)agent->starter)->agent;
-        deepest = depth > deepest ? depth : deepest;
-    }
-    return deepest;
-}
-
 static void measure(uint32_t hosts)
 {
     struct sim sim;
 
     scenario_scale(&sim, hosts);
-
-    struct launcher *launcher = sim.launcher;
-    launcher->station.actor.cpu_ns = &launcher->cpu_ns;
     oracle_run_ended(&sim, agenda_run(&sim.agenda, TIME_LIMIT));
-    printf("hosts=%u head_messages=%llu head_frames=%llu head_bytes=%llu depth=%u modelled_ms=%lld "
-           "head_cpu_ms=%llu\n",
-           hosts, (unsigned long long)launcher->messages, (unsigned long long)launcher->station.frames,
-           (unsigned long long)launcher->station.bytes, tree_depth(&sim), (long long)sim.agenda.now,
-           (unsigned long long)launcher->cpu_ns / 1000000);
+    scale_report(&sim);
     sim_clear(&sim);
 }
 
@@ -111,8 +88,7 @@ int main(int argc, char **argv)
         return run_seeds(argv[0], number, count);
     if (argc == 3 && strcmp(argv[1], "seed") == 0 && read_number(argv[2], 0, INT64_MAX, &number)) {
         run_seed(number, true);
-    } else if (argc == 3 && strcmp(argv[1], "scale") == 0 &&
-               read_number(argv[2], 1, FRAME_MAX_NODES, &number)) {
+    } else if (argc == 3 && strcmp(argv[1], "scale") == 0 && read_number(argv[2], 1, MAX_HOSTS, &number)) {
         measure(number);
     } else {
         fprintf(stderr, "usage: %s [seeds FIRST COUNT | seed SEED | scale HOSTS]\n", argv[0]);

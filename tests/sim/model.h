@@ -24,7 +24,9 @@ struct sim {
     enum tree_head_starts starts;
     enum weather weather;
     uint32_t max_window; /* cuts Start.output_window down, so that little output fills it */
+    uint32_t batch_ms;   /* if not 0, it replaces Start.batch_ms, so that small worlds have batches too */
     msec_t min_ssh_time, max_ssh_time;
+    struct scale *scale; /* or NULL */
 
     struct launcher *launcher;
     VEC(struct host *) hosts; /* by node */
@@ -80,7 +82,11 @@ enum step {
     STEP_ASK_TOPOLOGY,
     STEP_PUT,
     STEP_BARRIER,
+    STEP_SYNC, /* a barrier without values */
     STEP_GET,
+    STEP_MEET_PEERS,
+    STEP_SET_UP,
+    STEP_COMPUTE,
     STEP_PUBLISH,
     STEP_LOOKUP,
     STEP_SPAWN,
@@ -148,10 +154,12 @@ struct world {
     bool acknowledged;   /* it is not spawned, or its parent was told of success */
     bool drained;
     uint32_t window;
+    uint64_t fence_limit;
     struct rank *ranks;
 };
 
 struct credit {
+    struct credit *next;
     msec_t time;
     uint64_t position;
 };
@@ -159,17 +167,17 @@ struct credit {
 /* Positions in a stream, each at or behind the one before. */
 struct pipe {
     struct rank *rank;
-    int number;
-    uint64_t wanted, written, read, received, promised, credited;
-    VEC(struct credit) credits; /* promised, and not known to be given yet */
+    struct credit *credits; /* promised, and not known to be given yet */
+    uint32_t wanted, written, read, received, promised, credited;
+    uint8_t number;
     bool watched, pumping, held_open;
 };
 
 struct rank {
     struct world *world;
-    uint32_t number;
     struct host *host;
     struct daemon *daemon; /* NULL until it is launched */
+    uint32_t number;
     enum {
         RANK_UNBORN,
         RANK_ALIVE,
@@ -179,19 +187,20 @@ struct rank {
     bool orphaned; /* its supervisor has died */
     bool stuck;    /* in the kernel, where no signal reaches it */
 
-    size_t step;
+    uint32_t step;
     enum {
         RANK_READY,
         RANK_WAITING,
         RANK_ANSWERED,
     } progress;
-    bool succeeded;    /* what it waited for */
-    struct buf answer; /* PMI's */
     uint32_t barriers;
+    uint32_t request; /* the id of its last, through PMIx */
+    char *answer;     /* PMI's */
     struct world *children;
     struct meeting *meeting;
     struct pipe pipes[2];
-    uint64_t input_fed, input_read;
+    uint32_t input_fed, input_read;
+    bool succeeded; /* what it waited for */
     bool input_closed;
 
     bool active;

@@ -50,7 +50,7 @@ void mpich_abort(struct rank *rank)
 void mpich_check_value(const struct rank *rank)
 {
     const struct rank *peer = program_peer(rank);
-    const char *value = strstr(rank->answer.data, "value=");
+    const char *value = strstr(rank->answer, "value=");
     bool suspended = rank->world->job->spec->recoverable && (peer->life == RANK_DEAD || peer->host->given_up);
 
     EXPECT(process_actor(rank),

@@ -3,7 +3,7 @@
 #include "lib/wire/msg.h"
 
 enum {
-    BYTES_PER_US = 125, /* 1 Gbit/s */
+    NS_PER_BYTE = 8, /* 1 Gbit/s */
     MAX_RESET_DELAY_MS = 300,
 };
 
@@ -109,6 +109,7 @@ struct link *link_new(struct station *from, struct station *to)
 
 static void count(struct station *station, const struct packet *packet)
 {
+    actor_work(&station->actor, station->network->frame_ns);
     station->frames++;
     station->bytes += packet->header->size + packet->size;
 }
@@ -130,6 +131,8 @@ static void deliver(struct link *link, const struct packet *packet)
     frame.data = packet->data;
     frame.size = packet->size;
     count(station, packet);
+    if (station->network->frame_ns)
+        actor_work(&station->actor, (int64_t)(packet->header->size + packet->size) * NS_PER_BYTE);
     station->ops->receive(station, link, &frame);
 }
 
@@ -137,13 +140,16 @@ static void pump(void *arg)
 {
     struct link *link = arg;
     struct actor *actor = &link->station->actor;
-    struct packet *packet = link->first;
     msec_t outage = network_outage(link->station, link->peer->station->machine);
 
-    if (packet && !outage && packet->arrival <= actor->agenda->now) {
+    /* Where frames take time, a process reads on until that has run out. Elsewhere anything may come between.
+     */
+    for (struct packet *packet; (packet = link->first) && !outage && packet->arrival <= actor->agenda->now;) {
         link->first = packet->next;
         deliver(link, packet);
         packet_free(packet);
+        if (!link->station->network->frame_ns || actor_time_ns(actor) / NS_PER_MS > actor->agenda->now)
+            break;
     }
     link->pumping = link->first;
     if (link->first)
@@ -170,10 +176,10 @@ static void enqueue(struct link *link, struct packet *packet, msec_t delay)
 
 static msec_t time_to_send(struct station *station, size_t bytes)
 {
-    int64_t now_us = station->actor.agenda->now * 1000, *until = &station->machine->sending_until_us;
+    int64_t ready = actor_time_ns(&station->actor), *until = &station->machine->sending_until_ns;
 
-    *until = (*until > now_us ? *until : now_us) + (int64_t)(bytes / BYTES_PER_US);
-    return (*until - now_us) / 1000;
+    *until = (*until > ready ? *until : ready) + (int64_t)bytes * NS_PER_BYTE;
+    return *until / NS_PER_MS - station->actor.agenda->now;
 }
 
 void link_send(void *station, void *end, const struct frame *frame)

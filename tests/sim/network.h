@@ -7,7 +7,8 @@
 
 struct network {
     msec_t max_latency;
-    bool firewall; /* only agents get through */
+    bool firewall;    /* only agents get through */
+    int64_t frame_ns; /* of the processor, to send or receive one; if 0, receiving takes no time at all */
     VEC(struct station *) stations;
     VEC(struct link *) links; /* one end of each that joins two machines */
 };
@@ -15,7 +16,7 @@ struct network {
 struct machine {
     unsigned side; /* of a partition, until `cut_until`; otherwise it is on side 0 */
     msec_t cut_until;
-    int64_t sending_until_us;
+    int64_t sending_until_ns;
 };
 
 struct station_ops {

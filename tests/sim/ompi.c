@@ -1,8 +1,10 @@
 #include "ompi.h"
 
+#include "lib/wire/layout.h"
 #include "lib/wire/procs.h"
 #include "process.h"
 #include "program.h"
+#include "scale.h"
 
 enum {
     MAX_TIMEOUT_MS = 3000,
@@ -13,6 +15,7 @@ struct meeting {
     struct daemon *daemon;
     Arrive__Kind kind;
     struct world *world;
+    uint32_t value_size;
     bool arrived;
 };
 
@@ -32,6 +35,14 @@ static uint64_t some_timeout(struct daemon *daemon)
     return roughly(daemon->station.actor.agenda, 1, MAX_TIMEOUT_MS);
 }
 
+static bool is_too_large(const struct meeting *meeting, size_t ranks)
+{
+    World world = {WIRE(world), .size = meeting->world->size, .fence_limit = meeting->world->fence_limit};
+
+    return meeting->kind == ARRIVE__KIND__FENCE &&
+           layout_exceeds_fence_limit(&world, ranks, ranks * meeting->value_size);
+}
+
 static void send_arrival(struct meeting *meeting, size_t entered, const struct rank *gone)
 {
     const struct rank *parent = meeting->world->parent;
@@ -42,8 +53,12 @@ static void send_arrival(struct meeting *meeting, size_t entered, const struct r
     if (connects)
         WIRE_APPEND(arrive, members, proc_new(parent->world->name, parent->number));
     WIRE_APPEND(arrive, members, proc_new(meeting->world->name, RANK_ALL));
-    arrive->data = (ProtobufCBinaryData){entered * meeting->world->program->value_size,
-                                         xcalloc(entered, meeting->world->program->value_size)};
+    /* A server cannot foresee the size of a fence over a list of ranks. Odd worlds stand for those. */
+    arrive->withheld = (meeting->daemon->station.sim->scale || meeting->world->id % 2 == 0) &&
+                       is_too_large(meeting, entered);
+    if (!arrive->withheld && meeting->value_size)
+        arrive->data =
+            (ProtobufCBinaryData){entered * meeting->value_size, xcalloc(entered, meeting->value_size)};
     arrive->timeout_ms = connects && meeting->world->id % 2 ? some_timeout(meeting->daemon) : 0;
     arrive->absent = gone ? proc_new(gone->world->name, gone->number) : NULL;
     meeting->arrived = true;
@@ -58,7 +73,9 @@ static void arrive_if_complete(struct meeting *meeting)
 
     if (meeting->arrived)
         return;
-    VEC_EACH (rank, &meeting->daemon->ranks) {
+    for (size_t i = meeting->daemon->ranks.count; i--;) { /* the last are most likely to be late */
+        struct rank **rank = &meeting->daemon->ranks.items[i];
+
         if (!takes_part(meeting, *rank))
             continue;
         if ((*rank)->life == RANK_DEAD)
@@ -72,7 +89,7 @@ static void arrive_if_complete(struct meeting *meeting)
         send_arrival(meeting, entered, gone);
 }
 
-static void enter(struct rank *rank, Arrive__Kind kind, struct world *world)
+static void enter(struct rank *rank, Arrive__Kind kind, struct world *world, uint32_t value_size)
 {
     struct daemon *daemon = rank->daemon;
 
@@ -80,7 +97,7 @@ static void enter(struct rank *rank, Arrive__Kind kind, struct world *world)
         if ((*meeting)->kind == kind && (*meeting)->world == world)
             rank->meeting = *meeting;
     if (!rank->meeting) {
-        struct meeting meeting = {.daemon = daemon, .kind = kind, .world = world};
+        struct meeting meeting = {.daemon = daemon, .kind = kind, .world = world, .value_size = value_size};
 
         rank->meeting = agenda_keep(process_actor(rank)->agenda, xmemdup(&meeting, sizeof meeting), free);
         VEC_PUSH(&daemon->meetings, rank->meeting);
@@ -97,10 +114,11 @@ void ompi_rank_ended(struct rank *rank)
 static void leave(struct meeting *meeting, const Release *release)
 {
     bool whole = release->outcome == OUTCOME__OUTCOME_OK;
+    size_t size = is_too_large(meeting, 1) ? 0 : member_count(meeting) * meeting->value_size;
 
+    meeting->daemon->has_values |= release->data.len > 0;
     EXPECT(&meeting->daemon->station.actor,
-           !whole || meeting->world->job->spec->recoverable ||
-               release->data.len == member_count(meeting) * meeting->world->program->value_size,
+           !whole || meeting->world->job->spec->recoverable || release->data.len == size,
            "a collective of world %u succeeds without all its members", meeting->world->id);
     VEC_EACH (rank, &meeting->daemon->ranks) {
         if ((*rank)->meeting == meeting) {
@@ -127,20 +145,25 @@ static void take_release(struct daemon *daemon, const Release *release)
     violated(&daemon->station.actor, "a Release came for another collective");
 }
 
-/* A request's id names its rank and step. */
-static uint64_t request_id(const struct rank *rank)
-{
-    return (uint64_t)rank->world->id << 40 | (uint64_t)rank->number << 16 | rank->step;
-}
-
 static void take_reply(struct daemon *daemon, const Reply *reply)
 {
     VEC_EACH (rank, &daemon->ranks) {
-        if (request_id(*rank) == reply->id) {
+        if ((*rank)->request == reply->id) {
             (*rank)->children = sim_world_named(daemon->station.sim, reply->world);
             program_answer(*rank, reply->outcome == OUTCOME__OUTCOME_OK);
         }
     }
+}
+
+static void take_fetch(struct daemon *daemon, const Fetch *fetch)
+{
+    const struct world *world = map_get(&daemon->station.sim->worlds, fetch->world);
+    uint8_t *values = xcalloc(1, world->program->value_size);
+
+    daemon_send(
+        daemon,
+        &(Fetched){WIRE(fetched), .id = fetch->id, .data = {world->program->value_size, values}}.base);
+    free(values);
 }
 
 void ompi_receive(struct daemon *daemon, const Msg *msg)
@@ -150,12 +173,12 @@ void ompi_receive(struct daemon *daemon, const Msg *msg)
     else if (msg->body_case == MSG__BODY_REPLY && msg->reply->protocol == PROTOCOL__PROTOCOL_PMIX)
         take_reply(daemon, msg->reply);
     else if (msg->body_case == MSG__BODY_FETCH)
-        daemon_send(daemon, &(Fetched){WIRE(fetched), .id = msg->fetch->id}.base);
+        take_fetch(daemon, msg->fetch);
 }
 
 static void ask(struct rank *rank, Request request)
 {
-    request.id = request_id(rank);
+    request.id = rank->request = ++rank->daemon->last_request;
     request.world = rank->world->id;
     request.rank = rank->number;
     daemon_send(rank->daemon, &request.base);
@@ -177,12 +200,12 @@ static void use_name(struct rank *rank, enum step step)
     free(key);
 }
 
-static void get_value(struct rank *rank)
+static void get_value(struct rank *rank, uint32_t of)
 {
-    Proc peer = {WIRE(proc), .world = rank->world->name, .rank = program_peer(rank)->number};
+    Proc peer = {WIRE(proc), .world = rank->world->name, .rank = of};
 
-    ask(rank,
-        (Request){WIRE(request), .what_case = REQUEST__WHAT_GET, .get = &(Get){WIRE(get), .proc = &peer}});
+    ask(rank, (Request){WIRE(request), .what_case = REQUEST__WHAT_GET,
+                        .get = &(Get){WIRE(get), .proc = &peer, .key = "pml"}});
 }
 
 static void spawn(struct rank *rank)
@@ -202,14 +225,17 @@ void ompi_step(struct rank *rank, enum step step)
 
     if (step == STEP_INIT || step == STEP_FINALIZE)
         daemon_send(rank->daemon, &phase.base);
-    if (step == STEP_BARRIER)
-        enter(rank, ARRIVE__KIND__FENCE, rank->world);
+    if (step == STEP_BARRIER || step == STEP_SYNC)
+        enter(rank, ARRIVE__KIND__FENCE, rank->world,
+              step == STEP_SYNC ? 0 : rank->world->program->value_size);
     else if (step == STEP_CONNECT_PARENT)
-        enter(rank, ARRIVE__KIND__CONNECT, rank->world);
+        enter(rank, ARRIVE__KIND__CONNECT, rank->world, rank->world->program->value_size);
     else if (step == STEP_CONNECT_CHILDREN && rank->children)
-        enter(rank, ARRIVE__KIND__CONNECT, rank->children);
+        enter(rank, ARRIVE__KIND__CONNECT, rank->children, rank->children->program->value_size);
     else if (step == STEP_GET)
-        get_value(rank);
+        get_value(rank, program_peer(rank)->number);
+    else if (step == STEP_MEET_PEERS && scale_peer(rank) != ID_NONE)
+        get_value(rank, scale_peer(rank));
     else if (step == STEP_PUBLISH || step == STEP_LOOKUP)
         use_name(rank, step);
     else if (step == STEP_SPAWN)

@@ -10,11 +10,8 @@ static void world_free(void *arg)
 {
     struct world *world = arg;
 
-    for (struct rank *rank = world->ranks; rank < world->ranks + world->size; rank++) {
-        buf_clear(&rank->answer);
-        VEC_CLEAR(&rank->pipes[0].credits);
-        VEC_CLEAR(&rank->pipes[1].credits);
-    }
+    for (struct rank *rank = world->ranks; rank < world->ranks + world->size; rank++)
+        free(rank->answer);
     free(world->ranks);
     free(world->name);
     free(world);
@@ -44,6 +41,7 @@ static void add_world(struct sim *sim, const Start *start)
         .parent = wire->parent ? &sim_world_named(sim, wire->parent->world)->ranks[wire->parent->rank] : NULL,
         .acknowledged = !wire->parent,
         .window = start->output_window < sim->max_window ? start->output_window : sim->max_window,
+        .fence_limit = wire->fence_limit,
         .ranks = xcalloc(wire->size, sizeof(struct rank)),
     };
     for (uint32_t number = 0; number < world->size; number++) {

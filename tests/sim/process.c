@@ -5,10 +5,13 @@
 #include "ompi.h"
 #include "oracle.h"
 #include "program.h"
+#include "scale.h"
 #include "supervisor.h"
 
 enum {
     PIPE_CAPACITY = 16384,
+    FIRST_PID = 100000,
+    PIDS = 1000000,
     SHORT_DELAY_MS = 20,
     CHECKPOINT_TIME_MS = 2000,
 };
@@ -18,11 +21,17 @@ struct actor *process_actor(const struct rank *rank)
     return &rank->daemon->station.actor;
 }
 
+msec_t process_delay(const struct rank *rank, uint32_t most)
+{
+    return rank->daemon->station.sim->scale ? scale_delay(rank, most)
+                                            : roughly(process_actor(rank)->agenda, 0, most);
+}
+
 static void soon(struct rank *rank, event_fn *run, void *arg)
 {
     struct actor *actor = process_actor(rank);
 
-    after(actor, roughly(actor->agenda, 0, SHORT_DELAY_MS), run, arg);
+    after(actor, process_delay(rank, SHORT_DELAY_MS), run, arg);
 }
 
 static struct rank *find_rank(const struct daemon *daemon, uint32_t world, uint32_t number)
@@ -35,7 +44,7 @@ static struct rank *find_rank(const struct daemon *daemon, uint32_t world, uint3
 
 static void fill(struct pipe *pipe)
 {
-    uint64_t room = pipe->read + PIPE_CAPACITY;
+    uint32_t room = pipe->read + PIPE_CAPACITY;
 
     if (pipe->rank->life != RANK_ALIVE || pipe->written == pipe->wanted)
         return;
@@ -153,6 +162,8 @@ static void report_end(void *arg)
     Exit exit = {WIRE(exit),         .world = rank->world->id, .rank = rank->number,
                  .code = rank->code, .signal = rank->signal,   .refusal = rank->refused ? &refusal : NULL};
 
+    exit.max_rss_kb = 500000;
+    exit.cpu_ms = 5000;
     if (!daemon->serving || rank->orphaned)
         return;
     ompi_rank_ended(rank);
@@ -170,7 +181,7 @@ void process_end(struct rank *rank, uint32_t code, uint32_t signal)
 {
     if (rank->life != RANK_ALIVE)
         return;
-    trace(process_actor(rank), "rank %u of world %u ends at step %zu with code %u, signal %u", rank->number,
+    trace(process_actor(rank), "rank %u of world %u ends at step %u with code %u, signal %u", rank->number,
           rank->world->id, rank->step, code, signal);
     /* A signal to end it may have been waiting for the lease. */
     rank->stopped |= rank->paused && local_job_stop_signal(rank->daemon->node, rank->world->id, rank->number);
@@ -202,7 +213,8 @@ static void exec(void *arg)
     rank->pipes[0].held_open = sim->weather != WEATHER_CALM && percent(&sim->agenda, 1); /* by a child */
     oracle_rank_started(rank);
     local_job_rank_started(daemon->node, rank->world->id, rank->number,
-                           &(struct local_process){.pid = ++sim->last_pid}, daemon_now(daemon));
+                           &(struct local_process){.pid = FIRST_PID + ++sim->last_pid % PIDS},
+                           daemon_now(daemon));
     oracle_rank_may_run(rank);
     program_wake(rank);
 }
@@ -290,9 +302,9 @@ static void on_pmi_answer(void *ctx, uint32_t world, uint32_t number, const char
 {
     struct rank *rank = find_rank(ctx, world, number);
 
-    buf_clear(&rank->answer);
-    buf_add(&rank->answer, data, size);
-    program_answer(rank, strstr(rank->answer.data, " rc=0"));
+    free(rank->answer);
+    rank->answer = xstrndup(data, size);
+    program_answer(rank, strstr(rank->answer, " rc=0"));
 }
 
 static void on_pmi_signal(void *ctx, uint32_t world, uint32_t number, int signo)

@@ -7,6 +7,8 @@ extern const struct local_job_ops process_node_ops;
 extern const struct pmi_ops process_pmi_ops;
 
 struct actor *process_actor(const struct rank *rank);
+/* Some time, of `most` ms at most, that the rank takes for something. */
+msec_t process_delay(const struct rank *rank, uint32_t most);
 void process_end(struct rank *rank, uint32_t code, uint32_t signal);
 /* It is killed with its daemon, which reports nothing. */
 void process_vanish(struct rank *rank);

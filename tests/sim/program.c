@@ -5,6 +5,7 @@
 #include "mpich.h"
 #include "ompi.h"
 #include "process.h"
+#include "scale.h"
 
 enum {
     FOLLOWER_CODE = 99
@@ -79,6 +80,8 @@ static void begin_step(struct rank *rank, enum step step)
     rank->active = step == STEP_INIT || (rank->active && step != STEP_FINALIZE);
     if (step == STEP_SLEEP)
         after(actor, roughly(actor->agenda, 0, world->program->max_sleep), wake_from_sleep, rank);
+    else if (step == STEP_SET_UP || step == STEP_COMPUTE)
+        after(actor, scale_begin_step(rank, step), wake_from_sleep, rank);
     else if (step == STEP_WRITE)
         process_write(rank, 1 + (rank->number + rank->step) % 3 / 2,
                       roughly(actor->agenda, 1, world->program->max_write));
@@ -92,7 +95,7 @@ static void begin_step(struct rank *rank, enum step step)
 
 static void end_step(struct rank *rank, enum step step)
 {
-    if (step == STEP_BARRIER && !rank->succeeded) {
+    if ((step == STEP_BARRIER || step == STEP_SYNC) && !rank->succeeded) {
         EXPECT(process_actor(rank), !rank->world->job->spec->recoverable,
                "a barrier fails in a recoverable job");
         rank->followed = true;
@@ -124,9 +127,7 @@ static void run(void *arg)
 
 void program_wake(struct rank *rank)
 {
-    struct actor *actor = process_actor(rank);
-
-    after(actor, between(actor->agenda, 0, 1), run, rank);
+    after(process_actor(rank), process_delay(rank, 1), run, rank);
 }
 
 void program_answer(struct rank *rank, bool succeeded)

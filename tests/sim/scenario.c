@@ -3,6 +3,7 @@
 #include "client.h"
 #include "faults.h"
 #include "launcher.h"
+#include "scale.h"
 
 enum {
     MIN_HOSTS = 3,
@@ -46,13 +47,13 @@ static void prepare(struct sim *sim, uint64_t seed, bool tracing)
     sim->pool = agenda_keep(&sim->agenda, wire_new(&pool_spec__descriptor), wire_free);
 }
 
-static void list_hosts(struct sim *sim, uint32_t count, uint32_t max_slots)
+static void list_hosts(struct sim *sim, uint32_t count, uint32_t min_slots, uint32_t max_slots)
 {
     for (uint32_t i = 0; i < count; i++) {
         HostSpec *spec = wire_new(&host_spec__descriptor);
 
         spec->name = xasprintf("n%u", i);
-        spec->slots = between(&sim->agenda, 1, max_slots);
+        spec->slots = between(&sim->agenda, min_slots, max_slots);
         WIRE_APPEND(sim->pool, hosts, spec);
     }
 }
@@ -204,6 +205,7 @@ static void choose_policy(struct sim *sim, JobSpec *spec)
     wire_set(&spec->events, "events");
     spec->spares = sim->pool->one_job ? ONE_OF(agenda, 0, 0, 1, 2) : 0;
     spec->grace_ms = ONE_OF(agenda, -1, -1, 0, 500);
+    spec->fence_limit = ONE_OF(agenda, 0, 0, 10 * VALUE_SIZE);
     spec->preload_binary = percent(agenda, 15);
     spec->timeout_ms = percent(agenda, 5) ? roughly(agenda, 1, 5000) : 0;
 }
@@ -235,7 +237,7 @@ static void choose_pool(struct sim *sim)
     struct agenda *agenda = &sim->agenda;
     uint32_t hosts = (percent(agenda, 30) ? between : roughly)(agenda, MIN_HOSTS, MAX_HOSTS);
 
-    list_hosts(sim, hosts, ONE_OF(agenda, 1, 2, 4));
+    list_hosts(sim, hosts, 1, ONE_OF(agenda, 1, 2, 4));
     sim->pool->fanout = ONE_OF(agenda, 0, 2, 2, 3, 4, 32);
     sim->pool->host_timeout_ms = ONE_OF(agenda, 10000, 60000);
     sim->pool->start_timeout_ms = 60000;
@@ -248,6 +250,7 @@ static void choose_pool(struct sim *sim)
     sim->network.max_latency = ONE_OF(agenda, 1, 5, 50);
     sim->max_ssh_time = ONE_OF(agenda, 10, 300, 3000);
     sim->max_window = ONE_OF(agenda, 1024, 16384, INT32_MAX);
+    sim->batch_ms = ONE_OF(agenda, 0, 0, 100);
     sim->weather = ONE_OF(agenda, WEATHER_CALM, WEATHER_ROUGH, WEATHER_ROUGH, WEATHER_STORM, WEATHER_STORM,
                           WEATHER_STORM);
     sim->outage_left = (msec_t)sim->pool->host_timeout_ms / 2;
@@ -278,7 +281,8 @@ void scenario_random(struct sim *sim, uint64_t seed, bool tracing)
 void scenario_scale(struct sim *sim, uint32_t hosts)
 {
     prepare(sim, 0, false);
-    list_hosts(sim, hosts, 1);
+    list_hosts(sim, hosts, SCALE_RANKS_PER_HOST, SCALE_RANKS_PER_HOST);
+    scale_prepare(sim);
     sim->pool->one_job = true;
     sim->pool->fanout = 32;
     sim->pool->host_timeout_ms = sim->pool->start_timeout_ms = 60000;
@@ -286,10 +290,14 @@ void scenario_scale(struct sim *sim, uint32_t hosts)
     sim->min_ssh_time = 150;
     sim->max_ssh_time = 250;
     sim->max_window = UINT32_MAX;
-    ADD_STEPS(program_new(sim, LIBRARY_PMIX), STEP_INIT, STEP_BARRIER, STEP_FINALIZE);
+
+    struct program *program = program_new(sim, LIBRARY_PMIX);
+    program->value_size = SCALE_VALUE_SIZE;
+    ADD_STEPS(program, STEP_INIT, STEP_SET_UP, STEP_BARRIER, STEP_MEET_PEERS, STEP_SYNC); /* MPI_Init */
+    ADD_STEPS(program, STEP_COMPUTE, STEP_SYNC, STEP_FINALIZE);
 
     struct job *job = job_new(sim);
-    set_app(job, 0, hosts);
+    set_app(job, 0, hosts * SCALE_RANKS_PER_HOST);
     launcher_start(sim);
     client_submit(job);
 }

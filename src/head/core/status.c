@@ -10,6 +10,7 @@
 
 enum {
     RECORD_ROWS = 64,
+    REPORT_ROWS = 1 << 18,
     MAX_COMMAND = 512
 };
 
@@ -34,14 +35,21 @@ static bool has_failed(const struct world *world, uint32_t number)
            (rank->state != RANK_STATUS__STATE__STOPPED && (rank->code || rank->signal));
 }
 
+/* Of a world that has more ranks than this, only those that have failed get a row. */
+static size_t max_rows(const struct job *job, enum status_depth depth)
+{
+    return depth == STATUS_RECORD ? RECORD_ROWS : job->phase == PHASE_ENDED ? REPORT_ROWS : SIZE_MAX;
+}
+
 static void add_ranks(JobStatus *status, const struct world *world, enum status_depth depth,
                       struct idset *nodes)
 {
-    for (uint32_t number = 0; number < world->wire->size; number++) {
+    size_t limit = max_rows(world->job, depth);
+
+    for (uint32_t number = 0; number < world->wire->size && status->n_ranks < limit; number++) {
         const struct rank *rank = &world->ranks[number];
 
-        if (depth == STATUS_RECORD && (status->n_ranks >= RECORD_ROWS ||
-                                       (world->wire->size > RECORD_ROWS && !has_failed(world, number))))
+        if (world->wire->size > limit && !has_failed(world, number))
             continue;
         RankStatus row = {WIRE(rank_status),
                           .world = world->ordinal,

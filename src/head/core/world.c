@@ -16,6 +16,8 @@
 #include "lib/placement/names.h"
 #include "lib/placement/policy.h"
 #include "lib/wire/layout.h"
+#include "lib/wire/name_runs.h"
+#include "lib/wire/rank_batch.h"
 
 enum {
     OUTPUT_BUDGET = 8 << 20, /* for all of a world's standard output, and as much for its errors */
@@ -24,6 +26,9 @@ enum {
     DRAIN_TIMEOUT_MS =
         1000, /* after its last exit, other worlds hear of its end even if leftovers hold its streams */
     MAX_LAST_ERRORS = 64, /* failed ranks of a job whose last words are kept, and as many stopped ones */
+    BATCHED_SIZE = 1024,  /* from so many ranks on, good news comes in batches */
+    BATCH_MS = 100,
+    LEAST_FENCE_LIMIT = 16 << 20,
     FIRST_MASTER_PORT = 20000,
     MASTER_PORTS = 10000,
 };
@@ -53,6 +58,16 @@ static void describe_hosts(struct world *world, const struct placed *placed)
     world->wire->hosts = buf_take(&names);
 }
 
+/* Every host gets all that a fence collects. A few hosts may have much, up to 4 GiB between them. */
+static uint64_t fence_limit(const struct world *world)
+{
+    uint64_t share = (4ULL << 30) / idset_count(&world->nodes);
+
+    if (world->job->spec->fence_limit)
+        return world->job->spec->fence_limit;
+    return share > LEAST_FENCE_LIMIT ? share : LEAST_FENCE_LIMIT;
+}
+
 static void describe(struct world *world, const struct placed *placed)
 {
     struct job *job = world->job;
@@ -67,6 +82,7 @@ static void describe(struct world *world, const struct placed *placed)
     wire->recoverable = job->spec->recoverable;
     describe_apps(wire, world->spec, placed);
     describe_hosts(world, placed);
+    wire->fence_limit = fence_limit(world);
     wire->aliases = exchange_aliases(job->head->exchange, wire);
 }
 
@@ -178,6 +194,16 @@ static void set_start_deadline(struct world *world)
     world->start_deadline = head->now + (world->seemed_slow ? timeout / 4 : timeout - timeout / 4);
 }
 
+static void send_start(const struct world *world, Start start)
+{
+    World brief;
+
+    name_runs_shorten(&start, &brief);
+    head_to_nodes(world->job->head, &world->nodes, &start.base);
+    wire_free(start.hosts);
+    wire_free(start.aliases);
+}
+
 void world_start(struct world *world)
 {
     struct job *job = world->job;
@@ -195,6 +221,7 @@ void world_start(struct world *world)
                    .output_window = share < MIN_WINDOW   ? MIN_WINDOW
                                     : share > MAX_WINDOW ? MAX_WINDOW
                                                          : share,
+                   .batch_ms = size >= BATCHED_SIZE ? BATCH_MS : 0,
                    .inherit_stdin = inherits_stdin(world),
                    .shared = job->takes_turns,
                    .has_neighbours = world->has_neighbours,
@@ -209,7 +236,7 @@ void world_start(struct world *world)
     world->launched = true;
     job->attempt.started += size;
     exchange_add_world(head->exchange, world->wire);
-    head_to_nodes(head, &world->nodes, &start.base);
+    send_start(world, start);
     head_to_client(head, job->client,
                    &(Launched){WIRE(launched), .world = world->wire, .ordinal = world->ordinal,
                                .resume = may_move ? &resume : NULL, .only_node = head->joining != NULL,
@@ -348,9 +375,23 @@ static uint32_t subject_world(const Msg *msg, uint32_t *rank)
     case MSG__BODY_EXIT:
         *rank = msg->exit->rank;
         return msg->exit->world;
+    case MSG__BODY_RANK_BATCH:
+        return msg->rank_batch->world;
     default:
         return msg->body_case == MSG__BODY_STARTED ? msg->started->world : msg->drained->world;
     }
+}
+
+struct sender {
+    struct head *head;
+    uint32_t node;
+};
+
+static void receive_batched(void *ctx, const Msg *msg)
+{
+    const struct sender *sender = ctx;
+
+    world_receive(sender->head, sender->node, msg);
 }
 
 void world_receive(struct head *head, uint32_t node, const Msg *msg)
@@ -361,7 +402,9 @@ void world_receive(struct head *head, uint32_t node, const Msg *msg)
     if (!world)
         return;
     struct rank *rank = live_rank(world, number, node);
-    if (msg->body_case == MSG__BODY_STARTED)
+    if (msg->body_case == MSG__BODY_RANK_BATCH)
+        rank_batch_each(msg->rank_batch, receive_batched, &(struct sender){head, node});
+    else if (msg->body_case == MSG__BODY_STARTED)
         on_started(world, node, msg->started);
     else if (msg->body_case == MSG__BODY_DRAINED)
         idset_remove(&world->undrained, node);

@@ -71,7 +71,7 @@ void world_free(struct world *world);
 void world_start(struct world *world);
 /* Gives back the slots of a world that will not be started. */
 void world_abandon(struct world *world);
-/* Takes Started, Phase, Abort, Exit and Drained. */
+/* Takes Started, Phase, Abort, Exit, RankBatch and Drained. */
 void world_receive(struct head *head, uint32_t node, const Msg *msg);
 void world_tell_exchange(struct world *world, uint32_t rank, bool lost);
 /* Gives the ranks that were still running there. */

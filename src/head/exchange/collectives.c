@@ -24,6 +24,8 @@ struct round {
     struct map missing, arrived; /* by job, sets of nodes; those that have their Release are in neither */
     struct buf data;
     struct timeout timeout;
+    uint64_t fence_limit; /* or 0 */
+    bool on_demand; /* a fence that is too large: it carries no data, and servers fetch what they need */
     bool released;
     Outcome outcome; /* any but OK and PARTIAL ends the round at once */
 };
@@ -91,6 +93,8 @@ static void add_members(struct exchange *exchange, struct round *round)
         if (!world)
             continue;
         recoverable |= world->spec->recoverable;
+        if (round->first->kind == ARRIVE__KIND__FENCE)
+            round->fence_limit = world->spec->fence_limit;
         if (!find_part(round, world->spec->id))
             VEC_PUSH(&round->parts, (struct part){.world = world->spec->id, .job = world->spec->job});
         if (!proc_ranks(member, world->spec->size, &find_part(round, world->spec->id)->ranks))
@@ -277,8 +281,12 @@ static void contribute(struct exchange *exchange, struct round *round, const Arr
         timeouts_set(&exchange->timeouts, &round->timeout, deadline);
     if (arrive->absent)
         note_absent(exchange, round, arrive->absent);
+    round->on_demand |=
+        arrive->withheld || (round->fence_limit && round->data.size + arrive->data.len > round->fence_limit);
     if (arrive->failure)
         round->outcome = arrive->failure;
+    else if (round->on_demand)
+        buf_clear(&round->data);
     else if (round->data.size + arrive->data.len > COLLECTIVE_MAX_DATA)
         round->outcome = OUTCOME__OUTCOME_NO_ROOM;
     else if (arrive->data.len)

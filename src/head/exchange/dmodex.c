@@ -1,13 +1,38 @@
-/* Values on demand: the head keeps none, and passes each Get on to the node of the rank. */
+/* Values on demand: the head keeps none, and passes each Get on to the node of the rank.
+ *
+ * Every host of an Open MPI job asks for rank 0's. So a Request that equals one in progress, down to its id,
+ * joins that one, and one Reply goes to all their nodes. */
 #include "head/exchange/state.h"
 #include "lib/wire/procs.h"
 
+enum {
+    JOIN_MS =
+        100 /* a rank's node waits a while for the key, and a later Request deserves a wait of its own */
+};
+
 struct pending_get {
     struct asker asker;
+    char *question;      /* if others may join; else NULL */
+    struct idset others; /* their nodes */
     uint32_t node, job, world, rank;
     uint64_t id;
     struct timeout timeout;
 };
+
+static void pending_get_free(void *arg)
+{
+    struct pending_get *fetch = arg;
+
+    idset_clear(&fetch->others);
+    free(fetch->question);
+    free(fetch);
+}
+
+void dmodex_drop_all(struct exchange *exchange)
+{
+    map_clear(&exchange->fetches, pending_get_free);
+    map_clear(&exchange->shared_fetches, NULL);
+}
 
 static void finish(struct exchange *exchange, uint64_t id, Outcome outcome, ProtobufCBinaryData data)
 {
@@ -16,13 +41,29 @@ static void finish(struct exchange *exchange, uint64_t id, Outcome outcome, Prot
     if (!fetch)
         return;
     timeouts_set(&exchange->timeouts, &fetch->timeout, MSEC_NEVER);
-    send_reply(exchange, &fetch->asker, &(Reply){WIRE(reply), .outcome = outcome, .data = data});
-    free(fetch);
+    if (fetch->question && map_get_name(&exchange->shared_fetches, fetch->question) == fetch)
+        map_remove_name(&exchange->shared_fetches, fetch->question);
+
+    Reply reply = {WIRE(reply), .outcome = outcome, .data = data};
+    send_reply(exchange, &fetch->asker, &reply);
+    send_to_nodes(exchange, &fetch->others, &reply.base);
+    pending_get_free(fetch);
 }
 
 static void expire_fetch(struct exchange *exchange, void *owner)
 {
     finish(exchange, ((struct pending_get *)owner)->id, OUTCOME__OUTCOME_TIMED_OUT, (ProtobufCBinaryData){0});
+}
+
+/* What equal Requests have in common. NULL for one that has a deadline of its own, comes from another
+ * launch, or names no key by which to tell that the values are recent enough. */
+static char *question_of(const struct asker *asker, const Get *get)
+{
+    if (!get->key || !*get->key || asker->deadline != MSEC_NEVER || asker->answered ||
+        is_foreign(asker->node))
+        return NULL;
+    return xasprintf("%llu %d %u %s %s", (unsigned long long)asker->id, asker->protocol, get->proc->rank,
+                     get->proc->world, get->key);
 }
 
 void dmodex_get(struct exchange *exchange, const struct asker *asker, const Get *get, uint64_t timeout_ms)
@@ -44,8 +85,18 @@ void dmodex_get(struct exchange *exchange, const struct asker *asker, const Get 
         send_outcome(exchange, asker, OUTCOME__OUTCOME_NOT_FOUND);
         return;
     }
-    struct pending_get *fetch = xmalloc(sizeof *fetch);
+    char *question = question_of(asker, get);
+    struct pending_get *fetch = question ? map_get_name(&exchange->shared_fetches, question) : NULL;
+    if (fetch && asker->asked < fetch->asker.asked + JOIN_MS) {
+        idset_add(&fetch->others, asker->node);
+        free(question);
+        return;
+    }
+    fetch = xmalloc(sizeof *fetch);
+    if (question)
+        map_put_name(&exchange->shared_fetches, question, fetch);
     *fetch = (struct pending_get){.asker = *asker,
+                                  .question = question,
                                   .node = node,
                                   .job = world->spec->job,
                                   .world = world->spec->id,

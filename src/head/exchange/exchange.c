@@ -51,7 +51,7 @@ void exchange_free(struct exchange *exchange)
     name_advice_clear(exchange);
     peers_clear(exchange);
     libpmix_choice_clear(exchange);
-    map_clear(&exchange->fetches, free);
+    dmodex_drop_all(exchange);
     VEC_CLEAR(&exchange->timeouts.heap);
     map_clear(&exchange->hosts_by_name, NULL);
     map_clear(&exchange->groups, wire_free);
@@ -146,10 +146,15 @@ void exchange_add_world(struct exchange *exchange, const World *spec)
 struct idset world_running_ranks(const struct exchange_world *world)
 {
     struct idset ranks = {0};
+    uint32_t from = 0;
 
-    for (uint32_t rank = 0; rank < world->spec->size; rank++)
-        if (!idset_has(&world->ended, rank))
-            idset_add(&ranks, rank);
+    IDSET_EACH_RANGE (ended, &world->ended) {
+        if (from < ended.first)
+            idset_add_range(&ranks, from, ended.first - 1);
+        from = ended.last + 1;
+    }
+    if (from < world->spec->size)
+        idset_add_range(&ranks, from, world->spec->size - 1);
     return ranks;
 }
 

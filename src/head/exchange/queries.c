@@ -34,10 +34,10 @@ static uint32_t find_node(const struct exchange *exchange, const char *name, uin
 
 static void add_ranks(Finding *finding, const World *world, const struct idset *ranks)
 {
-    VEC_EACH (range, &ranks->ranges) {
-        Proc *proc = proc_new(world->name, range->first);
+    IDSET_EACH_RANGE (range, ranks) {
+        Proc *proc = proc_new(world->name, range.first);
 
-        proc->more = range->last - range->first;
+        proc->more = range.last - range.first;
         WIRE_APPEND(finding, procs, proc);
     }
 }

@@ -57,6 +57,7 @@ struct exchange {
     struct map misses; /* by job */
 
     struct map fetches; /* by id */
+    struct map shared_fetches; /* those that other nodes may join, by what is asked */
     uint64_t last_fetch;
 
     struct map libpmix_choices; /* by job */
@@ -146,6 +147,7 @@ void dmodex_get(struct exchange *exchange, const struct asker *asker, const Get 
 void dmodex_fetched(struct exchange *exchange, const Fetched *fetched);
 /* Fails those that `node`, `job` or `world` was to answer. ID_NONE matches none. */
 void dmodex_fail(struct exchange *exchange, uint32_t node, uint32_t job, uint32_t world);
+void dmodex_drop_all(struct exchange *exchange);
 char *dmodex_describe(const struct exchange *exchange, uint32_t job);
 
 /* events.c: events, losses and signals */

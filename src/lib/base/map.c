@@ -29,7 +29,7 @@ static struct map_entry **find(const struct map *map, uint64_t id, const char *n
     if (map->count == 0)
         return NULL;
     for (struct map_entry **link = bucket_of(map, id); *link; link = &(*link)->chain)
-        if ((*link)->id == id && strcmp((*link)->name, name) == 0)
+        if ((*link)->id == id && (*name ? strcmp((*link)->name, name) == 0 : !*(*link)->name))
             return link;
     return NULL;
 }

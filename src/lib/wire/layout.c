@@ -113,3 +113,8 @@ uint32_t layout_app_of(const World *world, uint32_t rank)
         rank -= world->app_sizes[app++];
     return app;
 }
+
+bool layout_exceeds_fence_limit(const World *world, size_t ranks, size_t bytes)
+{
+    return world->fence_limit && (uint64_t)bytes * world->size > world->fence_limit * ranks;
+}

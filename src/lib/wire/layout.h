@@ -15,3 +15,6 @@ void layout_ranks_on(const World *world, uint32_t node, struct idset *ranks);
 void layout_nodes(const World *world, struct idset *nodes);
 /* The index of the app that a rank runs. */
 uint32_t layout_app_of(const World *world, uint32_t rank);
+/* Whether a fence of the whole world will pass World.fence_limit, if all bring as much as one node's `ranks`.
+ */
+bool layout_exceeds_fence_limit(const World *world, size_t ranks, size_t bytes);

@@ -216,12 +216,12 @@ static void transmit_to_set(struct children *children, struct tree_child *child,
 {
     struct buf ranges = {0};
 
-    for (size_t i = 0; i < child->sending.ranges.count; i++) {
-        frame_write_range(child->sending.ranges.items[i], (uint8_t *)buf_reserve(&ranges, FRAME_RANGE_SIZE));
+    IDSET_EACH_RANGE (range, &child->sending) {
+        frame_write_range(range, (uint8_t *)buf_reserve(&ranges, FRAME_RANGE_SIZE));
         buf_commit(&ranges, FRAME_RANGE_SIZE);
         frame.ranges = (const uint8_t *)ranges.data;
         frame.range_count = ranges.size / FRAME_RANGE_SIZE;
-        if (frame.range_count == FRAME_MAX_RANGES || i + 1 == child->sending.ranges.count) {
+        if (frame.range_count == FRAME_MAX_RANGES || range.last == idset_last(&child->sending)) {
             transmit(children, child, &frame);
             buf_clear(&ranges);
         }
@@ -235,14 +235,18 @@ void children_multicast(struct children *children, const struct idset *nodes, co
     struct frame shared = *frame;
     struct blob *copy = NULL;
 
-    IDSET_EACH (node, nodes) {
-        struct route *route = map_get(&children->routes, node);
+    /* A link serves runs of nodes, so the first of each run stands for the rest. */
+    for (struct idrange run = idset_next_range(nodes, 0); run.first != ID_NONE;
+         run = idset_next_range(nodes, run.last + 1)) {
+        struct route *route = map_get(&children->routes, run.first);
+        uint32_t last = route ? idset_next_range(&route->via->routed, run.first).last : run.first;
 
+        run.last = last < run.last ? last : run.last;
         if (!route)
             continue;
         if (idset_is_empty(&route->via->sending))
             VEC_PUSH(&targets, route->via);
-        idset_add(&route->via->sending, node);
+        idset_add_range(&route->via->sending, run.first, run.last);
     }
     if (targets.count > 1 && !frame->owner && frame->size) {
         shared.owner = copy = blob_of(frame->data, frame->size);

@@ -6,6 +6,7 @@ enum {
     MOVE_DELAY_MS = 1200, /* until the move to TCP, so that a shorter job never loads TLS */
     MOVE_LATEST_MS = 3000,
     MOVE_AFTER_BYTES = 256 << 10,
+    NEXT_PIECE_MS = 1000, /* a move waits so long for the next piece of a message */
     FIRST_RETRY_MS = 100,
     LONGEST_RETRY_MS = 300000,
 };
@@ -101,6 +102,12 @@ void parent_link_delay_move(struct parent_link *parent)
         parent->dial_at = later;
 }
 
+void parent_link_passed_down(struct parent_link *parent, const struct frame *frame)
+{
+    parent_link_carried(parent, frame->size);
+    parent->stay_until = frame->flags & FRAME_MORE ? parent->timeouts->now + NEXT_PIECE_MS : 0;
+}
+
 void parent_link_reparent(struct parent_link *parent, const Listeners *listeners)
 {
     dial_later(parent, 0);
@@ -186,9 +193,14 @@ static msec_t silence_deadline(const struct parent_link *parent)
     return watching ? parent->heard + parent->timeouts->suspect : MSEC_NEVER;
 }
 
+static msec_t dial_deadline(const struct parent_link *parent)
+{
+    return is_urgent(parent) ? parent->dial_at : msec_max(parent->dial_at, parent->stay_until);
+}
+
 msec_t parent_link_deadline(const struct parent_link *parent)
 {
-    return msec_min(silence_deadline(parent), msec_min(parent->dial_at, parent->give_up_at));
+    return msec_min(silence_deadline(parent), msec_min(dial_deadline(parent), parent->give_up_at));
 }
 
 enum parent_link_action parent_link_tick(struct parent_link *parent)
@@ -203,7 +215,7 @@ enum parent_link_action parent_link_tick(struct parent_link *parent)
         parent->silent = true;
         dial_later(parent, 0);
     }
-    if (now >= parent->dial_at) {
+    if (now >= dial_deadline(parent)) {
         parent->dial_at = MSEC_NEVER;
         parent->dialing = true;
         parent->ops->dial(parent->ctx, parent->listeners->listeners, parent->listeners->n_listeners,

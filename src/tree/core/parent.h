@@ -18,6 +18,7 @@ struct parent_link {
     size_t stdio_bytes; /* bytes carried by the agent's link */
     msec_t heard, dial_at, retry_delay;
     msec_t move_by;    /* the latest time for the first move to TCP */
+    msec_t stay_until; /* no move before then, unless the link is in trouble */
     msec_t give_up_at; /* MSEC_NEVER unless the link has broken and nothing was heard since */
     char *last_error;
 };
@@ -38,6 +39,9 @@ void parent_link_heard(struct parent_link *parent);
 void parent_link_carried(struct parent_link *parent, size_t bytes);
 /* A message has come for this node: ranks may be starting or in MPI_Init, and loading TLS would slow them. */
 void parent_link_delay_move(struct parent_link *parent);
+/* A node does not move in the middle of a message: the head would have to send the rest again for each node.
+ */
+void parent_link_passed_down(struct parent_link *parent, const struct frame *frame);
 /* Moves to the first of these that answers. */
 void parent_link_reparent(struct parent_link *parent, const Listeners *listeners);
 /* No more dials and no more deadlines. */

@@ -21,6 +21,14 @@ struct piece *piece_cut(struct blob *message, size_t *offset, uint8_t flags, uin
     return piece;
 }
 
+struct piece *piece_whole(struct blob *message, uint8_t flags, uint64_t *seq)
+{
+    struct piece piece = {1, 0, flags, blob_ref(message), 0, message->size};
+
+    piece.seq = *seq += piece_frame_count(&piece);
+    return xmemdup(&piece, sizeof piece);
+}
+
 void piece_unref(struct piece *piece)
 {
     if (--piece->references)
@@ -29,13 +37,20 @@ void piece_unref(struct piece *piece)
     free(piece);
 }
 
-struct frame piece_frame(const struct piece *piece, enum frame_type type)
+size_t piece_frame_count(const struct piece *piece)
 {
+    return piece->size ? (piece->size - 1) / FRAME_MAX_DATA + 1 : 1;
+}
+
+struct frame piece_frame(const struct piece *piece, size_t index, enum frame_type type)
+{
+    size_t later = piece_frame_count(piece) - 1 - index, offset = index * FRAME_MAX_DATA;
+
     return (struct frame){.type = type,
-                          .flags = piece->flags,
-                          .seq = piece->seq,
-                          .data = piece->message->data + piece->offset,
-                          .size = piece->size,
+                          .flags = piece->flags | (later ? FRAME_MORE : 0),
+                          .seq = piece->seq - later,
+                          .data = piece->message->data + piece->offset + offset,
+                          .size = later ? FRAME_MAX_DATA : piece->size - offset,
                           .owner = piece->message};
 }
 
@@ -68,23 +83,58 @@ void replay_ack(struct replay *replay, uint64_t seq)
     }
 }
 
+void whole_clear(struct whole *message)
+{
+    free(message->memory);
+    blob_unref(message->borrowed);
+}
+
+void intake_clear(struct intake *intake)
+{
+    blob_unref(intake->borrowed);
+    intake->borrowed = NULL;
+    buf_clear(&intake->partial);
+}
+
+static void keep(struct intake *intake, const struct frame *frame)
+{
+    struct blob *kept = intake->borrowed;
+
+    if (!kept && !intake->partial.size && frame->owner) {
+        intake->borrowed = blob_part(frame->owner, frame->data, frame->size);
+    } else if (kept && kept->whole && kept->whole == frame->owner && kept->data + kept->size == frame->data) {
+        kept->size += frame->size;
+    } else {
+        if (kept)
+            buf_add(&intake->partial, kept->data, kept->size);
+        blob_unref(kept);
+        intake->borrowed = NULL;
+        if (intake->partial.size <= MSG_MAX_SIZE) /* cut off here, it is still too large for msg_unpack() */
+            buf_add(&intake->partial, frame->data, frame->size);
+    }
+}
+
 bool intake_add(struct intake *intake, const struct frame *frame, struct whole *message)
 {
     bool more = frame->flags & FRAME_MORE;
 
     intake->seq = frame->seq;
     intake->owed += frame->flags & FRAME_ACK_NOW ? ACK_WEIGHT : frame->size + PIECE_WEIGHT;
-    if (!more && !intake->partial.size) {
-        *message = (struct whole){frame->data, frame->size, NULL};
+    if (!more && !intake->borrowed && !intake->partial.size) {
+        *message = (struct whole){.data = frame->data, .size = frame->size};
         return true;
     }
-    if (intake->partial.size <= MSG_MAX_SIZE) /* cut off here, it is still too large for msg_unpack() */
-        buf_add(&intake->partial, frame->data, frame->size);
+    keep(intake, frame);
     if (more)
         return false;
-    message->size = intake->partial.size;
-    message->memory = buf_take(&intake->partial);
-    message->data = (const uint8_t *)message->memory;
+    if (intake->borrowed) {
+        *message = (struct whole){intake->borrowed->data, intake->borrowed->size, NULL, intake->borrowed};
+        intake->borrowed = NULL;
+    } else {
+        *message = (struct whole){.size = intake->partial.size};
+        message->memory = buf_take(&intake->partial);
+        message->data = (const uint8_t *)message->memory;
+    }
     return true;
 }
 

@@ -5,7 +5,8 @@
 #include "lib/link/frame.h"
 #include "tree.pb-c.h"
 
-/* As much of a message as fits one frame. Shared by the replay buffers of all its receivers. */
+/* A part of a message that is acknowledged as one, and shared by the replay buffers of all its receivers. A
+ * node's fits one frame. The head keeps whole messages, under the number of their last frame. */
 struct piece {
     size_t references;
     uint64_t seq;
@@ -16,8 +17,11 @@ struct piece {
 
 /* The piece of `message` that begins at `*offset`, which moves past it. The last has no FRAME_MORE. */
 struct piece *piece_cut(struct blob *message, size_t *offset, uint8_t flags, uint64_t seq);
+/* All of `message`, which takes as many numbers after `*seq` as it needs frames. */
+struct piece *piece_whole(struct blob *message, uint8_t flags, uint64_t *seq);
 void piece_unref(struct piece *piece);
-struct frame piece_frame(const struct piece *piece, enum frame_type type);
+size_t piece_frame_count(const struct piece *piece);
+struct frame piece_frame(const struct piece *piece, size_t index, enum frame_type type);
 
 /* Pieces sent but not yet acknowledged, from `first` on, kept so that a new link can resume.
  * A zeroed one is empty. */
@@ -37,6 +41,8 @@ void replay_ack(struct replay *replay, uint64_t seq);
 struct intake {
     uint64_t seq; /* of the last piece taken */
     size_t owed;  /* the weight of what was taken since the last acknowledgement */
+    /* The pieces so far. They are not copied as long as they lie end to end in one blob. */
+    struct blob *borrowed;
     struct buf partial;
 };
 
@@ -44,8 +50,12 @@ struct intake {
 struct whole {
     const uint8_t *data;
     size_t size;
-    char *memory; /* the caller frees it */
+    char *memory;
+    struct blob *borrowed;
 };
+
+void whole_clear(struct whole *message);
+void intake_clear(struct intake *intake);
 
 /* Takes the next piece. True if that completes a message, which may borrow from the frame. */
 bool intake_add(struct intake *intake, const struct frame *frame, struct whole *message);

@@ -194,7 +194,7 @@ static void receive(struct tree_head *tree, const struct frame *frame)
         member->spoke = true;
         tree->ops->tree.message(tree->ctx, member->node, whole.data, whole.size, frame->owner);
     }
-    free(whole.memory);
+    whole_clear(&whole);
 }
 
 void tree_head_receive(struct tree_head *tree, void *link, const struct frame *frame, msec_t now)

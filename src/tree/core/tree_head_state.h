@@ -30,6 +30,7 @@ struct tree_member {
 
     uint64_t epoch;
     struct replay down;
+    uint64_t taken; /* the last frame that it had taken when it attached */
     struct intake up;
 
     msec_t missing_since, lose_at; /* while it is in `missing` */

@@ -58,7 +58,7 @@ static void send_up(struct tree_node *tree, struct blob *message, uint8_t flags)
         struct piece *piece = piece_cut(message, &offset, flags, ++tree->up_seq);
 
         replay_push(&tree->up, piece);
-        transmit_own(tree, piece_frame(piece, FRAME_UP));
+        transmit_own(tree, piece_frame(piece, 0, FRAME_UP));
         piece_unref(piece);
     } while (offset < message->size);
 }
@@ -118,7 +118,7 @@ static void attach(struct tree_node *tree)
     tree->lease.ask_at = 0;
     transmit_own(tree, (struct frame){.type = FRAME_ATTACH, .parent = tree->node, .seq = ++tree->epoch});
     for (size_t i = tree->up.first; i < tree->up.pieces.count; i++)
-        transmit_own(tree, piece_frame(tree->up.pieces.items[i], FRAME_UP));
+        transmit_own(tree, piece_frame(tree->up.pieces.items[i], 0, FRAME_UP));
     children_broadcast(tree->children, &(struct frame){.type = FRAME_RESET});
 }
 
@@ -149,7 +149,7 @@ void tree_node_free(struct tree_node *tree)
     parent_link_clear(&tree->parent);
     throttle_clear(&tree->throttle);
     replay_clear(&tree->up);
-    buf_clear(&tree->down.partial);
+    intake_clear(&tree->down);
     free(tree);
 }
 
@@ -254,10 +254,11 @@ static void take_piece(struct tree_node *tree, const struct frame *frame)
     } else if (tree->state == TREE_NODE_RUNNING) {
         tree->ops->tree.message(tree->ctx, NODE_HEAD, whole.data, whole.size, frame->owner);
     }
-    free(whole.memory);
+    whole_clear(&whole);
 }
 
-static void receive_down(struct tree_node *tree, const struct frame *frame)
+/* Passes a frame on to the nodes below that are in its ranges. Returns whether this node is in them. */
+static bool pass_down(struct tree_node *tree, const struct frame *frame)
 {
     struct idset nodes = {0};
 
@@ -269,28 +270,35 @@ static void receive_down(struct tree_node *tree, const struct frame *frame)
     bool own = idset_remove(&nodes, tree->node);
     children_multicast(tree->children, &nodes, frame);
     idset_clear(&nodes);
-    parent_link_carried(&tree->parent, frame->size);
+    return own;
+}
+
+static void receive_down(struct tree_node *tree, const struct frame *frame)
+{
+    bool own = pass_down(tree, frame);
+
+    parent_link_passed_down(&tree->parent, frame);
     if (own) {
         parent_link_delay_move(&tree->parent);
         take_piece(tree, frame);
     }
 }
 
+static void receive_answer(struct tree_node *tree, const struct frame *frame)
+{
+    if (!pass_down(tree, frame) || (frame->type == FRAME_RESUME ? frame->seq != tree->epoch : !tree->resumed))
+        return;
+    tree->resumed = true;
+    take_ack(tree, frame->ack);
+}
+
 static void receive_addressed(struct tree_node *tree, const struct frame *frame)
 {
     if (frame->node != tree->node) {
         children_unicast(tree->children, frame);
-    } else if (frame->type == FRAME_ACK) {
-        if (tree->resumed)
-            take_ack(tree, frame->ack);
     } else if (frame->type == FRAME_LEASE) {
         if (tree->state == TREE_NODE_RUNNING && lease_take(&tree->lease, &tree->timeouts, frame))
             tree->ops->lease(tree->ctx, tree->lease.until);
-    } else if (frame->type == FRAME_RESUME) {
-        if (frame->seq == tree->epoch) {
-            tree->resumed = true;
-            take_ack(tree, frame->ack);
-        }
     } else if (epoch_attempt(frame->seq) == epoch_attempt(tree->epoch)) {
         char *why = xasprintf("the launcher on %s has given this host up", tree->parent.head_host);
 
@@ -319,6 +327,8 @@ static void receive_from_above(struct tree_node *tree, const struct frame *frame
         break;
     case FRAME_ACK:
     case FRAME_RESUME:
+        receive_answer(tree, frame);
+        break;
     case FRAME_EXPEL:
     case FRAME_LEASE:
         receive_addressed(tree, frame);
