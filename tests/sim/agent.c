@@ -65,6 +65,7 @@ void agent_start(void *station, const Boot *boot)
     full.head_host = "head";
     full.pool = &timings;
     full.dials = sim->starts == TREE_HEAD_STARTS_ALL && !boot->here;
+    full.moves_at_once |= !sim->scale && percent(&sim->agenda, 10); /* as in a large tree */
     *agent =
         (struct agent){.starter = starter, .host = sim->hosts.items[boot->node], .boot = wire_copy(&full)};
     map_put(&starter->agents, boot->node, agent);

@@ -87,6 +87,8 @@ static void serve(void *ctx, const Msg *msg)
         pmi_server_receive(daemon->pmi, msg);
         ompi_receive(daemon, msg);
     }
+    if (sim->scale)
+        ompi_choose_library(daemon, msg);
     wind_down_note(&daemon->wind_down, msg, daemon_now(daemon));
     local_job_receive(daemon->node, msg, daemon_now(daemon));
 }

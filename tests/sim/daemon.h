@@ -29,6 +29,7 @@ struct daemon {
     struct ledger up, bulk;
     VEC(struct rank *) ranks;
     VEC(struct meeting *) meetings; /* PMIx collectives that are not released yet */
+    bool lacks_library;             /* its ranks wait for the head to choose a libpmix */
     bool has_values;                /* one has brought some */
     uint32_t leftovers_of;          /* the job whose ranks have left processes running, or 0 */
     bool lingers;                   /* those are about to end */

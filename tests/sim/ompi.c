@@ -223,6 +223,8 @@ void ompi_step(struct rank *rank, enum step step)
 {
     Phase phase = {WIRE(phase), .world = rank->world->id, .rank = rank->number, .active = rank->active};
 
+    if (rank->daemon->lacks_library)
+        return;
     if (step == STEP_INIT || step == STEP_FINALIZE)
         daemon_send(rank->daemon, &phase.base);
     if (step == STEP_BARRIER || step == STEP_SYNC)
@@ -242,6 +244,29 @@ void ompi_step(struct rank *rank, enum step step)
         spawn(rank);
     else
         program_answer(rank, true);
+}
+
+static void offer_library(struct daemon *daemon, uint32_t id, Libpmix offer)
+{
+    offer.path = "/usr/lib64/libpmix.so.2";
+    offer.version = 5 << 16;
+    daemon_send(daemon, &(Request){WIRE(request), .id = id, .job = daemon->station.sim->jobs.items[0]->id,
+                                   .what_case = REQUEST__WHAT_LIBPMIX, .libpmix = &offer}
+                             .base);
+}
+
+void ompi_choose_library(struct daemon *daemon, const Msg *msg)
+{
+    if (msg->body_case == MSG__BODY_START) {
+        daemon->lacks_library = true;
+        offer_library(daemon, 0, (Libpmix){WIRE(libpmix), .scanned = true});
+        offer_library(daemon, ++daemon->last_request, (Libpmix){WIRE(libpmix)});
+    } else if (msg->body_case == MSG__BODY_REPLY && daemon->lacks_library) {
+        daemon->lacks_library = false;
+        VEC_EACH (rank, &daemon->ranks)
+            if (program_waits_in(*rank, STEP_INIT))
+                ompi_step(*rank, STEP_INIT);
+    }
 }
 
 void ompi_abort(struct rank *rank)

@@ -1,6 +1,8 @@
 #include "scale.h"
 
+#include <malloc.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <time.h>
 
 enum {
@@ -8,6 +10,8 @@ enum {
     START_NS = 200 * NS_PER_MS,
     FETCH_NS = 50000,
     VALUE_BYTE_NS = 10,
+    HOST_BYTES = 48000, /* of the heap, roughly */
+    PAGE_BYTES = 4096,
     GROUP_SIZE = 16,
     LEAST_SET_UP_MS = 200,
     MOST_SET_UP_MS = 400,
@@ -20,8 +24,22 @@ struct scale {
     msec_t started; /* when the last rank left MPI_Init */
 };
 
+/* The head shares its heap with all the hosts, and its time should not count their page tables. So the heap
+ * gets huge pages, where the system allows them. */
+static void prepare_heap(size_t size)
+{
+    mallopt(M_MMAP_MAX, 0);
+    mallopt(M_TRIM_THRESHOLD, -1);
+    mallopt(M_MXFAST, 0);
+
+    char *heap = xmalloc(size);
+    madvise(heap - (uintptr_t)heap % PAGE_BYTES, size, MADV_HUGEPAGE);
+    free(heap);
+}
+
 void scale_prepare(struct sim *sim)
 {
+    prepare_heap(sim->pool->n_hosts * HOST_BYTES);
     sim->scale = agenda_keep(&sim->agenda, xcalloc(1, sizeof *sim->scale), free);
     sim->network.frame_ns = FRAME_NS;
 }

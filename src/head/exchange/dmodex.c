@@ -59,11 +59,10 @@ static void expire_fetch(struct exchange *exchange, void *owner)
  * launch, or names no key by which to tell that the values are recent enough. */
 static char *question_of(const struct asker *asker, const Get *get)
 {
-    if (!get->key || !*get->key || asker->deadline != MSEC_NEVER || asker->answered ||
-        is_foreign(asker->node))
+    if (!get->key || !*get->key || asker->deadline != MSEC_NEVER || !is_plain_asker(asker))
         return NULL;
-    return xasprintf("%llu %d %u %s %s", (unsigned long long)asker->id, asker->protocol, get->proc->rank,
-                     get->proc->world, get->key);
+    return xasprintf("%llu %u %s %s", (unsigned long long)asker->id, get->proc->rank, get->proc->world,
+                     get->key);
 }
 
 void dmodex_get(struct exchange *exchange, const struct asker *asker, const Get *get, uint64_t timeout_ms)

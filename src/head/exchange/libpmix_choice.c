@@ -51,8 +51,21 @@ static void answer_if_ready(struct exchange *exchange, struct libpmix_choice *ch
         return;
     if (choice->best)
         choice->best->fixed = true;
-    VEC_EACH (asker, &choice->waiting)
-        send_reply(exchange, asker, &(Reply){WIRE(reply), .libpmix = choice->best});
+
+    /* The servers of one job mostly ask under the same id, and then one Reply does for them all. */
+    const struct asker *first = choice->waiting.items;
+    Reply reply = {WIRE(reply), .libpmix = choice->best};
+    struct idset alike = {0};
+
+    VEC_EACH (asker, &choice->waiting) {
+        if (asker->id == first->id && is_plain_asker(asker))
+            idset_add(&alike, asker->node);
+        else
+            send_reply(exchange, asker, &reply);
+    }
+    reply.id = first->id;
+    send_to_nodes(exchange, &alike, &reply.base);
+    idset_clear(&alike);
     VEC_CLEAR(&choice->waiting);
 }
 

@@ -68,9 +68,11 @@ void world_describe(struct exchange *exchange, struct exchange_world *world, uin
     struct idset *told = nodes_of_job(&world->told, job), untold = {0};
 
     IDSET_EACH (node, nodes) {
+        if (idset_has(told, node))
+            continue;
         const struct host *host = map_get(&exchange->hosts, node);
 
-        if (!idset_has(told, node) && !(host && host->lost))
+        if (!host || !host->lost)
             idset_add(&untold, node);
     }
     send_to_nodes(exchange, &untold, &(Describe){WIRE(describe), .world = world->shown, .job = job}.base);

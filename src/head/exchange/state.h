@@ -23,6 +23,12 @@ struct asker {
     bool answered; /* by the upstream launch, so that it gets no Reply from here */
 };
 
+/* Whether it may get its Reply together with other nodes. */
+static inline bool is_plain_asker(const struct asker *asker)
+{
+    return asker->protocol == PROTOCOL__PROTOCOL_PMIX && !asker->answered && !is_foreign(asker->node);
+}
+
 struct exchange_world {
     World *spec;
     World *shown; /* what servers are told: `spec` itself, unless the world is foreign */
@@ -56,7 +62,7 @@ struct exchange {
     struct map lookups_by_scope, lookups_by_rank;
     struct map misses; /* by job */
 
-    struct map fetches; /* by id */
+    struct map fetches;        /* by id */
     struct map shared_fetches; /* those that other nodes may join, by what is asked */
     uint64_t last_fetch;
 

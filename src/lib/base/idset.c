@@ -37,10 +37,11 @@ static struct place find(const struct idset *set, uint32_t id)
 
 static void split(struct idset *set, size_t index)
 {
-    struct idchunk *chunk = &set->chunks.items[index], upper = {0};
+    struct idchunk *chunk = &set->chunks.items[index];
+    struct idchunk upper = {
+        {xreallocarray(NULL, MAX_CHUNK, sizeof(struct idrange)), MAX_CHUNK / 2, MAX_CHUNK}};
 
-    for (size_t i = MAX_CHUNK / 2; i < chunk->ranges.count; i++)
-        VEC_PUSH(&upper.ranges, chunk->ranges.items[i]);
+    memcpy(upper.ranges.items, chunk->ranges.items + MAX_CHUNK / 2, MAX_CHUNK / 2 * sizeof(struct idrange));
     chunk->ranges.count = MAX_CHUNK / 2;
     VEC_PUSH(&set->chunks, upper);
     chunk = &set->chunks.items[index + 1];

@@ -62,7 +62,7 @@ void parent_link_init(struct parent_link *parent, const Boot *boot, void *link,
     set_error(parent, "no answer");
     set_listeners(parent, &(Listeners){WIRE(listeners), .n_listeners = boot->n_listeners,
                                        .listeners = boot->listeners});
-    dial_later(parent, link ? MOVE_DELAY_MS : 0);
+    dial_later(parent, link && !boot->moves_at_once ? MOVE_DELAY_MS : 0);
     if (link && boot->n_listeners)
         ops->probe(ctx, boot->listeners[0]);
 }

@@ -7,6 +7,7 @@
 enum {
     LEAST_WINDOW = 64, /* starts that the head runs at a time */
     SLOW_START_MS = 5000,
+    LARGE_TREE = 2048, /* nodes */
 };
 
 /* Each subtree is a run of `nodes` whose first is its relay, so that routes and multicasts stay short. */
@@ -58,6 +59,8 @@ static void begin_start(struct tree_head *tree, struct tree_member *member, uint
     boot.attempt = member->attempt;
     boot.host = member->host;
     boot.here = member->here;
+    /* When a relay moves, all below it attach again. In a large tree that would swamp the head. */
+    boot.moves_at_once = tree->members.count >= LARGE_TREE && member->planned_children.count;
     boot.start_timeout_ms = msec_max(member->fail_at - now, 0);
     if (relay) {
         head_streams_order(tree, starter, TREE_MSG(START, .start = &boot));
