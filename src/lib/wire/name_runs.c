@@ -7,8 +7,7 @@
 #define DIGITS "0123456789"
 
 enum {
-    LONG_LIST = 200, /* bytes */
-    RISING_BITS = 32,
+    RISING_BITS = 32
 };
 
 /* Adds one to the number that ends `name` from `start` on. Zeros before it are kept as long as they fit. */
@@ -115,7 +114,7 @@ char *name_runs_unpack(const NameRuns *runs, char separator)
 
 void name_runs_shorten(Start *start, World *brief)
 {
-    if (strlen(start->world->hosts) + strlen(start->world->aliases) < LONG_LIST)
+    if (!strchr(start->world->hosts, ','))
         return;
     *brief = *start->world;
     start->world = brief;
@@ -124,17 +123,20 @@ void name_runs_shorten(Start *start, World *brief)
     brief->hosts = brief->aliases = "";
 }
 
-static void restore(char **field, const NameRuns *runs, char separator)
+static void restore(char **field, NameRuns **runs, char separator)
 {
-    char *text = runs ? name_runs_unpack(runs, separator) : NULL;
+    if (!*runs)
+        return;
 
-    if (text)
-        wire_set(field, text);
+    char *text = name_runs_unpack(*runs, separator);
+    wire_set(field, text);
     free(text);
+    wire_free(*runs);
+    *runs = NULL;
 }
 
 void name_runs_restore(Start *start)
 {
-    restore(&start->world->hosts, start->hosts, ',');
-    restore(&start->world->aliases, start->aliases, ';');
+    restore(&start->world->hosts, &start->hosts, ',');
+    restore(&start->world->aliases, &start->aliases, ';');
 }

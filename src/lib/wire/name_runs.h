@@ -9,8 +9,8 @@ NameRuns *name_runs_pack(const char *text, char separator);
 /* The caller frees it. */
 char *name_runs_unpack(const NameRuns *runs, char separator);
 
-/* Packs a Start's long lists of hosts and aliases. `start->world` is replaced with `brief`, which borrows
- * from it. The caller frees `start->hosts` and `start->aliases`. */
+/* Packs a Start's hosts and aliases, if it has several. `start->world` is replaced with `brief`, which
+ * borrows from it. The caller frees `start->hosts` and `start->aliases`. */
 void name_runs_shorten(Start *start, World *brief);
 /* Undoes that in a Start that was unpacked. */
 void name_runs_restore(Start *start);
