@@ -12,6 +12,7 @@ enum {
     VALUE_BYTE_NS = 10,
     HOST_BYTES = 48000, /* of the heap, roughly */
     PAGE_BYTES = 4096,
+    CLOCK_TRIALS = 1000,
     GROUP_SIZE = 16,
     LEAST_SET_UP_MS = 200,
     MOST_SET_UP_MS = 400,
@@ -20,6 +21,7 @@ enum {
 
 struct scale {
     int64_t head_cpu_ns, timed_since;
+    int64_t clock_ns; /* what reading the clock adds to each time taken */
     bool timing;
     msec_t started; /* when the last rank left MPI_Init */
 };
@@ -37,23 +39,42 @@ static void prepare_heap(size_t size)
     free(heap);
 }
 
+static int64_t cpu_time_ns(void)
+{
+    struct timespec time;
+
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return time.tv_sec * 1000 * NS_PER_MS + time.tv_nsec;
+}
+
+static int64_t least_clock_ns(void)
+{
+    int64_t least = INT64_MAX;
+
+    for (int i = 0; i < CLOCK_TRIALS; i++) {
+        int64_t before = cpu_time_ns(), taken = cpu_time_ns() - before;
+
+        least = taken < least ? taken : least;
+    }
+    return least;
+}
+
 void scale_prepare(struct sim *sim)
 {
     prepare_heap(sim->pool->n_hosts * HOST_BYTES);
     sim->scale = agenda_keep(&sim->agenda, xcalloc(1, sizeof *sim->scale), free);
+    sim->scale->clock_ns = least_clock_ns();
     sim->network.frame_ns = FRAME_NS;
 }
 
 bool scale_time_head(struct launcher *launcher, bool runs)
 {
     struct scale *scale = launcher->station.sim->scale;
-    struct timespec time;
 
     if (!scale || scale->timing == runs)
         return runs;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
 
-    int64_t now = time.tv_sec * 1000 * NS_PER_MS + time.tv_nsec, spent = runs ? 0 : now - scale->timed_since;
+    int64_t now = cpu_time_ns(), spent = runs ? 0 : now - scale->timed_since - scale->clock_ns;
     scale->head_cpu_ns += spent;
     actor_work(&launcher->station.actor, spent);
     scale->timed_since = now;

@@ -234,19 +234,24 @@ void children_multicast(struct children *children, const struct idset *nodes, co
     VEC(struct tree_child *) targets = {0};
     struct frame shared = *frame;
     struct blob *copy = NULL;
+    struct tree_child *via = NULL;
+    uint32_t served = 0; /* the last node of its run */
 
-    /* A link serves runs of nodes, so the first of each run stands for the rest. */
+    /* A link serves runs of nodes, so the route of the first of a run stands for the rest. */
     for (struct idrange run = idset_next_range(nodes, 0); run.first != ID_NONE;
          run = idset_next_range(nodes, run.last + 1)) {
-        struct route *route = map_get(&children->routes, run.first);
-        uint32_t last = route ? idset_next_range(&route->via->routed, run.first).last : run.first;
+        if (!via || run.first > served) {
+            const struct route *route = map_get(&children->routes, run.first);
 
-        run.last = last < run.last ? last : run.last;
-        if (!route)
+            via = route ? route->via : NULL;
+            served = via ? idset_next_range(&via->routed, run.first).last : run.first;
+        }
+        run.last = served < run.last ? served : run.last;
+        if (!via)
             continue;
-        if (idset_is_empty(&route->via->sending))
-            VEC_PUSH(&targets, route->via);
-        idset_add_range(&route->via->sending, run.first, run.last);
+        if (idset_is_empty(&via->sending))
+            VEC_PUSH(&targets, via);
+        idset_add_range(&via->sending, run.first, run.last);
     }
     if (targets.count > 1 && !frame->owner && frame->size) {
         shared.owner = copy = blob_of(frame->data, frame->size);

@@ -73,6 +73,25 @@ static void orphan_if_cut_off(struct tree_head *tree, struct tree_member *member
         make_orphan(tree, member, parent);
 }
 
+/* They mostly have the numbers right after its own, so the search ends as soon as all are found. */
+static void orphan_descendants(struct tree_head *tree, const struct tree_member *member)
+{
+    struct idset found = {0};
+    uint32_t left = member->child_count;
+
+    idset_add(&found, member->node);
+    for (uint32_t node = member->node + 1; left && node < tree->members.count; node++) {
+        struct tree_member *other = member_of(tree, node);
+
+        if (idset_has(&found, other->parent)) {
+            idset_add(&found, node);
+            left += other->child_count - 1;
+            orphan_if_cut_off(tree, other);
+        }
+    }
+    idset_clear(&found);
+}
+
 static void set_parent(struct tree_head *tree, struct tree_member *member, uint32_t parent)
 {
     if (member->parent != NODE_HEAD)
@@ -114,9 +133,7 @@ void failure_detector_retire(struct tree_head *tree, struct tree_member *member,
     fence_begin(tree, member, false);
     if (detail)
         report_event(tree, member, member->spoke ? HOST_LOST : HOST_FAILED, detail, hint);
-    if (member->child_count)
-        for (uint32_t node = member->node + 1; node < tree->members.count; node++)
-            orphan_if_cut_off(tree, member_of(tree, node));
+    orphan_descendants(tree, member);
     startup_release(tree, member, was);
 }
 
