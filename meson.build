@@ -101,7 +101,12 @@ foreach source : run_command('sh', '-c', 'ls tests/unit/*_test.c', check: true).
 endforeach
 
 simulator = run_command('sh', '-c', 'ls tests/sim/*.c', check: true).stdout().split()
-test('sim', executable('sim', simulator, dependencies: core, build_by_default: false), timeout: 300)
+sim = executable('sim', simulator, dependencies: core, build_by_default: false)
+test('sim', sim, timeout: 300)
+# The first has a fence of many frames, and the second one that is too large to collect.
+foreach hosts : ['400', '1000']
+  test('sim scale ' + hosts, sim, args: ['scale', hosts], timeout: 300)
+endforeach
 
 fuzz_targets = run_command('sh', '-c', 'ls tests/fuzz/*_fuzz.c', check: true).stdout().split()
 if get_option('fuzzers')

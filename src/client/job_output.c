@@ -339,7 +339,7 @@ static void locate_ranks(struct output_world *world, const World *wire)
     uint32_t *index_of = NULL, count = 0;
 
     layout_nodes(wire, &nodes);
-    index_of = xcalloc(nodes.ranges.items[nodes.ranges.count - 1].last + 1, sizeof *index_of);
+    index_of = xcalloc(idset_last(&nodes) + 1, sizeof *index_of);
     IDSET_EACH (node, &nodes)
         index_of[node] = count++;
     strv_split(&world->hosts, wire->hosts, ",");

@@ -19,8 +19,8 @@ static uint64_t key_of(uint32_t world, uint32_t rank)
 
 static uint32_t take_lowest_slot(struct allotments *allotments)
 {
-    const struct idrange *taken = allotments->taken_slots.ranges.items;
-    uint32_t slot = idset_has(&allotments->taken_slots, 0) ? taken[0].last + 1 : 0;
+    struct idrange taken = idset_next_range(&allotments->taken_slots, 0);
+    uint32_t slot = taken.first == 0 ? taken.last + 1 : 0;
 
     idset_add(&allotments->taken_slots, slot);
     return slot;

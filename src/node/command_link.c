@@ -6,6 +6,7 @@
 #include "lib/link/msg_link.h"
 #include "lib/os/loop.h"
 #include "lib/wire/last_words.h"
+#include "lib/wire/name_runs.h"
 
 enum {
     ONLY_JOB = 1 /* the number of the first job of a pool */
@@ -151,6 +152,7 @@ bool command_link_from_head(struct command_link *link, const Msg *msg)
 {
     switch (msg->body_case) {
     case MSG__BODY_START:
+        name_runs_restore(msg->start); /* for the command */
         start_world(link, *msg->start);
         return true;
     case MSG__BODY_CHECK:

@@ -12,6 +12,7 @@
 #include "lib/os/pipes.h"
 #include "lib/os/procfs.h"
 #include "lib/wire/procs.h"
+#include "lib/wire/rank_batch.h"
 #include "node/allotments.h"
 #include "node/health_checks.h"
 #include "node/watchdog.h"
@@ -138,6 +139,16 @@ static void take_report(struct supervised *supervisor, const SupervisorMsg *repo
     }
 }
 
+static void note_exits(void *ctx, const Msg *msg)
+{
+    struct supervisors *all = ctx;
+
+    if (msg->body_case == MSG__BODY_RANK_BATCH)
+        rank_batch_each(msg->rank_batch, note_exits, all);
+    else if (msg->body_case == MSG__BODY_EXIT)
+        allotments_rank_ended(&all->allotments, msg->exit->world, msg->exit->rank);
+}
+
 static void on_message(void *ctx, struct blob *message, uint8_t flags)
 {
     struct supervised *supervisor = ctx;
@@ -152,9 +163,10 @@ static void on_message(void *ctx, struct blob *message, uint8_t flags)
         wire_free(report);
         return;
     }
-    Msg *msg = msg_type(message) == MSG__BODY_EXIT ? msg_unpack(message->data, message->size) : NULL;
+    bool may_exit = msg_type(message) == MSG__BODY_EXIT || msg_type(message) == MSG__BODY_RANK_BATCH;
+    Msg *msg = may_exit ? msg_unpack(message->data, message->size) : NULL;
     if (msg)
-        allotments_rank_ended(&all->allotments, msg->exit->world, msg->exit->rank);
+        note_exits(all, msg);
     wire_free(msg);
     if (!all->closing)
         all->ops.to_head(all->ctx, message, flags & FRAME_BULK);

@@ -5,6 +5,7 @@
 
 #include "lib/base/map.h"
 #include "lib/os/loop.h"
+#include "lib/wire/rank_batch.h"
 #include "supervisor/core/wind_down.h"
 #include "supervisor/pmi/server.h"
 #include "supervisor/supervisor.h"
@@ -29,6 +30,8 @@ struct supervisor {
     bool uses_pmix; /* a libpmix has been chosen or loaded, so it can serve no other job */
     struct wind_down wind_down;
 
+    struct rank_batcher batcher;
+    struct timer *batch_timer;
     struct local_job *local;
     struct supervised_lease *lease;
     struct pmi_server *pmi;

@@ -7,6 +7,7 @@
 #include "lib/os/oom.h"
 #include "lib/os/pipes.h"
 #include "lib/os/worker.h"
+#include "lib/wire/name_runs.h"
 #include "supervisor/crashes.h"
 #include "supervisor/debuggers.h"
 #include "supervisor/examine.h"
@@ -31,12 +32,26 @@ enum {
     PMIX_STOP_TIMEOUT_MS = 1500,
 };
 
+static void send_to_head(void *ctx, const ProtobufCMessage *body)
+{
+    struct supervisor *supervisor = ctx;
+
+    if (!supervisor->closing)
+        supervisor->ops.to_head(supervisor->ctx, body);
+}
+
+static void on_batch_timer(void *ctx)
+{
+    rank_batcher_flush(&((struct supervisor *)ctx)->batcher);
+}
+
 void supervisor_send(struct supervisor *supervisor, const ProtobufCMessage *body)
 {
     if (body->descriptor == &phase__descriptor)
         supervisor_note_phase(supervisor, (const Phase *)body);
-    if (!supervisor->closing)
-        supervisor->ops.to_head(supervisor->ctx, body);
+    rank_batcher_send(&supervisor->batcher, body, clock_now());
+    if (supervisor->batcher.held)
+        timer_set(supervisor->batch_timer, rank_batcher_deadline(&supervisor->batcher));
 }
 
 const char *supervisor_topology_xml(void *ctx)
@@ -242,6 +257,8 @@ struct supervisor *supervisor_new(struct event_base *loop, struct reaper *reaper
     supervisor->leftovers = leftovers_new(supervisor);
     supervisor->lease =
         supervisor_lease_new(loop, supervisor->local, supervisor->leftovers, dispatch, supervisor);
+    supervisor->batcher.sink = (struct sink){send_to_head, supervisor};
+    supervisor->batch_timer = timer_new(loop, on_batch_timer, supervisor);
     supervisor->job_timer = timer_new(loop, on_job_timer, supervisor);
     supervisor->outlived_timer = timer_new(loop, supervisor_review_outlived, supervisor);
     supervisor->scan_expiry = timer_new(loop, on_scan_expiry, supervisor);
@@ -292,6 +309,10 @@ static void dispatch(void *ctx, const Msg *msg)
 
 void supervisor_receive(struct supervisor *supervisor, const Msg *msg)
 {
+    if (msg->body_case == MSG__BODY_START) {
+        name_runs_restore(msg->start);
+        rank_batcher_add_world(&supervisor->batcher, msg->start);
+    }
     supervisor_lease_receive(supervisor->lease, msg);
 }
 
@@ -368,6 +389,8 @@ void supervisor_free(struct supervisor *supervisor)
     pmi_server_free(supervisor->pmi);
     supervisor_lease_free(supervisor->lease);
     local_job_free(supervisor->local);
+    rank_batcher_clear(&supervisor->batcher);
+    timer_free(supervisor->batch_timer);
     timer_free(supervisor->job_timer);
     timer_free(supervisor->oom_timer);
     timer_free(supervisor->outlived_timer);

@@ -42,7 +42,9 @@ static void a_set_agrees_with_an_array_of_flags(void **state)
             runs += model[id] && (id == 0 || !model[id - 1]);
         }
         assert_int_equal(idset_count(&set), count);
-        assert_int_equal(set.ranges.count, runs);
+        IDSET_EACH_RANGE (range, &set)
+            runs--;
+        assert_int_equal(runs, 0);
     }
     idset_clear(&set);
 }

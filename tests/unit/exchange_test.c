@@ -698,8 +698,7 @@ static void a_libpmix_that_serves_already_is_kept_until_the_try_ends(void **stat
     offer_libpmix(bench, 0, 0, LIBPMIX(6, .scanned = true));
     offer_libpmix(bench, 0, 1, LIBPMIX(6, .path = "six"));
     offer_libpmix(bench, 1, 1, LIBPMIX(5, .fixed = true));
-    take_libpmix(bench, "0", 5);
-    take_libpmix(bench, "1", 5);
+    take_libpmix(bench, "0-1", 5);
 
     exchange_job_ended(bench->exchange, 1, bench->now);
     add_world(bench, WORLD(.id = 2, .job = 1), "0");

@@ -82,7 +82,7 @@ static void cut_and_join(size_t size, uint64_t pieces)
         message->data[i] = i % 251;
     for (uint64_t seq = 1; seq <= pieces; seq++) {
         struct piece *piece = piece_cut(message, &offset, 0, seq);
-        struct frame frame = piece_frame(piece, FRAME_UP);
+        struct frame frame = piece_frame(piece, 0, FRAME_UP);
 
         replay_push(&replay, piece);
         assert_int_equal(intake_add(&intake, &frame, &whole), seq == pieces);
@@ -92,9 +92,9 @@ static void cut_and_join(size_t size, uint64_t pieces)
     assert_memory_equal(whole.data, message->data, size);
     assert_int_equal(replay.bytes, size);
     replay_ack(&replay, intake_ack(&intake));
+    whole_clear(&whole);
     assert_int_equal(message->references, 1);
     replay_clear(&replay);
-    free(whole.memory);
     blob_unref(message);
 }
 

@@ -139,6 +139,8 @@ const struct option options[] = {
     OPTION("name", "NAME", JOBS, CALL(set_name), "Name the job, for ps, wait and kill"),
     OPTION("usize", "N", JOBS, CALL(set_universe_size),
            "Set MPI_UNIVERSE_SIZE; by default, the number of slots"),
+    OPTION("fence-limit", "BYTES", JOBS, NUMBER(JOB, fence_limit, 1, MAX_FENCE_LIMIT),
+           "Leave the values of a larger PMIx fence to be fetched on demand"),
     OPTION("pset", "NAME", PROGRAMS, CALL_EACH(set_psets), "Put the program's ranks in a process set"),
     OPTION("torch-env", "", JOBS, FLAG(JOB, torch_env), "Add torchrun's variables, for torch.distributed"),
     OPTION("preload-binary", "", JOBS, FLAG(JOB, preload_binary), "Copy the program to every host first"),

@@ -172,6 +172,7 @@ static void dispatch_node_message(struct head *head, uint32_t node, const Msg *m
     case MSG__BODY_PHASE:
     case MSG__BODY_ABORT:
     case MSG__BODY_EXIT:
+    case MSG__BODY_RANK_BATCH:
     case MSG__BODY_DRAINED:
         world_receive(head, node, msg);
         break;

@@ -30,11 +30,13 @@ void frame_write_range(struct idrange range, uint8_t bytes[FRAME_RANGE_SIZE])
 
 static bool header_is_valid(const struct frame *frame)
 {
+    bool may_have_ranges =
+        frame->type == FRAME_DOWN || frame->type == FRAME_ACK || frame->type == FRAME_RESUME;
+
     return frame->type >= FRAME_BEAT && frame->type <= FRAME_LEASE &&
            !(frame->flags & ~(FRAME_MORE | FRAME_CONTROL | FRAME_TCP_OK | FRAME_ACK_NOW | FRAME_BY_RELAY |
                               FRAME_BULK | FRAME_ARENA)) &&
-           frame->size <= FRAME_MAX_DATA &&
-           frame->range_count <= (frame->type == FRAME_DOWN ? FRAME_MAX_RANGES : 0) &&
+           frame->size <= FRAME_MAX_DATA && frame->range_count <= (may_have_ranges ? FRAME_MAX_RANGES : 0) &&
            frame->node < FRAME_MAX_NODES;
 }
 

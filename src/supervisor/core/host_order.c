@@ -18,7 +18,7 @@ struct host_order host_order_of(const World *world, uint32_t own_node)
 
     layout_nodes(world, &nodes);
     strv_split(&names, world->hosts, ",");
-    struct ordered_host *hosts = xcalloc(nodes.ranges.items[nodes.ranges.count - 1].last + 1, sizeof *hosts);
+    struct ordered_host *hosts = xcalloc(idset_last(&nodes) + 1, sizeof *hosts);
     IDSET_EACH (node, &nodes)
         hosts[node].name = named < names.count ? names.items[named++] : "";
 

@@ -21,7 +21,9 @@ static void world_free(void *arg)
         wire_free(rank->exit);
         buf_clear(&rank->errors);
         for (int i = 0; i < 2; i++) {
-            buf_clear(&rank->streams[i].lines.held);
+            if (rank->streams[i].lines)
+                buf_clear(&rank->streams[i].lines->held);
+            free(rank->streams[i].lines);
             buf_clear(&rank->streams[i].early_log);
         }
     }

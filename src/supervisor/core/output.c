@@ -63,6 +63,24 @@ static msec_t linger_deadline(const struct stream_ref *ref)
                : ref->stream->watched_since + ref->stream->linger;
 }
 
+static msec_t pause_deadline_of(const struct local_stream *stream)
+{
+    return stream->lines ? lines_deadline(stream->lines) : MSEC_NEVER;
+}
+
+static struct lines *lines_of(const struct stream_ref *ref)
+{
+    struct local_stream *stream = ref->stream;
+    size_t limit = ref->world->window > MIN_LINE_LIMIT ? ref->world->window : MIN_LINE_LIMIT;
+
+    if (!stream->lines) {
+        stream->lines = xmalloc(sizeof *stream->lines);
+        *stream->lines = (struct lines){.limit = limit, .terminal = stream->terminal};
+        lines_resume(stream->lines, stream->watched_since);
+    }
+    return stream->lines;
+}
+
 /* Reads while there is credit, and lets the clocks run only then. */
 static void review(const struct stream_ref *ref, msec_t now)
 {
@@ -71,31 +89,30 @@ static void review(const struct stream_ref *ref, msec_t now)
     bool wanted = stream->open && world->announced && stream->unpaid < world->window - world->window / 4;
 
     if (wanted != stream->watched) {
-        if (wanted)
-            lines_resume(&stream->lines, now);
-        else
+        if (!wanted)
             stream->linger -= now - stream->watched_since;
+        else if (stream->lines)
+            lines_resume(stream->lines, now);
         stream->watched = wanted;
         stream->watched_since = now;
         world->local->ops->watch(world->local->ctx, world->id, ref->rank->id, ref->number, wanted);
     }
     if (wanted)
-        local_job_wake_at(world->local, msec_min(lines_deadline(&stream->lines), linger_deadline(ref)));
+        local_job_wake_at(world->local, msec_min(pause_deadline_of(stream), linger_deadline(ref)));
 }
 
 static void close_stream(struct stream_ref *ref)
 {
-    lines_close(&ref->stream->lines, (struct line_sink){emit, ref});
+    if (ref->stream->lines)
+        lines_close(ref->stream->lines, (struct line_sink){emit, ref});
     ref->stream->open = false;
     ref->world->open_streams--;
 }
 
 void local_job_open_streams(struct local_world *world, struct local_rank *rank, const bool terminal[2])
 {
-    size_t limit = world->window > MIN_LINE_LIMIT ? world->window : MIN_LINE_LIMIT;
-
     for (int i = 0; i < 2; i++) {
-        rank->streams[i].lines = (struct lines){.limit = limit, .terminal = terminal[i]};
+        rank->streams[i].terminal = terminal[i];
         rank->streams[i].open = true;
     }
     world->open_streams += 2;
@@ -145,8 +162,8 @@ void local_job_tick_streams(struct local_world *world, msec_t now)
                 stream->linger = now - stream->watched_since + LINGER_AGAIN_MS;
             else
                 close_stream(&ref);
-        } else if (now >= lines_deadline(&stream->lines)) {
-            lines_pause(&stream->lines, (struct line_sink){emit, &ref});
+        } else if (now >= pause_deadline_of(stream)) {
+            lines_pause(stream->lines, (struct line_sink){emit, &ref});
         }
         review(&ref, now);
     }
@@ -188,7 +205,7 @@ void local_job_output(struct local_job *local, uint32_t world, uint32_t rank, in
     if (!find_stream(local, world, rank, stream, &ref) || !ref.stream->open)
         return;
     if (size)
-        lines_add(&ref.stream->lines, data, size, emptied, now, (struct line_sink){emit, &ref});
+        lines_add(lines_of(&ref), data, size, emptied, now, (struct line_sink){emit, &ref});
     if (stream == 2 && ref.rank->state == LOCAL_RANK_RUNNING)
         local_job_keep_errors(ref.rank, data, size);
     if (ref.world->last_exit != MSEC_NEVER && !local->has_leftovers)

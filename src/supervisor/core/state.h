@@ -8,9 +8,9 @@
 #include "supervisor/core/signal_dedup.h"
 
 struct local_stream {
-    struct lines lines;
+    struct lines *lines;  /* NULL until the first byte: most ranks of a large job never write */
     struct buf early_log; /* logged before Started */
-    bool open, watched;
+    bool open, watched, terminal;
     uint64_t unpaid; /* bytes that await Credit */
     msec_t watched_since;
     msec_t linger;     /* after the world's last exit: watched time left, counted from `watched_since` */

@@ -1,3 +1,4 @@
+#include "lib/wire/layout.h"
 #include "supervisor/pmix/service_state.h"
 
 /* Newer than the oldest headers. Such a group has members that its other members do not name. */
@@ -43,6 +44,14 @@ struct served_world *collective_world_at(const struct pmix_service *service, con
     return is_first ? map_get_name(&service->named, name) : NULL;
 }
 
+static bool is_too_large(const struct pmix_service *service, const Arrive *arrive)
+{
+    bool is_whole = arrive->n_members == 1 && arrive->members[0]->rank == RANK_ALL;
+    const struct served_world *world = is_whole ? collective_world_at(service, arrive, 0) : NULL;
+
+    return world && layout_exceeds_fence_limit(world->spec, world->rank_count, arrive->data.len);
+}
+
 /* libpmix 4.2 and 5.0 file the values of a fence over several worlds under the wrong ranks, so they are
  * fetched on demand. Those of a world on one node need not travel. */
 static void start_fence(struct pmix_service *service, struct call *call)
@@ -50,6 +59,9 @@ static void start_fence(struct pmix_service *service, struct call *call)
     Arrive *arrive = call->message;
 
     if (spans_worlds(arrive) || collective_is_one_local_world(service, arrive))
+        arrive->data.len = 0;
+    arrive->withheld = is_too_large(service, arrive);
+    if (arrive->withheld)
         arrive->data.len = 0;
     call_arrive(service, call);
 }
