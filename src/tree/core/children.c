@@ -216,12 +216,12 @@ static void transmit_to_set(struct children *children, struct tree_child *child,
 {
     struct buf ranges = {0};
 
-    for (size_t i = 0; i < child->sending.ranges.count; i++) {
-        frame_write_range(child->sending.ranges.items[i], (uint8_t *)buf_reserve(&ranges, FRAME_RANGE_SIZE));
+    IDSET_EACH_RANGE (range, &child->sending) {
+        frame_write_range(range, (uint8_t *)buf_reserve(&ranges, FRAME_RANGE_SIZE));
         buf_commit(&ranges, FRAME_RANGE_SIZE);
         frame.ranges = (const uint8_t *)ranges.data;
         frame.range_count = ranges.size / FRAME_RANGE_SIZE;
-        if (frame.range_count == FRAME_MAX_RANGES || i + 1 == child->sending.ranges.count) {
+        if (frame.range_count == FRAME_MAX_RANGES || range.last == idset_last(&child->sending)) {
             transmit(children, child, &frame);
             buf_clear(&ranges);
         }
@@ -234,15 +234,24 @@ void children_multicast(struct children *children, const struct idset *nodes, co
     VEC(struct tree_child *) targets = {0};
     struct frame shared = *frame;
     struct blob *copy = NULL;
+    struct tree_child *via = NULL;
+    uint32_t served = 0; /* the last node of its run */
 
-    IDSET_EACH (node, nodes) {
-        struct route *route = map_get(&children->routes, node);
+    /* A link serves runs of nodes, so the route of the first of a run stands for the rest. */
+    for (struct idrange run = idset_next_range(nodes, 0); run.first != ID_NONE;
+         run = idset_next_range(nodes, run.last + 1)) {
+        if (!via || run.first > served) {
+            const struct route *route = map_get(&children->routes, run.first);
 
-        if (!route)
+            via = route ? route->via : NULL;
+            served = via ? idset_next_range(&via->routed, run.first).last : run.first;
+        }
+        run.last = served < run.last ? served : run.last;
+        if (!via)
             continue;
-        if (idset_is_empty(&route->via->sending))
-            VEC_PUSH(&targets, route->via);
-        idset_add(&route->via->sending, node);
+        if (idset_is_empty(&via->sending))
+            VEC_PUSH(&targets, via);
+        idset_add_range(&via->sending, run.first, run.last);
     }
     if (targets.count > 1 && !frame->owner && frame->size) {
         shared.owner = copy = blob_of(frame->data, frame->size);
