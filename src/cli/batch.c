@@ -67,7 +67,7 @@ static void count_result(struct batch *batch, const struct batch_task *task, con
         logged.status = STATUS_SIGNAL + (interrupt ? interrupt : SIGTERM);
     batch->status->tasks->done += !cut_short;
     batch->status->tasks->failed += !cut_short && logged.status;
-    if (!cut_short && logged.status && batch->failed.ranges.count < MAX_NAMED_RANGES)
+    if (!cut_short && logged.status && idset_range_count(&batch->failed) < MAX_NAMED_RANGES)
         idset_add(&batch->failed, task->number);
     if (batch->log && !batch->fatal_status && !batch_log_add(batch->log, task, &logged, &err)) {
         job_client_say(batch->client, "%s", err.text);

@@ -157,6 +157,15 @@ size_t idset_count(const struct idset *set)
     return count;
 }
 
+size_t idset_range_count(const struct idset *set)
+{
+    size_t count = 0;
+
+    VEC_EACH (chunk, &set->chunks)
+        count += chunk->ranges.count;
+    return count;
+}
+
 struct idrange idset_next_range(const struct idset *set, uint32_t from)
 {
     const struct idrange *range = find(set, from).range;

@@ -33,6 +33,7 @@ bool idset_remove(struct idset *set, uint32_t id);
 bool idset_has(const struct idset *set, uint32_t id);
 bool idset_is_empty(const struct idset *set);
 size_t idset_count(const struct idset *set);
+size_t idset_range_count(const struct idset *set);
 /* The lowest member at or above `from`, or ID_NONE. */
 uint32_t idset_next(const struct idset *set, uint32_t from);
 /* That member, and the last of those that follow it without a gap. */
