@@ -233,6 +233,9 @@ a program gives an option twice the last holds, with a warning.
 *--usize* N
 	Set MPI\_UNIVERSE\_SIZE; by default, the number of slots.
 
+*--fence-limit* BYTES
+	Leave the values of a larger PMIx fence to be fetched on demand.
+
 *--pset* NAME
 	Put the program's ranks in a process set.
 
@@ -778,6 +781,9 @@ a program gives an option twice the last holds, with a warning.
 
 *--add-host*, *--add-hostfile* VALUE
 	Instead: a job does not change a pool that others share; use 'tutti pool add'.
+
+*-j*, *--jobs* N
+	Instead: tasks fill all slots; to run four at a time, give -H localhost:4, or --array 1-100%4.
 
 *--keepalive* FD
 	Instead: it is for the prte that an Open MPI singleton starts, with --singleton.
