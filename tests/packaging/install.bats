@@ -72,9 +72,9 @@ runs_jobs() {
 
 @test "the package depends on every library that tutti links or loads" {
     local library owner
-    # A name after a slash is one that tutti looks for among a rank's libraries.
-    grep -aoP '(?<!/)lib[a-z_+-]+\.so\.[0-9]+' "$UNPACKED/usr/bin/tutti" | sort -u >libraries
-    assert_matches "$(<libraries)" libpmix
+    # A name after a slash is one that tutti looks for among a rank's libraries. The linker folds libpmix's into such a path.
+    { echo libpmix.so.2 && grep -aoP '(?<!/)lib[a-z_+-]+\.so\.[0-9]+' "$UNPACKED/usr/bin/tutti"; } | sort -u >libraries
+    assert_matches "$(<libraries)" libssl
     while read -r library; do
         owner=$(dpkg-query --search "*-linux-gnu*/$library" | cut -d: -f1 | sort -u | sed 's/+/[+]/g' | paste -sd'|')
         assert_matches "$(dpkg-deb --field "$DEB" Depends)" "(^| )($owner)( |,|\$)"

@@ -64,7 +64,7 @@ make_module() {
 }
 
 @test "make needs no package of Debian's where the dependencies are there, and shows Meson's errors" {
-    cp -r "$ROOT"/{Makefile,meson*,scripts,src,man,docs,examples,completions,tests} .
+    cp -r "$ROOT"/{Makefile,meson*,scripts,src,man,docs,examples,completions,tests,bench} .
     printf '#!/bin/sh\necho "a package was asked for"; exit 1\n' >scripts/packages
     capture env -u MAKEFLAGS make build/build.ninja
     assert_status 0
