@@ -247,7 +247,8 @@ static void adopt_singleton(struct supervised_rank *rank)
     }
     started(rank, (pid_t)world->start->spec->singleton_pid);
     for (int stream = 1; stream <= 2; stream++) /* it keeps the streams that it has */
-        local_job_output(world->supervisor->local, world->id, rank->id, stream, NULL, 0, true, clock_now());
+        local_job_output(world->supervisor->local, world->id, rank->id, stream, (struct stream_read){0},
+                         clock_now());
 }
 
 void supervisor_spawn_more(struct supervised_world *world)

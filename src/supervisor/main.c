@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "lib/link/msg_link.h"
-#include "lib/os/arena.h"
 #include "lib/os/loop.h"
 #include "supervisor.pb-c.h"
 #include "supervisor/supervisor.h"
@@ -54,19 +53,17 @@ static void tell_node(struct supervisor_process *process, const SupervisorMsg *m
     blob_unref(packed);
 }
 
-static void to_head(void *ctx, const ProtobufCMessage *body)
+static void to_head(void *ctx, struct blob *packed, bool bulk)
 {
     struct supervisor_process *process = ctx;
-    struct blob *packed = msg_pack_with(body, msg_is_bulk(body) ? arena_blob_new : blob_new);
 
     send_started(process);
-    if (body->descriptor == &started__descriptor) {
-        process->started = packed;
+    if (msg_type(packed) == MSG__BODY_STARTED) {
+        process->started = blob_ref(packed);
         timer_set(process->started_timer, clock_now() + STARTED_BATCH_MS);
         return;
     }
-    msg_link_send(process->node, packed, msg_is_bulk(body) ? FRAME_BULK : 0);
-    blob_unref(packed);
+    msg_link_send(process->node, packed, bulk ? FRAME_BULK : 0);
 }
 
 static void on_cleaned(void *ctx, bool reusable)

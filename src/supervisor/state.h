@@ -50,7 +50,8 @@ struct supervisor {
     struct map gdb_sessions; /* by client */
     LIST_HEAD(, supervised_rank) spawning, outlived;
     size_t rank_count, terminals, enlarged_pipes;
-    char *scratch; /* SUPERVISOR_READ_SIZE bytes */
+    char *scratch;          /* SUPERVISOR_READ_SIZE bytes */
+    struct blob *bulk_read; /* holds the output that is being forwarded, until a message is made of it */
 };
 
 void supervisor_send(struct supervisor *supervisor, const ProtobufCMessage *body);

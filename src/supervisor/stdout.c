@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "lib/os/arena.h"
 #include "lib/os/pipes.h"
 #include "supervisor/hang_watch.h"
 #include "supervisor/state.h"
@@ -15,6 +16,8 @@ enum {
     LARGE_PIPE = 256 << 10,
     MAX_LARGE_PIPES = 64, /* a quarter of what the kernel lets a user have by default */
     PEEK_SIZE = 4096,
+    ENVELOPE_ROOM = 64,
+    HEADROOM = 4096, /* before a read of a busy stream: the envelope, and the start of its first line */
 };
 
 static int number_of(const struct supervised_stream *stream)
@@ -54,6 +57,18 @@ static ssize_t read_stream(const struct supervised_stream *stream, char *data, s
     return size < 0 && errno == EAGAIN ? -1 : 0;
 }
 
+static void enlarge(struct supervised_stream *stream)
+{
+    struct supervisor *supervisor = stream->rank->world->supervisor;
+
+    if (stream->enlarged || stream->terminal || supervisor->enlarged_pipes == MAX_LARGE_PIPES)
+        return;
+    if (fcntl(event_get_fd(stream->event), F_GETPIPE_SZ) < LARGE_PIPE)
+        fcntl(event_get_fd(stream->event), F_SETPIPE_SZ, LARGE_PIPE);
+    stream->enlarged = true;
+    supervisor->enlarged_pipes++;
+}
+
 /* Returns whether there was data. May free the world, unless one of its ranks is still to be reported. */
 static bool forward(struct supervised_stream *stream, size_t room)
 {
@@ -61,24 +76,36 @@ static bool forward(struct supervised_stream *stream, size_t room)
     struct supervisor *supervisor = rank->world->supervisor;
 
     room = room < SUPERVISOR_READ_SIZE ? room : SUPERVISOR_READ_SIZE;
-    ssize_t size = room ? read_stream(stream, supervisor->scratch, room) : -1;
-    if (size < 0)
-        return false;
-    if (size == 0) {
+    struct blob *bulk = stream->enlarged ? arena_blob_new(HEADROOM + room) : NULL;
+    char *data = bulk ? (char *)bulk->data + HEADROOM : supervisor->scratch;
+    ssize_t size = room ? read_stream(stream, data, room) : -1;
+
+    if (size == 0)
         close_stream(stream);
-    } else if (size >= BUSY_READ && !stream->enlarged && !stream->terminal &&
-               supervisor->enlarged_pipes < MAX_LARGE_PIPES) {
-        if (fcntl(event_get_fd(stream->event), F_GETPIPE_SZ) < LARGE_PIPE)
-            fcntl(event_get_fd(stream->event), F_SETPIPE_SZ, LARGE_PIPE);
-        stream->enlarged = true;
-        supervisor->enlarged_pipes++;
-    }
     if (size > 0)
         hang_watch_progress(supervisor->hang_watch);
-    local_job_output(supervisor->local, rank->world->id, rank->id, number_of(stream), supervisor->scratch,
-                     size, (size_t)size < room, clock_now());
-    supervisor_rearm(supervisor);
+    if (size >= BUSY_READ) { /* less would hold a large buffer for little */
+        enlarge(stream);
+        supervisor->bulk_read = bulk;
+    }
+    if (size >= 0) {
+        struct stream_read read = {data, size, bulk ? HEADROOM - ENVELOPE_ROOM : 0, (size_t)size < room};
+
+        local_job_output(supervisor->local, rank->world->id, rank->id, number_of(stream), read, clock_now());
+        supervisor_rearm(supervisor);
+    }
+    supervisor->bulk_read = NULL;
+    blob_unref(bulk);
     return size > 0;
+}
+
+/* Only the first message of a read may write before its data: a second would overwrite the first. */
+struct blob *supervisor_pack_output(struct supervisor *supervisor, const Output *output)
+{
+    struct blob *packed = supervisor->bulk_read ? msg_pack_around(output, supervisor->bulk_read) : NULL;
+
+    supervisor->bulk_read = NULL;
+    return packed ? packed : msg_pack_with(&output->base, arena_blob_new);
 }
 
 static size_t room_of(const struct supervised_stream *stream)

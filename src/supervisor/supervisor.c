@@ -36,8 +36,13 @@ static void send_to_head(void *ctx, const ProtobufCMessage *body)
 {
     struct supervisor *supervisor = ctx;
 
-    if (!supervisor->closing)
-        supervisor->ops.to_head(supervisor->ctx, body);
+    if (supervisor->closing)
+        return;
+    struct blob *packed = body->descriptor == &output__descriptor
+                              ? supervisor_pack_output(supervisor, (const Output *)body)
+                              : msg_pack(body);
+    supervisor->ops.to_head(supervisor->ctx, packed, msg_is_bulk(body));
+    blob_unref(packed);
 }
 
 static void on_batch_timer(void *ctx)

@@ -83,8 +83,8 @@ static void read_pipe(void *arg)
 
     const char *data = text_at(pipe->read, &size);
     pipe->read += size;
-    local_job_output(daemon->node, rank->world->id, rank->number, pipe->number, data, size,
-                     pipe->read == pipe->written, daemon_now(daemon));
+    local_job_output(daemon->node, rank->world->id, rank->number, pipe->number,
+                     (struct stream_read){data, size, 0, pipe->read == pipe->written}, daemon_now(daemon));
     fill(pipe);
     poll_pipe(pipe);
 }

@@ -54,7 +54,7 @@ static struct line_sink sink(struct bench *bench)
 
 static void add(struct bench *bench, const char *text, msec_t now)
 {
-    lines_add(&bench->lines, text, strlen(text), true, now, sink(bench));
+    lines_add(&bench->lines, (struct stream_read){text, strlen(text), 0, true}, now, sink(bench));
 }
 
 /* Lines of 100 bytes. */
@@ -96,7 +96,8 @@ static void the_end_of_a_block_waits_however_it_was_read(void **state)
 
     add(bench, "flushed\n", 1000);
     for (size_t at = 0; at < 8192; at += 256)
-        lines_add(&bench->lines, bulk() + at, 256, at == 8192 - 256, 2000 + (msec_t)at, sink(bench));
+        lines_add(&bench->lines, (struct stream_read){bulk() + at, 256, 0, at == 8192 - 256},
+                  2000 + (msec_t)at, sink(bench));
     assert_int_equal(bench->sent.size, 8 + 8100);
     assert_true(lines_deadline(&bench->lines) == MSEC_NEVER);
 }
@@ -125,7 +126,7 @@ static void a_heading_read_with_its_block_does_not_hide_the_next_block(void **st
 
     add(bench, text, 1000);
     assert_true(lines_deadline(&bench->lines) >= 4000);
-    lines_add(&bench->lines, bulk() + 4096, 4096, true, 2000, sink(bench));
+    lines_add(&bench->lines, (struct stream_read){bulk() + 4096, 4096, 0, true}, 2000, sink(bench));
     assert_true(lines_deadline(&bench->lines) == MSEC_NEVER);
     free(text);
 }
@@ -147,7 +148,7 @@ static void a_bar_right_after_much_output_is_shown(void **state)
     struct bench *bench = *state;
     msec_t now = 1000;
 
-    lines_add(&bench->lines, bulk(), 5001, true, now, sink(bench));
+    lines_add(&bench->lines, (struct stream_read){bulk(), 5001, 0, true}, now, sink(bench));
     for (; now < lines_deadline(&bench->lines) && now < 9000; now += 10)
         add(bench, "\r42%", now);
     assert_in_range(now, 1001, 5000);
@@ -206,7 +207,12 @@ static void any_cuts_give_the_same_bytes(void **state)
         for (size_t i = 0; i < size; i++)
             data[i] = (char)(rand_r(&seed) % rarity ? 11 + rand_r(&seed) % 246 : '\n');
         buf_commit(&written, size);
-        lines_add(&bench->lines, data, size, rand_r(&seed) % 2, turn * 40L, sink(bench));
+        size_t headroom = rand_r(&seed) % 400;
+        char *copy = xmalloc(headroom + size);
+        memcpy(copy + headroom, data, size);
+        lines_add(&bench->lines, (struct stream_read){copy + headroom, size, headroom, rand_r(&seed) % 2},
+                  turn * 40L, sink(bench));
+        free(copy);
         assert_true(bench->lines.held.size < bench->lines.limit);
         if (lines_deadline(&bench->lines) <= (turn + 3) * 40L)
             lines_pause(&bench->lines, sink(bench));

@@ -192,7 +192,8 @@ static void end(struct bench *bench, uint32_t rank, int signo)
 
 static void output(struct bench *bench, int stream, const char *text)
 {
-    local_job_output(bench->node, 1, 0, stream, text, strlen(text), true, bench->now);
+    local_job_output(bench->node, 1, 0, stream, (struct stream_read){text, strlen(text), 0, true},
+                     bench->now);
 }
 
 static void fill_window(struct bench *bench)

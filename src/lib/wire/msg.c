@@ -38,6 +38,34 @@ struct blob *msg_pack(const ProtobufCMessage *body)
     return msg_pack_with(body, blob_new);
 }
 
+struct overlay {
+    ProtobufCBuffer base;
+    uint8_t *next;
+};
+
+static void overlay_append(ProtobufCBuffer *buffer, size_t size, const uint8_t *data)
+{
+    struct overlay *overlay = (struct overlay *)buffer;
+
+    if (data != overlay->next)
+        memcpy(overlay->next, data, size);
+    overlay->next += size;
+}
+
+/* The data is Output's last field, so all else is packed before it. */
+struct blob *msg_pack_around(const Output *output, struct blob *owner)
+{
+    Msg msg = msg_wrap(&output->base);
+    size_t size = msg__get_packed_size(&msg), envelope = size - output->data.len;
+    size_t offset = (uintptr_t)output->data.data - (uintptr_t)owner->data;
+
+    if (offset < envelope || offset >= owner->size)
+        return NULL;
+    uint8_t *start = output->data.data - envelope;
+    msg__pack_to_buffer(&msg, &(struct overlay){{overlay_append}, start}.base);
+    return blob_part(owner, start, size);
+}
+
 /* Whether the field is in a oneof that does not hold it. */
 static bool is_other_case(const ProtobufCMessage *message, const ProtobufCFieldDescriptor *field)
 {

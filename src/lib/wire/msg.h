@@ -42,6 +42,9 @@ static inline bool msg_is_bulk(const ProtobufCMessage *body)
 struct blob *msg_pack(const ProtobufCMessage *body);
 /* The same, with `allocate` in the place of blob_new(). */
 struct blob *msg_pack_with(const ProtobufCMessage *body, struct blob *(*allocate)(size_t size));
+/* Writes the envelope over the bytes of `owner` that precede the output's data, which is then not copied.
+ * NULL unless the data lies in `owner` with room before it. */
+struct blob *msg_pack_around(const Output *output, struct blob *owner);
 /* The kind of a packed message, without unpacking it. */
 Msg__BodyCase msg_type(const struct blob *packed);
 /* NULL if the bytes are no message. Free it with wire_free(). */

@@ -61,12 +61,18 @@ static void flush(struct lines *lines, const char *data, size_t size, Output__En
 }
 
 /* Returns how much of `data` went. */
-static size_t send_whole_lines(struct lines *lines, const char *data, size_t size, struct line_sink sink)
+static size_t send_whole_lines(struct lines *lines, struct stream_read read, struct line_sink sink)
 {
-    const char *last = memrchr(data, '\n', size);
-    size_t whole = last ? last + 1 - data : 0, sent = 0;
+    const char *data = read.data, *last = memrchr(data, '\n', read.size);
+    size_t whole = last ? last + 1 - data : 0, sent = 0, held = lines->held.size;
 
-    if (lines->held.size && whole > COPY_LIMIT) {
+    if (whole && held && held <= read.headroom) {
+        memcpy((char *)data - held, lines->held.data, held);
+        buf_clear(&lines->held);
+        flush(lines, data - held, held + whole, OUTPUT__ENDING__WHOLE, sink);
+        return whole;
+    }
+    if (held && whole > COPY_LIMIT) {
         sent = (const char *)memchr(data, '\n', whole) + 1 - data;
         flush(lines, data, sent, OUTPUT__ENDING__WHOLE, sink);
     }
@@ -75,10 +81,10 @@ static size_t send_whole_lines(struct lines *lines, const char *data, size_t siz
     return whole;
 }
 
-void lines_add(struct lines *lines, const char *data, size_t size, bool emptied, msec_t now,
-               struct line_sink sink)
+void lines_add(struct lines *lines, struct stream_read read, msec_t now, struct line_sink sink)
 {
-    size_t sent = send_whole_lines(lines, data, size, sink);
+    const char *data = read.data;
+    size_t size = read.size, sent = send_whole_lines(lines, read, sink);
     bool goes_on = now - lines->last_read < WAIT_SHOWN_MS || lines->position != lines->marks[0];
 
     if (!lines->held.size || size >= BLOCK)
@@ -91,7 +97,7 @@ void lines_add(struct lines *lines, const char *data, size_t size, bool emptied,
     lines->last_read = now;
     lines->position += size;
     lines->timeout = choose_timeout(lines);
-    if (emptied) {
+    if (read.emptied) {
         memmove(lines->marks + 1, lines->marks, sizeof lines->marks - sizeof lines->marks[0]);
         lines->marks[0] = lines->position;
     }

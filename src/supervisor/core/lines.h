@@ -26,9 +26,15 @@ struct line_sink {
     void *ctx;
 };
 
-/* `emptied`: the read found no more, so a write ends here. */
-void lines_add(struct lines *lines, const char *data, size_t size, bool emptied, msec_t now,
-               struct line_sink sink);
+/* What one read of a stream gave. */
+struct stream_read {
+    const char *data;
+    size_t size;
+    size_t headroom; /* so many bytes before `data` may be written over */
+    bool emptied;    /* the read found no more, so a write ends here */
+};
+
+void lines_add(struct lines *lines, struct stream_read read, msec_t now, struct line_sink sink);
 /* Reading goes on after a break, which says nothing about the writer. */
 void lines_resume(struct lines *lines, msec_t now);
 /* When to call lines_pause(). */

@@ -5,6 +5,7 @@
 
 #include "lib/base/msec.h"
 #include "lib/wire/msg.h"
+#include "supervisor/core/lines.h"
 
 struct local_job;
 
@@ -81,9 +82,9 @@ int local_job_stop_signal(const struct local_job *local, uint32_t world, uint32_
 
 /* How much to read from a stream. 0 while it is not watched. */
 size_t local_job_output_room(const struct local_job *local, uint32_t world, uint32_t rank, int stream);
-/* What one read gave; nothing means the end of the stream. `emptied`: the read found no more. */
-void local_job_output(struct local_job *local, uint32_t world, uint32_t rank, int stream, const char *data,
-                      size_t size, bool emptied, msec_t now);
+/* An empty read means the end of the stream. */
+void local_job_output(struct local_job *local, uint32_t world, uint32_t rank, int stream,
+                      struct stream_read read, msec_t now);
 /* No credit can come any more: from now on output is read and dropped. */
 void local_job_discard_output(struct local_job *local, msec_t now);
 /* Sends a line in a rank's name. */

@@ -197,17 +197,18 @@ const char *local_job_errors(const struct local_job *local, uint32_t world, uint
     return find_stream(local, world, rank, 2, &ref) ? buf_text(&ref.rank->errors) : "";
 }
 
-void local_job_output(struct local_job *local, uint32_t world, uint32_t rank, int stream, const char *data,
-                      size_t size, bool emptied, msec_t now)
+void local_job_output(struct local_job *local, uint32_t world, uint32_t rank, int stream,
+                      struct stream_read read, msec_t now)
 {
     struct stream_ref ref;
+    size_t size = read.size;
 
     if (!find_stream(local, world, rank, stream, &ref) || !ref.stream->open)
         return;
     if (size)
-        lines_add(lines_of(&ref), data, size, emptied, now, (struct line_sink){emit, &ref});
+        lines_add(lines_of(&ref), read, now, (struct line_sink){emit, &ref});
     if (stream == 2 && ref.rank->state == LOCAL_RANK_RUNNING)
-        local_job_keep_errors(ref.rank, data, size);
+        local_job_keep_errors(ref.rank, read.data, size);
     if (ref.world->last_exit != MSEC_NEVER && !local->has_leftovers)
         ref.stream->lingered += size;
     if (!size || (ref.stream->lingered > LINGER_BYTES && now - ref.world->last_exit >= LINGER_MS))
