@@ -59,16 +59,15 @@ assert_tries_apart() { assert_equal "$(uniq writes | xargs)" '0 1'; }
 
 @test "large input and output cross a relay unchanged while links are reset" {
     head -c 20M /dev/urandom >input
-    start -n 2 -H n1:1,n2:1 --fanout 1 --stdin 1 cat <input
-    local resets=0
+    start -n 2 -H n1:1,n2:1 --fanout 1 --stdin 1 sh -c \
+        'head -c 10M; until [ -e was-reset ]; do sleep 0.05; done; exec cat' <input
     until gone "$job"; do
-        [[ -z $(cluster reset n1) ]] || resets=$((resets + 1))
+        [[ -z $(cluster reset n1) ]] || touch was-reset
         sleep 0.05
     done
     finish
     assert_status 0
     cmp input "$out"
-    ((resets > 0))
 }
 
 @test "large input and output lose nothing with the relay that they cross" {
