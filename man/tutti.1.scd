@@ -72,14 +72,8 @@ work from any login of the same user, on the launching host and the job's hosts.
 	of *--restarts*. It works without that option too, but then what ranks have read
 	of a pipe on standard input is not given again.
 
-*gdb*
-	Opens gdb on a rank's program; see DEBUGGING.
-
-*pool*
-	Keeps daemons up for many jobs; see POOLS.
-
-*batch*
-	Runs many jobs side by side; see BATCHES.
+*gdb*, *pool*, *batch*
+	See DEBUGGING, POOLS and BATCHES.
 
 # OPTIONS
 
@@ -685,120 +679,32 @@ a program gives an option twice the last holds, with a warning.
 *--unbuffered*, *-u*
 	Same as --line-buffer.
 
-*--mpi* KIND
-	Ranks are served PMIx, PMI-2 and PMI-1 anyway.
+## Other launchers' remaining options
 
-*--partition*, *-p*, *--account*, *-A*, *--qos*, *--reservation*, *--constraint*, *--exclusive*, *--exclude*, *--mem*, *--mem-per-cpu* VALUE
-	Instead: give it to sbatch or salloc, and run tutti inside that allocation.
+These are accepted and change nothing; *tutti help all* says why: *--mpi*,
+*--allow-run-as-root*, *--envall*, *--genvall*, *--fwd-environment*,
+*--get-stack-traces*, *--report-state-on-timeout*, *--show-progress*,
+*--hetero-nodes*, *--hetero-apps*, *--uniform-nodes*, *--ordered-output*,
+*--no-aggregate-help*, *--disable-hostname-propagation*, *--noprefix*,
+*--no-app-prefix*, *--novm*, *--do-not-resolve*, *--use-regexp*,
+*--fwd-mpirun-port*, *--cartofile*, *--cf*, *--system-server*,
+*--system-server-first*, *--system-server-only*, *--demux*, *--topolib*,
+*--localhost*, *--personality*.
 
-*--gres*, *--gpus*, *--gpus-per-node* VALUE
-	Instead: ask sbatch or salloc for GPUs, and hand them to ranks with --gpus-per-rank.
-
-*--export* LIST
-	Instead: ranks get the whole environment, and -x NAME=VALUE adds to it.
-
-*-o*, *-e*, *--error* FILE
-	Instead: redirect with > and 2>, or give --output-filename DIR.
-
-*--kill-on-bad-exit*, *-K*, *--overlap*, *--exact*
-	Instead: leave it out: a rank that fails stops the job, and launches share an allocation by its free slots.
-
-*--pty*
-	Instead: use srun for a shell, or 'tutti gdb JOB RANK' for a debugger.
-
-*--nodes* N
-	Instead: give -n and --ppn, or name the hosts with -H.
-
-*--distribution* VALUE
-	Instead: use --bind-to and --map-by.
-
-## Options that are accepted and change nothing
-
-*--allow-run-as-root*
-	Root needs no flag.
-
-*--envall*, *--genvall*, *--fwd-environment*
-	Ranks get the whole environment anyway.
-
-*--get-stack-traces*, *--report-state-on-timeout*
-	A job that times out has its stacks printed anyway.
-
-*--show-progress*
-	A slow start shows progress anyway.
-
-*--hetero-nodes*, *--hetero-apps*, *--uniform-nodes*
-	Each host is examined anyway.
-
-*--ordered-output*
-	Lines of different ranks are never mixed anyway.
-
-*--no-aggregate-help*
-	Every rank's messages are shown anyway.
-
-*--disable-hostname-propagation*
-	MPICH finds its host's name itself anyway.
-
-*--noprefix*, *--no-app-prefix*
-	Only --prefix changes the ranks' paths anyway.
-
-*--novm*, *--do-not-resolve*, *--use-regexp*, *--fwd-mpirun-port*
-	These tune how Open MPI's own daemons start.
-
-*--cartofile*, *--cf* FILE
-	Open MPI ignores it too.
-
-*--system-server*, *--system-server-first*, *--system-server-only*
-	Pools are found by name.
-
-*--demux*, *--topolib*, *--localhost*, *--personality* VALUE
-	These tune the launchers that tutti replaces.
-
-## Options that are refused
-
-*--tv*, *--debugger*, *--gdb*, *--gdb-args*, *--stop-on-exec*, *--stop-in-init*, *--stop-in-app*, *--output-proctable*
-	Instead: debuggers attach to tutti: use 'tutti gdb JOB RANK', or start tutti under a parallel debugger.
-
-*--debug*
-	Instead: debuggers attach to tutti: use 'tutti gdb JOB RANK'.
-
-*--debug-daemons-file*, *--profile*
-	Instead: it records the insides of daemons that tutti does not run; -v shows each step and its time.
-
-*--xterm*
-	Instead: tutti opens no windows: use --enable-x with --gtool 'xterm -e:RANKS', or 'tutti gdb JOB RANK'.
-
-*--xml*, *--xml-file*, *--report-events*, *--display-topo*, *--display-diffable-map*
-	Instead: what reads Open MPI's formats could not read tutti's; --report and 'tutti map --json' write JSON.
-
-*--report-child-jobs-separately*
-	Instead: spawned ranks belong to the job, so their failure cannot be left out; --report gives each one's end.
-
-*--output-from* RANK
-	Instead: tutti drops no rank's output; -outfile-pattern out.%r sets each apart.
-
-*--max-restarts* N
-	Instead: MPI cannot take back a restarted rank; --restarts N restarts the whole job.
-
-*--add-host*, *--add-hostfile* VALUE
-	Instead: a job does not change a pool that others share; use 'tutti pool add'.
-
-*-j*, *--jobs* N
-	Instead: tasks fill all slots; to run four at a time, give -H localhost:4, or --array 1-100%4.
-
-*--keepalive* FD
-	Instead: it is for the prte that an Open MPI singleton starts, with --singleton.
-
-*--set-cwd-to-session-dir*
-	Instead: that directory is removed with the job, and the ranks' files with it; use --wdir.
-
-*--soft*, *--arch* VALUE
-	Instead: neither Open MPI nor Hydra has it; use -n and -H.
-
-*--gpu-support* VALUE
-	Instead: tutti cannot switch a library's GPU support; for Open MPI 5, --mca accelerator null turns it off.
-
-*--gpu-subdevs-per-proc* N
-	Instead: tutti hands out devices as their driver numbers them; use --gpus-per-rank.
+These are refused, with what to do instead: *--partition*, *-p*, *--account*,
+*-A*, *--qos*, *--reservation*, *--exclusive*, *--exclude*, *--mem*,
+*--mem-per-cpu*, *--mem-per-gpu*, *--constraint*, *-C*, *--gres*, *--gpus*,
+*-G*, *--gpus-per-node*, *--gpu-bind*, *--ntasks-per-gpu*, *--export*, *-o*,
+*-e*, *--error*, *--kill-on-bad-exit*, *-K*, *--overlap*, *--exact*, *--pty*,
+*--nodes*, *--distribution*, *-m*, *--hint*, *--threads-per-core*,
+*--ntasks-per-core*, *--ntasks-per-socket*, *--multi-prog*, *--input*, *-i*,
+*--tv*, *--debugger*, *--gdb*, *--gdb-args*, *--stop-on-exec*, *--stop-in-init*,
+*--stop-in-app*, *--output-proctable*, *--debug*, *--debug-daemons-file*,
+*--profile*, *--xterm*, *--xml*, *--xml-file*, *--report-events*,
+*--display-topo*, *--display-diffable-map*, *--report-child-jobs-separately*,
+*--output-from*, *--max-restarts*, *--add-host*, *--add-hostfile*, *-j*,
+*--jobs*, *--keepalive*, *--set-cwd-to-session-dir*, *--soft*, *--arch*,
+*--gpu-support*, *--gpu-subdevs-per-proc*.
 
 # HOSTS
 
@@ -863,8 +769,7 @@ once no other has come for 3 s, and restarts whenever one comes or goes. Only a 
 uses up a restart. Without *--restarts* any number may be lost, but a rank's failure
 ends the job. The job cannot go on without a head, so keep that from preemption.
 
-SIGTERM to a command means that its host must go: all ranks get SIGTERM and the
-grace, and that command exits with 143. Ctrl-C or *tutti kill* ends the whole job.
+SIGTERM to a command is as to a daemon (see SIGNALS), and it exits with 143. Ctrl-C or *tutti kill* ends the whole job.
 
 # BATCH SYSTEMS
 
@@ -892,8 +797,8 @@ Launches that run side by side take free slots, cores and GPUs, if they start on
 host with one state directory. If too few are free they overlap, and say so. Without
 *-n*, each still has the whole allocation's count. Steps of *srun* are not counted.
 
-Each rank gets a signal of *scancel* once, and all the time that Slurm grants. Start
-tutti with *exec*: once the script has died, Slurm may kill the launcher, and ranks
+Each rank gets a signal of *scancel* once, and all the time that Slurm grants. Without
+*exec*, once the script has died, Slurm may kill the launcher, and ranks
 then have at most 10 minutes, without output or MPI_Finalize. At its time limit,
 Slurm 22.05 with proctrack/linuxproc itself sends ranks SIGTERM twice. *scontrol
 suspend* costs no job.
@@ -1078,7 +983,8 @@ says otherwise, no input, and its number in TUTTI_TASK. *ps*, *wait*, *kill*, *a
 *logs* take the batch for one job.
 
 *--array* takes numbers, ranges and steps (1,4,10-90:10), zeros to pad with (001-100), and
-%4 for four at a time. {} in the command, *-x* and *--wdir* becomes the number.
+%4 for four at a time. {} in the command, *-n*, *-x*, *--wdir* and *--preload-files* becomes
+the number.
 
 A _file_, or *-* for standard input, has a task on each line, numbered by it: run options
 and a command, with a shell's quotes and comments. No shell reads it. An unquoted
@@ -1110,8 +1016,8 @@ the one that runs longest, or a pool.
 # DEBUGGING
 
 A crash is placed by a library that ranks preload, and that only shells, Python, Perl and
-commands such as *env* and *numactl* pass on. So no place is named in a static or 32-bit
-program, in a container, or under another tool; nor if a handler exits, for a stack
+commands such as *env* and *numactl* pass on. So a static or 32-bit program, or one in a
+container or under another tool, gets no place and no tuning. Nor is there a place if a handler exits, for a stack
 overflow outside the first thread, or where kernel.yama.ptrace_scope is 2 or 3.
 
 Without any option, tutti tells of a stopped rank, of one that sits in MPI_Finalize after
@@ -1163,7 +1069,7 @@ the rank's code, or 128 + signal
 
 128 + signal
 	The launcher was interrupted and the ranks died of it. 141: the reader closed the
-	pipe. 143: SIGTERM, also to the command of a host that has joined.
+	pipe.
 
 # ENVIRONMENT
 

@@ -367,6 +367,8 @@ static int run(struct batch *batch, struct command *command)
     size_t skipped = idset_count(&batch->tasks.skipped);
     if (skipped && !command->quiet)
         say("skipping %zu %s%s that succeeded before", skipped, batch->noun, plural(skipped));
+    if (!batch->tasks.count && !command->quiet)
+        say("the batch file '%s' has no task", command->target);
     if (skipped == batch->tasks.count)
         return 0;
     batch->status = describe_batch(command, &batch->tasks, batch->tasks.count - skipped);

@@ -119,6 +119,8 @@ static void fill_options(JobSpec *spec, const char *label)
 {
     for (size_t i = 0; i < spec->n_env_set; i++)
         fill(&spec->env_set[i], label);
+    for (size_t i = 0; i < spec->n_preload_files; i++)
+        fill(&spec->preload_files[i], label);
     if (strstr(spec->cwd, "{}") && access(spec->cwd, F_OK) < 0)
         fill(&spec->cwd, label);
 }
@@ -132,6 +134,7 @@ bool batch_job_describe(const struct command *batch, const struct batch_tasks *t
     if (task->array)
         fill_options(job->job, task->label);
     job->job->stdin_rank = -1;
+    wire_set(&job->job->task, task->label);
     WIRE_APPEND(job->job, env_set, xasprintf("TUTTI_TASK=%u", task->number));
     mark_tag(&job->output.tag, task->label);
     mark_tag(&job->output.spawned_tag, task->label);

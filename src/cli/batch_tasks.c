@@ -7,6 +7,7 @@
 
 #include "cli/destinations.h"
 #include "cli/options/shell_syntax.h"
+#include "client/diagnostics.h"
 #include "lib/control/events.h"
 #include "lib/os/files.h"
 #include "lib/os/fork.h"
@@ -27,6 +28,7 @@ struct reader {
     struct batch_tasks *tasks;
     const struct command *batch;
     VEC(uint64_t) named; /* the hash of each name of an output file that a task has given itself */
+    bool told_of_launcher;
 };
 
 static bool store_rest(struct batch_tasks *tasks, struct error *err)
@@ -96,10 +98,24 @@ bool batch_tasks_inherits(const struct command *batch, const char *file)
     return false;
 }
 
-static bool check_files(struct reader *reader, const struct command *task, struct error *err)
+/* Under GNU parallel each line calls mpirun. Here its ranks would crowd the cores of one slot. */
+static void warn_of_launcher(struct reader *reader, const JobSpec *job)
+{
+    const char *program = job->apps[0]->argv[0], *slash = strrchr(program, '/');
+
+    if (reader->told_of_launcher || reader->batch->quiet || job->placement->cpus_per_rank ||
+        !text_is_one_of(slash ? slash + 1 : program, "mpirun|mpiexec|mpiexec.hydra|srun|tutti"))
+        return;
+    reader->told_of_launcher = true;
+    say("a task runs %s, whose ranks get no slots of their own; leave out that word, as in '-n 4 ./program'",
+        program);
+}
+
+static bool check_task(struct reader *reader, const struct command *task, struct error *err)
 {
     char *const *files = task->output.files;
 
+    warn_of_launcher(reader, task->job);
     for (size_t i = 0; i < COUNT_OF(task->output.files); i++)
         if (files[i] && !batch_tasks_inherits(reader->batch, files[i]) &&
             !(i && files[0] && strcmp(files[0], files[i]) == 0))
@@ -115,7 +131,7 @@ static bool take_line(void *ctx, size_t number, char *text, struct error *err)
 
     if (ok && line.job)
         ok = shell_syntax_check(text, line.job, &reader->tasks->advice, err) &&
-             check_files(reader, &line, err) && store_line(reader->tasks, number, text, err);
+             check_task(reader, &line, err) && store_line(reader->tasks, number, text, err);
     command_clear(&line);
     return ok;
 }
@@ -144,7 +160,7 @@ static bool check_array_task(struct reader *reader, bool first, struct error *er
     if (!batch_tasks_next(reader->tasks, &task))
         return true;
     defaults.quiet |= !first;
-    bool ok = command_check_batch_line(&defaults, task.text, &line, err) && check_files(reader, &line, err);
+    bool ok = command_check_batch_line(&defaults, task.text, &line, err) && check_task(reader, &line, err);
     command_clear(&line);
     free(task.text);
     return ok;

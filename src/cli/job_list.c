@@ -120,7 +120,9 @@ void job_list_print(const struct job_finder *finder, const struct found_jobs *ru
         print_json_report(json_pack("{so}", "jobs", reports));
         return;
     }
-    if (json_array_size(reports) == 0)
+    if (json_array_size(reports) == 0 && command->target)
+        printf("no job %s is known on this host\n", command->target);
+    else if (json_array_size(reports) == 0)
         puts("no job is known on this host");
     else
         table_titles(&table, "JOB NAME SUBMITTED TIME STATUS COMMAND CAUSE");

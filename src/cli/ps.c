@@ -26,6 +26,8 @@ static void print_heading(const JobStatus *job)
     struct table table = {0};
     struct buf tasks = {0};
 
+    if (*job->task)
+        buf_printf(&tasks, ", task %s", job->task);
     if (job->tasks)
         buf_printf(&tasks, ", %zu of %zu done, %zu running, %zu failed", (size_t)job->tasks->done,
                    (size_t)job->tasks->total, (size_t)job->tasks->running, (size_t)job->tasks->failed);

@@ -171,7 +171,7 @@ static void append_event(struct job_client *client, const struct submitted_job *
 {
     if (!*job->config.spec->events)
         return;
-    char *line = event_to_line(event, job->label, job->config.spec->name);
+    char *line = event_to_line(event, job->label, job->config.spec);
 
     job_output_event(client->output, job->config.spec->events, line);
     free(line);

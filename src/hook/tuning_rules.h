@@ -1,5 +1,6 @@
-/* The settings that spare MPI libraries the search for hardware that no host has; see docs/tuning.md. The
- * supervisor chooses among these rules, and tuning_hook.c applies them inside the rank.
+/* The settings that spare MPI libraries the search for hardware that no host has; see
+ * docs/internals/tuning.md. The supervisor chooses among these rules, and tuning_hook.c applies them inside
+ * the rank.
  *
  * Some ranks of a job may go without: their wrapper drops the library, or their host has other parameter
  * files. So no rule may change anything that ranks must agree on, such as Open MPI's PML. That is why the MTL

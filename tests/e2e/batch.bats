@@ -300,6 +300,28 @@ END
     launch batch -j 4 tasks
     assert_status 2
     assert_says 'four at a time'
+    launch batch --array {1..3} true
+    assert_says 'numbers as one word'
+    printf '%s\n' 'tutti --version' 'tutti --version' >tasks
+    launch batch tasks
+    assert_status 0
+    assert_says_once 'a task runs tutti, .*leave out that word'
+}
+
+@test "a file without tasks is said to have none" {
+    echo '# nothing' >tasks
+    launch batch tasks
+    assert_status 0
+    assert_says 'has no task'
+}
+
+@test "events name their task, and each task may preload its own file" {
+    echo zero >in0
+    echo one >in1
+    launch batch --array 0-1%1 --events events --preload-files 'in{}' sh -c 'cat "$TUTTI_PRELOAD_DIR"/in*'
+    assert_status 0
+    assert_output $'zero\none'
+    assert_equal "$(jq -sc 'map(select(.kind == "end").task)' events)" '[0,1]'
 }
 
 @test "an array resumes by number, and its log has memory and CPU time" {
@@ -322,6 +344,8 @@ END
     launch ps
     assert_prints '^job .* \(sweep\): running, 1 of 30 done, 2 running, 0 failed'
     assert_equal "${#lines[@]}" 1
+    launch ps --stacks sweep
+    assert_prints 'running, task 2,' 'running, task 3,'
     launch gdb sweep 0
     assert_says 'is a batch'
     launch kill sweep
@@ -362,6 +386,8 @@ END
     assert_json "$out" '.jobs | map([.status, .cause.kind, .tasks.failed])' '[[4,"exit",null],[0,"none",null],[1,"exit",1]]'
     launch ps --all
     assert_prints 'plain .* m?s +4 .*rank 0' 'sweep .* 1 +batch --array 1-3 .*failed: task 2'
+    launch ps --all other
+    assert_prints 'no job other is known'
 }
 
 @test "a name and a log directory that are not UTF-8 find a job whose head is on another host" {

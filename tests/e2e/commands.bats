@@ -64,6 +64,7 @@ setup() {
         launch help "${words[@]}"
         assert_prints "^Usage: tutti $command " '^Example'
         refute_prints 'Other commands'
+        (($(grep '^  ' <<<"$output" | wc -L) <= 80))
         assert_equal "$(tutti "${words[@]}" --help)" "$output"
         assert_equal "$(tutti --help "${words[@]}")" "$output"
     done
@@ -90,6 +91,7 @@ advises() {
     advises 'goes before its options: tutti doctor' -n 1 doctor
     advises 'did you mean --signal 9' kill -9 job
     advises 'did you mean --json' ps -j
+    advises "belongs to 'tutti batch'" --array 1-3 true
     launch run status
     refute_says 'did you mean'
 }
@@ -135,6 +137,11 @@ advises() {
     assert_prints '^/'
     advises 'give it to sbatch or salloc' -p debug true
     advises 'gpus-per-rank' --gres=gpu:1 true
+    advises 'ask sbatch or salloc for GPUs' -G 2 true
+    advises 'gpus-per-rank' --gpu-bind=closest true
+    advises 'give it to sbatch or salloc' -C haswell true
+    advises 'use-hwthread-cpus' --hint=nomultithread true
+    advises 'between colons' --multi-prog programs.conf
 }
 
 @test "on other hosts, advice fits what this host has, and ssh's errors have real names" {

@@ -65,7 +65,7 @@ static void print_wrapped(const char *text, int column, int indent)
     while (*text) {
         int length = (int)strcspn(text, " ");
 
-        if (column > indent && column + length > LINE_WIDTH)
+        if (column > indent && column + 1 + length > LINE_WIDTH)
             column = printf("\n%*s", indent, "") - 1;
         else if (column > indent)
             column += printf(" ");
@@ -204,21 +204,48 @@ static void print_escaped(const char *text, const char *special)
         printf("%s%c", strchr(special, *text) ? "\\" : "", *text);
 }
 
+/* 'tutti help all' has their reasons. */
+static void print_manual_names(enum effect effect, const char *introduction)
+{
+    struct strv names = {0};
+    struct buf text = {0};
+
+    for (const struct option *option = options; option->help; option++)
+        if (option->effect == effect && option_is_in(option, DIALECT_TUTTI))
+            strv_split(&names, option->names, "|");
+    buf_puts(&text, introduction);
+    for (size_t i = 0; i < names.count; i++)
+        buf_printf(&text, " *%s%s*%s", option_dashes(strlen(names.items[i])), names.items[i],
+                   i + 1 < names.count ? "," : ".");
+    print_wrapped(text.data, 0, 0);
+    printf("\n\n");
+    buf_clear(&text);
+    strv_clear(&names);
+}
+
 void help_print_manual(void)
 {
+    const char *heading = NULL;
+
     for (const struct option *option = options; option->help; option++) {
         if (option->effect == EFFECT_HEADING)
-            printf("## %s\n\n", option->help);
-        if (!option_is_in(option, DIALECT_TUTTI))
+            heading = option->help;
+        if (!option_is_in(option, DIALECT_TUTTI) || option->effect >= EFFECT_NONE)
             continue;
         char *names = spell(option, false, "*");
 
+        if (heading)
+            printf("## %s\n\n", heading);
+        heading = NULL;
         print_escaped(names, "_");
-        printf("\n\t%s", option->effect == EFFECT_REFUSED ? "Instead: " : "");
+        printf("\n\t");
         print_escaped(option->help, "*_");
         printf(".\n\n");
         free(names);
     }
+    printf("## Other launchers' remaining options\n\n");
+    print_manual_names(EFFECT_NONE, "These are accepted and change nothing; *tutti help all* says why:");
+    print_manual_names(EFFECT_REFUSED, "These are refused, with what to do instead:");
 }
 
 static void offer(const char *prefix, const char *choices, const char *typed)

@@ -39,7 +39,7 @@ static char *advise_command(const struct request *request, const App *app)
 }
 
 /* For a word that was hardly meant as a program. */
-static char *advise_on_word(const App *app)
+static char *advise_on_word(const App *app, const struct command *launch)
 {
     const char *name = app->argv[0], *stray = spelling_stray_characters(name);
 
@@ -47,6 +47,8 @@ static char *advise_on_word(const App *app)
         return xasprintf("to set a variable for the ranks, put -x before it: -x %.200s", name);
     if (stray)
         return xstrdup(stray);
+    if (is_number(name) && launch->array)
+        return xstrdup("--array takes its numbers as one word, as in 1-100 or 1,4,7");
     if (is_number(name))
         return xasprintf("to run so many ranks, give -n %.20s", name);
     if (text_is_one_of(name, "-|n|np"))
@@ -73,7 +75,7 @@ void mistakes_prepare_advice(const struct request *request, const struct command
             advice =
                 xstrdup("this host has it: put it where all hosts find it, or copy it with --preload-binary");
         if (!advice)
-            advice = advise_on_word(app);
+            advice = advise_on_word(app, launch);
         if (!advice && i == 0)
             advice = advise_command(request, app);
         if (advice)

@@ -52,13 +52,17 @@ static const char *verb_words(enum verb verb)
     return verb_syntax(verb)->words;
 }
 
-static bool explain_misplaced(const struct request *request, const char *typed, struct error *err)
+static bool explain_misplaced(const struct request *request, const struct option *option, const char *typed,
+                              struct error *err)
 {
     if (request->use == USE_LINE)
         return error_set(err, "%s cannot be given for a single line", typed);
     if (strcmp(request->persona.name, "tutti") != 0)
         return error_set(err, "%s is not an option of %s", typed, request->persona.name);
     error_set(err, "%s is not an option of 'tutti %s'", typed, verb_words(request->command->verb));
+    for (const struct verb_syntax *syntax = verb_syntaxes; syntax->words; syntax++)
+        if ((option->uses & ~USE_LINE) == USE_OF(syntax->verb) && option->effect != EFFECT_REFUSED)
+            return error_hint(err, "it belongs to 'tutti %s'", syntax->words);
     return error_hint(err, "'tutti %s --help' lists those that are", verb_words(request->command->verb));
 }
 
@@ -149,7 +153,7 @@ bool parse_option(struct request *request, char *const **next, struct error *err
     if (!option)
         option_unknown(request, word, err);
     else if (!(option->uses & request->use))
-        explain_misplaced(request, typed, err);
+        explain_misplaced(request, option, typed, err);
     else
         ok = apply_typed(request, option, attached, next, err) || error_prefix(err, "%s: ", typed);
     free(typed);

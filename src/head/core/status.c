@@ -214,6 +214,7 @@ static JobStatus *summary(const struct job *job)
                      .started_ms = start_time(job) + head->config.wall_offset,
                      .ended_ms = job->phase == PHASE_ENDED ? head->now + head->config.wall_offset : 0});
     status->command = word_command(job->spec);
+    wire_set(&status->task, job->spec->task);
     wire_set(&status->batch_job, head->config.pool->batch_job);
     return status;
 }

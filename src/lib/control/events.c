@@ -30,16 +30,17 @@ json_t *event_to_json(const JobEvent *event)
     return json;
 }
 
-char *event_to_line(const JobEvent *event, const char *job, const char *name)
+char *event_to_line(const JobEvent *event, const char *job, const JobSpec *spec)
 {
     json_t *line = json_pack("{si so so}", "format", EVENTS_FORMAT, "job", text_or_null(job), "name",
-                             text_or_null(name));
+                             text_or_null(spec->name));
     json_t *fields = event_to_json(event), *hosts = json_array(), *ranks = json_array();
 
     for (size_t i = 0; i < event->n_hosts; i++)
         json_array_append_new(hosts, text_or_null(event->hosts[i]));
     for (size_t i = 0; i < event->n_ranks; i++)
         json_array_append_new(ranks, json_integer(event->ranks[i]));
+    report_add_task(line, spec->task);
     json_object_update(line, fields);
     json_object_set_new(line, "hosts", hosts);
     json_object_set_new(line, "ranks", ranks);
@@ -82,7 +83,7 @@ JobEvent event_of_lost_head(const char *why, int status)
 void events_append_end(const JobSpec *spec, const char *job, const char *why, int status)
 {
     JobEvent end = event_of_lost_head(why, status);
-    char *line = event_to_line(&end, job, spec->name);
+    char *line = event_to_line(&end, job, spec);
 
     if (*spec->events)
         file_write(AT_FDCWD, spec->events, O_CREAT | O_APPEND | O_NONBLOCK, line, strlen(line));

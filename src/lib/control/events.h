@@ -14,7 +14,7 @@ enum {
 /* As a report has it. */
 json_t *event_to_json(const JobEvent *event);
 /* With its newline. `job` is the id, and may be NULL. The caller frees the result. */
-char *event_to_line(const JobEvent *event, const char *job, const char *name);
+char *event_to_line(const JobEvent *event, const char *job, const JobSpec *spec);
 /* Whether the file can be appended to, and holds nothing but JSON so far. A new one is made. An empty `path`
  * is fine. */
 bool events_can_append(const char *path, struct error *err);

@@ -157,6 +157,12 @@ int64_t report_submitted_ms(const JobStatus *status)
     return status->submitted_ms ? status->submitted_ms : status->started_ms;
 }
 
+void report_add_task(json_t *object, const char *task)
+{
+    if (task && *task)
+        json_object_set_new(object, "task", json_integer(strtoll(task, NULL, 10)));
+}
+
 json_t *report_of_job(const JobStatus *status)
 {
     bool ended = status->state == JOB_STATUS__STATE__ENDED;
@@ -173,6 +179,7 @@ json_t *report_of_job(const JobStatus *status)
 
     if (status->batch_job && *status->batch_job)
         json_object_set_new(report, "batch_job", text_or_null(status->batch_job));
+    report_add_task(report, status->task);
     if (status->tasks)
         json_object_set_new(report, "tasks",
                             json_pack("{sI sI sI sI}", "total", (json_int_t)status->tasks->total, "done",

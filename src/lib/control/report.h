@@ -13,6 +13,8 @@ enum {
 };
 
 json_t *report_of_job(const JobStatus *status);
+/* Adds the number of a batch's task, unless it is empty. */
+void report_add_task(json_t *object, const char *task);
 json_t *report_of_host(const HostStatus *host);
 int64_t report_submitted_ms(const JobStatus *status);
 /* Makes the state of a job whose launcher is gone the end of that job. */
