@@ -1017,8 +1017,9 @@ the one that runs longest, or a pool.
 
 A crash is placed by a library that ranks preload, and that only shells, Python, Perl and
 commands such as *env* and *numactl* pass on. So a static or 32-bit program, or one in a
-container or under another tool, gets no place and no tuning. Nor is there a place if a handler exits, for a stack
-overflow outside the first thread, or where kernel.yama.ptrace_scope is 2 or 3.
+container or under another tool, gets no place and no tuning. Nor is there a place if
+a handler exits, for a stack overflow outside the first thread, or where
+kernel.yama.ptrace_scope is 2 or 3.
 
 Without any option, tutti tells of a stopped rank, of one that sits in MPI_Finalize after
 a Python exception, and of a PMIx or PMI collective that has been open for 60 s. For

@@ -61,7 +61,7 @@ static bool explain_misplaced(const struct request *request, const struct option
         return error_set(err, "%s is not an option of %s", typed, request->persona.name);
     error_set(err, "%s is not an option of 'tutti %s'", typed, verb_words(request->command->verb));
     for (const struct verb_syntax *syntax = verb_syntaxes; syntax->words; syntax++)
-        if ((option->uses & ~USE_LINE) == USE_OF(syntax->verb) && option->effect != EFFECT_REFUSED)
+        if ((option->uses & ~USE_LINE) == USE_OF(syntax->verb))
             return error_hint(err, "it belongs to 'tutti %s'", syntax->words);
     return error_hint(err, "'tutti %s --help' lists those that are", verb_words(request->command->verb));
 }
@@ -150,7 +150,7 @@ bool parse_option(struct request *request, char *const **next, struct error *err
         option_find(typed + (typed[1] == '-' ? 2 : 1), request->persona.dialect, request->use);
     bool ok = false;
 
-    if (!option)
+    if (!option || (option->effect == EFFECT_REFUSED && !(option->uses & request->use)))
         option_unknown(request, word, err);
     else if (!(option->uses & request->use))
         explain_misplaced(request, option, typed, err);
