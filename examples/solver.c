@@ -11,7 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { CELLS = 100 };
+#define CELLS 100
 
 static volatile sig_atomic_t told_to_stop;
 
@@ -63,9 +63,9 @@ static long load_checkpoint(void)
 /* The rename keeps the last checkpoint whole if the rank is killed while it writes. */
 static void save_checkpoint(long step)
 {
-    FILE *file = fopen("checkpoint.new", "w");
+    FILE *file = fopen("saving", "w");
 
-    if (!file || fwrite(&step, sizeof step, 1, file) != 1 || fclose(file) || rename("checkpoint.new", "checkpoint")) {
+    if (!file || fwrite(&step, sizeof step, 1, file) != 1 || fclose(file) || rename("saving", "checkpoint")) {
         perror("cannot save the checkpoint");
         MPI_Abort(MPI_COMM_WORLD, 1);
     }

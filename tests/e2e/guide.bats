@@ -46,6 +46,7 @@ prints() {
 # try LINE SHOWN: a command that only looks is repeated, since a reader types more slowly than a job starts.
 try() {
     [[ $1 =~ $PROMPT ]]
+    # shellcheck disable=SC2034 # The harness reads ON.
     local ON=${BASH_REMATCH[1]:-head} command=${BASH_REMATCH[2]//\/usr\/local\/lib\/tutti/${TUTTI%/*}}
     case $command in
     export\ *) eval "$command" ;;
