@@ -58,7 +58,7 @@ static void print_tuning(const Answer *answer, const JobSpec *spec)
                    tuning_hardware_words(rule->concerns & hardware).text);
         else
             printf("  %s=%s%s: %s\n", rule->variable, rule->value,
-                   rule->kind == TUNING_CROWDED ? ", with more ranks than processors" : "", rule->reason);
+                   rule->kind == TUNING_MPICH ? ", with more ranks than processors" : "", rule->reason);
 }
 
 /* Says each problem once, with the hosts that have it. Returns whether there is any. */

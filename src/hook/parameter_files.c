@@ -57,18 +57,12 @@ static const char *text_parameter(const struct open_mpi *library, const char *na
     return storage ? *storage : NULL;
 }
 
-/* A parameter has a second name, which begins with that of its project and may win over the first. */
 static void take_parameter(const char *key, const char *value)
 {
-    bool is_long = strncmp(key, "opal_", 5) == 0 || strncmp(key, "ompi_", 5) == 0;
     char variable[MAX_NAME];
 
     snprintf(variable, sizeof variable, "OMPI_MCA_%s", key);
     parsing.take(parsing.ctx, variable, value ? value : "", parsing.fixed);
-    if (is_long) {
-        snprintf(variable, sizeof variable, "OMPI_MCA_%s", key + 5);
-        parsing.take(parsing.ctx, variable, value ? value : "", true);
-    }
 }
 
 /* Not so a pipe, which has given its text to the library. */

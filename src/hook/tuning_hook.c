@@ -23,8 +23,9 @@
 /* What UCX 1.16 to 1.20 wait, whatever the other threads do. A thread that sleeps may wake. */
 #define UCX_GRACE_FOR_SLEEPERS "5ms"
 
-/* Before glibc 2.34, only programs that link libdl have it. */
+/* Before glibc 2.34, only programs that link libdl have these. */
 #pragma weak dladdr
+#pragma weak dlsym
 
 enum {
     MAX_TEXT = 256,
@@ -39,11 +40,12 @@ struct decision {
     bool is_set;
 };
 
-/* The libraries that have parameter files, by the kind of rule. */
-static const struct reader {
+static const struct library {
     const char *file; /* how its name begins */
-    bool (*read)(const char *library, setting_fn *take, void *ctx);
-} readers[] = {
+    bool (*read_files)(const char *library, setting_fn *take, void *ctx);
+} libraries[] = {
+    [TUNING_HWLOC] = {"libhwloc", NULL},
+    [TUNING_MPICH] = {"libmpi", NULL}, /* it copies /etc/mpich.conf into the environment before it asks */
     [TUNING_OPEN_MPI] = {"libopen-pal", parameter_files_of_open_mpi},
     [TUNING_LIBFABRIC] = {"libfabric", parameter_files_of_libfabric},
     [TUNING_UCX] = {"libucs", parameter_files_of_ucx},
@@ -52,6 +54,14 @@ static const struct reader {
 /* Null until the loader has relocated this library. Another's IFUNC resolver may call getenv() before that.
  */
 static char ***volatile environment = &environ;
+/* The one that ours hides: the C library's, or that of a tool which was preloaded after this library. */
+static char *(*_Atomic next_getenv)(const char *name);
+
+__attribute__((constructor)) static void find_next_getenv(void)
+{
+    if (dlsym)
+        next_getenv = (char *(*)(const char *))dlsym(RTLD_NEXT, "getenv");
+}
 
 /* Calls nothing, since allocators and sanitizers ask for variables before they are ready themselves. */
 static char *after_prefix(const char *text, const char *prefix)
@@ -62,8 +72,11 @@ static char *after_prefix(const char *text, const char *prefix)
     return (char *)text;
 }
 
+/* Other libraries' constructors run before ours. */
 static char *real_getenv(const char *name)
 {
+    if (next_getenv)
+        return next_getenv(name);
     for (char **entry = *environment; *name && entry && *entry; entry++) {
         char *rest = after_prefix(*entry, name);
 
@@ -101,6 +114,13 @@ static void take_setting(void *ctx, const char *variable, const char *value, boo
     struct decision *decision = ctx;
     const struct tuning_rule *rule = decision->rule;
 
+    /* Open MPI's parameters have a second name, with their project's in it, which may win over the first. */
+    if (fnmatch("OMPI_MCA_opal_*", variable, 0) == 0 || fnmatch("OMPI_MCA_ompi_*", variable, 0) == 0) {
+        char first_name[MAX_TEXT];
+
+        snprintf(first_name, sizeof first_name, "OMPI_MCA_%s", variable + strlen("OMPI_MCA_opal_"));
+        take_setting(decision, first_name, value, true);
+    }
     for (size_t i = 0; i < COUNT_OF(rule->yields_to) && rule->yields_to[i]; i++)
         if (fnmatch(rule->yields_to[i], variable, 0) == 0)
             refuse(decision, variable, "is set");
@@ -113,7 +133,9 @@ static void take_setting(void *ctx, const char *variable, const char *value, boo
 
 static void take_environment(struct decision *decision)
 {
-    for (char **entry = environ; *entry; entry++) {
+    const char *given = real_getenv(decision->rule->variable);
+
+    for (char **entry = environ; entry && *entry; entry++) {
         size_t length = strcspn(*entry, "=");
         char variable[MAX_TEXT];
 
@@ -121,6 +143,8 @@ static void take_environment(struct decision *decision)
         if ((*entry)[length])
             take_setting(decision, variable, *entry + length + 1, false);
     }
+    if (given)
+        take_setting(decision, decision->rule->variable, given, false);
 }
 
 /* Both lists begin with '^'. */
@@ -192,15 +216,13 @@ static void allow_for_threads(struct decision *decision)
 static bool decide(struct decision *decision, const void *caller)
 {
     const struct tuning_rule *rule = decision->rule;
-    const struct reader *reader = &readers[rule->kind];
-    Dl_info library;
+    const struct library *library = &libraries[rule->kind];
+    Dl_info asker;
 
-    if (reader->file) {
-        if (!dladdr || !dladdr(caller, &library) || !after_prefix(basename(library.dli_fname), reader->file))
-            return false;
-        if (!reader->read(library.dli_fname, take_setting, decision))
-            refuse(decision, "tutti", "cannot tell what the parameter files say");
-    }
+    if (!dladdr || !dladdr(caller, &asker) || !after_prefix(basename(asker.dli_fname), library->file))
+        return false;
+    if (library->read_files && !library->read_files(asker.dli_fname, take_setting, decision))
+        refuse(decision, "tutti", "cannot tell what the parameter files say");
     take_environment(decision);
     if (!decision->is_set)
         snprintf(decision->value, sizeof decision->value, "%s", rule->value);

@@ -1,5 +1,6 @@
-/* The settings that spare MPI libraries the search for hardware that no host has; see docs/tuning.md. The
- * supervisor chooses among these rules, and tuning_hook.c applies them inside the rank.
+/* The settings that spare MPI libraries the search for hardware that no host has; see
+ * docs/internals/tuning.md. The supervisor chooses among these rules, and tuning_hook.c applies them inside
+ * the rank.
  *
  * Some ranks of a job may go without: their wrapper drops the library, or their host has other parameter
  * files. So no rule may change anything that ranks must agree on, such as Open MPI's PML. That is why the MTL
@@ -29,8 +30,8 @@ enum hardware {
 
 /* Whose question a rule answers, and so which parameter files count. */
 enum tuning_kind {
-    TUNING_PLAIN,     /* anyone's, for a library that reads no file */
-    TUNING_CROWDED,   /* the same, but only on a host with more ranks than processors */
+    TUNING_HWLOC,
+    TUNING_MPICH,     /* only on a host with more ranks than processors */
     TUNING_OPEN_MPI,  /* the value is components to exclude, which join any that are excluded already */
     TUNING_LIBFABRIC, /* the same, of providers */
     TUNING_UCX,       /* the value is a wait, which is longer if the process has other threads */
@@ -60,13 +61,13 @@ static const struct tuning_rule tuning_rules[] = {
     {"ucx", TUNING_UCX, ANY_HARDWARE, "UCX_MEM_BISTRO_GRACE_DURATION", "0",
      "UCX waits 0.4 s for other threads to leave the calls that it patches, and none is running",
      {"UCX_MEM_*"}},
-    {"hwloc", TUNING_PLAIN, ANY_GPU, "HWLOC_PLUGINS_BLACKLIST", "hwloc_gl,hwloc_opencl",
+    {"hwloc", TUNING_HWLOC, ANY_GPU, "HWLOC_PLUGINS_BLACKLIST", "hwloc_gl,hwloc_opencl",
      "hwloc loads X11 and OpenCL to look for GPUs, and no host has one",
      {"HWLOC_COMPONENTS", "HWLOC_PLUGINS_*"}},
-    {"yield", TUNING_CROWDED, 0, "MPIR_CVAR_CH4_PROGRESS_THROTTLE", "1",
+    {"yield", TUNING_MPICH, 0, "MPIR_CVAR_CH4_PROGRESS_THROTTLE", "1",
      "a waiting MPICH rank would keep the processor that another needs",
      {"*_CH4_PROGRESS_THROTTLE*"}},
-    {"polls", TUNING_CROWDED, 0, "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT", "1",
+    {"polls", TUNING_MPICH, 0, "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT", "1",
      "MPICH would poll 4096 times before it gives way",
      {"*_CH4_PROGRESS_THROTTLE*"}},
 };

@@ -70,6 +70,8 @@ rules() {
     assert_equal "$(btls OMPI_MCA_btl=^ofi,tcp)" '^ofi,tcp'
     assert_equal "$(btls OMPI_MCA_btl=self,ofi)" self,ofi
     assert_equal "$(btls OMPI_MCA_btl=)" ''
+    assert_equal "$(btls OMPI_MCA_opal_btl=self)" self
+    assert_equal "$(btls OMPI_MCA_opal_btl_ofi_mode=1)" '^usnic'
     assert_equal "$(btls OMPI_MCA_opal_common_ofi_provider_include=tcp)" '^usnic'
     echo '--mca btl self,tcp' >other.conf
     assert_equal "$(btls "OMPI_MCA_mca_base_param_files=$PWD/other.conf")" self,tcp
@@ -101,6 +103,22 @@ END
     assert_lines 2 2
     refute_says 'loaded component (psm|ofi)'
     assert_says 'mtl=\^ofi,portals4,psm,psm2:' 'btl is left alone' '\] btl=self,vader '
+}
+
+@test "only the libraries see tutti's values, and a getenv() that is loaded after tutti's is still asked" {
+    need ompi5 python3
+    cat >site.c <<'END'
+#define _GNU_SOURCE
+#include <stdlib.h>
+#include <string.h>
+char *getenv(const char *name) { return strcmp(name, "OMPI_MCA_btl") ? secure_getenv(name) : "self,tcp"; }
+END
+    gcc -shared -fPIC -o site.so site.c
+    assert_equal "$(btls sh -c 'LD_PRELOAD=$LD_PRELOAD:$PWD/site.so exec "$@"' -)" self,tcp
+    launch -n 1 env TUTTI_TUNING_RULES=hwloc,yield,psm python3 -c 'import ctypes
+for name in b"HWLOC_PLUGINS_BLACKLIST", b"MPIR_CVAR_CH4_PROGRESS_THROTTLE", b"OMPI_MCA_mtl":
+    print(ctypes.CDLL(None).getenv(name))'
+    assert_lines 0 0 0
 }
 
 @test "ranks that go without tuning form one job with those that have it" {
@@ -212,6 +230,18 @@ END
     launch pool stop p
     launch -n 1 "${hosts[@]}" n1:2,n3:1 "$(program mpi_spawn_script ompi4)" 1 'echo "child $TUTTI_TUNING_RULES"'
     assert_prints '^child psm,ofi,verbs,hwloc' '^spawned 1'
+}
+
+@test "one host's hardware counts from the bottom of the tree, and when it joins" {
+    touch n3/dev/hfi1_0
+    assert_equal "$(rules "${hosts[@]}" n1,n2,n3 --fanout 1)" hwloc
+    export TUTTI_KEY=7c1e94b0d35a48f2b6e08d7a19c4f35e
+    join=(--join n1:29400 --nnodes 2 --ppn 1 printenv TUTTI_TUNING_RULES)
+    ON=n3 TUTTI_HARDWARE_ROOT=$PWD/n3 start "${join[@]}"
+    ON=n1 TUTTI_HARDWARE_ROOT=$PWD/n1 launch "${join[@]}"
+    assert_output hwloc
+    finish
+    assert_output hwloc
 }
 
 @test "a tutti in a rank decides for itself, and scripts see none of the libraries' variables" {

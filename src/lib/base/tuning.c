@@ -21,7 +21,7 @@ void tuning_put_env(unsigned hardware, bool crowded, bool verbose, struct strv *
     struct buf names = {0};
 
     TUNING_RULES_EACH (rule)
-        if (!(rule->concerns & hardware) && (crowded || rule->kind != TUNING_CROWDED))
+        if (!(rule->concerns & hardware) && (crowded || rule->kind != TUNING_MPICH))
             buf_printf(&names, "%s%s", names.size ? "," : "", rule->name);
     if (names.size)
         env_putf(env, TUNING_VARIABLE "=%s%s", buf_text(&names), verbose ? "," TUNING_VERBOSE : "");
