@@ -57,7 +57,7 @@ static const struct tuning_rule tuning_rules[] = {
      {"PSM3_*", "OMPI_MCA_btl_ofi_*", "OMPI_MCA_*_ofi_provider_*", "OMPI_MCA_osc_rdma_btls"}},
     {"verbs", TUNING_LIBFABRIC, ANY_FABRIC, "FI_PROVIDER", "^verbs",
      "libfabric reads all of /proc/kallsyms for the sake of RDMA devices, and no host has one",
-     {"FI_VERBS_*", "FI_PROVIDER_PATH", "I_MPI_*"}},
+     {"FI_VERBS_*", "FI_PROVIDER_PATH", "I_MPI_OFI_*", "I_MPI_FABRICS*"}},
     {"ucx", TUNING_UCX, ANY_HARDWARE, "UCX_MEM_BISTRO_GRACE_DURATION", "0",
      "UCX waits 0.4 s for other threads to leave the calls that it patches, and none is running",
      {"UCX_MEM_*"}},
