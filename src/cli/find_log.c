@@ -144,7 +144,8 @@ bool log_mention_out_of_reach(const json_t *description)
 bool log_await_end(const json_t *description, msec_t deadline, bool (*look)(void *ctx), void *ctx)
 {
     msec_t interval = FIRST_INTERVAL_MS;
-    int additions = dir_additions_open(record_text(description, "log")); /* the report is one */
+    int additions =
+        dir_additions_open(record_text(description, "log"), look != NULL); /* such as the report */
     bool told_full = false;
     enum job_log_state state;
 

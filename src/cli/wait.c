@@ -110,7 +110,7 @@ static void say_which_run(const json_t *record)
 /* The record of the job that is meant, or NULL when the time is up. */
 static json_t *await_record(struct waiter *waiter)
 {
-    int additions = dir_additions_open(waiter->finder.dir->path);
+    int additions = dir_additions_open(waiter->finder.dir->path, false);
     msec_t mention = waiter->quiet ? MSEC_NEVER : clock_now() + MENTION_AFTER_MS;
 
     json_t *record = choose(waiter, true);

@@ -209,3 +209,18 @@ UNTIL_GO='until [ -e go ]; do sleep 0.05; done'
     assert_status 0
     refute_says "nanosleep|$other/job.json"
 }
+
+@test "logs --follow is woken by new output, and does not wait for its next look" {
+    need strace
+    without_sanitizers
+    mkfifo words
+    detach -n 1 sh -c 'echo ready; cat words'
+    background strace -e trace=rt_sigtimedwait -o sleeps tutti logs --follow "$id"
+    await_output ready
+    for number in {1..10}; do
+        echo "word $number."
+        await_output "word $number\." >&2
+    done >words
+    finish
+    (($(grep -c SIGURG sleeps) >= 5)) || fail "$(cat sleeps)"
+}

@@ -4,7 +4,6 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -101,13 +100,13 @@ static sigset_t addition_signals(void)
     return signals;
 }
 
-int dir_additions_open(const char *path)
+int dir_additions_open(const char *path, bool bytes)
 {
     int directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     sigset_t signals = addition_signals();
 
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
-    ask_for_signal(directory, DN_CREATE, ADDITION_SIGNAL);
+    ask_for_signal(directory, DN_CREATE | (bytes ? DN_MODIFY : 0), ADDITION_SIGNAL);
     return directory;
 }
 

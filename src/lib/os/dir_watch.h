@@ -2,6 +2,7 @@
 #pragma once
 
 #include <event2/event.h>
+#include <stdbool.h>
 
 #include "lib/base/msec.h"
 
@@ -18,8 +19,9 @@ void dir_watch_add(struct dir_watch *watch, int directory);
 /* Has `changed` called in a second, for work that could not be done now. */
 void dir_watch_retry(struct dir_watch *watch);
 
-/* For commands without a loop: starts to note the entries that this host adds to a directory. Returns a
- * descriptor, whose closing ends that, or -1. It blocks SIGURG in this thread. */
-int dir_additions_open(const char *path);
-/* Sleeps until an entry has been added since the last call, a signal is handled, or `timeout` has passed. */
+/* For commands without a loop: starts to note the entries that this host adds to a directory, and the `bytes`
+ * that it adds to its files. Returns a descriptor, whose closing ends that, or -1. It blocks SIGURG in this
+ * thread. */
+int dir_additions_open(const char *path, bool bytes);
+/* Sleeps until something has been added since the last call, a signal is handled, or `timeout` has passed. */
 void dir_additions_await(msec_t timeout);
