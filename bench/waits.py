@@ -115,16 +115,38 @@ def lives() -> Iterator[Row]:
             yield beside(f"{work}, {size}", ms([run[ours] for run in runs]), ms([run[least] for run in runs]), what)
 
 
+def follow(*words: str) -> list[str]:
+    return sh(f"{shlex.quote(TUTTI)} logs --follow $({shlex.join(tutti('--detach', *words))})")
+
+
 def logs() -> Iterator[Row]:
     for size, count in (("400 bytes", 1), ("1 GB", 2_500_000)):
         work = ["-n", "4", program("lines"), "100", str(count)]
-        follow = f"{shlex.quote(TUTTI)} logs --follow $({shlex.join(tutti('--detach', '--name', 'logged', *work))})"
-        yield beside(f"--detach and logs --follow, {size}", 1000 * seconds(sh(follow), size=400 * count),
+        yield beside(f"--detach and logs --follow, {size}", 1000 * seconds(follow("--name", "logged", *work), size=400 * count),
                      1000 * seconds(sh(f"{shlex.join(tutti(*work))} | tee copy && sync copy")), "a job into tee, and sync")
         for option in ([], ["--rank", "2"]):
             yield versus(f"{' '.join(['logs', *option[:1]])}, {size}", tutti("logs", "logged", *option), ["cat", "copy"], "cat")
         os.remove("copy")
         shutil.rmtree("logs")
+
+
+def line_delay(argv: list[str]) -> float:
+    """Of a line that a job prints after some silence."""
+    os.mkfifo("words")
+    words = os.open("words", os.O_RDWR)
+    with started(argv) as viewer:
+        times = []
+        for _ in range(16):
+            time.sleep(0.123)
+            times.append(until_ready(viewer, 1, lambda: os.write(words, b"ready\n")))
+        until_ended(viewer, lambda: os.close(words))
+    os.remove("words")
+    return ms(times)
+
+
+def following() -> Iterator[Row]:
+    work = ["-n", "1", "cat", "words"]
+    yield beside("a line through logs --follow", line_delay(follow(*work)), line_delay(tutti(*work)), "an attached job")
 
 
 def history() -> Iterator[Row]:
@@ -207,5 +229,5 @@ def take_over() -> Iterator[Row]:
 
 def commands() -> Iterator[Row]:
     os.environ["TUTTI_LOG_DIR"] = os.path.abspath("logs")
-    for part in (lives, logs, history, join, spawn, preload, doctor, maps, take_over):
+    for part in (lives, following, logs, history, join, spawn, preload, doctor, maps, take_over):
         yield from part()

@@ -168,9 +168,13 @@ static bool read_piece(const struct preload_source *source, FilePiece *piece)
     int fd = open(source->path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return false;
-    ssize_t size = pread(fd, piece->data.data, PIECE_SIZE, (off_t)piece->offset);
+    /* A piece that is not full ends its file. A short read does not, on FUSE or in /proc. */
+    ssize_t size = 0;
+    for (size_t *done = &piece->data.len; *done < PIECE_SIZE; *done += size)
+        if ((size = pread(fd, piece->data.data + *done, PIECE_SIZE - *done,
+                          (off_t)(piece->offset + *done))) <= 0)
+            break;
     close(fd);
-    piece->data.len = size > 0 ? size : 0;
     piece->mode = source->about.st_mode & 0777;
     piece->stamp = source->only_program ? 0 : file_stamp(&source->about);
     return size >= 0;

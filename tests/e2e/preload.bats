@@ -102,3 +102,9 @@ use_tmpfs() {
     assert_says_once "cannot preload 'large'"
     assert_clean
 }
+
+@test "a file that gives its bytes a few at a time arrives whole" {
+    launch -n 1 --preload-files "/proc/$PPID/smaps" sh -c 'wc -c <"$TUTTI_PRELOAD_DIR/smaps"'
+    assert_status 0
+    ((output > $(getconf PAGESIZE))) || fail "only the first read has come: $output bytes"
+}

@@ -181,8 +181,8 @@ os._exit(0)"
     assert_says 'GRACE_DURATION is left alone: another thread'
 }
 
-@test "MPICH gives way only where ranks outnumber processors, and not against the user's word" {
-    need mpich5
+@test "MPICH gives way only where ranks outnumber processors, and not against the user's or the site's word" {
+    need mpich5 perl
     hello=(env MPIR_CVAR_DEBUG_CVARS=1 "$(program mpi_hello mpich5)")
     one_processor=(taskset -c "$(awk '/^Cpus_allowed_list/ { print $2 + 0 }' /proc/self/status)" tutti --oversubscribe)
     capture "${one_processor[@]}" -n 2 "${hello[@]}" 2 1
@@ -191,6 +191,13 @@ os._exit(0)"
     assert_prints PASS
     refute_prints THROTTLE
     capture "${one_processor[@]}" -n 2 -x MPICH_CH4_PROGRESS_THROTTLE=0 "${hello[@]}" 2 1
+    assert_prints PASS 'THROTTLE = 0'
+    refute_prints 'THROTTLE.* = 1'
+    # A copy of the library stands for one on a host that has /etc/mpich.conf.
+    lib=$(prefix mpich5)/lib
+    perl -0777 -pe 's{/etc/mpich\.conf}{site/mpich.conf}' "$lib/libmpi.so.12" >libmpi.so.12
+    echo MPIR_CVAR_CH4_PROGRESS_THROTTLE=0 >site/mpich.conf
+    capture "${one_processor[@]}" -n 2 -x "LD_PRELOAD=$PWD/libmpi.so.12" -x "LD_LIBRARY_PATH=$lib" "${hello[@]}" 2 1
     assert_prints PASS 'THROTTLE = 0'
     refute_prints 'THROTTLE.* = 1'
 }
