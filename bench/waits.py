@@ -124,8 +124,8 @@ def logs() -> Iterator[Row]:
         work = ["-n", "4", program("lines"), "100", str(count)]
         yield beside(f"--detach and logs --follow, {size}", 1000 * seconds(follow("--name", "logged", *work), size=400 * count),
                      1000 * seconds(sh(f"{shlex.join(tutti(*work))} | tee copy && sync copy")), "a job into tee, and sync")
-        for option in ([], ["--rank", "2"]):
-            yield versus(f"{' '.join(['logs', *option[:1]])}, {size}", tutti("logs", "logged", *option), ["cat", "copy"], "cat")
+        for words in ("logs", "logs --rank 2"):
+            yield versus(f"{words}, {size}", tutti(*words.split(), "logged"), ["cat", "copy"], "cat")
         os.remove("copy")
         shutil.rmtree("logs")
 

@@ -197,7 +197,7 @@ void preload_send_pieces(struct preload *preload, struct sink head, uint32_t job
     }
     FilePiece piece = {WIRE(file_piece), .job = job, .data.data = xmalloc(PIECE_SIZE), .more = true};
 
-    for (size_t count = 1, size = 0; piece.more; count++) {
+    for (size_t count = 1, size = 0; preload->next && piece.more; count++) {
         const struct preload_source *source = preload->next->value;
 
         piece.name = preload->next->name;
