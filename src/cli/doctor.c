@@ -6,6 +6,7 @@
 #include "cli/table.h"
 #include "client/diagnostics.h"
 #include "lib/base/idset.h"
+#include "lib/base/strv.h"
 #include "lib/base/tuning.h"
 #include "lib/base/words.h"
 
@@ -43,12 +44,13 @@ static void print_table(const Answer *answer)
 /* What is really set depends on what a rank loads and on its files; -v shows that. */
 static void print_tuning(const Answer *answer, const JobSpec *spec)
 {
+    const char *hook = env_get(spec->env, spec->n_env, "TUTTI_CRASH_HOOK");
     unsigned hardware = 0;
 
     for (size_t i = 0; i < answer->n_hosts; i++)
         hardware |= is_up(answer->hosts[i]) ? answer->hosts[i]->hardware : 0;
-    if (spec->no_tuning) {
-        puts("\nTuning is off.");
+    if (spec->no_tuning || (hook && strcmp(hook, "0") == 0)) {
+        printf("\nTuning is off%s.\n", spec->no_tuning ? "" : ", since TUTTI_CRASH_HOOK is 0");
         return;
     }
     puts("\nTuning, where neither you nor your site has set otherwise:");

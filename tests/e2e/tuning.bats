@@ -266,4 +266,6 @@ END
     assert_prints '^n1 .* none$' '^n2 .* GPU$' 'OMPI_MCA_btl=\^ofi: .*libfabric' 'UCX_.* is left alone.*: GPU$'
     launch doctor --no-tuning
     assert_prints 'Tuning is off'
+    TUTTI_CRASH_HOOK=0 launch doctor
+    assert_prints 'Tuning is off.*TUTTI_CRASH_HOOK'
 }

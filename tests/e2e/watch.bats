@@ -1,17 +1,17 @@
 # tutti wait, ps and kill.
-# shellcheck disable=SC2016 # The ranks' shells expand their scripts.
+# shellcheck disable=SC2016,SC2154 # The ranks' shells expand their scripts; the harness sets the rest.
 
 load harness
 
 UNTIL_TOLD='echo "ready $$"; until [ -e finish ]; do sleep 0.05; done; exit "${1:-0}"'
 
 is_connected() { find "/proc/$1/fd" -lname 'socket:*' | grep -q .; }
-is_watching() { find "/proc/$1/fd" -lname '*inotify*' | grep -q .; }
+is_waiting() { grep -q 'waiting for it to start' "$err"; }
 
 @test "wait gives the status of a job that runs, that has ended, and that is yet to start" {
     start wait training
     early=$job
-    eventually is_watching "$early"
+    eventually is_waiting
     start --name training -n 2 sh -c "$UNTIL_TOLD" - 6
     await_ready 2
     start wait --json
@@ -38,7 +38,7 @@ is_watching() { find "/proc/$1/fd" -lname '*inotify*' | grep -q .; }
     assert_status 4
     start wait twice --next
     waiter=$job
-    eventually is_watching "$waiter"
+    eventually is_waiting
     launch wait twice --next --timeout 0.2
     assert_status 124
     launch --name other -n 1 false
