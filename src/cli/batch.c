@@ -33,6 +33,7 @@ struct batch {
     struct idset failed; /* the numbers of the first that have */
     int fatal_status;    /* the status, if the batch as a whole cannot go on */
     Cause *fatal_cause;
+    char *misfit; /* why no further task can fit; those that run may go on */
 };
 
 struct running_task {
@@ -85,13 +86,26 @@ static void running_task_free(struct running_task *running)
     free(running);
 }
 
+/* The head leaves it to the batch to say so. */
+static bool does_not_fit(const JobStatus *status)
+{
+    return status->cause->kind == CAUSE__KIND__NOT_STARTED && status->status == STATUS_USAGE && !status->size;
+}
+
 static void on_finished(void *ctx, const JobStatus *status)
 {
     struct running_task *running = ctx;
     struct batch *batch = running->batch;
 
     batch->slots = status->pool_slots;
-    count_result(batch, &running->task, status);
+    if (!does_not_fit(status)) {
+        count_result(batch, &running->task, status);
+    } else if (!batch_tasks_are_alike(&batch->tasks, batch->command)) {
+        job_client_say(batch->client, "%s%s", running->prefix, status->cause->detail);
+        count_result(batch, &running->task, status);
+    } else if (!batch->misfit) {
+        batch->misfit = xstrdup(status->cause->detail);
+    }
     running_task_free(running);
     /* Submitting several at once wakes the head less often. */
     if (--batch->open <= batch->slots + LOOKAHEAD / 2)
@@ -139,8 +153,9 @@ static bool has_room(const struct batch *batch)
 {
     uint32_t limit = batch->tasks.array.limit;
 
-    return batch->slots && batch->open < batch->slots + LOOKAHEAD && (!limit || batch->open < limit) &&
-           !job_client_interrupt(batch->client) && !head_link_ended(job_client_head_link(batch->client));
+    return batch->slots && !batch->misfit && batch->open < batch->slots + LOOKAHEAD &&
+           (!limit || batch->open < limit) && !job_client_interrupt(batch->client) &&
+           !head_link_ended(job_client_head_link(batch->client));
 }
 
 static void submit_more(struct batch *batch)
@@ -194,7 +209,10 @@ static char *describe_early_end(const struct batch *batch)
     int interrupt = job_client_interrupt(batch->client);
 
     if (interrupt)
-        return xasprintf("interrupted by %s", words_signal(interrupt).text);
+        return xasprintf("interrupted by %s%s", words_signal(interrupt).text,
+                         job_client_was_killed(batch->client) ? " from tutti kill" : "");
+    if (batch->misfit)
+        return xstrdup(batch->misfit);
     if (batch->tasks.errnum)
         return xasprintf("cannot read the copy of the lines: %s", strerror(batch->tasks.errnum));
     return xstrdup("the pool is stopping, or has no host left");
@@ -222,6 +240,10 @@ static void summarize(struct batch *batch)
     if (batch->fatal_status) {
         status->status = batch->fatal_status;
         cause = *batch->fatal_cause;
+    } else if (batch->misfit && !interrupt && !lost) {
+        status->status = STATUS_USAGE;
+        cause.kind = CAUSE__KIND__NOT_STARTED;
+        cause.detail = early_end;
     } else if (undone) {
         status->status = interrupt ? STATUS_SIGNAL + interrupt : STATUS_TUTTI;
         cause.kind = interrupt ? CAUSE__KIND__INTERRUPTED : CAUSE__KIND__HOST_LOST;
@@ -384,6 +406,7 @@ int verb_batch(struct command *command)
     batch_tasks_clear(&batch.tasks);
     idset_clear(&batch.failed);
     wire_free(batch.fatal_cause);
+    free(batch.misfit);
     wire_free(batch.status);
     return status;
 }

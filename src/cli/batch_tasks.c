@@ -258,6 +258,19 @@ bool batch_tasks_next(struct batch_tasks *tasks, struct batch_task *task)
     return tasks->array_command ? next_number(tasks, task) : next_line(tasks, task);
 }
 
+/* The options that place ranks take no "{}" for a value, so the command is valid as it stands only if they
+ * have none. */
+bool batch_tasks_are_alike(const struct batch_tasks *tasks, const struct command *batch)
+{
+    struct command line = {0};
+    struct error ignored = {0};
+    bool alike =
+        tasks->array_command && command_parse_batch_line(batch, tasks->array_command, &line, &ignored);
+
+    command_clear(&line);
+    return alike;
+}
+
 void batch_tasks_rewind(struct batch_tasks *tasks)
 {
     tasks->position = (struct array_position){0};

@@ -37,6 +37,9 @@ void batch_tasks_clear(struct batch_tasks *tasks);
 /* False after the last, or with `errnum` set. The caller frees the task's text. */
 bool batch_tasks_next(struct batch_tasks *tasks, struct batch_task *task);
 void batch_tasks_rewind(struct batch_tasks *tasks);
+/* Whether all tasks ask for the same slots, as those of an array do unless {} stands for a count or a host.
+ */
+bool batch_tasks_are_alike(const struct batch_tasks *tasks, const struct command *batch);
 /* Whether a task has this name of an output file from the batch's options, rather than from its own. */
 bool batch_tasks_inherits(const struct command *batch, const char *file);
 /* Whether several tasks give it themselves. */

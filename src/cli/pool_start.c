@@ -25,7 +25,7 @@ struct pool_start {
 static void on_message(void *ctx, const Msg *msg, struct blob *packed)
 {
     struct pool_start *start = ctx;
-    bool progress = msg->body_case == MSG__BODY_PROGRESS && msg->progress->text && isatty(STDERR_FILENO);
+    bool progress = msg->body_case == MSG__BODY_PROGRESS && msg->progress->text && can_show_progress();
 
     if (start->shows_progress)
         fputs("\r\033[K", stderr);

@@ -1,6 +1,7 @@
 #include "client/diagnostics.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #include "lib/base/words.h"
 
@@ -22,4 +23,11 @@ int say_error(const struct error *err, int status)
 {
     say("%s\n%s", err->text, err->hint);
     return status;
+}
+
+bool can_show_progress(void)
+{
+    const char *kind = getenv("TERM");
+
+    return isatty(STDERR_FILENO) && !(kind && strcmp(kind, "dumb") == 0);
 }

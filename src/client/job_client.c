@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "client/debug_access.h"
+#include "client/diagnostics.h"
 #include "client/interrupts.h"
 #include "client/job_output.h"
 #include "client/notice.h"
@@ -46,6 +47,7 @@ struct job_client {
     uint32_t last_tag;
     size_t unconfirmed;
     int interrupt;
+    bool killed; /* the interrupt has come from `tutti kill` */
     struct timer *give_up_timer;
     bool gave_up;
 };
@@ -76,7 +78,7 @@ void job_client_say(struct job_client *client, const char *format, ...)
 
 void job_client_status(struct job_client *client, const char *text)
 {
-    if (!client->quiet)
+    if (!client->quiet && can_show_progress())
         job_output_status(client->output, text);
 }
 
@@ -111,6 +113,7 @@ void job_client_stop(struct job_client *client, int signo)
 /* The head is ending the jobs that it has. Those that are on their way there end when they are accepted. */
 static void on_batch_killed(struct job_client *client, int signo)
 {
+    client->killed |= !client->interrupt;
     client->interrupt = client->interrupt ? client->interrupt : signo;
     if (client->head_link && client->submitted.count == 0)
         head_link_interrupt(client->head_link);
@@ -355,6 +358,11 @@ void job_client_set_peer(struct job_client *client, struct sink peer)
 int job_client_interrupt(const struct job_client *client)
 {
     return client->interrupt;
+}
+
+bool job_client_was_killed(const struct job_client *client)
+{
+    return client->killed;
 }
 
 bool job_client_check(const struct client_job *config, struct error *err)

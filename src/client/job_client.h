@@ -57,6 +57,8 @@ void job_client_stop(struct job_client *client, int signo);
 size_t job_client_running(const struct job_client *client);
 /* The signal that has told the jobs to end, or 0. */
 int job_client_interrupt(const struct job_client *client);
+/* Whether that signal has come to a batch from `tutti kill`. */
+bool job_client_was_killed(const struct job_client *client);
 
 void job_client_say(struct job_client *client, const char *format, ...) PRINTF_LIKE(2);
 /* As job_output_status(). */

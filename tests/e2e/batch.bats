@@ -219,10 +219,13 @@ END
     assert_equal "$(grep -c PASS "$out")" 3
 }
 
-@test "a terminal gets a progress bar" {
+@test "a terminal gets a progress bar, unless it cannot erase a line" {
     printf '%s\n' true 'sh -c "until test -e finish; do sleep 0.05; done"' >tasks
     terminal_open
-    enter 'tutti batch tasks'
+    enter 'tutti batch --array 1 sleep 0.5'
+    await_prompt
+    refute_prints 'of 1 done' $'\e'
+    enter 'TERM=xterm tutti batch tasks'
     await_output '\[#+\.+\] 1 of 2 done, 1 running, 0 failed, .* left'
     touch finish
     await_prompt
@@ -284,6 +287,22 @@ END
     launch batch --array 1,3 -n {}x true
     assert_status 2
     assert_says "'1x' is not a whole number"
+}
+
+@test "an array that can never fit says so once and stops, unless its tasks differ in size" {
+    cluster_up 0
+    launch batch -H localhost:2 --array 1-1000 -n 3 -x 'A={}' echo {}
+    assert_status 2
+    assert_says_once '3 ranks are asked for'
+    assert_says '--oversubscribe' '1000 jobs did not run'
+    refute_says 'pool'
+    launch batch -H localhost:2 --array 1 -n 3 --oversubscribe true
+    assert_status 0
+    launch batch -H localhost:2 --array 3,4,1%1 -n {} echo {}
+    assert_status 1
+    assert_output 1
+    assert_says_once 'task 3: 3 ranks are asked for'
+    assert_says '2 of 3 jobs failed: tasks 3-4'
 }
 
 @test "a huge array starts at once, and counts each number once" {
@@ -350,10 +369,12 @@ END
     assert_says 'is a batch'
     launch kill sweep
     assert_status 0
-    launch wait sweep
+    launch wait --json sweep
     assert_status 143
+    assert_prints 'interrupted by SIGTERM .* from tutti kill'
     select_job "$batch"
     finish
+    assert_says '^tutti: interrupted by SIGTERM .* from tutti kill'
     assert_status 143
     assert_equal "${#lines[@]}" 2
     assert_clean

@@ -110,6 +110,10 @@ advises() {
     advises 'take away the quotes' -n 1 'echo hello'
     advises 'take away the quotes' '-n 1' true
     advises 'no-break space' $'-n\xc2\xa01' true
+    for line in $'btl =\xc2\xa0self' $'btl\xc2\xa0= self' $'--mca btl self\xc2\xa0' $'-x A=1\xc2\xa0# why'; do
+        echo "$line" >tune
+        advises 'tune:1: .*no-break space' --tune tune true
+    done
     advises 'typographic dash' $'-\xe2\x80\x93np' 1 true
     advises 'typographic dash' ps $'\xe2\x80\x94json'
     advises 'carriage return' -n 1 $'true\r'

@@ -183,6 +183,8 @@ static void variables_reach_the_right_programs(void **state)
     expect_variables("mpirun --tune tune x", "--a#b-");
     write_text("tune", "btl = 'a #b' # why\n");
     expect_variables("mpirun --tune tune x", "--a #b-");
+    write_text("tune", "#\u00a0why\n//\u00a0why\nbtl = 'a\u00a0b' # why\u00a0so\n");
+    expect_variables("mpirun --tune tune x", "--a\u00a0b-");
     write_text("tune", "# tuned\n-x A=1 --mca btl 1\nplm_rsh_args = \"-4\"\n");
     expect_variables("mpirun --tune tune x", "1-1-");
     expect_variables("OMPI_MCA_btl=2 mpirun --tune tune -x A=3 x", "3-2-");

@@ -191,6 +191,9 @@ static bool is_worth_telling(const struct job *job)
 
     if (cause->kind == CAUSE__KIND__OUTPUT)
         return cause->status != STATUS_SIGNAL + SIGPIPE;
+    if (*job->spec->task && cause->kind == CAUSE__KIND__NOT_STARTED && cause->status == STATUS_USAGE &&
+        !job->attempt.ordinals)
+        return false; /* the task does not fit, and only the batch knows whether its others can */
     if (!job->submit->minor)
         return true;
     if (cause->kind == CAUSE__KIND__INTERRUPTED)

@@ -402,6 +402,9 @@ static bool explain_shortage(const struct placing *attempt, uint32_t wanted, uin
         return error_hint(err,
                           "a rank takes the slots of all its %u processors, unless you give --oversubscribe",
                           policy_width(placement));
+    if (attempt->mapping.mode == PLACE_SHARED && *attempt->spec->task)
+        return error_hint(err, "ask for fewer ranks in a task, or give the batch more slots%s",
+                          placement->no_oversubscribe ? "" : " or --oversubscribe");
     if (attempt->mapping.mode == PLACE_SHARED)
         return error_hint(err,
                           "ask for fewer ranks, or give more hosts; a pool takes them by 'tutti pool add'");

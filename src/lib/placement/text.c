@@ -58,7 +58,7 @@ static bool cut_continuation(char *line, char *quote)
             *quote = 0;
         } else if (!*quote && (*at == '\'' || *at == '"')) {
             *quote = *at;
-        } else if (!*quote && *at == '#' && (at == line || strchr(BLANKS, at[-1]))) {
+        } else if (!*quote && text_begins_comment(line, at)) {
             break;
         }
     }
@@ -191,6 +191,11 @@ bool text_read_commented(const char *path, const char *kind, text_line_fn *read,
 const char *text_skip_bom(const char *text)
 {
     return starts_with(text, "\xef\xbb\xbf") ? text + 3 : text;
+}
+
+bool text_begins_comment(const char *line, const char *at)
+{
+    return *at == '#' && (at == line || strchr(BLANKS, at[-1]));
 }
 
 char *text_trim(char *text)

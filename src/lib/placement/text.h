@@ -23,6 +23,8 @@ bool text_read_commented(const char *path, const char *kind, text_line_fn *read,
 bool text_read_continued(const char *path, const char *kind, text_line_fn *read, void *ctx,
                          struct error *err);
 const char *text_skip_bom(const char *text);
+/* Whether `at`, a place in `line`, holds a # at the beginning of a word. */
+bool text_begins_comment(const char *line, const char *at);
 /* Cuts the blanks from both ends, in place. */
 char *text_trim(char *text);
 /* Removes the blanks on both sides of each of `marks`, in place. */

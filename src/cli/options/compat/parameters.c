@@ -4,6 +4,7 @@
 
 #include "cli/options/compat/intel.h"
 #include "cli/options/environment.h"
+#include "cli/options/spelling.h"
 #include "lib/placement/text.h"
 
 #define OMPI_PREFIX "OMPI_MCA_"
@@ -301,7 +302,7 @@ static char *bare_value(char *value)
     char *close = *value == '"' || *value == '\'' ? strchr(value + 1, *value) : NULL;
     char *end = close ? close + 1 : value;
 
-    while (*end && !(*end == '#' && (end == value || strchr(BLANKS, end[-1]))))
+    while (*end && !text_begins_comment(value, end))
         end++;
     *end = '\0';
     value = text_trim(value);
@@ -330,10 +331,28 @@ static bool read_default_line(void *request, size_t number, char *line, struct e
     return read_assignment(request, line, false, err);
 }
 
+/* It looks like a blank, but would become part of a key or a value. In quotes it may be meant so. */
+static bool has_bare_no_break_space(const char *line)
+{
+    char quote = 0;
+
+    for (const char *at = line; *at && (quote || !text_begins_comment(line, at)); at++) {
+        if (*at == quote)
+            quote = 0;
+        else if (!quote && (*at == '"' || *at == '\'') && strchr(at + 1, *at))
+            quote = *at;
+        else if (!quote && starts_with(at, "\u00a0"))
+            return true;
+    }
+    return false;
+}
+
 static bool read_tune_line(void *request, size_t number, char *line, struct error *err)
 {
     struct strv words = {0};
 
+    if (!starts_with(line, "//") && has_bare_no_break_space(line))
+        return error_set(err, "%s", spelling_stray_characters("\u00a0"));
     if (*line != '-')
         return read_assignment(request, line, true, err);
     bool ok = text_split_words(line, &words, err);
