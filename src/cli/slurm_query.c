@@ -8,8 +8,10 @@
 #include <unistd.h>
 
 #include "lib/base/buf.h"
+#include "lib/base/map.h"
 #include "lib/os/loop.h"
 #include "lib/placement/text.h"
+#include "tree/launch/slurm.h"
 
 #define DIGITS "0123456789"
 #define NO_TASK "4294967294" /* stands for the tasks of an array that were cancelled before they started */
@@ -247,4 +249,37 @@ int slurm_run_in_job(const struct slurm_job *job, const struct strv *words, char
     int status = capture(argv.items, texts);
     strv_clear(&argv);
     return status;
+}
+
+bool slurm_is_own_job(const char *id)
+{
+    return slurm_job_id() && strcmp(slurm_job_id(), id) == 0;
+}
+
+bool slurm_job_is(const struct slurm_job *job, const char *state)
+{
+    return strcmp(job->state, state) == 0;
+}
+
+bool slurm_refresh(const char *id, struct slurm_jobs *jobs)
+{
+    struct slurm_jobs now = {0}, outdated = {0};
+    struct map known = {0};
+    struct error ignored;
+    enum slurm_answer answer = slurm_query(id, &now, &ignored);
+
+    if (answer != SLURM_FOUND)
+        return answer == SLURM_FAILED;
+    VEC_EACH (job, &now.list)
+        map_put_name(&known, job->label, &known);
+    VEC_EACH (job, &jobs->list) {
+        struct slurm_jobs *to = job->ended && !map_get_name(&known, job->label) ? &now : &outdated;
+
+        VEC_PUSH(&to->list, *job);
+    }
+    map_clear(&known, NULL);
+    slurm_jobs_clear(&outdated);
+    VEC_CLEAR(&jobs->list);
+    *jobs = now;
+    return true;
 }

@@ -30,8 +30,14 @@ enum slurm_answer {
 
 /* Whether `text` has the form 17 or 17_3. */
 bool slurm_is_job_id(const char *text);
+/* Whether this command runs in that Slurm job. */
+bool slurm_is_own_job(const char *id);
+bool slurm_job_is(const struct slurm_job *job, const char *state);
 /* Fills a zeroed list with the job, or with the tasks of the array, that has this id. */
 enum slurm_answer slurm_query(const char *id, struct slurm_jobs *jobs, struct error *err);
+/* Replaces `jobs` with what Slurm says now, but keeps those that it has forgotten since they ended. A
+ * controller that does not answer is no news. False if the jobs have gone without a word on their end. */
+bool slurm_refresh(const char *id, struct slurm_jobs *jobs);
 /* Cancels a pending job or task, or those tasks of an array that are pending. */
 bool slurm_cancel_pending(const char *id, struct error *err);
 void slurm_jobs_clear(struct slurm_jobs *jobs);

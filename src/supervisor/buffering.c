@@ -1,6 +1,6 @@
 #include "supervisor/buffering.h"
 
-#include <stdio.h>
+#include "lib/os/file_lines.h"
 
 #define OPEN_MPI_4_BUFFERING "OMPI_MCA_ess_base_stream_buffering"
 #define OPEN_MPI_5_BUFFERING "OMPI_MCA_ompi_stream_buffering"
@@ -37,18 +37,13 @@ static const char *value_of(const struct strv *env, const char *name)
 /* A variable of ours would override the file. */
 static bool is_open_mpi_configured(const struct strv *env)
 {
-    const char *home = value_of(env, "HOME");
-    char *path = xasprintf("%s/.openmpi/mca-params.conf", home ? home : ""), *line = NULL;
-    FILE *file = fopen(path, "re");
-    size_t capacity = 0;
+    const char *home = value_of(env, "HOME"), *key = "_stream_buffering";
+    struct file_lines file = file_lines_open('\n', "%s/.openmpi/mca-params.conf", home ? home : "");
     bool found = false;
 
-    while (file && !found && getline(&line, &capacity, file) > 0)
-        found = memmem(line, strcspn(line, "#="), "_stream_buffering", strlen("_stream_buffering")) != NULL;
-    if (file)
-        fclose(file);
-    free(line);
-    free(path);
+    while (!found && file_lines_next(&file))
+        found = memmem(file.line, strcspn(file.line, "#="), key, strlen(key)) != NULL;
+    file_lines_close(&file);
     return found;
 }
 

@@ -1,9 +1,8 @@
 #include "supervisor/cleared_env.h"
 
-#include <stdio.h>
-
 #include "lib/os/boot_clock.h"
 #include "lib/os/descendants.h"
+#include "lib/os/file_lines.h"
 #include "lib/os/procfs.h"
 #include "lib/os/worker.h"
 #include "supervisor/state.h"
@@ -52,19 +51,15 @@ static bool lacks_variables(pid_t pid)
 /* Many builds of PyTorch load an MPI library that they do not use. */
 static bool uses_mpi(pid_t pid)
 {
-    char *path = xasprintf("/proc/%d/maps", pid), *line = NULL;
-    FILE *maps = fopen(path, "re");
-    size_t capacity = 0;
+    struct file_lines maps = file_lines_open('\n', "/proc/%d/maps", pid);
     bool mpi = false, torch = false;
 
-    while (maps && getline(&line, &capacity, maps) > 0) {
-        mpi |= strstr(line, "/libmpi.so") || strstr(line, "/libmpich") || strstr(line, "/libmpi_");
-        torch |= strstr(line, "/libtorch") != NULL;
+    while (file_lines_next(&maps)) {
+        mpi |= strstr(maps.line, "/libmpi.so") || strstr(maps.line, "/libmpich") ||
+               strstr(maps.line, "/libmpi_");
+        torch |= strstr(maps.line, "/libtorch") != NULL;
     }
-    if (maps)
-        fclose(maps);
-    free(line);
-    free(path);
+    file_lines_close(&maps);
     return mpi && !torch;
 }
 

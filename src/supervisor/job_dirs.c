@@ -50,7 +50,7 @@ void supervisor_job_free(struct supervised_job *job)
     free(job);
 }
 
-bool supervisor_job_make_shm_dir(struct supervised_job *job, struct error *err)
+static bool make_shm_dir(struct supervised_job *job, struct error *err)
 {
     job->has_dirs = true;
     return private_dir_make(&job->supervisor->config->shm, job->shm, err);
@@ -58,8 +58,7 @@ bool supervisor_job_make_shm_dir(struct supervised_job *job, struct error *err)
 
 bool supervisor_job_make_dirs(struct supervised_job *job, struct error *err)
 {
-    return supervisor_job_make_shm_dir(job, err) &&
-           private_dir_make(&job->supervisor->config->temp, job->temp, err);
+    return make_shm_dir(job, err) && private_dir_make(&job->supervisor->config->temp, job->temp, err);
 }
 
 /* In /dev/shm, since a write there cannot block, and containers usually share it. */
@@ -67,7 +66,7 @@ const char *supervisor_job_python_dir(struct supervised_job *job)
 {
     struct error ignored;
 
-    if (job->python_dir || !supervisor_job_make_shm_dir(job, &ignored))
+    if (job->python_dir || !make_shm_dir(job, &ignored))
         return job->python_dir;
     char *file = xasprintf("%s" ENV_PYTHON_DIR "/sitecustomize.py", job->shm);
 
@@ -83,7 +82,7 @@ void supervisor_job_remove_later(struct supervised_job *job, const char *path, b
     struct error err;
 
     /* The notes lie in /dev/shm, where the next launch's sweep finds them whatever its TMPDIR. */
-    if (path[0] == '/' && supervisor_job_make_shm_dir(job, &err))
+    if (path[0] == '/' && make_shm_dir(job, &err))
         private_dir_remove_later(&job->supervisor->config->shm, job->shm, path, recursive);
 }
 

@@ -19,7 +19,6 @@ struct supervised_job {
 
 struct supervised_job *supervisor_job_get(struct supervisor *supervisor, uint32_t id);
 void supervisor_job_free(struct supervised_job *job);
-bool supervisor_job_make_shm_dir(struct supervised_job *job, struct error *err);
 bool supervisor_job_make_dirs(struct supervised_job *job, struct error *err);
 /* The directory that holds buffering_python_module. NULL if it cannot be written. */
 const char *supervisor_job_python_dir(struct supervised_job *job);

@@ -1,11 +1,11 @@
 #include "supervisor/real_process.h"
 
 #include <limits.h>
-#include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "lib/base/strv.h"
+#include "lib/os/file_lines.h"
 
 enum {
     MAX_WRAPPERS = 16
@@ -20,18 +20,17 @@ void process_family_add(void *family, const struct procfs_stat *stat)
 /* A process that waits in the kernel may hold the lock on its list of mappings, and is not asked. */
 static bool has_parallel_library(pid_t pid)
 {
-    char *path = xasprintf("/proc/%d/maps", pid), *line = NULL;
     struct procfs_stat stat;
-    FILE *maps = procfs_stat(pid, &stat) && !stat.uninterruptible ? fopen(path, "re") : NULL;
-    size_t capacity = 0;
     bool found = false;
 
-    while (maps && !found && getline(&line, &capacity, maps) > 0)
-        found = strstr(line, "/libmpi") || strstr(line, "/libpmi") || strstr(line, "/libtorch");
-    if (maps)
-        fclose(maps);
-    free(line);
-    free(path);
+    if (!procfs_stat(pid, &stat) || stat.uninterruptible)
+        return false;
+    struct file_lines maps = file_lines_open('\n', "/proc/%d/maps", pid);
+
+    while (!found && file_lines_next(&maps))
+        found =
+            strstr(maps.line, "/libmpi") || strstr(maps.line, "/libpmi") || strstr(maps.line, "/libtorch");
+    file_lines_close(&maps);
     return found;
 }
 

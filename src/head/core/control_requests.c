@@ -53,11 +53,11 @@ static void send_answer(struct head *head, uint64_t client, Answer *answer)
 }
 
 /* Takes `text`. */
-static void refuse(struct head *head, uint64_t client, int status, char *text)
+static void refuse(struct head *head, uint64_t client, char *text)
 {
     Answer *answer = answer_new(head);
 
-    answer->status = status;
+    answer->status = STATUS_USAGE;
     answer->error = text;
     send_answer(head, client, answer);
 }
@@ -141,7 +141,7 @@ static void ask_restart(struct job *job, uint64_t client)
             : NULL;
 
     if (state) {
-        refuse(job->head, client, STATUS_USAGE, xasprintf("job %s %s", job->label, state));
+        refuse(job->head, client, xasprintf("job %s %s", job->label, state));
         return;
     }
     job_ask_restart(job, "asked by tutti restart");
@@ -154,14 +154,14 @@ static void ask_job(struct head *head, uint64_t client, const Ask *ask)
     int signo = ask->signal ? (int)ask->signal : SIGTERM;
 
     if (!job) {
-        refuse(head, client, STATUS_USAGE, xasprintf("job %s is not running", ask->job));
+        refuse(head, client, xasprintf("job %s is not running", ask->job));
     } else if (ask->what == ASK__WHAT__WAIT) {
         VEC_PUSH(&job->waiters, client);
     } else if (ask->what == ASK__WHAT__RESTART) {
         ask_restart(job, client);
     } else if (job->phase < PHASE_RUNNING && !stop_is_meant_by(signo) && signo != SIGSTOP &&
                signo != SIGCONT) {
-        refuse(head, client, STATUS_USAGE, xasprintf("job %s has no rank to signal yet", job->label));
+        refuse(head, client, xasprintf("job %s has no rank to signal yet", job->label));
     } else {
         if (stop_is_meant_by(signo)) {
             detached_killed(job, signo);
@@ -185,7 +185,7 @@ static void ask_add(struct head *head, uint64_t client, const Ask *ask)
 {
     for (size_t i = 0; i < ask->n_hosts; i++) {
         if (hosts_find(head, ask->hosts[i]->name) != ID_NONE) {
-            refuse(head, client, STATUS_USAGE, xasprintf("%s is in the pool already", ask->hosts[i]->name));
+            refuse(head, client, xasprintf("%s is in the pool already", ask->hosts[i]->name));
             return;
         }
     }
@@ -201,7 +201,7 @@ static void ask_drain(struct head *head, uint64_t client, const Ask *ask)
 {
     for (size_t i = 0; i < ask->n_hosts; i++) {
         if (!hosts_is_present(head, hosts_find(head, ask->hosts[i]->name))) {
-            refuse(head, client, STATUS_USAGE, xasprintf("%s is not in the pool", ask->hosts[i]->name));
+            refuse(head, client, xasprintf("%s is not in the pool", ask->hosts[i]->name));
             return;
         }
     }
@@ -231,7 +231,7 @@ void control_requests_ask(struct head *head, uint64_t client, const Ask *ask)
     if (batches_ask(head, client, ask))
         return;
     if (manages && head->config.pool->one_job)
-        refuse(head, client, STATUS_USAGE, xasprintf("%s is a job, not a pool", head->config.id));
+        refuse(head, client, xasprintf("%s is a job, not a pool", head->config.id));
     else if (ask->what == ASK__WHAT__LIST)
         ask_list(head, client, ask);
     else if (ask->what == ASK__WHAT__WAIT || ask->what == ASK__WHAT__KILL || ask->what == ASK__WHAT__RESTART)

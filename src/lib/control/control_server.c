@@ -300,7 +300,7 @@ bool control_server_listen(struct control_server *server, const struct state_dir
     if (fd < 0)
         return error_set(err, "cannot listen on %s/%s: %s", dir->path, server->socket_name, strerror(errno));
     accept_on(server, fd);
-    server->watch = dir_watch_new(server->loop, SIGIO, STATE_DIR_RESTORE_DELAY_MS, restore, server);
+    server->watch = dir_watch_new(server->loop, STATE_DIR_RESTORE_DELAY_MS, restore, server);
     restore(server);
     return true;
 }

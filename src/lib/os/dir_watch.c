@@ -17,7 +17,6 @@ enum {
 };
 
 struct dir_watch {
-    int signo;
     struct signals *signals;
     struct timer *timer;
     msec_t delay, due;
@@ -49,14 +48,12 @@ static void on_timer(void *ctx)
     watch->changed(watch->ctx);
 }
 
-struct dir_watch *dir_watch_new(struct event_base *loop, int signo, msec_t delay, void (*changed)(void *ctx),
-                                void *ctx)
+struct dir_watch *dir_watch_new(struct event_base *loop, msec_t delay, void (*changed)(void *ctx), void *ctx)
 {
     struct dir_watch *watch = xmalloc(sizeof *watch);
 
-    *watch =
-        (struct dir_watch){.signo = signo, .delay = delay, .due = MSEC_NEVER, .changed = changed, .ctx = ctx};
-    watch->signals = signals_new(loop, (int[]){signo, 0}, on_removal, watch);
+    *watch = (struct dir_watch){.delay = delay, .due = MSEC_NEVER, .changed = changed, .ctx = ctx};
+    watch->signals = signals_new(loop, (int[]){SIGIO, 0}, on_removal, watch);
     watch->timer = timer_new(loop, on_timer, watch);
     return watch;
 }
@@ -81,7 +78,7 @@ static bool ask_for_signal(int directory, int events, int signo)
 
 void dir_watch_add(struct dir_watch *watch, int directory)
 {
-    if (ask_for_signal(directory, DN_DELETE, watch->signo))
+    if (ask_for_signal(directory, DN_DELETE, SIGIO))
         return;
     watch->polls = true;
     dir_watch_retry(watch);

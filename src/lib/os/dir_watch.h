@@ -8,10 +8,9 @@
 struct dir_watch;
 
 /* Calls `changed` once `delay` has passed since a removal; also every second where the kernel cannot report
- * removals. The kernel reports by `signo`, which stays blocked in this thread and must serve no other watch.
+ * removals. The kernel reports by SIGIO, which stays blocked in this thread and must serve no other watch.
  */
-struct dir_watch *dir_watch_new(struct event_base *loop, int signo, msec_t delay, void (*changed)(void *ctx),
-                                void *ctx);
+struct dir_watch *dir_watch_new(struct event_base *loop, msec_t delay, void (*changed)(void *ctx), void *ctx);
 void dir_watch_free(struct dir_watch *watch);
 /* Watches an open directory until that descriptor is closed or replaced. Repeating it is harmless. */
 void dir_watch_add(struct dir_watch *watch, int directory);

@@ -174,7 +174,7 @@ static void on_removal(void *dir)
 
 void private_dir_watch(struct private_dir *dir, struct event_base *loop)
 {
-    struct dir_watch *watch = dir_watch_new(loop, SIGIO, RESTORE_DELAY_MS, on_removal, dir);
+    struct dir_watch *watch = dir_watch_new(loop, RESTORE_DELAY_MS, on_removal, dir);
 
     for (; dir; dir = dir->index)
         dir->watch = watch;

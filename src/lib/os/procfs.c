@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "lib/base/strv.h"
+#include "lib/os/file_lines.h"
 
 /* Fields of /proc/PID/stat, as proc(5) numbers them. */
 enum {
@@ -214,17 +215,14 @@ char *procfs_command(pid_t pid)
 
 char *procfs_getenv(pid_t pid, const char *name)
 {
-    char *path = xasprintf("/proc/%d/environ", pid), *entry = NULL, *value = NULL;
-    FILE *file = fopen(path, "re");
-    size_t capacity = 0, length = strlen(name);
+    struct file_lines entries = file_lines_open('\0', "/proc/%d/environ", pid);
+    size_t length = strlen(name);
+    char *value = NULL;
 
-    while (file && !value && getdelim(&entry, &capacity, '\0', file) > 0)
-        if (starts_with(entry, name) && entry[length] == '=')
-            value = xstrdup(entry + length + 1);
-    if (file)
-        fclose(file);
-    free(entry);
-    free(path);
+    while (!value && file_lines_next(&entries))
+        if (starts_with(entries.line, name) && entries.line[length] == '=')
+            value = xstrdup(entries.line + length + 1);
+    file_lines_close(&entries);
     return value;
 }
 

@@ -5,10 +5,10 @@
 #include <glob.h>
 #include <limits.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "lib/os/file_lines.h"
 #include "lib/os/loop.h"
 #include "lib/os/procfs.h"
 
@@ -77,19 +77,12 @@ static void consider(struct segment_search *search, const char *path)
 
 static void search_mappings(struct segment_search *search, pid_t pid)
 {
-    char *name = xasprintf("/proc/%d/maps", pid), *line = NULL;
-    FILE *maps = fopen(name, "re");
-    size_t capacity = 0;
+    struct file_lines maps = file_lines_open('\n', "/proc/%d/maps", pid);
 
-    while (maps && getline(&line, &capacity, maps) > 0) {
-        line[strcspn(line, "\n")] = '\0';
-        if (strchr(line, '/'))
-            consider(search, strchr(line, '/'));
-    }
-    if (maps)
-        fclose(maps);
-    free(line);
-    free(name);
+    while (file_lines_next(&maps))
+        if (strchr(maps.line, '/'))
+            consider(search, strchr(maps.line, '/'));
+    file_lines_close(&maps);
 }
 
 static void search_process(void *search, const struct procfs_stat *process)

@@ -8,12 +8,12 @@
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "lib/base/strv.h"
 #include "lib/base/words.h"
+#include "lib/os/file_lines.h"
 #include "lib/os/loop.h"
 #include "lib/placement/names.h"
 
@@ -77,25 +77,21 @@ static bool resolves_here(const char *name, int flags)
 
 static void read_hosts_file(void)
 {
-    FILE *file = fopen("/etc/hosts", "re");
-    char *line = NULL;
-    size_t size = 0;
+    struct file_lines hosts = file_lines_open('\n', "/etc/hosts");
 
     known.read_file = true;
-    while (file && getline(&line, &size, file) > 0) {
+    while (file_lines_next(&hosts)) {
         struct strv words = {0};
 
-        line[strcspn(line, "#\r\n")] = '\0';
-        strv_split(&words, line, " \t");
+        hosts.line[strcspn(hosts.line, "#\r")] = '\0';
+        strv_split(&words, hosts.line, " \t");
         bool here = words.count > 1 && resolves_here(words.items[0], AI_NUMERICHOST);
 
         for (size_t i = 1; here && i < words.count; i++)
             remember(words.items[i], true);
         strv_clear(&words);
     }
-    free(line);
-    if (file)
-        fclose(file);
+    file_lines_close(&hosts);
 }
 
 /* In a child, since a lookup cannot be interrupted, and this process may not have threads before it forks. */
