@@ -1,6 +1,7 @@
 #include "client/diagnostics.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "lib/base/words.h"

@@ -1,6 +1,7 @@
 #include "cli/options/parse.h"
 
 #include <ctype.h>
+#include <unistd.h>
 
 #include "cli/options/compat/srun.h"
 #include "cli/options/compat/torchrun.h"
