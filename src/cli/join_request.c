@@ -72,10 +72,7 @@ static void note_addresses(struct attempt *attempt, int fd)
 
 static void send_join(struct attempt *attempt)
 {
-    struct blob *packed = msg_pack(&attempt->join.base);
-
-    msg_link_send(attempt->link, packed, 0);
-    blob_unref(packed);
+    msg_link_send(attempt->link, msg_pack(&attempt->join.base), 0);
     attempt->join.again = true;
     timer_set(attempt->timer, msec_min(attempt->request->deadline, clock_now() + HEAD_TIMEOUT_MS));
 }

@@ -174,10 +174,7 @@ void head_link_watch(struct head_link *head_link, void (*ended)(void *ctx))
 
 void head_link_send(struct head_link *head_link, const ProtobufCMessage *body)
 {
-    struct blob *packed = msg_pack(body);
-
-    msg_link_send(head_link->link, packed, 0);
-    blob_unref(packed);
+    msg_link_send(head_link->link, msg_pack(body), 0);
 }
 
 const char *head_link_ended(const struct head_link *head_link)

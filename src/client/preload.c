@@ -109,7 +109,8 @@ static bool add_tree(struct preload *preload, const char *given, struct error *e
     return ok;
 }
 
-char *app_find_program(const JobSpec *spec, const App *app)
+/* The file that an app means on this host, or NULL. The caller frees it. */
+static char *app_find_program(const JobSpec *spec, const App *app)
 {
     const char *name = *app->program ? app->program : app->argv[0];
     const char *path = env_get(app->env, app->n_env, "PATH");

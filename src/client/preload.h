@@ -6,9 +6,6 @@
 
 struct preload;
 
-/* The file that an app means on this host, or NULL. The caller frees it. */
-char *app_find_program(const JobSpec *spec, const App *app);
-
 /* Finds the job's programs and files, with all that is in directories. NULL on failure. */
 struct preload *preload_new(const JobSpec *spec, struct error *err);
 void preload_free(struct preload *preload);

@@ -48,8 +48,5 @@ void standby_link_send(struct standby_link *link, const StandbyMsg *msg)
 {
     if (!link)
         return;
-    struct blob *packed = wire_pack(msg);
-
-    msg_link_send(link->link, packed, 0);
-    blob_unref(packed);
+    msg_link_send(link->link, wire_pack(msg), 0);
 }

@@ -23,10 +23,7 @@ struct command_link {
 
 static void to_command(struct command_link *link, const ProtobufCMessage *body)
 {
-    struct blob *packed = msg_pack(body);
-
-    msg_link_send(link->link, packed, 0);
-    blob_unref(packed);
+    msg_link_send(link->link, msg_pack(body), 0);
 }
 
 static void take(struct command_link *link, const Msg *msg)
@@ -164,13 +161,9 @@ bool command_link_from_head(struct command_link *link, const Msg *msg)
         /* fall through */
     case MSG__BODY_NOTICE:
     case MSG__BODY_FLUSH:
-    case MSG__BODY_HURRY: {
-        struct blob *packed = wire_pack(msg);
-
-        msg_link_send(link->link, packed, 0);
-        blob_unref(packed);
+    case MSG__BODY_HURRY:
+        msg_link_send(link->link, wire_pack(msg), 0);
         return true;
-    }
     default:
         return false;
     }
@@ -183,7 +176,7 @@ bool command_link_from_supervisor(struct command_link *link, struct blob *messag
     bool is_output = msg_view_output(message->data, message->size, &output);
 
     if (is_output || msg_type(message) == MSG__BODY_DRAINED)
-        msg_link_send(link->link, message, 0);
+        msg_link_send(link->link, blob_ref(message), 0);
     /* When a rank wrote of an error helps the head to tell a cause from its consequences. */
     return is_output &&
            !(output.stream == 2 && last_words_show_error(output.data.data, output.data.len, &symptom));

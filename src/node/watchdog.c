@@ -312,7 +312,8 @@ static void send_held(struct watchdog *watchdog)
     VEC_EACH (held, &watchdog->held) {
         if (watchdog->link)
             msg_link_send(watchdog->link, held->packed, held->flags);
-        blob_unref(held->packed);
+        else
+            blob_unref(held->packed);
     }
     watchdog->held.count = 0;
 }

@@ -39,18 +39,14 @@ static void send_started(void *ctx)
     if (!process->started)
         return;
     msg_link_send(process->node, process->started, 0);
-    blob_unref(process->started);
     process->started = NULL;
     timer_set(process->started_timer, MSEC_NEVER);
 }
 
 static void tell_node(struct supervisor_process *process, const SupervisorMsg *msg)
 {
-    struct blob *packed = wire_pack(msg);
-
     send_started(process);
-    msg_link_send(process->node, packed, FRAME_CONTROL);
-    blob_unref(packed);
+    msg_link_send(process->node, wire_pack(msg), FRAME_CONTROL);
 }
 
 static void to_head(void *ctx, struct blob *packed, bool bulk)
@@ -59,7 +55,7 @@ static void to_head(void *ctx, struct blob *packed, bool bulk)
 
     send_started(process);
     if (msg_type(packed) == MSG__BODY_STARTED) {
-        process->started = blob_ref(packed);
+        process->started = packed;
         timer_set(process->started_timer, clock_now() + STARTED_BATCH_MS);
         return;
     }

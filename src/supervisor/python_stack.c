@@ -30,21 +30,6 @@ static const struct frame_info *find_evaluator(const struct backtrace *trace)
     return NULL;
 }
 
-static void add_path_of(pid_t pid, struct strv *dirs)
-{
-    char *name = xasprintf("/proc/%d/environ", pid), *entry = NULL;
-    FILE *file = fopen(name, "re");
-    size_t capacity = 0;
-
-    while (file && getdelim(&entry, &capacity, '\0', file) > 0)
-        if (starts_with(entry, "PATH="))
-            strv_split(dirs, entry + strlen("PATH="), ":");
-    if (file)
-        fclose(file);
-    free(entry);
-    free(name);
-}
-
 /* In a virtual environment, the interpreter's name is a link that leads out of it, so both ends count. */
 static char *find_py_spy(pid_t pid)
 {
@@ -60,7 +45,9 @@ static char *find_py_spy(pid_t pid)
     }
     if (readlink(link, real, sizeof real - 1) > 0)
         strv_take(&dirs, xstrndup(real, basename(real) - real));
-    add_path_of(pid, &dirs);
+    char *its_path = procfs_getenv(pid, "PATH");
+    strv_split(&dirs, its_path ? its_path : "", ":");
+    free(its_path);
     strv_split(&dirs, getenv("PATH") ? getenv("PATH") : "", ":");
     for (size_t i = 0; !found && i < dirs.count; i++) {
         char *path = xasprintf("%s/py-spy", dirs.items[i]);

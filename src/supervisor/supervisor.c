@@ -42,7 +42,6 @@ static void send_to_head(void *ctx, const ProtobufCMessage *body)
                               ? supervisor_pack_output(supervisor, (const Output *)body)
                               : msg_pack(body);
     supervisor->ops.to_head(supervisor->ctx, packed, msg_is_bulk(body));
-    blob_unref(packed);
 }
 
 static void on_batch_timer(void *ctx)

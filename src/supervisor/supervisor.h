@@ -9,7 +9,7 @@ struct supervisor;
 
 /* Called from the event loop. */
 struct supervisor_ops {
-    /* `bulk`: as msg_is_bulk() has it. */
+    /* Takes `packed`. `bulk`: as msg_is_bulk() has it. */
     void (*to_head)(void *ctx, struct blob *packed, bool bulk);
     /* The job is over here, and its files are removed. With `reusable` nothing of it is left in this process,
      * which may then take another job; otherwise it must end. */

@@ -364,7 +364,7 @@ void control_server_send(struct control_server *server, uint32_t id, struct blob
     struct control_client *client = map_get(&server->clients, id);
 
     if (client)
-        msg_link_send(client->link, message, 0);
+        msg_link_send(client->link, blob_ref(message), 0);
 }
 
 void control_server_send_all(struct control_server *server, struct blob *message)

@@ -87,6 +87,7 @@ void msg_link_send(struct msg_link *link, struct blob *message, uint8_t flags)
 
         link_send(link->link, &frame);
         if ((offset += frame.size) == message->size)
-            return;
+            break;
     }
+    blob_unref(message);
 }

@@ -22,6 +22,6 @@ struct msg_link *msg_link_over(struct event_base *loop, struct channel channel,
                                const struct msg_link_ops *ops, void *ctx);
 /* Gives the peer a moment to take what is unsent. */
 void msg_link_free(struct msg_link *link);
-/* Never blocks: the queue is bounded because senders wait for credit or for answers. Takes a reference.
+/* Never blocks: the queue is bounded because senders wait for credit or for answers. Takes `message`.
  * `flags` are any of FRAME_CONTROL and FRAME_BULK. */
 void msg_link_send(struct msg_link *link, struct blob *message, uint8_t flags);
