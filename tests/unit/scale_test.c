@@ -87,6 +87,36 @@ static void any_text_survives_as_runs(void **state)
     }
 }
 
+static bool is_accepted(const Start *start)
+{
+    struct blob *packed = msg_pack(&start->base);
+    Msg *msg = msg_unpack(packed->data, packed->size);
+    bool accepted = msg != NULL;
+
+    wire_free(msg);
+    blob_unref(packed);
+    return accepted;
+}
+
+static void runs_that_stand_for_too_much_are_refused(void **state)
+{
+    NameRuns *runs = name_runs_pack("n1,n2", ',');
+    Start with_hosts = {WIRE(start), .hosts = runs}, with_aliases = {WIRE(start), .aliases = runs};
+    char *long_name = xasprintf("%020000d", 1);
+
+    runs->counts[0] = UINT32_MAX;
+    assert_false(is_accepted(&with_hosts) || is_accepted(&with_aliases));
+    runs->counts[0] = 100000;
+    assert_true(is_accepted(&with_hosts) && is_accepted(&with_aliases));
+    runs->n_rising = 0;
+    assert_false(is_accepted(&with_hosts));
+    runs->n_rising = 1;
+    wire_set(&runs->firsts[0], long_name);
+    assert_false(is_accepted(&with_hosts));
+    free(long_name);
+    wire_free(runs);
+}
+
 static void describe(void *ctx, const Msg *msg)
 {
     if (msg->body_case == MSG__BODY_RANK_BATCH) {
@@ -137,6 +167,7 @@ int main(void)
         cmocka_unit_test(a_set_of_many_ranges_agrees_with_an_array_of_flags),
         cmocka_unit_test(numbered_names_make_one_run),
         cmocka_unit_test(any_text_survives_as_runs),
+        cmocka_unit_test(runs_that_stand_for_too_much_are_refused),
         cmocka_unit_test(only_good_news_waits_and_nothing_overtakes_it),
     };
 

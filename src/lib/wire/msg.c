@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lib/base/mem.h"
+#include "lib/wire/name_runs.h"
 
 Msg msg_wrap(const ProtobufCMessage *body)
 {
@@ -71,11 +72,19 @@ static bool has_field_zero(const ProtobufCMessage *message)
     return false;
 }
 
+static bool has_bad_runs(const Msg *msg)
+{
+    const Start *start = msg->start;
+
+    return msg->body_case == MSG__BODY_START && ((start->hosts && !name_runs_are_valid(start->hosts)) ||
+                                                 (start->aliases && !name_runs_are_valid(start->aliases)));
+}
+
 Msg *msg_unpack(const uint8_t *data, size_t size)
 {
     Msg *msg = size <= MSG_MAX_SIZE ? msg__unpack(NULL, size, data) : NULL;
 
-    if (msg && (msg->body_case == MSG__BODY__NOT_SET || has_field_zero(&msg->base))) {
+    if (msg && (msg->body_case == MSG__BODY__NOT_SET || has_field_zero(&msg->base) || has_bad_runs(msg))) {
         wire_free(msg);
         return NULL;
     }

@@ -7,7 +7,8 @@
 #define DIGITS "0123456789"
 
 enum {
-    RISING_BITS = 32
+    RISING_BITS = 32,
+    MAX_NAMES = 1 << 20, /* as many as a tree can have nodes */
 };
 
 /* Adds one to the number that ends `name` from `start` on. Zeros before it are kept as long as they fit. */
@@ -93,11 +94,26 @@ NameRuns *name_runs_pack(const char *text, char separator)
     return runs;
 }
 
+bool name_runs_are_valid(const NameRuns *runs)
+{
+    uint64_t names = 0, bytes = 0;
+
+    if (runs->n_counts != runs->n_firsts || runs->n_rising != runs->n_firsts)
+        return false;
+    for (size_t run = 0; run < runs->n_firsts; run++) {
+        names += runs->counts[run];
+        bytes += (uint64_t)runs->counts[run] * (strlen(runs->firsts[run]) + 1);
+        if (names > MAX_NAMES || bytes > MSG_MAX_SIZE)
+            return false;
+    }
+    return true;
+}
+
 char *name_runs_unpack(const NameRuns *runs, char separator)
 {
     struct buf text = {0};
 
-    for (size_t run = 0; run < runs->n_firsts && run < runs->n_counts && run < runs->n_rising; run++) {
+    for (size_t run = 0; run < runs->n_firsts; run++) {
         struct buf name = {0};
 
         buf_puts(&name, runs->firsts[run]);

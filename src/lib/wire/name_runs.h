@@ -6,7 +6,9 @@
 
 /* `text` is names with `separator` between them. The caller frees it with wire_free(). */
 NameRuns *name_runs_pack(const char *text, char separator);
-/* The caller frees it. */
+/* A few bytes can stand for any number of names, so msg_unpack() refuses a Start whose runs fail this. */
+bool name_runs_are_valid(const NameRuns *runs);
+/* The runs must be valid. The caller frees the text. */
 char *name_runs_unpack(const NameRuns *runs, char separator);
 
 /* Packs a Start's hosts and aliases, if it has several. `start->world` is replaced with `brief`, which
