@@ -9,9 +9,12 @@ setup_file() {
     cluster_up 2
 }
 
+# The second world is lean too, as the largest are.
 runs_on_demand() {
     need "$1"
     launch -H 'n[1-2]:2' --fence-limit 1 "$(program mpi_hello "$1")" 4 2
+    assert_passes
+    TUTTI_PMIX_FULL_RANKS=0 launch -H 'n[1-2]:2' --map-by node --fence-limit 1 "$(program mpi_all_pairs "$1")" 4
     assert_passes
     assert_clean
 }
@@ -22,6 +25,14 @@ runs_on_demand() {
     need pmix4 pmix5 pmix6
     for library in pmix4 pmix5 pmix6; do
         launch --launcher local -H a:1,b:3,c:2 --fence-limit 100 "$(program pmix_fence "$library")"
+        assert_passes
+    done
+}
+
+@test "a second program does not get the values that the first has fetched" {
+    need pmix4 pmix5 pmix6
+    for library in pmix4 pmix5 pmix6; do
+        launch --launcher local -H a:2,b:2 --fence-limit 1 sh -c '"$0" other >/dev/null && "$0"' "$(program pmix_fence "$library")"
         assert_passes
     done
 }

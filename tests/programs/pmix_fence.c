@@ -1,5 +1,6 @@
 /* Every rank publishes a value and reads everyone else's after a fence.  With "direct" the
- * fence collects nothing, so remote values are fetched on demand.  Usage: pmix_fence [direct] */
+ * fence collects nothing, so remote values are fetched on demand. With "other" the values differ from the
+ * usual ones. Usage: pmix_fence [direct|other] */
 #include <pmix.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,18 +32,19 @@ static uint32_t get_u32(pmix_rank_t rank, const char *key)
 int main(int argc, char **argv)
 {
     bool collect = !(argc > 1 && strcmp(argv[1], "direct") == 0);
+    uint32_t base = argc > 1 && strcmp(argv[1], "other") == 0 ? 2000 : 1000;
     pmix_info_t info = {0};
 
     check(PMIx_Init(&self, NULL, 0), "init");
     uint32_t size = get_u32(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE);
-    pmix_value_t mine = {.type = PMIX_UINT32, .data.uint32 = 1000 + self.rank};
+    pmix_value_t mine = {.type = PMIX_UINT32, .data.uint32 = base + self.rank};
     check(PMIx_Put(PMIX_GLOBAL, "probe.value", &mine), "put");
     check(PMIx_Commit(), "commit");
     PMIx_Info_load(&info, PMIX_COLLECT_DATA, &collect, PMIX_BOOL);
     check(PMIx_Fence(NULL, 0, &info, 1), "fence");
 
     for (pmix_rank_t rank = 0; rank < size; rank++)
-        check(get_u32(rank, "probe.value") == 1000 + rank ? PMIX_SUCCESS : PMIX_ERROR, "value");
+        check(get_u32(rank, "probe.value") == base + rank ? PMIX_SUCCESS : PMIX_ERROR, "value");
 
     check(PMIx_Fence(NULL, 0, NULL, 0), "last fence");
     check(PMIx_Finalize(NULL, 0), "finalize");

@@ -1,4 +1,5 @@
 #include "lib/wire/layout.h"
+#include "supervisor/pmix/outdated.h"
 #include "supervisor/pmix/service_state.h"
 
 /* Newer than the oldest headers. Such a group has members that its other members do not name. */
@@ -58,9 +59,9 @@ static void start_fence(struct pmix_service *service, struct call *call)
 {
     Arrive *arrive = call->message;
 
-    if (spans_worlds(arrive) || collective_is_one_local_world(service, arrive))
+    if (collective_is_one_local_world(service, arrive))
         arrive->data.len = 0;
-    arrive->withheld = is_too_large(service, arrive);
+    arrive->withheld = arrive->data.len && (spans_worlds(arrive) || is_too_large(service, arrive));
     if (arrive->withheld)
         arrive->data.len = 0;
     call_arrive(service, call);
@@ -68,6 +69,11 @@ static void start_fence(struct pmix_service *service, struct call *call)
 
 static void fence_released(struct call *call, const Release *release)
 {
+    const Arrive *arrive = call->message;
+    bool succeeded = release->outcome == OUTCOME__OUTCOME_OK || release->outcome == OUTCOME__OUTCOME_PARTIAL;
+
+    if (succeeded && (arrive->withheld || arrive->data.len))
+        outdated_note_fence(server_service(), arrive, release->data.len > 0);
     call_give_data(call, release->outcome, release->data);
 }
 

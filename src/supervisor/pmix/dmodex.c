@@ -1,3 +1,4 @@
+#include "supervisor/pmix/outdated.h"
 #include "supervisor/pmix/service_state.h"
 
 /* For a key that a rank has left out of what it committed. libpmix waits as long for a rank on its own node.
@@ -16,6 +17,8 @@ struct fetch {
 static void got(struct call *call, const Reply *reply)
 {
     map_remove(&server_service()->dmodex.gets, (uintptr_t)call->done_arg);
+    if (reply->outcome == OUTCOME__OUTCOME_OK)
+        outdated_note_fetch(server_service(), ((const Request *)call->message)->get->proc);
     call_give_data(call, reply->outcome, reply->data);
 }
 

@@ -1,12 +1,12 @@
-/* Lean worlds. libpmix keeps about 2 KB for each rank that it is told of. So of a very large world it is told
- * only this host's part, and the proxy answers questions about the rest from the world's layout. Ranks
+/* Lean worlds. libpmix keeps up to 12 KB for each rank that it is told of. So of a very large world it is
+ * told only this host's part, and the proxy answers questions about the rest from the world's layout. Ranks
  * preload hook/pmix_hook.c, without which libpmix would keep some of those questions to itself. */
 #pragma once
 
 #include "supervisor/pmix/proxy/proxy.h"
 
 enum {
-    LEAN_DEFAULT_MAX_FULL = 65536 /* about 130 MB on each host */
+    LEAN_DEFAULT_MAX_FULL = 16384 /* up to 200 MB on each host */
 };
 
 struct lean {

@@ -205,6 +205,8 @@ void world_remove(struct pmix_service *service, struct served_world *world)
     buf_clear(&world->handshake);
     buf_clear(&world->job_data);
     buf_clear(&world->layout);
+    idset_clear(&world->cached);
+    idset_clear(&world->outdated);
     free(world->dir);
     for (size_t i = 0; i < world->rank_count; i++) {
         map_clear(&world->ranks[i].missed, free);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/base/buf.h"
+#include "lib/base/idset.h"
 #include "lib/base/map.h"
 #include "lib/wire/world_hosts.h"
 #include "supervisor/pmix/library.h"
@@ -30,6 +31,8 @@ struct served_world {
     struct buf handshake;    /* of one of its ranks, for a stand-in to copy */
     struct buf job_data;     /* as libpmix has packed it for one of them; empty with the shared store */
     struct buf layout;       /* packed in its stead if no rank is here, once a rank connects to it */
+    struct idset cached;     /* ranks whose values libpmix may hold */
+    struct idset outdated;   /* those of them that may have newer ones: see outdated.h */
     uint32_t client_version; /* of the libpmix of the first rank that has connected here; else 0 */
     bool examined, registered;
     bool wants_store;      /* it is large, and the host has a libpmix: an MPICH job needs none */

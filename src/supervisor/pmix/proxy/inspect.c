@@ -1,5 +1,6 @@
 #include "supervisor/pmix/proxy/inspect.h"
 
+#include "supervisor/pmix/outdated.h"
 #include "supervisor/pmix/service_state.h"
 
 static bool inspect_get(struct connection *conn, const struct client_request *get)
@@ -10,7 +11,8 @@ static bool inspect_get(struct connection *conn, const struct client_request *ge
         return false;
     if (get->rank == PMIX_RANK_UNDEF || get->rank == PMIX_RANK_WILDCARD)
         return resolve_peers_answer(conn, get, world);
-    return lean_answer_get(conn, get, world) || jobdata_leak_get(conn, get, world);
+    return lean_answer_get(conn, get, world) || outdated_get(conn, get, world) ||
+           jobdata_leak_get(conn, get, world);
 }
 
 void inspect_get_again(struct connection *conn, struct proxy_frame frame)
