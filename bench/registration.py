@@ -44,7 +44,8 @@ def measure(library: str, hosts: int) -> list[float]:
 
 
 def cost() -> Iterator[Row]:
+    """256 hosts make the largest world that is registered in full."""
     for library in filter(has, ("pmix4", "pmix5", "pmix6")):
-        runs = {f"{hosts:,} x {EACH}": measure(library, hosts) for hosts in (1, 1000, 10000, 100000)}
+        runs = {f"{hosts:,} x {EACH}": measure(library, hosts) for hosts in (1, 256, 1000, 10000, 100000)}
         for index, (figure, unit) in enumerate(FIGURES.items()):
             yield Row(f"libpmix {library[-1]}: {figure}", unit, {name: run[index] for name, run in runs.items()})

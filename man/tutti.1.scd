@@ -1209,6 +1209,10 @@ TUTTI_KEY
 TUTTI_CRASH_HOOK
 	In a rank's environment, 0 turns the preloaded library off, and 1 on for any program.
 
+TUTTI_PMIX_FULL_RANKS
+	Above so many ranks (16384), libpmix is told only of each host's own, and a preloaded
+	library asks for the others.
+
 TUTTI_DIALECT
 	*openmpi* or *hydra*, in place of the dialect that the name gives.
 

@@ -176,7 +176,7 @@ END
     [[ -z $(ls /sys/bus/pci/devices) ]] || assert_prints 'type="PCIDev"'
 }
 
-# Every world is lean, as by default only one of more than 65,536 ranks is.
+# Every world is lean, as by default only one of more than 16,384 ranks is.
 launch_lean() {
     TUTTI_PMIX_FULL_RANKS=0 launch --launcher local --timeout 50 "$@"
     assert_passes

@@ -137,7 +137,7 @@ static void bench_open(struct bench *bench, bool recoverable, bool finalizes_at_
     bench_submit(bench, (JobSpec){WIRE(job_spec), .recoverable = recoverable}, false);
     for (uint32_t node = 0; node < NODES; node++) {
         deliver(bench, node,
-                &(Started){WIRE(started), .world = WORLD, .n_ranks = 1, .ranks = &node, .n_pids = 1,
+                &(Started){WIRE(started), .world = WORLD, .n_steps = 1, .steps = &node, .n_pids = 1,
                            .pids = &(uint32_t){100 + node}}
                      .base);
         deliver(bench, node,

@@ -292,7 +292,7 @@ static void a_multicast_crosses_each_link_once_and_is_then_forgotten(void **stat
 
     launch(world);
     say_down(world, 0, HOSTS - 1, "a");
-    run(world, 500);
+    run(world, 5500);
     assert_int_equal(world->pieces_down, HOSTS);
     for (uint32_t i = 0; i < HOSTS; i++) {
         assert_string_equal(buf_text(&world->hosts[i].got), "a");

@@ -305,10 +305,12 @@ static struct rank *live_rank(struct world *world, uint32_t number, uint32_t nod
 static void on_started(struct world *world, uint32_t node, const Started *started)
 {
     struct buf bindings = {0};
+    uint32_t number = 0;
 
-    for (size_t i = 0; i < started->n_ranks && i < started->n_pids; i++) {
-        struct rank *rank = live_rank(world, started->ranks[i], node);
+    for (size_t i = 0; i < started->n_steps && i < started->n_pids; i++) {
+        number += started->steps[i];
 
+        struct rank *rank = live_rank(world, number, node);
         if (!rank)
             continue;
         rank->pid = started->pids[i];
@@ -317,7 +319,7 @@ static void on_started(struct world *world, uint32_t node, const Started *starte
         else if (world->spawn)
             spawn_doom(world);
         if (rank->pid && i < started->n_cpus) {
-            char *name = world_name_rank(world, started->ranks[i]);
+            char *name = world_name_rank(world, number);
 
             buf_printf(&bindings, "%s: %s\n", name, started->cpus[i]);
             free(name);

@@ -109,9 +109,9 @@ static void start_world(struct local_job *local, const Start *start, msec_t now)
 
 static void send_started(const struct local_world *world)
 {
-    uint32_t *ranks = xcalloc(2 * world->count, sizeof *ranks);
-    Started started = {WIRE(started),  .world = world->id,     .n_ranks = world->count,
-                       .ranks = ranks, .n_pids = world->count, .pids = ranks + world->count};
+    uint32_t *steps = xcalloc(2 * world->count, sizeof *steps);
+    Started started = {WIRE(started),  .world = world->id,     .n_steps = world->count,
+                       .steps = steps, .n_pids = world->count, .pids = steps + world->count};
 
     started.at_home = world->at_home;
     if (world->report_bindings) {
@@ -119,14 +119,14 @@ static void send_started(const struct local_world *world)
         started.cpus = xcalloc(world->count, sizeof(char *));
     }
     for (size_t i = 0; i < world->count; i++) {
-        started.ranks[i] = world->ranks[i].id;
+        started.steps[i] = world->ranks[i].id - (i ? world->ranks[i - 1].id : 0);
         started.pids[i] = world->ranks[i].pid;
         if (started.cpus)
             started.cpus[i] = world->ranks[i].cpus ? world->ranks[i].cpus : "";
     }
     world->local->ops->send(world->local->ctx, &started.base);
     free(started.cpus);
-    free(ranks);
+    free(steps);
 }
 
 static void report_exit(struct local_world *world, struct local_rank *rank, msec_t now)

@@ -7,6 +7,12 @@
 #include "tree/core/stream.h"
 #include "tree/core/throttle.h"
 
+enum {
+    /* The head does not wait for the acknowledgement of a small message, so that can wait for a frame to go
+     * with. In a large job, a frame of its own from every node would keep the head busy. */
+    LAZY_ACK_MS = 5000
+};
+
 struct tree_node {
     uint32_t node;
     const struct tree_node_ops *ops;
@@ -242,7 +248,7 @@ static void take_piece(struct tree_node *tree, const struct frame *frame)
     if (intake_must_ack(&tree->down))
         transmit_own(tree, (struct frame){.type = FRAME_ACK});
     else
-        tree->ack_at = msec_min(tree->ack_at, tree->timeouts.now + TREE_ACK_DELAY_MS);
+        tree->ack_at = msec_min(tree->ack_at, tree->timeouts.now + LAZY_ACK_MS);
     if (!complete)
         return;
     if (tree->state == TREE_NODE_RUNNING && frame->flags & FRAME_CONTROL) {
