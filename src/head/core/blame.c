@@ -30,11 +30,12 @@ void blame_clear(struct blame *blame)
 
 void blame_note_errors(struct world *world, const Output *output)
 {
-    struct rank_errors *errors = &world->ranks[output->rank].errors;
     Symptom symptom;
 
     if (!last_words_show_error(output->data.data, output->data.len, &symptom))
         return;
+    struct rank_errors *errors = &rank_make_details(&world->ranks[output->rank])->errors;
+
     errors->error_at = world->job->head->now;
     if (symptom) {
         errors->symptom = symptom;
@@ -68,7 +69,7 @@ static bool may_be_reaction(const struct cause *cause)
 static msec_t error_time(const struct world *world, uint32_t rank, const LastWords *words)
 {
     return words && words->age_ms ? world->job->head->now - (msec_t)words->age_ms
-                                  : world->ranks[rank].errors.error_at;
+                                  : rank_details(&world->ranks[rank])->errors.error_at;
 }
 
 /* Fills in `symptom` and `error_at`. Returns the words if they bear on this failure. */
@@ -85,8 +86,8 @@ static const LastWords *read_evidence(const struct world *world, struct cause *c
     cause->error_at = recent ? written : 0;
     if (words && recent)
         cause->symptom = words->symptom;
-    else if (!exit && cause->at - rank->errors.symptom_at < FRESH_MS)
-        cause->symptom = rank->errors.symptom;
+    else if (!exit && cause->at - rank_details(rank)->errors.symptom_at < FRESH_MS)
+        cause->symptom = rank_details(rank)->errors.symptom;
     else if (exit && exit->signal == SIGPIPE && !rank->inits)
         cause->symptom = SYMPTOM__DISCONNECTED;
     return recent || cause->status == 1 ? words : NULL; /* Python's status after an exception */
@@ -237,10 +238,10 @@ static bool is_another_failing(const struct job *job)
     VEC_EACH (world, &job->attempt.live)
         for (uint32_t number = 0; number < (*world)->wire->size; number++) {
             const struct rank *rank = &(*world)->ranks[number];
-            msec_t written = rank->errors.error_at;
+            msec_t written = rank_details(rank)->errors.error_at;
 
             if (rank_is_live(rank) && written && written <= shown && shown - written < FRESH_MS &&
-                written != rank->errors.symptom_at)
+                written != rank_details(rank)->errors.symptom_at)
                 return true;
         }
     return false;
@@ -293,7 +294,8 @@ static void blame_the_silent_rank(struct job *job)
 
     for (uint32_t number = 0; world && number < world->wire->size; number++) {
         const struct rank *rank = &world->ranks[number];
-        bool gave_up = rank->errors.symptom && onset(cause) - rank->errors.symptom_at < FRESH_MS;
+        bool gave_up = rank_details(rank)->errors.symptom &&
+                       onset(cause) - rank_details(rank)->errors.symptom_at < FRESH_MS;
 
         if (rank_is_live(rank) && !gave_up && !rank->aborted)
             idset_add(&silent, number);

@@ -49,6 +49,7 @@ static void add_ranks(JobStatus *status, const struct world *world, enum status_
 
     for (uint32_t number = 0; number < world->wire->size && status->n_ranks < limit; number++) {
         const struct rank *rank = &world->ranks[number];
+        const struct rank_details *details = rank_details(rank);
 
         if (world->wire->size > limit && !has_failed(world, number))
             continue;
@@ -64,11 +65,11 @@ static void add_ranks(JobStatus *status, const struct world *world, enum status_
                           .max_rss_kb = rank->max_rss_kb,
                           .cpu_ms = rank->cpu_ms,
                           .profiled = world->job->spec->summary,
-                          .sampled_ms = rank->profile ? rank->profile->sampled_ms : 0,
-                          .mpi_ms = rank->profile ? rank->profile->mpi_ms : 0,
+                          .sampled_ms = details->profile ? details->profile->sampled_ms : 0,
+                          .mpi_ms = details->profile ? details->profile->mpi_ms : 0,
                           .last_errors =
                               has_failed(world, number) || rank->state == RANK_STATUS__STATE__STOPPED
-                                  ? rank->last_errors
+                                  ? details->last_errors
                                   : (ProtobufCBinaryData){0},
                           .lost = rank->lost,
                           .paused = rank->paused,

@@ -76,7 +76,7 @@ static void add_slowest(struct buf *text, const struct world *world, const struc
         buf_printf(text, "\nthe others wait for %s", name);
     else
         buf_printf(text, "\nno single rank holds the others up; the busiest is %s", name);
-    add_function(text, world->ranks[mpi->least_rank].profile);
+    add_function(text, rank_details(&world->ranks[mpi->least_rank])->profile);
     free(name);
 }
 
@@ -86,13 +86,14 @@ static void add_figures(struct buf *text, const struct world *world)
 
     for (uint32_t number = 0; number < world->wire->size; number++) {
         const struct rank *rank = &world->ranks[number];
+        const Profile *profile = rank_details(rank)->profile;
 
         if (!rank->max_rss_kb) /* it did not start, or its host was lost */
             continue;
         spread_add(&memory, number, rank->max_rss_kb * 1024);
         spread_add(&cpu, number, rank->cpu_ms);
-        if (rank->profile && rank->profile->sampled_ms)
-            spread_add(&mpi, number, WHOLE * rank->profile->mpi_ms / rank->profile->sampled_ms);
+        if (profile && profile->sampled_ms)
+            spread_add(&mpi, number, WHOLE * profile->mpi_ms / profile->sampled_ms);
     }
     add_spread(text, "peak memory", &memory, words_size);
     add_spread(text, "CPU time", &cpu, word_time);

@@ -128,6 +128,29 @@ struct world *world_new(struct job *job, const struct placed *placed, struct spa
     return world;
 }
 
+const struct rank_details *rank_details(const struct rank *rank)
+{
+    static const struct rank_details none;
+
+    return rank->details ? rank->details : &none;
+}
+
+struct rank_details *rank_make_details(struct rank *rank)
+{
+    if (!rank->details)
+        rank->details = xcalloc(1, sizeof *rank->details);
+    return rank->details;
+}
+
+static void details_free(struct rank_details *details)
+{
+    if (!details)
+        return;
+    wire_free(details->profile);
+    free(details->last_errors.data);
+    free(details);
+}
+
 static void drop_spec(struct world *world)
 {
     if (world->spec != world->job->spec)
@@ -137,10 +160,8 @@ static void drop_spec(struct world *world)
 
 void world_free(struct world *world)
 {
-    for (uint32_t rank = 0; rank < world->wire->size; rank++) {
-        wire_free(world->ranks[rank].profile);
-        free(world->ranks[rank].last_errors.data);
-    }
+    for (uint32_t rank = 0; rank < world->wire->size; rank++)
+        details_free(world->ranks[rank].details);
     map_clear(&world->stacks, free);
     map_clear(&world->input.granted, free);
     drop_spec(world);
@@ -360,7 +381,8 @@ static void on_exit_of(struct world *world, struct rank *rank, const Exit *exit)
     rank->signal = exit->signal;
     rank->max_rss_kb = exit->max_rss_kb;
     rank->cpu_ms = exit->cpu_ms;
-    rank->profile = exit->profile ? wire_copy(exit->profile) : NULL;
+    if (exit->profile)
+        rank_make_details(rank)->profile = wire_copy(exit->profile);
     vacate(world, rank,
            exit->refusal   ? RANK_STATUS__STATE__NOT_STARTED
            : exit->stopped ? RANK_STATUS__STATE__STOPPED
@@ -371,8 +393,8 @@ static void on_exit_of(struct world *world, struct rank *rank, const Exit *exit)
     uint64_t *kept = exit->stopped && !rank->aborted ? &attempt->stopped_errors : &attempt->last_errors;
     if (exit->last_errors.len && (suspect || exit->stopped) &&
         ((*kept)++ < MAX_LAST_ERRORS || world_is_cause(world, exit->rank)))
-        rank->last_errors = (ProtobufCBinaryData){exit->last_errors.len,
-                                                  xmemdup(exit->last_errors.data, exit->last_errors.len)};
+        rank_make_details(rank)->last_errors = (ProtobufCBinaryData){
+            exit->last_errors.len, xmemdup(exit->last_errors.data, exit->last_errors.len)};
 }
 
 static uint32_t subject_world(const Msg *msg, uint32_t *rank)

@@ -5,11 +5,17 @@
 #include "head/core/state.h"
 #include "lib/placement/place.h"
 
+/* What few ranks have. It is kept apart, since the head may hold millions of them. */
+struct rank_details {
+    struct rank_errors errors;
+    Profile *profile; /* with --summary, once it has ended */
+    ProtobufCBinaryData last_errors;
+};
+
 struct rank {
     uint32_t node, slots, gpus, pid;
     RankStatus__State state;
     uint32_t code, signal;
-    struct rank_errors errors;
     uint32_t inits;         /* how often it has initialized */
     uint8_t active;         /* a bit for each protocol that is initialized and not finalized */
     bool finalizes_at_exit; /* MPICH 5 */
@@ -17,9 +23,8 @@ struct rank {
     bool aborted, lost, paused, waiting;
     uint32_t owed[2]; /* bytes of each stream that the client has not given Credit for */
     uint64_t rss_kb, max_rss_kb, cpu_ms;
-    Profile *profile; /* with --summary, once it has ended */
-    ProtobufCBinaryData last_errors;
-    const char *stack; /* one of the world's `stacks`, or NULL */
+    struct rank_details *details; /* or NULL: see rank_details() */
+    const char *stack;            /* one of the world's `stacks`, or NULL */
 };
 
 struct world {
@@ -69,6 +74,10 @@ static inline bool rank_is_live(const struct rank *rank)
 struct world *world_new(struct job *job, const struct placed *placed, struct spawn *spawn);
 void world_free(struct world *world);
 void world_start(struct world *world);
+/* Zeroed ones if it has none. */
+const struct rank_details *rank_details(const struct rank *rank);
+/* To change them. */
+struct rank_details *rank_make_details(struct rank *rank);
 /* Gives back the slots of a world that will not be started. */
 void world_abandon(struct world *world);
 /* Takes Started, Phase, Abort, Exit, RankBatch and Drained. */
