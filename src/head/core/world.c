@@ -128,6 +128,29 @@ struct world *world_new(struct job *job, const struct placed *placed, struct spa
     return world;
 }
 
+const struct rank_details *rank_details(const struct rank *rank)
+{
+    static const struct rank_details none;
+
+    return rank->details ? rank->details : &none;
+}
+
+struct rank_details *rank_make_details(struct rank *rank)
+{
+    if (!rank->details)
+        rank->details = xcalloc(1, sizeof *rank->details);
+    return rank->details;
+}
+
+static void details_free(struct rank_details *details)
+{
+    if (!details)
+        return;
+    wire_free(details->profile);
+    free(details->last_errors.data);
+    free(details);
+}
+
 static void drop_spec(struct world *world)
 {
     if (world->spec != world->job->spec)
@@ -137,10 +160,8 @@ static void drop_spec(struct world *world)
 
 void world_free(struct world *world)
 {
-    for (uint32_t rank = 0; rank < world->wire->size; rank++) {
-        wire_free(world->ranks[rank].profile);
-        free(world->ranks[rank].last_errors.data);
-    }
+    for (uint32_t rank = 0; rank < world->wire->size; rank++)
+        details_free(world->ranks[rank].details);
     map_clear(&world->stacks, free);
     map_clear(&world->input.granted, free);
     drop_spec(world);
@@ -305,10 +326,12 @@ static struct rank *live_rank(struct world *world, uint32_t number, uint32_t nod
 static void on_started(struct world *world, uint32_t node, const Started *started)
 {
     struct buf bindings = {0};
+    uint32_t number = 0;
 
-    for (size_t i = 0; i < started->n_ranks && i < started->n_pids; i++) {
-        struct rank *rank = live_rank(world, started->ranks[i], node);
+    for (size_t i = 0; i < started->n_steps && i < started->n_pids; i++) {
+        number += started->steps[i];
 
+        struct rank *rank = live_rank(world, number, node);
         if (!rank)
             continue;
         rank->pid = started->pids[i];
@@ -317,7 +340,7 @@ static void on_started(struct world *world, uint32_t node, const Started *starte
         else if (world->spawn)
             spawn_doom(world);
         if (rank->pid && i < started->n_cpus) {
-            char *name = world_name_rank(world, started->ranks[i]);
+            char *name = world_name_rank(world, number);
 
             buf_printf(&bindings, "%s: %s\n", name, started->cpus[i]);
             free(name);
@@ -358,7 +381,8 @@ static void on_exit_of(struct world *world, struct rank *rank, const Exit *exit)
     rank->signal = exit->signal;
     rank->max_rss_kb = exit->max_rss_kb;
     rank->cpu_ms = exit->cpu_ms;
-    rank->profile = exit->profile ? wire_copy(exit->profile) : NULL;
+    if (exit->profile)
+        rank_make_details(rank)->profile = wire_copy(exit->profile);
     vacate(world, rank,
            exit->refusal   ? RANK_STATUS__STATE__NOT_STARTED
            : exit->stopped ? RANK_STATUS__STATE__STOPPED
@@ -369,8 +393,8 @@ static void on_exit_of(struct world *world, struct rank *rank, const Exit *exit)
     uint64_t *kept = exit->stopped && !rank->aborted ? &attempt->stopped_errors : &attempt->last_errors;
     if (exit->last_errors.len && (suspect || exit->stopped) &&
         ((*kept)++ < MAX_LAST_ERRORS || world_is_cause(world, exit->rank)))
-        rank->last_errors = (ProtobufCBinaryData){exit->last_errors.len,
-                                                  xmemdup(exit->last_errors.data, exit->last_errors.len)};
+        rank_make_details(rank)->last_errors = (ProtobufCBinaryData){
+            exit->last_errors.len, xmemdup(exit->last_errors.data, exit->last_errors.len)};
 }
 
 static uint32_t subject_world(const Msg *msg, uint32_t *rank)
