@@ -201,13 +201,12 @@ static void refuse_for_errno(struct supervised_rank *rank, int errnum)
     refuse(rank, &failure);
 }
 
-/* A thread waits while its child execs, so a wide world gets several. */
+/* A thread waits while its child execs, so two take turns, and more in a wide world. */
 static struct worker *spawner_for(const struct supervised_rank *rank)
 {
     const struct supervised_world *world = rank->world;
-    struct worker **spawner =
-        &world->supervisor
-             ->spawners[world->count > MAX_SPAWNING ? (rank - world->ranks) % SUPERVISOR_SPAWNERS : 0];
+    int threads = world->count > MAX_SPAWNING ? SUPERVISOR_SPAWNERS : 2;
+    struct worker **spawner = &world->supervisor->spawners[(rank - world->ranks) % threads];
 
     if (!*spawner)
         *spawner = worker_new(world->supervisor->loop);
