@@ -21,12 +21,14 @@ if get_option('fuzzers')
   add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
 endif
 
+# Every shared library slows the start, fork and exit of each of tutti's processes. hwloc must be the one that libpmix uses.
+static = get_option('static_libraries')
 # Each library has the name of its file, by which the build remembers its folder.
 linked = {
-  'event_core': dependency('libevent_core', version: '>=2.1.8'),
+  'event_core': dependency('libevent_core', version: '>=2.1.8', static: static),
   'hwloc': dependency('hwloc', version: '>=2.0'),
-  'protobuf-c': dependency('libprotobuf-c', version: '>=1.3'),
-  'jansson': dependency('jansson', version: '>=2.10'),
+  'protobuf-c': dependency('libprotobuf-c', version: '>=1.3', static: static),
+  'jansson': dependency('jansson', version: '>=2.10', static: static),
 }
 # These are loaded when they are needed, so that a small job does not wait for them. Only their headers serve here.
 loaded = {

@@ -10,7 +10,7 @@ build:
   number: 0
   skip: not linux
   script:
-    - meson setup build-conda --prefix="$PREFIX" -Ddebug=false -Dpmix=enabled -Dlibdw=enabled -Dunit_tests=disabled
+    - meson setup build-conda --prefix="$PREFIX" -Ddebug=false -Dpmix=enabled -Dlibdw=enabled -Dunit_tests=disabled -Dstatic_libraries=false
     - ninja -C build-conda -j "$CPU_COUNT" product
     - meson install -C build-conda --no-rebuild
 

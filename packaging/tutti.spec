@@ -35,7 +35,7 @@ first cause of a failure, and leaves no process or file behind.
 %setup -q
 
 %build
-CFLAGS="%{optflags}" LDFLAGS="%{?build_ldflags}" meson setup build --prefix=%{_prefix} --buildtype=plain \
+CFLAGS="%{optflags}" LDFLAGS="%{?build_ldflags}" meson setup build --prefix=%{_prefix} --buildtype=plain -Dstatic_libraries=false \
     -Dunit_tests=disabled -Dlibdw=enabled -Dpmix=%{?with_pmix:enabled}%{!?with_pmix:disabled} \
     -Dman=%{?with_man:enabled}%{!?with_man:disabled}
 ninja -C build %{?_smp_mflags} product
