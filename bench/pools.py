@@ -48,7 +48,7 @@ def per_second(count: int, milliseconds: dict[str, float | None]) -> dict[str, f
 def rates() -> Iterator[Row]:
     count = 3000
     contenders = {"tutti": [TUTTI, "batch", task_file(count)], "xargs -P": ["xargs", "-a", "tasks", "-n1", f"-P{SLOTS}", "true"]}
-    yield Row("tutti batch", "jobs/s", per_second(count, race(contenders, 3)), "xargs -P", at_least=0.5)
+    yield Row("tutti batch", "jobs/s", per_second(count, race(contenders, 3)), "xargs -P", at_least=0.9)
 
     count = 20
     with pool(), prun() as rival:

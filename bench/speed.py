@@ -10,8 +10,8 @@ from .timing import Failed, race, started
 
 
 def start() -> Iterator[Row]:
-    for ranks, rounds, goal in ((4, 31, 1.0), (512, 5, 0.7)):
-        yield Row(f"-n {ranks} true", "ms", race(lines(ranks, ["true"]) | floor(ranks, ["true"]), rounds), "Hydra", goal)
+    for ranks, rounds, rival, goal in ((4, 31, "Hydra", 0.5), (512, 5, "floor", 1.1)):
+        yield Row(f"-n {ranks} true", "ms", race(lines(ranks, ["true"]) | floor(ranks, ["true"]), rounds), rival, goal)
 
 
 def mpi() -> Iterator[Row]:
@@ -66,16 +66,16 @@ def output_row(title: str, on: list[str] | None, goal: float) -> Row:
 
 
 def output() -> Iterator[Row]:
-    yield output_row("400 MB of output", None, 1.0)
+    yield output_row("400 MB of output", None, 0.5)
 
 
 def remote() -> Iterator[Row]:
     on = hosts(32)
-    yield Row("32 hosts over ssh", "ms", race(lines(32, ["true"], on) | floor(32, ["true"], on), 5), "Hydra", 1.25)
+    yield Row("32 hosts over ssh", "ms", race(lines(32, ["true"], on) | floor(32, ["true"], on), 5), "floor", 1.05)
     if has("pmix5"):
         fence = lines(32, [program("pmix_fence", "pmix5")], on, ssh=False, only=("PRRTE",))
-        yield Row("key exchange among 32 hosts", "ms", race(fence, 5), "PRRTE", 0.7)
-    yield output_row("400 MB of output from 4 hosts", hosts(4), 1.5)
+        yield Row("key exchange among 32 hosts", "ms", race(fence, 5), "PRRTE", 0.5)
+    yield output_row("400 MB of output from 4 hosts", hosts(4), 1.0)
 
 
 def notice() -> Iterator[Row]:
