@@ -64,7 +64,7 @@ static void set_limits(const struct exec_request *spawn)
          wanted++) {
         struct rlimit limit;
 
-        if (getrlimit(wanted->resource, &limit) != 0)
+        if (getrlimit(wanted->resource, &limit) != 0 || limit.rlim_cur == wanted->soft)
             continue;
         limit.rlim_cur = wanted->soft < limit.rlim_max ? wanted->soft : limit.rlim_max;
         setrlimit(wanted->resource, &limit);

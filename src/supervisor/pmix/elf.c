@@ -2,10 +2,13 @@
 
 #include <fcntl.h>
 #include <link.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "lib/base/vec.h"
 
 bool image_open(struct image *image, const char *path)
 {
@@ -47,12 +50,29 @@ static const char *image_text(const struct image *image, uint64_t offset)
                : "";
 }
 
+static bool read_at(FILE *file, uint64_t offset, void *to, size_t size)
+{
+    return fseeko(file, (off_t)offset, SEEK_SET) == 0 && fread(to, size, 1, file) == 1;
+}
+
+/* "" if there is none. The caller frees it. */
+static char *text_at(FILE *file, uint64_t offset)
+{
+    char *text = NULL;
+
+    if (fseeko(file, (off_t)offset, SEEK_SET) == 0 && getdelim(&text, &(size_t){0}, '\0', file) > 0)
+        return text;
+    free(text);
+    return xstrdup("");
+}
+
 /* The first segment of that type, or for PT_LOAD the one that holds `address`. */
-static bool find_segment(const struct image *image, const ElfW(Ehdr) * header, uint32_t type,
-                         uint64_t address, ElfW(Phdr) * segment)
+static bool find_segment(FILE *file, const ElfW(Ehdr) * header, uint32_t type, uint64_t address,
+                         ElfW(Phdr) * segment)
 {
     for (size_t i = 0; i < header->e_phnum; i++) {
-        if (!image_copy(image, header->e_phoff + i * sizeof *segment, segment, sizeof *segment))
+        if (i ? fread(segment, sizeof *segment, 1, file) != 1
+              : !read_at(file, header->e_phoff, segment, sizeof *segment))
             break;
         if (segment->p_type == type && (type != PT_LOAD || address - segment->p_vaddr < segment->p_filesz))
             return true;
@@ -60,46 +80,52 @@ static bool find_segment(const struct image *image, const ElfW(Ehdr) * header, u
     return false;
 }
 
-static bool entry_at(const struct image *image, const ElfW(Phdr) * table, size_t index, ElfW(Dyn) * entry)
+static void read_dynamic(FILE *file, const ElfW(Ehdr) * header, struct dynamic *dynamic)
 {
-    return index < table->p_filesz / sizeof *entry &&
-           image_copy(image, table->p_offset + index * sizeof *entry, entry, sizeof *entry) &&
-           entry->d_tag != DT_NULL;
-}
-
-static void read_dynamic(const struct image *image, const ElfW(Ehdr) * header, struct dynamic *dynamic)
-{
+    VEC(ElfW(Dyn)) entries = {0};
     uint64_t strings = UINT64_MAX;
     ElfW(Phdr) table, load;
-    ElfW(Dyn) entry;
+    ElfW(Dyn) next;
 
-    if (!find_segment(image, header, PT_DYNAMIC, 0, &table))
+    if (!find_segment(file, header, PT_DYNAMIC, 0, &table) ||
+        fseeko(file, (off_t)table.p_offset, SEEK_SET) != 0)
         return;
-    for (size_t i = 0; entry_at(image, &table, i, &entry); i++)
-        if (entry.d_tag == DT_STRTAB && find_segment(image, header, PT_LOAD, entry.d_un.d_ptr, &load))
-            strings = entry.d_un.d_ptr - load.p_vaddr + load.p_offset;
-    for (size_t i = 0; strings != UINT64_MAX && entry_at(image, &table, i, &entry); i++) {
-        if (entry.d_tag == DT_NEEDED)
-            strv_add(&dynamic->needed, image_text(image, strings + entry.d_un.d_val));
-        else if (entry.d_tag == DT_RPATH && !dynamic->rpath)
-            dynamic->rpath = xstrdup(image_text(image, strings + entry.d_un.d_val));
-        else if (entry.d_tag == DT_RUNPATH && !dynamic->runpath)
-            dynamic->runpath = xstrdup(image_text(image, strings + entry.d_un.d_val));
+    while (entries.count < table.p_filesz / sizeof next && fread(&next, sizeof next, 1, file) == 1 &&
+           next.d_tag != DT_NULL)
+        VEC_PUSH(&entries, next);
+    VEC_EACH (entry, &entries)
+        if (entry->d_tag == DT_STRTAB && find_segment(file, header, PT_LOAD, entry->d_un.d_ptr, &load))
+            strings = entry->d_un.d_ptr - load.p_vaddr + load.p_offset;
+    VEC_EACH (entry, &entries) {
+        if (strings == UINT64_MAX)
+            break;
+        if (entry->d_tag == DT_NEEDED)
+            strv_take(&dynamic->needed, text_at(file, strings + entry->d_un.d_val));
+        else if (entry->d_tag == DT_RPATH && !dynamic->rpath)
+            dynamic->rpath = text_at(file, strings + entry->d_un.d_val);
+        else if (entry->d_tag == DT_RUNPATH && !dynamic->runpath)
+            dynamic->runpath = text_at(file, strings + entry->d_un.d_val);
     }
+    VEC_CLEAR(&entries);
 }
 
+/* The file is read and not mapped: each task of a batch comes here, and unmapping interrupts other
+ * processors. */
 bool elf_read(const char *path, struct dynamic *dynamic)
 {
     extern const ElfW(Ehdr) own __asm__("__ehdr_start"); /* the linker's name for this program's header */
-    struct image image;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
     ElfW(Ehdr) header;
 
     *dynamic = (struct dynamic){0};
-    bool native = image_open(&image, path) && image_copy(&image, 0, &header, sizeof header) &&
+    if (!file)
+        return false;
+    bool native = read_at(file, 0, &header, sizeof header) &&
                   memcmp(header.e_ident, own.e_ident, EI_VERSION) == 0 && header.e_machine == own.e_machine;
     if (native)
-        read_dynamic(&image, &header, dynamic);
-    image_close(&image);
+        read_dynamic(file, &header, dynamic);
+    fclose(file);
     return native;
 }
 
