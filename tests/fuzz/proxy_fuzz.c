@@ -10,7 +10,7 @@
 
 static bool take_number(pmix_data_buffer_t *reader, void *value, size_t size)
 {
-    if (reader_at_end(reader))
+    if (reader->unpack_ptr == reader->pack_ptr)
         return false;
     int8_t number = (int8_t)*reader->unpack_ptr++; /* signed, so that special ranks and huge counts occur */
 

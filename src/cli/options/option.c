@@ -217,6 +217,7 @@ const char *option_value(const struct request *request, const struct option *opt
 bool option_was_given(const struct request *request, const char *name)
 {
     MAP_EACH (entry, &request->given)
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
         if (has_name((const struct option *)(uintptr_t)entry->id, name))
             return option_value(request, option_named(name)) != NULL;
     return false;
