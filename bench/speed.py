@@ -50,7 +50,7 @@ def messages() -> Iterator[Row]:
                 work = [program("mpi_message_time", library), "pingpong", str(size), str(count)]
                 both = {"tutti": OURS.argv(2, work, on, ssh=False),
                         "untuned": OURS.argv(2, ["--no-tuning", *work], on, ssh=False)}
-                yield Row(f"{title}, {size} bytes there and back, {where}", "us", message_times(both, 3), "untuned", 1.2)
+                yield Row(f"{title}, {size} bytes there and back, {where}", "us", message_times(both, 7), "untuned", 1.2)
 
 
 def crash() -> Iterator[Row]:
