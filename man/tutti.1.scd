@@ -228,7 +228,8 @@ a program gives an option twice the last holds, with a warning.
 	Set MPI\_UNIVERSE\_SIZE; by default, the number of slots.
 
 *--fence-limit* BYTES
-	Leave the values of a larger PMIx fence to be fetched on demand.
+	Leave the values of a larger PMIx fence to be fetched on demand. Jobs between
+	TUTTI_PMIX_COPY_RANKS and TUTTI_PMIX_FULL_RANKS in size have no such limit.
 
 *--pset* NAME
 	Put the program's ranks in a process set.
@@ -1115,6 +1116,9 @@ TUTTI_KEY
 
 TUTTI_CRASH_HOOK
 	In a rank's environment, 0 turns the preloaded library off, and 1 on for any program.
+
+TUTTI_PMIX_COPY_RANKS
+	Above so many ranks (4096), those of a host share one copy of the job's PMIx data.
 
 TUTTI_PMIX_FULL_RANKS
 	Above so many ranks (16384), libpmix is told only of each host's own, and a preloaded

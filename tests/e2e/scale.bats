@@ -37,6 +37,29 @@ runs_on_demand() {
     done
 }
 
+# shared_store LIBRARY: the second program's values are too much for the fence, and the first's were not.
+shared_store() {
+    local fence
+    fence=$(program pmix_fence "$1")
+    TUTTI_PMIX_COPY_RANKS=0 launch --launcher local -H a:2,b:2 --fence-limit 2000 \
+        --libpmix "$(ldd "$fence" | awk '/libpmix/ {print $3}')" \
+        sh -c '[ "$PMIX_GDS_MODULE" != hash ] && "$0" other >/dev/null && "$0" large' "$fence"
+    assert_passes
+    assert_clean
+}
+@test "libpmix 4: the shared store gives the values of the last fence" { need pmix4 && shared_store pmix4; }
+@test "libpmix 5: the shared store gives the values of the last fence" { need pmix5 && shared_store pmix5; }
+@test "libpmix 6: the shared store gives the values of the last fence" { need pmix6 && shared_store pmix6; }
+
+@test "Open MPI runs with the shared store" {
+    need ompi4 ompi5
+    for library in ompi4 ompi5; do
+        TUTTI_PMIX_COPY_RANKS=0 launch -H 'n[1-2]:2' --map-by node "$(program mpi_all_pairs "$library")" 4
+        assert_passes
+    done
+    assert_clean
+}
+
 @test "ranks know their hosts, though their names travel as a run" {
     need pmix4
     local stem=node

@@ -1,6 +1,6 @@
 /* Every rank publishes a value and reads everyone else's after a fence.  With "direct" the
  * fence collects nothing, so remote values are fetched on demand. With "other" the values differ from the
- * usual ones. Usage: pmix_fence [direct|other] */
+ * usual ones. With "large" each rank adds 4 KiB. Usage: pmix_fence [direct|other|large] */
 #include <pmix.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -39,6 +39,14 @@ int main(int argc, char **argv)
     uint32_t size = get_u32(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE);
     pmix_value_t mine = {.type = PMIX_UINT32, .data.uint32 = base + self.rank};
     check(PMIx_Put(PMIX_GLOBAL, "probe.value", &mine), "put");
+    if (argc > 1 && strcmp(argv[1], "large") == 0) {
+        static char bytes[4096];
+        pmix_value_t padding = {.type = PMIX_BYTE_OBJECT, .data.bo = {bytes, sizeof bytes}};
+
+        for (size_t i = 0; i < sizeof bytes; i++) /* libpmix compresses what it can */
+            bytes[i] = (char)random();
+        check(PMIx_Put(PMIX_GLOBAL, "probe.padding", &padding), "put");
+    }
     check(PMIx_Commit(), "commit");
     PMIx_Info_load(&info, PMIX_COLLECT_DATA, &collect, PMIX_BOOL);
     check(PMIx_Fence(NULL, 0, &info, 1), "fence");

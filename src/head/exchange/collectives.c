@@ -281,6 +281,8 @@ static void contribute(struct exchange *exchange, struct round *round, const Arr
         timeouts_set(&exchange->timeouts, &round->timeout, deadline);
     if (arrive->absent)
         note_absent(exchange, round, arrive->absent);
+    if (arrive->unlimited)
+        round->fence_limit = 0;
     round->on_demand |=
         arrive->withheld || (round->fence_limit && round->data.size + arrive->data.len > round->fence_limit);
     if (arrive->failure)

@@ -50,7 +50,8 @@ static bool is_too_large(const struct pmix_service *service, const Arrive *arriv
     bool is_whole = arrive->n_members == 1 && arrive->members[0]->rank == RANK_ALL;
     const struct served_world *world = is_whole ? collective_world_at(service, arrive, 0) : NULL;
 
-    return world && layout_exceeds_fence_limit(world->spec, world->rank_count, arrive->data.len);
+    return world && !arrive->unlimited &&
+           layout_exceeds_fence_limit(world->spec, world->rank_count, arrive->data.len);
 }
 
 /* libpmix 4.2 and 5.0 file the values of a fence over several worlds under the wrong ranks, so they are
@@ -61,6 +62,8 @@ static void start_fence(struct pmix_service *service, struct call *call)
 
     if (collective_is_one_local_world(service, arrive))
         arrive->data.len = 0;
+    /* Ranks read the shared store without asking, so they would keep the values of an earlier fence. */
+    arrive->unlimited = service->server.shared_store;
     arrive->withheld = arrive->data.len && (spans_worlds(arrive) || is_too_large(service, arrive));
     if (arrive->withheld)
         arrive->data.len = 0;

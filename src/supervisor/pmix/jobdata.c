@@ -303,7 +303,7 @@ static void add_layout(struct infos *data, const struct pmix_service *service, s
         if (is_lean && host->node != service->config.node && host != last)
             continue;
         jobdata_add_host(service, world, host, NULL, data);
-        add_ranks_on(data, world, host, is_lean || !world_is_large(world));
+        add_ranks_on(data, world, host, is_lean || !world_is_large(service, world));
     }
 }
 

@@ -4,7 +4,10 @@
 #include "supervisor/pmix/jobdata.h"
 #include "supervisor/pmix/service_state.h"
 
-#define LIMIT_VARIABLE "TUTTI_PMIX_FULL_RANKS"
+bool world_is_large(const struct pmix_service *service, const struct served_world *world)
+{
+    return world->spec->size > service->lean.max_copied;
+}
 
 /* A client looks for a rank's host only in the shared store, if there is one, and replies do not go there. */
 bool world_is_lean(const struct pmix_service *service, const struct served_world *world)
@@ -14,22 +17,23 @@ bool world_is_lean(const struct pmix_service *service, const struct served_world
 
 bool world_is_on_demand(const struct pmix_service *service, const struct served_world *world)
 {
-    return world_is_large(world) || world_is_lean(service, world);
+    return world_is_large(service, world) || world_is_lean(service, world);
 }
 
-static void read_limit(struct pmix_service *service, const JobSpec *spec)
+static void read_limit(struct pmix_service *service, const JobSpec *spec, const char *variable,
+                       uint32_t *ranks)
 {
-    const char *text = env_get(spec->env_set, spec->n_env_set, LIMIT_VARIABLE);
+    const char *text = env_get(spec->env_set, spec->n_env_set, variable);
     struct error err = {0};
 
-    if (!text && !(text = env_get(spec->env, spec->n_env, LIMIT_VARIABLE)))
+    if (!text && !(text = env_get(spec->env, spec->n_env, variable)))
         return;
     if (*text && !text[strspn(text, "0123456789")]) {
         unsigned long long limit = strtoull(text, NULL, 10);
 
-        service->lean.max_full = limit < UINT32_MAX ? limit : UINT32_MAX;
+        *ranks = limit < UINT32_MAX ? limit : UINT32_MAX;
     } else {
-        error_set(&err, LIMIT_VARIABLE " must be a number of ranks, not '%s'", text);
+        error_set(&err, "%s must be a number of ranks, not '%s'", variable, text);
         server_fail(service, &err);
     }
 }
@@ -46,8 +50,10 @@ void lean_prepare(struct pmix_service *service, const struct served_world *world
 {
     struct lean *lean = &service->lean;
 
-    if (service->server.state == SERVER_ABSENT)
-        read_limit(service, world->here.start->spec);
+    if (service->server.state == SERVER_ABSENT) {
+        read_limit(service, world->here.start->spec, "TUTTI_PMIX_COPY_RANKS", &lean->max_copied);
+        read_limit(service, world->here.start->spec, "TUTTI_PMIX_FULL_RANKS", &lean->max_full);
+    }
     if (lean->hook || !knows_lean_world(service))
         return;
     lean->hook = hook_library_find(PMIX_HOOK_NAME);

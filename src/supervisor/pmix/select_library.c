@@ -175,7 +175,7 @@ void select_library_scan(struct pmix_service *service, struct served_world *worl
                                   .world = world->spec->id,
                                   .library = xstrdup(service->library.path),
                                   .version = service->library.version,
-                                  .is_large = world_is_large(world)};
+                                  .is_large = world_is_large(service, world)};
     for (size_t i = 0; i < spec->n_apps; i++) {
         const char *path = env_get(spec->apps[i]->env, spec->apps[i]->n_env, "LD_LIBRARY_PATH");
 

@@ -11,6 +11,7 @@ struct pmix_service *pmix_service_new(struct event_base *loop, const struct pmix
     service->loop = loop;
     service->inbox = inbox_new(loop);
     service->worker = worker_new(loop);
+    service->lean.max_copied = LEAN_DEFAULT_MAX_COPIED;
     service->lean.max_full = LEAN_DEFAULT_MAX_FULL;
     local_collectives_init(service);
     service->dmodex.timer = timer_new(loop, dmodex_review, service);
@@ -54,6 +55,7 @@ bool pmix_service_is_unused(const struct pmix_service *service)
 {
     return service->server.state == SERVER_ABSENT && service->worlds.count == 0 &&
            service->early_events.count == 0 && !service->lean.hook &&
+           service->lean.max_copied == LEAN_DEFAULT_MAX_COPIED &&
            service->lean.max_full == LEAN_DEFAULT_MAX_FULL &&
            strcmp(service->library.path, service->config.pool->libpmix) == 0;
 }

@@ -8,10 +8,6 @@
 #include "supervisor/pmix/service_state.h"
 #include "supervisor/pmix/session_dir.h"
 
-enum {
-    MAX_SMALL_WORLD = 4096 /* about 8 MB in each rank */
-};
-
 struct served_world *world_add(struct pmix_service *service, const World *spec, const struct pmix_world *here)
 {
     struct served_world *world = xcalloc(1, sizeof *world);
@@ -93,11 +89,6 @@ const struct world_host *world_find_host(struct served_world *world, const char 
         if (same_host_name(entry->name, name))
             return entry->value;
     return NULL;
-}
-
-bool world_is_large(const struct served_world *world)
-{
-    return world->spec->size > MAX_SMALL_WORLD;
 }
 
 struct registration {

@@ -56,8 +56,6 @@ const struct world_hosts *served_hosts(struct served_world *world);
 struct strv world_host_names(const struct world_host *host);
 /* NULL if it has no rank there. An exact match counts before one of a short name with a full one. */
 const struct world_host *world_find_host(struct served_world *world, const char *name);
-/* Whether all of its job data is too much for every rank to hold a copy. */
-bool world_is_large(const struct served_world *world);
 /* Tells libpmix of it, if libpmix serves. */
 void world_register(struct pmix_service *service, struct served_world *world);
 void world_remove(struct pmix_service *service, struct served_world *world);
