@@ -228,8 +228,7 @@ a program gives an option twice the last holds, with a warning.
 	Set MPI\_UNIVERSE\_SIZE; by default, the number of slots.
 
 *--fence-limit* BYTES
-	Leave the values of a larger PMIx fence to be fetched on demand. Jobs between
-	TUTTI_PMIX_COPY_RANKS and TUTTI_PMIX_FULL_RANKS in size have no such limit.
+	Leave the values of a larger PMIx fence to be fetched on demand.
 
 *--pset* NAME
 	Put the program's ranks in a process set.
@@ -1119,6 +1118,7 @@ TUTTI_CRASH_HOOK
 
 TUTTI_PMIX_COPY_RANKS
 	Above so many ranks (4096), those of a host share one copy of the job's PMIx data.
+	Up to TUTTI_PMIX_FULL_RANKS, *--fence-limit* then does not apply.
 
 TUTTI_PMIX_FULL_RANKS
 	Above so many ranks (16384), libpmix is told only of each host's own, and a preloaded
